@@ -1,0 +1,36 @@
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -g1 -DNDEBUG")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# Most of this code is loaded into other people's processes, where it must not leak symbols.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+# The build tree has the layout of an installation, so the parts find each other by relative paths:
+# bin/softhca, and everything else in lib/softhca.
+set(SOFTHCA_BIN_DIR ${PROJECT_BINARY_DIR}/bin)
+set(SOFTHCA_LIB_DIR ${PROJECT_BINARY_DIR}/lib/softhca)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${SOFTHCA_LIB_DIR})
+
+add_compile_definitions(SOFTHCA_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
+                    -Wno-missing-field-initializers)
+if(SOFTHCA_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(SOFTHCA_SANITIZE)
+  add_compile_options(-fsanitize=${SOFTHCA_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${SOFTHCA_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(Boost 1.74 REQUIRED)
+find_package(PkgConfig REQUIRED)

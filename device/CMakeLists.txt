@@ -1,0 +1,1 @@
+softhca_layer(device USES os transport)

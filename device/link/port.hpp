@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "transport/frame_sink.hpp"
+#include "transport/wire/ip_address.hpp"
+
+namespace softhca::device {
+
+/// A link to the network. One thread may transmit while another receives. Only opening throws.
+class Port : public transport::FrameSink {
+public:
+    virtual ~Port() = default;
+
+    /// Sends the committed frames. Returns false if some are still waiting, for room on the wire or
+    /// for a neighbour's address; it must then be called again soon.
+    virtual bool flush() = 0;
+
+    /// Fetches a burst of frames (IP datagrams), which stay valid until the next call.
+    virtual std::size_t receive(std::span<transport::Bytes> frames) = 0;
+
+    /// Readable while frames wait; or -1 if the port can only be polled.
+    virtual int descriptor() const = 0;
+
+    /// The largest IP datagram that the link carries.
+    virtual std::size_t mtu() const = 0;
+};
+
+struct PortOptions {
+    std::string device;         ///< a PCI address or a vdev string
+    std::string eal_arguments;  ///< extra ones, separated by spaces
+    std::vector<transport::IpAddress> addresses;
+};
+
+/// What a link's plug-in exports as `softhca_open_port`. On failure it returns null and sets `why`.
+using OpenPort = Port*(const PortOptions& options, std::string& why);
+
+}  // namespace softhca::device

@@ -1,0 +1,1 @@
+softhca_layer(os USES Threads::Threads ${CMAKE_DL_LIBS})

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <utility>
+
+namespace softhca::os {
+
+/// Owns a file descriptor.
+class Descriptor {
+public:
+    Descriptor() = default;
+    explicit Descriptor(int number);
+    Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+    Descriptor& operator=(Descriptor other) noexcept {
+        std::swap(number_, other.number_);
+        return *this;
+    }
+    ~Descriptor();
+
+    int get() const { return number_; }
+    explicit operator bool() const { return number_ >= 0; }
+    /// Hands the descriptor to someone who will close it.
+    int release();
+
+private:
+    int number_ = -1;
+};
+
+}  // namespace softhca::os

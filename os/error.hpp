@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cerrno>
+#include <stdexcept>
+#include <system_error>
+
+#include "os/text.hpp"
+
+namespace softhca::os {
+
+/// A failure off the data path: an errno for the program, and a sentence for its user.
+class Error : public std::runtime_error {
+public:
+    template <typename... Parts>
+    explicit Error(int code, const Parts&... parts)
+        : std::runtime_error(text(parts...)), code_(code) {}
+
+    int code() const { return code_; }
+
+private:
+    int code_;
+};
+
+/// Passes on a system call's result, or throws its errno as "<what>: <reason>".
+template <typename Result, typename... Parts>
+Result check(Result result, const Parts&... what) {
+    if (result >= 0) return result;
+    const int code = errno;
+    throw Error(code, what..., ": ", std::generic_category().message(code));
+}
+
+}  // namespace softhca::os

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+
+namespace softhca::os {
+
+enum class Verbosity { quiet, normal, verbose };
+
+void set_verbosity(Verbosity verbosity);
+
+/// Writes one line to standard error, unless quiet. A flood of lines is thinned out.
+void warn(std::string_view line) noexcept;
+
+/// The same, for what only --verbose shows.
+void note(std::string_view line) noexcept;
+
+}  // namespace softhca::os

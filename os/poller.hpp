@@ -1,0 +1,27 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+
+#include "os/descriptor.hpp"
+
+namespace softhca::os {
+
+/// Sleeps on a set of descriptors. Any thread may change the set while one waits.
+class Poller {
+public:
+    Poller();
+
+    /// Reports `descriptor` while it is readable or hung up, and if asked, while it is writable.
+    void watch(int descriptor, bool for_writing = false);
+    void forget(int descriptor);
+
+    /// Waits until something is ready or `limit` has passed, and calls `ready` for each descriptor.
+    void wait(std::optional<std::chrono::nanoseconds> limit, const std::function<void(int)>& ready);
+
+private:
+    Descriptor epoll_;
+};
+
+}  // namespace softhca::os

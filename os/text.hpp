@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <locale>
+#include <ostream>
+#include <sstream>
+#include <string>
+
+namespace softhca::os {
+
+struct Hex {
+    std::uint64_t value;
+    friend std::ostream& operator<<(std::ostream& out, Hex hex) {
+        return out << "0x" << std::hex << hex.value << std::dec;
+    }
+};
+
+/// Joins its arguments as a stream would, whatever locale the host program has chosen.
+template <typename... Parts>
+std::string text(const Parts&... parts) {
+    std::ostringstream out;
+    out.imbue(std::locale::classic());
+    (out << ... << parts);
+    return out.str();
+}
+
+}  // namespace softhca::os

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace softhca::transport {
+
+/// A sink keeps a little room that only acknowledgements may use, so that they pass queued data.
+enum class Traffic { data, acknowledgement };
+
+/// Where the transport builds its frames: the transmit side of a link.
+class FrameSink {
+public:
+    /// Room for one frame, or null if there is none now. Without a commit, the room is reused.
+    virtual std::uint8_t* reserve(std::size_t size, Traffic traffic) = 0;
+    /// Queues the frame that was last reserved.
+    virtual void commit() = 0;
+
+protected:
+    ~FrameSink() = default;
+};
+
+}  // namespace softhca::transport

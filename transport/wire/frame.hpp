@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+
+#include "transport/wire/network_header.hpp"
+#include "transport/wire/packet.hpp"
+
+// A frame is an IP datagram: IP and UDP headers, transport headers, payload, padding and ICRC.
+// A link that needs an Ethernet header adds its own.
+namespace softhca::transport {
+
+/// IPv6, UDP, BTH, XRCETH, RETH, immediate and ICRC: the most that surrounds a payload.
+inline constexpr std::size_t max_frame_overhead = 40 + 8 + 12 + 4 + 16 + 4 + 4;
+inline constexpr std::size_t max_frame_size = max_mtu + max_frame_overhead;
+
+/// A received frame. It points into the link's buffer.
+struct Frame {
+    Bytes network;  ///< the IP and UDP headers
+    Packet packet;
+    Bytes payload;  ///< without padding
+
+    NetworkHeader network_header() const;
+};
+
+enum class Verdict { sound, not_roce, malformed, bad_icrc };
+
+/// Fills `frame` if `bytes` is sound. Bytes past the IP length (Ethernet's padding) are ignored.
+Verdict parse_frame(Bytes bytes, Frame& frame);
+
+std::size_t frame_size(const Route& route, const Packet& packet, std::size_t payload_size);
+
+/// Builds a frame in place, in one pass that never reads the destination.
+class FrameWriter {
+public:
+    /// `out` has room for frame_size() bytes.
+    FrameWriter(std::uint8_t* out, const Route& route, const Packet& packet,
+                std::size_t payload_size);
+
+    /// The pieces must add up to the payload size.
+    void append(Bytes piece);
+    /// Adds the padding and the ICRC.
+    void finish();
+};
+
+}  // namespace softhca::transport

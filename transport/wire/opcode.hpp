@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+
+namespace softhca::transport {
+
+/// The top three bits of the BTH's opcode byte.
+enum class Service : std::uint8_t { rc = 0, uc = 1, ud = 3, xrc = 5 };
+
+/// Its low five bits.
+enum class Opcode : std::uint8_t {
+    send_first = 0x00,
+    send_middle = 0x01,
+    send_last = 0x02,
+    send_last_immediate = 0x03,
+    send_only = 0x04,
+    send_only_immediate = 0x05,
+    write_first = 0x06,
+    write_middle = 0x07,
+    write_last = 0x08,
+    write_last_immediate = 0x09,
+    write_only = 0x0a,
+    write_only_immediate = 0x0b,
+    read_request = 0x0c,
+    read_response_first = 0x0d,
+    read_response_middle = 0x0e,
+    read_response_last = 0x0f,
+    read_response_only = 0x10,
+    acknowledge = 0x11,
+    atomic_acknowledge = 0x12,
+    compare_swap = 0x13,
+    fetch_add = 0x14,
+    send_last_invalidate = 0x16,
+    send_only_invalidate = 0x17,
+};
+
+/// A set of opcodes.
+class Opcodes {
+public:
+    template <typename... Members>
+    constexpr explicit Opcodes(Members... members)
+        : bits_(((1U << static_cast<unsigned>(members)) | ...)) {}
+
+    constexpr bool contains(Opcode opcode) const {
+        return (bits_ >> static_cast<unsigned>(opcode) & 1U) != 0;
+    }
+    constexpr Opcodes operator|(Opcodes other) const {
+        other.bits_ |= bits_;
+        return other;
+    }
+
+private:
+    std::uint32_t bits_;
+};
+
+namespace opcodes {
+using enum Opcode;
+
+inline constexpr Opcodes with_invalidate{send_last_invalidate, send_only_invalidate};
+inline constexpr Opcodes with_immediate{send_last_immediate, send_only_immediate,
+                                        write_last_immediate, write_only_immediate};
+
+inline constexpr Opcodes sends =
+    with_invalidate | Opcodes{send_first,          send_middle, send_last,
+                              send_last_immediate, send_only,   send_only_immediate};
+inline constexpr Opcodes writes{write_first,          write_middle, write_last,
+                                write_last_immediate, write_only,   write_only_immediate};
+inline constexpr Opcodes atomics{compare_swap, fetch_add};
+inline constexpr Opcodes read_responses{read_response_first, read_response_middle,
+                                        read_response_last, read_response_only};
+inline constexpr Opcodes responses = read_responses | Opcodes{acknowledge, atomic_acknowledge};
+
+/// Requests that more packets of the same message follow.
+inline constexpr Opcodes unfinished{send_first, send_middle, write_first, write_middle};
+/// Requests that follow earlier packets of the same message.
+inline constexpr Opcodes continuations{send_middle,          send_last,    send_last_immediate,
+                                       send_last_invalidate, write_middle, write_last,
+                                       write_last_immediate};
+}  // namespace opcodes
+
+}  // namespace softhca::transport

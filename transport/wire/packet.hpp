@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "transport/wire/bytes.hpp"
+#include "transport/wire/opcode.hpp"
+#include "transport/wire/psn.hpp"
+
+namespace softhca::transport {
+
+inline constexpr std::uint16_t default_pkey = 0xffff;
+inline constexpr std::uint32_t max_mtu = 4096;
+
+/// Bytes under a key: a scatter/gather entry, or the target that a RETH or AtomicETH names.
+struct Range {
+    std::uint64_t address = 0;
+    std::uint32_t length = 0;
+    std::uint32_t key = 0;
+
+    constexpr Range part(std::uint32_t offset, std::uint32_t size) const {
+        return {address + offset, size, key};
+    }
+    bool operator==(const Range&) const = default;
+};
+
+struct AtomicOperands {
+    std::uint64_t swap_or_add = 0;
+    std::uint64_t compare = 0;
+};
+
+/// The transport headers of a packet, in host order. Fields that its opcode lacks mean nothing.
+struct Packet {
+    // BTH
+    Service service = Service::rc;
+    Opcode opcode = Opcode::send_only;
+    bool solicited = false;
+    bool migrated = false;
+    bool ack_request = false;
+    std::uint16_t pkey = default_pkey;
+    std::uint32_t destination_qp = 0;
+    Psn psn;
+
+    std::uint32_t qkey = 0;       ///< DETH
+    std::uint32_t source_qp = 0;  ///< DETH
+    std::uint32_t xrc_srq = 0;    ///< XRCETH
+    std::uint32_t immediate = 0;  ///< ImmDt, its bytes as on the wire; or the key of an IETH
+    std::uint8_t syndrome = 0;    ///< AETH
+    std::uint32_t msn = 0;        ///< AETH
+    Range remote;                 ///< RETH; or AtomicETH, for which the length is 8
+    AtomicOperands operands;      ///< AtomicETH
+    std::uint64_t original = 0;   ///< AtomicAckETH
+};
+
+/// The size of the BTH and of the extended headers that follow it.
+std::size_t transport_header_size(Service service, Opcode opcode);
+
+}  // namespace softhca::transport
