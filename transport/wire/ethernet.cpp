@@ -1,0 +1,29 @@
+#include "transport/wire/ethernet.hpp"
+
+#include <cstring>
+
+namespace softhca::transport {
+
+MacAddress multicast_mac(const IpAddress& group) {
+    const Bytes low = Bytes(group.bytes).last(4);
+    if (!group.is_v4()) return {0x33, 0x33, low[0], low[1], low[2], low[3]};
+    return {0x01, 0x00, 0x5e, static_cast<std::uint8_t>(low[1] & 0x7f), low[2], low[3]};
+}
+
+std::optional<EthernetHeader> EthernetHeader::parse(Bytes frame) {
+    if (frame.size() < size) return std::nullopt;
+    EthernetHeader header;
+    std::memcpy(header.destination.data(), &frame[0], header.destination.size());
+    std::memcpy(header.source.data(), &frame[6], header.source.size());
+    header.type = static_cast<EtherType>(frame[12] << 8 | frame[13]);
+    return header;
+}
+
+void EthernetHeader::write(std::uint8_t* out) const {
+    std::memcpy(&out[0], destination.data(), destination.size());
+    std::memcpy(&out[6], source.data(), source.size());
+    out[12] = static_cast<std::uint8_t>(static_cast<unsigned>(type) >> 8);
+    out[13] = static_cast<std::uint8_t>(type);
+}
+
+}  // namespace softhca::transport

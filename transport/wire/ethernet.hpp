@@ -1,0 +1,38 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "transport/wire/bytes.hpp"
+#include "transport/wire/ip_address.hpp"
+
+namespace softhca::transport {
+
+using MacAddress = std::array<std::uint8_t, 6>;
+
+inline constexpr MacAddress broadcast_mac{0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
+
+/// The Ethernet group that carries an IP multicast group (RFC 1112 and RFC 2464).
+MacAddress multicast_mac(const IpAddress& group);
+
+enum class EtherType : std::uint16_t { ipv4 = 0x0800, arp = 0x0806, ipv6 = 0x86dd };
+
+/// An untagged Ethernet II header.
+struct EthernetHeader {
+    static constexpr std::size_t size = 14;
+
+    MacAddress destination{};
+    MacAddress source{};
+    EtherType type = EtherType::ipv4;
+
+    /// Empty if `frame` is too short to hold one.
+    static std::optional<EthernetHeader> parse(Bytes frame);
+    /// `out` has room for `size` bytes.
+    void write(std::uint8_t* out) const;
+
+    bool operator==(const EthernetHeader&) const = default;
+};
+
+}  // namespace softhca::transport
