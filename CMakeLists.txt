@@ -12,6 +12,7 @@ include(cmake/Layers.cmake)
 add_subdirectory(os)
 add_subdirectory(transport)
 add_subdirectory(device)
+add_subdirectory(verbs-provider)
 
 if(SOFTHCA_TESTS)
   enable_testing()

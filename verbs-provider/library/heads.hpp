@@ -1,0 +1,29 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <cstdint>
+
+// libibverbs reads private fields behind an ibv_mr and an ibv_qp, so a driver's objects start with
+// these heads. It reads nothing behind any other public structure.
+namespace softhca::library {
+
+struct MrHead {
+    enum class Type : int { ordinary = 0, null = 1 };
+
+    ibv_mr mr{};
+    Type type = Type::ordinary;
+    int access = 0;  ///< As last registered. Tells the library whether fork protection applies.
+};
+
+struct QpHead {
+    ibv_qp_ex qp{};  ///< Its qp_base is the ibv_qp.
+    /// Later releases lengthen ibv_qp_ex, and each keeps a flag word behind its own.
+    std::array<std::uint32_t, 32> room{};
+};
+
+/// Makes ibv_qp_to_qp_ex succeed on this QP.
+void mark_extended(QpHead& head);
+
+}  // namespace softhca::library

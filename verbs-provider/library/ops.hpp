@@ -1,0 +1,76 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace softhca::library {
+
+/// The verbs that libibverbs hands to a driver. One that is left null fails with EOPNOTSUPP.
+struct Ops {
+    /// Must write no more than `size` bytes, which may be as few as sizeof(ibv_device_attr).
+    int (*query_device_ex)(ibv_context*, const ibv_query_device_ex_input*, ibv_device_attr_ex*,
+                           std::size_t size);
+    /// Is given a whole, zeroed structure, whatever size the library and the program know.
+    int (*query_port)(ibv_context*, std::uint8_t port, ibv_port_attr*);
+    int (*query_rt_values)(ibv_context*, ibv_values_ex*);
+
+    ibv_pd* (*alloc_pd)(ibv_context*);
+    ibv_pd* (*alloc_parent_domain)(ibv_context*, ibv_parent_domain_init_attr*);
+    int (*dealloc_pd)(ibv_pd*);
+    ibv_td* (*alloc_td)(ibv_context*, ibv_td_init_attr*);
+    int (*dealloc_td)(ibv_td*);
+    ibv_xrcd* (*open_xrcd)(ibv_context*, ibv_xrcd_init_attr*);
+    int (*close_xrcd)(ibv_xrcd*);
+
+    // Every ibv_mr is the start of an MrHead.
+    ibv_mr* (*reg_mr)(ibv_pd*, void* address, std::size_t length, std::uint64_t iova, int access);
+    int (*rereg_mr)(ibv_mr*, int flags, ibv_pd*, void* address, std::size_t length, int access);
+    ibv_mr* (*alloc_null_mr)(ibv_pd*);
+    int (*advise_mr)(ibv_pd*, ibv_advise_mr_advice, std::uint32_t flags, ibv_sge*,
+                     std::uint32_t count);
+    int (*dereg_mr)(ibv_mr*);
+    ibv_dm* (*alloc_dm)(ibv_context*, ibv_alloc_dm_attr*);
+    ibv_mr* (*reg_dm_mr)(ibv_pd*, ibv_dm*, std::uint64_t offset, std::size_t length,
+                         unsigned access);
+    int (*free_dm)(ibv_dm*);
+    ibv_mw* (*alloc_mw)(ibv_pd*, ibv_mw_type);
+    int (*bind_mw)(ibv_qp*, ibv_mw*, ibv_mw_bind*);
+    int (*dealloc_mw)(ibv_mw*);
+
+    // The library fills in a new CQ's context, channel, cq_context, counters, mutex and cond.
+    ibv_cq* (*create_cq)(ibv_context*, int entries, ibv_comp_channel*, int vector);
+    ibv_cq_ex* (*create_cq_ex)(ibv_context*, ibv_cq_init_attr_ex*);
+    int (*resize_cq)(ibv_cq*, int entries);
+    int (*poll_cq)(ibv_cq*, int count, ibv_wc*);
+    int (*req_notify_cq)(ibv_cq*, int solicited_only);
+    int (*destroy_cq)(ibv_cq*);
+
+    // The library fills in the ibv_srq after create_srq, but not after create_srq_ex.
+    ibv_srq* (*create_srq)(ibv_pd*, ibv_srq_init_attr*);
+    ibv_srq* (*create_srq_ex)(ibv_context*, ibv_srq_init_attr_ex*);
+    int (*modify_srq)(ibv_srq*, ibv_srq_attr*, int mask);
+    int (*query_srq)(ibv_srq*, ibv_srq_attr*);
+    int (*get_srq_num)(ibv_srq*, std::uint32_t*);
+    int (*post_srq_recv)(ibv_srq*, ibv_recv_wr*, ibv_recv_wr** bad);
+    int (*destroy_srq)(ibv_srq*);
+
+    // Every ibv_qp is the start of a QpHead. The driver fills it in, mutex and cond included.
+    ibv_qp* (*create_qp)(ibv_pd*, ibv_qp_init_attr*);
+    ibv_qp* (*create_qp_ex)(ibv_context*, ibv_qp_init_attr_ex*);
+    ibv_qp* (*open_qp)(ibv_context*, ibv_qp_open_attr*);
+    int (*modify_qp)(ibv_qp*, ibv_qp_attr*, int mask);
+    int (*query_qp)(ibv_qp*, ibv_qp_attr*, int mask, ibv_qp_init_attr*);
+    int (*query_qp_data_in_order)(ibv_qp*, ibv_wr_opcode, std::uint32_t flags);
+    int (*post_send)(ibv_qp*, ibv_send_wr*, ibv_send_wr** bad);
+    int (*post_recv)(ibv_qp*, ibv_recv_wr*, ibv_recv_wr** bad);
+    int (*destroy_qp)(ibv_qp*);
+
+    ibv_ah* (*create_ah)(ibv_pd*, ibv_ah_attr*);
+    int (*destroy_ah)(ibv_ah*);
+    int (*attach_mcast)(ibv_qp*, const ibv_gid*, std::uint16_t lid);
+    int (*detach_mcast)(ibv_qp*, const ibv_gid*, std::uint16_t lid);
+};
+
+}  // namespace softhca::library

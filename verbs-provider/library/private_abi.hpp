@@ -1,0 +1,59 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <sys/types.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+// The parts of libibverbs' private interface that cannot be measured, but that every release from
+// 44 to 65 shares.
+namespace softhca::library {
+
+/// Stands for the library's verbs_context, whose size differs between releases.
+struct ContextBlock;
+
+/// The start of what the library knows about a device that it found in sysfs.
+struct SysfsDevice {
+    std::array<void*, 4> links;
+    unsigned flags;
+    std::array<char, IBV_SYSFS_NAME_MAX> node_name;
+    dev_t number;
+    std::array<char, IBV_SYSFS_NAME_MAX> name;
+};
+
+struct DeviceOps;
+
+struct Device {
+    ibv_device device;
+    const DeviceOps* ops;
+    int references;
+    std::array<void*, 2> links;
+    SysfsDevice* sysfs;
+    std::array<std::uint64_t, 32> room;  // for one more field today, and those of later releases
+};
+
+struct DeviceOps {
+    const char* name;
+    std::uint32_t lowest_kernel_abi;
+    std::uint32_t highest_kernel_abi;
+    const void* match_table;
+    const void* static_providers;
+    bool (*match_device)(SysfsDevice*);
+    ContextBlock* (*alloc_context)(ibv_device*, int command_fd, void* private_data);
+    ContextBlock* (*import_context)(ibv_device*, int command_fd);
+    Device* (*alloc_device)(SysfsDevice*);
+    void (*uninit_device)(Device*);
+    std::array<void*, 8> room;
+};
+
+using AnyFunction = void (*)();
+
+/// Longer than any release's table of ops. The library skips null entries.
+using OpTable = std::array<AnyFunction, 256>;
+
+/// The bit in a QP's flag word that ibv_qp_to_qp_ex looks for.
+constexpr std::uint32_t extended_qp_flag = 2;
+
+}  // namespace softhca::library
