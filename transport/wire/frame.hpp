@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "transport/wire/icrc.hpp"
 #include "transport/wire/network_header.hpp"
 #include "transport/wire/packet.hpp"
 
@@ -19,7 +20,7 @@ struct Frame {
     Packet packet;
     Bytes payload;  ///< without padding
 
-    NetworkHeader network_header() const;
+    NetworkHeader network_header() const { return NetworkHeader::from(network); }
 };
 
 enum class Verdict { sound, not_roce, malformed, bad_icrc };
@@ -37,9 +38,17 @@ public:
                 std::size_t payload_size);
 
     /// The pieces must add up to the payload size.
-    void append(Bytes piece);
+    void append(Bytes piece) {
+        icrc_.add(piece, at_);
+        at_ += piece.size();
+    }
     /// Adds the padding and the ICRC.
     void finish();
+
+private:
+    std::uint8_t* at_;
+    std::size_t padding_;
+    Icrc icrc_;
 };
 
 }  // namespace softhca::transport

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -18,6 +19,11 @@ struct NetworkHeader {
     std::uint16_t source_port = 0xc000;
     std::uint16_t identification = 0;  ///< IPv4 only
     std::uint32_t flow_label = 0;      ///< IPv6 only
+
+    /// From the 28 or 48 bytes of the IP and UDP headers.
+    static NetworkHeader from(Bytes raw);
+
+    bool operator==(const NetworkHeader&) const = default;
 };
 
 /// A network header laid out once, for all the frames of a connection.
@@ -26,9 +32,16 @@ public:
     Route() = default;
     explicit Route(const NetworkHeader& header);
 
-    std::size_t header_size() const;
+    std::size_t header_size() const { return is_v4_ ? 28 : 48; }
     /// Whether a frame with these IP and UDP headers comes from this route's far end to its near.
     bool is_reverse_of(Bytes network_header) const;
+
+private:
+    friend class FrameWriter;
+
+    std::array<std::uint8_t, 48> bytes_{};  ///< with zero for lengths and checksums
+    std::uint32_t ipv4_sum_ = 0;            ///< of the 16-bit words of that IPv4 header
+    bool is_v4_ = true;
 };
 
 }  // namespace softhca::transport

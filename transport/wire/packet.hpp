@@ -52,7 +52,8 @@ struct Packet {
     std::uint64_t original = 0;   ///< AtomicAckETH
 };
 
-/// The size of the BTH and of the extended headers that follow it.
+/// The size of the BTH and of the extended headers that follow it; 0 if the service lacks the
+/// opcode.
 std::size_t transport_header_size(Service service, Opcode opcode);
 
 }  // namespace softhca::transport

@@ -1,0 +1,140 @@
+#include "transport/wire/clmul.hpp"
+
+#ifdef __x86_64__
+
+#include <immintrin.h>
+
+#include <cstring>
+
+#define SOFTHCA_NARROW gnu::target("pclmul")
+#define SOFTHCA_WIDE gnu::target("pclmul,avx2,vpclmulqdq")
+
+namespace softhca::transport::clmul {
+namespace {
+
+/// Reads through the input and copies what it has read. So the CRC is always that of the copy,
+/// even if the application is writing to its buffer.
+template <bool copying>
+struct Input {
+    const std::uint8_t* bytes;
+    std::uint8_t* copy;
+    std::size_t left;
+
+    template <typename Word>
+    Word take() {
+        Word word;
+        std::memcpy(&word, bytes, sizeof word);
+        if constexpr (copying) std::memcpy(copy, &word, sizeof word);
+        skip(sizeof word);
+        return word;
+    }
+
+    [[SOFTHCA_WIDE]] __m256i take_pair() {
+        const __m256i pair = _mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(bytes));
+        if constexpr (copying) _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(copy), pair);
+        skip(sizeof pair);
+        return pair;
+    }
+
+    void skip(std::size_t size) {
+        bytes += size;
+        if constexpr (copying) copy += size;
+        left -= size;
+    }
+};
+
+/// What a block is worth once `distance` more bytes follow it.
+template <unsigned distance>
+[[SOFTHCA_NARROW]] Block fold(Block block) {
+    constexpr Block factors{factor(8 * distance + 64), factor(8 * distance)};
+    return _mm_clmulepi64_si128(block, factors, 0x00) ^ _mm_clmulepi64_si128(block, factors, 0x11);
+}
+
+template <unsigned distance>
+[[SOFTHCA_WIDE]] __m256i fold_pair(__m256i pair) {
+    constexpr long long first = factor(8 * distance + 64);
+    constexpr long long second = factor(8 * distance);
+    constexpr __m256i factors{first, second, first, second};
+    return _mm256_clmulepi64_epi128(pair, factors, 0x00) ^
+           _mm256_clmulepi64_epi128(pair, factors, 0x11);
+}
+
+// In both loops, only one fold in four waits for the round before, so the multiplier stays busy.
+template <bool copying>
+[[SOFTHCA_NARROW, gnu::always_inline]] inline Block absorb(Block remainder, Input<copying> input) {
+    while (input.left >= 64) {
+        Block sum = fold<48>(input.template take<Block>());
+        sum ^= fold<32>(input.template take<Block>());
+        sum ^= fold<16>(input.template take<Block>());
+        sum ^= input.template take<Block>();
+        remainder = fold<64>(remainder) ^ sum;
+    }
+    while (input.left >= 16) remainder = fold<16>(remainder) ^ input.template take<Block>();
+    if (input.left == 0) return remainder;
+    if (input.left >= 8) remainder = append_word(remainder, input.template take<std::uint64_t>());
+    if (input.left >= 4) remainder = append_word(remainder, input.template take<std::uint32_t>());
+    if (input.left >= 2) remainder = append_word(remainder, input.template take<std::uint16_t>());
+    if (input.left >= 1) remainder = append_word(remainder, input.template take<std::uint8_t>());
+    return remainder;
+}
+
+template <bool copying>
+[[SOFTHCA_WIDE]] Block absorb_wide(Block remainder, Input<copying> input) {
+    __m256i pair = _mm256_set_m128i(remainder, Block{});
+    while (input.left >= 128) {
+        __m256i sum = fold_pair<96>(input.take_pair());
+        sum ^= fold_pair<64>(input.take_pair());
+        sum ^= fold_pair<32>(input.take_pair());
+        sum ^= input.take_pair();
+        pair = fold_pair<128>(pair) ^ sum;
+    }
+    remainder = fold<16>(_mm256_castsi256_si128(pair)) ^ _mm256_extracti128_si256(pair, 1);
+    // Some processors stall on SSE instructions while the upper halves are in use.
+    _mm256_zeroupper();
+    return absorb(remainder, input);
+}
+
+constexpr long long whole_generator = static_cast<long long>(generator) << 1 | 1;
+
+/// The leading 32 terms of x^64 divided by the generator.
+consteval long long reciprocal() {
+    long long quotient = 0;
+    long long rest = 1;
+    for (int i = 0; i < 32; ++i, rest >>= 1) {
+        if ((rest & 1) == 0) continue;
+        quotient |= 1LL << i;
+        rest ^= whole_generator;
+    }
+    return quotient;
+}
+
+}  // namespace
+
+[[SOFTHCA_NARROW]] Block append(Block remainder, const std::uint8_t* bytes, std::size_t size,
+                                std::uint8_t* copy) {
+    if (copy == nullptr) return absorb(remainder, Input<false>{bytes, copy, size});
+    return absorb(remainder, Input<true>{bytes, copy, size});
+}
+
+Block append_wide(Block remainder, const std::uint8_t* bytes, std::size_t size,
+                  std::uint8_t* copy) {
+    if (copy == nullptr) return absorb_wide(remainder, Input<false>{bytes, copy, size});
+    return absorb_wide(remainder, Input<true>{bytes, copy, size});
+}
+
+std::uint32_t reduce(Block remainder) {
+    const Block second_half = _mm_srli_si128(remainder, 8);
+    const Block in_96_bits = multiply(remainder, factor(96)) ^ _mm_slli_si128(second_half, 4);
+    const Block in_64_bits = _mm_srli_si128(multiply(in_96_bits, factor(64)) ^ in_96_bits, 8);
+    // Barrett's reduction: a multiplication finds the quotient.
+    const Block quotient = multiply(in_64_bits, reciprocal()) & Block{0xffffffff, 0};
+    const Block rest = in_64_bits ^ multiply(quotient, whole_generator);
+    return static_cast<std::uint32_t>(rest[0] >> 32);
+}
+
+}  // namespace softhca::transport::clmul
+
+#undef SOFTHCA_NARROW
+#undef SOFTHCA_WIDE
+
+#endif

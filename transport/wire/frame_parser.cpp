@@ -1,0 +1,174 @@
+#include <netinet/in.h>
+
+#include <cstring>
+
+#include "transport/wire/frame.hpp"
+#include "transport/wire/layout.hpp"
+
+namespace softhca::transport {
+namespace {
+
+/// Walks through one frame. Its sender may still be able to write to it, so each header word is
+/// loaded once, and that value is the one checked, used and covered by the ICRC.
+class FrameParser {
+public:
+    explicit FrameParser(Bytes bytes) : bytes_(bytes) {}
+
+    [[gnu::always_inline]] Verdict parse(Frame& frame) {
+        if (bytes_.size() < layout::ipv4::size) return Verdict::malformed;
+        const auto first = peek<std::uint64_t>();
+        Verdict verdict = Verdict::not_roce;
+        if (first >> 60 == 4) verdict = take_ipv4(first);
+        if (first >> 60 == 6) verdict = take_ipv6(first);
+        if (verdict != Verdict::sound) return verdict;
+        frame.network = bytes_.first(offset_);
+        return take_transport(frame);
+    }
+
+private:
+    template <typename Word>
+    [[gnu::always_inline]] Word peek() const {
+        Word wire;
+        std::memcpy(&wire, bytes_.data() + offset_, sizeof wire);
+        asm("" : "+r"(wire));  // or the compiler would be free to load it again
+        return boost::endian::big_to_native(wire);
+    }
+
+    template <typename Word>
+    [[gnu::always_inline]] void pass(Word word, Word variant) {
+        icrc_.add_word(boost::endian::native_to_big(word | variant));
+        offset_ += sizeof word;
+    }
+
+    template <typename Word>
+    [[gnu::always_inline]] Word take(Word variant = 0) {
+        const auto word = peek<Word>();
+        pass(word, variant);
+        return word;
+    }
+
+    std::size_t left() const { return bytes_.size() - offset_; }
+
+    [[gnu::always_inline]] Verdict take_ipv4(std::uint64_t first) {
+        using namespace layout;
+        pass(first, ipv4::first_variant);
+        const auto second = take(ipv4::second_variant);
+        take<std::uint32_t>();
+        if ((second >> 48 & 0xff) != udp::protocol) return Verdict::not_roce;
+
+        // The port tells others' traffic from ours, so it is found even in a frame to be refused.
+        const std::size_t header_size = 4 * (first >> 56 & 0xf);
+        if (header_size < ipv4::size || header_size > bytes_.size()) return Verdict::malformed;
+        if ((first & ipv4::fragment_offset) != 0) return Verdict::malformed;
+        offset_ = header_size;
+        const Verdict verdict = take_udp(first >> 32 & 0xffff);
+        const bool plain = header_size == ipv4::size && (first & ipv4::more_fragments) == 0;
+        return verdict == Verdict::sound && !plain ? Verdict::malformed : verdict;
+    }
+
+    [[gnu::always_inline]] Verdict take_ipv6(std::uint64_t first) {
+        using namespace layout;
+        if (bytes_.size() < ipv6::size) return Verdict::malformed;
+        pass(first, ipv6::variant);
+        while (offset_ < ipv6::size) take<std::uint64_t>();
+        switch (first >> 8 & 0xff) {
+        case udp::protocol: return take_udp(ipv6::size + (first >> 16 & 0xffff));
+        case IPPROTO_HOPOPTS:
+        case IPPROTO_ROUTING:
+        case IPPROTO_FRAGMENT:
+        case IPPROTO_DSTOPTS:
+            if (left() == 0 || peek<std::uint8_t>() == udp::protocol) return Verdict::malformed;
+            [[fallthrough]];
+        default: return Verdict::not_roce;
+        }
+    }
+
+    /// Also cuts off whatever follows the datagram.
+    [[gnu::always_inline]] Verdict take_udp(std::size_t datagram_size) {
+        using namespace layout;
+        if (left() < udp::size) return Verdict::malformed;
+        const std::size_t start = offset_;
+        const auto header = take(udp::variant);
+        if ((header >> 32 & 0xffff) != roce_port) return Verdict::not_roce;
+        const std::size_t length = header >> 16 & 0xffff;
+        if (length < udp::size + bth::size + icrc_size) return Verdict::malformed;
+        if (start + length != datagram_size) return Verdict::malformed;
+        if (datagram_size > bytes_.size()) return Verdict::malformed;
+        bytes_ = bytes_.first(datagram_size);
+        return Verdict::sound;
+    }
+
+    [[gnu::always_inline]] Verdict take_transport(Frame& frame) {
+        using namespace layout;
+        const std::size_t size = left() - icrc_size;
+        const auto first = take(bth::variant);
+        const auto second = take<std::uint32_t>();
+        const std::size_t opcode = first >> bth::opcode_shift;
+        const Shape shape = shapes[opcode];
+        if ((first & bth::version) != 0 || shape.header_size == 0) return Verdict::malformed;
+
+        const std::size_t pad = first >> bth::pad_shift & 3;
+        if (size < shape.header_size + pad || size % 4 != 0) return Verdict::malformed;
+        const std::size_t padded_size = size - shape.header_size;
+        if (padded_size > (shape.payload ? max_mtu : 0)) return Verdict::malformed;
+
+        Packet& packet = frame.packet;
+        packet.service = static_cast<Service>(opcode >> 5);
+        packet.opcode = static_cast<Opcode>(opcode & 0x1f);
+        packet.solicited = (first & bth::solicited) != 0;
+        packet.migrated = (first & bth::migrated) != 0;
+        packet.pkey = static_cast<std::uint16_t>(first >> bth::pkey_shift);
+        packet.destination_qp = first & number_mask;
+        packet.ack_request = (second & bth::ack_request) != 0;
+        packet.psn = Psn(second);
+        if (shape.header_size > bth::size) take_extended_headers(packet, shape);
+
+        frame.payload = bytes_.subspan(offset_, padded_size - pad);
+        if (padded_size != 0) icrc_.add(bytes_.subspan(offset_, padded_size));
+        const std::uint32_t icrc = boost::endian::load_little_u32(bytes_.last(icrc_size).data());
+        return icrc == icrc_.value() ? Verdict::sound : Verdict::bad_icrc;
+    }
+
+    [[gnu::always_inline]] void take_extended_headers(Packet& packet, layout::Shape shape) {
+        using layout::number_mask;
+        if (shape.xrceth) packet.xrc_srq = take<std::uint32_t>() & number_mask;
+        if (shape.deth) {
+            const auto deth = take<std::uint64_t>();
+            packet.qkey = static_cast<std::uint32_t>(deth >> 32);
+            packet.source_qp = deth & number_mask;
+        }
+        if (shape.reth) {
+            packet.remote.address = take<std::uint64_t>();
+            const auto key_and_length = take<std::uint64_t>();
+            packet.remote.key = static_cast<std::uint32_t>(key_and_length >> 32);
+            packet.remote.length = static_cast<std::uint32_t>(key_and_length);
+        }
+        if (shape.atomic_eth) {
+            packet.remote.address = take<std::uint64_t>();
+            packet.remote.key = take<std::uint32_t>();
+            packet.remote.length = sizeof(std::uint64_t);
+            packet.operands.swap_or_add = take<std::uint64_t>();
+            packet.operands.compare = take<std::uint64_t>();
+        }
+        if (shape.aeth) {
+            const auto aeth = take<std::uint32_t>();
+            packet.syndrome = static_cast<std::uint8_t>(aeth >> 24);
+            packet.msn = aeth & number_mask;
+        }
+        if (shape.atomic_ack_eth) packet.original = take<std::uint64_t>();
+        if (shape.immediate) packet.immediate = boost::endian::native_to_big(take<std::uint32_t>());
+        if (shape.ieth) packet.immediate = take<std::uint32_t>();
+    }
+
+    Bytes bytes_;
+    std::size_t offset_ = 0;
+    Icrc icrc_;
+};
+
+}  // namespace
+
+Verdict parse_frame(Bytes bytes, Frame& frame) {
+    return FrameParser(bytes).parse(frame);
+}
+
+}  // namespace softhca::transport

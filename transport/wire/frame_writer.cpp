@@ -1,0 +1,111 @@
+#include <cstring>
+
+#include "transport/wire/frame.hpp"
+#include "transport/wire/layout.hpp"
+
+namespace softhca::transport {
+namespace {
+
+/// Takes header words from registers to the frame and to the ICRC. Headers assembled in memory
+/// would have to be loaded again, and such a load can wait behind stores to another core's lines.
+struct HeaderWriter {
+    std::uint8_t* at;
+    Icrc icrc;
+
+    template <typename Word>
+    [[gnu::always_inline]] void put(Word word, Word variant = 0) {
+        const Word wire = boost::endian::native_to_big(word);
+        std::memcpy(at, &wire, sizeof wire);
+        at += sizeof wire;
+        icrc.add_word(wire | boost::endian::native_to_big(variant));
+    }
+
+    /// `laid_out` and `sum` come from a Route.
+    [[gnu::always_inline]] void put_ipv4(const std::uint8_t* laid_out, std::uint64_t sum,
+                                         std::uint64_t udp_length) {
+        using namespace layout;
+        const std::uint64_t length = ipv4::size + udp_length;
+        sum += length;
+        sum = (sum & 0xffff) + (sum >> 16);
+        const std::uint64_t checksum = ~(sum + (sum >> 16)) & 0xffff;
+        put(load<std::uint64_t>(laid_out) | length << 32, ipv4::first_variant);
+        put(load<std::uint64_t>(laid_out + 8) | checksum << 32, ipv4::second_variant);
+        put(load<std::uint32_t>(laid_out + 16));
+        put(load<std::uint64_t>(laid_out + ipv4::size) | udp_length << 16, udp::variant);
+    }
+
+    [[gnu::always_inline]] void put_ipv6(const std::uint8_t* laid_out, std::uint64_t udp_length) {
+        using namespace layout;
+        put(load<std::uint64_t>(laid_out) | udp_length << 16, ipv6::variant);
+        for (std::size_t i = ipv6::source_offset; i < ipv6::size; i += 8) {
+            put(load<std::uint64_t>(laid_out + i));
+        }
+        put(load<std::uint64_t>(laid_out + ipv6::size) | udp_length << 16, udp::variant);
+    }
+
+    [[gnu::always_inline]] void put_bth(const Packet& packet, std::uint64_t pad) {
+        using namespace layout;
+        put(std::uint64_t{opcode_byte(packet.service, packet.opcode)} << bth::opcode_shift |
+                (packet.solicited ? bth::solicited : 0) | (packet.migrated ? bth::migrated : 0) |
+                pad << bth::pad_shift | std::uint64_t{packet.pkey} << bth::pkey_shift |
+                (packet.destination_qp & number_mask),
+            bth::variant);
+        put((packet.ack_request ? bth::ack_request : 0) | packet.psn.value());
+    }
+
+    [[gnu::always_inline]] void put_extended_headers(const Packet& packet, layout::Shape shape) {
+        using layout::number_mask;
+        if (shape.xrceth) put(packet.xrc_srq & number_mask);
+        if (shape.deth) put(std::uint64_t{packet.qkey} << 32 | (packet.source_qp & number_mask));
+        if (shape.reth) {
+            put(packet.remote.address);
+            put(std::uint64_t{packet.remote.key} << 32 | packet.remote.length);
+        }
+        if (shape.atomic_eth) {
+            put(packet.remote.address);
+            put(packet.remote.key);
+            put(packet.operands.swap_or_add);
+            put(packet.operands.compare);
+        }
+        if (shape.aeth) put(std::uint32_t{packet.syndrome} << 24 | (packet.msn & number_mask));
+        if (shape.atomic_ack_eth) put(packet.original);
+        if (shape.immediate) put(boost::endian::big_to_native(packet.immediate));
+        if (shape.ieth) put(packet.immediate);
+    }
+};
+
+}  // namespace
+
+std::size_t frame_size(const Route& route, const Packet& packet, std::size_t payload_size) {
+    using namespace layout;
+    return route.header_size() + shapes[opcode_byte(packet.service, packet.opcode)].header_size +
+           payload_size + padding(payload_size) + icrc_size;
+}
+
+FrameWriter::FrameWriter(std::uint8_t* out, const Route& route, const Packet& packet,
+                         std::size_t payload_size)
+    : padding_(layout::padding(payload_size)) {
+    using namespace layout;
+    const Shape shape = shapes[opcode_byte(packet.service, packet.opcode)];
+    const std::size_t udp_length =
+        udp::size + shape.header_size + payload_size + padding_ + icrc_size;
+
+    HeaderWriter headers{out, icrc_};
+    if (route.is_v4_) {
+        headers.put_ipv4(route.bytes_.data(), route.ipv4_sum_, udp_length);
+    } else {
+        headers.put_ipv6(route.bytes_.data(), udp_length);
+    }
+    headers.put_bth(packet, padding_);
+    if (shape.header_size > bth::size) headers.put_extended_headers(packet, shape);
+    at_ = headers.at;
+    icrc_ = headers.icrc;
+}
+
+void FrameWriter::finish() {
+    static constexpr std::array<std::uint8_t, 3> zeros{};
+    if (padding_ != 0) append(Bytes(zeros).first(padding_));
+    boost::endian::store_little_u32(at_, icrc_.value());
+}
+
+}  // namespace softhca::transport

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+
+#include "transport/wire/bytes.hpp"
+#include "transport/wire/clmul.hpp"
+
+namespace softhca::transport {
+
+inline constexpr std::size_t icrc_size = 4;
+
+/// The ways to compute a CRC. A processor that has one also has those before it.
+enum class CrcKernel : std::uint8_t { isal, clmul, wide_clmul };
+
+CrcKernel detect_crc_kernel();
+
+inline CrcKernel best_crc_kernel() {
+    static const CrcKernel best = detect_crc_kernel();
+    return best;
+}
+
+/// A running invariant CRC: the CRC-32 of eight bytes of ones, which stand for InfiniBand's local
+/// route header, and of whatever is added. The caller masks the fields that routers may change.
+class Icrc {
+public:
+    explicit Icrc(CrcKernel kernel = best_crc_kernel())
+        : kernel_(kernel), state_(kernel_ == CrcKernel::isal ? crc_of_ones : remainder_of_ones) {}
+
+    /// Adds an integer's bytes, as they would lie in memory.
+    template <std::unsigned_integral Word>
+    [[gnu::always_inline]] void add_word(Word word) {
+#ifdef __x86_64__
+        if (kernel_ != CrcKernel::isal) [[likely]] {
+            state_ = clmul::append_word(state_, word);
+            return;
+        }
+#endif
+        const Word in_memory = word;
+        state_ = isal_append(state_, reinterpret_cast<const std::uint8_t*>(&in_memory),
+                             sizeof in_memory, nullptr);
+    }
+
+    /// Adds `bytes`, and stores the very same values at `copy` unless that is null. The copy is
+    /// never read.
+    void add(Bytes bytes, std::uint8_t* copy = nullptr) {
+#ifdef __x86_64__
+        if (kernel_ != CrcKernel::isal) [[likely]] {
+            state_ = kernel_ == CrcKernel::wide_clmul && bytes.size() >= clmul::min_wide_size
+                         ? clmul::append_wide(state_, bytes.data(), bytes.size(), copy)
+                         : clmul::append(state_, bytes.data(), bytes.size(), copy);
+            return;
+        }
+#endif
+        state_ = isal_append(state_, bytes.data(), bytes.size(), copy);
+    }
+
+    std::uint32_t value() const {
+#ifdef __x86_64__
+        if (kernel_ != CrcKernel::isal) return ~clmul::reduce(state_);
+#endif
+        return static_cast<std::uint32_t>(state_[0]);
+    }
+
+private:
+    static constexpr Block crc_of_ones{0x2144df1c, 0};
+    // CRC-32 inverts the first four bytes of a message, which leaves four bytes of ones.
+    static constexpr Block remainder_of_ones{0, ~0xffffffffLL};
+
+    static Block isal_append(Block crc, const std::uint8_t* bytes, std::size_t size,
+                             std::uint8_t* copy);
+
+    CrcKernel kernel_;
+    Block state_;  ///< the CRC so far for ISA-L, otherwise an unreduced remainder
+};
+
+}  // namespace softhca::transport

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <boost/endian/conversion.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "transport/wire/opcode.hpp"
+
+// Where things lie in a frame. Headers are read and written as big-endian words of 32 or 64 bits.
+namespace softhca::transport::layout {
+
+template <typename Word>
+Word load(const std::uint8_t* at) {
+    return boost::endian::endian_load<Word, sizeof(Word), boost::endian::order::big>(at);
+}
+
+template <typename Word>
+void store(std::uint8_t* at, Word word) {
+    boost::endian::endian_store<Word, sizeof(Word), boost::endian::order::big>(at, word);
+}
+
+// A constant named `variant` marks the bits of a word that the ICRC takes as ones.
+
+namespace ipv4 {
+inline constexpr std::size_t size = 20;
+inline constexpr std::size_t source_offset = 12;
+inline constexpr std::uint16_t dont_fragment = 0x4000;
+inline constexpr std::uint16_t more_fragments = 0x2000;
+inline constexpr std::uint16_t fragment_offset = 0x1fff;
+inline constexpr std::uint64_t first_variant = 0x00ff'0000'0000'0000;   ///< DSCP and ECN
+inline constexpr std::uint64_t second_variant = 0xff00'ffff'0000'0000;  ///< TTL and checksum
+}  // namespace ipv4
+
+namespace ipv6 {
+inline constexpr std::size_t size = 40;
+inline constexpr std::size_t source_offset = 8;
+inline constexpr std::uint32_t flow_label_mask = 0xfffff;
+inline constexpr std::uint64_t variant = 0x0fff'ffff'0000'00ff;  ///< class, label and hop limit
+}  // namespace ipv6
+
+namespace udp {
+inline constexpr std::size_t size = 8;
+inline constexpr std::uint8_t protocol = 17;
+inline constexpr std::uint64_t variant = 0xffff;  ///< checksum
+}  // namespace udp
+
+namespace bth {
+inline constexpr std::size_t size = 12;
+// The first word, of 64 bits.
+inline constexpr unsigned opcode_shift = 56;
+inline constexpr std::uint64_t solicited = 1ULL << 55;
+inline constexpr std::uint64_t migrated = 1ULL << 54;
+inline constexpr unsigned pad_shift = 52;
+inline constexpr std::uint64_t version = 0xfULL << 48;
+inline constexpr unsigned pkey_shift = 32;
+inline constexpr std::uint64_t variant = 0xff00'0000;  ///< FECN, BECN and reserved bits
+// The second, of 32.
+inline constexpr std::uint32_t ack_request = 1U << 31;
+}  // namespace bth
+
+/// QP, SRQ and message sequence numbers have 24 bits.
+inline constexpr std::uint32_t number_mask = 0xffffff;
+
+constexpr std::size_t padding(std::size_t payload_size) {
+    return -payload_size % 4;
+}
+
+constexpr std::uint8_t opcode_byte(Service service, Opcode opcode) {
+    return static_cast<std::uint8_t>(static_cast<unsigned>(service) << 5 |
+                                     static_cast<unsigned>(opcode));
+}
+
+/// What follows the BTH, in the order of the wire.
+struct Shape {
+    bool xrceth : 1;
+    bool deth : 1;
+    bool reth : 1;
+    bool atomic_eth : 1;
+    bool aeth : 1;
+    bool atomic_ack_eth : 1;
+    bool immediate : 1;
+    bool ieth : 1;
+    bool payload : 1;
+    std::uint8_t header_size;  ///< with the BTH; 0 if the service lacks the opcode
+};
+
+constexpr bool offers(Service service, Opcode opcode) {
+    using namespace opcodes;
+    switch (service) {
+    case Service::rc:
+    case Service::xrc:
+        return (sends | writes | atomics | responses | Opcodes{read_request}).contains(opcode);
+    case Service::uc: return (sends | writes).contains(opcode) && !with_invalidate.contains(opcode);
+    case Service::ud: return opcode == send_only || opcode == send_only_immediate;
+    }
+    return false;
+}
+
+constexpr Shape shape_of(Service service, Opcode opcode) {
+    using namespace opcodes;
+    if (!offers(service, opcode)) return {};
+    Shape shape{
+        .xrceth = service == Service::xrc && !responses.contains(opcode),
+        .deth = service == Service::ud,
+        .reth =
+            Opcodes{write_first, write_only, write_only_immediate, read_request}.contains(opcode),
+        .atomic_eth = atomics.contains(opcode),
+        .aeth = responses.contains(opcode) && opcode != read_response_middle,
+        .atomic_ack_eth = opcode == atomic_acknowledge,
+        .immediate = with_immediate.contains(opcode),
+        .ieth = with_invalidate.contains(opcode),
+        .payload = (sends | writes | read_responses).contains(opcode),
+    };
+    shape.header_size = static_cast<std::uint8_t>(
+        bth::size + 4 * shape.xrceth + 8 * shape.deth + 16 * shape.reth + 28 * shape.atomic_eth +
+        4 * shape.aeth + 8 * shape.atomic_ack_eth + 4 * shape.immediate + 4 * shape.ieth);
+    return shape;
+}
+
+/// Indexed by the opcode byte.
+inline constexpr auto shapes = [] {
+    std::array<Shape, 256> all{};
+    for (unsigned byte = 0; byte < all.size(); ++byte) {
+        all[byte] = shape_of(static_cast<Service>(byte >> 5), static_cast<Opcode>(byte & 0x1f));
+    }
+    return all;
+}();
+
+}  // namespace softhca::transport::layout
