@@ -15,6 +15,13 @@ template <std::size_t Capacity>
 struct FixedText {
     std::array<char, Capacity> characters{};
 
+    /// Cuts off what does not fit.
+    static FixedText of(std::string_view text) {
+        FixedText fixed;
+        text.copy(fixed.characters.data(), Capacity);
+        return fixed;
+    }
+
     std::string_view view() const {
         const std::string_view all(characters.data(), Capacity);
         return all.substr(0, all.find('\0'));
@@ -32,6 +39,8 @@ struct Adapter {
     std::array<transport::IpAddress, gid_table_size> gids{};
     std::uint32_t mtu = 4096;
     LinkKind link = LinkKind::shm;
+    std::uint8_t prefix_length = 0;  ///< the LEN of --address IP/LEN, or 0
+    std::uint16_t reserved = 0;
     FixedText<256> link_device;
     FixedText<512> eal_arguments;
 };

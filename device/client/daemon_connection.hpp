@@ -1,0 +1,60 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <thread>
+
+#include "device/client/fabric_folder.hpp"
+#include "device/client/protocol.hpp"
+#include "os/error.hpp"
+
+namespace softhca::device {
+
+/// The longest that a client waits for the daemon.
+inline constexpr std::chrono::seconds daemon_patience{10};
+
+/// lib/softhca of this build or installation: the daemon, the provider and the shim.
+std::filesystem::path library_folder();
+
+/// A client's connection to its fabric's daemon.
+class DaemonConnection {
+public:
+    DaemonConnection() = default;
+    /// Starts a daemon if none listens.
+    explicit DaemonConnection(const FabricFolder& folder);
+
+    /// Throws a refusal as an os::Error; EAGAIN says that the daemon went away.
+    template <typename Request>
+    typename Request::Reply call(const Request& request, int attachment = -1) {
+        // If sending fails, the answer says why: the daemon's last words, or its hang-up.
+        Message::send(socket_.get(), request, attachment);
+        if (const auto reply = await_answer().as<typename Request::Reply>()) return *reply;
+        throw os::Error(EPROTO, "the daemon of ", fabric_, " gave a malformed answer");
+    }
+
+    int socket() const { return socket_.get(); }
+    bool is_open() const;
+
+private:
+    Message await_answer();
+
+    std::filesystem::path fabric_;
+    os::Descriptor socket_;
+};
+
+/// Repeats `attempt`, which connects anew, while it meets a daemon that is just coming or going.
+template <typename Attempt>
+auto with_retries(const Attempt& attempt) {
+    const auto deadline = std::chrono::steady_clock::now() + daemon_patience;
+    for (std::chrono::microseconds pause{250};; pause += pause / 2) {
+        try {
+            return attempt();
+        } catch (const os::Error& error) {
+            if (error.code() != EAGAIN || std::chrono::steady_clock::now() + pause > deadline)
+                throw;
+        }
+        std::this_thread::sleep_for(pause);
+    }
+}
+
+}  // namespace softhca::device

@@ -1,0 +1,58 @@
+#include "device/client/directory.hpp"
+
+#include <fcntl.h>
+
+#include "device/client/fabric_folder.hpp"
+#include "os/error.hpp"
+
+namespace softhca::device {
+namespace {
+
+static_assert(std::atomic<MemberId>::is_always_lock_free, "processes share them");
+
+os::Descriptor open_directory_file(const os::Descriptor& folder, int flags) {
+    return os::Descriptor(
+        os::check(openat(folder.get(), "directory", flags | O_RDWR | O_NOFOLLOW | O_CLOEXEC, 0666),
+                  "cannot open the fabric's QP directory"));
+}
+
+struct flock byte_of(MemberId member) {
+    return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = member, .l_len = 1};
+}
+
+}  // namespace
+
+std::string member_socket_name(MemberId member) {
+    return os::text(member_socket_prefix, member);
+}
+
+Directory::Directory(os::Descriptor file)
+    : file_(std::move(file)), mapping_(file_, sizeof(Contents)) {}
+
+Directory Directory::create_in(const os::Descriptor& folder) {
+    os::Descriptor file = open_directory_file(folder, O_CREAT);
+    // With a sparse file, a full disk would be a SIGBUS later.
+    errno = posix_fallocate(file.get(), 0, sizeof(Contents));
+    os::check(-errno, "cannot make room for the fabric's QP directory");
+    return Directory(std::move(file));
+}
+
+Directory Directory::open_in(const os::Descriptor& folder) {
+    return Directory(open_directory_file(folder, 0));
+}
+
+void Directory::prove_alive(MemberId member) const {
+    auto lock = byte_of(member);
+    os::check(fcntl(file_.get(), F_OFD_SETLK, &lock), "cannot lock the fabric's QP directory");
+}
+
+bool Directory::is_alive(MemberId member) const {
+    auto lock = byte_of(member);
+    return fcntl(file_.get(), F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
+}
+
+bool Directory::is_stale() const {
+    return is_removed(file_);
+}
+
+}  // namespace softhca::device

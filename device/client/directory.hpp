@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "os/descriptor.hpp"
+#include "os/mapping.hpp"
+
+namespace softhca::device {
+
+/// Names a process that has a device open. Never reused within a fabric's folder; 0 is nobody.
+using MemberId = std::uint32_t;
+
+inline constexpr std::uint32_t qp_block_size = 256;
+inline constexpr std::uint32_t qp_block_count = (1U << 24) / qp_block_size;
+
+inline constexpr std::string_view member_socket_prefix = "member-";
+std::string member_socket_name(MemberId member);
+
+/// Who owns which QP numbers: a file that the daemon writes and every member maps. It outlives the
+/// daemon, and so do the locks on it by which members prove that they live.
+class Directory {
+public:
+    struct Contents {
+        std::atomic<MemberId> last_member;
+        std::atomic<std::uint32_t> last_block;
+        std::array<std::atomic<MemberId>, qp_block_count> owners;
+    };
+
+    /// For the daemon: opens the file in the fabric's state folder, and makes it if need be.
+    static Directory create_in(const os::Descriptor& folder);
+    static Directory open_in(const os::Descriptor& folder);
+
+    Contents& contents() const { return *mapping_.as<Contents>(); }
+
+    MemberId owner_of(std::uint32_t qpn) const noexcept {
+        // Pairs with the store in the daemon's Members::lease.
+        const std::uint32_t block = qpn / qp_block_size % qp_block_count;
+        return contents().owners[block].load(std::memory_order_acquire);
+    }
+
+    /// Holds until this object, and every forked copy of it, has gone.
+    void prove_alive(MemberId member) const;
+    /// Whether another Directory holds that proof.
+    bool is_alive(MemberId member) const;
+
+    /// Whether the fabric has been taken down since this was opened.
+    bool is_stale() const;
+
+private:
+    explicit Directory(os::Descriptor file);
+
+    os::Descriptor file_;
+    os::Mapping mapping_;
+};
+
+}  // namespace softhca::device

@@ -1,0 +1,71 @@
+#include "device/client/membership.hpp"
+
+#include "os/log.hpp"
+#include "os/unix_socket.hpp"
+
+namespace softhca::device {
+
+struct Membership::Admission {
+    FabricFolder folder;
+    protocol::AdapterList adapters;
+    MemberId id;
+    DaemonConnection daemon;
+};
+
+Membership::Admission Membership::admit(const Settings& settings, const View& view) {
+    protocol::Join request;
+    for (const View::Device& device : view.devices) request.adapters.add(device.adapter);
+    return with_retries([&] {
+        FabricFolder folder(settings);
+        DaemonConnection daemon(folder);
+        const MemberId id = daemon.call(request).member;
+        return Admission{std::move(folder), request.adapters, id, std::move(daemon)};
+    });
+}
+
+Membership::Membership(const Settings& settings, const View& view)
+    : Membership(admit(settings, view)) {}
+
+Membership::Membership(Admission admission)
+    : folder_(std::move(admission.folder)),
+      adapters_(admission.adapters),
+      id_(admission.id),
+      daemon_(std::move(admission.daemon)),
+      directory_(Directory::open_in(folder_.state())) {
+    directory_.prove_alive(id_);  // first, or a new daemon would sweep the socket away
+    listener_ = os::listen_in(folder_.state(), member_socket_name(id_));
+}
+
+std::uint32_t Membership::lease_block() {
+    return with_retries([&] {
+        if (!reconnect()) {
+            throw os::Error(ENODEV, "the fabric ", folder_.path(),
+                            " was taken down: close the device and open it again");
+        }
+        return daemon_.call(protocol::Lease{}).first_qpn;
+    });
+}
+
+os::Descriptor Membership::connect_to(MemberId member) const {
+    return os::connect_in(folder_.state(), member_socket_name(member));
+}
+
+void Membership::rejoin() {
+    try {
+        with_retries([&] { reconnect(); });
+    } catch (const std::exception& error) {
+        os::warn(os::text("softhca: cannot rejoin the fabric: ", error.what()));
+    }
+}
+
+bool Membership::reconnect() {
+    if (daemon_.is_open()) return true;
+    daemon_ = {};
+    if (directory_.is_stale()) return false;
+    DaemonConnection daemon(folder_);
+    daemon.call(protocol::Join{.member = id_, .adapters = adapters_});
+    daemon_ = std::move(daemon);
+    return true;
+}
+
+}  // namespace softhca::device

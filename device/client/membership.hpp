@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+
+#include "device/client/daemon_connection.hpp"
+#include "device/client/directory.hpp"
+#include "device/client/fabric_folder.hpp"
+#include "device/client/view.hpp"
+
+namespace softhca::device {
+
+/// A process's place in its fabric, for as long as it has a device open.
+///
+/// The const functions, except daemon_socket(), are safe from any thread at any time; the rest need
+/// the caller's lock. Destruction only closes and unmaps, so a forked child may destroy its copy.
+class Membership {
+public:
+    /// Joins as a user of the view's adapters.
+    Membership(const Settings& settings, const View& view);
+
+    MemberId id() const { return id_; }
+
+    /// The first of `qp_block_size` QP numbers that nobody else in the fabric has. May rejoin.
+    std::uint32_t lease_block();
+    /// 0 if nobody has leased that number.
+    MemberId owner_of(std::uint32_t qpn) const noexcept { return directory_.owner_of(qpn); }
+
+    /// Where other members' connections arrive.
+    const os::Descriptor& listener() const { return listener_; }
+    /// Needs no daemon. Empty if that member has gone.
+    os::Descriptor connect_to(MemberId member) const;
+
+    /// Hangs up when the daemon dies; -1 once the fabric is down. It may be a new socket, even
+    /// under the same number, after rejoin() or lease_block().
+    int daemon_socket() const { return daemon_.socket(); }
+    /// Joins a new daemon under the same id, unless the old one is still there or the fabric was
+    /// taken down. A failure gives a warning, and leaves daemon_socket() at -1.
+    void rejoin();
+
+private:
+    struct Admission;
+    explicit Membership(Admission admission);
+    static Admission admit(const Settings& settings, const View& view);
+
+    /// False if the fabric is down.
+    bool reconnect();
+
+    FabricFolder folder_;
+    protocol::AdapterList adapters_;
+    MemberId id_;
+    DaemonConnection daemon_;  // closes last, so the daemon finds the proof of life already gone
+    Directory directory_;
+    os::Descriptor listener_;
+};
+
+}  // namespace softhca::device

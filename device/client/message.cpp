@@ -1,0 +1,30 @@
+#include "device/client/message.hpp"
+
+#include <algorithm>
+
+namespace softhca::device {
+
+os::Transfer Message::send(int socket, MessageKind kind, std::span<const std::uint8_t> body,
+                           int attachment) {
+    const MessageHeader header{.kind = kind};
+    std::vector<std::uint8_t> bytes(sizeof header + body.size());
+    std::memcpy(bytes.data(), &header, sizeof header);
+    std::ranges::copy(body, bytes.begin() + sizeof header);
+    return os::send_message(socket, bytes, attachment);
+}
+
+os::Transfer Message::receive(int socket) {
+    constexpr std::size_t largest_message = 32 * 1024;
+    std::vector<std::uint8_t> bytes(largest_message);
+    os::Received received = os::receive_message(socket, bytes);
+    if (received.outcome != os::Transfer::done) return received.outcome;
+    if (received.size < sizeof header_ || received.size > bytes.size()) return os::Transfer::closed;
+
+    std::memcpy(&header_, bytes.data(), sizeof header_);
+    if (header_.magic != MessageHeader::softhca_magic) return os::Transfer::closed;
+    body_.assign(bytes.data() + sizeof header_, bytes.data() + received.size);
+    attachment_ = std::move(received.attachment);
+    return os::Transfer::done;
+}
+
+}  // namespace softhca::device

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include "device/client/adapter.hpp"
+#include "os/unix_socket.hpp"
+
+namespace softhca::device {
+
+/// Every body has its own, as a constant named `kind`. The first three are the same in every
+/// version, bodies included, so that any version can turn away, or take down, any other.
+enum class MessageKind : std::uint32_t {
+    refusal,
+    stop,
+    stopped,
+    describe,
+    description,
+    join,
+    welcome,
+    lease,
+    leased,
+};
+
+/// The same in every version.
+struct MessageHeader {
+    static constexpr std::uint32_t softhca_magic = 0x61636873;
+
+    std::uint32_t magic = softhca_magic;
+    MessageKind kind{};
+    /// The protocol number rises when a message or the directory changes between releases.
+    FixedText<24> version = FixedText<24>::of(SOFTHCA_VERSION " (protocol 1)");
+
+    bool is_of_this_version() const { return version.view() == MessageHeader().version.view(); }
+};
+
+/// A body travels as its bytes, so it has no padding that would go out uninitialised.
+template <typename Body>
+concept MessageBody = std::is_same_v<decltype(Body::kind), const MessageKind> &&
+    (std::is_empty_v<Body> || std::has_unique_object_representations_v<Body>);
+
+/// A message between the daemon and a client.
+class Message {
+public:
+    template <MessageBody Body>
+    static os::Transfer send(int socket, const Body& body, int attachment = -1) {
+        const auto* bytes = reinterpret_cast<const std::uint8_t*>(&body);
+        return send(socket, Body::kind, {bytes, size_of<Body>}, attachment);
+    }
+
+    /// Takes the next message from `socket`. One without a proper header counts as a hang-up.
+    os::Transfer receive(int socket);
+
+    const MessageHeader& header() const { return header_; }
+    os::Descriptor take_attachment() { return std::move(attachment_); }
+
+    /// Nothing if the message is of another kind or size.
+    template <MessageBody Body>
+    std::optional<Body> as() const {
+        if (header_.kind != Body::kind || body_.size() != size_of<Body>) return std::nullopt;
+        Body body;
+        if constexpr (size_of<Body> != 0) std::memcpy(&body, body_.data(), sizeof body);
+        return body;
+    }
+
+private:
+    template <typename Body>
+    static constexpr std::size_t size_of = std::is_empty_v<Body> ? 0 : sizeof(Body);
+
+    static os::Transfer send(int socket, MessageKind kind, std::span<const std::uint8_t> body,
+                             int attachment);
+
+    MessageHeader header_;
+    std::vector<std::uint8_t> body_;
+    os::Descriptor attachment_;
+};
+
+}  // namespace softhca::device

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "device/client/adapter.hpp"
+#include "device/client/protocol.hpp"
+#include "device/client/settings.hpp"
+
+namespace softhca::device {
+
+/// The devices that a program sees.
+struct View {
+    struct Device {
+        std::string name;
+        Adapter adapter;
+    };
+
+    /// Holds class/, devices/ and dev/. The Nth device is uverbsN there.
+    std::string sysfs_root;
+    std::vector<Device> devices;
+};
+
+using protocol::Hold;
+
+/// Has the daemon find or make the adapters. Throws an os::Error if the settings contradict one
+/// that is in use.
+View describe(const Settings& settings, Hold hold = Hold::none);
+
+/// Stops the fabric's daemon and removes its files, if there are any.
+void take_down(const Settings& settings);
+
+}  // namespace softhca::device

@@ -1,0 +1,66 @@
+#include "tests/support/scratch_fabric.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "device/client/fabric_folder.hpp"
+#include "device/client/view.hpp"
+#include "os/error.hpp"
+#include "os/log.hpp"
+
+namespace softhca::tests {
+
+ScratchFabric::ScratchFabric() {
+    std::string pattern = "/tmp/softhca-test-XXXXXX";
+    if (mkdtemp(pattern.data()) == nullptr) os::check(-1, "cannot make a scratch folder");
+    scratch_ = pattern;
+}
+
+ScratchFabric::~ScratchFabric() {
+    try {
+        device::take_down(settings());
+    } catch (const std::exception& error) {
+        os::note(error.what());  // some tests spoil the folder on purpose
+    }
+    std::error_code ignored;
+    std::filesystem::remove_all(scratch_, ignored);
+}
+
+device::Settings ScratchFabric::settings(Environment variables) const {
+    variables.emplace("SOFTHCA_FABRIC", folder());
+    return device::Settings::parse([&](const char* name) { return variables[name].c_str(); });
+}
+
+Command ScratchFabric::command(const std::string& verb, const Command& arguments) const {
+    Command words{SOFTHCA_COMMAND, verb, "--fabric", folder()};
+    words.insert(words.end(), arguments.begin(), arguments.end());
+    return words;
+}
+
+pid_t ScratchFabric::daemon_pid() const {
+    const os::Descriptor state(
+        open((folder() / device::state_folder_name).c_str(), O_PATH | O_CLOEXEC));
+    if (!state) return 0;
+    const os::Descriptor connection = os::connect_in(state, device::protocol::daemon_socket_name);
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    if (connection) getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+    return peer.pid;
+}
+
+void ScratchFabric::kill_daemon() const {
+    const pid_t pid = daemon_pid();
+    const os::Descriptor daemon(
+        os::check(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)), "no daemon to kill"));
+    kill(pid, SIGKILL);
+    pollfd ended{daemon.get(), POLLIN, 0};
+    poll(&ended, 1, std::chrono::milliseconds(default_limit).count());
+}
+
+}  // namespace softhca::tests
