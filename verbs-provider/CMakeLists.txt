@@ -17,3 +17,5 @@ if(provider_sources)
   target_link_options(softhca-verbs PRIVATE
     LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:-z,defs)
 endif()
+
+add_subdirectory(shim)

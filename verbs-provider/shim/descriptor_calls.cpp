@@ -1,0 +1,97 @@
+// The interposed calls that make descriptors, or send commands through them.
+
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <cstdarg>
+#include <cstdio>
+
+#include "verbs-provider/shim/next.hpp"
+#include "verbs-provider/shim/redirection.hpp"
+#include "verbs-provider/shim/stand_in.hpp"
+
+namespace softhca::shim {
+namespace {
+
+mode_t mode_argument(int flags, std::va_list arguments) {
+    const bool creates = (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
+    return creates ? va_arg(arguments, mode_t) : 0;
+}
+
+template <typename Open>
+int open_target(int folder, const char* path, int flags, Open open_file) {
+    return with_target(folder, path, [=](const Target& target) {
+        const NodeKind* kind = target.node.empty() ? nullptr : kind_of_node(target.node);
+        if (!kind || (flags & (O_PATH | O_DIRECTORY))) return open_file(target.path);
+        return SOFTHCA_NEXT(access)(target.path, F_OK) == 0 ? open_stand_in(*kind) : -1;
+    });
+}
+
+// Makes a call that fails with `refusal` on a stand-in, and in that case has its kind answer.
+template <typename Call, typename Answer, typename... Arguments>
+auto call_or_answer(Call* call, int refusal, Answer NodeKind::*answer, int descriptor,
+                    Arguments... arguments) {
+    const int errno_before = errno;
+    const auto result = call(descriptor, arguments...);
+    const NodeKind* kind =
+        result < 0 && errno == refusal ? kind_of_descriptor(descriptor) : nullptr;
+    if (!kind) return result;
+    errno = errno_before;
+    return (kind->*answer)(descriptor, arguments...);
+}
+
+}  // namespace
+
+extern "C" {
+
+int open(const char* path, int flags, ...) {
+    std::va_list arguments;
+    va_start(arguments, flags);
+    const mode_t mode = mode_argument(flags, arguments);
+    va_end(arguments);
+    return open_target(AT_FDCWD, path, flags,
+                       [=](const char* file) { return SOFTHCA_NEXT(open)(file, flags, mode); });
+}
+
+int openat(int folder, const char* path, int flags, ...) {
+    std::va_list arguments;
+    va_start(arguments, flags);
+    const mode_t mode = mode_argument(flags, arguments);
+    va_end(arguments);
+    return open_target(folder, path, flags, [=](const char* file) {
+        return SOFTHCA_NEXT(openat)(folder, file, flags, mode);
+    });
+}
+
+FILE* fopen(const char* path, const char* mode) {
+    return redirect(SOFTHCA_NEXT(fopen), path, mode);
+}
+
+FILE* freopen(const char* path, const char* mode, FILE* stream) {
+    return redirect(SOFTHCA_NEXT(freopen), path, mode, stream);
+}
+
+// Without RDMA's netlink, the libraries look for devices in sysfs.
+int socket(int domain, int type, int protocol) noexcept {
+    if (domain == AF_NETLINK && protocol == NETLINK_RDMA) return fail(EPROTONOSUPPORT);
+    return SOFTHCA_NEXT(socket)(domain, type, protocol);
+}
+
+ssize_t write(int descriptor, const void* data, size_t size) {
+    return call_or_answer(SOFTHCA_NEXT(write), EBADF, &NodeKind::write, descriptor, data, size);
+}
+
+int ioctl(int descriptor, unsigned long request, ...) noexcept {
+    std::va_list arguments;
+    va_start(arguments, request);
+    void* argument = va_arg(arguments, void*);
+    va_end(arguments);
+    return call_or_answer(SOFTHCA_NEXT(ioctl), ENOTTY, &NodeKind::ioctl, descriptor, request,
+                          argument);
+}
+
+}  // extern "C"
+}  // namespace softhca::shim

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstddef>
+#include <string_view>
+
+namespace softhca::shim {
+
+/// A path that is built without allocating. Once too long, it stays invalid.
+template <std::size_t capacity>
+class Path {
+public:
+    Path& operator+=(std::string_view text) {
+        valid_ = valid_ && size_ + text.size() < capacity;
+        if (!valid_) return *this;
+        std::copy(text.begin(), text.end(), text_.begin() + size_);
+        resize(size_ + text.size());
+        return *this;
+    }
+
+    /// Removes the last slash and what follows it.
+    void go_up() {
+        const std::size_t slash = view().rfind('/');
+        resize(slash == std::string_view::npos ? 0 : slash);
+    }
+
+    bool valid() const { return valid_; }
+    std::string_view view() const { return {text_.data(), size_}; }
+    const char* c_str() const { return size_ ? text_.data() : ""; }
+
+private:
+    void resize(std::size_t size) {
+        size_ = size;
+        text_[size] = '\0';
+    }
+
+    std::array<char, capacity> text_;
+    std::size_t size_ = 0;
+    bool valid_ = true;
+};
+
+/// The link through which a descriptor's file can be named, or opened afresh.
+inline Path<32> link_to(int descriptor) {
+    std::array<char, 12> digits{};
+    std::to_chars(digits.begin(), digits.end(), descriptor);
+    Path<32> link;
+    (link += "/proc/self/fd/") += digits.data();
+    return link;
+}
+
+}  // namespace softhca::shim

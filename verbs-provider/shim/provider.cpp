@@ -1,0 +1,71 @@
+#include "verbs-provider/shim/provider.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <climits>
+#include <cstdio>
+
+#include "verbs-provider/hooks.hpp"
+#include "verbs-provider/shim/guest.hpp"
+#include "verbs-provider/shim/path.hpp"
+
+namespace softhca::shim {
+namespace {
+
+[[gnu::tls_model("initial-exec")]] thread_local bool visiting_provider = false;
+
+class ProviderVisit {
+public:
+    ProviderVisit() { visiting_provider = true; }
+    ProviderVisit(const ProviderVisit&) = delete;
+    ~ProviderVisit() { visiting_provider = false; }
+
+private:
+    KeepErrno keep_errno_;
+    NoCancellation no_cancellation_;
+};
+
+const ProviderHooks* load_hooks() {
+    Dl_info shim{};
+    dladdr(reinterpret_cast<void*>(&load_hooks), &shim);
+    Path<PATH_MAX> path;
+    (path += shim.dli_fname).go_up();
+    path += "/libsofthca-verbs.so";
+    void* provider = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    void* entry = provider ? dlsym(provider, "softhca_provider_hooks") : nullptr;
+    return entry ? reinterpret_cast<decltype(&softhca_provider_hooks)>(entry)() : nullptr;
+}
+
+// Threads may race to load it, to the same effect. A lock of ours could deadlock with the loader's.
+const ProviderHooks* hooks() {
+    static std::atomic<const ProviderHooks*> loaded;
+    static std::atomic<bool> failed;
+    if (loaded || failed) return loaded;
+    if (const ProviderHooks* found = load_hooks()) return loaded = found;
+    if (!failed.exchange(true)) {
+        dprintf(STDERR_FILENO, "softhca: no device, because the provider cannot be loaded: %s\n",
+                dlerror());
+    }
+    return nullptr;
+}
+
+}  // namespace
+
+bool inside_provider() {
+    return visiting_provider;
+}
+
+const char* sysfs_root() {
+    const ProviderVisit visit;
+    const ProviderHooks* provider = hooks();
+    return provider ? provider->sysfs_root() : nullptr;
+}
+
+void register_driver() {
+    const ProviderVisit visit;
+    if (const ProviderHooks* provider = hooks()) provider->register_driver();
+}
+
+}  // namespace softhca::shim

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <fcntl.h>
+
+#include <climits>
+#include <string_view>
+
+#include "verbs-provider/shim/guest.hpp"
+#include "verbs-provider/shim/path.hpp"
+
+// Leads /sys/class/infiniband*, /sys/class/misc/rdma_cm and /dev/infiniband into softhca's tree.
+namespace softhca::shim {
+
+/// A quick test that nearly every other path fails, null included.
+bool may_be_ours(const char* path);
+
+/// Where a path really leads.
+struct Target {
+    const char* path;
+    bool redirected = false;
+    std::string_view node;  ///< The name within /dev/infiniband, if the path is there.
+};
+
+class Redirection {
+public:
+    /// `path` may be relative to `folder`, as for openat.
+    Redirection(int folder, const char* path);
+    Redirection(const Redirection&) = delete;
+
+    /// Non-zero if the path is ours but leads nowhere. The machine's own files stay hidden.
+    int error() const { return error_; }
+    const Target& target() const { return target_; }
+
+private:
+    Target target_;
+    int error_ = 0;
+    Path<PATH_MAX> in_tree_;
+};
+
+// Out of line, so that only these paths need its stack.
+template <typename Call>
+[[gnu::noinline]] auto call_redirected(int folder, const char* path, Call call) {
+    const Redirection redirection(folder, path);
+    if (redirection.error()) return fail<decltype(call(Target{}))>(redirection.error());
+    return call(redirection.target());
+}
+
+/// Returns `call(target)`, for the target of `path`.
+template <typename Call>
+auto with_target(int folder, const char* path, Call call) {
+    return may_be_ours(path) ? call_redirected(folder, path, call) : call(Target{path});
+}
+
+/// Returns `function(path, rest...)`, with the path redirected.
+template <typename Function, typename... Rest>
+auto redirect(Function* function, const char* path, Rest... rest) {
+    return with_target(AT_FDCWD, path,
+                       [=](const Target& to) { return function(to.path, rest...); });
+}
+
+}  // namespace softhca::shim

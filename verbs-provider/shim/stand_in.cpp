@@ -1,0 +1,47 @@
+#include "verbs-provider/shim/stand_in.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+
+#include "verbs-provider/shim/guest.hpp"
+#include "verbs-provider/shim/next.hpp"
+
+namespace softhca::shim {
+namespace {
+
+constexpr std::array node_kinds{&uverbs_node};
+
+// These bits mean nothing on a pipe, so nobody else sets them. The kind's index is added.
+constexpr mode_t stand_in_mode = S_IFIFO | S_ISUID | S_ISVTX | S_IRUSR;
+
+}  // namespace
+
+const NodeKind* kind_of_node(std::string_view name) {
+    for (const NodeKind* kind : node_kinds) {
+        if (name.starts_with(kind->name_prefix)) return kind;
+    }
+    return nullptr;
+}
+
+const NodeKind* kind_of_mode(mode_t mode) {
+    const mode_t index = mode - stand_in_mode;
+    return index < node_kinds.size() ? node_kinds[index] : nullptr;
+}
+
+const NodeKind* kind_of_descriptor(int descriptor) {
+    const KeepErrno keep_errno;
+    struct stat status {};
+    return SOFTHCA_NEXT(fstat)(descriptor, &status) == 0 ? kind_of_mode(status.st_mode) : nullptr;
+}
+
+int open_stand_in(const NodeKind& kind) {
+    const NoCancellation no_cancellation;
+    const auto index = std::find(node_kinds.begin(), node_kinds.end(), &kind) - node_kinds.begin();
+    const int descriptor = kind.open();
+    if (descriptor >= 0) fchmod(descriptor, stand_in_mode + static_cast<mode_t>(index));
+    return descriptor;
+}
+
+}  // namespace softhca::shim

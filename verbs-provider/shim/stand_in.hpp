@@ -1,0 +1,34 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <string_view>
+
+// A stand-in is what a program gets when it opens a node of /dev/infiniband: the read end of a pipe
+// whose mode names its kind. So it is recognised after dup, fork and exec, with no table to keep,
+// and the kernel refuses every write and RDMA ioctl on it: only calls that fail need a second look.
+// Whoever keeps the write end can make it readable, and sees POLLERR when its last copy closes.
+namespace softhca::shim {
+
+/// A kind of node, and how it behaves. The functions return what their system calls would.
+struct NodeKind {
+    std::string_view name_prefix;
+    /// Called when a program finds such a node with stat.
+    void (*noticed)();
+    /// Returns the read end of a new, close-on-exec pipe.
+    int (*open)();
+    ssize_t (*write)(int descriptor, const void* data, std::size_t size);
+    int (*ioctl)(int descriptor, unsigned long request, void* argument);
+};
+
+extern const NodeKind uverbs_node;
+
+// Each gives null for anything that is not ours.
+const NodeKind* kind_of_node(std::string_view name);
+const NodeKind* kind_of_mode(mode_t mode);
+const NodeKind* kind_of_descriptor(int descriptor);
+
+int open_stand_in(const NodeKind& kind);
+
+}  // namespace softhca::shim
