@@ -11,13 +11,15 @@
 namespace softhca::transport {
 namespace {
 
-alignas(64) std::array<std::uint8_t, max_mtu> message;
-alignas(64) std::array<std::uint8_t, max_frame_size> slot;
+// Kept at unlike offsets in their pages: a load waits for a store whose address ends the same way.
+alignas(4096) std::array<std::uint8_t, 3 * max_mtu> memory;
+const MutableBytes message = MutableBytes(memory).first(max_mtu);
+const MutableBytes slot = MutableBytes(memory).subspan(max_mtu + max_mtu / 2, max_frame_size);
 
 void run_icrc(benchmark::State& state, std::uint8_t* copy) {
     const auto kernel = static_cast<CrcKernel>(state.range(0));
     if (kernel > best_crc_kernel()) return state.SkipWithError("this processor lacks the kernel");
-    const Bytes bytes = Bytes(message).first(state.range(1));
+    const Bytes bytes = message.first(state.range(1));
     for ([[maybe_unused]] auto round : state) {
         Icrc icrc(kernel);
         icrc.add(bytes, copy);
@@ -45,9 +47,9 @@ Route route_to(const char* address) {
 }
 
 Bytes write_frame(const Route& route, const Packet& packet, std::size_t size) {
-    const Bytes frame = Bytes(slot).first(frame_size(route, packet, size));
+    const Bytes frame = slot.first(frame_size(route, packet, size));
     FrameWriter writer(slot.data(), route, packet, size);
-    if (size != 0) writer.append(Bytes(message).first(size));
+    if (size != 0) writer.append(message.first(size));
     writer.finish();
     return frame;
 }

@@ -104,7 +104,7 @@ private:
         const auto first = take(bth::variant);
         const auto second = take<std::uint32_t>();
         const std::size_t opcode = first >> bth::opcode_shift;
-        const Shape shape = shapes[opcode];
+        const Shape& shape = shapes[opcode];
         if ((first & bth::version) != 0 || shape.header_size == 0) return Verdict::malformed;
 
         const std::size_t pad = first >> bth::pad_shift & 3;
@@ -129,7 +129,7 @@ private:
         return icrc == icrc_.value() ? Verdict::sound : Verdict::bad_icrc;
     }
 
-    [[gnu::always_inline]] void take_extended_headers(Packet& packet, layout::Shape shape) {
+    [[gnu::always_inline]] void take_extended_headers(Packet& packet, const layout::Shape& shape) {
         using layout::number_mask;
         if (shape.xrceth) packet.xrc_srq = take<std::uint32_t>() & number_mask;
         if (shape.deth) {

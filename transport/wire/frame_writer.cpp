@@ -53,7 +53,8 @@ struct HeaderWriter {
         put((packet.ack_request ? bth::ack_request : 0) | packet.psn.value());
     }
 
-    [[gnu::always_inline]] void put_extended_headers(const Packet& packet, layout::Shape shape) {
+    [[gnu::always_inline]] void put_extended_headers(const Packet& packet,
+                                                     const layout::Shape& shape) {
         using layout::number_mask;
         if (shape.xrceth) put(packet.xrc_srq & number_mask);
         if (shape.deth) put(std::uint64_t{packet.qkey} << 32 | (packet.source_qp & number_mask));
@@ -86,7 +87,7 @@ FrameWriter::FrameWriter(std::uint8_t* out, const Route& route, const Packet& pa
                          std::size_t payload_size)
     : padding_(layout::padding(payload_size)) {
     using namespace layout;
-    const Shape shape = shapes[opcode_byte(packet.service, packet.opcode)];
+    const Shape& shape = shapes[opcode_byte(packet.service, packet.opcode)];
     const std::size_t udp_length =
         udp::size + shape.header_size + payload_size + padding_ + icrc_size;
 

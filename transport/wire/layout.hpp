@@ -74,15 +74,15 @@ constexpr std::uint8_t opcode_byte(Service service, Opcode opcode) {
 
 /// What follows the BTH, in the order of the wire.
 struct Shape {
-    bool xrceth : 1;
-    bool deth : 1;
-    bool reth : 1;
-    bool atomic_eth : 1;
-    bool aeth : 1;
-    bool atomic_ack_eth : 1;
-    bool immediate : 1;
-    bool ieth : 1;
-    bool payload : 1;
+    bool xrceth;
+    bool deth;
+    bool reth;
+    bool atomic_eth;
+    bool aeth;
+    bool atomic_ack_eth;
+    bool immediate;
+    bool ieth;
+    bool payload;
     std::uint8_t header_size;  ///< with the BTH; 0 if the service lacks the opcode
 };
 
