@@ -46,14 +46,14 @@ struct Input {
 /// What a block is worth once `distance` more bytes follow it.
 template <unsigned distance>
 [[SOFTHCA_NARROW]] Block fold(Block block) {
-    constexpr Block factors{factor(8 * distance + 64), factor(8 * distance)};
+    constexpr Block factors{factor<8 * distance + 64>, factor<8 * distance>};
     return _mm_clmulepi64_si128(block, factors, 0x00) ^ _mm_clmulepi64_si128(block, factors, 0x11);
 }
 
 template <unsigned distance>
 [[SOFTHCA_WIDE]] __m256i fold_pair(__m256i pair) {
-    constexpr long long first = factor(8 * distance + 64);
-    constexpr long long second = factor(8 * distance);
+    constexpr long long first = factor<8 * distance + 64>;
+    constexpr long long second = factor<8 * distance>;
     constexpr __m256i factors{first, second, first, second};
     return _mm256_clmulepi64_epi128(pair, factors, 0x00) ^
            _mm256_clmulepi64_epi128(pair, factors, 0x11);
@@ -124,8 +124,8 @@ Block append_wide(Block remainder, const std::uint8_t* bytes, std::size_t size,
 
 std::uint32_t reduce(Block remainder) {
     const Block second_half = _mm_srli_si128(remainder, 8);
-    const Block in_96_bits = multiply(remainder, factor(96)) ^ _mm_slli_si128(second_half, 4);
-    const Block in_64_bits = _mm_srli_si128(multiply(in_96_bits, factor(64)) ^ in_96_bits, 8);
+    const Block in_96_bits = multiply(remainder, factor<96>) ^ _mm_slli_si128(second_half, 4);
+    const Block in_64_bits = _mm_srli_si128(multiply(in_96_bits, factor<64>) ^ in_96_bits, 8);
     // Barrett's reduction: a multiplication finds the quotient.
     const Block quotient = multiply(in_64_bits, reciprocal()) & Block{0xffffffff, 0};
     const Block rest = in_64_bits ^ multiply(quotient, whole_generator);

@@ -26,11 +26,12 @@ inline constexpr std::uint32_t generator = 0xedb88320;
 
 /// What to multiply 64 bits by, to move them `bits` towards the start of the message. That is
 /// x^(bits - 1), since the product of two bit-reversed numbers comes out one place early.
-consteval long long factor(unsigned bits) {
+template <unsigned bits>
+inline constexpr long long factor = [] {
     std::uint32_t power = 1U << 31;
     for (unsigned i = 1; i < bits; ++i) power = power >> 1 ^ ((power & 1) != 0 ? generator : 0);
-    return static_cast<long long>(std::uint64_t{power} << 32);
-}
+    return static_cast<long long>(power) << 32;
+}();
 
 /// The product of the first halves. Unlike the intrinsic, this inlines into code that is compiled
 /// for any processor; volatile keeps it behind the caller's check for the instruction.
@@ -46,14 +47,14 @@ inline Block append_word(Block remainder, Word word) {
     const Block pushed_out = _mm_slli_epi64(remainder, 64 - 8 * size);
     const Block incoming = _mm_cvtsi64_si128(static_cast<long long>(word));
     const Block kept = _mm_srli_si128(remainder, size) | _mm_slli_si128(incoming, 16 - size);
-    return kept ^ multiply(pushed_out, factor(128));
+    return kept ^ multiply(pushed_out, factor<128>);
 }
 
 /// Appends `size` bytes, reading each once, and stores them at `copy` unless that is null.
 Block append(Block remainder, const std::uint8_t* bytes, std::size_t size, std::uint8_t* copy);
 /// The same with 256-bit vectors, for at least `min_wide_size` bytes.
 Block append_wide(Block remainder, const std::uint8_t* bytes, std::size_t size, std::uint8_t* copy);
-inline constexpr std::size_t min_wide_size = 160;
+inline constexpr std::size_t min_wide_size = 128;
 
 /// The remainder times x^32, modulo the generator: the CRC before its final inversion.
 std::uint32_t reduce(Block remainder);
