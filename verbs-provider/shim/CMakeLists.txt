@@ -6,7 +6,7 @@ target_include_directories(softhca-shim PRIVATE
   $<TARGET_PROPERTY:verbs-library,INTERFACE_INCLUDE_DIRECTORIES>)
 set_target_properties(softhca-shim PROPERTIES CXX_VISIBILITY_PRESET default)
 target_compile_options(softhca-shim PRIVATE
-  -fno-sanitize=all -fno-exceptions -fno-rtti -fno-threadsafe-statics -fasynchronous-unwind-tables
+  -fno-sanitize=all -fno-exceptions -fno-rtti -fasynchronous-unwind-tables
   -fno-semantic-interposition -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)
 target_link_libraries(softhca-shim PRIVATE c gcc)
 target_link_options(softhca-shim PRIVATE -fno-sanitize=all -nodefaultlibs
