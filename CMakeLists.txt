@@ -12,6 +12,8 @@ include(cmake/Layers.cmake)
 add_subdirectory(os)
 add_subdirectory(transport)
 add_subdirectory(device)
+add_subdirectory(fabric)
+add_subdirectory(cli)
 add_subdirectory(verbs-provider)
 
 if(SOFTHCA_TESTS)

@@ -23,13 +23,17 @@ OpenFolder enter_folder(int parent, const char* name, const std::filesystem::pat
                         mode_t mode) {
     OpenFolder folder;
     folder.is_new = mkdirat(parent, name, mode) == 0;
-    if (!folder.is_new && errno != EEXIST) os::check(-1, "cannot make the fabric's folder ", path);
+    const bool lost_parent = !folder.is_new && errno == ENOENT && parent != AT_FDCWD;
+    if (!folder.is_new && errno != EEXIST && !lost_parent) {
+        os::check(-1, "cannot make the fabric's folder ", path);
+    }
 
     const int number = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (number < 0 && (errno == ENOTDIR || errno == ELOOP)) {
         throw os::Error(ENOTDIR, path, " is a symbolic link or a file, and a fabric needs a real ",
                         "folder: remove it, or choose another --fabric");
     }
+    if (number < 0 && errno == ENOENT) throw os::Error(EAGAIN, path, " has just been removed");
     if (number < 0 && errno == EACCES) {
         throw os::Error(EACCES, path, " belongs to another user: choose another --fabric, or have ",
                         "every user give --shared");
@@ -69,7 +73,7 @@ FabricFolder::FabricFolder(const Settings& settings) : path_(settings.folder) {
     OpenFolder state = enter_folder(gate.descriptor.get(), name.c_str(), path_ / name,
                                     lets_all_in && !settings.shared ? private_mode : open_mode);
     if (lets_all_in) check_folder_owner(state, settings);
-    if (state.is_new && geteuid() == 0) {
+    if (state.is_new && geteuid() == 0 && gate.status.st_uid != 0) {
         os::check(fchown(state.descriptor.get(), gate.status.st_uid, gate.status.st_gid),
                   "cannot hand ", path_ / name, " to the fabric's owner");
     }

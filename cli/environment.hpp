@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "device/client/settings.hpp"
+
+namespace softhca::cli {
+
+using Variables = std::map<std::string, std::string>;
+
+/// Sets them in this process.
+void set_variables(const Variables& variables);
+
+/// The settings of this process's environment, once the given options have overridden it.
+device::Settings override_settings(Variables given);
+
+/// What a program needs in its environment to see the device.
+Variables program_environment(const device::Settings& settings);
+
+/// As one word for a POSIX shell.
+std::string shell_quoted(std::string_view text);
+
+}  // namespace softhca::cli

@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(softhca-daemon ${sources})
+target_link_libraries(softhca-daemon PRIVATE device)
+set_target_properties(softhca-daemon PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${SOFTHCA_LIB_DIR})
+softhca_export_headers(softhca-daemon)

@@ -1,0 +1,124 @@
+#include "fabric/adapters.hpp"
+
+#include <poll.h>
+
+#include "fabric/addressing.hpp"
+#include "os/error.hpp"
+
+namespace softhca::fabric {
+namespace {
+
+using device::Adapter;
+
+bool is_signalled(int descriptor, short events) {
+    pollfd probe{descriptor, events, 0};
+    return poll(&probe, 1, 0) > 0;
+}
+
+void take_options(Adapter& adapter, const Adapter& from) {
+    adapter.mtu = from.mtu;
+    adapter.prefix_length = from.prefix_length;
+    adapter.link = from.link;
+    adapter.link_device = from.link_device;
+    adapter.eal_arguments = from.eal_arguments;
+}
+
+void apply_given_options(Adapter& adapter, const device::protocol::AdapterOptions& options,
+                         std::uint8_t prefix_length) {
+    if (options.mtu != 0) adapter.mtu = options.mtu;
+    if (prefix_length != 0) adapter.prefix_length = prefix_length;
+    if (options.has_link != 0) {
+        adapter.link = options.link;
+        adapter.link_device = options.link_device;
+    }
+    if (!options.eal_arguments.view().empty()) adapter.eal_arguments = options.eal_arguments;
+}
+
+/// An adapter's options as a user would type them.
+std::array<std::string, 4> spelled_options(const Adapter& adapter) {
+    const bool is_dpdk = adapter.link == device::LinkKind::dpdk;
+    const int length = adapter.prefix_length;
+    return {os::text("--mtu ", adapter.mtu),
+            os::text("--link ", is_dpdk ? "dpdk:" : "shm", adapter.link_device.view()),
+            os::text("--eal '", adapter.eal_arguments.view(), "'"),
+            os::text("--address ", adapter.gids[1], length != 0 ? os::text('/', length) : "")};
+}
+
+void refuse_contradiction(const Adapter& wanted, const Adapter& existing) {
+    const auto asked = spelled_options(wanted);
+    const auto actual = spelled_options(existing);
+    for (std::size_t i = 0; i < asked.size(); ++i) {
+        if (asked[i] == actual[i]) continue;
+        throw os::Error(EBUSY, asked[i], " contradicts the adapter for ", existing.gids[1],
+                        ", which is in use with ", actual[i],
+                        ": leave the option out, end the adapter's users (after 'softhca up', with "
+                        "'softhca down'), or choose another --fabric");
+    }
+}
+
+}  // namespace
+
+Adapters::List Adapters::resolve(const device::protocol::Describe& request, pid_t launcher) const {
+    List resolved;
+    for (const auto& wanted : request.devices.items()) {
+        Adapter adapter = addressed_adapter(wanted, request);
+        const Adapter* existing = in_use(adapter.guid, launcher);
+        if (existing != nullptr) take_options(adapter, *existing);
+        apply_given_options(adapter, request.options, wanted.prefix_length);
+        if (existing != nullptr) refuse_contradiction(adapter, *existing);
+        resolved.add(adapter);
+    }
+    return resolved;
+}
+
+void Adapters::confirm(const List& adapters) const {
+    for (const Adapter& adapter : adapters.items()) {
+        if (const Adapter* existing = in_use(adapter.guid))
+            refuse_contradiction(adapter, *existing);
+    }
+}
+
+void Adapters::hold_while_connected(const List& adapters, int connection) {
+    add(users_[connection].adapters, adapters);
+}
+
+void Adapters::hold_while_alive(const List& adapters, pid_t pid, os::Descriptor pidfd) {
+    for (auto& [descriptor, user] : users_) {
+        if (pid != 0 && user.pid == pid && !is_signalled(descriptor, POLLIN)) {
+            return add(user.adapters, adapters);  // one launcher has become another
+        }
+    }
+    const int descriptor = pidfd.get();
+    loop_.watch(descriptor, [this, descriptor] {
+        if (!is_signalled(descriptor, POLLIN)) return;
+        loop_.forget(descriptor);
+        release(descriptor);
+    });
+    users_[descriptor] = {.pid = pid, .pidfd = std::move(pidfd)};
+    add(users_[descriptor].adapters, adapters);
+}
+
+void Adapters::hold_until_down(const List& adapters) {
+    add(held_up_, adapters);
+}
+
+void Adapters::release(int descriptor) {
+    users_.erase(descriptor);
+}
+
+const Adapter* Adapters::in_use(std::uint64_t guid, pid_t except) const {
+    if (const auto held = held_up_.find(guid); held != held_up_.end()) return &held->second;
+    for (const auto& [descriptor, user] : users_) {
+        const auto used = user.adapters.find(guid);
+        if (used == user.adapters.end() || (except != 0 && user.pid == except)) continue;
+        // A script's next command can arrive ahead of the news that its last one has ended.
+        if (!is_signalled(descriptor, user.pidfd ? POLLIN : POLLRDHUP)) return &used->second;
+    }
+    return nullptr;
+}
+
+void Adapters::add(ByGuid& held, const List& adapters) {
+    for (const Adapter& adapter : adapters.items()) held[adapter.guid] = adapter;
+}
+
+}  // namespace softhca::fabric

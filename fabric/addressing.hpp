@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "device/client/protocol.hpp"
+
+// How an adapter's identity follows from its address. Nothing here depends on the daemon's state.
+namespace softhca::fabric {
+
+/// An adapter with the GUID and GIDs that `wanted` has in the requester's network namespace, and
+/// default options.
+device::Adapter addressed_adapter(const device::protocol::WantedDevice& wanted,
+                                  const device::protocol::Describe& request);
+
+/// The requester's interface that has `address`, or else "lo".
+std::string_view interface_of(const transport::IpAddress& address,
+                              const device::protocol::Describe& request);
+
+}  // namespace softhca::fabric

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "fabric/adapters.hpp"
+#include "fabric/event_loop.hpp"
+#include "fabric/members.hpp"
+#include "fabric/server.hpp"
+#include "fabric/state_folder.hpp"
+
+namespace softhca::fabric {
+
+/// Does for a fabric what the kernel does for a hardware adapter: joins the services to the server.
+class Daemon {
+public:
+    explicit Daemon(StateFolder folder);
+
+    /// Returns when the fabric is taken down, or soon after its last user has gone.
+    void run(os::Descriptor first_client);
+
+private:
+    device::protocol::Description describe(Caller& caller,
+                                           const device::protocol::Describe& request);
+    device::protocol::Welcome join(const Caller& caller, const device::protocol::Join& request);
+    bool is_needed() const;
+
+    StateFolder folder_;
+    EventLoop loop_;
+    Adapters adapters_;
+    Members members_;
+    Server server_;
+    bool is_stopped_ = false;
+};
+
+}  // namespace softhca::fabric

@@ -1,0 +1,75 @@
+#include "fabric/server.hpp"
+
+namespace softhca::fabric {
+
+using namespace std::chrono_literals;
+
+void send_refusal(int socket, const os::Error& error) {
+    using device::protocol::Refusal;
+    device::Message::send(socket,
+                          Refusal{error.code(), decltype(Refusal::reason)::of(error.what())});
+}
+
+Server::Server(EventLoop& loop, os::Descriptor listener)
+    : loop_(loop), listener_(std::move(listener)) {
+    listen();
+}
+
+void Server::on_close(std::function<void(int)> handler) {
+    close_handlers_.push_back(std::move(handler));
+}
+
+void Server::adopt(os::Descriptor connection) {
+    const int number = connection.get();
+    loop_.watch(number, [this, number] { read(number); });
+    connections_[number] = std::move(connection);
+}
+
+void Server::listen() {
+    loop_.watch(listener_.get(), [this] { accept(); });
+}
+
+void Server::accept() {
+    try {
+        if (os::Descriptor connection = os::accept_from(listener_)) adopt(std::move(connection));
+    } catch (const os::Error&) {  // out of descriptors: newcomers wait until somebody leaves
+        loop_.forget(listener_.get());
+        loop_.after(100ms, [this] { listen(); });
+    }
+}
+
+void Server::read(int connection) {
+    device::Message message;
+    const os::Transfer outcome = message.receive(connection);
+    if (outcome == os::Transfer::would_block) return;
+    if (outcome == os::Transfer::closed || !answer(connection, message)) drop(connection);
+}
+
+bool Server::answer(int connection, device::Message& message) {
+    const device::MessageHeader& header = message.header();
+    if (!header.is_of_this_version() && header.kind != device::MessageKind::stop) {
+        send_refusal(connection, os::Error(EPROTO, "the client is of version ",
+                                           header.version.view(), ", and the daemon of version ",
+                                           device::MessageHeader().version.view()));
+        return false;
+    }
+    const auto service = services_.find(header.kind);
+    if (service == services_.end()) return false;
+    try {
+        Caller caller{connection, message.take_attachment()};
+        return service->second(caller, message) == os::Transfer::done;
+    } catch (const os::Error& error) {
+        send_refusal(connection, error);
+    } catch (const std::system_error& error) {
+        send_refusal(connection, os::Error(error.code().value(), error.what()));
+    }
+    return true;
+}
+
+void Server::drop(int connection) {
+    for (const auto& handler : close_handlers_) handler(connection);
+    loop_.forget(connection);
+    connections_.erase(connection);
+}
+
+}  // namespace softhca::fabric

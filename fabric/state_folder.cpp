@@ -1,0 +1,40 @@
+#include "fabric/state_folder.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "device/client/fabric_folder.hpp"
+#include "os/error.hpp"
+
+namespace softhca::fabric {
+
+// Opened anew, since a lock on the inherited descriptor would be the client's too.
+StateFolder::StateFolder(const os::Descriptor& inherited, std::filesystem::path fabric)
+    : folder_(openat(inherited.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
+      fabric_(std::move(fabric)) {
+    os::check(folder_.get(), "the daemon cannot open ", fabric_);
+    os::check(flock(folder_.get(), LOCK_EX | LOCK_NB), "another daemon has locked ", fabric_);
+    if (is_removed()) throw os::Error(EAGAIN, fabric_, " has been removed");
+}
+
+std::filesystem::path StateFolder::path() const {
+    return os::text("/proc/self/fd/", folder_.get());
+}
+
+bool StateFolder::is_transient() const {
+    return device::is_transient(fabric_);
+}
+
+bool StateFolder::is_removed() const {
+    return device::is_removed(folder_);
+}
+
+void StateFolder::remove() const {
+    for (const auto& entry : std::filesystem::directory_iterator(path())) remove_all(entry);
+    // Either may rightly stay: it holds the user's files, is a mount point, or is not ours.
+    rmdir((fabric_ / device::state_folder_name).c_str());
+    rmdir(fabric_.c_str());
+}
+
+}  // namespace softhca::fabric

@@ -1,0 +1,172 @@
+#include "fabric/sysfs_tree.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <iomanip>
+
+#include "fabric/addressing.hpp"
+#include "fabric/hash.hpp"
+#include "os/error.hpp"
+
+namespace softhca::fabric {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string hex_digits(std::uint64_t value, int width) {
+    return os::text(std::hex, std::setfill('0'), std::setw(width), value);
+}
+
+std::string guid_text(std::uint64_t guid) {
+    std::string text = hex_digits(guid, 16);
+    for (const std::size_t position : {12, 8, 4}) text.insert(position, 1, ':');
+    return text;
+}
+
+std::string gid_text(const transport::IpAddress& gid) {
+    std::array<std::uint64_t, 2> halves{};
+    for (std::size_t i = 0; i < gid.bytes.size(); ++i) {
+        halves[i / 8] = halves[i / 8] << 8 | gid.bytes[i];
+    }
+    return os::text(guid_text(halves[0]), ':', guid_text(halves[1]));
+}
+
+/// Every CPU, as the kernel prints a mask: words of 32 bits, the highest first.
+std::string cpu_mask_text(long cpus) {
+    const long in_first_word = (cpus - 1) % 32 + 1;
+    std::string text = hex_digits((1ULL << in_first_word) - 1, 1);
+    for (long rest = cpus - in_first_word; rest > 0; rest -= 32) text += ",ffffffff";
+    return text;
+}
+
+/// The link-local GID is on no interface, so it borrows that of the adapter's first address.
+std::string_view interface_of_gid(const device::Adapter& adapter, std::size_t index,
+                                  const device::protocol::Describe& request) {
+    return interface_of(adapter.gids[std::max<std::size_t>(index, 1)], request);
+}
+
+/// Names come from a client, and become parts of paths.
+fs::path path_component(std::string_view name) {
+    if (name.empty() || name == "." || name == ".." || name.find('/') != std::string_view::npos) {
+        throw os::Error(EINVAL, "'", name, "' cannot be the name of a device or an interface");
+    }
+    return name;
+}
+
+}  // namespace
+
+SysfsTree::SysfsTree(const device::protocol::Describe& request,
+                     const device::protocol::AdapterList& adapters) {
+    add_attribute("class/infiniband_verbs/abi_version", "6");
+    for (std::size_t i = 0; i < adapters.items().size(); ++i) {
+        add_device(i, adapters.items()[i], request);
+    }
+}
+
+void SysfsTree::add_device(std::size_t index, const device::Adapter& adapter,
+                           const device::protocol::Describe& request) {
+    // NCCL and Mooncake want a device to lie on a PCI bus. This one is clear of most real ones.
+    const fs::path function = os::text("devices/pci0000:fe/0000:fe:", hex_digits(index, 2), ".0");
+    add_pci_function(function);
+
+    const fs::path name = path_component(request.devices.items()[index].name.view());
+    const fs::path hca = function / "infiniband" / name;
+    add_link("class/infiniband" / name, hca);
+    add_link(hca / "device", function);
+    add_attribute(hca / "node_type", "1: CA");
+    add_attribute(hca / "node_guid", guid_text(adapter.guid));
+    add_attribute(hca / "sys_image_guid", guid_text(adapter.guid));
+    add_attribute(hca / "node_desc", name.native());
+    add_attribute(hca / "fw_ver", SOFTHCA_VERSION);
+    add_attribute(hca / "hw_rev", "0");
+    add_attribute(hca / "hca_type", "softhca");
+    add_attribute(hca / "board_id", "softhca");
+    add_port(hca / "ports/1", adapter, request);
+
+    const fs::path interface = path_component(interface_of_gid(adapter, 0, request));
+    add_attribute(function / "net" / interface / "dev_port", "0");
+
+    const fs::path node = os::text("uverbs", index);
+    const fs::path verbs = function / "infiniband_verbs" / node;
+    add_link("class/infiniband_verbs" / node, verbs);
+    add_link(verbs / "device", function);
+    add_attribute(verbs / "ibdev", name.native());
+    add_attribute(verbs / "abi_version", "1");
+    add_attribute(verbs / "dev", "0:0");  // spares the node libibverbs' check of its number
+    entries_["dev/infiniband" / node] = {Kind::node, ""};
+}
+
+// There is no modalias, by which a stock provider could claim the device.
+void SysfsTree::add_pci_function(const fs::path& function) {
+    const long cpus = sysconf(_SC_NPROCESSORS_CONF);
+    add_attribute(function / "vendor", "0x0000");
+    add_attribute(function / "device", "0x0000");
+    add_attribute(function / "numa_node", "-1");
+    add_attribute(function / "local_cpus", cpu_mask_text(cpus));
+    add_attribute(function / "local_cpulist", os::text("0-", cpus - 1));
+}
+
+void SysfsTree::add_port(const fs::path& port, const device::Adapter& adapter,
+                         const device::protocol::Describe& request) {
+    add_attribute(port / "state", "4: ACTIVE");
+    add_attribute(port / "phys_state", "5: LinkUp");
+    add_attribute(port / "link_layer", "Ethernet");
+    add_attribute(port / "rate", "100 Gb/sec (4X EDR)");
+    add_attribute(port / "cap_mask", "0x04010000");  // IP-based GIDs, connection management
+    add_attribute(port / "lid", "0x0");
+    add_attribute(port / "lid_mask_count", "0");
+    add_attribute(port / "sm_lid", "0x0");
+    add_attribute(port / "sm_sl", "0");
+    add_attribute(port / "pkeys/0", "0xffff");
+    for (std::size_t i = 0; i < adapter.gids.size(); ++i) {
+        const std::string index = std::to_string(i);
+        add_attribute(port / "gids" / index, gid_text(adapter.gids[i]));
+        add_attribute(port / "gid_attrs/types" / index, "RoCE v2");
+        if (adapter.gids[i].is_unspecified()) continue;
+        add_attribute(port / "gid_attrs/ndevs" / index, interface_of_gid(adapter, i, request));
+    }
+}
+
+void SysfsTree::add_attribute(const fs::path& file, std::string_view value) {
+    entries_[file] = {Kind::attribute, std::string(value) + '\n'};
+}
+
+// As in sysfs, a link ends in its target's name: scripts read the PCI address from it.
+void SysfsTree::add_link(const fs::path& link, const fs::path& target) {
+    const fs::path way = target.parent_path().lexically_relative(link.parent_path());
+    entries_[link] = {Kind::link, way / target.filename()};
+}
+
+std::string SysfsTree::publish_in(const fs::path& parent) const {
+    std::string listing;
+    for (const auto& [path, entry] : entries_) {
+        listing.append(path).append({'\0', static_cast<char>(entry.kind)}).append(entry.content);
+    }
+    std::string name = "sysfs-" + hex_digits(stable_hash(listing), 16);
+    if (exists(parent / name)) return name;
+
+    const fs::path draft = parent / "draft";
+    remove_all(draft);
+    write(draft);
+    rename(draft, parent / name);
+    return name;
+}
+
+void SysfsTree::write(const fs::path& root) const {
+    for (const auto& [relative, entry] : entries_) {
+        const fs::path path = root / relative;
+        create_directories(path.parent_path());
+        if (entry.kind == Kind::link) {
+            fs::create_symlink(entry.content, path);
+            continue;
+        }
+        constexpr auto what = "cannot write the device's sysfs tree";
+        const mode_t mode = entry.kind == Kind::node ? 0666 : 0444;
+        const os::Descriptor file(
+            os::check(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), what));
+        os::check(::write(file.get(), entry.content.data(), entry.content.size()), what);
+    }
+}
+
+}  // namespace softhca::fabric

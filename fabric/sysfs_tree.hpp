@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "device/client/protocol.hpp"
+
+namespace softhca::fabric {
+
+/// What the kernel would show under /sys and /dev for one view.
+class SysfsTree {
+public:
+    SysfsTree(const device::protocol::Describe& request,
+              const device::protocol::AdapterList& adapters);
+
+    /// Returns the name of the tree's folder within `parent`. The name follows from the content, so
+    /// a tree is written only once: libibverbs takes a new mtime for a new device.
+    std::string publish_in(const std::filesystem::path& parent) const;
+
+private:
+    enum class Kind : char { attribute = 'a', link = 'l', node = 'n' };
+    struct Entry {
+        Kind kind;
+        std::string content;
+    };
+
+    void add_device(std::size_t index, const device::Adapter& adapter,
+                    const device::protocol::Describe& request);
+    void add_pci_function(const std::filesystem::path& function);
+    void add_port(const std::filesystem::path& port, const device::Adapter& adapter,
+                  const device::protocol::Describe& request);
+    void add_attribute(const std::filesystem::path& file, std::string_view value);
+    void add_link(const std::filesystem::path& link, const std::filesystem::path& target);
+    void write(const std::filesystem::path& root) const;
+
+    std::map<std::filesystem::path, Entry> entries_;
+};
+
+}  // namespace softhca::fabric
