@@ -4,10 +4,10 @@ namespace softhca::fabric {
 
 using namespace std::chrono_literals;
 
-void send_refusal(int socket, const os::Error& error) {
+os::Transfer send_refusal(int socket, const os::Error& error) {
     using device::protocol::Refusal;
-    device::Message::send(socket,
-                          Refusal{error.code(), decltype(Refusal::reason)::of(error.what())});
+    return device::Message::send(
+        socket, Refusal{error.code(), decltype(Refusal::reason)::of(error.what())});
 }
 
 Server::Server(EventLoop& loop, os::Descriptor listener)
@@ -59,11 +59,11 @@ bool Server::answer(int connection, device::Message& message) {
         Caller caller{connection, message.take_attachment()};
         return service->second(caller, message) == os::Transfer::done;
     } catch (const os::Error& error) {
-        send_refusal(connection, error);
+        return send_refusal(connection, error) == os::Transfer::done;
     } catch (const std::system_error& error) {
-        send_refusal(connection, os::Error(error.code().value(), error.what()));
+        return send_refusal(connection, os::Error(error.code().value(), error.what())) ==
+               os::Transfer::done;
     }
-    return true;
 }
 
 void Server::drop(int connection) {

@@ -17,7 +17,7 @@ struct Caller {
 };
 
 /// Tells a client why it does not get what it asked for.
-void send_refusal(int socket, const os::Error& error);
+os::Transfer send_refusal(int socket, const os::Error& error);
 
 /// Owns the clients' connections, and hands each request to the service that registered for it.
 /// It never waits for a client: one that talks nonsense, or leaves its answers unread, is dropped.
