@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+
+#include "transport/wire/network_header.hpp"
+#include "transport/wire/packet.hpp"
+
+namespace softhca::transport {
+
+inline constexpr std::uint8_t max_rd_atomic_limit = 16;
+inline constexpr std::uint8_t infinite_rnr_retry = 7;
+
+/// What a QP was told about itself and its connection. Timers are in their encoded form.
+struct Attributes {
+    Service service = Service::rc;
+    Route route;
+    std::uint32_t remote_qp = 0;
+    std::uint32_t mtu = 1024;
+
+    // As a requester
+    std::uint32_t window = 256;  ///< the most PSNs in flight, a power of two
+    std::uint8_t timeout = 14;
+    std::uint8_t retry_count = 7;
+    std::uint8_t rnr_retry = infinite_rnr_retry;
+    std::uint8_t max_rd_atomic = 1;
+
+    // As a responder
+    std::uint8_t min_rnr_timer = 12;
+    std::uint8_t max_dest_rd_atomic = 1;
+    bool allows_read = false;
+    bool allows_write = false;
+    bool allows_atomic = false;
+
+    /// How many PSNs a message, or the response to a read, takes.
+    std::uint32_t packets_for(std::uint32_t length) const {
+        return length <= mtu ? 1 : (length - 1) / mtu + 1;
+    }
+
+    Packet packet(Opcode opcode, Psn psn) const {
+        return {.service = service, .opcode = opcode, .destination_qp = remote_qp, .psn = psn};
+    }
+};
+
+}  // namespace softhca::transport

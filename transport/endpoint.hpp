@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "transport/attributes.hpp"
+#include "transport/frame_sink.hpp"
+#include "transport/host.hpp"
+#include "transport/send_queue.hpp"
+#include "transport/time.hpp"
+
+namespace softhca::transport {
+
+/// The transport of one QP. It does no I/O: it is handed packets, work and the time, and yields
+/// frames, completions and its next deadline. After any call, transmit() may have more to do.
+class Endpoint {
+public:
+    /// The three outlive the endpoint. Attributes may change between calls.
+    static std::unique_ptr<Endpoint> create(const Attributes& attributes, SendQueue& queue,
+                                            Host& host);
+    virtual ~Endpoint() = default;
+
+    virtual void start_receiving(Psn expected) = 0;
+    virtual void start_sending(Psn first) = 0;
+    virtual Psn expected_psn() const = 0;
+    virtual Psn next_psn() const = 0;
+
+    /// The frame is sound, of this QP's service, and from its peer.
+    virtual void receive(const Frame& frame) = 0;
+
+    /// False if transmit() would certainly do nothing.
+    virtual bool wants_to_transmit() const = 0;
+    /// Returns false if the sink ran out of room, and true once all that can go now has gone.
+    virtual bool transmit(FrameSink& sink) = 0;
+
+    virtual Time next_tick() const { return never; }
+    virtual void tick(Time /*now*/) {}
+    /// The frames sent are known to be on their way still, so their silence is no loss.
+    virtual void extend_timeout() {}
+
+    /// Completes all unfinished work as flushed. Answers that are already owed still go out.
+    virtual void flush() = 0;
+
+    /// What to answer to duplicates once the QP has gone, if it had received anything.
+    virtual std::optional<Packet> last_acknowledgement() const { return std::nullopt; }
+};
+
+}  // namespace softhca::transport

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "transport/memory.hpp"
+#include "transport/receive_queue.hpp"
+#include "transport/work.hpp"
+
+namespace softhca::transport {
+
+/// How a responder reports a failure that no receive can carry.
+enum class FailureEvent : std::uint8_t { none, invalid_request, access_violation };
+
+struct Failure {
+    std::string_view reason;
+    Status status = Status::success;  ///< of the completion that reports it, if one does
+    FailureEvent event = FailureEvent::none;
+};
+
+/// What the transport of one QP needs from the adapter around it.
+class Host {
+public:
+    virtual Memory& memory() = 0;
+
+    virtual bool claim_receive(Receive& receive) = 0;
+    /// Empty if the receives are not this QP's alone.
+    virtual std::optional<std::uint32_t> free_receives() const = 0;
+
+    virtual void complete(const Completion& completion) = 0;
+
+    /// The QP is in error: hand it no more packets, and flush it once the current call returns.
+    virtual void fail(const Failure& failure) = 0;
+
+protected:
+    ~Host() = default;
+};
+
+}  // namespace softhca::transport

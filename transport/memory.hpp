@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "transport/wire/frame.hpp"
+
+namespace softhca::transport {
+
+enum class Access : std::uint8_t {
+    local_read,
+    local_write,  ///< of what a read or atomic fetched
+    receive,
+    remote_read,
+    remote_write,
+    remote_atomic,
+};
+
+/// The registered memory that one QP can reach. Every call checks key, rights and range anew, and
+/// touches nothing if it refuses, so a region may go away between any two packets.
+class Memory {
+public:
+    virtual bool permits(Access access, const Range& range) = 0;
+    virtual bool read(Access access, const Range& range, FrameWriter& out) = 0;
+    virtual bool write(Access access, const Range& range, const std::uint8_t* bytes) = 0;
+    /// Returns the original value.
+    virtual std::optional<std::uint64_t> atomic(Opcode opcode, const Range& range,
+                                                const AtomicOperands& operands) = 0;
+
+protected:
+    ~Memory() = default;
+};
+
+// The same for scatter/gather lists, which must be long enough. Empty entries are not checked.
+
+bool permits(Memory& memory, Access access, std::span<const Range> list);
+bool gather(Memory& memory, std::span<const Range> list, std::uint32_t offset, std::uint32_t size,
+            FrameWriter& out);
+bool scatter(Memory& memory, Access access, std::span<const Range> list, std::uint32_t offset,
+             Bytes bytes);
+
+}  // namespace softhca::transport

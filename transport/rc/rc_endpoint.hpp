@@ -1,0 +1,59 @@
+#pragma once
+
+#include "transport/endpoint.hpp"
+#include "transport/rc/requester.hpp"
+#include "transport/rc/responder.hpp"
+
+namespace softhca::transport {
+
+/// One end of a reliable connection: a requester and a responder, which share only the link.
+class RcEndpoint final : public Endpoint {
+public:
+    RcEndpoint(const Attributes& attributes, SendQueue& queue, Host& host)
+        : requester_(attributes, queue, host), responder_(attributes, host) {}
+
+    void start_receiving(Psn expected) override { responder_.start(expected); }
+    void start_sending(Psn first) override { requester_.start(first); }
+    Psn expected_psn() const override { return responder_.expected_psn(); }
+    Psn next_psn() const override { return requester_.next_psn(); }
+
+    void receive(const Frame& frame) override {
+        if (opcodes::responses.contains(frame.packet.opcode)) {
+            requester_.receive(frame.packet, frame.payload);
+        } else {
+            responder_.receive(frame.packet, frame.payload);
+        }
+    }
+
+    bool wants_to_transmit() const override {
+        return responder_.wants_to_transmit() || requester_.wants_to_transmit();
+    }
+
+    bool transmit(FrameSink& sink) override {
+        // Responses go first, but a peer that reads without pause must not starve our requests.
+        if (responses_filled_sink_) requester_.transmit(sink);
+        const bool responded = responder_.transmit(sink);
+        responses_filled_sink_ = !responded && !responses_filled_sink_;
+        return responded && (responder_.has_failed() || requester_.transmit(sink));
+    }
+
+    Time next_tick() const override { return requester_.next_tick(); }
+    void tick(Time now) override { requester_.tick(now); }
+    void extend_timeout() override { requester_.extend_timeout(); }
+
+    void flush() override {
+        requester_.flush();
+        responder_.flush();
+    }
+
+    std::optional<Packet> last_acknowledgement() const override {
+        return responder_.last_acknowledgement();
+    }
+
+private:
+    Requester requester_;
+    Responder responder_;
+    bool responses_filled_sink_ = false;
+};
+
+}  // namespace softhca::transport

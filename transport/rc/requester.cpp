@@ -1,0 +1,231 @@
+#include "transport/rc/requester.hpp"
+
+#include <algorithm>
+
+#include "transport/segmentation.hpp"
+
+namespace softhca::transport {
+
+void Requester::start(Psn first) {
+    state_ = State::sending;
+    current_ = unstarted_ = queue_.oldest();
+    unacked_psn_ = next_psn_ = unsent_psn_ = first;
+}
+
+void Requester::flush() {
+    state_ = State::stopped;
+    timer_.stop();
+    queue_.flush(host_);
+}
+
+// Transmitting
+
+bool Requester::transmit(FrameSink& sink) {
+    while (wants_to_transmit() && next_psn_.since(unacked_psn_) < attributes_.window) {
+        if (doomed_ && doomed_->index == current_) break;
+        if (current_ == unstarted_ && !start_request()) break;
+
+        const SendEntry& entry = queue_[current_];
+        switch (emit_request(sink, entry, next_psn_, attributes_, host_.memory())) {
+        case Emitted::no_room: return false;
+        case Emitted::memory_fault: doom_current(unreadable_request); return true;
+        case Emitted::sent: break;
+        }
+
+        const bool is_new = next_psn_ == unsent_psn_;
+        next_psn_ = fetches(entry.operation) ? entry.end_psn() : next_psn_ + 1;
+        if (is_new) unsent_psn_ = next_psn_;
+        if (next_psn_ == entry.end_psn()) ++current_;
+        if (!timer_.is_running()) restart_timeout();
+    }
+    return true;
+}
+
+bool Requester::start_request() {
+    SendEntry& entry = queue_[current_];
+    if (must_wait(entry)) return false;
+    if (const auto failure = check_request(entry, attributes_, host_.memory())) {
+        doom_current(*failure);
+        return false;
+    }
+    entry.first_psn = next_psn_;
+    entry.psn_count = attributes_.packets_for(static_cast<std::uint32_t>(entry.length));
+    if (fetches(entry.operation)) ++fetches_in_flight_;
+    ++unstarted_;
+    return true;
+}
+
+bool Requester::must_wait(const SendEntry& entry) const {
+    if (fetches_in_flight_ == 0) return false;  // so a limit of 0 acts as 1, as on hardware
+    return entry.fenced ||
+           (fetches(entry.operation) && fetches_in_flight_ >= attributes_.max_rd_atomic);
+}
+
+void Requester::doom_current(const Failure& failure) {
+    doomed_ = {current_, failure};
+    retire();
+}
+
+// Receiving
+
+void Requester::receive(const Packet& response, Bytes payload) {
+    if (state_ == State::stopped || !response.psn.within(unacked_psn_, unsent_psn_)) return;
+    if (response.opcode == Opcode::acknowledge) {
+        receive_acknowledge(response.psn, Syndrome::decode(response.syndrome));
+    } else if (acknowledge_before(response.psn)) {
+        receive_data(response, payload);
+    }
+}
+
+void Requester::receive_acknowledge(Psn psn, Syndrome syndrome) {
+    switch (syndrome.kind) {
+    case Syndrome::Kind::ack: acknowledge_before(psn + 1); break;
+    case Syndrome::Kind::rnr_nak:
+        if (acknowledge_before(psn)) receive_rnr_nak(syndrome.code);
+        break;
+    case Syndrome::Kind::nak:
+        if (acknowledge_before(psn)) receive_nak(static_cast<Nak>(syndrome.code));
+        break;
+    case Syndrome::Kind::reserved: break;
+    }
+}
+
+void Requester::receive_rnr_nak(std::uint8_t timer_code) {
+    if (state_ == State::waiting_for_receive) return;
+    if (attributes_.rnr_retry != infinite_rnr_retry && rnr_retries_++ >= attributes_.rnr_retry) {
+        return fail({"the peer has no receive posted, and rnr_retry is used up",
+                     Status::rnr_retry_exceeded});
+    }
+    retries_ = 0;  // the path works, however long the peer takes to get ready
+    go_back();
+    state_ = State::waiting_for_receive;
+    timer_.restart(rnr_delay(timer_code));
+}
+
+void Requester::receive_nak(Nak nak) {
+    switch (nak) {
+    case Nak::sequence_error: return recover_from_gap();
+    case Nak::invalid_request:
+        return fail(
+            {"the peer refused the request: its receive is too small, its QP does not "
+             "allow the operation, or an atomic is misaligned",
+             Status::remote_invalid_request});
+    case Nak::remote_access:
+        return fail({"the peer refused the remote key, the range or the kind of access",
+                     Status::remote_access_error});
+    case Nak::remote_operation:
+        return fail({"the peer could not carry out the request; check its receive's buffer",
+                     Status::remote_operation_error});
+    }
+    fail({"the peer answered with an unknown NAK code", Status::bad_response});
+}
+
+void Requester::receive_data(const Packet& response, Bytes payload) {
+    const SendEntry& entry = queue_[queue_.oldest()];
+    const bool is_atomic_response = response.opcode == Opcode::atomic_acknowledge;
+    if (is_atomic_response ? !is_atomic(entry.operation) : entry.operation != Operation::read) {
+        return fail({"the peer's response is of the wrong kind", Status::bad_response});
+    }
+    if (is_atomic_response) {
+        payload = {reinterpret_cast<const std::uint8_t*>(&response.original), atomic_size};
+    }
+
+    // The PSN alone places the data: peers differ in the opcodes with which they resume a read.
+    const std::uint32_t offset = response.psn.since(entry.first_psn) * attributes_.mtu;
+    if (payload.size() != std::min<std::uint64_t>(entry.length - offset, attributes_.mtu)) {
+        return fail({"a read response has the wrong size; both ends need the same path MTU",
+                     Status::bad_response});
+    }
+    Memory& memory = host_.memory();
+    if ((offset == 0 && !permits(memory, Access::local_write, entry.ranges)) ||
+        !scatter(memory, Access::local_write, entry.ranges, offset, payload)) {
+        return fail({"the request's buffer may not be written", Status::local_protection_error});
+    }
+    advance(1);
+}
+
+/// Takes all PSNs before `end` as done. Returns false if data that they owed us is missing.
+bool Requester::acknowledge_before(Psn end) {
+    while (state_ != State::stopped && unacked_psn_ != end) {
+        const SendEntry& entry = queue_[queue_.oldest()];
+        if (fetches(entry.operation)) {
+            recover_from_gap();
+            return false;
+        }
+        advance(std::min(end.since(unacked_psn_), entry.end_psn().since(unacked_psn_)));
+    }
+    return state_ != State::stopped;
+}
+
+void Requester::advance(std::uint32_t psns) {
+    const bool overtakes_resending = psns >= next_psn_.since(unacked_psn_);
+    unacked_psn_ += psns;
+    state_ = State::sending;
+    retries_ = rnr_retries_ = 0;
+    is_recovering_ = false;
+    restart_timeout();
+    retire();
+    if (overtakes_resending) go_back();
+}
+
+void Requester::retire() {
+    for (;;) {
+        const std::uint32_t oldest = queue_.oldest();
+        if (doomed_ && doomed_->index == oldest) return fail(doomed_->failure);
+        if (oldest == unstarted_ || queue_[oldest].end_psn() != unacked_psn_) return;
+        if (fetches(queue_[oldest].operation)) --fetches_in_flight_;
+        queue_.finish(host_, Status::success);
+    }
+}
+
+// Recovering
+
+void Requester::tick(Time now) {
+    if (!timer_.tick(now)) return;
+    is_recovering_ = false;
+    if (state_ == State::waiting_for_receive) {
+        state_ = State::sending;
+    } else {
+        retry();
+    }
+}
+
+void Requester::extend_timeout() {
+    if (state_ == State::sending && timer_.is_running()) restart_timeout();
+}
+
+void Requester::recover_from_gap() {
+    if (is_recovering_ || state_ == State::waiting_for_receive) return;
+    is_recovering_ = true;
+    retry();
+}
+
+void Requester::retry() {
+    if (retries_++ >= attributes_.retry_count) {
+        return fail(
+            {"the peer does not answer: it is gone, its QP is not ready or in error, or "
+             "the GID, QP number or PSN is wrong",
+             Status::retry_exceeded});
+    }
+    go_back();
+    restart_timeout();
+}
+
+void Requester::go_back() {
+    current_ = queue_.oldest();
+    next_psn_ = unacked_psn_;
+}
+
+void Requester::restart_timeout() {
+    if (unacked_psn_ == unsent_psn_ || attributes_.timeout == 0) return timer_.stop();
+    timer_.restart(ack_timeout(attributes_.timeout));
+}
+
+void Requester::fail(const Failure& failure) {
+    state_ = State::stopped;
+    timer_.stop();
+    queue_.finish(host_, failure.status);
+    host_.fail(failure);
+}
+
+}  // namespace softhca::transport

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "transport/attributes.hpp"
+#include "transport/frame_sink.hpp"
+#include "transport/host.hpp"
+#include "transport/rc/syndrome.hpp"
+#include "transport/send_queue.hpp"
+#include "transport/time.hpp"
+
+namespace softhca::transport {
+
+/// The sending half of an RC QP. It turns requests into packets, goes back to the first
+/// unacknowledged one when something is lost, and completes requests in order.
+///
+///     requests:  queue.oldest() <= current_    <= unstarted_  <= queue.end()
+///     PSNs:      unacked_psn_   <= next_psn_   <= unsent_psn_
+class Requester {
+public:
+    Requester(const Attributes& attributes, SendQueue& queue, Host& host)
+        : attributes_(attributes), queue_(queue), host_(host) {}
+
+    void start(Psn first);
+    Psn next_psn() const { return unsent_psn_; }
+
+    bool wants_to_transmit() const { return state_ == State::sending && current_ != queue_.end(); }
+    bool transmit(FrameSink& sink);
+
+    void receive(const Packet& response, Bytes payload);
+
+    Time next_tick() const { return timer_.next_tick(); }
+    void tick(Time now);
+    void extend_timeout();
+
+    void flush();
+
+private:
+    enum class State : std::uint8_t { stopped, sending, waiting_for_receive };
+
+    /// A request that cannot be sent. It fails once those before it have completed.
+    struct Doomed {
+        std::uint32_t index;
+        Failure failure;
+    };
+
+    bool start_request();
+    bool must_wait(const SendEntry& entry) const;
+    void doom_current(const Failure& failure);
+
+    void receive_acknowledge(Psn psn, Syndrome syndrome);
+    void receive_rnr_nak(std::uint8_t timer_code);
+    void receive_nak(Nak nak);
+    void receive_data(const Packet& response, Bytes payload);
+
+    bool acknowledge_before(Psn end);
+    void advance(std::uint32_t psns);
+    void retire();
+
+    void recover_from_gap();
+    void retry();
+    void go_back();
+    void restart_timeout();
+    void fail(const Failure& failure);
+
+    const Attributes& attributes_;
+    SendQueue& queue_;
+    Host& host_;
+
+    State state_ = State::stopped;
+    std::uint32_t current_ = 0;
+    std::uint32_t unstarted_ = 0;
+    Psn unacked_psn_;
+    Psn next_psn_;
+    Psn unsent_psn_;
+    std::uint8_t fetches_in_flight_ = 0;
+    std::uint8_t retries_ = 0;
+    std::uint8_t rnr_retries_ = 0;
+    /// One loss shows in every response behind it, and must cost one retry only.
+    bool is_recovering_ = false;
+    Countdown timer_;  ///< the ACK time-out, or the wait that an RNR NAK asked for
+    std::optional<Doomed> doomed_;
+};
+
+}  // namespace softhca::transport

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "transport/attributes.hpp"
+#include "transport/emit.hpp"
+#include "transport/host.hpp"
+#include "transport/rc/syndrome.hpp"
+#include "transport/reassembly.hpp"
+
+namespace softhca::transport {
+
+/// The receiving half of an RC QP. It carries out each request once and in order. What it owes the
+/// peer is state, not queued frames, so receiving never waits for room on the link.
+class Responder {
+public:
+    Responder(const Attributes& attributes, Host& host)
+        : attributes_(attributes), host_(host), reassembly_(attributes, host) {}
+
+    void start(Psn expected) { expected_psn_ = expected; }
+    Psn expected_psn() const { return expected_psn_; }
+    bool has_failed() const { return has_failed_; }
+
+    void receive(const Packet& request, Bytes payload);
+
+    bool wants_to_transmit() const { return owed_ || !responses_.empty(); }
+    bool transmit(FrameSink& sink);
+
+    void flush();
+    std::optional<Packet> last_acknowledgement() const;
+
+private:
+    /// The unsent part of the answer to a read or an atomic.
+    struct Response {
+        Psn next_psn;
+        Psn end_psn;
+        Range rest;                             ///< of a read
+        std::optional<std::uint64_t> original;  ///< of an atomic
+        std::uint32_t msn = 0;
+        bool has_begun = false;
+        bool is_replay = false;
+    };
+
+    struct AtomicResult {
+        Psn psn;
+        std::uint64_t original = 0;
+    };
+
+    void execute(const Packet& request, Bytes payload);
+    Refusal execute_message(const Packet& request, Bytes payload);
+    Refusal execute_fetch(const Packet& request);
+    Refusal check_read(const Range& range);
+    Refusal run_atomic(const Packet& request, Response& response);
+
+    void replay(const Packet& request);
+    void queue_replay(Response response);
+    std::optional<std::uint64_t> saved_result(Psn psn) const;
+
+    void nak_once(Syndrome syndrome);
+    void refuse(Psn psn, const Refusal& refusal);
+
+    Response response_to(const Packet& request) const;
+    Emitted emit_response(FrameSink& sink, Response& response);
+    Packet acknowledgement(Syndrome syndrome) const;
+    Syndrome ack_with_credits() const;
+
+    const Attributes& attributes_;
+    Host& host_;
+
+    Psn expected_psn_;
+    std::uint32_t msn_ = 0;
+    bool has_nakked_ = false;
+    bool has_failed_ = false;
+    std::optional<Syndrome> owed_;     ///< goes out after the responses
+    std::vector<Response> responses_;  ///< in PSN order
+    std::uint64_t atomics_run_ = 0;
+    std::array<AtomicResult, max_rd_atomic_limit> atomic_results_;
+    Reassembly reassembly_;
+};
+
+}  // namespace softhca::transport

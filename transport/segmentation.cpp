@@ -1,0 +1,80 @@
+#include "transport/segmentation.hpp"
+
+#include <algorithm>
+
+namespace softhca::transport {
+namespace {
+
+Opcode message_opcode(const SendEntry& entry, bool first, bool last) {
+    using enum Opcode;
+    const bool immediate = entry.extra == Extra::immediate;
+    if (entry.operation == Operation::write) {
+        if (!last) return first ? write_first : write_middle;
+        if (immediate) return first ? write_only_immediate : write_last_immediate;
+        return first ? write_only : write_last;
+    }
+    if (!last) return first ? send_first : send_middle;
+    if (immediate) return first ? send_only_immediate : send_last_immediate;
+    return first ? send_only : send_last;
+}
+
+Opcode fetch_opcode(Operation operation) {
+    if (operation == Operation::read) return Opcode::read_request;
+    return operation == Operation::fetch_add ? Opcode::fetch_add : Opcode::compare_swap;
+}
+
+/// Besides the end of each message, ask four times a window, so that it never runs dry.
+bool wants_ack(Psn psn, bool last, const Attributes& attributes) {
+    return last || (psn.value() & (attributes.window - 1) / 4) == 0;
+}
+
+}  // namespace
+
+std::optional<Failure> check_request(const SendEntry& entry, const Attributes& attributes,
+                                     Memory& memory) {
+    if (entry.operation == Operation::unsupported) {
+        return Failure{"this type of QP has no such operation", Status::local_operation_error};
+    }
+    if (entry.length > max_message_size) {
+        return Failure{"the message is longer than 1 GiB", Status::local_length_error};
+    }
+    if (is_atomic(entry.operation) && entry.length != atomic_size) {
+        return Failure{"an atomic's buffer must be 8 bytes long", Status::local_length_error};
+    }
+    // A single packet is checked as it is gathered, and what is fetched when it arrives.
+    if (!fetches(entry.operation) && entry.length > attributes.mtu &&
+        !permits(memory, Access::local_read, entry.ranges)) {
+        return unreadable_request;
+    }
+    return std::nullopt;
+}
+
+Emitted emit_request(FrameSink& sink, const SendEntry& entry, Psn psn, const Attributes& attributes,
+                     Memory& memory) {
+    const std::uint32_t offset = psn.since(entry.first_psn) * attributes.mtu;
+    const std::uint32_t rest = static_cast<std::uint32_t>(entry.length) - offset;
+    const bool last = rest <= attributes.mtu;
+
+    Packet packet = attributes.packet(Opcode::send_only, psn);
+    packet.remote = {entry.remote_address + offset, rest, entry.remote_key};
+    if (fetches(entry.operation)) {
+        packet.opcode = fetch_opcode(entry.operation);
+        packet.ack_request = true;
+        packet.operands = entry.operands;
+        return emit(sink, attributes.route, packet);
+    }
+
+    const bool consumes_receive = entry.operation == Operation::send || entry.extra != Extra::none;
+    packet.opcode = message_opcode(entry, offset == 0, last);
+    packet.ack_request = wants_ack(psn, last, attributes);
+    packet.solicited = entry.solicited && last && consumes_receive;
+    packet.immediate = entry.immediate;
+    const std::uint32_t size = std::min(rest, attributes.mtu);
+    return emit(sink, attributes.route, packet, size, [&](FrameWriter& frame) {
+        if (!entry.is_inline) return gather(memory, entry.ranges, offset, size, frame);
+        frame.append({entry.inline_bytes + offset, size});
+        return true;
+    });
+}
+
+}  // namespace softhca::transport

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "transport/attributes.hpp"
+#include "transport/emit.hpp"
+#include "transport/host.hpp"
+#include "transport/send_queue.hpp"
+
+// How a request becomes packets, whatever the service.
+namespace softhca::transport {
+
+inline constexpr Failure unreadable_request{"the request's buffer may not be read",
+                                            Status::local_protection_error};
+
+/// Why `entry` cannot be sent at all, if so.
+std::optional<Failure> check_request(const SendEntry& entry, const Attributes& attributes,
+                                     Memory& memory);
+
+/// Emits the packet of `entry` that has this PSN. For a read, that asks for the rest from there.
+Emitted emit_request(FrameSink& sink, const SendEntry& entry, Psn psn, const Attributes& attributes,
+                     Memory& memory);
+
+}  // namespace softhca::transport

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "transport/host.hpp"
+#include "transport/slots.hpp"
+#include "transport/work.hpp"
+
+namespace softhca::transport {
+
+/// A request in the send queue.
+struct SendEntry : SendRequest {
+    std::uint64_t length = 0;
+    std::span<const Range> ranges;  ///< empty if inline
+    const std::uint8_t* inline_bytes = nullptr;
+
+    // Set when the request starts.
+    Psn first_psn;
+    std::uint32_t psn_count = 0;
+
+    Psn end_psn() const { return first_psn + psn_count; }
+};
+
+/// Requests from posting to completion. The poster keeps within the capacities.
+class SendQueue {
+public:
+    SendQueue(std::uint32_t depth, std::uint32_t max_ranges, std::uint32_t max_inline);
+
+    void post(const SendRequest& request, std::span<const Range> ranges);
+
+    // Requests are numbered as they are posted. Those in [oldest, end) are unfinished.
+    std::uint32_t oldest() const { return oldest_; }
+    std::uint32_t end() const { return end_; }
+    SendEntry& operator[](std::uint32_t index) const { return slots_[index]; }
+
+    /// Finishes the oldest request, with a completion if it is signalled or has failed.
+    void finish(Host& host, Status status);
+    void flush(Host& host);
+    void clear() { oldest_ = end_; }
+
+private:
+    Slots<SendEntry> slots_;
+    std::uint32_t oldest_ = 0;
+    std::uint32_t end_ = 0;
+};
+
+}  // namespace softhca::transport

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <new>
+#include <type_traits>
+
+namespace softhca::transport {
+
+/// The storage of a queue: at least `depth` slots, each a T and `tail_size` bytes after it, indexed
+/// by a free-running counter. Nothing touches a slot before it is used, so depth costs no memory.
+template <typename T>
+class Slots {
+    static_assert(std::is_trivially_copyable_v<T>);
+
+public:
+    explicit Slots(std::uint32_t depth, std::size_t tail_size = 0)
+        : mask_(std::bit_ceil(depth) - 1),
+          stride_((sizeof(T) + tail_size + alignof(T) - 1) / alignof(T) * alignof(T)),
+          storage_(static_cast<std::uint8_t*>(std::malloc((mask_ + std::size_t{1}) * stride_))) {
+        if (!storage_) throw std::bad_alloc();
+    }
+
+    T& operator[](std::uint32_t index) const { return *reinterpret_cast<T*>(slot(index)); }
+
+    template <typename Element>
+    Element* tail(std::uint32_t index) const {
+        return reinterpret_cast<Element*>(slot(index) + sizeof(T));
+    }
+
+private:
+    struct Free {
+        void operator()(void* storage) const { std::free(storage); }
+    };
+
+    std::uint8_t* slot(std::uint32_t index) const {
+        return storage_.get() + (index & mask_) * stride_;
+    }
+
+    std::uint32_t mask_;
+    std::size_t stride_;
+    std::unique_ptr<std::uint8_t, Free> storage_;
+};
+
+}  // namespace softhca::transport

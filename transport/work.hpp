@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "transport/wire/packet.hpp"
+
+namespace softhca::transport {
+
+inline constexpr std::uint32_t max_message_size = 1U << 30;
+inline constexpr std::uint32_t max_scatter_entries = 30;
+inline constexpr std::uint32_t atomic_size = 8;
+
+enum class Operation : std::uint8_t {
+    send,
+    write,
+    read,
+    compare_swap,
+    fetch_add,
+    receive,         ///< only in completions
+    write_received,  ///< only in completions: a write with immediate consumed this receive
+    unsupported,     ///< fails when its turn comes
+};
+
+constexpr bool is_atomic(Operation operation) {
+    return operation == Operation::compare_swap || operation == Operation::fetch_add;
+}
+
+/// Reads and atomics are answered with data, which no acknowledgement can stand in for.
+constexpr bool fetches(Operation operation) {
+    return operation == Operation::read || is_atomic(operation);
+}
+
+/// What the 32 bits that may travel with the end of a message are.
+enum class Extra : std::uint8_t { none, immediate };
+
+struct SendRequest {
+    std::uint64_t id = 0;
+    Operation operation = Operation::send;
+    Extra extra = Extra::none;
+    bool signaled = false;
+    bool fenced = false;
+    bool solicited = false;
+    bool is_inline = false;  ///< the bytes are copied when posted, and the keys ignored
+    std::uint32_t immediate = 0;
+    std::uint32_t remote_key = 0;
+    std::uint64_t remote_address = 0;
+    AtomicOperands operands;
+};
+
+enum class Status : std::uint8_t {
+    success,
+    local_length_error,
+    local_operation_error,
+    local_protection_error,
+    local_access_error,
+    flushed,
+    bad_response,
+    remote_invalid_request,
+    remote_access_error,
+    remote_operation_error,
+    retry_exceeded,
+    rnr_retry_exceeded,
+};
+
+struct Completion {
+    std::uint64_t id = 0;
+    Status status = Status::success;
+    Operation operation = Operation::send;
+    Extra extra = Extra::none;
+    bool solicited = false;
+    std::uint32_t length = 0;
+    std::uint32_t immediate = 0;
+    /// For a send: how many requests its queue has finished, this one included.
+    std::uint32_t sends_finished = 0;
+
+    bool is_receive() const {
+        return operation == Operation::receive || operation == Operation::write_received;
+    }
+};
+
+constexpr std::uint64_t total_length(std::span<const Range> ranges) {
+    std::uint64_t total = 0;
+    for (const Range& range : ranges) total += range.length;
+    return total;
+}
+
+}  // namespace softhca::transport
