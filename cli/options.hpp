@@ -14,7 +14,7 @@ struct Option {
 
 inline constexpr std::array options{
     Option{"--fabric", "SOFTHCA_FABRIC", "NAME|DIR|new",
-           "The fabric to join (default: \"default\"); \"new\" is a private one"},
+           "The fabric to join (default: 'default'); 'new' is a private one"},
     Option{"--shared", "SOFTHCA_SHARED", nullptr, "Let other users join"},
     Option{"--address", "SOFTHCA_ADDRESS", "IP[/LEN]",
            "One device for each (default: the machine's own addresses)"},

@@ -125,7 +125,7 @@ TEST_F(Softhca, ANewFabricGoesWithItsDaemon) {
 }
 
 TEST_F(Softhca, EnvSurvivesEval) {
-    const std::string awkward = fabric.scratch() / "it's a \"$HOME\" `pwd` \\ *";
+    const std::string awkward = fabric.scratch() / R"(it's a "$HOME" `pwd` \ *)";
     const char* script =
         R"sh(eval "$("$0" env --fabric "$1")" && printenv SOFTHCA_FABRIC ASAN_OPTIONS)sh";
     const Outcome shell =
