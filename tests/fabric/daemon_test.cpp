@@ -5,7 +5,6 @@
 #include <csignal>
 #include <list>
 #include <set>
-#include <thread>
 
 #include "device/client/membership.hpp"
 #include "tests/fabric/fixture.hpp"
@@ -210,13 +209,13 @@ TEST_F(Daemon, RejoiningRestartsAKilledDaemonButNotAFabricThatIsDown) {
 }
 
 TEST_F(Daemon, ClientsThatMeetOneThatIsLeavingGetTheNext) {
-    std::jthread stopper([&](const std::stop_token& stop) {
-        while (!stop.stop_requested()) {
-            EXPECT_NO_THROW(device::take_down(fabric.settings()));
-            std::this_thread::sleep_for(std::chrono::milliseconds(5));
-        }
-    });
-    for (int i = 0; i < 30; ++i) EXPECT_EQ(view_with().devices.size(), 1U);
+    const char* script = R"(for _ in $(seq 20); do "$0" down --fabric "$1" || exit; done)";
+    Process stopper({"sh", "-c", script, SOFTHCA_COMMAND, fabric.folder()});
+    EXPECT_TRUE(eventually([&] {
+        EXPECT_EQ(view_with().devices.size(), 1U);
+        return stopper.wait(std::chrono::seconds(0)).has_value();
+    }));
+    EXPECT_EQ(stopper.wait(), 0) << stopper.output();
 }
 
 TEST_F(Daemon, AMalformedMessageClosesOnlyItsSender) {
