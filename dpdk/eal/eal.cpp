@@ -1,0 +1,130 @@
+#include "dpdk/eal/eal.hpp"
+
+#include <rte_eal.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <future>
+#include <iterator>
+#include <mutex>
+#include <optional>
+#include <sstream>
+#include <vector>
+
+#include "dpdk/eal/log.hpp"
+#include "os/error.hpp"
+
+namespace softhca::dpdk {
+namespace {
+
+using Words = std::vector<std::string>;
+
+std::atomic<pid_t> eal_process = 0;
+
+class BlockedSignals {
+public:
+    BlockedSignals() {
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before_);
+    }
+    BlockedSignals(const BlockedSignals&) = delete;
+    BlockedSignals& operator=(const BlockedSignals&) = delete;
+    ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+private:
+    sigset_t before_{};
+};
+
+/// One lcore, which may run anywhere: by default EAL starts a worker for each CPU.
+std::string single_lcore() {
+    cpu_set_t allowed;
+    os::check(sched_getaffinity(0, sizeof allowed, &allowed), "cannot read the CPU affinity");
+    std::string cpus;
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+        if (CPU_ISSET(cpu, &allowed)) cpus += os::text(cpus.empty() ? "" : ",", cpu);
+    }
+    return os::text("--lcores=0@(", cpus, ")");
+}
+
+Words command_line(const std::string& pci_device, const std::string& extra_arguments) {
+    std::istringstream text(extra_arguments);
+    const Words extra(std::istream_iterator<std::string>(text), {});
+    const auto given = [&](const char* option) {
+        return std::ranges::any_of(extra, [&](auto& word) { return word.starts_with(option); });
+    };
+
+    Words words{"softhca", "--no-shconf", "--no-telemetry"};
+    if (given("--log-level")) {
+        echo_log();
+    } else {
+        words.emplace_back("--log-level=*:warning");
+    }
+    if (!given("-l") && !given("-c") && !given("--lcores")) words.push_back(single_lcore());
+    if (pci_device.empty()) {
+        words.insert(words.end(), {"--no-pci", "--no-huge", "--iova-mode=va", "-m", "128"});
+    } else {
+        words.insert(words.end(), {"--allow", pci_device});
+        if (!given("--no-huge") && !given("--legacy-mem")) words.emplace_back("--in-memory");
+    }
+    // Of two values for one option, the later holds.
+    words.insert(words.end(), extra.begin(), extra.end());
+    return words;
+}
+
+/// Returns why EAL did not start.
+std::optional<std::string> initialise(const std::string& pci_device, const std::string& extra) {
+    Words words = command_line(pci_device, extra);
+    std::vector<char*> arguments;
+    for (std::string& word : words) arguments.push_back(word.data());
+    arguments.push_back(nullptr);
+
+    eal_process = getpid();
+    if (rte_eal_init(static_cast<int>(words.size()), arguments.data()) >= 0) return std::nullopt;
+
+    const std::string log = take_log();
+    if (log.find("'command line'") != std::string::npos) {
+        return os::text("DPDK refuses --eal '", extra, "'; correct it or leave it out", log);
+    }
+    if (log.find("hugepage") != std::string::npos) {
+        return os::text(
+            "a PCI port needs huge pages, and this process can get none; reserve some "
+            "with `sysctl vm.nr_hugepages=64`",
+            log);
+    }
+    return os::text("DPDK did not start", extra.empty() ? "" : "; check --eal", log);
+}
+
+}  // namespace
+
+void run_control_path(const std::function<void()>& work) {
+    static std::mutex one_at_a_time;
+    const Uncancellable uncancellable;
+    const std::scoped_lock lock(one_at_a_time);
+    take_log();
+    std::future<void> outcome = [&] {
+        const BlockedSignals blocked;
+        return std::async(std::launch::async, work);
+    }();
+    outcome.get();
+}
+
+void start_eal(const std::string& pci_device, const std::string& extra_arguments) {
+    static const bool has_pci = !pci_device.empty();
+    static const auto failure = initialise(pci_device, extra_arguments);
+    if (failure) throw os::Error(EINVAL, *failure);
+    if (!pci_device.empty() && !has_pci) {
+        throw os::Error(ENOTSUP,
+                        "DPDK has started without huge pages, for a virtual port; open "
+                        "the PCI port first");
+    }
+}
+
+bool eal_belongs_to_parent() {
+    return eal_process != 0 && eal_process != getpid();
+}
+
+}  // namespace softhca::dpdk

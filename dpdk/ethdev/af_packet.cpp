@@ -1,0 +1,195 @@
+// A port on one of the kernel's interfaces, which the kernel goes on using.
+
+#include <linux/filter.h>
+#include <linux/if_packet.h>
+#include <net/if.h>
+#include <net/if_arp.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+#include <vector>
+
+#include "dpdk/eal/eal.hpp"
+#include "dpdk/eal/log.hpp"
+#include "dpdk/ethdev/drivers.hpp"
+#include "os/descriptor.hpp"
+#include "os/error.hpp"
+#include "transport/wire/network_header.hpp"
+
+namespace softhca::dpdk {
+namespace {
+
+/// What precedes the IP header in a slot of the kernel's ring.
+constexpr std::size_t slot_overhead = TPACKET_ALIGN(TPACKET2_HDRLEN + 16);
+constexpr std::size_t largest_slot = 32768;
+/// The kernel drops what does not fit, so the ring holds the windows of many QPs.
+constexpr std::size_t ring_bytes = 8 << 20;
+constexpr unsigned idle_polls_between_checks = 4096;
+
+constexpr const char* privilege_cure =
+    "; run as root, or give the program CAP_NET_RAW and CAP_NET_ADMIN";
+
+/// The driver does not tell which socket it reads.
+thread_local int last_packet_socket = -1;
+
+template <typename Value>
+void set_option(int socket, int level, int option, const Value& value) {
+    setsockopt(socket, level, option, &value, sizeof value);
+}
+
+struct Interface {
+    int index;
+    std::size_t mtu;
+};
+
+Interface find_interface(const std::string& name) {
+    const auto index = static_cast<int>(if_nametoindex(name.c_str()));
+    if (index == 0) {
+        throw os::Error(ENODEV, "there is no interface '", name,
+                        "' in this network namespace; `ip link` lists them");
+    }
+    const os::Descriptor raw(socket(AF_PACKET, SOCK_RAW, 0));
+    if (!raw && errno == EPERM)
+        throw os::Error(EPERM, "may not open a packet socket", privilege_cure);
+    os::check(raw.get(), "cannot open a packet socket");
+
+    const auto query = [&](unsigned long what) {
+        ifreq request{};
+        name.copy(request.ifr_name, IFNAMSIZ - 1);
+        os::check(ioctl(raw.get(), what, &request), "cannot query ", name);
+        return request;
+    };
+    if (query(SIOCGIFHWADDR).ifr_hwaddr.sa_family != ARPHRD_ETHER) {
+        throw os::Error(EINVAL, name, " is not an Ethernet interface; use a NIC or a veth");
+    }
+    if ((query(SIOCGIFFLAGS).ifr_flags & IFF_UP) == 0) {
+        throw os::Error(ENETDOWN, name, " is down; run `ip link set ", name, " up`");
+    }
+    return {index, static_cast<std::size_t>(query(SIOCGIFMTU).ifr_mtu)};
+}
+
+/// Completes the ring's geometry, and returns the size of a slot.
+std::size_t shape_ring(DeviceName& device, std::size_t mtu) {
+    const std::size_t fitting =
+        std::max<std::size_t>(2048, RTE_ALIGN_CEIL(mtu + slot_overhead, 256));
+    const std::size_t slot = device.number("framesz", fitting);
+    const std::size_t block = device.number("blocksz", std::lcm<std::size_t>(slot, getpagesize()));
+    // The driver takes the slots to be contiguous, and the kernel starts anew in each block.
+    if (slot <= slot_overhead || slot > largest_slot || block % slot != 0) {
+        throw os::Error(EINVAL, "framesz=", slot, " must hold a frame, be at most ", largest_slot,
+                        " and divide blocksz=", block, "; or leave both out");
+    }
+    device.suggest("framesz", os::text(slot));
+    device.suggest("blocksz", os::text(block));
+    device.suggest("framecnt",
+                   os::text(std::max<std::size_t>(ring_bytes / block, 1) * (block / slot)));
+    return slot;
+}
+
+/// A kernel that has the same address sees our frames too, and would answer each with an ICMP
+/// error if nobody listened. If this fails, somebody does, or the kernel lacks that family.
+os::Descriptor discard_roce(const transport::IpAddress& address, int interface) {
+    os::Descriptor sink(socket(address.is_v4() ? AF_INET : AF_INET6, SOCK_DGRAM, 0));
+    sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
+    set_option(sink.get(), SOL_SOCKET, SO_ATTACH_FILTER, sock_fprog{1, &drop});
+    set_option(sink.get(), SOL_SOCKET, SO_BINDTOIFINDEX, interface);
+    // The kernel may get the address later, or still be testing it for duplicates.
+    set_option(sink.get(), IPPROTO_IP, IP_FREEBIND, 1);
+
+    const auto bind_to = [&](auto local, auto field) {
+        std::memcpy(&(local.*field), address.raw().data(), sizeof(local.*field));
+        return bind(sink.get(), reinterpret_cast<const sockaddr*>(&local), sizeof local) == 0;
+    };
+    const std::uint16_t port = htons(transport::roce_port);
+    const bool bound = address.is_v4()
+                           ? bind_to(sockaddr_in{AF_INET, port}, &sockaddr_in::sin_addr)
+                           : bind_to(sockaddr_in6{AF_INET6, port}, &sockaddr_in6::sin6_addr);
+    return bound ? std::move(sink) : os::Descriptor();
+}
+
+class AfPacket final : public Ethdev {
+public:
+    AfPacket(DeviceName device, std::size_t mtu, std::span<const transport::IpAddress> addresses) {
+        device.allow_only({"iface", "blocksz", "framesz", "framecnt", "qdisc_bypass"});
+        const auto name = device.find("iface");
+        if (!name) throw os::Error(EINVAL, "name an interface, as in ", device.name, ",iface=eth0");
+        const Interface interface = find_interface(*name);
+        mtu = std::min(mtu, interface.mtu);
+        const std::size_t slot = shape_ring(device, mtu);
+
+        probe(device);
+        socket_ = last_packet_socket;
+        configure(std::min(mtu, slot - slot_overhead), slot);
+        // Starting sets the interface's flags.
+        if (try_start() != 0)
+            throw os::Error(EPERM, "cannot start the port", privilege_cure, take_log());
+
+        set_option(socket_, SOL_PACKET, PACKET_ADD_MEMBERSHIP,
+                   packet_mreq{interface.index, PACKET_MR_ALLMULTI});
+        // Frames beyond the socket's buffer would lie in the ring until the next burst.
+        set_option(socket_, SOL_SOCKET, SO_SNDBUFFORCE, static_cast<int>(ring_bytes));
+        for (const auto& address : addresses)
+            sinks_.push_back(discard_roce(address, interface.index));
+    }
+
+    int descriptor() const override { return socket_; }
+
+    std::size_t transmit(std::span<rte_mbuf*> frames) override {
+        const Uncancellable uncancellable;
+        return Ethdev::transmit(frames);
+    }
+
+    std::size_t receive(std::span<rte_mbuf*> frames) override {
+        const std::size_t count = Ethdev::receive(frames);
+        if (count == 0 && ++idle_polls_ % idle_polls_between_checks == 0) clear_error();
+        return count;
+    }
+
+private:
+    /// Once the interface has been down, the socket wakes its sleeper until the error is read.
+    void clear_error() const {
+        int error = 0;
+        socklen_t size = sizeof error;
+        getsockopt(socket_, SOL_SOCKET, SO_ERROR, &error, &size);
+    }
+
+    int socket_ = -1;  ///< the driver's
+    unsigned idle_polls_ = 0;
+    std::vector<os::Descriptor> sinks_;
+};
+
+}  // namespace
+
+std::unique_ptr<Ethdev> open_af_packet(DeviceName device, std::size_t mtu,
+                                       std::span<const transport::IpAddress> addresses) {
+    return std::make_unique<AfPacket>(std::move(device), mtu, addresses);
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier): see eal/guest.cpp
+extern "C" {
+
+/// This also keeps every driver's sockets from the programs that the application starts.
+int __real_socket(int family, int type, int protocol);
+int __wrap_socket(int family, int type, int protocol) {
+    const int made = __real_socket(family, type | SOCK_CLOEXEC, protocol);
+    if (family == AF_PACKET) last_packet_socket = made;
+    return made;
+}
+
+/// The ring is the kernel's memory and is never paged out, so RLIMIT_MEMLOCK need not limit it.
+void* __real_mmap64(void* where, std::size_t size, int access, int flags, int file, off64_t offset);
+void* __wrap_mmap64(void* where, std::size_t size, int access, int flags, int file,
+                    off64_t offset) {
+    if (file == last_packet_socket) flags &= ~MAP_LOCKED;
+    return __real_mmap64(where, size, access, flags, file, offset);
+}
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+}  // namespace softhca::dpdk

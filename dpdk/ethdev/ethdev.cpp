@@ -1,0 +1,187 @@
+#include "dpdk/ethdev/ethdev.hpp"
+
+#include <rte_errno.h>
+#include <rte_ethdev.h>
+
+#include <algorithm>
+#include <bitset>
+#include <utility>
+
+#include "dpdk/eal/eal.hpp"
+#include "dpdk/eal/log.hpp"
+#include "os/error.hpp"
+#include "transport/wire/frame.hpp"
+
+namespace softhca::dpdk {
+namespace {
+
+constexpr std::uint16_t receive_descriptors = 1024;
+constexpr std::uint16_t transmit_descriptors = 512;
+constexpr unsigned mbuf_cache_size = 128;
+/// For the two sides' caches, which overshoot by half, and for the frames that are set aside.
+constexpr unsigned idle_mbufs = 1024;
+/// Some NICs take the size of a receive buffer in these units, and round down.
+constexpr std::size_t buffer_unit = 1024;
+/// The Ethernet header, two VLAN tags and the checksum.
+constexpr std::size_t most_ethernet_overhead = 26;
+
+std::bitset<RTE_MAX_ETHPORTS> open_ports;
+
+void check_dpdk(int result, const char* what) {
+    if (result < 0) throw os::Error(-result, what, ": ", rte_strerror(-result), take_log());
+}
+
+rte_eth_dev_info info_of(std::uint16_t id) {
+    rte_eth_dev_info info{};
+    check_dpdk(rte_eth_dev_info_get(id, &info), "cannot query the port");
+    return info;
+}
+
+}  // namespace
+
+void Ethdev::probe(const DeviceName& device) {
+    const auto exists = [&] {
+        return rte_eth_dev_get_port_by_name(device.name.c_str(), &id_) == 0;
+    };
+    // EAL has already probed a PCI device that was named when it started.
+    if (!exists()) rte_dev_probe(os::text(device.name, ',', device.arguments()).c_str());
+    if (!exists()) {
+        throw os::Error(ENODEV,
+                        "no driver could make a port of it; check its arguments and your "
+                        "privileges",
+                        take_log());
+    }
+    if (open_ports[id_]) throw os::Error(EBUSY, "this process has it open already");
+    device_ = info_of(id_).device;
+    open_ports.set(id_);
+}
+
+std::size_t Ethdev::driver_mtu() const {
+    const rte_eth_dev_info info = info_of(id_);
+    return std::min<std::size_t>(info.max_mtu,
+                                 info.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN);
+}
+
+void Ethdev::configure(std::size_t mtu, std::size_t buffer_size) {
+    mtu_ = mtu;
+    rte_eth_conf configuration{};
+    configuration.rxmode.mtu = static_cast<std::uint32_t>(std::min(mtu, driver_mtu()));
+    check_dpdk(rte_eth_dev_configure(id_, 1, 1, &configuration), "cannot configure the port");
+
+    std::uint16_t receive_size = receive_descriptors;
+    std::uint16_t transmit_size = transmit_descriptors;
+    check_dpdk(rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receive_size, &transmit_size),
+               "cannot size the port's queues");
+
+    const int node = rte_eth_dev_socket_id(id_);
+    const std::size_t needed =
+        std::max(buffer_size, transport::max_frame_size + most_ethernet_overhead);
+    const std::size_t room = RTE_PKTMBUF_HEADROOM + RTE_ALIGN_CEIL(needed, buffer_unit);
+    pool_ = rte_pktmbuf_pool_create(os::text("softhca", id_).c_str(),
+                                    receive_size + transmit_size + spare_mbufs + idle_mbufs,
+                                    mbuf_cache_size, 0, static_cast<std::uint16_t>(room), node);
+    if (pool_ == nullptr) {
+        throw os::Error(ENOMEM,
+                        "DPDK has no memory for the port's buffers; reserve more huge pages,"
+                        " or for a virtual port try --eal '-m 512'",
+                        take_log());
+    }
+    check_dpdk(rte_eth_rx_queue_setup(id_, 0, receive_size, node, nullptr, pool_),
+               "cannot set up the receive queue");
+    check_dpdk(rte_eth_tx_queue_setup(id_, 0, transmit_size, node, nullptr),
+               "cannot set up the transmit queue");
+
+    rte_ether_addr mac{};
+    check_dpdk(rte_eth_macaddr_get(id_, &mac), "cannot read the port's MAC address");
+    std::ranges::copy(mac.addr_bytes, mac_.begin());
+    // IPv6 solicits by multicast. A driver that cannot do this has no filter to open.
+    rte_eth_allmulticast_enable(id_);
+}
+
+int Ethdev::try_start() {
+    const int result = rte_eth_dev_start(id_);
+    started_ = result == 0;
+    return result;
+}
+
+void Ethdev::start() {
+    check_dpdk(try_start(), "cannot start the port");
+}
+
+void Ethdev::stop() {
+    if (std::exchange(started_, false)) rte_eth_dev_stop(id_);
+}
+
+void Ethdev::close() {
+    if (device_ == nullptr) return;
+    stop();
+    rte_eth_dev_close(id_);
+    rte_dev_remove(std::exchange(device_, nullptr));
+    rte_mempool_free(pool_);
+    open_ports.reset(id_);
+}
+
+bool Ethdev::link_is_up() {
+    const Uncancellable uncancellable;
+    const std::scoped_lock lock(transmit_mutex_);
+    rte_eth_link link{};
+    return started_ && rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status != 0;
+}
+
+std::size_t Ethdev::transmit_burst(std::span<rte_mbuf*> frames) {
+    if (!started_ || frames.empty()) return 0;
+    return rte_eth_tx_burst(id_, 0, frames.data(), static_cast<std::uint16_t>(frames.size()));
+}
+
+std::size_t Ethdev::transmit(std::span<rte_mbuf*> frames) {
+    const std::scoped_lock lock(transmit_mutex_);
+    if (!urgent_.empty()) [[unlikely]] {
+        const std::size_t sent = transmit_burst({urgent_.data(), urgent_.size()});
+        urgent_.erase(urgent_.begin(), urgent_.begin() + sent);
+    }
+    return transmit_burst(frames);
+}
+
+void Ethdev::transmit_first(transport::Bytes frame) {
+    rte_mbuf* const copy = allocate();
+    if (copy == nullptr) return;
+    std::ranges::copy(frame, rte_pktmbuf_append(copy, static_cast<std::uint16_t>(frame.size())));
+    {
+        const std::scoped_lock lock(transmit_mutex_);
+        if (urgent_.size() == urgent_.capacity()) {
+            rte_pktmbuf_free(urgent_.front());
+            urgent_.erase(urgent_.begin());
+        }
+        urgent_.push_back(copy);
+    }
+    transmit({});
+}
+
+std::size_t Ethdev::receive(std::span<rte_mbuf*> frames) {
+    const std::scoped_lock lock(receive_mutex_);
+    if (!set_aside_.empty()) [[unlikely]] {
+        const std::size_t count = std::min(frames.size(), set_aside_.size());
+        std::copy_n(set_aside_.begin(), count, frames.begin());
+        set_aside_.erase(set_aside_.begin(), set_aside_.begin() + count);
+        return count;
+    }
+    if (!started_) return 0;
+    return rte_eth_rx_burst(id_, 0, frames.data(), static_cast<std::uint16_t>(frames.size()));
+}
+
+void Ethdev::pause() {
+    transmit_mutex_.lock();
+    receive_mutex_.lock();
+    if (!started_) return;
+    const std::size_t before = set_aside_.size();
+    set_aside_.resize(set_aside_.capacity());
+    const auto room = static_cast<std::uint16_t>(set_aside_.size() - before);
+    set_aside_.resize(before + rte_eth_rx_burst(id_, 0, set_aside_.data() + before, room));
+}
+
+void Ethdev::resume() {
+    receive_mutex_.unlock();
+    transmit_mutex_.unlock();
+}
+
+}  // namespace softhca::dpdk

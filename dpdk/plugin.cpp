@@ -1,0 +1,122 @@
+// The DPDK link: device::Port on any ethdev port.
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <exception>
+#include <memory>
+#include <thread>
+#include <tuple>
+
+#include "device/link/port.hpp"
+#include "dpdk/eal/eal.hpp"
+#include "dpdk/ethdev/drivers.hpp"
+#include "dpdk/resolver.hpp"
+#include "dpdk/transmitter.hpp"
+#include "os/error.hpp"
+#include "os/log.hpp"
+
+namespace softhca::dpdk {
+namespace {
+
+constexpr std::size_t receive_burst_size = 64;
+constexpr std::chrono::milliseconds linger_on_close{250};
+
+class EthdevPort final : public device::Port {
+public:
+    EthdevPort(std::unique_ptr<Ethdev> ethdev, const std::vector<IpAddress>& addresses)
+        : ethdev_(std::move(ethdev)),
+          resolver_(*ethdev_, addresses),
+          transmitter_(*ethdev_, resolver_) {}
+    ~EthdevPort() override;
+
+    std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override {
+        return transmitter_.reserve(size, traffic);
+    }
+    void commit() override { transmitter_.commit(); }
+    bool flush() override { return transmitter_.flush(); }
+
+    std::size_t receive(std::span<Bytes> frames) override;
+
+    int descriptor() const override { return ethdev_->descriptor(); }
+    std::size_t mtu() const override { return ethdev_->mtu(); }
+
+private:
+    void linger();
+
+    std::unique_ptr<Ethdev> ethdev_;
+    Resolver resolver_;
+    alignas(RTE_CACHE_LINE_SIZE) Transmitter transmitter_;
+    alignas(RTE_CACHE_LINE_SIZE) std::array<rte_mbuf*, receive_burst_size> burst_{};
+    std::size_t burst_size_ = 0;
+};
+
+EthdevPort::~EthdevPort() {
+    const auto close = [this] {
+        linger();
+        ethdev_.reset();
+    };
+    try {
+        if (!eal_belongs_to_parent()) run_control_path(close);
+    } catch (const std::exception& error) {
+        os::warn(os::text("softhca: cannot close the DPDK port: ", error.what()));
+    }
+    // If it is still there, it is not this thread's to close.
+    std::ignore = ethdev_.release();
+}
+
+void EthdevPort::linger() {
+    const Time limit = coarse_now() + linger_on_close;
+    std::array<Bytes, receive_burst_size> ignored;
+    while (!flush() && coarse_now() < limit) {
+        if (receive(ignored) == 0) std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+}
+
+std::size_t EthdevPort::receive(std::span<Bytes> frames) {
+    enter(Side::receive);
+    if (burst_size_ > 0) rte_pktmbuf_free_bulk(burst_.data(), static_cast<unsigned>(burst_size_));
+    burst_size_ = ethdev_->receive(std::span(burst_).first(std::min(frames.size(), burst_.size())));
+
+    std::size_t count = 0;
+    for (const rte_mbuf* mbuf : std::span(burst_).first(burst_size_)) {
+        // One that took several mbufs is longer than any of ours.
+        if (mbuf->nb_segs > 1) continue;
+        const Bytes frame(rte_pktmbuf_mtod(mbuf, const std::uint8_t*), mbuf->data_len);
+        switch (resolver_.classify(frame)) {
+        case Station::Content::datagram:
+            frames[count++] = frame.subspan(transport::EthernetHeader::size);
+            break;
+        case Station::Content::neighbour_message: resolver_.hear(frame); break;
+        case Station::Content::foreign: break;
+        }
+    }
+    return count;
+}
+
+std::unique_ptr<device::Port> open_port(const device::PortOptions& options) {
+    if (eal_belongs_to_parent()) {
+        throw os::Error(EBUSY,
+                        "DPDK was started before this process forked, and cannot start "
+                        "again; open the device after fork(), or exec");
+    }
+    std::unique_ptr<device::Port> port;
+    run_control_path(
+        [&] { port = std::make_unique<EthdevPort>(open_ethdev(options), options.addresses); });
+    return port;
+}
+
+}  // namespace
+}  // namespace softhca::dpdk
+
+extern "C" [[gnu::visibility("default")]] softhca::device::OpenPort softhca_open_port;
+
+softhca::device::Port* softhca_open_port(const softhca::device::PortOptions& options,
+                                         std::string& why) {
+    try {
+        return softhca::dpdk::open_port(options).release();
+    } catch (const std::exception& error) {
+        why = softhca::os::text("DPDK port ", options.device, ": ", error.what());
+        return nullptr;
+    }
+}

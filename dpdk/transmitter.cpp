@@ -1,0 +1,154 @@
+#include "dpdk/transmitter.hpp"
+
+#include <cstring>
+
+#include "dpdk/neighbour/datagram.hpp"
+#include "transport/wire/frame.hpp"
+
+namespace softhca::dpdk {
+namespace {
+
+using transport::EthernetHeader;
+
+constexpr std::size_t transmit_burst_size = 32;
+constexpr std::size_t backlog_for_data = 128;
+constexpr std::size_t backlog_for_acknowledgements = backlog_for_data + 32;
+constexpr std::size_t most_held = 1024;
+constexpr std::size_t most_held_for_one = most_held / 2;
+constexpr std::size_t most_queued = backlog_for_acknowledgements + most_held;
+static_assert(most_queued + 256 <= Ethdev::spare_mbufs, "the receive side keeps a burst too");
+
+/// A busy neighbour is looked up this often, which lets its entry age.
+constexpr std::chrono::milliseconds hop_lifetime{500};
+
+Bytes datagram_in(const rte_mbuf* frame) {
+    return Bytes(rte_pktmbuf_mtod(frame, const std::uint8_t*), frame->data_len)
+        .subspan(EthernetHeader::size);
+}
+
+void discard(std::vector<rte_mbuf*>& frames) {
+    rte_pktmbuf_free_bulk(frames.data(), static_cast<unsigned>(frames.size()));
+    frames.clear();
+}
+
+}  // namespace
+
+Transmitter::Transmitter(Ethdev& ethdev, Resolver& resolver)
+    : ethdev_(ethdev), resolver_(resolver) {
+    backlog_.reserve(most_queued);
+}
+
+std::uint8_t* Transmitter::reserve(std::size_t size, transport::Traffic traffic) {
+    enter(Side::transmit);
+    const std::size_t limit =
+        traffic == transport::Traffic::data ? backlog_for_data : backlog_for_acknowledgements;
+    if (backlog_.size() >= limit) transmit();
+    if (backlog_.size() >= limit || size > transport::max_frame_size) return nullptr;
+
+    if (reserved_ == nullptr) reserved_ = ethdev_.allocate();
+    if (reserved_ == nullptr) return nullptr;
+    reserved_->data_len = static_cast<std::uint16_t>(EthernetHeader::size + size);
+    reserved_->pkt_len = reserved_->data_len;
+    return rte_pktmbuf_mtod(reserved_, std::uint8_t*) + EthernetHeader::size;
+}
+
+void Transmitter::commit() {
+    const Bytes datagram = datagram_in(reserved_);
+    // A frame that is too long is lost, as on any link.
+    if (datagram.size() > ethdev_.mtu() || !has_ip_header(datagram)) return;
+
+    rte_mbuf* const frame = std::exchange(reserved_, nullptr);
+    if (last_hop_ && is_addressed_to(datagram, last_hop_->destination) &&
+        last_hop_->generation == resolver_.generation()) {
+        enqueue(frame, last_hop_->header);
+    } else {
+        route(frame);
+    }
+    if (backlog_.size() == transmit_burst_size) transmit();
+}
+
+bool Transmitter::flush() {
+    if (backlog_.empty() && unresolved_.empty() && !last_hop_) return true;
+    enter(Side::transmit);
+    const Time now = coarse_now();
+    if (last_hop_ && now >= last_hop_->expiry) last_hop_.reset();
+    review_unresolved(now);
+    if (!backlog_.empty()) transmit();
+    if (!backlog_.empty()) review_stall(now);
+    return backlog_.empty() && unresolved_.empty();
+}
+
+void Transmitter::route(rte_mbuf* frame) {
+    const IpAddress source = source_of(datagram_in(frame));
+    const IpAddress destination = destination_of(datagram_in(frame));
+    const unsigned generation = resolver_.generation();
+    const auto mac = resolver_.resolve(source, destination);
+    if (!mac) return hold(frame, source, destination);
+
+    const LinkHeader header = header_for(destination, *mac);
+    if (auto earlier = unresolved_.extract(destination)) release(earlier.mapped(), header);
+    enqueue(frame, header);
+    last_hop_ = Hop{destination, header, generation, coarse_now() + hop_lifetime};
+}
+
+/// Refusing room would hold up other destinations, so what does not fit is dropped.
+void Transmitter::hold(rte_mbuf* frame, const IpAddress& source, const IpAddress& destination) {
+    if (held_ == most_held) return rte_pktmbuf_free(frame);
+    auto [entry, is_new] = unresolved_.try_emplace(destination);
+    Unresolved& held = entry->second;
+    if (is_new) held = {source, coarse_now() + Station::patience};
+    if (held.frames.size() == most_held_for_one) return rte_pktmbuf_free(frame);
+    held.frames.push_back(frame);
+    ++held_;
+}
+
+void Transmitter::release(Unresolved& held, const LinkHeader& header) {
+    for (rte_mbuf* frame : held.frames) enqueue(frame, header);
+    held_ -= held.frames.size();
+}
+
+void Transmitter::review_unresolved(Time now) {
+    for (auto entry = unresolved_.begin(); entry != unresolved_.end();) {
+        auto& [destination, held] = *entry;
+        if (const auto mac = resolver_.resolve(held.source, destination)) {
+            release(held, header_for(destination, *mac));
+        } else if (now >= held.expiry) {
+            held_ -= held.frames.size();
+            discard(held.frames);
+        } else {
+            ++entry;
+            continue;
+        }
+        entry = unresolved_.erase(entry);
+    }
+}
+
+void Transmitter::enqueue(rte_mbuf* frame, const LinkHeader& header) {
+    std::memcpy(rte_pktmbuf_mtod(frame, void*), header.data(), header.size());
+    backlog_.push_back(frame);
+}
+
+void Transmitter::transmit() {
+    const std::size_t sent = ethdev_.transmit(backlog_);
+    backlog_.erase(backlog_.begin(), backlog_.begin() + sent);
+    if (sent > 0) stalled_since_.reset();
+}
+
+/// Frames wait for a slow peer as long as it takes, but not for a link that stays down.
+void Transmitter::review_stall(Time now) {
+    if (!stalled_since_) stalled_since_ = now;
+    if (now - *stalled_since_ < Station::patience) return;
+    stalled_since_.reset();
+    if (!ethdev_.link_is_up()) discard(backlog_);
+}
+
+Transmitter::LinkHeader Transmitter::header_for(const IpAddress& destination,
+                                                const MacAddress& mac) const {
+    using transport::EtherType;
+    LinkHeader header{};
+    EthernetHeader{mac, ethdev_.mac(), destination.is_v4() ? EtherType::ipv4 : EtherType::ipv6}
+        .write(header.data());
+    return header;
+}
+
+}  // namespace softhca::dpdk
