@@ -1,0 +1,8 @@
+if(NOT SOFTHCA_DPDK)
+  return()
+endif()
+
+softhca_test_suite(neighbour USES neighbour)
+if(TARGET softhca-dpdk)
+  add_subdirectory(plugin)
+endif()

@@ -1,0 +1,174 @@
+#include <linux/capability.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+
+#include "os/text.hpp"
+#include "tests/dpdk/plugin/rig.hpp"
+#include "tests/support/scratch_fabric.hpp"
+
+namespace softhca::tests {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+/// What DPDK would change if it were let.
+std::string process_state() {
+    cpu_set_t cpus;
+    sched_getaffinity(0, sizeof cpus, &cpus);
+    rlimit files{};
+    getrlimit(RLIMIT_NOFILE, &files);
+    std::string state = os::text(CPU_COUNT(&cpus), ' ', files.rlim_cur, ' ', optind, ' ');
+    for (int number = 1; number <= SIGRTMAX; ++number) {
+        struct sigaction action {};
+        sigaction(number, nullptr, &action);
+        state += action.sa_handler == SIG_DFL ? '-' : 'h';
+    }
+    return state;
+}
+
+TEST_F(Veth, TapPortLeavesTheProcessAsItWas) {
+    if (access("/dev/net/tun", W_OK) != 0) GTEST_SKIP() << "there is no /dev/net/tun";
+    const ScratchFabric files;
+    const Fork process([&] {
+        left->move_in();
+        setenv("RUNTIME_DIRECTORY", files.scratch().c_str(), 1);
+        const rlimit few{500, 1000};
+        setrlimit(RLIMIT_NOFILE, &few);
+        const std::string before = process_state();
+        testing::internal::CaptureStderr();
+        Endpoint end("net_tap0,iface=tap", {one});
+        EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+        ASSERT_EQ(end.why, "");
+        EXPECT_EQ(process_state(), before);
+        EXPECT_FALSE(exists(files.scratch() / "dpdk"));
+
+        left->shell("ip address add " + two + "/24 dev tap; bash -c 'echo hello >/dev/udp/" + one +
+                    "/4791'");
+        EXPECT_TRUE(end.poll_until([&] { return !end.arrivals.empty(); }));
+
+        // No thread of DPDK's takes a signal that the application has blocked.
+        sigset_t fatal;
+        sigemptyset(&fatal);
+        sigaddset(&fatal, SIGTERM);
+        pthread_sigmask(SIG_BLOCK, &fatal, nullptr);
+        kill(getpid(), SIGTERM);
+        EXPECT_EQ(sigwaitinfo(&fatal, nullptr), SIGTERM);
+    });
+}
+
+std::string refusal(const std::string& device, const std::string& eal_arguments = "") {
+    testing::internal::CaptureStdout();
+    testing::internal::CaptureStderr();
+    const Endpoint end(device, {one}, eal_arguments);
+    const std::string printed =
+        testing::internal::GetCapturedStdout() + testing::internal::GetCapturedStderr();
+    EXPECT_EQ(printed, "");
+    EXPECT_FALSE(end.port);
+    return end.why;
+}
+
+TEST(DpdkRefusal, NamesWhatIsWrongWithTheDevice) {
+    const Fork process([] {
+        EXPECT_THAT(refusal("net_bogus0"),
+                    AllOf(HasSubstr("net_bogus0: unknown driver"), HasSubstr("net_memif0")));
+        EXPECT_THAT(refusal("net_af_packet0"), HasSubstr("iface="));
+        EXPECT_THAT(refusal("net_af_packet0,iface=nonesuch0"),
+                    HasSubstr("no interface 'nonesuch0'"));
+        EXPECT_THAT(refusal("net_memif0,rolle=server"), HasSubstr("not understand 'rolle=server'"));
+        EXPECT_THAT(refusal("net_memif0,role=boss"), HasSubstr("role=server"));
+        EXPECT_THAT(refusal("net_memif0,mtu=big"), HasSubstr("positive number"));
+        EXPECT_THAT(refusal("net_memif0,rsize=99"), HasSubstr("Invalid ring size"));
+
+        const Endpoint first("net_null0", {one});
+        EXPECT_THAT(refusal("net_null0"), HasSubstr("open already"));
+        const Fork child([] { EXPECT_THAT(refusal("net_null1"), HasSubstr("forked")); });
+    });
+}
+
+TEST(DpdkRefusal, SecondMemifServerCanStillBecomeAClient) {
+    const Cue listening, done;
+    const Fork server([&] {
+        const Endpoint end(memif_device("server"), {one});
+        listening.give();
+        done.wait();
+    });
+    const Fork second([&] {
+        ASSERT_TRUE(listening.wait());
+        EXPECT_THAT(refusal(memif_device("server")), HasSubstr("take role=client"));
+        EXPECT_EQ(Endpoint(memif_device("client"), {two}).why, "");
+        done.give();
+    });
+}
+
+TEST(DpdkRefusal, BadEalArgumentNeitherPrintsNorExits) {
+    for (const char* arguments : {"--bogus", "--help", "-h", "stray", "-m", "--iova-mode=no"}) {
+        const Fork process([&] {
+            EXPECT_THAT(refusal("net_null0", arguments),
+                        HasSubstr(os::text("refuses --eal '", arguments)));
+        });
+    }
+}
+
+TEST(DpdkRefusal, PciDeviceMustExistBeBoundAndHaveHugePages) {
+    const ScratchFabric files;
+    const Fork process([&] {
+        setenv("SYSFS_PCI_DEVICES", files.scratch().c_str(), 1);
+        EXPECT_THAT(refusal("03:00.0"), HasSubstr("no such PCI device"));
+
+        const auto driver = files.scratch() / "0000:03:00.0" / "driver";
+        create_directory(driver.parent_path());
+        std::filesystem::create_symlink("drivers/e1000e", driver);
+        EXPECT_THAT(refusal("03:00.0"),
+                    AllOf(HasSubstr("bound to e1000e"), HasSubstr("--bind vfio-pci 0000:03:00.0")));
+
+        remove(driver);
+        std::filesystem::create_symlink("drivers/vfio-pci", driver);
+        for (const char* name :
+             {"vendor", "device", "subsystem_vendor", "subsystem_device", "class"}) {
+            std::ofstream(driver.parent_path() / name) << "0x0\n";
+        }
+        std::ofstream resources(driver.parent_path() / "resource");
+        for (int bar = 0; bar < 6; ++bar) resources << "0x0 0x0 0x0" << std::endl;
+        if (run({"sh", "-c", "grep -qv '^0$' /sys/kernel/mm/hugepages/*/nr_*hugepages"}).status !=
+            0) {
+            EXPECT_THAT(refusal("03:00.0"), HasSubstr("needs huge pages"));
+        }
+    });
+}
+
+void drop_capability(unsigned capability) {
+    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3};
+    std::array<__user_cap_data_struct, 2> sets{};
+    syscall(SYS_capget, &header, sets.data());
+    sets[0].effective &= ~(1U << capability);
+    syscall(SYS_capset, &header, sets.data());
+}
+
+TEST_F(Veth, AfPacketNamesWhatItLacks) {
+    const Fork process([&] {
+        left->move_in();
+        EXPECT_THAT(refusal("net_af_packet0,iface=lo"), HasSubstr("not an Ethernet interface"));
+        EXPECT_THAT(refusal(wire + ",framesz=3000,blocksz=4096"), HasSubstr("divide blocksz"));
+        left->shell("ip link set wire down");
+        EXPECT_THAT(refusal(wire), HasSubstr("ip link set wire up"));
+        left->shell("ip link set wire up");
+
+        drop_capability(CAP_IPC_LOCK);
+        EXPECT_EQ(Endpoint(wire, {one}).why, "");
+        drop_capability(CAP_NET_ADMIN);
+        EXPECT_THAT(refusal(wire), HasSubstr("CAP_NET_ADMIN"));
+        drop_capability(CAP_NET_RAW);
+        EXPECT_THAT(refusal(wire), AllOf(HasSubstr("packet socket"), HasSubstr("CAP_NET_RAW")));
+    });
+}
+
+}  // namespace
+}  // namespace softhca::tests

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <gmock/gmock.h>
+#include <sys/types.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "device/link/port.hpp"
+#include "tests/support/process.hpp"
+
+namespace softhca::tests {
+
+inline const std::string one = "198.51.100.1";
+inline const std::string two = "198.51.100.2";
+inline const std::string nobody = "198.51.100.9";
+inline const std::string wire = "net_af_packet0,iface=wire";
+
+/// Runs part of a test in a child process, since DPDK starts only once in each. The test fails
+/// unless that part succeeds.
+class Fork {
+public:
+    explicit Fork(const std::function<void()>& part);
+    Fork(const Fork&) = delete;
+    Fork& operator=(const Fork&) = delete;
+    ~Fork();
+
+    void kill();
+
+private:
+    pid_t pid_;
+};
+
+/// Tells the other processes of a test that something has happened.
+class Cue {
+public:
+    Cue();
+    void give() const;
+    bool given() const;
+    bool wait() const {
+        return eventually([this] { return given(); });
+    }
+
+private:
+    os::Descriptor event_;
+};
+
+/// A network namespace, which lasts as long as this object.
+class Host {
+public:
+    Host();
+
+    /// `command`, as run on this host.
+    Command command(const Command& command) const;
+    std::string shell(const std::string& script) const;
+    void move_in() const;
+    pid_t pid() const { return holder_.pid(); }
+
+private:
+    Process holder_;
+};
+
+/// Two hosts, each with an interface "wire" that has no address.
+class Veth : public testing::Test {
+protected:
+    void SetUp() override;
+
+    std::unique_ptr<Host> left, right;
+};
+
+/// A memif device on a socket that no other test uses.
+std::string memif_device(const std::string& role);
+
+/// The plug-in's port, with frames that carry a number.
+class Endpoint {
+public:
+    Endpoint(const std::string& device, const std::vector<std::string>& addresses,
+             const std::string& eal_arguments = "");
+
+    /// Why it did not open; empty if it did.
+    std::string why;
+    std::unique_ptr<device::Port> port;
+
+    /// Commits a UDP datagram for port 4791, from our first address of that family.
+    bool offer(const std::string& to, std::uint32_t number, std::size_t size = 64,
+               transport::Traffic traffic = transport::Traffic::data);
+    /// Offers frames 0 to `count` - 1, waiting for room where there is none.
+    void send(const std::string& to, std::uint32_t count, std::size_t size = 64);
+    /// Moves frames until `condition` holds.
+    bool poll_until(const std::function<bool()>& condition);
+    /// Whether frames 0 to `count` - 1 arrive next, whole and in order.
+    testing::AssertionResult receives(std::uint32_t count, std::size_t size = 64);
+
+    struct Arrival {
+        std::uint32_t number;
+        std::size_t size;
+    };
+    std::vector<Arrival> arrivals;
+
+private:
+    void poll();
+
+    std::vector<transport::IpAddress> addresses_;
+};
+
+}  // namespace softhca::tests
