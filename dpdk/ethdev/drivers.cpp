@@ -111,7 +111,10 @@ std::unique_ptr<Ethdev> open_ethdev(const device::PortOptions& options) {
     }
 
     require_virtual_driver(device.name);
-    const std::size_t mtu = take_mtu(device, transport::max_frame_size);
+    // Nor does anything tell what lies beyond these.
+    const bool leads_on =
+        device.name.starts_with("net_tap") || device.name.starts_with("net_virtio");
+    const std::size_t mtu = take_mtu(device, leads_on ? RTE_ETHER_MTU : transport::max_frame_size);
     start_eal("", options.eal_arguments);
     if (device.name.starts_with("net_memif")) return open_memif(device, mtu);
     if (device.name.starts_with("net_af_packet")) {
