@@ -76,7 +76,7 @@ int __wrap_getopt_long(int count, char* const* words, const char* letters, const
     } else if (text.size() >= 2 && text[0] == '-' && text[1] != ':') {
         if (text.size() > 2) __wrap_optarg = word + 2;
         if (const char* letter = std::strchr(letters, text[1])) {
-            found = *letter;
+            found = static_cast<unsigned char>(*letter);
             needs_value = letter[1] == ':';
         }
     }

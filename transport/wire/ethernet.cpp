@@ -10,15 +10,6 @@ MacAddress multicast_mac(const IpAddress& group) {
     return {0x01, 0x00, 0x5e, static_cast<std::uint8_t>(low[1] & 0x7f), low[2], low[3]};
 }
 
-std::optional<EthernetHeader> EthernetHeader::parse(Bytes frame) {
-    if (frame.size() < size) return std::nullopt;
-    EthernetHeader header;
-    std::memcpy(header.destination.data(), &frame[0], header.destination.size());
-    std::memcpy(header.source.data(), &frame[6], header.source.size());
-    header.type = static_cast<EtherType>(frame[12] << 8 | frame[13]);
-    return header;
-}
-
 void EthernetHeader::write(std::uint8_t* out) const {
     std::memcpy(&out[0], destination.data(), destination.size());
     std::memcpy(&out[6], source.data(), source.size());

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 
 #include "transport/wire/bytes.hpp"
@@ -34,5 +35,15 @@ struct EthernetHeader {
 
     bool operator==(const EthernetHeader&) const = default;
 };
+
+// Inline, so that a receiver reads only the fields that it looks at.
+inline std::optional<EthernetHeader> EthernetHeader::parse(Bytes frame) {
+    if (frame.size() < size) return std::nullopt;
+    EthernetHeader header;
+    std::memcpy(header.destination.data(), &frame[0], header.destination.size());
+    std::memcpy(header.source.data(), &frame[6], header.source.size());
+    header.type = static_cast<EtherType>(frame[12] << 8 | frame[13]);
+    return header;
+}
 
 }  // namespace softhca::transport
