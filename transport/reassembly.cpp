@@ -58,6 +58,9 @@ Refusal Reassembly::check_sequence(Message message, Opcode opcode, std::size_t s
 
 Refusal Reassembly::accept_send(const Packet& packet, Bytes payload) {
     if (!claim_receive()) return no_receive;
+    if (opcodes::with_invalidate.contains(packet.opcode)) {
+        return {Refusal::Kind::access_violation, "a send names a key that cannot be invalidated"};
+    }
     const std::uint64_t room =
         std::min<std::uint64_t>(total_length(receive_.ranges()), max_message_size);
     if (offset_ + payload.size() > room) {
