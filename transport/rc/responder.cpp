@@ -1,6 +1,7 @@
 #include "transport/rc/responder.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace softhca::transport {
 namespace {
@@ -36,7 +37,7 @@ void Responder::flush() {
     reassembly_.fail_receive(Status::flushed);
     if (has_failed_ || responses_.empty()) return;  // a NAK must follow the responses before it
     responses_.clear();
-    owed_.reset();
+    owed_ = plain_ack;  // they would have acknowledged the messages before them
 }
 
 // New requests
@@ -164,9 +165,9 @@ void Responder::refuse(Psn psn, const Refusal& refusal) {
     std::erase_if(responses_, [&](const Response& response) {
         return classify(response.next_psn, psn) != Arrival::duplicate;
     });
-    has_failed_ = true;
     expected_psn_ = psn;
     owed_ = Syndrome::of(nak_for(refusal.kind));
+    if (std::exchange(has_failed_, true)) return;  // a read that was still owed has failed too
 
     if (reassembly_.fail_receive(refusal.receive_status())) {
         host_.fail({refusal.reason, refusal.receive_status()});
