@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "tests/transport/harness/network.hpp"
+#include "tests/transport/harness/regions.hpp"
+#include "transport/endpoint.hpp"
+
+namespace softhca::transport {
+
+using Ranges = std::vector<Range>;
+
+/// An adapter with one QP, and the application that uses it.
+class Node final : public Station, public Host {
+public:
+    static constexpr std::uint32_t depth = 64;
+    static constexpr std::uint32_t max_inline = 512;
+
+    Node(Network& network, std::string_view address, std::uint32_t qp);
+
+    Attributes attributes{.allows_read = true, .allows_write = true, .allows_atomic = true};
+    Regions regions;
+    bool shares_receives = false;  ///< as with an SRQ
+
+    /// Makes the QP ready to send to `peer`, and to receive from it.
+    void connect(const Node& peer, Psn first_sent, Psn first_expected);
+    Endpoint& endpoint() const { return *endpoint_; }
+    void move_to_error();
+
+    void post(const SendRequest& request, const Ranges& local);
+    void post_receive(std::uint64_t id, const Ranges& local);
+
+    const std::vector<Completion>& completions() const { return completions_; }
+    const std::vector<Completion>& received() const { return received_; }
+    const std::vector<Failure>& failures() const { return failures_; }
+
+    void receive(const Frame& frame) override;
+    void transmit(FrameSink& sink) override;
+    Time next_tick() const override { return endpoint_ ? endpoint_->next_tick() : never; }
+    void tick(Time now) override;
+
+private:
+    Memory& memory() override { return regions; }
+    bool claim_receive(Receive& receive) override { return receives_.claim(receive); }
+    std::optional<std::uint32_t> free_receives() const override;
+    void complete(const Completion& completion) override;
+    void fail(const Failure& failure) override;
+
+    void flush_if_in_error();
+
+    IpAddress address_;
+    std::uint32_t qp_;
+    SendQueue sends_{depth, max_scatter_entries, max_inline};
+    ReceiveQueue receives_{depth, max_scatter_entries};
+    std::unique_ptr<Endpoint> endpoint_;
+    bool is_in_error_ = false;
+    std::vector<Completion> completions_;  ///< of the send queue
+    std::vector<Completion> received_;
+    std::vector<Failure> failures_;
+};
+
+std::ostream& operator<<(std::ostream& out, Status status);
+std::ostream& operator<<(std::ostream& out, const Completion& completion);
+
+}  // namespace softhca::transport

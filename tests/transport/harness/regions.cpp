@@ -1,0 +1,65 @@
+#include "tests/transport/harness/regions.hpp"
+
+#include <cstring>
+
+namespace softhca::transport {
+namespace {
+
+bool grants(const Rights& rights, Access access) {
+    switch (access) {
+    case Access::local_read: return true;
+    case Access::local_write:
+    case Access::receive: return rights.local_write;
+    case Access::remote_read: return rights.remote_read;
+    case Access::remote_write: return rights.remote_write;
+    case Access::remote_atomic: return rights.remote_atomic;
+    }
+    return false;
+}
+
+}  // namespace
+
+Range Regions::allocate(std::uint32_t length, Rights rights) {
+    const auto key = static_cast<std::uint32_t>(regions_.size());
+    regions_.push_back({std::vector<std::uint8_t>(length), rights});
+    return {reinterpret_cast<std::uintptr_t>(regions_.back().bytes.data()), length, key};
+}
+
+void Regions::deregister(const Range& range) {
+    regions_.at(range.key).is_registered = false;
+}
+
+bool Regions::permits(Access access, const Range& range) {
+    if (range.key >= regions_.size()) return false;
+    const Region& region = regions_[range.key];
+    const auto offset = range.address - reinterpret_cast<std::uintptr_t>(region.bytes.data());
+    return region.is_registered && grants(region.rights, access) && offset <= region.bytes.size() &&
+           range.length <= region.bytes.size() - offset;
+}
+
+bool Regions::read(Access access, const Range& range, FrameWriter& out) {
+    if (!permits(access, range)) return false;
+    out.append(bytes_at(range));
+    return true;
+}
+
+bool Regions::write(Access access, const Range& range, const std::uint8_t* bytes) {
+    if (!permits(access, range)) return false;
+    std::memcpy(bytes_at(range).data(), bytes, range.length);
+    return true;
+}
+
+std::optional<std::uint64_t> Regions::atomic(Opcode opcode, const Range& range,
+                                             const AtomicOperands& operands) {
+    if (!permits(Access::remote_atomic, range)) return std::nullopt;
+    std::uint64_t original = 0;
+    std::memcpy(&original, bytes_at(range).data(), sizeof original);
+    std::uint64_t result = original + operands.swap_or_add;
+    if (opcode == Opcode::compare_swap) {
+        result = original == operands.compare ? operands.swap_or_add : original;
+    }
+    std::memcpy(bytes_at(range).data(), &result, sizeof result);
+    return original;
+}
+
+}  // namespace softhca::transport

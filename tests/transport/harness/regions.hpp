@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "transport/memory.hpp"
+
+namespace softhca::transport {
+
+/// What a region allows besides local reads.
+struct Rights {
+    bool local_write = true;
+    bool remote_read = true;
+    bool remote_write = true;
+    bool remote_atomic = true;
+};
+
+/// The registered memory of one node.
+class Regions final : public Memory {
+public:
+    /// Registers zeroed memory under a new key.
+    Range allocate(std::uint32_t length, Rights rights = {});
+    /// The key stops working. The bytes stay, to be looked at.
+    void deregister(const Range& range);
+
+    bool permits(Access access, const Range& range) override;
+    bool read(Access access, const Range& range, FrameWriter& out) override;
+    bool write(Access access, const Range& range, const std::uint8_t* bytes) override;
+    std::optional<std::uint64_t> atomic(Opcode opcode, const Range& range,
+                                        const AtomicOperands& operands) override;
+
+private:
+    struct Region {
+        std::vector<std::uint8_t> bytes;
+        Rights rights;
+        bool is_registered = true;
+    };
+
+    std::vector<Region> regions_;  ///< by key
+};
+
+/// The memory as its application sees it, whatever the key.
+inline MutableBytes bytes_at(const Range& range) {
+    return {reinterpret_cast<std::uint8_t*>(range.address), range.length};
+}
+
+inline Range with_bad_key(Range range) {
+    range.key = 0xdead00;
+    return range;
+}
+
+}  // namespace softhca::transport
