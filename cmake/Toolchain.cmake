@@ -21,7 +21,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${SOFTHCA_LIB_DIR})
 
 add_compile_definitions(SOFTHCA_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
-                    -Wno-missing-field-initializers)
+                    -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 if(SOFTHCA_WERROR)
   add_compile_options(-Werror)
 endif()

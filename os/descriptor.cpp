@@ -1,9 +1,10 @@
 #include "os/descriptor.hpp"
 
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
+
+#include "os/thread.hpp"
 
 namespace softhca::os {
 
@@ -12,7 +13,8 @@ Descriptor::Descriptor(int number) : number_(number) {}
 Descriptor::~Descriptor() {
     if (number_ < 0) return;
     const int saved = errno;
-    syscall(SYS_close, release());  // close() is a cancellation point, and a destructor must not be
+    const NoCancellation no_cancellation;
+    close(release());
     errno = saved;
 }
 

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <string>
+
+#include "device/attachment.hpp"
+#include "device/events.hpp"
+#include "device/key_table.hpp"
+#include "device/usage.hpp"
+
+namespace softhca::device {
+
+inline constexpr std::uint8_t only_port = 1;
+
+constexpr std::uint32_t bytes_of(ibv_mtu mtu) {
+    return 128U << mtu;
+}
+
+/// An open device. It outlives the objects made on it.
+class Context {
+public:
+    Context(Attachment& attachment, const View::Device& device);
+    Context(const Context&) = delete;
+    ~Context() { attachment_.close(); }
+
+    const std::string& name() const { return device_.name; }
+    const Adapter& adapter() const { return device_.adapter; }
+    std::uint32_t active_mtu() const { return active_mtu_; }
+
+    ibv_device_attr_ex query_device() const;
+    ibv_port_attr query_port(std::uint8_t port) const;
+
+    /// Where the application reads asynchronous events.
+    int async_descriptor() const { return async_reader_.get(); }
+    EventQueue& async_events() { return async_events_; }
+
+    Attachment& attachment() { return attachment_; }
+    os::ReadMostlyLock& tables() { return attachment_.tables(); }
+    KeyTable& keys() { return keys_; }
+
+private:
+    Attachment& attachment_;
+    const View::Device& device_;
+    os::Descriptor async_reader_;
+    EventQueue async_events_;
+    KeyTable keys_;
+    std::uint32_t active_mtu_;
+};
+
+class ProtectionDomain : public Usable {
+public:
+    explicit ProtectionDomain(Context& context) : context_(context) {}
+
+    Context& context() const { return context_; }
+
+private:
+    Context& context_;
+};
+
+}  // namespace softhca::device

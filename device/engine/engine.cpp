@@ -1,0 +1,187 @@
+#include "device/engine/engine.hpp"
+
+#include <shared_mutex>
+#include <thread>
+
+#include "device/link/port_link.hpp"
+#include "device/link/ring_link.hpp"
+#include "os/log.hpp"
+#include "os/unix_socket.hpp"
+
+namespace softhca::device {
+
+using namespace std::chrono_literals;
+using transport::Time;
+
+Engine::Engine(const Settings& settings, const View& view, os::ReadMostlyLock& tables)
+    : tables_(tables), membership_(settings, view) {
+    poller_.watch(membership_.listener().get());
+    watch_daemon();
+}
+
+Engine::~Engine() {
+    thread_.stop();
+    const DropCounters& dropped = drops();
+    if (dropped.malformed + dropped.bad_icrc + dropped.stray == 0) return;
+    os::note(os::text("softhca: dropped frames: ", dropped.malformed, " malformed, ",
+                      dropped.bad_icrc, " with a bad ICRC, ", dropped.stray, " stray"));
+}
+
+// Setting up and taking down
+
+std::uint32_t Engine::open(const Adapter& adapter) {
+    if (adapter.link == LinkKind::shm) return transport::max_mtu;
+    const std::lock_guard control(control_);
+    if (!ports_.contains(adapter.guid)) {
+        std::unique_ptr<Port> opened = open_port(adapter);
+        const std::lock_guard lock(tables_);
+        Port& port = *(ports_[adapter.guid] = std::move(opened));
+        outputs_.add({.port_guid = adapter.guid}, transmitter_for(port));
+        inputs_.watch(inputs_.add(receiver_for(port)));
+        thread_.start();  // neighbours may ask for us at any time
+    }
+    return path_mtu_of(*ports_[adapter.guid]);
+}
+
+std::unique_lock<std::mutex> Engine::reserve_number() {
+    std::unique_lock control(control_);
+    std::unique_lock lock(tables_);
+    thread_.start();
+    if (stations_.needs_numbers()) {
+        lock.unlock();  // traffic goes on while the daemon thinks
+        const std::uint32_t first = membership_.lease_block();
+        watch_daemon();
+        lock.lock();
+        stations_.add_block(first);
+    }
+    return control;
+}
+
+void Engine::remove_station(std::uint32_t qpn, std::unique_ptr<DepartedQp> stand_in) {
+    const Time now = Time::clock::now();
+    for (; !departures_.empty() && departures_.front().forget_at < now; departures_.pop_front()) {
+        stations_.remove(departures_.front().qpn);
+    }
+    if (!stand_in) return stations_.remove(qpn);
+    stations_.replace(qpn, stand_in.get());
+    departures_.push_back({now + 2s, qpn, std::move(stand_in)});
+}
+
+void Engine::linger() {
+    // Whoever is in the middle of a burst acknowledges it before letting go of the lock. The wait
+    // is bounded, as that may be this very thread, if it exits from a signal handler.
+    std::unique_lock lock(tables_, 100ms);
+    if (!lock) return;
+    outputs_.serve();
+    const bool may_have_lost = outputs_.has_used_port();
+    lock.unlock();
+    // Long enough for a peer with the customary time-out of 67 ms to try again.
+    if (may_have_lost) std::this_thread::sleep_for(150ms);
+}
+
+void Engine::abandon() {
+    thread_.disown();
+    stations_.abandon_all();
+    // A port's memory is shared with the parent, so even closing it would disturb the parent.
+    for (auto& [guid, port] : ports_) static_cast<void>(port.release());
+}
+
+// The data path
+
+bool Engine::progress() {
+    const bool received = inputs_.poll();
+    return outputs_.serve() || received;
+}
+
+bool Engine::poll() {
+    thread_.note_poll();
+    const bool worked = progress();
+    if (outputs_.has_backlog()) thread_.wake_by(transport::at_once);
+    return worked;
+}
+
+void Engine::finish_posting() {
+    if (!outputs_.has_backlog()) return;
+    outputs_.serve();
+    if (outputs_.has_backlog()) thread_.wake_by(transport::at_once);
+}
+
+void Engine::pass_time(Time now) {
+    thread_.note_busy_polling();
+    outputs_.nudge(now);
+    run_timers(now);
+}
+
+void Engine::expect_sleep() {
+    thread_.note_arming();
+    const bool has_doorbells = arm_doorbells();
+    progress();
+    if (!has_doorbells || inputs_.has_frames() || outputs_.has_backlog()) thread_.wake_now();
+}
+
+bool Engine::arm_doorbells() {
+    const bool for_frames = inputs_.arm();
+    const bool for_room = outputs_.arm();
+    // Pairs with the fence before a ring's doorbell: either we see the work, or they see us asleep.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    return for_frames && for_room;
+}
+
+void Engine::schedule(std::uint32_t qpn, Time when) {
+    timers_.add({when, qpn});
+    thread_.wake_by(when);
+}
+
+void Engine::run_timers(Time now) {
+    bool has_drained = false;
+    while (now >= timers_.earliest()) {
+        // The answer may be here already, above all if this process has been stopped.
+        if (!std::exchange(has_drained, true)) inputs_.drain();
+        const std::optional<Timers::Entry> due = timers_.take_due(now);
+        Station* station = due ? stations_.find(due->qpn) : nullptr;
+        if (station != nullptr) station->tick(due->when);
+    }
+}
+
+// Events, on the progress thread
+
+void Engine::handle(int descriptor) {
+    if (descriptor == membership_.listener().get()) return accept_rings();
+    if (descriptor == daemon_socket_) {
+        const std::lock_guard control(control_);
+        poller_.forget(membership_.daemon_socket());
+        membership_.rejoin();
+        return watch_daemon();
+    }
+    answer_doorbell(descriptor);
+}
+
+void Engine::watch_daemon() {
+    daemon_socket_ = membership_.daemon_socket();
+    if (daemon_socket_ >= 0) poller_.watch(daemon_socket_);
+}
+
+void Engine::accept_rings() {
+    const std::lock_guard lock(tables_);
+    while (os::Descriptor socket = os::accept_from(membership_.listener())) {
+        poller_.watch(inputs_.add(accept_ring(std::move(socket))).link->descriptor());
+    }
+}
+
+void Engine::answer_doorbell(int descriptor) {
+    std::shared_lock reading(tables_);
+    Inputs::Inlet* inlet = inputs_.with_descriptor(descriptor);
+    Outlet* outlet = inlet == nullptr ? outputs_.with_descriptor(descriptor) : nullptr;
+    if (inlet != nullptr && inlet->link->answer()) return inputs_.watch(*inlet);
+    if (inlet == nullptr && (outlet == nullptr || outlet->link->answer())) return;
+    reading.unlock();
+
+    // The other process has gone. Only this thread removes links, so the pointers still hold.
+    const std::lock_guard writing(tables_);
+    poller_.forget(descriptor);
+    if (outlet != nullptr) return outputs_.remove(*outlet);
+    inputs_.drain(*inlet);
+    inputs_.remove(*inlet);
+}
+
+}  // namespace softhca::device

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "device/client/membership.hpp"
+#include "device/engine/departed_qp.hpp"
+#include "device/engine/inputs.hpp"
+#include "device/engine/outputs.hpp"
+#include "device/engine/progress_thread.hpp"
+#include "device/engine/timers.hpp"
+#include "device/link/port.hpp"
+#include "os/poller.hpp"
+#include "os/read_mostly_lock.hpp"
+
+namespace softhca::device {
+
+/// A process's data path. The application drives it from its own calls, and the progress thread
+/// does when the application does not.
+///
+/// The data path holds `tables` shared, and whoever adds or removes an object holds it alone.
+/// Within that, locks are taken in this order: inlet, QP, then an outlet, a CQ or the timers.
+class Engine {
+public:
+    Engine(const Settings& settings, const View& view, os::ReadMostlyLock& tables);
+    ~Engine();
+
+    // These take the lock themselves.
+
+    /// Starts the adapter's port, if it has one. Returns the largest path MTU that it carries.
+    std::uint32_t open(const Adapter& adapter);
+    /// Makes sure that add_station has a number to give. Hold the result until then.
+    std::unique_lock<std::mutex> reserve_number();
+    /// Lets last acknowledgements leave, before the process or the engine ends.
+    void linger();
+
+    // These need the lock alone.
+
+    std::uint32_t add_station(Station& station) { return stations_.add(station); }
+    void remove_station(std::uint32_t qpn, std::unique_ptr<DepartedQp> stand_in);
+    /// In a forked child: leaves everything to the parent. Only destruction may follow.
+    void abandon();
+
+    // These need it shared.
+
+    Outputs& outputs() { return outputs_; }
+    void schedule(std::uint32_t qpn, transport::Time when);
+    /// The application polls: receives and transmits a burst. Returns whether there was work.
+    bool poll();
+    /// The application has posted, and some of that may still wait for a link.
+    void finish_posting();
+    /// The application has polled in vain for a while, and has time for housekeeping.
+    void pass_time(transport::Time now);
+    /// The application has asked for an event, and may block at any moment.
+    void expect_sleep();
+
+    std::mutex& control() { return control_; }
+    const DropCounters& drops() const { return inputs_.drops(); }
+
+private:
+    friend class ProgressThread;
+
+    struct Departure {
+        transport::Time forget_at;
+        std::uint32_t qpn;
+        std::unique_ptr<DepartedQp> stand_in;
+    };
+
+    bool progress();
+    void run_timers(transport::Time now);
+    /// Returns false if some link must be polled all the same.
+    bool arm_doorbells();
+    /// Takes the lock as it needs it.
+    void handle(int descriptor);
+    void accept_rings();
+    void answer_doorbell(int descriptor);
+    void watch_daemon();
+
+    os::ReadMostlyLock& tables_;
+    std::mutex control_;  ///< for the membership and ports; taken before `tables_`
+    Membership membership_;
+    std::atomic<int> daemon_socket_ = -1;
+    os::Poller poller_;
+    std::map<std::uint64_t, std::unique_ptr<Port>> ports_;
+    StationTable stations_;
+    std::deque<Departure> departures_;
+    Timers timers_;
+    Inputs inputs_{stations_};
+    Outputs outputs_{membership_, stations_, poller_};
+    ProgressThread thread_{*this};
+};
+
+}  // namespace softhca::device

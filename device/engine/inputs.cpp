@@ -1,0 +1,121 @@
+#include "device/engine/inputs.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+namespace softhca::device {
+
+using transport::Frame;
+
+Inputs::Inlet& Inputs::add(std::unique_ptr<Receiver> link) {
+    auto inlet = std::make_unique<Burst>();
+    const std::size_t slot = inlet->slot = inlets_.free_slot();
+    inlet->link = std::move(link);
+    return inlets_.insert(slot, std::move(inlet));
+}
+
+void Inputs::remove(Inlet& inlet) {
+    watched_.erase(inlet.slot);
+    inlets_.take(inlet.slot);
+}
+
+Inputs::Inlet* Inputs::with_descriptor(int descriptor) const {
+    return inlets_.find_if(
+        [&](const Inlet& inlet) { return inlet.link->descriptor() == descriptor; });
+}
+
+bool Inputs::poll() {
+    bool delivered = false;
+    watched_.for_each([&](std::size_t slot) {
+        Burst& inlet = inlets_[slot];
+        if (inlet.link->peek() == Receiver::Frames::none) return;
+        if (const std::unique_lock lock{inlet.lock, std::try_to_lock}) {
+            delivered |= deliver_burst(inlet) > 0;
+        }
+    });
+    return delivered;
+}
+
+void Inputs::drain() {
+    inlets_.slots().for_each([&](std::size_t slot) { drain(inlets_[slot]); });
+}
+
+void Inputs::drain(Inlet& inlet) {
+    // No link holds more frames than this, so a sender that keeps going cannot keep us here.
+    constexpr std::size_t capacity = 4096;
+    const std::lock_guard lock(inlet.lock);
+    for (std::size_t total = 0; total < capacity && inlet.link->peek() != Receiver::Frames::none;) {
+        const std::size_t count = deliver_burst(inlets_[inlet.slot]);
+        if (count == 0) break;
+        total += count;
+    }
+}
+
+std::size_t Inputs::deliver_burst(Burst& inlet) {
+    const std::size_t count = inlet.link->receive(inlet.bytes);
+    if (count == 0) return 0;
+    std::size_t sound = 0;
+    for (const transport::Bytes bytes : std::span(inlet.bytes).first(count)) {
+        if (check(bytes, inlet.frames[sound])) ++sound;
+    }
+    dispatch(std::span(inlet.frames).first(sound));
+    inlet.link->release();
+    inlet.was_used.store(true, std::memory_order_relaxed);
+    return count;
+}
+
+bool Inputs::check(transport::Bytes bytes, Frame& frame) {
+    switch (parse_frame(bytes, frame)) {
+    case transport::Verdict::sound: return true;
+    case transport::Verdict::not_roce: ++drops_.stray; break;
+    case transport::Verdict::malformed: ++drops_.malformed; break;
+    case transport::Verdict::bad_icrc: ++drops_.bad_icrc; break;
+    }
+    return false;
+}
+
+/// Frames in a row for one QP go to it together, and so share its lock and an acknowledgement.
+void Inputs::dispatch(std::span<const Frame> frames) {
+    while (!frames.empty()) {
+        const std::uint32_t qpn = frames.front().packet.destination_qp;
+        const auto is_for_it = [&](const Frame& frame) {
+            return frame.packet.destination_qp == qpn;
+        };
+        const std::size_t run = std::ranges::find_if_not(frames, is_for_it) - frames.begin();
+        Station* station = stations_.find(qpn);
+        const std::size_t strays = station != nullptr ? station->receive(frames.first(run)) : run;
+        if (strays > 0) drops_.stray += strays;
+        frames = frames.subspan(run);
+    }
+}
+
+void Inputs::unwatch_idle() {
+    // Polling this many costs less than waking the progress thread for one of them would.
+    constexpr std::size_t few = 4;
+    if (watched_.size() <= few) return;
+    watched_.for_each([&](std::size_t slot) {
+        Inlet& inlet = inlets_[slot];
+        if (inlet.was_used.exchange(false) || !inlet.link->arm()) return;
+        std::atomic_thread_fence(std::memory_order_seq_cst);
+        if (inlet.link->peek() == Receiver::Frames::none) watched_.erase(slot);
+    });
+}
+
+bool Inputs::arm() {
+    bool all = true;
+    watched_.for_each([&](std::size_t slot) { all &= inlets_[slot].link->arm(); });
+    return all;
+}
+
+void Inputs::disarm() {
+    watched_.for_each([&](std::size_t slot) { inlets_[slot].link->disarm(); });
+}
+
+bool Inputs::has_frames() const {
+    bool any = false;
+    watched_.for_each(
+        [&](std::size_t slot) { any |= inlets_[slot].link->peek() == Receiver::Frames::some; });
+    return any;
+}
+
+}  // namespace softhca::device

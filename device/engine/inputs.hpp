@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "device/engine/slot_table.hpp"
+#include "device/engine/station_table.hpp"
+#include "device/link/link.hpp"
+#include "os/spin_lock.hpp"
+
+namespace softhca::device {
+
+struct DropCounters {
+    std::atomic<std::uint64_t> malformed = 0;
+    std::atomic<std::uint64_t> bad_icrc = 0;
+    std::atomic<std::uint64_t> stray = 0;  ///< sound, but for no QP that would have it
+};
+
+/// The receiving side of the engine: it polls the links, checks frames and hands them to stations.
+/// Only links that are watched are polled. One that is not has its doorbell armed or ringing.
+class Inputs {
+public:
+    struct Inlet {
+        std::size_t slot;
+        std::unique_ptr<Receiver> link;
+        os::SpinLock lock;
+        std::atomic<bool> was_used = true;
+    };
+
+    explicit Inputs(const StationTable& stations) : stations_(stations) {}
+
+    Inlet& add(std::unique_ptr<Receiver> link);
+    void remove(Inlet& inlet);
+    Inlet* with_descriptor(int descriptor) const;
+
+    /// Delivers a burst from each link that no other thread is at. Returns whether there was any.
+    bool poll();
+    /// Delivers what has arrived so far, waiting for other threads if need be.
+    void drain();
+    void drain(Inlet& inlet);
+
+    void watch(const Inlet& inlet) { watched_.insert(inlet.slot); }
+    /// Stops polling the links that have been silent since the last call.
+    void unwatch_idle();
+
+    /// Returns false if some link has no doorbell.
+    bool arm();
+    void disarm();
+    bool has_frames() const;
+
+    const DropCounters& drops() const { return drops_; }
+
+private:
+    static constexpr std::size_t burst_size = 32;
+
+    struct Burst : Inlet {
+        std::array<transport::Bytes, burst_size> bytes;
+        std::array<transport::Frame, burst_size> frames;
+    };
+
+    std::size_t deliver_burst(Burst& inlet);
+    bool check(transport::Bytes bytes, transport::Frame& frame);
+    void dispatch(std::span<const transport::Frame> frames);
+
+    const StationTable& stations_;
+    SlotSet watched_;
+    SlotTable<Burst> inlets_;
+    DropCounters drops_;
+};
+
+}  // namespace softhca::device

@@ -1,0 +1,104 @@
+#include "device/engine/outputs.hpp"
+
+#include "device/link/ring_link.hpp"
+#include "os/log.hpp"
+#include "os/thread.hpp"
+
+namespace softhca::device {
+
+std::uint32_t Outlet::leave_line() {
+    const std::uint32_t qpn = line_[front_++];
+    if (2 * front_ >= line_.size()) {
+        line_.erase(line_.begin(), line_.begin() + static_cast<std::ptrdiff_t>(front_));
+        front_ = 0;
+    }
+    return qpn;
+}
+
+Outlet* Outputs::connect(const Destination& destination) noexcept try {
+    const auto find = [&] {
+        return outlets_.find_if(
+            [&](const Outlet& outlet) { return outlet.destination == destination; });
+    };
+    if (Outlet* outlet = find(); outlet != nullptr || destination.member == 0) return outlet;
+
+    const os::NoCancellation no_cancellation;
+    const std::lock_guard lock(connecting_);
+    if (Outlet* outlet = find()) return outlet;
+    os::Descriptor socket = membership_.connect_to(destination.member);
+    if (!socket) return nullptr;
+    Outlet& outlet = add(destination, create_ring(std::move(socket)));
+    poller_.watch(outlet.link->descriptor());
+    return &outlet;
+} catch (const std::exception& error) {
+    os::warn(os::text("softhca: cannot reach another process: ", error.what()));
+    return nullptr;
+}
+
+Outlet& Outputs::add(const Destination& destination, std::unique_ptr<Transmitter> link) {
+    const std::size_t slot = outlets_.free_slot();
+    return outlets_.insert(slot, std::make_unique<Outlet>(slot, destination, std::move(link)));
+}
+
+void Outputs::remove(Outlet& outlet) {
+    backlog_.erase(outlet.slot);
+    maybe_unread_.erase(outlet.slot);
+    const std::unique_ptr<Outlet> removed = outlets_.take(outlet.slot);
+    while (removed->has_line()) {
+        if (Station* station = stations_.find(removed->leave_line())) station->take_turn();
+    }
+}
+
+Outlet* Outputs::with_descriptor(int descriptor) const {
+    return outlets_.find_if(
+        [&](const Outlet& outlet) { return outlet.link->descriptor() == descriptor; });
+}
+
+void Outputs::flush(Outlet& outlet) {
+    if (!outlet.link->flush() || outlet.has_line()) backlog_.insert(outlet.slot);
+    maybe_unread_.insert(outlet.slot);
+}
+
+bool Outputs::serve() {
+    // Bounded, since the caller has frames to receive as well.
+    constexpr int turns_at_a_time = 16;
+    bool served = false;
+    backlog_.for_each([&](std::size_t slot) {
+        for (int turn = 0; turn < turns_at_a_time; ++turn) {
+            const std::optional<std::uint32_t> qpn = next_in_line(outlets_[slot]);
+            if (!qpn) return;
+            if (Station* station = stations_.find(*qpn)) station->take_turn();
+            served = true;
+        }
+    });
+    return served;
+}
+
+std::optional<std::uint32_t> Outputs::next_in_line(Outlet& outlet) {
+    const std::lock_guard lock(outlet.lock);
+    if (outlet.link->flush() && !outlet.has_line()) backlog_.erase(outlet.slot);
+    if (!outlet.has_line() || !outlet.link->has_room()) return std::nullopt;
+    return outlet.leave_line();
+}
+
+bool Outputs::arm() {
+    bool all = true;
+    backlog_.for_each([&](std::size_t slot) { all &= outlets_[slot].link->arm(); });
+    return all;
+}
+
+bool Outputs::has_used_port() const {
+    return outlets_.find_if([](const Outlet& outlet) {
+        return outlet.destination.port_guid != 0 && outlet.link->position() > 0;
+    }) != nullptr;
+}
+
+void Outputs::nudge(transport::Time now) {
+    maybe_unread_.for_each([&](std::size_t slot) {
+        Outlet& outlet = outlets_[slot];
+        const std::unique_lock lock(outlet.lock, std::try_to_lock);
+        if (lock && !outlet.link->nudge(now)) maybe_unread_.erase(slot);
+    });
+}
+
+}  // namespace softhca::device

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "device/client/membership.hpp"
+#include "device/engine/slot_table.hpp"
+#include "device/engine/station_table.hpp"
+#include "device/link/link.hpp"
+#include "os/poller.hpp"
+#include "os/spin_lock.hpp"
+
+namespace softhca::device {
+
+/// Where frames go: to another member of the fabric by one of the rings to it, or to a port.
+struct Destination {
+    MemberId member = 0;
+    std::uint32_t lane = 0;
+    std::uint64_t port_guid = 0;
+
+    bool operator==(const Destination&) const = default;
+};
+
+/// A link's transmit side, and the QPs that wait for room on it.
+class Outlet {
+public:
+    Outlet(std::size_t its_slot, const Destination& to, std::unique_ptr<Transmitter> by)
+        : slot(its_slot), destination(to), link(std::move(by)) {}
+
+    bool has_line() const { return !line_.empty(); }
+    void join_line(std::uint32_t qpn) { line_.push_back(qpn); }
+    std::uint32_t leave_line();
+
+    const std::size_t slot;
+    const Destination destination;
+    const std::unique_ptr<Transmitter> link;
+    os::SpinLock lock;  ///< for the link and the line
+
+private:
+    std::vector<std::uint32_t> line_;
+    std::size_t front_ = 0;
+};
+
+/// The transmitting side of the engine. Rings are made on first use. QPs that find a link full
+/// take turns as it empties, so they hold up no QP that uses another.
+class Outputs {
+public:
+    Outputs(const Membership& membership, const StationTable& stations, os::Poller& poller)
+        : membership_(membership), stations_(stations), poller_(poller) {}
+
+    MemberId owner_of(std::uint32_t qpn) const { return membership_.owner_of(qpn); }
+
+    /// Null if nobody is there. `hint` is the slot where it was found last time.
+    Outlet* reach(const Destination& destination, std::size_t hint) {
+        Outlet* outlet = outlets_.find(hint);
+        return outlet != nullptr && outlet->destination == destination ? outlet
+                                                                       : connect(destination);
+    }
+
+    Outlet& add(const Destination& destination, std::unique_ptr<Transmitter> link);
+    void remove(Outlet& outlet);
+    Outlet* with_descriptor(int descriptor) const;
+
+    /// Sends what has been written. The caller holds the outlet's lock.
+    void flush(Outlet& outlet);
+
+    /// Gives turns to waiting QPs. Returns whether any had one. The caller holds no QP's lock.
+    bool serve();
+    bool has_backlog() const { return backlog_.size() > 0; }
+    /// Asks for a doorbell where room is awaited. Returns false if some link has none.
+    bool arm();
+
+    bool has_used_port() const;
+    void nudge(transport::Time now);
+
+private:
+    Outlet* connect(const Destination& destination) noexcept;
+    std::optional<std::uint32_t> next_in_line(Outlet& outlet);
+
+    const Membership& membership_;
+    const StationTable& stations_;
+    os::Poller& poller_;
+    SlotSet backlog_;
+    SlotSet maybe_unread_;
+    SlotTable<Outlet> outlets_;
+    std::mutex connecting_;
+};
+
+}  // namespace softhca::device

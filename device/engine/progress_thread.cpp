@@ -1,0 +1,154 @@
+#include "device/engine/progress_thread.hpp"
+
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <shared_mutex>
+#include <thread>
+
+#include "device/engine/engine.hpp"
+#include "os/error.hpp"
+#include "os/log.hpp"
+
+namespace softhca::device {
+namespace {
+
+using namespace std::chrono_literals;
+using transport::Duration;
+using transport::Time;
+
+constexpr Duration nap = 1ms;
+constexpr Duration spin_limit = 50us;
+constexpr Duration tidying_interval = 20ms;
+
+/// A link without a doorbell is polled ever more rarely as it stays silent.
+Duration polling_interval(Duration silence) {
+    return std::clamp<Duration>(silence / 8, 20us, 8ms);
+}
+
+}  // namespace
+
+ProgressThread::ProgressThread(Engine& engine)
+    : engine_(engine),
+      alarm_(os::check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot create an eventfd")) {
+    engine.poller_.watch(alarm_.get());
+}
+
+void ProgressThread::start() {
+    if (!thread_) thread_.emplace("softhca", [this] { run(); });
+}
+
+void ProgressThread::stop() {
+    if (!thread_) return;
+    is_stopping_ = true;
+    wake_now();
+    thread_.reset();
+}
+
+void ProgressThread::disown() {
+    if (thread_) thread_->disown();
+    thread_.reset();
+}
+
+void ProgressThread::wake_now() {
+    sleeps_until_ = transport::at_once;
+    const std::uint64_t one = 1;
+    syscall(SYS_write, alarm_.get(), &one, sizeof one);  // write() is a cancellation point
+}
+
+void ProgressThread::run() {
+    for (Time until = transport::at_once; !is_stopping_;) {
+        try {
+            const bool was_called = wait(until);
+            until = attend(was_called);
+        } catch (const std::exception& error) {
+            os::warn(os::text("softhca: ", error.what()));
+            std::this_thread::sleep_for(100ms);  // the cause may well persist
+            until = transport::at_once;
+        }
+    }
+}
+
+/// Returns whether something woke us before the time.
+bool ProgressThread::wait(Time until) {
+    std::optional<Duration> limit;
+    if (until != transport::never) limit = std::max(until - Time::clock::now(), Duration::zero());
+    bool was_called = false;
+    engine_.poller_.wait(limit, [&](int descriptor) {
+        was_called = true;
+        eventfd_t count = 0;
+        if (descriptor == alarm_.get()) {
+            eventfd_read(descriptor, &count);
+        } else {
+            engine_.handle(descriptor);
+        }
+    });
+    sleeps_until_ = transport::at_once;
+    return was_called;
+}
+
+/// Does what is to be done, and returns when to look again.
+Time ProgressThread::attend(bool was_called) {
+    bool is_polled = application_polls();
+    if ((was_called || !is_polled) && work() && !is_polled) {
+        spin();
+        is_polled = application_polls();
+    }
+
+    const std::shared_lock lock(engine_.tables_);
+    const Time now = Time::clock::now();
+    engine_.run_timers(now);
+    if (now >= next_tidying_) {
+        engine_.inputs_.unwatch_idle();
+        next_tidying_ = now + tidying_interval;
+    }
+    if (!is_polled) return prepare_to_sleep(now);
+    last_work_ = now;
+    return now + nap;
+}
+
+bool ProgressThread::application_polls() {
+    return has_polled_.exchange(false, std::memory_order_relaxed) && !awaits_event_;
+}
+
+bool ProgressThread::work() {
+    const std::shared_lock lock(engine_.tables_);
+    if (!engine_.progress()) return false;
+    last_work_ = Time::clock::now();
+    return true;
+}
+
+/// More work often follows, and then this spares both sides the system calls. But it takes the
+/// core from whoever else wants it, so it goes on only as long as it pays.
+void ProgressThread::spin() {
+    if (awaits_event_ || !spinning_.should_try()) return;
+    {
+        const std::shared_lock lock(engine_.tables_);
+        engine_.inputs_.disarm();
+    }
+    const Time start = last_work_;
+    for (Time now = start; now - last_work_ < spin_limit && now - start < nap;
+         now = Time::clock::now()) {
+        if (has_polled_.load(std::memory_order_relaxed)) break;
+        if (!work()) os::relax_cpu();
+    }
+    spinning_.record(last_work_ != start);
+}
+
+Time ProgressThread::prepare_to_sleep(Time now) {
+    // Said before we look, so whoever adds work after our look knows to wake us.
+    sleeps_until_ = transport::never;
+    const bool has_doorbells = engine_.arm_doorbells();
+    Time until = engine_.timers_.earliest();
+    if (engine_.progress() || engine_.inputs_.has_frames()) {
+        last_work_ = until = now;
+    } else if (!has_doorbells) {
+        until = std::min(until, now + polling_interval(now - last_work_));
+    }
+    sleeps_until_ = until - now <= nap ? transport::at_once : until;
+    return until;
+}
+
+}  // namespace softhca::device

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#include "transport/time.hpp"
+#include "transport/wire/frame.hpp"
+
+namespace softhca::device {
+
+/// Whatever answers to a QP number. The engine calls it from any thread, and from several at once.
+class Station {
+public:
+    /// Takes sound frames addressed to it. Returns how many were strays, which it has dropped.
+    virtual std::size_t receive(std::span<const transport::Frame> frames) = 0;
+    /// It was waiting for a link, and its turn has come.
+    virtual void take_turn() = 0;
+    /// The time that it asked for has come.
+    virtual void tick(transport::Time /*asked*/) {}
+    /// The engine is going away in a forked child, and must not be called again.
+    virtual void abandon() {}
+
+protected:
+    ~Station() = default;
+};
+
+}  // namespace softhca::device

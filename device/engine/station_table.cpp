@@ -1,0 +1,37 @@
+#include "device/engine/station_table.hpp"
+
+namespace softhca::device {
+
+void StationTable::add_block(std::uint32_t first_qpn) {
+    const std::uint32_t block = first_qpn / qp_block_size;
+    if (block >= blocks_.size()) blocks_.resize(block + 1);
+    blocks_[block] = std::make_unique<Block>();
+    for (std::uint32_t i = 0; i < qp_block_size; ++i) free_.push_back(first_qpn + i);
+}
+
+std::uint32_t StationTable::add(Station& station) {
+    const std::uint32_t qpn = free_.front();
+    free_.pop_front();
+    replace(qpn, &station);
+    return qpn;
+}
+
+void StationTable::replace(std::uint32_t qpn, Station* station) {
+    (*blocks_[qpn / qp_block_size])[qpn % qp_block_size] = station;
+}
+
+void StationTable::remove(std::uint32_t qpn) {
+    replace(qpn, nullptr);
+    free_.push_back(qpn);
+}
+
+void StationTable::abandon_all() {
+    for (const auto& block : blocks_) {
+        if (!block) continue;
+        for (Station* station : *block) {
+            if (station != nullptr) station->abandon();
+        }
+    }
+}
+
+}  // namespace softhca::device

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "device/client/directory.hpp"
+#include "device/engine/station.hpp"
+
+namespace softhca::device {
+
+/// The QP numbers that this process has leased, and who answers to each.
+class StationTable {
+public:
+    Station* find(std::uint32_t qpn) const {
+        const std::uint32_t block = qpn / qp_block_size;
+        if (block >= blocks_.size() || !blocks_[block]) return nullptr;
+        return (*blocks_[block])[qpn % qp_block_size];
+    }
+
+    /// A number that has just been freed may still have frames on their way, so it rests behind
+    /// others. That takes some numbers in reserve.
+    bool needs_numbers() const { return free_.size() <= qp_block_size / 2; }
+    void add_block(std::uint32_t first_qpn);
+
+    std::uint32_t add(Station& station);
+    void replace(std::uint32_t qpn, Station* station);
+    void remove(std::uint32_t qpn);
+
+    void abandon_all();
+
+private:
+    using Block = std::array<Station*, qp_block_size>;
+
+    std::vector<std::unique_ptr<Block>> blocks_;
+    std::deque<std::uint32_t> free_;
+};
+
+}  // namespace softhca::device

@@ -1,0 +1,98 @@
+#include "device/link/port_link.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "os/error.hpp"
+#include "os/own_folder.hpp"
+#include "transport/wire/frame.hpp"
+
+namespace softhca::device {
+namespace {
+
+class PortTransmitter final : public Transmitter {
+public:
+    explicit PortTransmitter(Port& port) : port_(port) {}
+
+    std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override {
+        return port_.reserve(size, traffic);
+    }
+    void commit() override {
+        port_.commit();
+        ++frames_;
+    }
+    bool flush() override { return port_.flush(); }
+    bool has_room() override { return reserve(1, transport::Traffic::data) != nullptr; }
+    std::uint64_t position() const override { return frames_; }
+
+    int descriptor() const override { return -1; }
+    bool answer() override { return true; }
+    bool arm() override { return false; }
+
+private:
+    Port& port_;
+    std::uint64_t frames_ = 0;
+};
+
+class PortReceiver final : public Receiver {
+public:
+    explicit PortReceiver(Port& port) : port_(port) {}
+
+    Frames peek() const override { return Frames::unknown; }
+    std::size_t receive(std::span<transport::Bytes> frames) override {
+        return port_.receive(frames);
+    }
+    void release() override {}
+
+    int descriptor() const override { return port_.descriptor(); }
+    bool answer() override { return true; }
+    bool arm() override { return descriptor() >= 0; }
+
+private:
+    Port& port_;
+};
+
+OpenPort& load_dpdk_plug_in() {
+    const auto path = os::own_folder() / "libsofthca-dpdk.so";
+    void* plug_in = dlopen(path.c_str(), RTLD_NOW | RTLD_NODELETE);
+    void* entry = plug_in != nullptr ? dlsym(plug_in, "softhca_open_port") : nullptr;
+    if (entry == nullptr) throw os::Error(ENODEV, "cannot load the DPDK link: ", dlerror());
+    return *reinterpret_cast<OpenPort*>(entry);
+}
+
+}  // namespace
+
+std::unique_ptr<Port> open_port(const Adapter& adapter) {
+    PortOptions options{std::string(adapter.link_device.view()),
+                        std::string(adapter.eal_arguments.view())};
+    for (const transport::IpAddress& gid : adapter.gids) {
+        if (!gid.is_unspecified() && std::ranges::count(options.addresses, gid) == 0) {
+            options.addresses.push_back(gid);
+        }
+    }
+    std::string why;
+    std::unique_ptr<Port> port(load_dpdk_plug_in()(options, why));
+    if (!port) throw os::Error(ENODEV, why);
+    if (path_mtu_of(*port) < 256) {
+        throw os::Error(ENODEV, "the link's MTU of ", port->mtu(), " is too small for RoCE");
+    }
+    return port;
+}
+
+std::uint32_t path_mtu_of(const Port& port) {
+    const std::size_t room = port.mtu() - std::min(port.mtu(), transport::max_frame_overhead);
+    return static_cast<std::uint32_t>(
+        std::bit_floor(std::min<std::size_t>(room, transport::max_mtu)));
+}
+
+std::unique_ptr<Transmitter> transmitter_for(Port& port) {
+    return std::make_unique<PortTransmitter>(port);
+}
+
+std::unique_ptr<Receiver> receiver_for(Port& port) {
+    return std::make_unique<PortReceiver>(port);
+}
+
+}  // namespace softhca::device

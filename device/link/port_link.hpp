@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+
+#include "device/client/adapter.hpp"
+#include "device/link/link.hpp"
+#include "device/link/port.hpp"
+
+namespace softhca::device {
+
+/// Loads the plug-in for the adapter's link and starts its port. Throws an os::Error.
+std::unique_ptr<Port> open_port(const Adapter& adapter);
+
+/// The largest path MTU whose frames `port` carries.
+std::uint32_t path_mtu_of(const Port& port);
+
+// The port outlives these.
+std::unique_ptr<Transmitter> transmitter_for(Port& port);
+std::unique_ptr<Receiver> receiver_for(Port& port);
+
+}  // namespace softhca::device

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+
+#include "device/link/link.hpp"
+#include "os/descriptor.hpp"
+
+namespace softhca::device {
+
+/// Makes a ring and offers it to whoever is at the other end of `socket`. It can be written at
+/// once.
+std::unique_ptr<Transmitter> create_ring(os::Descriptor socket);
+
+/// The other end. It has no frames until its doorbell has been answered for the first time.
+std::unique_ptr<Receiver> accept_ring(os::Descriptor socket);
+
+}  // namespace softhca::device

@@ -1,0 +1,140 @@
+#include "device/qp_transition.hpp"
+
+#include <array>
+#include <bit>
+#include <optional>
+
+#include "device/limits.hpp"
+#include "device/path.hpp"
+#include "device/translation.hpp"
+
+namespace softhca::device {
+namespace {
+
+/// The attributes of a transition, besides the state.
+struct Masks {
+    int required = 0;
+    int optional = 0;
+};
+
+std::optional<Masks> masks_for(ibv_qp_state from, ibv_qp_state to) {
+    constexpr int init = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+    constexpr int responder = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                              IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+    constexpr int requester = IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                              IBV_QP_MAX_QP_RD_ATOMIC;
+    constexpr int running = IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH |
+                            IBV_QP_PATH_MIG_STATE | IBV_QP_MIN_RNR_TIMER;
+
+    if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET)) return Masks{};
+    if (from == IBV_QPS_RESET && to == IBV_QPS_INIT) return Masks{init, 0};
+    if (from == IBV_QPS_INIT && to == IBV_QPS_INIT) return Masks{0, init};
+    if (from == IBV_QPS_INIT && to == IBV_QPS_RTR) {
+        return Masks{responder, IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH};
+    }
+    if (from == IBV_QPS_RTR && to == IBV_QPS_RTS) return Masks{requester, running};
+    if (from == IBV_QPS_RTS && to == IBV_QPS_RTS) return Masks{0, running};
+    return std::nullopt;
+}
+
+std::string names_in(unsigned mask) {
+    constexpr std::array names{"STATE",
+                               "CUR_STATE",
+                               "EN_SQD_ASYNC_NOTIFY",
+                               "ACCESS_FLAGS",
+                               "PKEY_INDEX",
+                               "PORT",
+                               "QKEY",
+                               "AV",
+                               "PATH_MTU",
+                               "TIMEOUT",
+                               "RETRY_CNT",
+                               "RNR_RETRY",
+                               "RQ_PSN",
+                               "MAX_QP_RD_ATOMIC",
+                               "ALT_PATH",
+                               "MIN_RNR_TIMER",
+                               "SQ_PSN",
+                               "MAX_DEST_RD_ATOMIC",
+                               "PATH_MIG_STATE",
+                               "CAP",
+                               "DEST_QPN"};
+    std::string list;
+    for (; mask != 0; mask &= mask - 1) {
+        const std::size_t bit = std::countr_zero(mask);
+        if (!list.empty()) list += " | ";
+        list += bit < names.size() ? os::text("IBV_QP_", names[bit]) : os::text(os::Hex{1U << bit});
+    }
+    return list;
+}
+
+void check_mask(ibv_qp_state from, ibv_qp_state to, int mask) {
+    const std::optional<Masks> masks = masks_for(from, to);
+    if (!masks) throw os::Error(EINVAL, "there is no such transition from ", name_of(from));
+    if (const int missing = masks->required & ~mask) {
+        throw os::Error(EINVAL, "attr_mask lacks ", names_in(missing));
+    }
+    if (const int surplus = mask & ~(IBV_QP_STATE | masks->required | masks->optional)) {
+        throw os::Error(EINVAL, "attr_mask must not have ", names_in(surplus));
+    }
+}
+
+void check_values(const Context& context, ibv_qp_state state, const ibv_qp_attr& changes,
+                  int mask) {
+    const auto has = [&](int attribute) { return (mask & attribute) != 0; };
+    if (has(IBV_QP_CUR_STATE) && changes.cur_qp_state != state) {
+        throw os::Error(EINVAL, "it is in ", name_of(state), ", not in cur_qp_state");
+    }
+    if (has(IBV_QP_ALT_PATH) ||
+        (has(IBV_QP_PATH_MIG_STATE) && changes.path_mig_state != IBV_MIG_MIGRATED)) {
+        throw os::Error(EOPNOTSUPP, "the adapter has one port, and no alternate paths");
+    }
+    if (has(IBV_QP_AV)) Path::resolve(context, changes.ah_attr);
+    if (has(IBV_QP_PATH_MTU)) {
+        limits::require("path_mtu", changes.path_mtu, IBV_MTU_256, IBV_MTU_4096);
+        if (bytes_of(changes.path_mtu) > context.active_mtu()) {
+            throw os::Error(EINVAL, "path_mtu is ", bytes_of(changes.path_mtu),
+                            ", but the port's active MTU is ", context.active_mtu());
+        }
+    }
+}
+
+}  // namespace
+
+ibv_qp_attr modified(const Context& context, ibv_qp_attr current, const ibv_qp_attr& changes,
+                     int mask) {
+    const ibv_qp_state from = current.qp_state;
+    const ibv_qp_state to = (mask & IBV_QP_STATE) != 0 ? changes.qp_state : from;
+    check_mask(from, to, mask);
+    check_values(context, from, changes, mask);
+    if (to == IBV_QPS_RESET) return {.cap = current.cap};
+
+    const auto take = [&](int attribute, auto ibv_qp_attr::*field) {
+        if ((mask & attribute) != 0) current.*field = changes.*field;
+    };
+    const auto take_within = [&](int attribute, auto ibv_qp_attr::*field, std::string_view name,
+                                 std::int64_t least, std::int64_t most) {
+        if ((mask & attribute) != 0) limits::require(name, changes.*field, least, most);
+        take(attribute, field);
+    };
+    using A = ibv_qp_attr;
+    take(IBV_QP_ACCESS_FLAGS, &A::qp_access_flags);
+    take(IBV_QP_AV, &A::ah_attr);
+    take(IBV_QP_PATH_MTU, &A::path_mtu);
+    take(IBV_QP_RQ_PSN, &A::rq_psn);
+    take(IBV_QP_SQ_PSN, &A::sq_psn);
+    take_within(IBV_QP_PKEY_INDEX, &A::pkey_index, "pkey_index", 0, 0);
+    take_within(IBV_QP_PORT, &A::port_num, "port_num", only_port, only_port);
+    take_within(IBV_QP_DEST_QPN, &A::dest_qp_num, "dest_qp_num", 0, 0xffffff);
+    take_within(IBV_QP_TIMEOUT, &A::timeout, "timeout", 0, 31);
+    take_within(IBV_QP_RETRY_CNT, &A::retry_cnt, "retry_cnt", 0, 7);
+    take_within(IBV_QP_RNR_RETRY, &A::rnr_retry, "rnr_retry", 0, 7);
+    take_within(IBV_QP_MIN_RNR_TIMER, &A::min_rnr_timer, "min_rnr_timer", 0, 31);
+    take_within(IBV_QP_MAX_QP_RD_ATOMIC, &A::max_rd_atomic, "max_rd_atomic", 0, limits::rd_atomic);
+    take_within(IBV_QP_MAX_DEST_RD_ATOMIC, &A::max_dest_rd_atomic, "max_dest_rd_atomic", 0,
+                limits::rd_atomic);
+    current.qp_state = to;
+    return current;
+}
+
+}  // namespace softhca::device

@@ -1,0 +1,157 @@
+// A QP's life: creation, changes of state, and destruction. Its traffic is in
+// queue_pair_traffic.cpp.
+#include "device/queue_pair.hpp"
+
+#include <mutex>
+#include <shared_mutex>
+
+#include "device/limits.hpp"
+#include "device/path.hpp"
+#include "device/qp_transition.hpp"
+#include "device/translation.hpp"
+
+namespace softhca::device {
+namespace {
+
+// A ring holds its sender back by itself. A network's queues do not, and drop what overflows.
+constexpr std::uint32_t window_on_rings = 2048;
+constexpr std::uint32_t window_on_ports = 128;
+
+QueuePair::Shape checked_shape(const Context& context, const QueuePair::Shape& shape) {
+    if (shape.type != IBV_QPT_RC)
+        throw os::Error(EOPNOTSUPP, "QP type ", shape.type, " is not supported");
+    for (const CompletionQueue* queue : {shape.send_cq, shape.receive_cq}) {
+        if (queue == nullptr || &queue->context() != &context) {
+            throw os::Error(EINVAL, "send_cq and recv_cq must be CQs of the PD's context");
+        }
+    }
+    const ibv_qp_cap& capacity = shape.capacity;
+    limits::require("max_send_wr", capacity.max_send_wr, 0, limits::queue_depth);
+    limits::require("max_recv_wr", capacity.max_recv_wr, 0, limits::queue_depth);
+    limits::require("max_send_sge", capacity.max_send_sge, 0, limits::scatter_entries);
+    limits::require("max_recv_sge", capacity.max_recv_sge, 0, limits::scatter_entries);
+    limits::require("max_inline_data", capacity.max_inline_data, 0, limits::inline_bytes);
+    return shape;
+}
+
+}  // namespace
+
+QueuePair::QueuePair(ProtectionDomain& domain, const Shape& shape, const void* handle)
+    : context_(domain.context()),
+      shape_(checked_shape(context_, shape)),
+      domain_(&domain),
+      send_cq_(shape.send_cq),
+      receive_cq_(shape.receive_cq),
+      engine_(&context_.attachment().engine_for(context_.adapter())),
+      settings_{.cap = shape_.capacity},
+      sends_(settings_.cap.max_send_wr, settings_.cap.max_send_sge, settings_.cap.max_inline_data),
+      receives_(settings_.cap.max_recv_wr, settings_.cap.max_recv_sge),
+      memory_(domain),
+      endpoint_(transport::Endpoint::create(attributes_, sends_, *this)),
+      events_(&context_.async_events(), handle) {
+    const auto reservation = engine_->reserve_number();
+    const std::lock_guard tables(context_.tables());
+    origin_.qpn = engine_->add_station(*this);
+    uplink_.emplace(engine_->outputs(), number());
+}
+
+QueuePair::~QueuePair() {
+    const std::lock_guard tables(context_.tables());
+    send_cq_->discard(origin_);
+    receive_cq_->discard(origin_);
+    if (engine_ == nullptr) return;
+
+    std::unique_ptr<DepartedQp> stand_in;
+    const std::optional<transport::Packet> ack = endpoint_->last_acknowledgement();
+    if (ack && (uplink_->leads_to_port() || endpoint_->wants_to_transmit())) {
+        stand_in = std::make_unique<DepartedQp>(*uplink_, attributes_.route, *ack);
+    }
+    engine_->remove_station(number(), std::move(stand_in));
+}
+
+std::uint32_t QueuePair::close() {
+    const std::shared_lock tables(context_.tables());
+    const std::lock_guard lock(lock_);
+    return events_.close();
+}
+
+void QueuePair::abandon() {
+    engine_ = nullptr;
+    uplink_.reset();
+    settings_.qp_state = IBV_QPS_ERR;
+}
+
+ibv_qp_attr QueuePair::query() {
+    const std::shared_lock tables(context_.tables());
+    const std::lock_guard lock(lock_);
+    ibv_qp_attr result = settings_;
+    result.cur_qp_state = state();
+    result.rq_psn = endpoint_->expected_psn().value();
+    result.sq_psn = endpoint_->next_psn().value();
+    return result;
+}
+
+void QueuePair::modify(const ibv_qp_attr& changes, int mask) {
+    const std::shared_lock tables(context_.tables());
+    std::unique_lock lock(lock_);
+    const ibv_qp_state target = (mask & IBV_QP_STATE) != 0 ? changes.qp_state : state();
+    try {
+        if (engine_ == nullptr) throw os::Error(EINVAL, "it belongs to the parent process");
+        apply(modified(context_, settings_, changes, mask), mask);
+    } catch (const os::Error& error) {
+        throw os::Error(error.code(), "QP ", os::Hex{number()}, " cannot enter ", name_of(target),
+                        ": ", error.what());
+    }
+    settle();
+    lock.unlock();
+    engine_->finish_posting();
+}
+
+void QueuePair::apply(const ibv_qp_attr& next, int mask) {
+    if ((mask & IBV_QP_AV) != 0) {
+        Path path = Path::resolve(context_, next.ah_attr);
+        path.header.source_port = source_port(path.header.flow_label, number(), next.dest_qp_num);
+        attributes_.route = transport::Route(path.header);
+        attributes_.remote_qp = next.dest_qp_num;
+        attributes_.mtu = bytes_of(next.path_mtu);
+        attributes_.window = path.port_guid == 0 ? window_on_rings : window_on_ports;
+        uplink_->aim_at(next.dest_qp_num, path.port_guid);
+    }
+    attributes_.timeout = next.timeout;
+    attributes_.retry_count = next.retry_cnt;
+    attributes_.rnr_retry = next.rnr_retry;
+    attributes_.max_rd_atomic = next.max_rd_atomic;
+    attributes_.min_rnr_timer = next.min_rnr_timer;
+    attributes_.max_dest_rd_atomic = next.max_dest_rd_atomic;
+    attributes_.allows_read = (next.qp_access_flags & IBV_ACCESS_REMOTE_READ) != 0;
+    attributes_.allows_write = (next.qp_access_flags & IBV_ACCESS_REMOTE_WRITE) != 0;
+    attributes_.allows_atomic = (next.qp_access_flags & IBV_ACCESS_REMOTE_ATOMIC) != 0;
+
+    const ibv_qp_state previous = std::exchange(settings_, next).qp_state;
+    if (next.qp_state != previous || previous == IBV_QPS_RESET) enter(next.qp_state);
+}
+
+void QueuePair::enter(ibv_qp_state state) {
+    switch (state) {
+    case IBV_QPS_RESET: return reset();
+    case IBV_QPS_RTR: return endpoint_->start_receiving(transport::Psn(settings_.rq_psn));
+    case IBV_QPS_RTS: return endpoint_->start_sending(transport::Psn(settings_.sq_psn));
+    default: return;
+    }
+}
+
+void QueuePair::reset() {
+    sends_.clear();
+    receives_.clear();
+    send_cq_->discard(origin_);
+    receive_cq_->discard(origin_);
+    origin_.sends_polled = sends_.end();
+    is_established_ = false;
+    endpoint_ = transport::Endpoint::create(attributes_, sends_, *this);
+}
+
+std::string QueuePair::label() const {
+    return os::text(context_.name(), ": QP ", os::Hex{number()});
+}
+
+}  // namespace softhca::device

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "device/completion_queue.hpp"
+#include "device/engine/uplink.hpp"
+#include "device/keyed_memory.hpp"
+#include "transport/endpoint.hpp"
+
+namespace softhca::device {
+
+/// A QP: its state, its queues, and the transport that it hosts on the engine.
+class QueuePair final : Station, transport::Host {
+public:
+    struct Shape {
+        ibv_qp_type type = IBV_QPT_RC;
+        CompletionQueue* send_cq = nullptr;
+        CompletionQueue* receive_cq = nullptr;
+        ibv_qp_cap capacity{};
+        bool signals_all = false;
+    };
+
+    /// Events name `handle`.
+    QueuePair(ProtectionDomain& domain, const Shape& shape, const void* handle);
+    QueuePair(const QueuePair&) = delete;
+    ~QueuePair();
+
+    std::uint32_t number() const { return origin_.qpn; }
+    const Shape& shape() const { return shape_; }
+
+    void modify(const ibv_qp_attr& changes, int mask);
+    ibv_qp_attr query();
+    /// Ends its events. Returns how many the application has been given.
+    std::uint32_t close();
+
+    // These stop at the first bad request, point `bad` at it, and return an errno.
+    int post_send(ibv_send_wr* list, ibv_send_wr** bad);
+    int post_receive(ibv_recv_wr* list, ibv_recv_wr** bad);
+
+private:
+    // Station
+    std::size_t receive(std::span<const transport::Frame> frames) override;
+    void take_turn() override;
+    void tick(transport::Time asked) override;
+    void abandon() override;
+
+    // Host
+    transport::Memory& memory() override { return memory_; }
+    bool claim_receive(transport::Receive& receive) override { return receives_.claim(receive); }
+    std::optional<std::uint32_t> free_receives() const override { return receives_.size(); }
+    void complete(const transport::Completion& completion) override;
+    void fail(const transport::Failure& failure) override;
+
+    ibv_qp_state state() const { return settings_.qp_state; }
+    void apply(const ibv_qp_attr& next, int mask);
+    void enter(ibv_qp_state state);
+    void reset();
+    bool accepts(const transport::Frame& frame) const;
+
+    int enqueue(const ibv_send_wr& request);
+    int enqueue(const ibv_recv_wr& request);
+    std::span<const transport::Range> ranges_of(const ibv_sge* list, int count);
+    template <typename... Parts>
+    [[gnu::cold]] int refuse(int code, const Parts&... why) const;
+
+    void settle();
+    void flush();
+    bool publish();
+    std::string label() const;
+
+    Context& context_;
+    const Shape shape_;
+    Use<ProtectionDomain> domain_;
+    Use<CompletionQueue> send_cq_;
+    Use<CompletionQueue> receive_cq_;
+    Engine* engine_;  ///< null in a forked child
+
+    os::SpinLock lock_;
+    CompletionOrigin origin_;
+    ibv_qp_attr settings_{};
+    transport::Attributes attributes_;
+    transport::SendQueue sends_;
+    transport::ReceiveQueue receives_;
+    KeyedMemory memory_;
+    std::unique_ptr<transport::Endpoint> endpoint_;
+    std::optional<Uplink> uplink_;
+    transport::Time next_tick_ = transport::never;
+    bool is_established_ = false;
+    /// Held back until the acknowledgement has left: whoever polls them may exit at once.
+    std::vector<transport::Completion> finished_;
+    std::array<transport::Range, transport::max_scatter_entries> posted_ranges_;
+    EventSource events_;
+};
+
+}  // namespace softhca::device

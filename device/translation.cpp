@@ -1,0 +1,114 @@
+#include "device/translation.hpp"
+
+#include <array>
+
+namespace softhca::device {
+namespace {
+
+using transport::Extra;
+using transport::Operation;
+using transport::Status;
+
+struct VerbsStatus {
+    ibv_wc_status code;
+    std::string_view name;
+};
+
+constexpr VerbsStatus verbs_status(Status status) {
+    switch (status) {
+    case Status::success: return {IBV_WC_SUCCESS, "success"};
+    case Status::local_length_error: return {IBV_WC_LOC_LEN_ERR, "local length error"};
+    case Status::local_operation_error: return {IBV_WC_LOC_QP_OP_ERR, "local QP operation error"};
+    case Status::local_protection_error: return {IBV_WC_LOC_PROT_ERR, "local protection error"};
+    case Status::local_access_error: return {IBV_WC_LOC_ACCESS_ERR, "local access error"};
+    case Status::flushed: return {IBV_WC_WR_FLUSH_ERR, "flushed"};
+    case Status::bad_response: return {IBV_WC_BAD_RESP_ERR, "bad response"};
+    case Status::remote_invalid_request: return {IBV_WC_REM_INV_REQ_ERR, "invalid request"};
+    case Status::remote_access_error: return {IBV_WC_REM_ACCESS_ERR, "remote access error"};
+    case Status::remote_operation_error: return {IBV_WC_REM_OP_ERR, "remote operation error"};
+    case Status::retry_exceeded: return {IBV_WC_RETRY_EXC_ERR, "retries exceeded"};
+    case Status::rnr_retry_exceeded: return {IBV_WC_RNR_RETRY_EXC_ERR, "RNR retries exceeded"};
+    }
+    return {IBV_WC_GENERAL_ERR, "error"};
+}
+
+constexpr ibv_wc_opcode verbs_opcode(Operation operation) {
+    switch (operation) {
+    case Operation::send:
+    case Operation::unsupported: break;
+    case Operation::write: return IBV_WC_RDMA_WRITE;
+    case Operation::read: return IBV_WC_RDMA_READ;
+    case Operation::compare_swap: return IBV_WC_COMP_SWAP;
+    case Operation::fetch_add: return IBV_WC_FETCH_ADD;
+    case Operation::receive: return IBV_WC_RECV;
+    case Operation::write_received: return IBV_WC_RECV_RDMA_WITH_IMM;
+    }
+    return IBV_WC_SEND;
+}
+
+constexpr Operation operation_of(ibv_wr_opcode opcode) {
+    switch (opcode) {
+    case IBV_WR_SEND:
+    case IBV_WR_SEND_WITH_IMM: return Operation::send;
+    case IBV_WR_RDMA_WRITE:
+    case IBV_WR_RDMA_WRITE_WITH_IMM: return Operation::write;
+    case IBV_WR_RDMA_READ: return Operation::read;
+    case IBV_WR_ATOMIC_CMP_AND_SWP: return Operation::compare_swap;
+    case IBV_WR_ATOMIC_FETCH_AND_ADD: return Operation::fetch_add;
+    default: return Operation::unsupported;
+    }
+}
+
+}  // namespace
+
+transport::SendRequest send_request(const ibv_send_wr& request) {
+    const Operation operation = operation_of(request.opcode);
+    const bool has_immediate =
+        request.opcode == IBV_WR_SEND_WITH_IMM || request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+    const bool has_payload = operation == Operation::send || operation == Operation::write;
+    transport::SendRequest result{
+        .id = request.wr_id,
+        .operation = operation,
+        .extra = has_immediate ? Extra::immediate : Extra::none,
+        .signaled = (request.send_flags & IBV_SEND_SIGNALED) != 0,
+        .fenced = (request.send_flags & IBV_SEND_FENCE) != 0,
+        .solicited = (request.send_flags & IBV_SEND_SOLICITED) != 0,
+        .is_inline = (request.send_flags & IBV_SEND_INLINE) != 0 && has_payload,
+        .immediate = has_immediate ? request.imm_data : 0,
+    };
+    if (is_atomic(operation)) {
+        const auto& atomic = request.wr.atomic;
+        result.remote_key = atomic.rkey;
+        result.remote_address = atomic.remote_addr;
+        result.operands = operation == Operation::fetch_add
+                              ? transport::AtomicOperands{atomic.compare_add, 0}
+                              : transport::AtomicOperands{atomic.swap, atomic.compare_add};
+    } else if (operation != Operation::send) {
+        result.remote_key = request.wr.rdma.rkey;
+        result.remote_address = request.wr.rdma.remote_addr;
+    }
+    return result;
+}
+
+ibv_wc work_completion(const transport::Completion& completion, std::uint32_t qpn) {
+    ibv_wc result{};
+    result.wr_id = completion.id;
+    result.status = verbs_status(completion.status).code;
+    result.opcode = verbs_opcode(completion.operation);
+    result.byte_len = completion.length;
+    result.imm_data = completion.immediate;
+    result.qp_num = qpn;
+    result.wc_flags = completion.extra == Extra::immediate ? IBV_WC_WITH_IMM : 0;
+    return result;
+}
+
+std::string_view name_of(Status status) {
+    return verbs_status(status).name;
+}
+
+std::string_view name_of(ibv_qp_state state) {
+    constexpr std::array names{"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"};
+    return state < names.size() ? names[state] : "an unknown state";
+}
+
+}  // namespace softhca::device

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <string_view>
+
+#include "transport/work.hpp"
+
+// Between the verbs' structures and the transport's.
+namespace softhca::device {
+
+transport::SendRequest send_request(const ibv_send_wr& request);
+ibv_wc work_completion(const transport::Completion& completion, std::uint32_t qpn);
+
+std::string_view name_of(transport::Status status);
+std::string_view name_of(ibv_qp_state state);
+
+}  // namespace softhca::device

@@ -1,0 +1,32 @@
+#include "os/thread.hpp"
+
+#include <csignal>
+#include <utility>
+
+#include "os/error.hpp"
+
+namespace softhca::os {
+
+Thread::Thread(const char* name, std::function<void()> body) : body_(std::move(body)) {
+    const auto run = [](void* self) -> void* {
+        static_cast<Thread*>(self)->body_();
+        return nullptr;
+    };
+    sigset_t all;
+    sigset_t saved;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    pthread_t handle{};
+    errno = pthread_create(&handle, nullptr, run, this);
+    const int result = errno == 0 ? 0 : -1;
+    pthread_sigmask(SIG_SETMASK, &saved, nullptr);
+    check(result, "cannot start a thread");
+    pthread_setname_np(handle, name);
+    handle_ = handle;
+}
+
+Thread::~Thread() {
+    if (handle_) pthread_join(*handle_, nullptr);
+}
+
+}  // namespace softhca::os
