@@ -8,14 +8,12 @@ target_link_libraries(verbs-library PUBLIC os)
 softhca_export_headers(verbs-library)
 
 file(GLOB provider_sources CONFIGURE_DEPENDS *.cpp)
-if(provider_sources)
-  add_library(softhca-verbs MODULE ${provider_sources})
-  target_link_libraries(softhca-verbs PRIVATE verbs-library device)
-  # Hidden visibility alone would still export the standard library's templates.
-  set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
-  file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: softhca_provider_hooks; local: *; };\n")
-  target_link_options(softhca-verbs PRIVATE
-    LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:-z,defs)
-endif()
+add_library(softhca-verbs MODULE ${provider_sources})
+target_link_libraries(softhca-verbs PRIVATE verbs-library device)
+# Hidden visibility alone would still export the standard library's templates.
+set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: softhca_provider_hooks; local: *; };\n")
+target_link_options(softhca-verbs PRIVATE
+  LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:-z,defs)
 
 add_subdirectory(shim)

@@ -135,6 +135,8 @@ void place_shown_ops(OpTable& table, const Ops& ops, const verbs_context& extens
     SOFTHCA_PLACE(create_cq, basic._compat_create_cq);
     SOFTHCA_PLACE(resize_cq, basic._compat_resize_cq);
     SOFTHCA_PLACE(destroy_cq, basic._compat_destroy_cq);
+    SOFTHCA_PLACE(cq_event, basic._compat_cq_event);
+    SOFTHCA_PLACE(async_event, basic._compat_async_event);
     SOFTHCA_PLACE(create_srq, basic._compat_create_srq);
     SOFTHCA_PLACE(modify_srq, basic._compat_modify_srq);
     SOFTHCA_PLACE(query_srq, basic._compat_query_srq);

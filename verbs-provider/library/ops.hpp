@@ -47,6 +47,10 @@ struct Ops {
     int (*req_notify_cq)(ibv_cq*, int solicited_only);
     int (*destroy_cq)(ibv_cq*);
 
+    // Called after the library has read an event.
+    void (*cq_event)(ibv_cq*);
+    void (*async_event)(ibv_context*, ibv_async_event*);
+
     // The library fills in the ibv_srq after create_srq, but not after create_srq_ex.
     ibv_srq* (*create_srq)(ibv_pd*, ibv_srq_init_attr*);
     ibv_srq* (*create_srq_ex)(ibv_context*, ibv_srq_init_attr_ex*);

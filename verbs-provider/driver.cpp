@@ -1,0 +1,95 @@
+// The provider's entry points: how the shim finds it, and how libibverbs opens and queries a
+// device.
+#include "verbs-provider/library/driver.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <shared_mutex>
+
+#include "os/log.hpp"
+#include "verbs-provider/hooks.hpp"
+#include "verbs-provider/objects.hpp"
+
+namespace softhca::provider {
+namespace {
+
+/// Null if the settings are wrong or the fabric is out of reach; the user has then been told.
+device::Attachment* attachment() noexcept {
+    // Never destroyed, since programs use their devices from destructors and exit handlers.
+    static device::Attachment* const instance = at_edge("softhca", "no device", [] {
+        device::Settings settings = device::Settings::from_environment();
+        os::set_verbosity(settings.verbosity);
+        return new device::Attachment(std::move(settings));
+    });
+    return instance;
+}
+
+const device::View::Device* find_device(std::string_view name) {
+    if (attachment() == nullptr) return nullptr;
+    const auto& devices = attachment()->view().devices;
+    const auto found = std::ranges::find(devices, name, &device::View::Device::name);
+    return found != devices.end() ? &*found : nullptr;
+}
+
+void* open_device(std::string_view name, ibv_context* context) {
+    return at_edge(name, "ibv_open_device", [&] {
+        auto* opened = new OpenDevice(*attachment(), *find_device(name));
+        context->async_fd = opened->core.async_descriptor();
+        context->num_comp_vectors = device::limits::completion_vectors;
+        return opened;
+    });
+}
+
+void close_device(ibv_context* context) {
+    verb("ibv_close_device", context, [](OpenDevice& device) { delete &device; });
+}
+
+int query_device(ibv_context* context, const ibv_query_device_ex_input* input,
+                 ibv_device_attr_ex* result, std::size_t size) {
+    return verb("ibv_query_device", context, [&](OpenDevice& device) {
+        if (input != nullptr && input->comp_mask != 0)
+            throw os::Error(EINVAL, "comp_mask must be 0");
+        const ibv_device_attr_ex attributes = device.core.query_device();
+        std::memset(result, 0, size);
+        std::memcpy(result, &attributes, std::min(size, sizeof attributes));
+    });
+}
+
+int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* result) {
+    return verb("ibv_query_port", context,
+                [&](OpenDevice& device) { *result = device.core.query_port(port); });
+}
+
+void note_async_event(ibv_context* context, ibv_async_event* /*event*/) {
+    device::Context& device = OpenDevice::of(context).core;
+    const std::shared_lock tables(device.tables());
+    device.async_events().refill();
+}
+
+void offer_driver() noexcept {
+    library::Driver driver{
+        .matches = [](std::string_view name) { return find_device(name) != nullptr; },
+        .open = open_device,
+        .close = close_device,
+        .ops = {.query_device_ex = query_device,
+                .query_port = query_port,
+                .async_event = note_async_event},
+    };
+    add_memory_verbs(driver.ops);
+    add_completion_verbs(driver.ops);
+    add_queue_pair_verbs(driver.ops);
+    library::register_driver(driver);
+}
+
+const char* sysfs_root() noexcept {
+    return attachment() != nullptr ? attachment()->view().sysfs_root.c_str() : nullptr;
+}
+
+}  // namespace
+}  // namespace softhca::provider
+
+const softhca::ProviderHooks* softhca_provider_hooks() {
+    static constexpr softhca::ProviderHooks hooks{softhca::provider::sysfs_root,
+                                                  softhca::provider::offer_driver};
+    return &hooks;
+}

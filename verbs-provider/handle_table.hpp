@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <shared_mutex>
+#include <string_view>
+#include <unordered_map>
+
+#include "os/error.hpp"
+#include "os/read_mostly_lock.hpp"
+
+namespace softhca::provider {
+
+/// Owns one kind of a context's objects, under the numbers in their `handle()`.
+template <typename Object>
+class HandleTable {
+public:
+    HandleTable(os::ReadMostlyLock& lock, std::size_t limit) : lock_(lock), limit_(limit) {}
+
+    template <typename... Arguments>
+    Object& create(Arguments&&... arguments) {
+        // Made, and if need be destroyed, outside the lock, which objects take themselves.
+        auto object = std::make_unique<Object>(std::forward<Arguments>(arguments)...);
+        const std::lock_guard lock(lock_);
+        if (objects_.size() >= limit_)
+            throw os::Error(ENOMEM, "a context can have ", limit_, " of them");
+        while (objects_.contains(next_handle_)) ++next_handle_;
+        object->handle() = next_handle_;
+        auto& slot = objects_[next_handle_++];
+        return *(slot = std::move(object));
+    }
+
+    /// Throws ENOENT unless the object's handle is the one that it was given.
+    Object& require(Object& object) const {
+        const std::shared_lock lock(lock_);
+        const auto found = objects_.find(object.handle());
+        if (found != objects_.end() && found->second.get() == &object) return object;
+        throw os::Error(ENOENT, "the context has no such object with handle ", object.handle());
+    }
+
+    void destroy(Object& object) {
+        typename decltype(objects_)::node_type node;
+        const std::lock_guard lock(lock_);
+        node = objects_.extract(object.handle());
+    }
+
+private:
+    os::ReadMostlyLock& lock_;
+    std::size_t limit_;
+    std::uint32_t next_handle_ = 0;
+    std::unordered_map<std::uint32_t, std::unique_ptr<Object>> objects_;
+};
+
+}  // namespace softhca::provider

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <map>
+#include <memory>
+#include <utility>
+
+#include "device/completion_queue.hpp"
+#include "device/context.hpp"
+#include "device/limits.hpp"
+#include "device/memory_region.hpp"
+#include "device/queue_pair.hpp"
+#include "verbs-provider/edge.hpp"
+#include "verbs-provider/handle_table.hpp"
+#include "verbs-provider/library/driver.hpp"
+#include "verbs-provider/library/heads.hpp"
+
+namespace softhca::provider {
+
+/// One of the device's objects, behind the structure by which libibverbs knows it.
+template <typename Public, typename Core, typename Head = Public>
+struct Object : Head {
+    /// A core that raises events takes the public structure as its last argument, to name in them.
+    template <typename... Arguments>
+    requires std::is_constructible_v<Core, Arguments..., Public*>
+    explicit Object(Arguments&&... arguments)
+        : Head{}, core(std::forward<Arguments>(arguments)..., face()) {}
+
+    template <typename... Arguments>
+    explicit Object(Arguments&&... arguments)
+        : Head{}, core(std::forward<Arguments>(arguments)...) {}
+
+    static Object& of(Public* face) { return static_cast<Object&>(*reinterpret_cast<Head*>(face)); }
+    Public* face() { return reinterpret_cast<Public*>(static_cast<Head*>(this)); }
+    std::uint32_t& handle() { return face()->handle; }
+
+    Core core;
+};
+
+using Pd = Object<ibv_pd, device::ProtectionDomain>;
+using Mr = Object<ibv_mr, device::MemoryRegion, library::MrHead>;
+using Cq = Object<ibv_cq, device::CompletionQueue>;
+using Qp = Object<ibv_qp, device::QueuePair, library::QpHead>;
+
+/// An open device and all that was made on it. Members stand in the order of their dependence, so
+/// closing the device frees whatever the program has left.
+struct OpenDevice {
+    OpenDevice(device::Attachment& attachment, const device::View::Device& device)
+        : core(attachment, device) {}
+
+    static OpenDevice& of(ibv_context* context) {
+        return *static_cast<OpenDevice*>(library::state_of(context));
+    }
+
+    device::Context core;
+    std::map<const ibv_comp_channel*, std::weak_ptr<device::EventQueue>> channels;
+    HandleTable<Pd> pds{core.tables(), device::limits::protection_domains};
+    HandleTable<Mr> mrs{core.tables(), device::limits::memory_regions};
+    HandleTable<Cq> cqs{core.tables(), device::limits::completion_queues};
+    HandleTable<Qp> qps{core.tables(), device::limits::queue_pairs};
+};
+
+/// Runs a verb off the data path, at the C edge. `action` is given the open device.
+template <typename Action>
+auto verb(std::string_view name, ibv_context* context, Action action) noexcept {
+    return at_edge(context->device->name, name, [&] { return action(OpenDevice::of(context)); });
+}
+
+/// Waits until the program has acknowledged as many events of `object` as it was given. The
+/// library counts that in `acknowledged`.
+template <typename Public>
+void await_acknowledgements(Public& object, const std::uint32_t& acknowledged,
+                            std::uint32_t delivered) {
+    pthread_mutex_lock(&object.mutex);
+    while (delivered != 0 && static_cast<std::int32_t>(delivered - acknowledged) > 0) {
+        pthread_cond_wait(&object.cond, &object.mutex);
+    }
+    pthread_mutex_unlock(&object.mutex);
+}
+
+// Each file of verbs enters its own.
+void add_memory_verbs(library::Ops& ops);
+void add_completion_verbs(library::Ops& ops);
+void add_queue_pair_verbs(library::Ops& ops);
+
+}  // namespace softhca::provider
