@@ -3,11 +3,13 @@ project(softhca VERSION 0.1.0 DESCRIPTION "An RDMA adapter in software" LANGUAGE
 
 option(SOFTHCA_DPDK "Build the DPDK link" ON)
 option(SOFTHCA_TESTS "Build the tests and benchmarks" ON)
+option(SOFTHCA_LTO "Optimise the verbs provider at link time (GCC only)" OFF)
 option(SOFTHCA_WERROR "Treat warnings as errors" OFF)
 set(SOFTHCA_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 include(cmake/Toolchain.cmake)
 include(cmake/Layers.cmake)
+include(cmake/LinkTimeOptimization.cmake)
 
 add_subdirectory(os)
 add_subdirectory(transport)
@@ -19,8 +21,13 @@ add_subdirectory(fabric)
 add_subdirectory(cli)
 add_subdirectory(verbs-provider)
 
+# The data path crosses all of these.
+softhca_optimize_across(softhca-verbs device transport os)
+
 if(SOFTHCA_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  add_subdirectory(benchmarks)
+  if(NOT SOFTHCA_SANITIZE)
+    add_subdirectory(benchmarks)
+  endif()
 endif()
