@@ -5,7 +5,8 @@ add_library(softhca-shim SHARED ${sources})
 target_include_directories(softhca-shim PRIVATE
   $<TARGET_PROPERTY:verbs-library,INTERFACE_INCLUDE_DIRECTORIES>)
 set_target_properties(softhca-shim PROPERTIES CXX_VISIBILITY_PRESET default)
-target_compile_options(softhca-shim PRIVATE
+# Unoptimised, string_view would call the C++ library for range checks that cannot fail.
+target_compile_options(softhca-shim PRIVATE -O2
   -fno-sanitize=all -fno-exceptions -fno-rtti -fasynchronous-unwind-tables
   -fno-semantic-interposition -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)
 target_link_libraries(softhca-shim PRIVATE c gcc)
