@@ -34,14 +34,14 @@ Station::Content Station::classify(Bytes frame) const {
 }
 
 std::optional<NeighbourFrame> Station::hear(Bytes frame, Time now) {
-    using Kind = NeighbourMessage::Kind;
     const auto message = NeighbourMessage::parse(frame);
     if (!message || is_group(message->sender_mac)) return {};
     const bool is_probe = message->sender.is_unspecified();
     // A kernel that shares the interface speaks with our addresses, and we overhear it.
     if (owns(message->sender) || (is_probe && message->sender_mac == mac_)) return {};
 
-    const bool seeks_us = message->kind == Kind::solicitation && owns(message->target);
+    const bool seeks_us =
+        message->kind == NeighbourMessage::Kind::solicitation && owns(message->target);
     if (!is_probe && (seeks_us || neighbours_.contains(message->sender))) {
         Neighbour& neighbour = find_or_add(message->sender);
         neighbour.mac = message->sender_mac;
@@ -49,8 +49,9 @@ std::optional<NeighbourFrame> Station::hear(Bytes frame, Time now) {
         neighbour.heard = now;
     }
     if (!seeks_us) return {};
-    return NeighbourMessage{Kind::advertisement, mac_, message->target, message->sender}.frame(
-        message->sender_mac);
+    return NeighbourMessage{NeighbourMessage::Kind::advertisement, mac_, message->target,
+                            message->sender}
+        .frame(message->sender_mac);
 }
 
 Station::Resolution Station::resolve(const IpAddress& source, const IpAddress& destination,

@@ -28,6 +28,7 @@ struct IpAddress {
     bool is_link_local() const;   ///< fe80::/10
     bool is_multicast() const;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the implied `<=> 0`
     auto operator<=>(const IpAddress&) const = default;
 };
 
