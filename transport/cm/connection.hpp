@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "transport/cm/message.hpp"
+#include "transport/time.hpp"
+
+namespace softhca::transport::cm {
+
+enum class State : std::uint8_t {
+    idle,  ///< over, or never begun
+    req_sent,
+    req_received,
+    rep_sent,
+    rep_received,
+    established,
+    dreq_sent,
+    dreq_received,
+    time_wait,  ///< packets of the QPs may still be on their way
+    sidr_req_sent,
+    sidr_req_received,
+};
+
+/// All that it takes to carry on with an established connection.
+struct Record {
+    CommunicationId local_id = 0;
+    CommunicationId remote_id = 0;
+    IpAddress local_address;
+    IpAddress remote_address;
+    std::uint64_t transaction_id = 0;
+    std::uint64_t remote_guid = 0;
+    std::uint32_t local_qp = 0;
+    std::uint32_t remote_qp = 0;
+    std::uint8_t response_timeout = 0;  ///< how long this end waits for an answer
+    std::uint8_t peer_timeout = 0;      ///< how long the other end does
+    std::uint8_t ack_timeout = 0;
+    std::uint8_t max_retries = 0;
+    bool is_active = false;  ///< this end sent the request
+};
+static_assert(std::is_trivially_copyable_v<Record>);
+
+/// An agent's own account of one end. The specification's MRA states are not told apart from
+/// those that they prolong, since only the time-outs differ.
+struct Connection : Record {
+    State state = State::idle;
+    bool is_destroyed = false;  ///< its user hears no more of it
+    bool holds_remote_qp = false;
+    std::uint8_t retries_left = 0;
+    std::uint8_t unread_events = 0;
+    Duration patience{};  ///< between two sendings of `last_sent`
+    Time deadline = never;
+    /// If `last_sent` is a final answer: until when the peer may ask for it again.
+    Time answers_until = at_once;
+    Message last_sent;
+};
+
+}  // namespace softhca::transport::cm
