@@ -6,6 +6,8 @@
 
 #include <ctime>
 
+#include "os/cpu.hpp"
+
 namespace softhca::os {
 
 void Backoff::wait() {

@@ -4,14 +4,6 @@
 
 namespace softhca::os {
 
-inline void relax_cpu() {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    asm volatile("yield");
-#endif
-}
-
 /// Waits ever more politely, since whoever we wait for may need this core. No cancellation point.
 class Backoff {
 public:

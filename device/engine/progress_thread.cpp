@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "device/engine/engine.hpp"
+#include "os/cpu.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"
 

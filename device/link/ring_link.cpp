@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "device/link/ring.hpp"
+#include "os/cpu.hpp"
 #include "os/error.hpp"
 #include "os/mapping.hpp"
 #include "os/unix_socket.hpp"
@@ -54,30 +56,35 @@ public:
     }
 
     std::uint8_t* reserve(std::size_t size, Traffic traffic) override {
-        reserved_ = next_start(size);
-        reserved_size_ = static_cast<std::uint32_t>(size);
+        reserved_ = Ring::Label::for_frame(size);
         const std::size_t spare = traffic == Traffic::data ? acknowledgement_room : 0;
-        if (!fits(reserved_ + Ring::footprint(size) + spare)) return nullptr;
-        return &ring_->arena[reserved_ % Ring::arena_size];
+        const std::uint64_t start = next_start(reserved_);
+        if (!fits(start + reserved_.footprint() + spare)) return nullptr;
+        return ring_->at(start) + reserved_.offset;
     }
 
     void commit() override {
-        batch_[batch_size_++] = {static_cast<std::uint32_t>(reserved_), reserved_size_};
-        written_ = reserved_ + Ring::footprint(reserved_size_);
-        if (batch_size_ == batch_.size() || written_ - pushed_ >= push_interval) push();
+        const std::uint64_t start = next_start(reserved_);
+        if (start != written_) std::memset(ring_->at(written_), 0, sizeof(Ring::Label));
+        std::memcpy(ring_->at(start), &reserved_, sizeof reserved_);
+        written_ = start + reserved_.footprint();
+        if (written_ - pushed_ >= push_interval) push();
     }
 
     bool flush() override {
-        if (batch_size_ > 0) push();
-        if (std::exchange(flushed_, written_) != written_) {
-            ring_if_wanted(ring_->reader_wants_bell, socket_);
+        if (std::exchange(flushed_, written_) == written_) return true;
+        push();
+        ring_if_wanted(ring_->reader_wants_bell, socket_);
+        // The reader has held these lines since the last lap. Get them back before they are needed.
+        for (std::size_t ahead = 0; ahead < 8 * Ring::line_size; ahead += Ring::line_size) {
+            os::prefetch_to_write(ring_->at(written_ + ahead));
         }
         return true;
     }
 
     bool has_room() override {
-        constexpr std::size_t largest = Ring::footprint(transport::max_frame_size);
-        return fits(next_start(largest) + largest + acknowledgement_room);
+        constexpr auto largest = Ring::Label::for_frame(transport::max_frame_size);
+        return fits(next_start(largest) + largest.footprint() + acknowledgement_room);
     }
 
     std::uint64_t position() const override { return written_; }
@@ -111,9 +118,9 @@ private:
     /// A reader that polled a moment ago has its bell off. This is how long we trust it to go on.
     static constexpr auto patience = std::chrono::microseconds(20);
 
-    std::uint64_t next_start(std::size_t size) const {
-        const std::size_t before_end = Ring::arena_size - written_ % Ring::arena_size;
-        return size <= before_end ? written_ : written_ + before_end;
+    std::uint64_t next_start(Ring::Label label) const {
+        const std::size_t room = Ring::room_before_end(written_);
+        return label.footprint() <= room ? written_ : written_ + room;
     }
 
     bool fits(std::uint64_t end) {
@@ -127,8 +134,9 @@ private:
     }
 
     void push() {
-        ring_->slots.push(batch_.data(), std::exchange(batch_size_, 0));
-        pushed_ = written_;
+        static constexpr std::array<Ring::Token, Ring::arena_lines> tokens{};
+        const std::uint64_t bytes = written_ - std::exchange(pushed_, written_);
+        ring_->filled.push(tokens.data(), bytes / Ring::line_size);
     }
 
     os::Descriptor socket_;
@@ -139,10 +147,7 @@ private:
     std::uint64_t flushed_ = 0;
     std::uint64_t pushed_ = 0;
     std::uint64_t written_ = 0;
-    std::uint64_t reserved_ = 0;
-    std::uint32_t reserved_size_ = 0;
-    std::size_t batch_size_ = 0;
-    std::array<Ring::Slot, 32> batch_{};
+    Ring::Label reserved_{};
 
     Time next_look_;
     std::uint64_t written_at_look_ = 0;
@@ -155,35 +160,43 @@ public:
 
     Frames peek() const override {
         const Ring* ring = ring_.load(std::memory_order_acquire);
-        return ring != nullptr && ring->slots.read_available() > 0 ? Frames::some : Frames::none;
+        if (ring == nullptr) return Frames::none;
+        const std::size_t filled = ring->filled.read_available();
+        return filled != lines_read_.load(std::memory_order_acquire) ? Frames::some : Frames::none;
     }
 
     std::size_t receive(std::span<transport::Bytes> frames) override {
         Ring& ring = *ring_.load(std::memory_order_relaxed);
-        // The next frame starts here but for a wrap, so it can travel while its slot does.
-        __builtin_prefetch(&ring.arena[position_ % Ring::arena_size]);
-        __builtin_prefetch(&ring.arena[(position_ + Ring::frame_alignment) % Ring::arena_size]);
-
-        std::array<Ring::Slot, 32> slots;
-        const std::size_t count =
-            ring.slots.pop(slots.data(), std::min({frames.size(), slots.size(), burst_}));
+        const std::size_t lines = lines_read_.load(std::memory_order_relaxed);
         const std::uint64_t start = position_;
-        for (std::size_t i = 0; i < count; ++i) {
-            const std::size_t offset = slots[i].position % Ring::arena_size;
-            const std::size_t size =
-                std::min<std::size_t>(slots[i].size, Ring::arena_size - offset);
-            frames[i] = {&ring.arena[offset], size};
-            __builtin_prefetch(frames[i].data());
-            position_ += slots[i].position - static_cast<std::uint32_t>(position_);
-            position_ += Ring::footprint(size);
+        const std::size_t unread = (ring.filled.read_available() - lines) * Ring::line_size;
+        for (std::size_t ahead = 0; ahead < std::min(unread, prefetch_limit);
+             ahead += Ring::line_size) {
+            __builtin_prefetch(ring.at(start + ahead));
         }
-        if (count > 0)
-            burst_ = (position_ - start) / count > 1024 ? large_frame_burst : slots.size();
+
+        std::size_t count = 0;
+        while (count < frames.size() && position_ - start < std::min(unread, burst_limit)) {
+            Ring::Label label{};
+            std::memcpy(&label, ring.at(position_), sizeof label);
+            const std::size_t room = Ring::room_before_end(position_);
+            const bool is_frame = label.size > 0 && label.footprint() <= room;
+            if (is_frame) frames[count++] = {ring.at(position_) + label.offset, label.size};
+            position_ += is_frame ? label.footprint() : room;
+        }
+        position_ = std::min(position_, start + unread);  // whatever a broken writer has claimed
+        lines_read_.store(lines + (position_ - start) / Ring::line_size, std::memory_order_release);
         return count;
     }
 
     void release() override {
         Ring& ring = *ring_.load(std::memory_order_relaxed);
+        if (lines_read_.load(std::memory_order_relaxed) >= Ring::arena_lines) {
+            // In this order peek() may err on the side of frames, but never miss one.
+            std::array<Ring::Token, Ring::arena_lines> tokens;
+            lines_read_ -= tokens.size();
+            ring.filled.pop(tokens.data(), tokens.size());
+        }
         ring.released_position.store(position_, std::memory_order_release);
         ring_if_wanted(ring.writer_wants_bell, socket_);
     }
@@ -211,14 +224,15 @@ public:
     }
 
 private:
-    /// Few enough that a frame is still in the nearest cache between its check and its copy.
-    static constexpr std::size_t large_frame_burst = 4;
+    /// Little enough that a frame is still in the nearest cache between its check and its copy.
+    static constexpr std::size_t burst_limit = 12 * 1024;
+    static constexpr std::size_t prefetch_limit = 2 * 1024;
 
     os::Descriptor socket_;
     os::Mapping mapping_;
     std::atomic<Ring*> ring_ = nullptr;
     std::uint64_t position_ = 0;
-    std::size_t burst_ = large_frame_burst;
+    std::atomic<std::size_t> lines_read_ = 0;  ///< whose tokens are still in the queue
 };
 
 }  // namespace

@@ -1,0 +1,21 @@
+#pragma once
+
+namespace softhca::os {
+
+inline void relax_cpu() {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("yield");
+#endif
+}
+
+inline void prefetch_to_write(const void* address) {
+#if defined(__x86_64__)
+    asm("prefetchw (%0)" : : "r"(address));  // the builtin would need -mprfchw
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
+}  // namespace softhca::os
