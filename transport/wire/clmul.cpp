@@ -36,6 +36,19 @@ struct Input {
         return pair;
     }
 
+    /// The frame lies in a ring, whose lines come from another core, and the next one follows it.
+    void prefetch() const {
+        constexpr std::size_t distance = 2048;
+        for (std::size_t line = 0; line < 128; line += 64) {
+            const auto ahead = reinterpret_cast<std::uintptr_t>(copying ? copy : bytes) + distance + line;
+            if constexpr (copying) {
+                asm("prefetchw (%0)" : : "r"(ahead));
+            } else {
+                __builtin_prefetch(reinterpret_cast<const void*>(ahead));
+            }
+        }
+    }
+
     void skip(std::size_t size) {
         bytes += size;
         if constexpr (copying) copy += size;
@@ -82,6 +95,7 @@ template <bool copying>
 [[SOFTHCA_WIDE]] Block absorb_wide(Block remainder, Input<copying> input) {
     __m256i pair = _mm256_set_m128i(remainder, Block{});
     while (input.left >= 128) {
+        input.prefetch();
         __m256i sum = fold_pair<96>(input.take_pair());
         sum ^= fold_pair<64>(input.take_pair());
         sum ^= fold_pair<32>(input.take_pair());
