@@ -16,7 +16,15 @@ using namespace std::chrono_literals;
 Poller::Poller() : epoll_(check(epoll_create1(EPOLL_CLOEXEC), "cannot create an epoll set")) {}
 
 void Poller::watch(int descriptor, bool for_writing) {
-    epoll_event event{EPOLLIN | (for_writing ? EPOLLOUT : 0U), {}};
+    set(descriptor, EPOLLIN | (for_writing ? EPOLLOUT : 0U));
+}
+
+void Poller::watch_once(int descriptor) {
+    set(descriptor, EPOLLIN | EPOLLONESHOT);
+}
+
+void Poller::set(int descriptor, std::uint32_t events) {
+    epoll_event event{events, {}};
     event.data.fd = descriptor;
     int result = epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &event);
     if (result < 0 && errno == EEXIST) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <optional>
 
@@ -15,12 +16,16 @@ public:
 
     /// Reports `descriptor` while it is readable or hung up, and if asked, while it is writable.
     void watch(int descriptor, bool for_writing = false);
+    /// Reports it once, when it is readable, and then not until this is called again.
+    void watch_once(int descriptor);
     void forget(int descriptor);
 
     /// Waits until something is ready or `limit` has passed, and calls `ready` for each descriptor.
     void wait(std::optional<std::chrono::nanoseconds> limit, const std::function<void(int)>& ready);
 
 private:
+    void set(int descriptor, std::uint32_t events);
+
     Descriptor epoll_;
 };
 

@@ -37,8 +37,9 @@ std::uint32_t Engine::open(const Adapter& adapter) {
         const std::lock_guard lock(tables_);
         Port& port = *(ports_[adapter.guid] = std::move(opened));
         outputs_.add({.port_guid = adapter.guid}, transmitter_for(port));
-        inputs_.watch(inputs_.add(receiver_for(port)));
+        inputs_.watch(inputs_.add(receiver_for(port, poller_)));
         thread_.start();  // neighbours may ask for us at any time
+        thread_.wake_now();
     }
     return path_mtu_of(*ports_[adapter.guid]);
 }

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 
 #include "os/error.hpp"
@@ -38,7 +39,7 @@ private:
 
 class PortReceiver final : public Receiver {
 public:
-    explicit PortReceiver(Port& port) : port_(port) {}
+    PortReceiver(Port& port, os::Poller& poller) : port_(port), poller_(poller) {}
 
     Frames peek() const override { return Frames::unknown; }
     std::size_t receive(std::span<transport::Bytes> frames) override {
@@ -47,11 +48,20 @@ public:
     void release() override {}
 
     int descriptor() const override { return port_.descriptor(); }
-    bool answer() override { return true; }
-    bool arm() override { return descriptor() >= 0; }
+    bool answer() override {
+        is_armed_ = false;
+        return true;
+    }
+    bool arm() override {
+        if (descriptor() < 0) return false;
+        if (!is_armed_.exchange(true)) poller_.watch_once(descriptor());
+        return true;
+    }
 
 private:
     Port& port_;
+    os::Poller& poller_;
+    std::atomic<bool> is_armed_ = false;
 };
 
 OpenPort& load_dpdk_plug_in() {
@@ -91,8 +101,8 @@ std::unique_ptr<Transmitter> transmitter_for(Port& port) {
     return std::make_unique<PortTransmitter>(port);
 }
 
-std::unique_ptr<Receiver> receiver_for(Port& port) {
-    return std::make_unique<PortReceiver>(port);
+std::unique_ptr<Receiver> receiver_for(Port& port, os::Poller& poller) {
+    return std::make_unique<PortReceiver>(port, poller);
 }
 
 }  // namespace softhca::device

@@ -5,6 +5,7 @@
 #include "device/client/adapter.hpp"
 #include "device/link/link.hpp"
 #include "device/link/port.hpp"
+#include "os/poller.hpp"
 
 namespace softhca::device {
 
@@ -16,6 +17,6 @@ std::uint32_t path_mtu_of(const Port& port);
 
 // The port outlives these.
 std::unique_ptr<Transmitter> transmitter_for(Port& port);
-std::unique_ptr<Receiver> receiver_for(Port& port);
+std::unique_ptr<Receiver> receiver_for(Port& port, os::Poller& poller);
 
 }  // namespace softhca::device
