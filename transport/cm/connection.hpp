@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <type_traits>
 
@@ -7,6 +8,12 @@
 #include "transport/time.hpp"
 
 namespace softhca::transport::cm {
+
+/// What a time-out's exponent stands for. A peer cannot make an agent wait for hours.
+constexpr Duration timeout_length(std::uint8_t exponent) {
+    constexpr std::uint8_t longest = 24;
+    return Duration(4096LL << std::min(exponent, longest));
+}
 
 enum class State : std::uint8_t {
     idle,  ///< over, or never begun
@@ -46,9 +53,11 @@ struct Connection : Record {
     State state = State::idle;
     bool is_destroyed = false;  ///< its user hears no more of it
     bool holds_remote_qp = false;
+    bool has_sent_mra = false;
     std::uint8_t retries_left = 0;
     std::uint8_t unread_events = 0;
-    Duration patience{};  ///< between two sendings of `last_sent`
+    std::uint64_t service_id = 0;  ///< of a SIDR_REQ, for its answer
+    Duration patience{};           ///< between two sendings of `last_sent`
     Time deadline = never;
     /// If `last_sent` is a final answer: until when the peer may ask for it again.
     Time answers_until = at_once;
