@@ -55,6 +55,10 @@ ibv_device_attr_ex Context::query_device() const {
     device.max_sge = device.max_sge_rd = limits::scatter_entries;
     device.max_qp_rd_atom = device.max_qp_init_rd_atom = limits::rd_atomic;
     device.max_res_rd_atom = limits::queue_pairs * limits::rd_atomic;
+    device.max_ah = limits::address_handles;
+    device.max_mcast_grp = Subscriptions::capacity;
+    device.max_mcast_qp_attach = limits::queue_pairs;
+    device.max_total_mcast_qp_attach = Subscriptions::capacity * limits::queue_pairs;
     device.atomic_cap = IBV_ATOMIC_GLOB;
 
     extended.device_cap_flags_ex = device.device_cap_flags;

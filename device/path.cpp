@@ -17,8 +17,11 @@ Path Path::resolve(const Context& context, const ibv_ah_attr& vector) {
         adapter.gids[route.sgid_index].is_unspecified()) {
         throw os::Error(EINVAL, "sgid_index ", +route.sgid_index, " names no GID (try 1)");
     }
-    const transport::IpAddress& source = adapter.gids[route.sgid_index];
     const auto destination = transport::IpAddress::from(route.dgid.raw);
+    // Programs make up IPv6 groups, whichever GID they send from.
+    const bool is_v6_group = destination.is_multicast() && !destination.is_v4();
+    const bool needs_link_local = is_v6_group && adapter.gids[route.sgid_index].is_v4();
+    const transport::IpAddress& source = adapter.gids[needs_link_local ? 0 : route.sgid_index];
     if (destination.is_unspecified()) {
         throw os::Error(EINVAL, "ah_attr.grh.dgid is empty; RoCE needs the peer's GID (try -g 1)");
     }
@@ -27,14 +30,18 @@ Path Path::resolve(const Context& context, const ibv_ah_attr& vector) {
                         destination, "; use the same GID index at both ends");
     }
 
-    const bool stays_here =
-        adapter.link == LinkKind::shm || std::ranges::count(adapter.gids, destination) > 0;
     return {{.source = source,
              .destination = destination,
              .traffic_class = route.traffic_class,
              .hop_limit = route.hop_limit,
              .flow_label = route.flow_label & IB_GRH_FLOWLABEL_MASK},
-            stays_here ? 0 : adapter.guid};
+            port_towards(adapter, destination)};
+}
+
+std::uint64_t port_towards(const Adapter& adapter, const transport::IpAddress& destination) {
+    const bool stays_here =
+        adapter.link == LinkKind::shm || std::ranges::count(adapter.gids, destination) > 0;
+    return stays_here ? 0 : adapter.guid;
 }
 
 std::uint16_t source_port(std::uint32_t flow_label, std::uint32_t own_qpn,

@@ -18,6 +18,9 @@ struct Path {
     static Path resolve(const Context& context, const ibv_ah_attr& vector);
 };
 
+/// Path::port_guid for frames to `destination`.
+std::uint64_t port_towards(const Adapter& adapter, const transport::IpAddress& destination);
+
 /// The UDP source port of a flow. Switches spread flows over their links by it.
 std::uint16_t source_port(std::uint32_t flow_label, std::uint32_t own_qpn,
                           std::uint32_t remote_qpn);

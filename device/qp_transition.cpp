@@ -17,23 +17,34 @@ struct Masks {
     int optional = 0;
 };
 
+/// The attributes that a type of QP has at all.
+int attributes_of(ibv_qp_type type) {
+    constexpr int common =
+        IBV_QP_STATE | IBV_QP_CUR_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_SQ_PSN;
+    return type == IBV_QPT_UD ? common | IBV_QP_QKEY : ~IBV_QP_QKEY;
+}
+
+/// For a QP that had all attributes.
 std::optional<Masks> masks_for(ibv_qp_state from, ibv_qp_state to) {
-    constexpr int init = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+    constexpr int init = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY;
     constexpr int responder = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                               IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
     constexpr int requester = IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                               IBV_QP_MAX_QP_RD_ATOMIC;
     constexpr int running = IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH |
-                            IBV_QP_PATH_MIG_STATE | IBV_QP_MIN_RNR_TIMER;
+                            IBV_QP_PATH_MIG_STATE | IBV_QP_MIN_RNR_TIMER | IBV_QP_QKEY;
 
     if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET)) return Masks{};
     if (from == IBV_QPS_RESET && to == IBV_QPS_INIT) return Masks{init, 0};
     if (from == IBV_QPS_INIT && to == IBV_QPS_INIT) return Masks{0, init};
     if (from == IBV_QPS_INIT && to == IBV_QPS_RTR) {
-        return Masks{responder, IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH};
+        return Masks{responder,
+                     IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH | IBV_QP_QKEY};
     }
     if (from == IBV_QPS_RTR && to == IBV_QPS_RTS) return Masks{requester, running};
     if (from == IBV_QPS_RTS && to == IBV_QPS_RTS) return Masks{0, running};
+    if (from == IBV_QPS_SQE && to == IBV_QPS_RTS)
+        return Masks{0, IBV_QP_CUR_STATE | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS};
     return std::nullopt;
 }
 
@@ -68,13 +79,14 @@ std::string names_in(unsigned mask) {
     return list;
 }
 
-void check_mask(ibv_qp_state from, ibv_qp_state to, int mask) {
+void check_mask(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to, int mask) {
     const std::optional<Masks> masks = masks_for(from, to);
     if (!masks) throw os::Error(EINVAL, "there is no such transition from ", name_of(from));
-    if (const int missing = masks->required & ~mask) {
+    if (const int missing = masks->required & attributes_of(type) & ~mask) {
         throw os::Error(EINVAL, "attr_mask lacks ", names_in(missing));
     }
-    if (const int surplus = mask & ~(IBV_QP_STATE | masks->required | masks->optional)) {
+    if (const int surplus =
+            mask & ~((IBV_QP_STATE | masks->required | masks->optional) & attributes_of(type))) {
         throw os::Error(EINVAL, "attr_mask must not have ", names_in(surplus));
     }
 }
@@ -101,11 +113,11 @@ void check_values(const Context& context, ibv_qp_state state, const ibv_qp_attr&
 
 }  // namespace
 
-ibv_qp_attr modified(const Context& context, ibv_qp_attr current, const ibv_qp_attr& changes,
-                     int mask) {
+ibv_qp_attr modified(const Context& context, ibv_qp_type type, ibv_qp_attr current,
+                     const ibv_qp_attr& changes, int mask) {
     const ibv_qp_state from = current.qp_state;
     const ibv_qp_state to = (mask & IBV_QP_STATE) != 0 ? changes.qp_state : from;
-    check_mask(from, to, mask);
+    check_mask(type, from, to, mask);
     check_values(context, from, changes, mask);
     if (to == IBV_QPS_RESET) return {.cap = current.cap};
 
@@ -119,6 +131,7 @@ ibv_qp_attr modified(const Context& context, ibv_qp_attr current, const ibv_qp_a
     };
     using A = ibv_qp_attr;
     take(IBV_QP_ACCESS_FLAGS, &A::qp_access_flags);
+    take(IBV_QP_QKEY, &A::qkey);
     take(IBV_QP_AV, &A::ah_attr);
     take(IBV_QP_PATH_MTU, &A::path_mtu);
     take(IBV_QP_RQ_PSN, &A::rq_psn);

@@ -2,6 +2,7 @@
 // queue_pair_traffic.cpp.
 #include "device/queue_pair.hpp"
 
+#include <algorithm>
 #include <mutex>
 #include <shared_mutex>
 
@@ -18,7 +19,7 @@ constexpr std::uint32_t window_on_rings = 2048;
 constexpr std::uint32_t window_on_ports = 128;
 
 QueuePair::Shape checked_shape(const Context& context, const QueuePair::Shape& shape) {
-    if (shape.type != IBV_QPT_RC)
+    if (shape.type != IBV_QPT_RC && shape.type != IBV_QPT_UD)
         throw os::Error(EOPNOTSUPP, "QP type ", shape.type, " is not supported");
     for (const CompletionQueue* queue : {shape.send_cq, shape.receive_cq}) {
         if (queue == nullptr || &queue->context() != &context) {
@@ -44,6 +45,8 @@ QueuePair::QueuePair(ProtectionDomain& domain, const Shape& shape, const void* h
       receive_cq_(shape.receive_cq),
       engine_(&context_.attachment().engine_for(context_.adapter())),
       settings_{.cap = shape_.capacity},
+      attributes_{.service = is_datagram() ? transport::Service::ud : transport::Service::rc,
+                  .mtu = context_.active_mtu()},
       sends_(settings_.cap.max_send_wr, settings_.cap.max_send_sge, settings_.cap.max_inline_data),
       receives_(settings_.cap.max_recv_wr, settings_.cap.max_recv_sge),
       memory_(domain),
@@ -51,7 +54,7 @@ QueuePair::QueuePair(ProtectionDomain& domain, const Shape& shape, const void* h
       events_(&context_.async_events(), handle) {
     const auto reservation = engine_->reserve_number();
     const std::lock_guard tables(context_.tables());
-    origin_.qpn = engine_->add_station(*this);
+    attributes_.own_qp = origin_.qpn = engine_->add_station(*this);
     uplink_.emplace(engine_->outputs(), number());
 }
 
@@ -60,6 +63,7 @@ QueuePair::~QueuePair() {
     send_cq_->discard(origin_);
     receive_cq_->discard(origin_);
     if (engine_ == nullptr) return;
+    for (const transport::IpAddress& group : groups_) engine_->groups().detach(group, *this);
 
     std::unique_ptr<DepartedQp> stand_in;
     const std::optional<transport::Packet> ack = endpoint_->last_acknowledgement();
@@ -73,6 +77,28 @@ std::uint32_t QueuePair::close() {
     const std::shared_lock tables(context_.tables());
     const std::lock_guard lock(lock_);
     return events_.close();
+}
+
+void QueuePair::attach(const transport::IpAddress& group) {
+    if (!is_datagram()) throw os::Error(EINVAL, "only a UD QP can join a group");
+    if (!group.is_multicast()) throw os::Error(EINVAL, group, " is not a multicast address");
+    const std::lock_guard tables(context_.tables());
+    if (std::ranges::count(groups_, group) > 0) return;
+    if (engine_ != nullptr) engine_->groups().attach(group, *this);
+    groups_.push_back(group);
+}
+
+void QueuePair::detach(const transport::IpAddress& group) {
+    const std::lock_guard tables(context_.tables());
+    if (std::erase(groups_, group) == 0)
+        throw os::Error(EINVAL, "the QP is not attached to ", group);
+    if (engine_ != nullptr) engine_->groups().detach(group, *this);
+}
+
+void QueuePair::require_detached() {
+    const std::shared_lock tables(context_.tables());
+    if (!groups_.empty())
+        throw os::Error(EBUSY, "it is still attached to the group ", groups_.front());
 }
 
 void QueuePair::abandon() {
@@ -97,7 +123,7 @@ void QueuePair::modify(const ibv_qp_attr& changes, int mask) {
     const ibv_qp_state target = (mask & IBV_QP_STATE) != 0 ? changes.qp_state : state();
     try {
         if (engine_ == nullptr) throw os::Error(EINVAL, "it belongs to the parent process");
-        apply(modified(context_, settings_, changes, mask), mask);
+        apply(modified(context_, shape_.type, settings_, changes, mask), mask);
     } catch (const os::Error& error) {
         throw os::Error(error.code(), "QP ", os::Hex{number()}, " cannot enter ", name_of(target),
                         ": ", error.what());
@@ -117,6 +143,7 @@ void QueuePair::apply(const ibv_qp_attr& next, int mask) {
         attributes_.window = path.port_guid == 0 ? window_on_rings : window_on_ports;
         uplink_->aim_at(next.dest_qp_num, path.port_guid);
     }
+    attributes_.qkey = next.qkey;
     attributes_.timeout = next.timeout;
     attributes_.retry_count = next.retry_cnt;
     attributes_.rnr_retry = next.rnr_retry;
@@ -128,14 +155,16 @@ void QueuePair::apply(const ibv_qp_attr& next, int mask) {
     attributes_.allows_atomic = (next.qp_access_flags & IBV_ACCESS_REMOTE_ATOMIC) != 0;
 
     const ibv_qp_state previous = std::exchange(settings_, next).qp_state;
-    if (next.qp_state != previous || previous == IBV_QPS_RESET) enter(next.qp_state);
+    if (next.qp_state != previous || previous == IBV_QPS_RESET) enter(next.qp_state, previous);
 }
 
-void QueuePair::enter(ibv_qp_state state) {
+void QueuePair::enter(ibv_qp_state state, ibv_qp_state previous) {
     switch (state) {
     case IBV_QPS_RESET: return reset();
     case IBV_QPS_RTR: return endpoint_->start_receiving(transport::Psn(settings_.rq_psn));
-    case IBV_QPS_RTS: return endpoint_->start_sending(transport::Psn(settings_.sq_psn));
+    case IBV_QPS_RTS:
+        return endpoint_->start_sending(previous == IBV_QPS_RTR ? transport::Psn(settings_.sq_psn)
+                                                                : endpoint_->next_psn());
     default: return;
     }
 }

@@ -35,6 +35,10 @@ public:
 
     void modify(const ibv_qp_attr& changes, int mask);
     ibv_qp_attr query();
+    void attach(const transport::IpAddress& group);
+    void detach(const transport::IpAddress& group);
+    /// Throws EBUSY while it is attached to a group.
+    void require_detached();
     /// Ends its events. Returns how many the application has been given.
     std::uint32_t close();
 
@@ -57,8 +61,9 @@ private:
     void fail(const transport::Failure& failure) override;
 
     ibv_qp_state state() const { return settings_.qp_state; }
+    bool is_datagram() const { return shape_.type == IBV_QPT_UD; }
     void apply(const ibv_qp_attr& next, int mask);
-    void enter(ibv_qp_state state);
+    void enter(ibv_qp_state state, ibv_qp_state previous);
     void reset();
     bool accepts(const transport::Frame& frame) const;
 
@@ -69,6 +74,7 @@ private:
     [[gnu::cold]] int refuse(int code, const Parts&... why) const;
 
     void settle();
+    void transmit();
     void flush();
     bool publish();
     std::string label() const;
@@ -94,6 +100,7 @@ private:
     /// Held back until the acknowledgement has left: whoever polls them may exit at once.
     std::vector<transport::Completion> finished_;
     std::array<transport::Range, transport::max_scatter_entries> posted_ranges_;
+    std::vector<transport::IpAddress> groups_;
     EventSource events_;
 };
 

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <shared_mutex>
 
+#include "device/address_handle.hpp"
 #include "device/queue_pair.hpp"
 #include "device/translation.hpp"
 #include "os/log.hpp"
@@ -17,7 +18,7 @@ int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad) {
     int error = 0;
     while (list != nullptr && (error = enqueue(*list)) == 0) list = list->next;
     if (error != 0) *bad = list;
-    if (uplink_) uplink_->follow_thread();
+    if (uplink_ && !is_datagram()) uplink_->follow_thread();
     settle();
     lock.unlock();
     if (engine_ != nullptr) engine_->finish_posting();
@@ -53,6 +54,10 @@ int QueuePair::enqueue(const ibv_send_wr& request) {
     }
     transport::SendRequest send = send_request(request);
     send.signaled |= shape_.signals_all;
+    if (is_datagram() && send.operation == transport::Operation::send) {
+        if (const auto recipient = AddressHandle::recipient_of(request, *domain_, number()))
+            send.detail = *recipient;
+    }
     const auto ranges = ranges_of(request.sg_list, request.num_sge);
     if (send.is_inline && total_length(ranges) > capacity.max_inline_data) {
         return refuse(EINVAL, total_length(ranges), " bytes are inline, and max_inline_data is ",
@@ -90,7 +95,7 @@ std::size_t QueuePair::receive(std::span<const transport::Frame> frames) {
             ++strays;
             continue;
         }
-        if (!std::exchange(is_established_, true) && state() == IBV_QPS_RTR) {
+        if (!std::exchange(is_established_, true) && state() == IBV_QPS_RTR && !is_datagram()) {
             events_.raise(IBV_EVENT_COMM_EST);
         }
         endpoint_->receive(frame);
@@ -101,10 +106,14 @@ std::size_t QueuePair::receive(std::span<const transport::Frame> frames) {
 
 bool QueuePair::accepts(const transport::Frame& frame) const {
     constexpr std::uint16_t full_member = 0x8000;
-    return (state() == IBV_QPS_RTS || state() == IBV_QPS_RTR) &&
-           frame.packet.service == attributes_.service &&
-           (frame.packet.pkey | full_member) == transport::default_pkey &&
-           attributes_.route.is_reverse_of(frame.network);
+    if (state() < IBV_QPS_RTR || state() == IBV_QPS_ERR ||
+        frame.packet.service != attributes_.service ||
+        (frame.packet.pkey | full_member) != transport::default_pkey) {
+        return false;
+    }
+    if (!is_datagram()) return attributes_.route.is_reverse_of(frame.network);
+    return frame.packet.destination_qp == transport::multicast_qp ||
+           std::ranges::count(context_.adapter().gids, frame.network_header().destination) > 0;
 }
 
 void QueuePair::take_turn() {
@@ -118,6 +127,7 @@ void QueuePair::tick(transport::Time asked) {
     const std::lock_guard lock(lock_);
     if (asked != next_tick_) return;
     next_tick_ = transport::never;
+    if (is_datagram()) uplink_->lose_patience();
     if (uplink_->is_held_up()) endpoint_->extend_timeout();
     endpoint_->tick(transport::Time::clock::now());
     settle();
@@ -130,7 +140,7 @@ void QueuePair::complete(const transport::Completion& completion) {
 }
 
 void QueuePair::fail(const transport::Failure& failure) {
-    settings_.qp_state = IBV_QPS_ERR;
+    settings_.qp_state = failure.spares_receives ? IBV_QPS_SQE : IBV_QPS_ERR;
     std::string_view what = name_of(failure.status);
     if (failure.event != transport::FailureEvent::none) {
         const bool is_access = failure.event == transport::FailureEvent::access_violation;
@@ -145,10 +155,10 @@ void QueuePair::fail(const transport::Failure& failure) {
 // Whatever has happened, this follows
 
 void QueuePair::settle() {
-    if (state() == IBV_QPS_ERR) flush();
+    flush();
     if (uplink_ && endpoint_->wants_to_transmit()) {
-        uplink_->transmit([&](transport::FrameSink& sink) { return endpoint_->transmit(sink); });
-        if (state() == IBV_QPS_ERR) flush();
+        transmit();
+        flush();
     }
     if (!finished_.empty() && !publish() && state() != IBV_QPS_ERR) {
         settings_.qp_state = IBV_QPS_ERR;
@@ -161,7 +171,26 @@ void QueuePair::settle() {
     }
 }
 
+void QueuePair::transmit() {
+    const auto write = [&](transport::FrameSink& sink) { return endpoint_->transmit(sink); };
+    if (!is_datagram()) return static_cast<void>(uplink_->transmit(write));
+
+    do {
+        if (const transport::Recipient* recipient = endpoint_->next_recipient()) {
+            uplink_->aim_at(*recipient,
+                            port_towards(context_.adapter(), recipient->header.destination));
+        }
+    } while (uplink_->transmit(write) && endpoint_->wants_to_transmit());
+    if (endpoint_->wants_to_transmit() && next_tick_ == transport::never) {
+        constexpr auto patience = std::chrono::milliseconds(100);
+        engine_->schedule(number(), next_tick_ = transport::Time::clock::now() + patience);
+    }
+}
+
+/// Completes the work that an error state leaves undone.
 void QueuePair::flush() {
+    if (state() == IBV_QPS_SQE) endpoint_->flush_sends();
+    if (state() != IBV_QPS_ERR) return;
     endpoint_->flush();
     for (transport::Receive receive; receives_.claim(receive);) {
         complete({receive.id, transport::Status::flushed, transport::Operation::receive});

@@ -99,6 +99,12 @@ ibv_wc work_completion(const transport::Completion& completion, std::uint32_t qp
     result.imm_data = completion.immediate;
     result.qp_num = qpn;
     result.wc_flags = completion.extra == Extra::immediate ? IBV_WC_WITH_IMM : 0;
+    if (completion.grh != transport::Grh::none) {
+        result.wc_flags |= IBV_WC_GRH;
+        result.src_qp = completion.source_qp;
+        // RoCE adapters tell the kind of header in this field, and UCX relies on it.
+        result.sl = completion.grh == transport::Grh::ipv4 ? 2 : 1;
+    }
     return result;
 }
 

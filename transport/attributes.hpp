@@ -13,6 +13,8 @@ inline constexpr std::uint8_t infinite_rnr_retry = 7;
 /// What a QP was told about itself and its connection. Timers are in their encoded form.
 struct Attributes {
     Service service = Service::rc;
+    std::uint32_t own_qp = 0;
+    std::uint32_t qkey = 0;
     Route route;
     std::uint32_t remote_qp = 0;
     std::uint32_t mtu = 1024;

@@ -30,6 +30,8 @@ public:
 
     /// False if transmit() would certainly do nothing.
     virtual bool wants_to_transmit() const = 0;
+    /// Whom transmit() will send to, if the QP has no fixed peer.
+    virtual const Recipient* next_recipient() const { return nullptr; }
     /// Returns false if the sink ran out of room, and true once all that can go now has gone.
     virtual bool transmit(FrameSink& sink) = 0;
 
@@ -40,6 +42,8 @@ public:
 
     /// Completes all unfinished work as flushed. Answers that are already owed still go out.
     virtual void flush() = 0;
+    /// The same for the send queue alone, until start_sending().
+    virtual void flush_sends() = 0;
 
     /// What to answer to duplicates once the QP has gone, if it had received anything.
     virtual std::optional<Packet> last_acknowledgement() const { return std::nullopt; }

@@ -17,6 +17,7 @@ struct Failure {
     std::string_view reason;
     Status status = Status::success;  ///< of the completion that reports it, if one does
     FailureEvent event = FailureEvent::none;
+    bool spares_receives = false;  ///< only the send queue is in error
 };
 
 /// What the transport of one QP needs from the adapter around it.

@@ -32,9 +32,7 @@ bool wants_ack(Psn psn, bool last, const Attributes& attributes) {
 
 std::optional<Failure> check_request(const SendEntry& entry, const Attributes& attributes,
                                      Memory& memory) {
-    if (entry.operation == Operation::unsupported) {
-        return Failure{"this type of QP has no such operation", Status::local_operation_error};
-    }
+    if (entry.operation == Operation::unsupported) return unsupported_request;
     if (entry.length > max_message_size) {
         return Failure{"the message is longer than 1 GiB", Status::local_length_error};
     }
@@ -71,9 +69,7 @@ Emitted emit_request(FrameSink& sink, const SendEntry& entry, Psn psn, const Att
     packet.immediate = entry.immediate;
     const std::uint32_t size = std::min(rest, attributes.mtu);
     return emit(sink, attributes.route, packet, size, [&](FrameWriter& frame) {
-        if (!entry.is_inline) return gather(memory, entry.ranges, offset, size, frame);
-        frame.append({entry.inline_bytes + offset, size});
-        return true;
+        return append_payload(entry, offset, size, memory, frame);
     });
 }
 

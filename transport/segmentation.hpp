@@ -14,6 +14,17 @@ namespace softhca::transport {
 inline constexpr Failure unreadable_request{"the request's buffer may not be read",
                                             Status::local_protection_error};
 
+inline constexpr Failure unsupported_request{"this type of QP has no such operation",
+                                             Status::local_operation_error};
+
+/// Appends part of the request's message. Returns false if its buffer may not be read.
+inline bool append_payload(const SendEntry& entry, std::uint32_t offset, std::uint32_t size,
+                           Memory& memory, FrameWriter& frame) {
+    if (!entry.is_inline) return gather(memory, entry.ranges, offset, size, frame);
+    frame.append({entry.inline_bytes + offset, size});
+    return true;
+}
+
 /// Why `entry` cannot be sent at all, if so.
 std::optional<Failure> check_request(const SendEntry& entry, const Attributes& attributes,
                                      Memory& memory);

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <span>
+#include <variant>
 
+#include "transport/wire/network_header.hpp"
 #include "transport/wire/packet.hpp"
 
 namespace softhca::transport {
@@ -34,6 +36,13 @@ constexpr bool fetches(Operation operation) {
 /// What the 32 bits that may travel with the end of a message are.
 enum class Extra : std::uint8_t { none, immediate };
 
+/// Whom a datagram is for.
+struct Recipient {
+    NetworkHeader header;
+    std::uint32_t qp = 0;
+    std::uint32_t qkey = 0;
+};
+
 struct SendRequest {
     std::uint64_t id = 0;
     Operation operation = Operation::send;
@@ -46,6 +55,7 @@ struct SendRequest {
     std::uint32_t remote_key = 0;
     std::uint64_t remote_address = 0;
     AtomicOperands operands;
+    std::variant<std::monostate, Recipient> detail;
 };
 
 enum class Status : std::uint8_t {
@@ -63,6 +73,9 @@ enum class Status : std::uint8_t {
     rnr_retry_exceeded,
 };
 
+/// The network header that precedes a datagram in its receive's buffer.
+enum class Grh : std::uint8_t { none, ipv4, ipv6 };
+
 struct Completion {
     std::uint64_t id = 0;
     Status status = Status::success;
@@ -73,6 +86,8 @@ struct Completion {
     std::uint32_t immediate = 0;
     /// For a send: how many requests its queue has finished, this one included.
     std::uint32_t sends_finished = 0;
+    std::uint32_t source_qp = 0;  ///< of a datagram
+    Grh grh = Grh::none;
 
     bool is_receive() const {
         return operation == Operation::receive || operation == Operation::write_received;

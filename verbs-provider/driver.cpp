@@ -78,6 +78,7 @@ void offer_driver() noexcept {
     add_memory_verbs(driver.ops);
     add_completion_verbs(driver.ops);
     add_queue_pair_verbs(driver.ops);
+    add_datagram_verbs(driver.ops);
     library::register_driver(driver);
 }
 

@@ -11,7 +11,7 @@ ibv_pd* alloc_pd(ibv_context* context) {
 int dealloc_pd(ibv_pd* pd) {
     return verb("ibv_dealloc_pd", pd->context, [&](OpenDevice& device) {
         Pd& domain = device.pds.require(Pd::of(pd));
-        domain.core.require_unused("a QP or a memory region");
+        domain.core.require_unused("a QP, a memory region or an address handle");
         device.pds.destroy(domain);
     });
 }

@@ -6,6 +6,7 @@
 #include <memory>
 #include <utility>
 
+#include "device/address_handle.hpp"
 #include "device/completion_queue.hpp"
 #include "device/context.hpp"
 #include "device/limits.hpp"
@@ -43,6 +44,11 @@ using Mr = Object<ibv_mr, device::MemoryRegion, library::MrHead>;
 using Cq = Object<ibv_cq, device::CompletionQueue>;
 using Qp = Object<ibv_qp, device::QueuePair, library::QpHead>;
 
+struct Ah : device::AddressHandle {
+    using AddressHandle::AddressHandle;
+    std::uint32_t& handle() { return ibv_ah::handle; }
+};
+
 /// An open device and all that was made on it. Members stand in the order of their dependence, so
 /// closing the device frees whatever the program has left.
 struct OpenDevice {
@@ -57,6 +63,7 @@ struct OpenDevice {
     std::map<const ibv_comp_channel*, std::weak_ptr<device::EventQueue>> channels;
     HandleTable<Pd> pds{core.tables(), device::limits::protection_domains};
     HandleTable<Mr> mrs{core.tables(), device::limits::memory_regions};
+    HandleTable<Ah> ahs{core.tables(), device::limits::address_handles};
     HandleTable<Cq> cqs{core.tables(), device::limits::completion_queues};
     HandleTable<Qp> qps{core.tables(), device::limits::queue_pairs};
 };
@@ -83,5 +90,6 @@ void await_acknowledgements(Public& object, const std::uint32_t& acknowledged,
 void add_memory_verbs(library::Ops& ops);
 void add_completion_verbs(library::Ops& ops);
 void add_queue_pair_verbs(library::Ops& ops);
+void add_datagram_verbs(library::Ops& ops);
 
 }  // namespace softhca::provider

@@ -52,6 +52,7 @@ int query_qp(ibv_qp* qp, ibv_qp_attr* attributes, int /*mask*/, ibv_qp_init_attr
 int destroy_qp(ibv_qp* qp) {
     return verb("ibv_destroy_qp", qp->context, [&](OpenDevice& device) {
         Qp& pair = device.qps.require(Qp::of(qp));
+        pair.core.require_detached();
         await_acknowledgements(*qp, qp->events_completed, pair.core.close());
         device.qps.destroy(pair);
     });

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "device/client/subscriptions.hpp"
 #include "os/descriptor.hpp"
 #include "os/mapping.hpp"
 
@@ -28,6 +29,7 @@ public:
         std::atomic<MemberId> last_member;
         std::atomic<std::uint32_t> last_block;
         std::array<std::atomic<MemberId>, qp_block_count> owners;
+        Subscriptions subscriptions;
     };
 
     /// For the daemon: opens the file in the fabric's state folder, and makes it if need be.

@@ -25,6 +25,8 @@ public:
     /// 0 if nobody has leased that number.
     MemberId owner_of(std::uint32_t qpn) const noexcept { return directory_.owner_of(qpn); }
 
+    Subscriptions& subscriptions() const { return directory_.contents().subscriptions; }
+
     /// Where other members' connections arrive.
     const os::Descriptor& listener() const { return listener_; }
     /// Needs no daemon. Empty if that member has gone.

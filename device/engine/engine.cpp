@@ -22,9 +22,10 @@ Engine::Engine(const Settings& settings, const View& view, os::ReadMostlyLock& t
 Engine::~Engine() {
     thread_.stop();
     const DropCounters& dropped = drops();
-    if (dropped.malformed + dropped.bad_icrc + dropped.stray == 0) return;
+    if (dropped.malformed + dropped.bad_icrc + dropped.stray + dropped.unsent == 0) return;
     os::note(os::text("softhca: dropped frames: ", dropped.malformed, " malformed, ",
-                      dropped.bad_icrc, " with a bad ICRC, ", dropped.stray, " stray"));
+                      dropped.bad_icrc, " with a bad ICRC, ", dropped.stray, " stray, ",
+                      dropped.unsent, " unsent"));
 }
 
 // Setting up and taking down

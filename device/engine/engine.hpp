@@ -10,6 +10,7 @@
 
 #include "device/client/membership.hpp"
 #include "device/engine/departed_qp.hpp"
+#include "device/engine/groups.hpp"
 #include "device/engine/inputs.hpp"
 #include "device/engine/outputs.hpp"
 #include "device/engine/progress_thread.hpp"
@@ -43,6 +44,7 @@ public:
 
     std::uint32_t add_station(Station& station) { return stations_.add(station); }
     void remove_station(std::uint32_t qpn, std::unique_ptr<DepartedQp> stand_in);
+    Groups& groups() { return groups_; }
     /// In a forked child: leaves everything to the parent. Only destruction may follow.
     void abandon();
 
@@ -60,7 +62,7 @@ public:
     void expect_sleep();
 
     std::mutex& control() { return control_; }
-    const DropCounters& drops() const { return inputs_.drops(); }
+    const DropCounters& drops() const { return drops_; }
 
 private:
     friend class ProgressThread;
@@ -90,8 +92,10 @@ private:
     StationTable stations_;
     std::deque<Departure> departures_;
     Timers timers_;
-    Inputs inputs_{stations_};
-    Outputs outputs_{membership_, stations_, poller_};
+    Groups groups_{membership_};
+    DropCounters drops_;
+    Inputs inputs_{stations_, groups_, drops_};
+    Outputs outputs_{membership_, stations_, poller_, drops_};
     ProgressThread thread_{*this};
 };
 

@@ -82,7 +82,7 @@ void Inputs::dispatch(std::span<const Frame> frames) {
             return frame.packet.destination_qp == qpn;
         };
         const std::size_t run = std::ranges::find_if_not(frames, is_for_it) - frames.begin();
-        Station* station = stations_.find(qpn);
+        Station* station = qpn == transport::multicast_qp ? &groups_ : stations_.find(qpn);
         const std::size_t strays = station != nullptr ? station->receive(frames.first(run)) : run;
         if (strays > 0) drops_.stray += strays;
         frames = frames.subspan(run);

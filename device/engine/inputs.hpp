@@ -5,18 +5,13 @@
 #include <cstdint>
 #include <memory>
 
+#include "device/engine/drop_counters.hpp"
 #include "device/engine/slot_table.hpp"
 #include "device/engine/station_table.hpp"
 #include "device/link/link.hpp"
 #include "os/spin_lock.hpp"
 
 namespace softhca::device {
-
-struct DropCounters {
-    std::atomic<std::uint64_t> malformed = 0;
-    std::atomic<std::uint64_t> bad_icrc = 0;
-    std::atomic<std::uint64_t> stray = 0;  ///< sound, but for no QP that would have it
-};
 
 /// The receiving side of the engine: it polls the links, checks frames and hands them to stations.
 /// Only links that are watched are polled. One that is not has its doorbell armed or ringing.
@@ -29,7 +24,8 @@ public:
         std::atomic<bool> was_used = true;
     };
 
-    explicit Inputs(const StationTable& stations) : stations_(stations) {}
+    Inputs(const StationTable& stations, Station& groups, DropCounters& drops)
+        : stations_(stations), groups_(groups), drops_(drops) {}
 
     Inlet& add(std::unique_ptr<Receiver> link);
     void remove(Inlet& inlet);
@@ -50,8 +46,6 @@ public:
     void disarm();
     bool has_frames() const;
 
-    const DropCounters& drops() const { return drops_; }
-
 private:
     static constexpr std::size_t burst_size = 32;
 
@@ -65,9 +59,10 @@ private:
     void dispatch(std::span<const transport::Frame> frames);
 
     const StationTable& stations_;
+    Station& groups_;
+    DropCounters& drops_;
     SlotSet watched_;
     SlotTable<Burst> inlets_;
-    DropCounters drops_;
 };
 
 }  // namespace softhca::device

@@ -1,5 +1,7 @@
 #include "device/engine/outputs.hpp"
 
+#include <algorithm>
+
 #include "device/link/ring_link.hpp"
 #include "os/log.hpp"
 #include "os/thread.hpp"
@@ -33,6 +35,34 @@ Outlet* Outputs::connect(const Destination& destination) noexcept try {
 } catch (const std::exception& error) {
     os::warn(os::text("softhca: cannot reach another process: ", error.what()));
     return nullptr;
+}
+
+Outlet* Outputs::full_outlet_of(std::uint32_t group_tag) {
+    Outlet* full = nullptr;
+    membership_.subscriptions().for_each_member(group_tag, [&](MemberId member) {
+        Outlet* outlet = connect({member});
+        if (outlet == nullptr) return;
+        const std::lock_guard lock(outlet->lock);
+        if (outlet->link->has_room()) {
+            outlet->is_stalled = false;
+        } else if (!outlet->is_stalled) {
+            full = outlet;
+        }
+    });
+    return full;
+}
+
+void Outputs::multicast(std::uint32_t group_tag, transport::Bytes frame) {
+    membership_.subscriptions().for_each_member(group_tag, [&](MemberId member) {
+        Outlet* outlet = connect({member});
+        if (outlet == nullptr) return;
+        const std::lock_guard lock(outlet->lock);
+        std::uint8_t* room = outlet->link->reserve(frame.size(), transport::Traffic::data);
+        if (room == nullptr) return count_unsent();
+        std::ranges::copy(frame, room);
+        outlet->link->commit();
+        flush(*outlet);
+    });
 }
 
 Outlet& Outputs::add(const Destination& destination, std::unique_ptr<Transmitter> link) {
@@ -78,6 +108,7 @@ std::optional<std::uint32_t> Outputs::next_in_line(Outlet& outlet) {
     const std::lock_guard lock(outlet.lock);
     if (outlet.link->flush() && !outlet.has_line()) backlog_.erase(outlet.slot);
     if (!outlet.has_line() || !outlet.link->has_room()) return std::nullopt;
+    outlet.is_stalled = false;
     return outlet.leave_line();
 }
 

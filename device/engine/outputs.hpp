@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "device/client/membership.hpp"
+#include "device/engine/drop_counters.hpp"
 #include "device/engine/slot_table.hpp"
 #include "device/engine/station_table.hpp"
 #include "device/link/link.hpp"
@@ -38,6 +39,8 @@ public:
     const Destination destination;
     const std::unique_ptr<Transmitter> link;
     os::SpinLock lock;  ///< for the link and the line
+    /// It has stayed full for so long that datagrams no longer wait for it.
+    bool is_stalled = false;
 
 private:
     std::vector<std::uint32_t> line_;
@@ -48,8 +51,9 @@ private:
 /// take turns as it empties, so they hold up no QP that uses another.
 class Outputs {
 public:
-    Outputs(const Membership& membership, const StationTable& stations, os::Poller& poller)
-        : membership_(membership), stations_(stations), poller_(poller) {}
+    Outputs(const Membership& membership, const StationTable& stations, os::Poller& poller,
+            DropCounters& drops)
+        : membership_(membership), stations_(stations), poller_(poller), drops_(drops) {}
 
     MemberId owner_of(std::uint32_t qpn) const { return membership_.owner_of(qpn); }
 
@@ -59,6 +63,11 @@ public:
         return outlet != nullptr && outlet->destination == destination ? outlet
                                                                        : connect(destination);
     }
+
+    /// A link to a listener of the group that a datagram would have to wait for, if there is one.
+    Outlet* full_outlet_of(std::uint32_t group_tag);
+    void multicast(std::uint32_t group_tag, transport::Bytes frame);
+    void count_unsent() { ++drops_.unsent; }
 
     Outlet& add(const Destination& destination, std::unique_ptr<Transmitter> link);
     void remove(Outlet& outlet);
@@ -83,6 +92,7 @@ private:
     const Membership& membership_;
     const StationTable& stations_;
     os::Poller& poller_;
+    DropCounters& drops_;
     SlotSet backlog_;
     SlotSet maybe_unread_;
     SlotTable<Outlet> outlets_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <utility>
 
 namespace softhca::device {
 namespace {
@@ -24,6 +25,20 @@ void Uplink::aim_at(std::uint32_t remote_qpn, std::uint64_t port_guid) {
     if (leads_to_port()) destination_ = {.port_guid = port_guid};
 }
 
+void Uplink::aim_at(const transport::Recipient& recipient, std::uint64_t port_guid) {
+    sends_datagrams_ = true;
+    aim_at(recipient.qp, port_guid);
+    if (is_for_group()) group_tag_ = Subscriptions::tag_of(recipient.header.destination);
+}
+
+void Uplink::lose_patience() {
+    if (!is_waiting() || !std::exchange(is_impatient_, true)) return;
+    if (Outlet* way = outlet()) {
+        const std::lock_guard lock(way->lock);
+        way->is_stalled = true;
+    }
+}
+
 void Uplink::follow_thread() {
     const std::uint32_t lane = lane_of_this_thread();
     if (lane == destination_.lane || leads_to_port() || is_held_up()) return;
@@ -32,7 +47,7 @@ void Uplink::follow_thread() {
 }
 
 bool Uplink::is_held_up() {
-    if (place_ == Place::in_line) return true;
+    if (is_waiting()) return true;
     Outlet* way = sent_position_ != 0 ? outlet() : nullptr;
     if (way == nullptr) return false;
     const std::lock_guard lock(way->lock);
@@ -40,6 +55,7 @@ bool Uplink::is_held_up() {
 }
 
 Outlet* Uplink::outlet() {
+    if (is_for_group()) return outputs_->full_outlet_of(group_tag_);
     // Asked each time, since the number may have been freed and leased to another process.
     if (!leads_to_port()) destination_.member = outputs_->owner_of(remote_qpn_);
     Outlet* found = outputs_->reach(destination_, slot_hint_);
@@ -50,29 +66,37 @@ Outlet* Uplink::outlet() {
 Uplink::Turn::Turn(Uplink& uplink) : uplink_(uplink), outlet_(uplink.outlet()) {
     if (outlet_ == nullptr) return;
     lock_ = std::unique_lock(outlet_->lock);
-    if (uplink.place_ == Place::at_the_front || !outlet_->has_line()) allowance_ = bytes_a_turn;
+    const bool may_go = uplink.has_turn_ || !outlet_->has_line();
+    if (may_go && !uplink.is_for_group()) allowance_ = bytes_a_turn;
 }
 
 std::uint8_t* Uplink::Turn::reserve(std::size_t size, transport::Traffic traffic) {
-    if (outlet_ == nullptr) {
-        nowhere_.resize(transport::max_frame_size);
-        return nowhere_.data();
+    aside_.clear();
+    if (outlet_ != nullptr) {
+        const bool may_go = allowance_ > 0 || traffic == transport::Traffic::acknowledgement;
+        allowance_ -= static_cast<std::ptrdiff_t>(size);
+        std::uint8_t* room = may_go ? outlet_->link->reserve(size, traffic) : nullptr;
+        if (room != nullptr || !uplink_.sends_datagrams_ || !outlet_->is_stalled) return room;
     }
-    if (traffic == transport::Traffic::data && allowance_ <= 0) return nullptr;
-    allowance_ -= static_cast<std::ptrdiff_t>(size);
-    return outlet_->link->reserve(size, traffic);
+    aside_.resize(size);
+    return aside_.data();
 }
 
 void Uplink::Turn::commit() {
-    if (outlet_ == nullptr) return;
-    outlet_->link->commit();
-    uplink_.sent_position_ = outlet_->link->position();
+    if (aside_.empty()) {
+        outlet_->link->commit();
+        uplink_.sent_position_ = outlet_->link->position();
+    } else if (outlet_ != nullptr) {
+        uplink_.outputs_->count_unsent();
+    } else if (uplink_.is_for_group()) {
+        uplink_.outputs_->multicast(uplink_.group_tag_, aside_);
+    }
 }
 
 void Uplink::Turn::finish(bool is_done) {
     if (outlet_ == nullptr) return;
-    if (!is_done && uplink_.place_ != Place::in_line) {
-        uplink_.place_ = Place::in_line;
+    if (!is_done && std::exchange(uplink_.awaited_, outlet_) != outlet_) {
+        uplink_.is_impatient_ = false;
         outlet_->join_line(uplink_.own_qpn_);
     }
     uplink_.outputs_->flush(*outlet_);

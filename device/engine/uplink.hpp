@@ -6,6 +6,7 @@
 
 #include "device/engine/outputs.hpp"
 #include "transport/frame_sink.hpp"
+#include "transport/work.hpp"
 
 namespace softhca::device {
 
@@ -16,6 +17,8 @@ public:
 
     /// Frames go through the port of the adapter with this GUID, or if that is 0, by ring.
     void aim_at(std::uint32_t remote_qpn, std::uint64_t port_guid);
+    /// The same for one run of datagrams, which may be for a group.
+    void aim_at(const transport::Recipient& recipient, std::uint64_t port_guid);
     bool leads_to_port() const { return destination_.port_guid != 0; }
 
     /// Threads have rings of their own to each peer, so that they do not wait for each other.
@@ -24,22 +27,27 @@ public:
 
     /// Calls `write` with a sink. If that returns false, for lack of room, joins the link's line.
     template <typename Write>
-    void transmit(Write write) {
+    bool transmit(Write write) {
         Turn turn(*this);
-        turn.finish(write(turn));
+        const bool is_done = write(turn);
+        turn.finish(is_done);
+        return is_done;
     }
 
-    void begin_turn() { place_ = Place::at_the_front; }
-    void end_turn() {
-        if (place_ == Place::at_the_front) place_ = Place::outside;
+    void begin_turn() {
+        awaited_ = nullptr;
+        has_turn_ = true;
     }
+    void end_turn() { has_turn_ = false; }
+    bool is_waiting() const { return awaited_ != nullptr; }
+    /// For datagrams, which wait only so long. If no turn has come since the last call, those for
+    /// this link are dropped until it has room again.
+    void lose_patience();
 
     /// Whether frames wait for the link, or lie on it unread by a living peer.
     bool is_held_up();
 
 private:
-    enum class Place { outside, in_line, at_the_front };
-
     /// Holds the link, and allows a fair share of it. Without a link, frames are lost.
     class Turn final : public transport::FrameSink {
     public:
@@ -53,10 +61,11 @@ private:
         Outlet* outlet_;
         std::unique_lock<os::SpinLock> lock_;
         std::ptrdiff_t allowance_ = 0;
-        std::vector<std::uint8_t> nowhere_;
+        std::vector<std::uint8_t> aside_;  ///< a frame that is for no link, or for several
     };
 
     Outlet* outlet();
+    bool is_for_group() const { return sends_datagrams_ && remote_qpn_ == transport::multicast_qp; }
 
     Outputs* outputs_;
     std::uint32_t own_qpn_;
@@ -64,7 +73,11 @@ private:
     Destination destination_;
     std::size_t slot_hint_ = 0;
     std::uint64_t sent_position_ = 0;
-    Place place_ = Place::outside;
+    bool sends_datagrams_ = false;
+    std::uint32_t group_tag_ = 0;
+    const Outlet* awaited_ = nullptr;  ///< in whose line the QP stands; only for comparing
+    bool has_turn_ = false;
+    bool is_impatient_ = false;
 };
 
 }  // namespace softhca::device

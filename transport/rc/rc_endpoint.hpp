@@ -46,6 +46,8 @@ public:
         responder_.flush();
     }
 
+    void flush_sends() override { requester_.flush(); }
+
     std::optional<Packet> last_acknowledgement() const override {
         return responder_.last_acknowledgement();
     }

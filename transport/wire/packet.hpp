@@ -10,6 +10,7 @@
 namespace softhca::transport {
 
 inline constexpr std::uint16_t default_pkey = 0xffff;
+inline constexpr std::uint32_t multicast_qp = 0xffffff;
 inline constexpr std::uint32_t max_mtu = 4096;
 
 /// Bytes under a key: a scatter/gather entry, or the target that a RETH or AtomicETH names.

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "transport/wire/ip_address.hpp"
+
+namespace softhca::device {
+
+/// Which members of a fabric listen to which multicast groups. It lies in shared memory: members
+/// enter themselves, senders copy a datagram to each, and the daemon strikes out the dead.
+class Subscriptions {
+public:
+    static constexpr std::uint32_t capacity = 8192;
+
+    /// Stands for a group here. Receivers check the whole address.
+    static std::uint32_t tag_of(const transport::IpAddress& group);
+
+    /// Throws ENOMEM if the table is full.
+    void add(std::uint32_t member, std::uint32_t tag);
+    void remove(std::uint32_t member, std::uint32_t tag);
+    void remove_all(std::uint32_t member);
+
+    template <typename Visit>
+    void for_each_member(std::uint32_t tag, Visit visit) const {
+        for (std::uint32_t i = 0; i < std::min(used_.load(), capacity); ++i) {
+            const Entry entry = entries_[i];
+            if (entry.member != 0 && entry.tag == tag) visit(entry.member);
+        }
+    }
+
+private:
+    struct alignas(8) Entry {
+        std::uint32_t member;
+        std::uint32_t tag;
+    };
+    static_assert(std::atomic<Entry>::is_always_lock_free, "processes share them");
+
+    std::atomic<std::uint32_t> used_;
+    std::array<std::atomic<Entry>, capacity> entries_;
+};
+
+}  // namespace softhca::device

@@ -1,0 +1,116 @@
+#include "transport/ud/ud_endpoint.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "transport/segmentation.hpp"
+
+namespace softhca::transport {
+
+const Recipient* UdEndpoint::next_recipient() const {
+    return wants_to_transmit() ? std::get_if<Recipient>(&queue_[queue_.oldest()].detail) : nullptr;
+}
+
+bool UdEndpoint::transmit(FrameSink& sink) {
+    while (wants_to_transmit()) {
+        const SendEntry& entry = queue_[queue_.oldest()];
+        if (const std::optional<Failure> failure = check(entry)) {
+            fail_send(*failure);
+            break;
+        }
+        const Recipient& recipient = *next_recipient();
+        switch (emit_datagram(sink, entry, recipient)) {
+        case Emitted::no_room: return false;
+        case Emitted::memory_fault: fail_send(unreadable_request); return true;
+        case Emitted::sent: break;
+        }
+        ++next_psn_;
+        queue_.finish(host_, Status::success);
+
+        const Recipient* next = next_recipient();
+        if (next == nullptr || next->qp != recipient.qp || next->qp == multicast_qp ||
+            next->header.destination != recipient.header.destination) {
+            break;
+        }
+    }
+    return true;
+}
+
+std::optional<Failure> UdEndpoint::check(const SendEntry& entry) const {
+    if (entry.operation != Operation::send) return unsupported_request;
+    if (!std::holds_alternative<Recipient>(entry.detail)) {
+        return Failure{"a datagram needs an address handle of the QP's own PD",
+                       Status::local_operation_error};
+    }
+    if (entry.length > attributes_.mtu) {
+        return Failure{"a datagram cannot be longer than the port's MTU",
+                       Status::local_length_error};
+    }
+    return std::nullopt;
+}
+
+Emitted UdEndpoint::emit_datagram(FrameSink& sink, const SendEntry& entry,
+                                  const Recipient& recipient) {
+    constexpr std::uint32_t use_own_qkey = 0x80000000;
+    const Packet packet{
+        .service = Service::ud,
+        .opcode = entry.extra == Extra::immediate ? Opcode::send_only_immediate : Opcode::send_only,
+        .solicited = entry.solicited,
+        .destination_qp = recipient.qp,
+        .psn = next_psn_,
+        .qkey = (recipient.qkey & use_own_qkey) != 0 ? attributes_.qkey : recipient.qkey,
+        .source_qp = attributes_.own_qp,
+        .immediate = entry.immediate,
+    };
+    const auto size = static_cast<std::uint32_t>(entry.length);
+    return emit(sink, Route(recipient.header), packet, size, [&](FrameWriter& frame) {
+        return append_payload(entry, 0, size, host_.memory(), frame);
+    });
+}
+
+void UdEndpoint::fail_send(Failure failure) {
+    is_sending_ = false;
+    queue_.finish(host_, failure.status);
+    failure.spares_receives = true;
+    host_.fail(failure);
+}
+
+void UdEndpoint::receive(const Frame& frame) {
+    const Packet& packet = frame.packet;
+    if (packet.qkey != attributes_.qkey || !host_.claim_receive(receive_)) return;
+    const auto length = static_cast<std::uint32_t>(grh_size + frame.payload.size());
+    if (length > total_length(receive_.ranges())) {
+        return fail_receive({"a datagram and its 40 header bytes do not fit the receive's buffer",
+                             Status::local_length_error});
+    }
+
+    // An IPv4 header takes the last 20 bytes. Programs tell it from IPv6 by the zeros before it.
+    constexpr std::size_t udp_header_size = 8;
+    const Bytes ip_header = frame.network.first(frame.network.size() - udp_header_size);
+    std::array<std::uint8_t, grh_size> grh{};
+    std::ranges::copy_backward(ip_header, grh.end());
+
+    Memory& memory = host_.memory();
+    if (!permits(memory, Access::receive, receive_.ranges()) ||
+        !scatter(memory, Access::receive, receive_.ranges(), 0, grh) ||
+        !scatter(memory, Access::receive, receive_.ranges(), grh_size, frame.payload)) {
+        return fail_receive(
+            {"the receive's buffer may not be written", Status::local_protection_error});
+    }
+    const bool has_immediate = opcodes::with_immediate.contains(packet.opcode);
+    host_.complete({.id = receive_.id,
+                    .operation = Operation::receive,
+                    .extra = has_immediate ? Extra::immediate : Extra::none,
+                    .solicited = packet.solicited,
+                    .length = length,
+                    .immediate = has_immediate ? packet.immediate : 0,
+                    .source_qp = packet.source_qp,
+                    .grh = ip_header.size() == grh_size ? Grh::ipv6 : Grh::ipv4});
+}
+
+void UdEndpoint::fail_receive(const Failure& failure) {
+    host_.complete({receive_.id, failure.status, Operation::receive});
+    host_.fail(failure);
+}
+
+}  // namespace softhca::transport
