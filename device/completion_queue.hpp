@@ -47,6 +47,8 @@ public:
     /// Returns false if the queue has overrun, now or before.
     bool push(CompletionOrigin& origin, std::span<const transport::Completion> completions);
     void discard(const CompletionOrigin& origin);
+    /// In a forked child: the event that was asked for is the parent's, who shares the channel.
+    void abandon() { arming_ = Arming::none; }
 
 private:
     enum class Arming : std::uint8_t { none, solicited, any };

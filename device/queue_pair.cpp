@@ -104,6 +104,8 @@ void QueuePair::require_detached() {
 void QueuePair::abandon() {
     engine_ = nullptr;
     uplink_.reset();
+    send_cq_->abandon();
+    receive_cq_->abandon();
     settings_.qp_state = IBV_QPS_ERR;
 }
 

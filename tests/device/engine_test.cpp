@@ -1,0 +1,155 @@
+// What the engine does with frames that no verbs program could send it.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <shared_mutex>
+
+#include "device/link/ring_link.hpp"
+#include "device/queue_pair.hpp"
+#include "os/unix_socket.hpp"
+#include "tests/support/scratch_fabric.hpp"
+#include "tests/wire/frames.hpp"
+
+namespace softhca::device {
+namespace {
+
+using tests::eventually;
+using transport::Buffer;
+using transport::Opcode;
+using transport::Psn;
+
+/// A QP in RTR, whose peer is the test: a member of the fabric that writes frames by hand.
+class HandmadeFrames : public ::testing::Test {
+protected:
+    HandmadeFrames() {
+        ibv_qp_attr changes{.qp_state = IBV_QPS_INIT,
+                            .path_mtu = IBV_MTU_1024,
+                            .dest_qp_num = own_qpn,
+                            .ah_attr = {.grh = {.sgid_index = 1}, .is_global = 1, .port_num = 1},
+                            .port_num = 1};
+        std::memcpy(&changes.ah_attr.grh.dgid, &address, sizeof(ibv_gid));
+        qp.modify(changes, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+        changes.qp_state = IBV_QPS_RTR;
+        qp.modify(changes, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
+                               IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+        ibv_recv_wr receive{};
+        ibv_recv_wr* bad = nullptr;
+        qp.post_receive(&receive, &bad);
+    }
+
+    transport::Packet send_only(std::uint32_t psn = 0) const {
+        return {.ack_request = true, .destination_qp = qp.number(), .psn = Psn(psn)};
+    }
+    Buffer frame_of(const transport::Packet& packet) const {
+        return transport::build_frame({address, address}, packet);
+    }
+    void inject(const Buffer& frame) {
+        std::ranges::copy(frame, ring->reserve(frame.size(), transport::Traffic::data));
+        ring->commit();
+        ring->flush();
+    }
+
+    /// Also shows that all frames before it have been dealt with.
+    void expect_a_send_to_arrive() {
+        EXPECT_EQ(qp.query().rq_psn, 0);
+        inject(frame_of(send_only()));
+        ibv_wc completion{};
+        ASSERT_TRUE(eventually([&] { return cq.poll({&completion, 1}) == 1; }));
+        EXPECT_EQ(completion.status, IBV_WC_SUCCESS);
+        EXPECT_EQ(qp.query().rq_psn, 1);
+    }
+
+    /// The PSN that the next frame from the engine acknowledges.
+    std::optional<std::uint32_t> next_acknowledgement() {
+        transport::Bytes bytes;
+        const bool has_arrived = eventually([&] {
+            if (!answers) {
+                os::Descriptor socket = os::accept_from(member.listener());
+                if (!socket) return false;
+                answers = accept_ring(std::move(socket));
+            }
+            answers->answer();
+            return answers->peek() == Receiver::Frames::some && answers->receive({&bytes, 1}) == 1;
+        });
+        transport::Frame frame;
+        if (!has_arrived || parse_frame(bytes, frame) != transport::Verdict::sound ||
+            frame.packet.opcode != Opcode::acknowledge) {
+            return std::nullopt;
+        }
+        return frame.packet.psn.value();
+    }
+
+    tests::ScratchFabric fabric;
+    Attachment attachment{fabric.settings()};
+    Context context{attachment, attachment.view().devices[0]};
+    ProtectionDomain domain{context};
+    CompletionQueue cq{context, 4, nullptr, nullptr};
+    QueuePair qp{domain, {IBV_QPT_RC, &cq, &cq, {1, 1, 1, 1, 0}}, nullptr};
+    Engine& engine = attachment.engine_for(context.adapter());
+    transport::IpAddress address = context.adapter().gids[1];
+
+    Membership member{fabric.settings(), attachment.view()};
+    std::uint32_t own_qpn = member.lease_block();
+    std::unique_ptr<Transmitter> ring =
+        create_ring(member.connect_to(member.owner_of(qp.number())));
+    std::unique_ptr<Receiver> answers;
+};
+
+TEST_F(HandmadeFrames, TruncatedOnesAreCountedAndDropped) {
+    const Buffer whole = frame_of(send_only());
+    for (auto end = whole.begin() + 1; end != whole.end(); ++end) inject({whole.begin(), end});
+    expect_a_send_to_arrive();
+    EXPECT_EQ(engine.drops().malformed + engine.drops().stray, whole.size() - 1);
+}
+
+TEST_F(HandmadeFrames, MalformedOneIsCountedAndDropped) {
+    constexpr std::size_t opcode_offset = 28;
+    Buffer frame = frame_of(send_only());
+    frame[opcode_offset] = static_cast<std::uint8_t>(Opcode::write_only);  // but it has no RETH
+    inject(frame);
+    expect_a_send_to_arrive();
+    EXPECT_EQ(engine.drops().malformed, 1);
+}
+
+TEST_F(HandmadeFrames, BadIcrcIsCountedAndDropped) {
+    Buffer frame = frame_of(send_only());
+    frame.back() ^= 1;
+    inject(frame);
+    expect_a_send_to_arrive();
+    EXPECT_EQ(engine.drops().bad_icrc, 1);
+}
+
+TEST_F(HandmadeFrames, StraysAreCountedAndDropped) {
+    std::array<transport::Packet, 4> strays{send_only(), send_only(), send_only(), send_only()};
+    strays[0].destination_qp += 1;
+    strays[1].destination_qp = 0xffffff;
+    strays[2].service = transport::Service::uc;
+    strays[3].pkey = 0x8001;
+    for (const transport::Packet& packet : strays) inject(frame_of(packet));
+    inject(transport::build_frame({transport::ip("198.51.100.7"), address}, send_only()));
+    expect_a_send_to_arrive();
+    EXPECT_TRUE(eventually([&] { return engine.drops().stray == strays.size() + 1; }));
+}
+
+TEST_F(HandmadeFrames, DepartedQpAcknowledgesDuplicatesAndNothingNew) {
+    const std::shared_lock tables(attachment.tables());
+    Uplink uplink(engine.outputs(), qp.number());
+    uplink.aim_at(own_qpn, 0);
+    DepartedQp departed(uplink, transport::Route({address, address}),
+                        {.opcode = Opcode::acknowledge, .destination_qp = own_qpn, .psn = Psn(9)});
+    const auto strays_among = [&](const transport::Packet& packet) {
+        const Buffer bytes = frame_of(packet);
+        transport::Frame frame;
+        parse_frame(bytes, frame);
+        return departed.receive({&frame, 1});
+    };
+    EXPECT_EQ(strays_among(send_only(10)), 1);
+    EXPECT_EQ(strays_among({.opcode = Opcode::read_request, .psn = Psn(8)}), 1);
+    EXPECT_EQ(strays_among(send_only(8)), 0);
+    EXPECT_EQ(next_acknowledgement(), 9);
+    EXPECT_EQ(answers->peek(), Receiver::Frames::none);
+}
+
+}  // namespace
+}  // namespace softhca::device
