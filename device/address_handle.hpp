@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "device/domains.hpp"
 #include "device/path.hpp"
 #include "transport/work.hpp"
 
@@ -20,7 +21,8 @@ public:
                                                             const ProtectionDomain& domain,
                                                             std::uint32_t own_qpn) {
         const auto* address = static_cast<const AddressHandle*>(request.wr.ud.ah);
-        if (address == nullptr || address->domain_.get() != &domain) return std::nullopt;
+        if (address == nullptr || address->domain_->protection() != domain.protection())
+            return std::nullopt;
         transport::Recipient recipient{address->header_,
                                        request.wr.ud.remote_qpn & transport::multicast_qp,
                                        request.wr.ud.remote_qkey};

@@ -12,28 +12,46 @@
 namespace softhca::device {
 namespace {
 
-std::uint32_t checked_capacity(int capacity) {
+std::uint32_t checked_capacity(std::int64_t capacity) {
     limits::require("cqe", capacity, 1, limits::completion_entries);
-    return capacity;
+    return static_cast<std::uint32_t>(capacity);
 }
 
 }  // namespace
 
-CompletionQueue::CompletionQueue(Context& context, int capacity,
-                                 std::shared_ptr<EventQueue> channel, const void* handle)
+CompletionQueue::CompletionQueue(Context& context, std::int64_t capacity, const Options& options,
+                                 const void* handle)
     : context_(context),
+      options_(options),
+      parent_domain_(options.parent_domain),
       capacity_(checked_capacity(capacity)),
-      entries_(capacity_),
-      channel_(std::move(channel)),
-      completion_events_(channel_.get(), handle),
+      entries_(capacity_, 0, memory()),
+      completion_events_(options_.channel.get(), handle),
       async_events_(&context.async_events(), handle) {}
 
-std::size_t CompletionQueue::poll(std::span<ibv_wc> completions) {
+std::pmr::memory_resource* CompletionQueue::memory() const {
+    return parent_domain_ ? parent_domain_->queue_memory() : std::pmr::new_delete_resource();
+}
+
+void CompletionQueue::resize(std::int64_t capacity) {
+    const std::uint32_t wanted = checked_capacity(capacity);
+    transport::Slots<Entry> entries(wanted, 0, memory());
+    const std::shared_lock tables(context_.tables());
+    const std::lock_guard lock(lock_);
+    if (size_ > wanted)
+        throw os::Error(EINVAL, "the CQ holds ", size_, " completions, more than ", wanted);
+    for (std::uint32_t i = 0; i < size_; ++i) entries[i] = entries_[oldest_ + i];
+    std::swap(entries_, entries);
+    oldest_ = 0;
+    capacity_ = wanted;
+}
+
+std::size_t CompletionQueue::poll(std::span<ibv_wc> completions, transport::Time* time) {
     static constinit thread_local Courtesy courtesy;
     std::shared_lock tables(context_.tables());
     Engine* engine = context_.attachment().running_engine();
     const bool worked = engine != nullptr && engine->poll();
-    const std::size_t count = take(completions);
+    const std::size_t count = take(completions, time);
     if (worked || count > 0) {
         courtesy.note_work();
     } else if (courtesy.note_idle()) {
@@ -45,21 +63,28 @@ std::size_t CompletionQueue::poll(std::span<ibv_wc> completions) {
     return count;
 }
 
-std::size_t CompletionQueue::take(std::span<ibv_wc> completions) {
+std::size_t CompletionQueue::take(std::span<ibv_wc> completions, transport::Time* time) {
     if (size_.load(std::memory_order_relaxed) == 0) return 0;
     const std::lock_guard lock(lock_);
     const std::uint32_t size = size_.load(std::memory_order_relaxed);
     const auto count = static_cast<std::uint32_t>(std::min<std::size_t>(size, completions.size()));
     for (ibv_wc& out : completions.first(count)) {
-        const auto& [completion, origin] = entries_[oldest_++];
-        out = work_completion(completion, origin->qpn);
-        if (!completion.is_receive()) {
-            origin->sends_polled.store(completion.sends_finished, std::memory_order_relaxed);
-        }
+        const Entry& entry = take_oldest();
+        out = work_completion(entry.completion, entry.qpn);
+        if (time != nullptr) *time = entry.time;
     }
     size_.store(size - count, std::memory_order_relaxed);
     if (size == count) oldest_ = 0;  // a queue that keeps up stays in the same few pages
     return count;
+}
+
+const CompletionQueue::Entry& CompletionQueue::take_oldest() {
+    const Entry& entry = entries_[oldest_++];
+    if (!entry.completion.is_receive()) {
+        entry.origin->sends_polled.store(entry.completion.sends_finished,
+                                         std::memory_order_relaxed);
+    }
+    return entry;
 }
 
 void CompletionQueue::arm(bool solicited_only) {
@@ -73,7 +98,7 @@ void CompletionQueue::arm(bool solicited_only) {
 
 void CompletionQueue::note_event_read() {
     const std::shared_lock tables(context_.tables());
-    channel_->refill();
+    options_.channel->refill();
 }
 
 bool CompletionQueue::push(CompletionOrigin& origin,
@@ -81,10 +106,16 @@ bool CompletionQueue::push(CompletionOrigin& origin,
     std::unique_lock lock(lock_);
     if (has_overrun_) return false;
     std::uint32_t size = size_.load(std::memory_order_relaxed);
-    const std::size_t fitting = std::min<std::size_t>(completions.size(), capacity_ - size);
+    const std::size_t room = options_.ignores_overrun ? completions.size() : capacity_ - size;
+    const std::size_t fitting = std::min(completions.size(), room);
+    const auto now = options_.has_timestamps ? transport::Time::clock::now() : transport::Time{};
     bool is_awaited = arming_ == Arming::any;
     for (const transport::Completion& completion : completions.first(fitting)) {
-        entries_[oldest_ + size++] = {completion, &origin};
+        if (size == capacity_) {
+            take_oldest();
+            --size;
+        }
+        entries_[oldest_ + size++] = {completion, origin.qpn, &origin, now};
         is_awaited |= arming_ == Arming::solicited &&
                       (completion.solicited || completion.status != transport::Status::success);
     }
@@ -107,7 +138,7 @@ void CompletionQueue::discard(const CompletionOrigin& origin) {
     std::uint32_t kept = 0;
     for (std::uint32_t i = 0; i < size_; ++i) {
         const Entry entry = entries_[oldest_ + i];
-        if (entry.origin != &origin) entries_[oldest_ + kept++] = entry;
+        if (entry.qpn != origin.qpn) entries_[oldest_ + kept++] = entry;
     }
     size_ = kept;
 }

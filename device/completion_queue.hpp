@@ -7,7 +7,7 @@
 #include <memory>
 #include <span>
 
-#include "device/context.hpp"
+#include "device/domains.hpp"
 #include "os/spin_lock.hpp"
 #include "transport/slots.hpp"
 #include "transport/work.hpp"
@@ -29,15 +29,24 @@ struct DeliveredEvents {
 
 class CompletionQueue : public Usable {
 public:
-    /// Events name `handle`. The channel may be null.
-    CompletionQueue(Context& context, int capacity, std::shared_ptr<EventQueue> channel,
+    struct Options {
+        std::shared_ptr<EventQueue> channel;
+        ProtectionDomain* parent_domain = nullptr;
+        bool has_timestamps = false;
+        bool ignores_overrun = false;  ///< the oldest completions then make room for new ones
+    };
+
+    /// Events name `handle`.
+    CompletionQueue(Context& context, std::int64_t capacity, const Options& options,
                     const void* handle);
 
-    Context& context() const { return context_; }
-    std::uint32_t capacity() const { return capacity_; }
-
     /// Runs the engine, and then takes what there is.
-    std::size_t poll(std::span<ibv_wc> completions);
+    std::size_t poll(std::span<ibv_wc> completions) { return poll(completions, nullptr); }
+    /// The same for one completion, with the time at which it came if that is kept.
+    bool poll_one(ibv_wc& completion, transport::Time& time) {
+        return poll({&completion, 1}, &time) > 0;
+    }
+    void resize(std::int64_t capacity);
     void arm(bool solicited_only);
     void note_event_read();
     DeliveredEvents close();
@@ -55,12 +64,19 @@ private:
 
     struct Entry {
         transport::Completion completion;
-        CompletionOrigin* origin;
+        std::uint32_t qpn;
+        CompletionOrigin* origin;  ///< may be gone if it is a receive from an XRC SRQ
+        transport::Time time;
     };
 
-    std::size_t take(std::span<ibv_wc> completions);
+    std::size_t poll(std::span<ibv_wc> completions, transport::Time* time);
+    std::size_t take(std::span<ibv_wc> completions, transport::Time* time);
+    const Entry& take_oldest();
+    std::pmr::memory_resource* memory() const;
 
     Context& context_;
+    const Options options_;
+    Use<ProtectionDomain> parent_domain_;
     std::uint32_t capacity_;
     os::SpinLock lock_;
     transport::Slots<Entry> entries_;
@@ -68,7 +84,6 @@ private:
     std::atomic<std::uint32_t> size_ = 0;  ///< written under the lock; an empty poll takes none
     Arming arming_ = Arming::none;
     bool has_overrun_ = false;
-    std::shared_ptr<EventQueue> channel_;
     EventSource completion_events_;
     EventSource async_events_;
 };

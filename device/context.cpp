@@ -38,8 +38,10 @@ ibv_device_attr_ex Context::query_device() const {
     ibv_device_attr& device = extended.orig_attr;
     std::string_view(SOFTHCA_VERSION).copy(device.fw_ver, sizeof device.fw_ver - 1);
     device.node_guid = device.sys_image_guid = htobe64(adapter().guid);
-    device.device_cap_flags =
-        IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN;
+    device.device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
+                              IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_MEM_WINDOW |
+                              IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_XRC;
+    device.vendor_id = 0x020000;  // a locally administered OUI: programs take 0 for an error
     device.phys_port_cnt = 1;
     device.max_pkeys = 1;
     device.local_ca_ack_delay = 15;
@@ -55,6 +57,10 @@ ibv_device_attr_ex Context::query_device() const {
     device.max_sge = device.max_sge_rd = limits::scatter_entries;
     device.max_qp_rd_atom = device.max_qp_init_rd_atom = limits::rd_atomic;
     device.max_res_rd_atom = limits::queue_pairs * limits::rd_atomic;
+    device.max_mw = limits::memory_windows;
+    device.max_srq = limits::shared_receive_queues;
+    device.max_srq_wr = limits::queue_depth;
+    device.max_srq_sge = limits::scatter_entries;
     device.max_ah = limits::address_handles;
     device.max_mcast_grp = Subscriptions::capacity;
     device.max_mcast_qp_attach = limits::queue_pairs;
@@ -63,6 +69,17 @@ ibv_device_attr_ex Context::query_device() const {
 
     extended.device_cap_flags_ex = device.device_cap_flags;
     extended.phys_port_cnt_ex = device.phys_port_cnt;
+    extended.max_dm_size = limits::device_memory;
+    extended.hca_core_clock = 1'000'000;  // in kHz: it counts nanoseconds
+    extended.completion_timestamp_mask = ~std::uint64_t{0};
+
+    constexpr std::uint32_t datagram =
+        IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV;
+    constexpr std::uint32_t unreliable = datagram | IBV_ODP_SUPPORT_WRITE;
+    constexpr std::uint32_t reliable = unreliable | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
+    extended.odp_caps = {IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+                         {reliable, unreliable, datagram}};
+    extended.xrc_odp_caps = reliable & ~IBV_ODP_SUPPORT_RECV;
     return extended;
 }
 

@@ -2,13 +2,13 @@
 
 #include <infiniband/verbs.h>
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 
 #include "device/attachment.hpp"
 #include "device/events.hpp"
 #include "device/key_table.hpp"
-#include "device/usage.hpp"
 
 namespace softhca::device {
 
@@ -39,6 +39,7 @@ public:
     Attachment& attachment() { return attachment_; }
     os::ReadMostlyLock& tables() { return attachment_.tables(); }
     KeyTable& keys() { return keys_; }
+    std::atomic<std::size_t>& device_memory_used() { return device_memory_used_; }
 
 private:
     Attachment& attachment_;
@@ -46,17 +47,8 @@ private:
     os::Descriptor async_reader_;
     EventQueue async_events_;
     KeyTable keys_;
+    std::atomic<std::size_t> device_memory_used_ = 0;
     std::uint32_t active_mtu_;
-};
-
-class ProtectionDomain : public Usable {
-public:
-    explicit ProtectionDomain(Context& context) : context_(context) {}
-
-    Context& context() const { return context_; }
-
-private:
-    Context& context_;
 };
 
 }  // namespace softhca::device

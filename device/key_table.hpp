@@ -12,7 +12,7 @@ struct Grant;
 /// A key is drawn until its bits name a free slot, which makes the look-up a single load.
 class KeyTable {
 public:
-    enum class Kind : std::uint8_t { local, remote };
+    enum class Kind : std::uint8_t { local, remote, window };
 
     struct Entry {
         std::uint32_t key = 0;
@@ -22,7 +22,10 @@ public:
 
     const Entry* find(std::uint32_t key) const {
         const Entry& entry = entries_[slot_of(key)];
-        return entry.key == key && entry.grant != nullptr ? &entry : nullptr;
+        // A window's low bits change as it is bound, so it checks them itself.
+        const bool matches =
+            entry.key == key || (entry.kind == Kind::window && (entry.key ^ key) >> 8 == 0);
+        return matches && entry.grant != nullptr ? &entry : nullptr;
     }
 
     /// Makes sure that this many inserts will not fail.

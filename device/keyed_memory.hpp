@@ -1,9 +1,10 @@
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <string>
 
-#include "device/memory_region.hpp"
+#include "device/memory_window.hpp"
 #include "transport/memory.hpp"
 
 namespace softhca::device {
@@ -11,29 +12,39 @@ namespace softhca::device {
 /// Memory as one QP reaches it, through keys.
 class KeyedMemory final : public transport::Memory {
 public:
-    explicit KeyedMemory(const ProtectionDomain& domain)
-        : domain_(domain), keys_(domain.context().keys()) {}
+    explicit KeyedMemory(const KeyTable& keys);
 
-    bool permits(transport::Access access, const transport::Range& range) override {
-        return locate(access, range) != nullptr;
-    }
+    /// Receives may be another PD's. Where a PD is null, no key works.
+    void set_domains(const ProtectionDomain* general, const ProtectionDomain* for_receives);
+
+    bool permits(transport::Access access, const transport::Range& range) override;
     bool read(transport::Access access, const transport::Range& range,
               transport::FrameWriter& out) override;
     bool write(transport::Access access, const transport::Range& range,
                const std::uint8_t* bytes) override;
     std::optional<std::uint64_t> atomic(transport::Opcode opcode, const transport::Range& range,
                                         const transport::AtomicOperands& operands) override;
+    bool bind(const transport::WindowBinding& binding) override;
+    bool invalidate(std::uint32_t key) override;
 
     /// Why the latest access was refused; empty if none has been since the last call.
     std::string take_explanation() { return std::exchange(explanation_, {}); }
 
 private:
-    std::uint8_t* locate(transport::Access access, const transport::Range& range);
-    [[gnu::cold]] std::string explain(transport::Access access,
-                                      const transport::Range& range) const;
+    using WindowLock = std::unique_lock<os::SpinLock>;
 
-    const ProtectionDomain& domain_;
+    /// Null if the access is refused. If the key is a window's, `lock` holds that.
+    const Grant* locate(transport::Access access, const transport::Range& range, WindowLock& lock);
+    MemoryWindow* lock_window(std::uint32_t key, WindowLock& lock);
+    bool accept_unless(std::string_view why, std::uint32_t window_key);
+    template <typename... Parts>
+    [[gnu::cold, gnu::noinline]] std::nullptr_t refuse(const Parts&... why);
+    bool refuse_unmapped(const transport::Range& range);
+
     const KeyTable& keys_;
+    const ProtectionDomain* protection_ = nullptr;
+    const ProtectionDomain* receive_protection_ = nullptr;
+    MemoryWindow::Binder identity_;
     std::string explanation_;
 };
 

@@ -19,6 +19,9 @@ inline constexpr std::uint32_t completion_queues = 1U << 17;
 inline constexpr std::uint32_t completion_entries = 1U << 22;
 inline constexpr std::uint32_t completion_vectors = 16;
 inline constexpr std::uint32_t memory_regions = 1U << 20;
+inline constexpr std::uint32_t memory_windows = 1U << 20;
+inline constexpr std::uint32_t shared_receive_queues = 1U << 17;
+inline constexpr std::uint32_t device_memory = 4U << 20;
 inline constexpr std::uint32_t address_handles = 1U << 20;
 inline constexpr std::uint32_t protection_domains = 1U << 20;
 

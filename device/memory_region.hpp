@@ -2,40 +2,80 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
-#include "device/context.hpp"
+#include "device/device_memory.hpp"
+#include "device/domains.hpp"
 
 namespace softhca::device {
 
 /// What a key gives access to.
 struct Grant {
-    const ProtectionDomain* domain = nullptr;
+    enum class Backing : std::uint8_t {
+        mapped,
+        on_demand,  ///< any page may be unmapped at any time
+        nothing,    ///< reads as zeros, and swallows writes
+    };
+
+    const ProtectionDomain* protection = nullptr;
     std::uint64_t iova = 0;  ///< the address by which requests name the first byte
     std::uint64_t length = 0;
     std::uintptr_t start = 0;  ///< where that byte is
     unsigned access = 0;       ///< ibv_access_flags
+    Backing backing = Backing::mapped;
 
+    bool allows(unsigned flags) const { return (access & flags) == flags; }
     bool covers(std::uint64_t address, std::uint64_t size) const {
         return address >= iova && size <= length && address - iova <= length - size;
     }
+    std::uintptr_t place_of(std::uint64_t address) const { return start + (address - iova); }
+    /// Atomics are aligned by the addresses that requests use, and the processor needs it too.
+    bool keeps_alignment() const {
+        return !allows(IBV_ACCESS_REMOTE_ATOMIC) || (iova - start) % 8 == 0;
+    }
 };
 
+inline constexpr unsigned remote_changes = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+
 /// Registered memory. Nothing is pinned. Once it is destroyed, no thread touches the memory.
-class MemoryRegion {
+class MemoryRegion : public Grant, public Usable {
 public:
-    MemoryRegion(ProtectionDomain& domain, void* start, std::size_t length, std::uint64_t iova,
-                 unsigned access);
+    struct Extent {
+        std::uintptr_t start = 0;
+        std::uint64_t length = 0;
+        std::uint64_t iova = 0;
+    };
+
+    MemoryRegion(ProtectionDomain& domain, const Extent& extent, unsigned flags);
+    MemoryRegion(ProtectionDomain& domain, DeviceMemory& memory, std::uint64_t offset,
+                 std::uint64_t size, unsigned flags);
+    /// A null region.
+    explicit MemoryRegion(ProtectionDomain& domain);
     MemoryRegion(const MemoryRegion&) = delete;
     ~MemoryRegion();
 
     std::uint32_t local_key() const { return local_key_; }
     std::uint32_t remote_key() const { return remote_key_; }
+    ProtectionDomain& domain() const { return *domain_; }
+    Extent extent() const { return {start, length, iova}; }
+
+    /// Ends its keys, unless a window is bound to it (EBUSY). Only destruction may follow.
+    void revoke();
+    /// Registers it anew under the same keys. Changes nothing if it throws.
+    void change(ProtectionDomain& domain, const Extent& extent, unsigned flags);
 
 private:
+    MemoryRegion(ProtectionDomain& domain, const Grant& grant);
+    void erase_keys();
+
     Use<ProtectionDomain> domain_;
-    Grant grant_;
+    Use<DeviceMemory> device_memory_;
     std::uint32_t local_key_ = 0;
     std::uint32_t remote_key_ = 0;
 };
+
+/// ibv_advise_mr: checks that the ranges lie in on-demand regions, and faults them in if advised.
+void advise(const ProtectionDomain& domain, ibv_advise_mr_advice advice, bool must_succeed,
+            std::span<const ibv_sge> ranges);
 
 }  // namespace softhca::device

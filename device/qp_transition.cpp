@@ -21,11 +21,25 @@ struct Masks {
 int attributes_of(ibv_qp_type type) {
     constexpr int common =
         IBV_QP_STATE | IBV_QP_CUR_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_SQ_PSN;
-    return type == IBV_QPT_UD ? common | IBV_QP_QKEY : ~IBV_QP_QKEY;
+    constexpr int reliable = IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+                             IBV_QP_MIN_RNR_TIMER | IBV_QP_MAX_QP_RD_ATOMIC |
+                             IBV_QP_MAX_DEST_RD_ATOMIC;
+    switch (type) {
+    case IBV_QPT_UD: return common | IBV_QP_QKEY | IBV_QP_EN_SQD_ASYNC_NOTIFY;
+    case IBV_QPT_UC: return ~(IBV_QP_QKEY | reliable);
+    default: return ~IBV_QP_QKEY;
+    }
 }
 
-/// For a QP that had all attributes.
-std::optional<Masks> masks_for(ibv_qp_state from, ibv_qp_state to) {
+/// An XRC QP is half of an RC QP. Programs may give the other half's attributes all the same.
+int dispensable_for(ibv_qp_type type) {
+    if (type == IBV_QPT_XRC_SEND) return IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+    return type == IBV_QPT_XRC_RECV ? IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY
+                                    : 0;
+}
+
+/// As if the QP had all attributes.
+std::optional<Masks> masks_for(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to) {
     constexpr int init = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY;
     constexpr int responder = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
                               IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
@@ -42,7 +56,14 @@ std::optional<Masks> masks_for(ibv_qp_state from, ibv_qp_state to) {
                      IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS | IBV_QP_ALT_PATH | IBV_QP_QKEY};
     }
     if (from == IBV_QPS_RTR && to == IBV_QPS_RTS) return Masks{requester, running};
-    if (from == IBV_QPS_RTS && to == IBV_QPS_RTS) return Masks{0, running};
+    if ((from == IBV_QPS_RTS || from == IBV_QPS_SQD) && to == IBV_QPS_RTS) return Masks{0, running};
+    if (from == IBV_QPS_RTS && to == IBV_QPS_SQD) return Masks{0, IBV_QP_EN_SQD_ASYNC_NOTIFY};
+    if (from == IBV_QPS_SQD && to == IBV_QPS_SQD) {
+        constexpr int fixed =
+            IBV_QP_CUR_STATE | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_SQ_PSN;
+        const int port = type == IBV_QPT_UD || type == IBV_QPT_UC ? IBV_QP_PORT : 0;
+        return Masks{0, (init | responder | requester | running) & ~(fixed | port)};
+    }
     if (from == IBV_QPS_SQE && to == IBV_QPS_RTS)
         return Masks{0, IBV_QP_CUR_STATE | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS};
     return std::nullopt;
@@ -80,9 +101,10 @@ std::string names_in(unsigned mask) {
 }
 
 void check_mask(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to, int mask) {
-    const std::optional<Masks> masks = masks_for(from, to);
+    const std::optional<Masks> masks = masks_for(type, from, to);
     if (!masks) throw os::Error(EINVAL, "there is no such transition from ", name_of(from));
-    if (const int missing = masks->required & attributes_of(type) & ~mask) {
+    if (const int missing =
+            masks->required & attributes_of(type) & ~dispensable_for(type) & ~mask) {
         throw os::Error(EINVAL, "attr_mask lacks ", names_in(missing));
     }
     if (const int surplus =
@@ -146,6 +168,8 @@ ibv_qp_attr modified(const Context& context, ibv_qp_type type, ibv_qp_attr curre
     take_within(IBV_QP_MAX_QP_RD_ATOMIC, &A::max_rd_atomic, "max_rd_atomic", 0, limits::rd_atomic);
     take_within(IBV_QP_MAX_DEST_RD_ATOMIC, &A::max_dest_rd_atomic, "max_dest_rd_atomic", 0,
                 limits::rd_atomic);
+    if (from != IBV_QPS_SQD) current.en_sqd_async_notify = 0;
+    take(IBV_QP_EN_SQD_ASYNC_NOTIFY, &A::en_sqd_async_notify);
     current.qp_state = to;
     return current;
 }

@@ -18,15 +18,39 @@ namespace {
 constexpr std::uint32_t window_on_rings = 2048;
 constexpr std::uint32_t window_on_ports = 128;
 
-QueuePair::Shape checked_shape(const Context& context, const QueuePair::Shape& shape) {
-    if (shape.type != IBV_QPT_RC && shape.type != IBV_QPT_UD)
-        throw os::Error(EOPNOTSUPP, "QP type ", shape.type, " is not supported");
-    for (const CompletionQueue* queue : {shape.send_cq, shape.receive_cq}) {
-        if (queue == nullptr || &queue->context() != &context) {
-            throw os::Error(EINVAL, "send_cq and recv_cq must be CQs of the PD's context");
-        }
+transport::Service service_of(ibv_qp_type type) {
+    switch (type) {
+    case IBV_QPT_RC: return transport::Service::rc;
+    case IBV_QPT_UC: return transport::Service::uc;
+    case IBV_QPT_UD: return transport::Service::ud;
+    case IBV_QPT_XRC_SEND:
+    case IBV_QPT_XRC_RECV: return transport::Service::xrc;
+    default: throw os::Error(EOPNOTSUPP, "QP type ", type, " is not supported");
     }
-    const ibv_qp_cap& capacity = shape.capacity;
+}
+
+/// Drops what this type of QP has no use for, and checks the rest.
+QueuePair::Shape checked_shape(QueuePair::Shape shape) {
+    if (shape.type == IBV_QPT_XRC_RECV) {
+        if (shape.xrc_domain == nullptr)
+            throw os::Error(EINVAL, "an XRC receive QP needs an XRC domain");
+        return {.type = shape.type, .xrc_domain = shape.xrc_domain};
+    }
+    const bool receives = service_of(shape.type) != transport::Service::xrc;
+    shape.xrc_domain = nullptr;
+    if (!receives) {
+        shape.receive_cq = nullptr;
+        shape.srq = nullptr;
+    }
+    if (shape.domain == nullptr || shape.send_cq == nullptr ||
+        (receives && shape.receive_cq == nullptr)) {
+        throw os::Error(EINVAL, "a QP needs a PD, a send_cq and a recv_cq");
+    }
+    if (shape.srq != nullptr && (shape.type == IBV_QPT_UC || shape.srq->cq() != nullptr)) {
+        throw os::Error(EINVAL, "only RC and UD QPs can have an SRQ, and only a basic one");
+    }
+    ibv_qp_cap& capacity = shape.capacity;
+    if (!receives || shape.srq != nullptr) capacity.max_recv_wr = capacity.max_recv_sge = 0;
     limits::require("max_send_wr", capacity.max_send_wr, 0, limits::queue_depth);
     limits::require("max_recv_wr", capacity.max_recv_wr, 0, limits::queue_depth);
     limits::require("max_send_sge", capacity.max_send_sge, 0, limits::scatter_entries);
@@ -37,31 +61,38 @@ QueuePair::Shape checked_shape(const Context& context, const QueuePair::Shape& s
 
 }  // namespace
 
-QueuePair::QueuePair(ProtectionDomain& domain, const Shape& shape, const void* handle)
-    : context_(domain.context()),
-      shape_(checked_shape(context_, shape)),
-      domain_(&domain),
-      send_cq_(shape.send_cq),
-      receive_cq_(shape.receive_cq),
+QueuePair::QueuePair(Context& context, const Shape& shape, const void* handle)
+    : context_(context),
+      shape_(checked_shape(shape)),
+      domain_(shape_.domain),
+      send_cq_(shape_.send_cq),
+      receive_cq_(shape_.receive_cq),
+      srq_(shape_.srq),
+      xrc_domain_(shape_.xrc_domain),
       engine_(&context_.attachment().engine_for(context_.adapter())),
       settings_{.cap = shape_.capacity},
-      attributes_{.service = is_datagram() ? transport::Service::ud : transport::Service::rc,
-                  .mtu = context_.active_mtu()},
-      sends_(settings_.cap.max_send_wr, settings_.cap.max_send_sge, settings_.cap.max_inline_data),
-      receives_(settings_.cap.max_recv_wr, settings_.cap.max_recv_sge),
-      memory_(domain),
+      attributes_{.service = service_of(shape_.type), .mtu = context_.active_mtu()},
+      sends_(settings_.cap.max_send_wr, settings_.cap.max_send_sge, settings_.cap.max_inline_data,
+             queue_memory()),
+      receives_(settings_.cap.max_recv_wr, settings_.cap.max_recv_sge, queue_memory()),
+      memory_(context_.keys()),
       endpoint_(transport::Endpoint::create(attributes_, sends_, *this)),
       events_(&context_.async_events(), handle) {
+    memory_.set_domains(domain_.get(), srq_ ? &srq_->domain() : domain_.get());
     const auto reservation = engine_->reserve_number();
     const std::lock_guard tables(context_.tables());
     attributes_.own_qp = origin_.qpn = engine_->add_station(*this);
     uplink_.emplace(engine_->outputs(), number());
+    label_ = os::text(context_.name(), ": QP ", os::Hex{number()});
+}
+
+std::pmr::memory_resource* QueuePair::queue_memory() const {
+    return domain_ ? domain_->queue_memory() : std::pmr::new_delete_resource();
 }
 
 QueuePair::~QueuePair() {
     const std::lock_guard tables(context_.tables());
-    send_cq_->discard(origin_);
-    receive_cq_->discard(origin_);
+    discard_completions();
     if (engine_ == nullptr) return;
     for (const transport::IpAddress& group : groups_) engine_->groups().detach(group, *this);
 
@@ -136,6 +167,9 @@ void QueuePair::modify(const ibv_qp_attr& changes, int mask) {
 }
 
 void QueuePair::apply(const ibv_qp_attr& next, int mask) {
+    if (settings_.sq_draining != 0 && next.qp_state == IBV_QPS_SQD && (mask & ~IBV_QP_STATE) != 0) {
+        throw os::Error(EINVAL, "its send queue has not drained yet");
+    }
     if ((mask & IBV_QP_AV) != 0) {
         Path path = Path::resolve(context_, next.ah_attr);
         path.header.source_port = source_port(path.header.flow_label, number(), next.dest_qp_num);
@@ -157,16 +191,18 @@ void QueuePair::apply(const ibv_qp_attr& next, int mask) {
     attributes_.allows_atomic = (next.qp_access_flags & IBV_ACCESS_REMOTE_ATOMIC) != 0;
 
     const ibv_qp_state previous = std::exchange(settings_, next).qp_state;
-    if (next.qp_state != previous || previous == IBV_QPS_RESET) enter(next.qp_state, previous);
+    if (next.qp_state != previous) enter(next.qp_state, previous);
 }
 
 void QueuePair::enter(ibv_qp_state state, ibv_qp_state previous) {
+    settings_.sq_draining = state == IBV_QPS_SQD ? 1 : 0;
     switch (state) {
     case IBV_QPS_RESET: return reset();
     case IBV_QPS_RTR: return endpoint_->start_receiving(transport::Psn(settings_.rq_psn));
     case IBV_QPS_RTS:
-        return endpoint_->start_sending(previous == IBV_QPS_RTR ? transport::Psn(settings_.sq_psn)
-                                                                : endpoint_->next_psn());
+        if (previous != IBV_QPS_RTR) return endpoint_->pause_sending(false);
+        return endpoint_->start_sending(transport::Psn(settings_.sq_psn));
+    case IBV_QPS_SQD: return endpoint_->pause_sending(true);
     default: return;
     }
 }
@@ -174,15 +210,15 @@ void QueuePair::enter(ibv_qp_state state, ibv_qp_state previous) {
 void QueuePair::reset() {
     sends_.clear();
     receives_.clear();
-    send_cq_->discard(origin_);
-    receive_cq_->discard(origin_);
+    discard_completions();
     origin_.sends_polled = sends_.end();
-    is_established_ = false;
+    is_established_ = has_left_srq_ = false;
     endpoint_ = transport::Endpoint::create(attributes_, sends_, *this);
 }
 
-std::string QueuePair::label() const {
-    return os::text(context_.name(), ": QP ", os::Hex{number()});
+void QueuePair::discard_completions() {
+    if (send_cq_) send_cq_->discard(origin_);
+    if (receive_cq_) receive_cq_->discard(origin_);
 }
 
 }  // namespace softhca::device

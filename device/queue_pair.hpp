@@ -2,7 +2,6 @@
 
 #include <infiniband/verbs.h>
 
-#include <array>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -10,6 +9,7 @@
 #include "device/completion_queue.hpp"
 #include "device/engine/uplink.hpp"
 #include "device/keyed_memory.hpp"
+#include "device/shared_receive_queue.hpp"
 #include "transport/endpoint.hpp"
 
 namespace softhca::device {
@@ -19,14 +19,17 @@ class QueuePair final : Station, transport::Host {
 public:
     struct Shape {
         ibv_qp_type type = IBV_QPT_RC;
+        ProtectionDomain* domain = nullptr;
         CompletionQueue* send_cq = nullptr;
         CompletionQueue* receive_cq = nullptr;
+        SharedReceiveQueue* srq = nullptr;
+        XrcDomainHandle* xrc_domain = nullptr;
         ibv_qp_cap capacity{};
         bool signals_all = false;
     };
 
     /// Events name `handle`.
-    QueuePair(ProtectionDomain& domain, const Shape& shape, const void* handle);
+    QueuePair(Context& context, const Shape& shape, const void* handle);
     QueuePair(const QueuePair&) = delete;
     ~QueuePair();
 
@@ -42,8 +45,13 @@ public:
     /// Ends its events. Returns how many the application has been given.
     std::uint32_t close();
 
+    enum class Posting {
+        list,         ///< requests before a bad one run
+        whole_batch,  ///< none runs if one is bad
+        window_call,  ///< the one request stands for ibv_bind_mw
+    };
     // These stop at the first bad request, point `bad` at it, and return an errno.
-    int post_send(ibv_send_wr* list, ibv_send_wr** bad);
+    int post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting = Posting::list);
     int post_receive(ibv_recv_wr* list, ibv_recv_wr** bad);
 
 private:
@@ -55,8 +63,9 @@ private:
 
     // Host
     transport::Memory& memory() override { return memory_; }
-    bool claim_receive(transport::Receive& receive) override { return receives_.claim(receive); }
-    std::optional<std::uint32_t> free_receives() const override { return receives_.size(); }
+    bool select_srq(std::uint32_t number) override;
+    bool claim_receive(transport::Receive& receive) override;
+    std::optional<std::uint32_t> free_receives() const override;
     void complete(const transport::Completion& completion) override;
     void fail(const transport::Failure& failure) override;
 
@@ -67,23 +76,29 @@ private:
     void reset();
     bool accepts(const transport::Frame& frame) const;
 
-    int enqueue(const ibv_send_wr& request);
-    int enqueue(const ibv_recv_wr& request);
-    std::span<const transport::Range> ranges_of(const ibv_sge* list, int count);
-    template <typename... Parts>
-    [[gnu::cold]] int refuse(int code, const Parts&... why) const;
+    int enqueue(const ibv_send_wr& request, Posting posting);
 
     void settle();
     void transmit();
     void flush();
+    void announce_quiet();
     bool publish();
-    std::string label() const;
+    CompletionQueue* queue_for(const transport::Completion& completion) const;
+    SharedReceiveQueue* xrc_srq(std::uint32_t number) const;
+    bool has_own_receives() const {
+        return !srq_ && attributes_.service != transport::Service::xrc;
+    }
+    std::pmr::memory_resource* queue_memory() const;
+    void discard_completions();
 
     Context& context_;
     const Shape shape_;
     Use<ProtectionDomain> domain_;
     Use<CompletionQueue> send_cq_;
     Use<CompletionQueue> receive_cq_;
+    Use<SharedReceiveQueue> srq_;
+    Use<XrcDomainHandle> xrc_domain_;
+    std::string label_;
     Engine* engine_;  ///< null in a forked child
 
     os::SpinLock lock_;
@@ -91,15 +106,18 @@ private:
     ibv_qp_attr settings_{};
     transport::Attributes attributes_;
     transport::SendQueue sends_;
-    transport::ReceiveQueue receives_;
+    Receives receives_;
+    std::uint32_t selected_srq_ = 0;  ///< by the latest XRC packet
+    std::uint32_t claimed_srq_ = 0;   ///< from which the latest receive came
     KeyedMemory memory_;
     std::unique_ptr<transport::Endpoint> endpoint_;
     std::optional<Uplink> uplink_;
     transport::Time next_tick_ = transport::never;
     bool is_established_ = false;
+    bool has_left_srq_ = false;
     /// Held back until the acknowledgement has left: whoever polls them may exit at once.
     std::vector<transport::Completion> finished_;
-    std::array<transport::Range, transport::max_scatter_entries> posted_ranges_;
+    PostedRanges posted_ranges_;
     std::vector<transport::IpAddress> groups_;
     EventSource events_;
 };

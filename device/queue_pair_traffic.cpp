@@ -12,12 +12,16 @@ namespace softhca::device {
 
 // Posting
 
-int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad) {
+int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) {
     const std::shared_lock tables(context_.tables());
     std::unique_lock lock(lock_);
+    const std::uint32_t mark = sends_.end();
     int error = 0;
-    while (list != nullptr && (error = enqueue(*list)) == 0) list = list->next;
-    if (error != 0) *bad = list;
+    while (list != nullptr && (error = enqueue(*list, posting)) == 0) list = list->next;
+    if (error != 0) {
+        *bad = list;
+        if (posting == Posting::whole_batch) sends_.take_back(mark);
+    }
     if (uplink_ && !is_datagram()) uplink_->follow_thread();
     settle();
     lock.unlock();
@@ -28,61 +32,51 @@ int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad) {
 int QueuePair::post_receive(ibv_recv_wr* list, ibv_recv_wr** bad) {
     const std::shared_lock tables(context_.tables());
     const std::lock_guard lock(lock_);
-    int error = 0;
-    while (list != nullptr && (error = enqueue(*list)) == 0) list = list->next;
-    if (error != 0) *bad = list;
+    if (!has_own_receives() || state() == IBV_QPS_RESET) {
+        *bad = list;
+        return refuse_request(EINVAL, label_,
+                              has_own_receives() ? "it is in RESET" : "it receives through an SRQ");
+    }
+    const int error = receives_.post_list(list, bad, label_);
     if (state() == IBV_QPS_ERR) settle();
     return error;
 }
 
-template <typename... Parts>
-int QueuePair::refuse(int code, const Parts&... why) const {
-    // Programs post until the queue is full on purpose.
-    (code == ENOMEM ? os::note : os::warn)(os::text(label(), " refuses a request: ", why...));
-    return code;
-}
-
-int QueuePair::enqueue(const ibv_send_wr& request) {
+int QueuePair::enqueue(const ibv_send_wr& request, Posting posting) {
     const ibv_qp_cap& capacity = shape_.capacity;
+    if (!send_cq_) return refuse_request(EINVAL, label_, "it has no send queue");
+    if (state() == IBV_QPS_RESET) return refuse_request(EINVAL, label_, "it is in RESET");
     if (sends_.end() - origin_.sends_polled.load(std::memory_order_relaxed) >=
         capacity.max_send_wr) {
-        return refuse(ENOMEM, "the send queue is full; a slot is freed by polling a completion");
-    }
-    if (static_cast<std::uint32_t>(request.num_sge) > capacity.max_send_sge) {
-        return refuse(EINVAL, "num_sge is ", request.num_sge, ", and max_send_sge ",
-                      capacity.max_send_sge);
+        return refuse_request(ENOMEM, label_,
+                              "the send queue is full; a slot is freed by polling a completion");
     }
     transport::SendRequest send = send_request(request);
+    const int range_count = is_local(send.operation) ? 0 : request.num_sge;
+    if (static_cast<std::uint32_t>(range_count) > capacity.max_send_sge &&
+        !(posting == Posting::whole_batch &&
+          send.is_inline)) {  // a batch has joined those into one
+        return refuse_request(
+            EINVAL, label_,
+            os::text("num_sge is ", range_count, ", and max_send_sge ", capacity.max_send_sge));
+    }
+    const auto ranges = posted_ranges_.convert(request.sg_list, range_count);
+    if (send.is_inline && total_length(ranges) > capacity.max_inline_data) {
+        return refuse_request(
+            EINVAL, label_,
+            os::text(total_length(ranges), " bytes are inline, and max_inline_data is ",
+                     capacity.max_inline_data));
+    }
+
     send.signaled |= shape_.signals_all;
+    if (posting == Posting::window_call)
+        std::get<transport::WindowBinding>(send.detail).is_posted = false;
     if (is_datagram() && send.operation == transport::Operation::send) {
         if (const auto recipient = AddressHandle::recipient_of(request, *domain_, number()))
             send.detail = *recipient;
     }
-    const auto ranges = ranges_of(request.sg_list, request.num_sge);
-    if (send.is_inline && total_length(ranges) > capacity.max_inline_data) {
-        return refuse(EINVAL, total_length(ranges), " bytes are inline, and max_inline_data is ",
-                      capacity.max_inline_data);
-    }
     sends_.post(send, ranges);
     return 0;
-}
-
-int QueuePair::enqueue(const ibv_recv_wr& request) {
-    const ibv_qp_cap& capacity = shape_.capacity;
-    if (receives_.size() >= capacity.max_recv_wr)
-        return refuse(ENOMEM, "the receive queue is full");
-    if (static_cast<std::uint32_t>(request.num_sge) > capacity.max_recv_sge) {
-        return refuse(EINVAL, "num_sge is ", request.num_sge, ", and max_recv_sge ",
-                      capacity.max_recv_sge);
-    }
-    receives_.post(request.wr_id, ranges_of(request.sg_list, request.num_sge));
-    return 0;
-}
-
-std::span<const transport::Range> QueuePair::ranges_of(const ibv_sge* list, int count) {
-    for (int i = 0; i < count; ++i)
-        posted_ranges_[i] = {list[i].addr, list[i].length, list[i].lkey};
-    return std::span(posted_ranges_).first(count);
 }
 
 // From the engine
@@ -135,8 +129,37 @@ void QueuePair::tick(transport::Time asked) {
 
 // From the transport
 
+bool QueuePair::select_srq(std::uint32_t number) {
+    if (!xrc_domain_) return false;
+    const SharedReceiveQueue* srq = xrc_srq(number);
+    const ProtectionDomain* domain = srq != nullptr ? &srq->domain() : nullptr;
+    memory_.set_domains(domain, domain);
+    selected_srq_ = number;
+    return srq != nullptr;
+}
+
+/// Looked up each time, since nothing keeps it from being destroyed.
+SharedReceiveQueue* QueuePair::xrc_srq(std::uint32_t number) const {
+    if (!xrc_domain_) return nullptr;
+    const auto& queues = xrc_domain_->domain->queues;
+    const auto found = queues.find(number);
+    return found != queues.end() ? found->second : nullptr;
+}
+
+bool QueuePair::claim_receive(transport::Receive& receive) {
+    if (has_own_receives()) return receives_.claim(receive);
+    SharedReceiveQueue* srq = srq_ ? srq_.get() : xrc_srq(selected_srq_);
+    if (srq == nullptr || !srq->claim(receive)) return false;
+    claimed_srq_ = srq->number();
+    return true;
+}
+
+std::optional<std::uint32_t> QueuePair::free_receives() const {
+    return has_own_receives() ? std::optional(receives_.size()) : std::nullopt;
+}
+
 void QueuePair::complete(const transport::Completion& completion) {
-    finished_.push_back(completion);
+    finished_.emplace_back(completion).xrc_srq = claimed_srq_;
 }
 
 void QueuePair::fail(const transport::Failure& failure) {
@@ -149,7 +172,7 @@ void QueuePair::fail(const transport::Failure& failure) {
     }
     const std::string detail = memory_.take_explanation();
     os::warn(
-        os::text(label(), ": ", what, ": ", failure.reason, detail.empty() ? "" : ": ", detail));
+        os::text(label_, ": ", what, ": ", failure.reason, detail.empty() ? "" : ": ", detail));
 }
 
 // Whatever has happened, this follows
@@ -166,6 +189,7 @@ void QueuePair::settle() {
         flush();
         publish();
     }
+    if (state() > IBV_QPS_RTS) announce_quiet();
     if (const transport::Time next = endpoint_->next_tick(); next < next_tick_) {
         engine_->schedule(number(), next_tick_ = next);
     }
@@ -197,18 +221,35 @@ void QueuePair::flush() {
     }
 }
 
+/// Raises the events that say that all work of some kind has completed.
+void QueuePair::announce_quiet() {
+    if (state() == IBV_QPS_SQD && settings_.sq_draining != 0 && endpoint_->is_drained()) {
+        settings_.sq_draining = 0;
+        if (settings_.en_sqd_async_notify != 0) events_.raise(IBV_EVENT_SQ_DRAINED);
+    }
+    if (state() == IBV_QPS_ERR && (srq_ || xrc_domain_) && !std::exchange(has_left_srq_, true)) {
+        events_.raise(IBV_EVENT_QP_LAST_WQE_REACHED);
+    }
+}
+
 /// Returns false if a CQ has overrun.
 bool QueuePair::publish() {
     bool fitted = true;
     for (std::span<const transport::Completion> rest = finished_; !rest.empty();) {
-        const bool is_receive = rest.front().is_receive();
-        const std::size_t run =
-            std::ranges::find(rest, !is_receive, &transport::Completion::is_receive) - rest.begin();
-        fitted &= (is_receive ? receive_cq_ : send_cq_)->push(origin_, rest.first(run));
+        CompletionQueue* queue = queue_for(rest.front());
+        std::size_t run = 1;
+        while (run < rest.size() && queue_for(rest[run]) == queue) ++run;
+        if (queue != nullptr) fitted &= queue->push(origin_, rest.first(run));
         rest = rest.subspan(run);
     }
     finished_.clear();
     return fitted;
+}
+
+CompletionQueue* QueuePair::queue_for(const transport::Completion& completion) const {
+    if (!xrc_domain_) return completion.is_receive() ? receive_cq_.get() : send_cq_.get();
+    const SharedReceiveQueue* srq = xrc_srq(completion.xrc_srq);
+    return srq != nullptr ? srq->cq() : nullptr;
 }
 
 }  // namespace softhca::device

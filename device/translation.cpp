@@ -22,6 +22,7 @@ constexpr VerbsStatus verbs_status(Status status) {
     case Status::local_protection_error: return {IBV_WC_LOC_PROT_ERR, "local protection error"};
     case Status::local_access_error: return {IBV_WC_LOC_ACCESS_ERR, "local access error"};
     case Status::flushed: return {IBV_WC_WR_FLUSH_ERR, "flushed"};
+    case Status::window_error: return {IBV_WC_MW_BIND_ERR, "memory window error"};
     case Status::bad_response: return {IBV_WC_BAD_RESP_ERR, "bad response"};
     case Status::remote_invalid_request: return {IBV_WC_REM_INV_REQ_ERR, "invalid request"};
     case Status::remote_access_error: return {IBV_WC_REM_ACCESS_ERR, "remote access error"};
@@ -40,6 +41,8 @@ constexpr ibv_wc_opcode verbs_opcode(Operation operation) {
     case Operation::read: return IBV_WC_RDMA_READ;
     case Operation::compare_swap: return IBV_WC_COMP_SWAP;
     case Operation::fetch_add: return IBV_WC_FETCH_ADD;
+    case Operation::bind_window: return IBV_WC_BIND_MW;
+    case Operation::invalidate: return IBV_WC_LOCAL_INV;
     case Operation::receive: return IBV_WC_RECV;
     case Operation::write_received: return IBV_WC_RECV_RDMA_WITH_IMM;
     }
@@ -49,32 +52,52 @@ constexpr ibv_wc_opcode verbs_opcode(Operation operation) {
 constexpr Operation operation_of(ibv_wr_opcode opcode) {
     switch (opcode) {
     case IBV_WR_SEND:
+    case IBV_WR_SEND_WITH_INV:
     case IBV_WR_SEND_WITH_IMM: return Operation::send;
     case IBV_WR_RDMA_WRITE:
     case IBV_WR_RDMA_WRITE_WITH_IMM: return Operation::write;
     case IBV_WR_RDMA_READ: return Operation::read;
     case IBV_WR_ATOMIC_CMP_AND_SWP: return Operation::compare_swap;
     case IBV_WR_ATOMIC_FETCH_AND_ADD: return Operation::fetch_add;
+    case IBV_WR_BIND_MW: return Operation::bind_window;
+    case IBV_WR_LOCAL_INV: return Operation::invalidate;
     default: return Operation::unsupported;
     }
+}
+
+constexpr Extra extra_of(ibv_wr_opcode opcode) {
+    if (opcode == IBV_WR_SEND_WITH_IMM || opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
+        return Extra::immediate;
+    return opcode == IBV_WR_SEND_WITH_INV || opcode == IBV_WR_LOCAL_INV ? Extra::invalidate
+                                                                        : Extra::none;
+}
+
+transport::WindowBinding window_binding(const ibv_send_wr& request) {
+    const ibv_mw_bind_info& info = request.bind_mw.bind_info;
+    return {.window_key = request.bind_mw.mw != nullptr ? request.bind_mw.mw->rkey : 0,
+            .new_key = request.bind_mw.rkey,
+            .region_key = info.mr != nullptr ? info.mr->lkey : 0,
+            .access = info.mw_access_flags,
+            .address = info.addr,
+            .length = info.length};
 }
 
 }  // namespace
 
 transport::SendRequest send_request(const ibv_send_wr& request) {
     const Operation operation = operation_of(request.opcode);
-    const bool has_immediate =
-        request.opcode == IBV_WR_SEND_WITH_IMM || request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
+    const Extra extra = extra_of(request.opcode);
     const bool has_payload = operation == Operation::send || operation == Operation::write;
     transport::SendRequest result{
         .id = request.wr_id,
         .operation = operation,
-        .extra = has_immediate ? Extra::immediate : Extra::none,
+        .extra = extra,
         .signaled = (request.send_flags & IBV_SEND_SIGNALED) != 0,
         .fenced = (request.send_flags & IBV_SEND_FENCE) != 0,
         .solicited = (request.send_flags & IBV_SEND_SOLICITED) != 0,
         .is_inline = (request.send_flags & IBV_SEND_INLINE) != 0 && has_payload,
-        .immediate = has_immediate ? request.imm_data : 0,
+        .immediate = extra != Extra::none ? request.imm_data : 0,
+        .xrc_srq = request.qp_type.xrc.remote_srqn,
     };
     if (is_atomic(operation)) {
         const auto& atomic = request.wr.atomic;
@@ -83,7 +106,9 @@ transport::SendRequest send_request(const ibv_send_wr& request) {
         result.operands = operation == Operation::fetch_add
                               ? transport::AtomicOperands{atomic.compare_add, 0}
                               : transport::AtomicOperands{atomic.swap, atomic.compare_add};
-    } else if (operation != Operation::send) {
+    } else if (operation == Operation::bind_window) {
+        result.detail = window_binding(request);
+    } else if (operation == Operation::write || operation == Operation::read) {
         result.remote_key = request.wr.rdma.rkey;
         result.remote_address = request.wr.rdma.remote_addr;
     }
@@ -98,7 +123,9 @@ ibv_wc work_completion(const transport::Completion& completion, std::uint32_t qp
     result.byte_len = completion.length;
     result.imm_data = completion.immediate;
     result.qp_num = qpn;
-    result.wc_flags = completion.extra == Extra::immediate ? IBV_WC_WITH_IMM : 0;
+    result.src_qp = completion.xrc_srq;
+    if (completion.extra == Extra::immediate) result.wc_flags = IBV_WC_WITH_IMM;
+    if (completion.extra == Extra::invalidate) result.wc_flags = IBV_WC_WITH_INV;
     if (completion.grh != transport::Grh::none) {
         result.wc_flags |= IBV_WC_GRH;
         result.src_qp = completion.source_qp;

@@ -1,6 +1,7 @@
 #include "os/address_space.hpp"
 
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -43,11 +44,27 @@ bool is_accessible(std::uintptr_t address, std::size_t length, bool for_writing)
     // it costs no memory until it is used.
     constexpr std::size_t few_pages = 256 * 1024;
     const std::uintptr_t tried = length <= few_pages ? address : end - 1;
-    const std::uintptr_t page = tried - tried % getpagesize();
-    const int advice = for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
-    const bool populated = madvise(reinterpret_cast<void*>(page), end - page, advice) == 0;
+    const bool populated = fault_in(tried, end - tried, for_writing);
     if (populated ? tried == address : errno == EFAULT) return populated;
     return is_listed_in_maps(address, end, for_writing);
+}
+
+bool fault_in(std::uintptr_t address, std::size_t length, bool for_writing) {
+    const std::uintptr_t page = address - address % getpagesize();
+    const int advice = for_writing ? MADV_POPULATE_WRITE : MADV_POPULATE_READ;
+    return madvise(reinterpret_cast<void*>(page), address + length - page, advice) == 0;
+}
+
+bool copy_from_unchecked(std::span<std::uint8_t> to, std::uintptr_t from) {
+    const iovec safe{to.data(), to.size()};
+    const iovec unchecked{reinterpret_cast<void*>(from), to.size()};
+    return process_vm_readv(gettid(), &safe, 1, &unchecked, 1, 0) == std::ssize(to);
+}
+
+bool copy_to_unchecked(std::uintptr_t to, std::span<const std::uint8_t> from) {
+    const iovec safe{const_cast<std::uint8_t*>(from.data()), from.size()};
+    const iovec unchecked{reinterpret_cast<void*>(to), from.size()};
+    return process_vm_writev(gettid(), &safe, 1, &unchecked, 1, 0) == std::ssize(from);
 }
 
 }  // namespace softhca::os

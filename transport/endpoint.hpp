@@ -22,6 +22,9 @@ public:
 
     virtual void start_receiving(Psn expected) = 0;
     virtual void start_sending(Psn first) = 0;
+    /// While paused, requests that have begun go on, and no other begins.
+    virtual void pause_sending(bool is_paused) = 0;
+    virtual bool is_drained() const = 0;
     virtual Psn expected_psn() const = 0;
     virtual Psn next_psn() const = 0;
 
@@ -42,7 +45,7 @@ public:
 
     /// Completes all unfinished work as flushed. Answers that are already owed still go out.
     virtual void flush() = 0;
-    /// The same for the send queue alone, until start_sending().
+    /// The same for the send queue alone, which is then paused.
     virtual void flush_sends() = 0;
 
     /// What to answer to duplicates once the QP has gone, if it had received anything.

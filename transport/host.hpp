@@ -25,6 +25,8 @@ class Host {
 public:
     virtual Memory& memory() = 0;
 
+    /// For XRC: receives and keys are now those of this SRQ. Returns false if there is none such.
+    virtual bool select_srq(std::uint32_t /*number*/) { return false; }
     virtual bool claim_receive(Receive& receive) = 0;
     /// Empty if the receives are not this QP's alone.
     virtual std::optional<std::uint32_t> free_receives() const = 0;

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "transport/wire/frame.hpp"
+#include "transport/work.hpp"
 
 namespace softhca::transport {
 
@@ -27,6 +28,9 @@ public:
     /// Returns the original value.
     virtual std::optional<std::uint64_t> atomic(Opcode opcode, const Range& range,
                                                 const AtomicOperands& operands) = 0;
+
+    virtual bool bind(const WindowBinding& binding) = 0;
+    virtual bool invalidate(std::uint32_t key) = 0;
 
 protected:
     ~Memory() = default;

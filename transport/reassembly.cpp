@@ -58,17 +58,17 @@ Refusal Reassembly::check_sequence(Message message, Opcode opcode, std::size_t s
 
 Refusal Reassembly::accept_send(const Packet& packet, Bytes payload) {
     if (!claim_receive()) return no_receive;
-    if (opcodes::with_invalidate.contains(packet.opcode)) {
-        return {Refusal::Kind::access_violation, "a send names a key that cannot be invalidated"};
-    }
     const std::uint64_t room =
         std::min<std::uint64_t>(total_length(receive_.ranges()), max_message_size);
     if (offset_ + payload.size() > room) {
         return {Refusal::Kind::receive_too_small, "a message is longer than its receive's buffer"};
     }
+    Memory& memory = host_.memory();
+    if (opcodes::with_invalidate.contains(packet.opcode) && !memory.invalidate(packet.immediate)) {
+        return {Refusal::Kind::access_violation, "a send names a key that cannot be invalidated"};
+    }
     if (payload.empty()) return {};
 
-    Memory& memory = host_.memory();
     const bool is_first = !opcodes::continuations.contains(packet.opcode);
     if (is_first && !permits(memory, Access::receive, receive_.ranges())) return unwritable_receive;
     if (!scatter(memory, Access::receive, receive_.ranges(), offset_, payload)) {
@@ -108,13 +108,13 @@ bool Reassembly::claim_receive() {
 
 void Reassembly::complete_receive(const Packet& last, Operation operation) {
     has_receive_ = false;
-    const bool has_immediate = opcodes::with_immediate.contains(last.opcode);
+    const Extra extra = extra_of(last.opcode);
     host_.complete({.id = receive_.id,
                     .operation = operation,
-                    .extra = has_immediate ? Extra::immediate : Extra::none,
+                    .extra = extra,
                     .solicited = last.solicited,
                     .length = offset_,
-                    .immediate = has_immediate ? last.immediate : 0});
+                    .immediate = extra != Extra::none ? last.immediate : 0});
 }
 
 bool Reassembly::fail_receive(Status status) {

@@ -37,6 +37,9 @@ public:
 
     bool is_between_messages() const { return message_ == Message::none; }
 
+    /// Forgets the message under way. Its receive serves the next one.
+    void abandon_message() { message_ = Message::none; }
+
     /// Completes the receive in use with an error. Returns false if there is none.
     bool fail_receive(Status status);
 

@@ -21,8 +21,9 @@ struct Receive {
 /// Posted receives. The poster keeps within the capacities.
 class ReceiveQueue {
 public:
-    ReceiveQueue(std::uint32_t depth, std::uint32_t max_ranges)
-        : slots_(depth, max_ranges * sizeof(Range)) {}
+    ReceiveQueue(std::uint32_t depth, std::uint32_t max_ranges,
+                 std::pmr::memory_resource* memory = std::pmr::new_delete_resource())
+        : slots_(depth, max_ranges * sizeof(Range), memory) {}
 
     std::uint32_t size() const { return end_ - oldest_; }
 

@@ -14,6 +14,8 @@ Opcode message_opcode(const SendEntry& entry, bool first, bool last) {
         return first ? write_only : write_last;
     }
     if (!last) return first ? send_first : send_middle;
+    if (entry.extra == Extra::invalidate)
+        return first ? send_only_invalidate : send_last_invalidate;
     if (immediate) return first ? send_only_immediate : send_last_immediate;
     return first ? send_only : send_last;
 }
@@ -25,14 +27,26 @@ Opcode fetch_opcode(Operation operation) {
 
 /// Besides the end of each message, ask four times a window, so that it never runs dry.
 bool wants_ack(Psn psn, bool last, const Attributes& attributes) {
-    return last || (psn.value() & (attributes.window - 1) / 4) == 0;
+    return attributes.service != Service::uc &&
+           (last || (psn.value() & (attributes.window - 1) / 4) == 0);
+}
+
+std::optional<Failure> run_locally(const SendEntry& entry, Memory& memory) {
+    if (const auto* binding = std::get_if<WindowBinding>(&entry.detail)) {
+        if (!memory.bind(*binding)) return Failure{"cannot bind", Status::window_error};
+    } else if (!memory.invalidate(entry.immediate)) {
+        return Failure{"cannot invalidate", Status::window_error};
+    }
+    return std::nullopt;
 }
 
 }  // namespace
 
-std::optional<Failure> check_request(const SendEntry& entry, const Attributes& attributes,
+std::optional<Failure> begin_request(SendEntry& entry, Psn first_psn, const Attributes& attributes,
                                      Memory& memory) {
     if (entry.operation == Operation::unsupported) return unsupported_request;
+    entry.first_psn = first_psn;
+    if (is_local(entry.operation)) return run_locally(entry, memory);
     if (entry.length > max_message_size) {
         return Failure{"the message is longer than 1 GiB", Status::local_length_error};
     }
@@ -44,6 +58,7 @@ std::optional<Failure> check_request(const SendEntry& entry, const Attributes& a
         !permits(memory, Access::local_read, entry.ranges)) {
         return unreadable_request;
     }
+    entry.psn_count = attributes.packets_for(static_cast<std::uint32_t>(entry.length));
     return std::nullopt;
 }
 
@@ -54,6 +69,7 @@ Emitted emit_request(FrameSink& sink, const SendEntry& entry, Psn psn, const Att
     const bool last = rest <= attributes.mtu;
 
     Packet packet = attributes.packet(Opcode::send_only, psn);
+    packet.xrc_srq = entry.xrc_srq;
     packet.remote = {entry.remote_address + offset, rest, entry.remote_key};
     if (fetches(entry.operation)) {
         packet.opcode = fetch_opcode(entry.operation);

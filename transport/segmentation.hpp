@@ -25,8 +25,8 @@ inline bool append_payload(const SendEntry& entry, std::uint32_t offset, std::ui
     return true;
 }
 
-/// Why `entry` cannot be sent at all, if so.
-std::optional<Failure> check_request(const SendEntry& entry, const Attributes& attributes,
+/// Gives `entry` its PSNs, or carries it out if it is local. Returns why it fails, if it does.
+std::optional<Failure> begin_request(SendEntry& entry, Psn first_psn, const Attributes& attributes,
                                      Memory& memory);
 
 /// Emits the packet of `entry` that has this PSN. For a read, that asks for the rest from there.

@@ -4,8 +4,9 @@
 
 namespace softhca::transport {
 
-SendQueue::SendQueue(std::uint32_t depth, std::uint32_t max_ranges, std::uint32_t max_inline)
-    : slots_(depth, std::max<std::size_t>(max_ranges * sizeof(Range), max_inline)) {}
+SendQueue::SendQueue(std::uint32_t depth, std::uint32_t max_ranges, std::uint32_t max_inline,
+                     std::pmr::memory_resource* memory)
+    : slots_(depth, std::max<std::size_t>(max_ranges * sizeof(Range), max_inline), memory) {}
 
 void SendQueue::post(const SendRequest& request, std::span<const Range> ranges) {
     SendEntry& entry = slots_[end_] = {request, total_length(ranges)};

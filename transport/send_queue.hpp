@@ -25,9 +25,12 @@ struct SendEntry : SendRequest {
 /// Requests from posting to completion. The poster keeps within the capacities.
 class SendQueue {
 public:
-    SendQueue(std::uint32_t depth, std::uint32_t max_ranges, std::uint32_t max_inline);
+    SendQueue(std::uint32_t depth, std::uint32_t max_ranges, std::uint32_t max_inline,
+              std::pmr::memory_resource* memory = std::pmr::new_delete_resource());
 
     void post(const SendRequest& request, std::span<const Range> ranges);
+    /// Takes back what has been posted since end() was `mark`, none of which has begun.
+    void take_back(std::uint32_t mark) { end_ = mark; }
 
     // Requests are numbered as they are posted. Those in [oldest, end) are unfinished.
     std::uint32_t oldest() const { return oldest_; }

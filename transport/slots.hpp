@@ -3,9 +3,8 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
-#include <new>
+#include <memory_resource>
 #include <type_traits>
 
 namespace softhca::transport {
@@ -17,11 +16,11 @@ class Slots {
     static_assert(std::is_trivially_copyable_v<T>);
 
 public:
-    explicit Slots(std::uint32_t depth, std::size_t tail_size = 0)
+    Slots(std::uint32_t depth, std::size_t tail_size, std::pmr::memory_resource* memory)
         : mask_(std::bit_ceil(depth) - 1),
           stride_((sizeof(T) + tail_size + alignof(T) - 1) / alignof(T) * alignof(T)),
-          storage_(static_cast<std::uint8_t*>(std::malloc((mask_ + std::size_t{1}) * stride_))) {
-        if (!storage_) throw std::bad_alloc();
+          storage_(nullptr, Free{memory, (mask_ + std::size_t{1}) * stride_}) {
+        storage_.reset(static_cast<std::uint8_t*>(memory->allocate(storage_.get_deleter().size)));
     }
 
     T& operator[](std::uint32_t index) const { return *reinterpret_cast<T*>(slot(index)); }
@@ -33,7 +32,10 @@ public:
 
 private:
     struct Free {
-        void operator()(void* storage) const { std::free(storage); }
+        std::pmr::memory_resource* memory;
+        std::size_t size;
+
+        void operator()(void* storage) const { memory->deallocate(storage, size); }
     };
 
     std::uint8_t* slot(std::uint32_t index) const {

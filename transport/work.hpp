@@ -19,6 +19,8 @@ enum class Operation : std::uint8_t {
     read,
     compare_swap,
     fetch_add,
+    bind_window,
+    invalidate,
     receive,         ///< only in completions
     write_received,  ///< only in completions: a write with immediate consumed this receive
     unsupported,     ///< fails when its turn comes
@@ -33,14 +35,30 @@ constexpr bool fetches(Operation operation) {
     return operation == Operation::read || is_atomic(operation);
 }
 
+/// These change this end's windows, and send nothing.
+constexpr bool is_local(Operation operation) {
+    return operation == Operation::bind_window || operation == Operation::invalidate;
+}
+
 /// What the 32 bits that may travel with the end of a message are.
-enum class Extra : std::uint8_t { none, immediate };
+enum class Extra : std::uint8_t { none, immediate, invalidate };
 
 /// Whom a datagram is for.
 struct Recipient {
     NetworkHeader header;
     std::uint32_t qp = 0;
     std::uint32_t qkey = 0;
+};
+
+/// Window and region go by their keys, since either may be gone by the time that it is carried out.
+struct WindowBinding {
+    std::uint32_t window_key = 0;
+    std::uint32_t new_key = 0;
+    std::uint32_t region_key = 0;
+    std::uint32_t access = 0;
+    std::uint64_t address = 0;
+    std::uint64_t length = 0;
+    bool is_posted = true;  ///< as opposed to made by a call of its own
 };
 
 struct SendRequest {
@@ -50,12 +68,13 @@ struct SendRequest {
     bool signaled = false;
     bool fenced = false;
     bool solicited = false;
-    bool is_inline = false;  ///< the bytes are copied when posted, and the keys ignored
-    std::uint32_t immediate = 0;
+    bool is_inline = false;       ///< the bytes are copied when posted, and the keys ignored
+    std::uint32_t immediate = 0;  ///< or the key to invalidate
+    std::uint32_t xrc_srq = 0;
     std::uint32_t remote_key = 0;
     std::uint64_t remote_address = 0;
     AtomicOperands operands;
-    std::variant<std::monostate, Recipient> detail;
+    std::variant<std::monostate, Recipient, WindowBinding> detail;
 };
 
 enum class Status : std::uint8_t {
@@ -65,6 +84,7 @@ enum class Status : std::uint8_t {
     local_protection_error,
     local_access_error,
     flushed,
+    window_error,
     bad_response,
     remote_invalid_request,
     remote_access_error,
@@ -87,12 +107,18 @@ struct Completion {
     /// For a send: how many requests its queue has finished, this one included.
     std::uint32_t sends_finished = 0;
     std::uint32_t source_qp = 0;  ///< of a datagram
+    std::uint32_t xrc_srq = 0;    ///< whose receive it was
     Grh grh = Grh::none;
 
     bool is_receive() const {
         return operation == Operation::receive || operation == Operation::write_received;
     }
 };
+
+constexpr Extra extra_of(Opcode opcode) {
+    if (opcodes::with_immediate.contains(opcode)) return Extra::immediate;
+    return opcodes::with_invalidate.contains(opcode) ? Extra::invalidate : Extra::none;
+}
 
 constexpr std::uint64_t total_length(std::span<const Range> ranges) {
     std::uint64_t total = 0;

@@ -18,22 +18,61 @@ std::shared_ptr<device::EventQueue> writer_for(OpenDevice& device,
     return writer;
 }
 
-ibv_cq* create_cq(ibv_context* context, int entries, ibv_comp_channel* channel, int vector) {
+device::CompletionQueue::Options options_for(OpenDevice& device,
+                                             const ibv_cq_init_attr_ex& wanted) {
+    constexpr std::uint64_t timestamps =
+        IBV_WC_EX_WITH_COMPLETION_TIMESTAMP | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK;
+    const std::uint32_t flags =
+        (wanted.comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) != 0 ? wanted.flags : 0;
+    require_known(wanted.comp_mask, IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD,
+                  "comp_mask");
+    require_known(flags, IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN,
+                  "flags");
+    require_known(wanted.wc_flags, supported_completion_fields, "wc_flags");
+
+    device::ProtectionDomain* parent = nullptr;
+    if ((wanted.comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) != 0) {
+        parent = device.pds.core_of(wanted.parent_domain);
+        if (parent == nullptr || !parent->is_parent_domain())
+            throw os::Error(EINVAL, "parent_domain is not a parent domain");
+    }
+    return {writer_for(device, wanted.channel), parent, (wanted.wc_flags & timestamps) != 0,
+            (flags & IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN) != 0};
+}
+
+ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* wanted) {
     return verb("ibv_create_cq", context, [&](OpenDevice& device) {
-        device::limits::require("comp_vector", vector, 0, context->num_comp_vectors - 1);
-        if (channel != nullptr && channel->context != context) {
+        device::limits::require("comp_vector", static_cast<int>(wanted->comp_vector), 0,
+                                context->num_comp_vectors - 1);
+        if (wanted->channel != nullptr && wanted->channel->context != context) {
             throw os::Error(EINVAL, "the channel belongs to another context");
         }
-        Cq& queue = device.cqs.create(device.core, entries, writer_for(device, channel));
-        queue.cqe = static_cast<int>(queue.core.capacity());
-        return queue.face();
+        Cq& queue = device.cqs.create(device.core, static_cast<int>(wanted->cqe),
+                                      options_for(device, *wanted));
+        queue.cq.cqe = static_cast<int>(wanted->cqe);
+        enable_extended_polling(queue.cq);
+        return &queue.cq;
+    });
+}
+
+ibv_cq* create_cq(ibv_context* context, int entries, ibv_comp_channel* channel, int vector) {
+    ibv_cq_init_attr_ex wanted{.cqe = static_cast<std::uint32_t>(entries),
+                               .channel = channel,
+                               .comp_vector = static_cast<std::uint32_t>(vector)};
+    return ibv_cq_ex_to_cq(create_cq_ex(context, &wanted));
+}
+
+int resize_cq(ibv_cq* cq, int entries) {
+    return verb("ibv_resize_cq", cq->context, [&](OpenDevice& device) {
+        device.cqs.core_of(cq)->resize(entries);
+        cq->cqe = entries;
     });
 }
 
 int destroy_cq(ibv_cq* cq) {
     return verb("ibv_destroy_cq", cq->context, [&](OpenDevice& device) {
         Cq& queue = device.cqs.require(Cq::of(cq));
-        queue.core.require_unused("a QP");
+        queue.core.require_unused("a QP or an SRQ");
         const device::DeliveredEvents delivered = queue.core.close();
         await_acknowledgements(*cq, cq->comp_events_completed, delivered.completion);
         await_acknowledgements(*cq, cq->async_events_completed, delivered.asynchronous);
@@ -57,6 +96,8 @@ int req_notify_cq(ibv_cq* cq, int solicited_only) {
 
 void add_completion_verbs(library::Ops& ops) {
     ops.create_cq = create_cq;
+    ops.create_cq_ex = create_cq_ex;
+    ops.resize_cq = resize_cq;
     ops.destroy_cq = destroy_cq;
     ops.poll_cq = poll_cq;
     ops.req_notify_cq = req_notify_cq;

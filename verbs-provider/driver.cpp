@@ -60,6 +60,13 @@ int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* result) {
                 [&](OpenDevice& device) { *result = device.core.query_port(port); });
 }
 
+int query_clock(ibv_context* /*context*/, ibv_values_ex* values) {
+    if ((values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK) != 0) return EINVAL;
+    // As on hardware, the whole count of ticks stands in the second field.
+    values->raw_clock = {0, transport::Time::clock::now().time_since_epoch().count()};
+    return 0;
+}
+
 void note_async_event(ibv_context* context, ibv_async_event* /*event*/) {
     device::Context& device = OpenDevice::of(context).core;
     const std::shared_lock tables(device.tables());
@@ -73,8 +80,11 @@ void offer_driver() noexcept {
         .close = close_device,
         .ops = {.query_device_ex = query_device,
                 .query_port = query_port,
+                .query_rt_values = query_clock,
                 .async_event = note_async_event},
     };
+    add_domain_verbs(driver.ops);
+    add_shared_queue_verbs(driver.ops);
     add_memory_verbs(driver.ops);
     add_completion_verbs(driver.ops);
     add_queue_pair_verbs(driver.ops);

@@ -1,11 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
 #include <string_view>
-#include <unordered_map>
 
 #include "os/error.hpp"
 #include "os/read_mostly_lock.hpp"
@@ -17,6 +17,11 @@ template <typename Object>
 class HandleTable {
 public:
     HandleTable(os::ReadMostlyLock& lock, std::size_t limit) : lock_(lock), limit_(limit) {}
+    HandleTable(const HandleTable&) = delete;
+    /// The youngest first, since it may depend on an older one.
+    ~HandleTable() {
+        while (!objects_.empty()) objects_.erase(std::prev(objects_.end()));
+    }
 
     template <typename... Arguments>
     Object& create(Arguments&&... arguments) {
@@ -39,6 +44,17 @@ public:
         throw os::Error(ENOENT, "the context has no such object with handle ", object.handle());
     }
 
+    /// The same from the public structure, which may be null.
+    auto* core_of(auto* face) const {
+        return face != nullptr ? &require(Object::of(face)).core : nullptr;
+    }
+
+    /// Throws EBUSY if it has `users`.
+    void destroy_unused(auto* face, std::string_view users) {
+        core_of(face)->require_unused(users);
+        destroy(Object::of(face));
+    }
+
     void destroy(Object& object) {
         typename decltype(objects_)::node_type node;
         const std::lock_guard lock(lock_);
@@ -49,7 +65,7 @@ private:
     os::ReadMostlyLock& lock_;
     std::size_t limit_;
     std::uint32_t next_handle_ = 0;
-    std::unordered_map<std::uint32_t, std::unique_ptr<Object>> objects_;
+    std::map<std::uint32_t, std::unique_ptr<Object>> objects_;
 };
 
 }  // namespace softhca::provider

@@ -10,9 +10,11 @@
 #include "device/completion_queue.hpp"
 #include "device/context.hpp"
 #include "device/limits.hpp"
-#include "device/memory_region.hpp"
+#include "device/memory_window.hpp"
 #include "device/queue_pair.hpp"
 #include "verbs-provider/edge.hpp"
+#include "verbs-provider/extended_polling.hpp"
+#include "verbs-provider/extended_posting.hpp"
 #include "verbs-provider/handle_table.hpp"
 #include "verbs-provider/library/driver.hpp"
 #include "verbs-provider/library/heads.hpp"
@@ -34,15 +36,33 @@ struct Object : Head {
 
     static Object& of(Public* face) { return static_cast<Object&>(*reinterpret_cast<Head*>(face)); }
     Public* face() { return reinterpret_cast<Public*>(static_cast<Head*>(this)); }
-    std::uint32_t& handle() { return face()->handle; }
+    std::uint32_t& handle() {
+        if constexpr (requires { face()->handle; }) {
+            return face()->handle;
+        } else {
+            return Head::handle;
+        }
+    }
 
     Core core;
 };
 
+/// For the public structures that have no handle.
+template <typename Public>
+struct Numbered {
+    Public structure;
+    std::uint32_t handle;
+};
+
 using Pd = Object<ibv_pd, device::ProtectionDomain>;
 using Mr = Object<ibv_mr, device::MemoryRegion, library::MrHead>;
-using Cq = Object<ibv_cq, device::CompletionQueue>;
-using Qp = Object<ibv_qp, device::QueuePair, library::QpHead>;
+using Mw = Object<ibv_mw, device::MemoryWindow>;
+using Dm = Object<ibv_dm, device::DeviceMemory>;
+using Td = Object<ibv_td, device::ThreadDomain, Numbered<ibv_td>>;
+using Xrcd = Object<ibv_xrcd, device::XrcDomainHandle, Numbered<ibv_xrcd>>;
+using Cq = Object<ibv_cq, device::CompletionQueue, CqHead>;
+using Srq = Object<ibv_srq, device::SharedReceiveQueue>;
+using Qp = Object<ibv_qp, device::QueuePair, QpHead>;
 
 struct Ah : device::AddressHandle {
     using AddressHandle::AddressHandle;
@@ -61,10 +81,16 @@ struct OpenDevice {
 
     device::Context core;
     std::map<const ibv_comp_channel*, std::weak_ptr<device::EventQueue>> channels;
+    std::map<std::pair<dev_t, ino_t>, std::weak_ptr<device::XrcDomain>> xrc_files;
+    HandleTable<Td> tds{core.tables(), device::limits::protection_domains};
+    HandleTable<Xrcd> xrcds{core.tables(), device::limits::protection_domains};
+    HandleTable<Dm> dms{core.tables(), device::limits::device_memory};
     HandleTable<Pd> pds{core.tables(), device::limits::protection_domains};
     HandleTable<Mr> mrs{core.tables(), device::limits::memory_regions};
+    HandleTable<Mw> mws{core.tables(), device::limits::memory_windows};
     HandleTable<Ah> ahs{core.tables(), device::limits::address_handles};
     HandleTable<Cq> cqs{core.tables(), device::limits::completion_queues};
+    HandleTable<Srq> srqs{core.tables(), device::limits::shared_receive_queues};
     HandleTable<Qp> qps{core.tables(), device::limits::queue_pairs};
 };
 
@@ -72,6 +98,13 @@ struct OpenDevice {
 template <typename Action>
 auto verb(std::string_view name, ibv_context* context, Action action) noexcept {
     return at_edge(context->device->name, name, [&] { return action(OpenDevice::of(context)); });
+}
+
+/// Throws EOPNOTSUPP if `flags` asks for more than `known`.
+inline void require_known(std::uint64_t flags, std::uint64_t known, std::string_view name) {
+    if (const std::uint64_t rest = flags & ~known) {
+        throw os::Error(EOPNOTSUPP, "the bits ", os::Hex{rest}, " of ", name, " are not supported");
+    }
 }
 
 /// Waits until the program has acknowledged as many events of `object` as it was given. The
@@ -87,6 +120,8 @@ void await_acknowledgements(Public& object, const std::uint32_t& acknowledged,
 }
 
 // Each file of verbs enters its own.
+void add_domain_verbs(library::Ops& ops);
+void add_shared_queue_verbs(library::Ops& ops);
 void add_memory_verbs(library::Ops& ops);
 void add_completion_verbs(library::Ops& ops);
 void add_queue_pair_verbs(library::Ops& ops);

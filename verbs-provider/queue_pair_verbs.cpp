@@ -3,30 +3,55 @@
 namespace softhca::provider {
 namespace {
 
-device::CompletionQueue* core_of(OpenDevice& device, ibv_cq* cq) {
-    return cq != nullptr ? &device.cqs.require(Cq::of(cq)).core : nullptr;
+device::QueuePair::Shape shape_for(OpenDevice& device, const ibv_qp_init_attr_ex& wanted) {
+    const auto has = [&](unsigned field) { return (wanted.comp_mask & field) != 0; };
+    require_known(wanted.comp_mask,
+                  IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
+                      IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+                  "comp_mask");
+    if (has(IBV_QP_INIT_ATTR_CREATE_FLAGS)) require_known(wanted.create_flags, 0, "create_flags");
+    if (has(IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
+        check_send_operations(wanted.qp_type, wanted.send_ops_flags);
+    return {.type = wanted.qp_type,
+            .domain = has(IBV_QP_INIT_ATTR_PD) ? device.pds.core_of(wanted.pd) : nullptr,
+            .send_cq = device.cqs.core_of(wanted.send_cq),
+            .receive_cq = device.cqs.core_of(wanted.recv_cq),
+            .srq = device.srqs.core_of(wanted.srq),
+            .xrc_domain = has(IBV_QP_INIT_ATTR_XRCD) ? device.xrcds.core_of(wanted.xrcd) : nullptr,
+            .capacity = wanted.cap,
+            .signals_all = wanted.sq_sig_all != 0};
 }
 
-ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* wanted) {
-    return verb("ibv_create_qp", pd->context, [&](OpenDevice& device) {
-        const device::QueuePair::Shape shape{wanted->qp_type, core_of(device, wanted->send_cq),
-                                             core_of(device, wanted->recv_cq), wanted->cap,
-                                             wanted->sq_sig_all != 0};
-        Qp& pair = device.qps.create(device.pds.require(Pd::of(pd)).core, shape);
-        wanted->cap = pair.core.shape().capacity;
-        *pair.face() = {.context = pd->context,
+ibv_qp* create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* wanted) {
+    return verb("ibv_create_qp", context, [&](OpenDevice& device) {
+        Qp& pair = device.qps.create(device.core, shape_for(device, *wanted));
+        const device::QueuePair::Shape& shape = pair.core.shape();
+        wanted->cap = shape.capacity;
+        *pair.face() = {.context = context,
                         .qp_context = wanted->qp_context,
-                        .pd = pd,
+                        .pd = shape.domain != nullptr ? wanted->pd : nullptr,
                         .send_cq = wanted->send_cq,
                         .recv_cq = wanted->recv_cq,
+                        .srq = wanted->srq,
                         .handle = pair.handle(),
                         .qp_num = pair.core.number(),
                         .state = IBV_QPS_RESET,
                         .qp_type = wanted->qp_type,
                         .mutex = PTHREAD_MUTEX_INITIALIZER,
                         .cond = PTHREAD_COND_INITIALIZER};
+        if ((wanted->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0)
+            enable_extended_posting(pair);
         return pair.face();
     });
+}
+
+ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* wanted) {
+    ibv_qp_init_attr_ex extended{wanted->qp_context, wanted->send_cq,     wanted->recv_cq,
+                                 wanted->srq,        wanted->cap,         wanted->qp_type,
+                                 wanted->sq_sig_all, IBV_QP_INIT_ATTR_PD, pd};
+    ibv_qp* qp = create_qp_ex(pd->context, &extended);
+    wanted->cap = extended.cap;
+    return qp;
 }
 
 int modify_qp(ibv_qp* qp, ibv_qp_attr* changes, int mask) {
@@ -76,6 +101,7 @@ int post_recv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad) try {
 
 void add_queue_pair_verbs(library::Ops& ops) {
     ops.create_qp = create_qp;
+    ops.create_qp_ex = create_qp_ex;
     ops.modify_qp = modify_qp;
     ops.query_qp = query_qp;
     ops.destroy_qp = destroy_qp;

@@ -72,16 +72,19 @@ TEST_F(Limits, QpNumbersAreDistinctAndOrdinary) {
 
 TEST_F(Limits, UnsupportedVerbsSaySoAndAreNotAdvertised) {
     ibv_pd* pd = device.pd.get();
-    const ibv_device_attr limits = device.limits();
-    ibv_srq_init_attr srq{.attr = {1, 1, 0}};
-    EXPECT_EQ(error_of(ibv_create_srq(pd, &srq)), EOPNOTSUPP);
-    EXPECT_EQ(limits.max_srq, 0);
-    EXPECT_EQ(error_of(ibv_alloc_mw(pd, IBV_MW_TYPE_1)), EOPNOTSUPP);
-    EXPECT_EQ(limits.max_mw, 0);
-    EXPECT_EQ(error_of(ibv_reg_mr(pd, &srq, 1, IBV_ACCESS_ON_DEMAND)), EOPNOTSUPP);
+    ibv_device_attr_ex limits{};
+    ASSERT_EQ(ibv_query_device_ex(device.context.get(), nullptr, &limits), 0);
+    ibv_srq_init_attr_ex tagged{.attr = {1, 1, 0},
+                                .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD,
+                                .srq_type = IBV_SRQT_TM,
+                                .pd = pd};
+    EXPECT_EQ(error_of(ibv_create_srq_ex(device.context.get(), &tagged)), EOPNOTSUPP);
+    EXPECT_EQ(limits.tm_caps.max_num_tags, 0);
+    EXPECT_EQ(error_of(ibv_reg_dmabuf_mr(pd, 0, 1, 0, 0, 0)), EOPNOTSUPP);
+    EXPECT_EQ(limits.raw_packet_caps, 0);
 
     const auto cq = device.create_cq(1);
-    for (const ibv_qp_type type : {IBV_QPT_UC, IBV_QPT_RAW_PACKET}) {
+    for (const ibv_qp_type type : {IBV_QPT_DRIVER, IBV_QPT_RAW_PACKET}) {
         ibv_qp_init_attr shape{.send_cq = cq.get(), .recv_cq = cq.get(), .qp_type = type};
         EXPECT_EQ(error_of(ibv_create_qp(pd, &shape)), EOPNOTSUPP);
     }

@@ -6,7 +6,8 @@
 
 namespace softhca::transport {
 
-/// One end of a reliable connection: a requester and a responder, which share only the link.
+/// One end of a reliable connection, RC or XRC: a requester and a responder, which share only the
+/// link.
 class RcEndpoint final : public Endpoint {
 public:
     RcEndpoint(const Attributes& attributes, SendQueue& queue, Host& host)
@@ -14,6 +15,8 @@ public:
 
     void start_receiving(Psn expected) override { responder_.start(expected); }
     void start_sending(Psn first) override { requester_.start(first); }
+    void pause_sending(bool is_paused) override { requester_.pause(is_paused); }
+    bool is_drained() const override { return requester_.is_drained(); }
     Psn expected_psn() const override { return responder_.expected_psn(); }
     Psn next_psn() const override { return requester_.next_psn(); }
 

@@ -26,6 +26,11 @@ bool Requester::transmit(FrameSink& sink) {
         if (current_ == unstarted_ && !start_request()) break;
 
         const SendEntry& entry = queue_[current_];
+        if (is_local(entry.operation)) {  // it took effect when it started, and only then
+            ++current_;
+            retire();
+            continue;
+        }
         switch (emit_request(sink, entry, next_psn_, attributes_, host_.memory())) {
         case Emitted::no_room: return false;
         case Emitted::memory_fault: doom_current(unreadable_request); return true;
@@ -44,12 +49,10 @@ bool Requester::transmit(FrameSink& sink) {
 bool Requester::start_request() {
     SendEntry& entry = queue_[current_];
     if (must_wait(entry)) return false;
-    if (const auto failure = check_request(entry, attributes_, host_.memory())) {
+    if (const auto failure = begin_request(entry, next_psn_, attributes_, host_.memory())) {
         doom_current(*failure);
         return false;
     }
-    entry.first_psn = next_psn_;
-    entry.psn_count = attributes_.packets_for(static_cast<std::uint32_t>(entry.length));
     if (fetches(entry.operation)) ++fetches_in_flight_;
     ++unstarted_;
     return true;

@@ -23,9 +23,13 @@ public:
         : attributes_(attributes), queue_(queue), host_(host) {}
 
     void start(Psn first);
+    void pause(bool is_paused) { is_paused_ = is_paused; }
+    bool is_drained() const { return queue_.oldest() == unstarted_; }
     Psn next_psn() const { return unsent_psn_; }
 
-    bool wants_to_transmit() const { return state_ == State::sending && current_ != queue_.end(); }
+    bool wants_to_transmit() const {
+        return state_ == State::sending && current_ != (is_paused_ ? unstarted_ : queue_.end());
+    }
     bool transmit(FrameSink& sink);
 
     void receive(const Packet& response, Bytes payload);
@@ -69,6 +73,7 @@ private:
     Host& host_;
 
     State state_ = State::stopped;
+    bool is_paused_ = false;
     std::uint32_t current_ = 0;
     std::uint32_t unstarted_ = 0;
     Psn unacked_psn_;

@@ -47,13 +47,24 @@ void Responder::execute(const Packet& request, Bytes payload) {
         has_nakked_ = false;
         if (owed_) owed_ = plain_ack;  // an unsent NAK is out of date
     }
-    const bool is_message = (opcodes::sends | opcodes::writes).contains(request.opcode);
-    const Refusal refusal = is_message ? execute_message(request, payload) : execute_fetch(request);
+    const Refusal refusal = carry_out(request, payload);
     if (refusal.kind == Refusal::Kind::not_ready) {
         nak_once({Syndrome::Kind::rnr_nak, attributes_.min_rnr_timer});
     } else if (refusal) {
         refuse(request.psn, refusal);
     }
+}
+
+Refusal Responder::carry_out(const Packet& request, Bytes payload) {
+    if (!select_srq(request.xrc_srq)) {
+        return {Refusal::Kind::invalid_request, "a request names an SRQ that its XRC domain lacks"};
+    }
+    const bool is_message = (opcodes::sends | opcodes::writes).contains(request.opcode);
+    return is_message ? execute_message(request, payload) : execute_fetch(request);
+}
+
+bool Responder::select_srq(std::uint32_t number) {
+    return attributes_.service != Service::xrc || host_.select_srq(number);
 }
 
 Refusal Responder::execute_message(const Packet& request, Bytes payload) {
@@ -119,6 +130,7 @@ void Responder::replay(const Packet& request) {
     if (request.opcode == Opcode::read_request) {
         if (attributes_.packets_for(request.remote.length) > expected_psn_.since(request.psn))
             return;
+        select_srq(request.xrc_srq);  // without one, no key works
         if (const Refusal refusal = check_read(request.remote)) return refuse(request.psn, refusal);
         queue_replay(response_to(request));
     } else if (opcodes::atomics.contains(request.opcode)) {
@@ -203,7 +215,8 @@ Responder::Response Responder::response_to(const Packet& request) const {
     return {.next_psn = request.psn,
             .end_psn = request.psn + attributes_.packets_for(request.remote.length),
             .rest = request.remote,
-            .msn = msn_};
+            .msn = msn_,
+            .xrc_srq = request.xrc_srq};
 }
 
 Emitted Responder::emit_response(FrameSink& sink, Response& response) {
@@ -218,7 +231,8 @@ Emitted Responder::emit_response(FrameSink& sink, Response& response) {
     const std::uint32_t size =
         response.original ? 0 : std::min(response.rest.length, attributes_.mtu);
     const Emitted emitted = emit(sink, attributes_.route, packet, size, [&](FrameWriter& frame) {
-        return host_.memory().read(Access::remote_read, response.rest.part(0, size), frame);
+        return select_srq(response.xrc_srq) &&
+               host_.memory().read(Access::remote_read, response.rest.part(0, size), frame);
     });
     if (emitted == Emitted::sent) {
         ++response.next_psn;

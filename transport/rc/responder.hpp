@@ -40,6 +40,7 @@ private:
         Range rest;                             ///< of a read
         std::optional<std::uint64_t> original;  ///< of an atomic
         std::uint32_t msn = 0;
+        std::uint32_t xrc_srq = 0;
         bool has_begun = false;
         bool is_replay = false;
     };
@@ -50,6 +51,8 @@ private:
     };
 
     void execute(const Packet& request, Bytes payload);
+    Refusal carry_out(const Packet& request, Bytes payload);
+    bool select_srq(std::uint32_t number);
     Refusal execute_message(const Packet& request, Bytes payload);
     Refusal execute_fetch(const Packet& request);
     Refusal check_read(const Range& range);

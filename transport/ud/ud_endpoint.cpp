@@ -14,14 +14,11 @@ const Recipient* UdEndpoint::next_recipient() const {
 bool UdEndpoint::transmit(FrameSink& sink) {
     while (wants_to_transmit()) {
         const SendEntry& entry = queue_[queue_.oldest()];
-        if (const std::optional<Failure> failure = check(entry)) {
-            fail_send(*failure);
-            break;
-        }
+        if (const std::optional<Failure> failure = check(entry)) return fail_send(*failure);
         const Recipient& recipient = *next_recipient();
         switch (emit_datagram(sink, entry, recipient)) {
         case Emitted::no_room: return false;
-        case Emitted::memory_fault: fail_send(unreadable_request); return true;
+        case Emitted::memory_fault: return fail_send(unreadable_request);
         case Emitted::sent: break;
         }
         ++next_psn_;
@@ -37,7 +34,8 @@ bool UdEndpoint::transmit(FrameSink& sink) {
 }
 
 std::optional<Failure> UdEndpoint::check(const SendEntry& entry) const {
-    if (entry.operation != Operation::send) return unsupported_request;
+    if (entry.operation != Operation::send || entry.extra == Extra::invalidate)
+        return unsupported_request;
     if (!std::holds_alternative<Recipient>(entry.detail)) {
         return Failure{"a datagram needs an address handle of the QP's own PD",
                        Status::local_operation_error};
@@ -66,13 +64,6 @@ Emitted UdEndpoint::emit_datagram(FrameSink& sink, const SendEntry& entry,
     return emit(sink, Route(recipient.header), packet, size, [&](FrameWriter& frame) {
         return append_payload(entry, 0, size, host_.memory(), frame);
     });
-}
-
-void UdEndpoint::fail_send(Failure failure) {
-    is_sending_ = false;
-    queue_.finish(host_, failure.status);
-    failure.spares_receives = true;
-    host_.fail(failure);
 }
 
 void UdEndpoint::receive(const Frame& frame) {

@@ -29,6 +29,9 @@ public:
     bool write(Access access, const Range& range, const std::uint8_t* bytes) override;
     std::optional<std::uint64_t> atomic(Opcode opcode, const Range& range,
                                         const AtomicOperands& operands) override;
+    // It has no windows.
+    bool bind(const WindowBinding& /*binding*/) override { return false; }
+    bool invalidate(std::uint32_t /*key*/) override { return false; }
 
 private:
     struct Region {

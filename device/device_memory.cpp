@@ -1,0 +1,47 @@
+#include "device/device_memory.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "device/limits.hpp"
+
+namespace softhca::device {
+
+DeviceMemory::DeviceMemory(Context& context, std::size_t size, std::uint32_t log_alignment)
+    : context_(context) {
+    // Its regions start at address 0, which has every alignment.
+    limits::require("log_align_req", log_alignment, 0, std::countr_zero(limits::device_memory));
+    limits::require("the length", static_cast<std::int64_t>(size), 1, limits::device_memory);
+    bytes_.resize(size);
+    if ((context.device_memory_used() += size) > limits::device_memory) {
+        context.device_memory_used() -= size;
+        throw os::Error(ENOMEM, "a context can have ", limits::device_memory,
+                        " bytes of device memory");
+    }
+}
+
+std::span<const std::uint8_t> DeviceMemory::part(std::uint64_t offset, std::size_t size) const {
+    if (size > bytes_.size() || offset > bytes_.size() - size) {
+        throw os::Error(EINVAL, size, " bytes at offset ", offset, " leave the ", bytes_.size(),
+                        " bytes of device memory");
+    }
+    return std::span(bytes_).subspan(offset, size);
+}
+
+void DeviceMemory::copy_in(std::uint64_t offset, std::span<const std::uint8_t> from) {
+    check_copy(offset, from.size());
+    std::ranges::copy(from, bytes_.data() + offset);
+}
+
+void DeviceMemory::copy_out(std::uint64_t offset, std::span<std::uint8_t> to) const {
+    check_copy(offset, to.size());
+    std::copy_n(bytes_.data() + offset, to.size(), to.data());
+}
+
+void DeviceMemory::check_copy(std::uint64_t offset, std::size_t size) const {
+    if ((offset | part(offset, size).size()) % 4 != 0) {
+        throw os::Error(EINVAL, "offset and length must be multiples of 4");
+    }
+}
+
+}  // namespace softhca::device

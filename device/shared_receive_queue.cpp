@@ -1,0 +1,80 @@
+#include "device/shared_receive_queue.hpp"
+
+#include <atomic>
+#include <mutex>
+#include <shared_mutex>
+
+#include "device/limits.hpp"
+
+namespace softhca::device {
+namespace {
+
+ibv_srq_attr checked_settings(const ibv_srq_attr& shape) {
+    limits::require("max_wr", shape.max_wr, 1, limits::queue_depth);
+    limits::require("max_sge", shape.max_sge, 0, limits::scatter_entries);
+    return {shape.max_wr, std::max(shape.max_sge, 1U), 0};  // the limit is armed by modifying only
+}
+
+}  // namespace
+
+SharedReceiveQueue::SharedReceiveQueue(ProtectionDomain& domain, const ibv_srq_attr& shape,
+                                       const Xrc& xrc, const void* handle)
+    : domain_(&domain),
+      xrc_(xrc.domain),
+      cq_(xrc.cq),
+      label_(domain.context().name() + ": an SRQ"),
+      settings_(checked_settings(shape)),
+      receives_(settings_.max_wr, settings_.max_sge, domain.queue_memory()),
+      events_(&domain.context().async_events(), handle) {
+    if (!xrc_) return;
+    static std::atomic<std::uint32_t> last_number = 0;
+    const std::lock_guard tables(domain.context().tables());
+    do {
+        number_ = ++last_number % (1U << 24);
+    } while (number_ == 0 || !xrc_->domain->queues.emplace(number_, this).second);
+}
+
+SharedReceiveQueue::~SharedReceiveQueue() {
+    if (!xrc_) return;
+    const std::lock_guard tables(domain_->context().tables());
+    xrc_->domain->queues.erase(number_);
+}
+
+int SharedReceiveQueue::post(ibv_recv_wr* list, ibv_recv_wr** bad) {
+    const std::shared_lock tables(domain_->context().tables());
+    const std::lock_guard lock(lock_);
+    return receives_.post_list(list, bad, label_);
+}
+
+bool SharedReceiveQueue::claim(transport::Receive& receive) {
+    const std::lock_guard lock(lock_);
+    if (!receives_.claim(receive)) return false;
+    if (receives_.size() < settings_.srq_limit) {
+        settings_.srq_limit = 0;
+        events_.raise(IBV_EVENT_SRQ_LIMIT_REACHED);
+    }
+    return true;
+}
+
+void SharedReceiveQueue::modify(const ibv_srq_attr& changes, int mask) {
+    if ((mask & ~IBV_SRQ_LIMIT) != 0) throw os::Error(EINVAL, "only an SRQ's limit can be changed");
+    if (mask == 0) return;
+    const std::shared_lock tables(domain_->context().tables());
+    const std::lock_guard lock(lock_);
+    limits::require("srq_limit", changes.srq_limit, 0, settings_.max_wr);
+    settings_.srq_limit = changes.srq_limit;
+}
+
+ibv_srq_attr SharedReceiveQueue::query() {
+    const std::shared_lock tables(domain_->context().tables());
+    const std::lock_guard lock(lock_);
+    return settings_;
+}
+
+std::uint32_t SharedReceiveQueue::close() {
+    const std::shared_lock tables(domain_->context().tables());
+    const std::lock_guard lock(lock_);
+    return events_.close();
+}
+
+}  // namespace softhca::device

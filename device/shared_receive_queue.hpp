@@ -1,0 +1,53 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <string>
+
+#include "device/completion_queue.hpp"
+#include "device/domains.hpp"
+#include "device/receives.hpp"
+
+namespace softhca::device {
+
+class SharedReceiveQueue : public Usable {
+public:
+    /// An XRC SRQ is named by its senders, and has a CQ of its own.
+    struct Xrc {
+        XrcDomainHandle* domain = nullptr;
+        CompletionQueue* cq = nullptr;
+    };
+
+    /// Events name `handle`.
+    SharedReceiveQueue(ProtectionDomain& domain, const ibv_srq_attr& shape, const Xrc& xrc,
+                       const void* handle);
+    SharedReceiveQueue(const SharedReceiveQueue&) = delete;
+    ~SharedReceiveQueue();
+
+    const ProtectionDomain& domain() const { return *domain_; }
+    /// Null unless it is for XRC.
+    CompletionQueue* cq() const { return cq_.get(); }
+    std::uint32_t number() const { return number_; }
+
+    int post(ibv_recv_wr* list, ibv_recv_wr** bad);
+    void modify(const ibv_srq_attr& changes, int mask);
+    ibv_srq_attr query();
+    /// Ends its events. Returns how many the application has been given.
+    std::uint32_t close();
+
+    /// For QPs, which hold the tables' lock.
+    bool claim(transport::Receive& receive);
+
+private:
+    Use<ProtectionDomain> domain_;
+    Use<XrcDomainHandle> xrc_;
+    Use<CompletionQueue> cq_;
+    std::uint32_t number_ = 0;
+    std::string label_;
+    os::SpinLock lock_;
+    ibv_srq_attr settings_;
+    Receives receives_;
+    EventSource events_;
+};
+
+}  // namespace softhca::device

@@ -1,0 +1,50 @@
+#include "transport/uc/uc_endpoint.hpp"
+
+#include "transport/segmentation.hpp"
+
+namespace softhca::transport {
+
+bool UcEndpoint::transmit(FrameSink& sink) {
+    while (wants_to_transmit()) {
+        SendEntry& entry = queue_[queue_.oldest()];
+        if (!is_inside_message_) {
+            if (const std::optional<Failure> failure = start_request(entry))
+                return fail_send(*failure);
+            is_inside_message_ = true;
+        }
+        for (; next_psn_ != entry.end_psn(); ++next_psn_) {
+            const Emitted emitted =
+                emit_request(sink, entry, next_psn_, attributes_, host_.memory());
+            if (emitted == Emitted::no_room) return false;
+            if (emitted == Emitted::memory_fault) return fail_send(unreadable_request);
+        }
+        is_inside_message_ = false;
+        queue_.finish(host_, Status::success);
+    }
+    return true;
+}
+
+std::optional<Failure> UcEndpoint::start_request(SendEntry& entry) {
+    if (fetches(entry.operation) || entry.extra == Extra::invalidate) return unsupported_request;
+    return begin_request(entry, next_psn_, attributes_, host_.memory());
+}
+
+void UcEndpoint::receive(const Frame& frame) {
+    const Packet& packet = frame.packet;
+    // After a gap, the rest of the message is out of sequence, and the next one starts afresh.
+    if (packet.psn != expected_psn_ || !opcodes::continuations.contains(packet.opcode)) {
+        reassembly_.abandon_message();
+    }
+    expected_psn_ = packet.psn + 1;
+
+    const Refusal refusal = reassembly_.accept(packet, frame.payload);
+    if (refusal.kind == Refusal::Kind::receive_too_small ||
+        refusal.kind == Refusal::Kind::receive_unwritable) {
+        reassembly_.fail_receive(refusal.receive_status());
+        host_.fail({refusal.reason, refusal.receive_status()});
+    } else if (refusal) {
+        reassembly_.abandon_message();
+    }
+}
+
+}  // namespace softhca::transport
