@@ -19,6 +19,7 @@ public:
     Attachment(const Attachment&) = delete;
     ~Attachment();
 
+    const Settings& settings() const { return settings_; }
     const View& view() const { return view_; }
     /// See Engine for the rules.
     os::ReadMostlyLock& tables() { return tables_; }

@@ -106,6 +106,18 @@ void Adapters::release(int descriptor) {
     users_.erase(descriptor);
 }
 
+const Adapter* Adapters::find(const std::function<bool(const Adapter&)>& suits) const {
+    for (const auto& [descriptor, user] : users_) {
+        for (const auto& [guid, adapter] : user.adapters) {
+            if (suits(adapter)) return &adapter;
+        }
+    }
+    for (const auto& [guid, adapter] : held_up_) {
+        if (suits(adapter)) return &adapter;
+    }
+    return nullptr;
+}
+
 const Adapter* Adapters::in_use(std::uint64_t guid, pid_t except) const {
     if (const auto held = held_up_.find(guid); held != held_up_.end()) return &held->second;
     for (const auto& [descriptor, user] : users_) {

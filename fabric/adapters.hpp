@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <map>
 
 #include "device/client/protocol.hpp"
@@ -29,6 +30,8 @@ public:
     /// Ends the hold of a connection or a pidfd.
     void release(int descriptor);
 
+    /// One that is held and suits, or null.
+    const device::Adapter* find(const std::function<bool(const device::Adapter&)>& suits) const;
     bool any_held() const { return !users_.empty() || !held_up_.empty(); }
 
 private:

@@ -52,6 +52,14 @@ device::Adapter addressed_adapter(const device::protocol::WantedDevice& wanted,
     return adapter;
 }
 
+std::uint64_t default_guid(std::uint64_t network_namespace) {
+    return guid_of({}, network_namespace);
+}
+
+bool is_default(const device::Adapter& adapter) {
+    return adapter.guid >> 56 == default_guid(0) >> 56;
+}
+
 std::string_view interface_of(const IpAddress& address, const device::protocol::Describe& request) {
     for (const auto& local : request.local_addresses.items()) {
         if (local.address == address) return local.interface.view();

@@ -13,6 +13,10 @@ namespace softhca::fabric {
 device::Adapter addressed_adapter(const device::protocol::WantedDevice& wanted,
                                   const device::protocol::Describe& request);
 
+/// The GUID of a network namespace's default adapter.
+std::uint64_t default_guid(std::uint64_t network_namespace);
+bool is_default(const device::Adapter& adapter);
+
 /// The requester's interface that has `address`, or else "lo".
 std::string_view interface_of(const transport::IpAddress& address,
                               const device::protocol::Describe& request);

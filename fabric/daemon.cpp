@@ -27,7 +27,8 @@ Daemon::Daemon(StateFolder folder)
     : folder_(std::move(folder)),
       adapters_(loop_),
       members_(loop_, folder_),
-      server_(loop_, os::listen_in(folder_.descriptor(), protocol::daemon_socket_name)) {
+      server_(loop_, os::listen_in(folder_.descriptor(), protocol::daemon_socket_name)),
+      connection_manager_(loop_, server_, adapters_, folder_.descriptor()) {
     server_.serve<protocol::Describe>(std::bind_front(&Daemon::describe, this));
     server_.serve<protocol::Join>(std::bind_front(&Daemon::join, this));
     server_.serve<protocol::Lease>([this](const Caller& caller, protocol::Lease) {

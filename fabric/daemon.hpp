@@ -1,6 +1,7 @@
 #pragma once
 
 #include "fabric/adapters.hpp"
+#include "fabric/cm/service.hpp"
 #include "fabric/event_loop.hpp"
 #include "fabric/members.hpp"
 #include "fabric/server.hpp"
@@ -27,6 +28,7 @@ private:
     Adapters adapters_;
     Members members_;
     Server server_;
+    cm::Service connection_manager_;
     bool is_stopped_ = false;
 };
 

@@ -17,6 +17,8 @@ public:
     /// Calls `ready` while `descriptor` is readable or hung up, and rarely when it is not: its
     /// number may have been another's earlier in the same turn.
     void watch(int descriptor, Handler ready);
+    /// Whether its handler is also called while it is writable.
+    void watch_for_room(int descriptor, bool is_wanted) { poller_.watch(descriptor, is_wanted); }
     void forget(int descriptor);
 
     void after(Clock::duration delay, Handler due);

@@ -1,5 +1,7 @@
 #include "fabric/server.hpp"
 
+#include <sys/socket.h>
+
 namespace softhca::fabric {
 
 using namespace std::chrono_literals;
@@ -21,8 +23,11 @@ void Server::on_close(std::function<void(int)> handler) {
 
 void Server::adopt(os::Descriptor connection) {
     const int number = connection.get();
-    loop_.watch(number, [this, number] { read(number); });
-    connections_[number] = std::move(connection);
+    loop_.watch(number, [this, number] {
+        flush(number);
+        read(number);
+    });
+    connections_[number].socket = std::move(connection);
 }
 
 void Server::listen() {
@@ -38,11 +43,33 @@ void Server::accept() {
     }
 }
 
-void Server::read(int connection) {
+void Server::await_room(int connection, const device::Outbox& outbox) {
+    constexpr std::size_t most_unread = 1 << 17;
+    if (outbox.size() == 1) loop_.watch_for_room(connection, true);
+    if (outbox.size() == most_unread) shutdown(connection, SHUT_RDWR);  // dropped at its next turn
+}
+
+void Server::flush(int connection) {
+    device::Outbox& outbox = connections_.at(connection).outbox;
+    if (outbox.empty()) return;
+    outbox.flush(connection);
+    if (outbox.empty()) loop_.watch_for_room(connection, false);
+}
+
+void Server::catch_up(int connection) {
+    // More than a socket holds, and yet an end to a client that never stops talking.
+    constexpr int most_messages = 4096;
+    if (!connections_.contains(connection)) return;
+    for (int count = 0; count < most_messages && read(connection);) ++count;
+}
+
+bool Server::read(int connection) {
     device::Message message;
     const os::Transfer outcome = message.receive(connection);
-    if (outcome == os::Transfer::would_block) return;
-    if (outcome == os::Transfer::closed || !answer(connection, message)) drop(connection);
+    if (outcome == os::Transfer::would_block) return false;
+    if (outcome == os::Transfer::done && answer(connection, message)) return true;
+    drop(connection);
+    return false;
 }
 
 bool Server::answer(int connection, device::Message& message) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "device/client/outbox.hpp"
 #include "device/client/protocol.hpp"
 #include "fabric/event_loop.hpp"
 #include "os/error.hpp"
@@ -35,6 +36,24 @@ public:
             return device::Message::send(caller.connection, reply);
         };
     }
+    /// The same for a message that has no reply: `handler(connection, body)`.
+    template <typename Body, typename Handler>
+    void hear(Handler handler) {
+        services_[Body::kind] = [handler](Caller& caller, const device::Message& message) {
+            const auto body = message.as<Body>();
+            if (body) handler(caller.connection, *body);
+            return body ? os::Transfer::done : os::Transfer::closed;
+        };
+    }
+    /// Sends a message that is no reply, now or once the client has made room for it.
+    template <typename Body>
+    void send(int connection, const Body& body) {
+        device::Outbox& outbox = connections_.at(connection).outbox;
+        outbox.send(connection, body);
+        if (!outbox.empty()) await_room(connection, outbox);
+    }
+    /// Handles what that client has sent so far, and its hang-up. Not for use within a handler.
+    void catch_up(int connection);
     void on_close(std::function<void(int connection)> handler);
 
     void adopt(os::Descriptor connection);
@@ -43,16 +62,24 @@ public:
 private:
     using Service = std::function<os::Transfer(Caller&, const device::Message&)>;
 
+    struct Connection {
+        os::Descriptor socket;
+        device::Outbox outbox;
+    };
+
     void listen();
     void accept();
-    void read(int connection);
+    void await_room(int connection, const device::Outbox& outbox);
+    void flush(int connection);
+    /// Whether there was a message, and the connection has stayed.
+    bool read(int connection);
     /// Whether the connection may stay.
     bool answer(int connection, device::Message& message);
     void drop(int connection);
 
     EventLoop& loop_;
     os::Descriptor listener_;
-    std::map<int, os::Descriptor> connections_;
+    std::map<int, Connection> connections_;
     std::map<device::MessageKind, Service> services_;
     std::vector<std::function<void(int)>> close_handlers_;
 };

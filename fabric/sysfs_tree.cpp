@@ -59,6 +59,8 @@ fs::path path_component(std::string_view name) {
 SysfsTree::SysfsTree(const device::protocol::Describe& request,
                      const device::protocol::AdapterList& adapters) {
     add_attribute("class/infiniband_verbs/abi_version", "6");
+    add_attribute("class/misc/rdma_cm/abi_version", "4");
+    entries_["dev/infiniband/rdma_cm"] = {Kind::node, ""};
     for (std::size_t i = 0; i < adapters.items().size(); ++i) {
         add_device(i, adapters.items()[i], request);
     }

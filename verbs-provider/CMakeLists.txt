@@ -7,7 +7,7 @@ target_include_directories(verbs-library SYSTEM PUBLIC ${VERBS_INCLUDE_DIRS})
 target_link_libraries(verbs-library PUBLIC os)
 softhca_export_headers(verbs-library)
 
-file(GLOB provider_sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB provider_sources CONFIGURE_DEPENDS *.cpp cm/*.cpp)
 add_library(softhca-verbs MODULE ${provider_sources})
 target_link_libraries(softhca-verbs PRIVATE verbs-library device)
 # Hidden visibility alone would still export the standard library's templates.

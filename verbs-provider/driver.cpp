@@ -7,6 +7,7 @@
 #include <shared_mutex>
 
 #include "os/log.hpp"
+#include "verbs-provider/cm/node.hpp"
 #include "verbs-provider/hooks.hpp"
 #include "verbs-provider/objects.hpp"
 
@@ -92,6 +93,10 @@ void offer_driver() noexcept {
     library::register_driver(driver);
 }
 
+int open_cm_channel() noexcept {
+    return attachment() != nullptr ? cm::open_channel(*attachment()) : -ENODEV;
+}
+
 const char* sysfs_root() noexcept {
     return attachment() != nullptr ? attachment()->view().sysfs_root.c_str() : nullptr;
 }
@@ -100,7 +105,9 @@ const char* sysfs_root() noexcept {
 }  // namespace softhca::provider
 
 const softhca::ProviderHooks* softhca_provider_hooks() {
-    static constexpr softhca::ProviderHooks hooks{softhca::provider::sysfs_root,
-                                                  softhca::provider::offer_driver};
+    static constexpr softhca::ProviderHooks hooks{
+        softhca::provider::sysfs_root, softhca::provider::offer_driver,
+        softhca::provider::open_cm_channel, softhca::provider::cm::write_command,
+        softhca::provider::cm::note_new_session};
     return &hooks;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+
 namespace softhca {
 
 /// What the shim asks of the provider, which it loads when a program first looks for RDMA devices.
@@ -13,6 +15,13 @@ struct ProviderHooks {
     /// Called whenever a program looks at a uverbs node, as libibverbs does just before it matches
     /// drivers. It then holds the lock of its device list.
     void (*register_driver)() noexcept;
+
+    /// The read end of a new rdma_cm event channel, or minus the errno.
+    int (*open_cm_channel)() noexcept;
+    /// Returns 0 or the errno. Unlike the others, it may wait, and be cancelled meanwhile.
+    int (*write_cm_command)(int channel, const void* data, std::size_t size);
+    /// Called after setsid and daemon.
+    void (*note_new_session)() noexcept;
 };
 
 }  // namespace softhca

@@ -4,13 +4,12 @@
 
 namespace softhca::device {
 
-os::Transfer Message::send(int socket, MessageKind kind, std::span<const std::uint8_t> body,
-                           int attachment) {
+std::vector<std::uint8_t> Message::encode(MessageKind kind, std::span<const std::uint8_t> body) {
     const MessageHeader header{.kind = kind};
     std::vector<std::uint8_t> bytes(sizeof header + body.size());
     std::memcpy(bytes.data(), &header, sizeof header);
     std::ranges::copy(body, bytes.begin() + sizeof header);
-    return os::send_message(socket, bytes, attachment);
+    return bytes;
 }
 
 os::Transfer Message::receive(int socket) {

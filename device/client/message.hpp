@@ -24,6 +24,17 @@ enum class MessageKind : std::uint32_t {
     welcome,
     lease,
     leased,
+    cm_attach,
+    cm_attached,
+    cm_claim,
+    cm_grant,
+    cm_connect,
+    cm_step,
+    cm_notice,
+    cm_request,
+    cm_reclaim,
+    cm_resume,
+    cm_restored,
 };
 
 /// The same in every version.
@@ -47,9 +58,13 @@ concept MessageBody = std::is_same_v<decltype(Body::kind), const MessageKind> &&
 class Message {
 public:
     template <MessageBody Body>
+    static std::vector<std::uint8_t> encode(const Body& body) {
+        return encode(Body::kind, {reinterpret_cast<const std::uint8_t*>(&body), size_of<Body>});
+    }
+
+    template <MessageBody Body>
     static os::Transfer send(int socket, const Body& body, int attachment = -1) {
-        const auto* bytes = reinterpret_cast<const std::uint8_t*>(&body);
-        return send(socket, Body::kind, {bytes, size_of<Body>}, attachment);
+        return os::send_message(socket, encode(body), attachment);
     }
 
     /// Takes the next message from `socket`. One without a proper header counts as a hang-up.
@@ -71,8 +86,7 @@ private:
     template <typename Body>
     static constexpr std::size_t size_of = std::is_empty_v<Body> ? 0 : sizeof(Body);
 
-    static os::Transfer send(int socket, MessageKind kind, std::span<const std::uint8_t> body,
-                             int attachment);
+    static std::vector<std::uint8_t> encode(MessageKind kind, std::span<const std::uint8_t> body);
 
     MessageHeader header_;
     std::vector<std::uint8_t> body_;

@@ -89,6 +89,10 @@ View describe(const Settings& settings, Hold hold) {
     for (const Adapter& adapter : description.adapters.items()) {
         view.devices.push_back({settings.device_name(view.devices.size()), adapter});
     }
+    view.network_namespace = request.network_namespace;
+    for (const auto& local : request.local_addresses.items()) {
+        view.local_addresses.push_back(local.address);
+    }
     return view;
 }
 

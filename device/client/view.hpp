@@ -19,6 +19,9 @@ struct View {
     /// Holds class/, devices/ and dev/. The Nth device is uverbsN there.
     std::string sysfs_root;
     std::vector<Device> devices;
+
+    std::uint64_t network_namespace = 0;
+    std::vector<transport::IpAddress> local_addresses;  ///< of that namespace
 };
 
 using protocol::Hold;

@@ -38,9 +38,10 @@ const ProviderHooks* load_hooks() {
     return entry ? reinterpret_cast<decltype(&softhca_provider_hooks)>(entry)() : nullptr;
 }
 
+std::atomic<const ProviderHooks*> loaded;
+
 // Threads may race to load it, to the same effect. A lock of ours could deadlock with the loader's.
 const ProviderHooks* hooks() {
-    static std::atomic<const ProviderHooks*> loaded;
     static std::atomic<bool> failed;
     if (loaded || failed) return loaded;
     if (const ProviderHooks* found = load_hooks()) return loaded = found;
@@ -66,6 +67,24 @@ const char* sysfs_root() {
 void register_driver() {
     const ProviderVisit visit;
     if (const ProviderHooks* provider = hooks()) provider->register_driver();
+}
+
+int open_cm_channel() {
+    const ProviderVisit visit;
+    const ProviderHooks* provider = hooks();
+    return provider ? provider->open_cm_channel() : -ENODEV;
+}
+
+// No ProviderVisit, whose destructor a cancelled thread would skip.
+int write_cm_command(int channel, const void* data, std::size_t size) {
+    const KeepErrno keep_errno;
+    const ProviderHooks* provider = loaded;
+    return provider ? provider->write_cm_command(channel, data, size) : EINVAL;
+}
+
+void note_new_session() {
+    const ProviderVisit visit;
+    if (const ProviderHooks* provider = loaded) provider->note_new_session();
 }
 
 }  // namespace softhca::shim

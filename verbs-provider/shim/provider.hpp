@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+
 // The provider's hooks, loaded on first use. These calls leave errno alone.
 namespace softhca::shim {
 
@@ -10,5 +12,12 @@ bool inside_provider();
 const char* sysfs_root();
 
 void register_driver();
+
+/// A descriptor, or minus the errno.
+int open_cm_channel();
+/// 0 or the errno. A cancellation point.
+int write_cm_command(int channel, const void* data, std::size_t size);
+/// This one loads nothing.
+void note_new_session();
 
 }  // namespace softhca::shim

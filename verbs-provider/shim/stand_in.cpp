@@ -11,7 +11,7 @@
 namespace softhca::shim {
 namespace {
 
-constexpr std::array node_kinds{&uverbs_node};
+constexpr std::array node_kinds{&uverbs_node, &rdma_cm_node};
 
 // These bits mean nothing on a pipe, so nobody else sets them. The kind's index is added.
 constexpr mode_t stand_in_mode = S_IFIFO | S_ISUID | S_ISVTX | S_IRUSR;

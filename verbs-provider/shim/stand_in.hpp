@@ -23,6 +23,7 @@ struct NodeKind {
 };
 
 extern const NodeKind uverbs_node;
+extern const NodeKind rdma_cm_node;
 
 // Each gives null for anything that is not ours.
 const NodeKind* kind_of_node(std::string_view name);

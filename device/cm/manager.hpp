@@ -1,0 +1,114 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <condition_variable>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <random>
+#include <unordered_map>
+
+#include "device/client/view.hpp"
+#include "device/cm/daemon_link.hpp"
+#include "device/cm/identifier.hpp"
+#include "device/cm/numbered.hpp"
+#include "os/thread.hpp"
+
+namespace softhca::device::cm {
+
+/// A process's share of rdma_cm: its channels, ids and events. It answers what it can by itself,
+/// and has one thread that hears the daemon. It is never destroyed.
+///
+/// Failures are os::Errors with the errno that the kernel would give.
+class Manager {
+public:
+    class Call;
+
+    Manager(Settings settings, View view);
+
+    /// Returns the reading end of a new channel.
+    os::Descriptor open_channel();
+
+    /// The program has left its session, so its parent is likely to exit: see inherit().
+    void daemonise();
+
+    // For pthread_atfork.
+    void before_fork() { mutex_.lock(); }
+    void after_fork_in_parent() { mutex_.unlock(); }
+    void after_fork_in_child() noexcept;
+
+private:
+    struct Join {
+        Handle handle = 0;
+        Handle id = 0;
+        std::uint32_t events_reported = 0;
+    };
+
+    /// Held open, so that it still serves when the program has dropped its privileges.
+    struct Fabric {
+        explicit Fabric(const Settings& settings) : folder(settings) {}
+        FabricFolder folder;
+        Directory directory = Directory::open_in(folder.state());
+    };
+
+    // manager.cpp: channels, ids and events
+    os::Poller& poller();
+    const std::shared_ptr<Channel>& channel_of(int reader);
+    void drop_closed_channels();
+    void drop_if_closed(int writer);
+    Identifier& add_id(Channel& channel, Serial serial);
+    Identifier* find_id(Serial serial);
+    void remove_id(Identifier& id);
+    void post(Identifier& id, Event event);
+    void release_held_events(Identifier& id);
+    const Adapter& adapter_of(const Identifier& id) const;
+
+    // manager_link.cpp: the daemon, and its loss
+    void reach_daemon();
+    void attach();
+    void detach();
+    template <MessageBody Body>
+    void tell_daemon(const Body& body) {
+        if (link_) link_->send(body);
+    }
+    void run_thread();
+    void hear_daemon();
+    void recover();
+    void restore(Identifier& id);
+    void inherit();
+
+    // manager_news.cpp: what the daemon says
+    void handle(const Grant& grant);
+    void handle(const Request& request);
+    void handle(const Notice& notice);
+    void establish(Identifier& id, const Notice& notice);
+    void end_connection(Identifier& id);
+    void end_time_wait(Identifier& id);
+    void lose(Identifier& id);
+
+    const Settings settings_;
+    const View view_;
+
+    std::mutex mutex_;
+    std::optional<std::condition_variable> granted_{std::in_place};
+    std::mt19937_64 random_;
+    std::uint64_t process_;  ///< our name with the daemon
+    Serial last_serial_ = 0;
+
+    std::map<ino_t, std::shared_ptr<Channel>> channels_;  ///< by their pipes
+    Numbered<Identifier> ids_;
+    std::unordered_map<Serial, Identifier*> by_serial_;
+    Numbered<Join> joins_;
+
+    std::optional<Fabric> fabric_;
+    std::optional<os::Poller> poller_;
+    std::optional<DaemonLink> link_;
+    std::optional<os::Thread> thread_;
+    bool is_thread_running_ = false;
+    bool has_inheritance_ =
+        false;                     ///< ports of the parent, which the daemon has not been asked for
+    bool is_daemonising_ = false;  ///< and has made no call since
+};
+
+}  // namespace softhca::device::cm

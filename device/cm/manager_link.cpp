@@ -1,0 +1,169 @@
+// The manager's tie to the daemon, and how it survives the daemon's death and the program's forks.
+
+#include <unistd.h>
+
+#include <chrono>
+
+#include "device/cm/manager.hpp"
+#include "os/log.hpp"
+
+namespace softhca::device::cm {
+namespace {
+
+/// Every synchronous id has a channel of its own, so the next one often follows at once.
+constexpr std::chrono::milliseconds thread_linger{100};
+
+}  // namespace
+
+void Manager::reach_daemon() {
+    if (!link_) attach();
+    if (is_thread_running_) return;
+    thread_.emplace("softhca-cm", [this] { run_thread(); });
+    is_thread_running_ = true;
+}
+
+void Manager::attach() {
+    Attach request{.process = process_, .network_namespace = view_.network_namespace};
+    for (const View::Device& device : view_.devices) request.adapters.add(device.adapter);
+    for (const IpAddress& address : view_.local_addresses) request.local_addresses.add(address);
+    with_retries([&] {
+        if (!fabric_ || fabric_->directory.is_stale()) {
+            throw os::Error(ENODEV, "the fabric ", settings_.folder, " was taken down");
+        }
+        DaemonConnection daemon(fabric_->folder);
+        daemon.call(request);
+        link_.emplace(std::move(daemon), poller());
+    });
+}
+
+void Manager::detach() {
+    if (link_) poller().forget(link_->socket());
+    link_.reset();
+}
+
+void Manager::run_thread() {
+    std::vector<int> ready;
+    std::unique_lock lock(mutex_);
+    for (bool is_needed = true; is_needed;) try {
+            std::optional<std::chrono::nanoseconds> limit;
+            if (channels_.empty()) limit = thread_linger;
+            os::Poller& descriptors = poller();
+            ready.clear();
+            lock.unlock();
+            descriptors.wait(limit, [&](int descriptor) { ready.push_back(descriptor); });
+            lock.lock();
+            for (const int descriptor : ready) {
+                link_&& descriptor == link_->socket() ? hear_daemon() : drop_if_closed(descriptor);
+            }
+            is_needed = !channels_.empty() || !ready.empty();
+        } catch (const std::exception& error) {
+            os::warn(os::text("softhca: rdma_cm has stopped: ", error.what()));
+            if (!lock) lock.lock();
+            ids_.for_each([this](Identifier& id) { lose(id); });
+            is_needed = false;
+        }
+    detach();
+    poller_.reset();
+    is_thread_running_ = false;
+}
+
+void Manager::hear_daemon() {
+    if (!link_) return;
+    link_->flush();
+    Message message;
+    const os::Transfer outcome = message.receive(link_->socket());
+    if (outcome == os::Transfer::closed) return recover();
+    if (const auto grant = message.as<Grant>()) handle(*grant);
+    if (const auto request = message.as<Request>()) handle(*request);
+    if (const auto notice = message.as<Notice>()) handle(*notice);
+}
+
+void Manager::recover() {
+    detach();
+    try {
+        attach();
+    } catch (const os::Error& error) {
+        os::warn(os::text("softhca: rdma_cm has lost its device: ", error.what()));
+        return ids_.for_each([this](Identifier& id) { lose(id); });
+    }
+    ids_.for_each([this](Identifier& id) { restore(id); });
+    tell_daemon(Restored{});
+}
+
+void Manager::restore(Identifier& id) {
+    if (!id.is_known_to_daemon) return;
+    if (id.port_holder != 0) tell_daemon(Reclaim{id.serial, id.port_holder, id.binding});
+    if (id.claim) tell_daemon(*id.claim);
+
+    switch (id.state) {
+    case State::connecting:
+    case State::replied:
+    case State::requested:
+    case State::accepted:
+        return handle(
+            Notice{.id = id.serial, .type = EventType::unreachable, .status = -ECONNRESET});
+    case State::established:
+        if (id.keepsake && !id.has_disconnected) {
+            return tell_daemon(Resume{id.serial, id.binding.guid, *id.keepsake});
+        }
+        end_connection(id);
+        [[fallthrough]];
+    case State::time_wait: return end_time_wait(id);
+    default: return;
+    }
+}
+
+// The daemon keeps these requests until the parent has gone, and forgets those for ports that the
+// parent gives up first. So a child that merely tidies up takes nothing away.
+void Manager::inherit() {
+    if (!std::exchange(has_inheritance_, false)) return;
+    drop_closed_channels();
+    ids_.for_each([this](Identifier& id) {
+        if (id.port_holder == 0 || id.is_known_to_daemon) return;
+        reach_daemon();
+        id.is_known_to_daemon = true;
+        tell_daemon(Reclaim{id.serial, id.port_holder, id.binding});
+    });
+}
+
+void Manager::daemonise() {
+    const std::lock_guard lock(mutex_);
+    is_daemonising_ = has_inheritance_;
+    inherit();
+}
+
+void Manager::after_fork_in_child() noexcept {
+    const std::lock_guard lock(mutex_, std::adopt_lock);
+    if (thread_) thread_->disown();
+    is_thread_running_ = false;
+    // Without detach(), since the parent goes on using the same epoll set.
+    link_.reset();
+    poller_.reset();
+    // Destroying it would wait for the parent's threads.
+    std::construct_at(&granted_, std::in_place);
+    random_.seed(random_() + static_cast<unsigned>(getpid()));
+    process_ = random_();
+
+    for (const auto& [inode, channel] : channels_) channel->disown_events();
+    ids_.for_each([this](Identifier& id) {
+        id.is_known_to_daemon = false;
+        id.claim.reset();
+        id.unread_requests = 0;
+        id.held_events.clear();
+        if (id.state > State::route_resolved) {
+            id.state = State::closed;
+            id.port_holder = 0;
+        }
+        has_inheritance_ |= id.port_holder != 0;
+    });
+
+    // The classic way to daemonise forks once more after setsid.
+    if (!std::exchange(is_daemonising_, false)) return;
+    try {
+        inherit();
+    } catch (const std::exception& error) {
+        os::warn(error.what());
+    }
+}
+
+}  // namespace softhca::device::cm

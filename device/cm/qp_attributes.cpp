@@ -1,0 +1,90 @@
+#include "device/cm/qp_attributes.hpp"
+
+#include <algorithm>
+
+#include "os/error.hpp"
+#include "transport/attributes.hpp"
+
+namespace softhca::device::cm {
+namespace {
+
+constexpr std::uint8_t first_port = 1;
+
+ibv_ah_attr address_vector(const Identifier& id, const Adapter& adapter, const IpAddress& source,
+                           const IpAddress& destination) {
+    const auto gid = std::ranges::find(adapter.gids, source);
+    ibv_ah_attr vector{.grh = {.sgid_index = static_cast<std::uint8_t>(gid - adapter.gids.begin()),
+                               .hop_limit = 64,
+                               .traffic_class = id.traffic_class.value_or(id.route.traffic_class)},
+                       .is_global = 1,
+                       .port_num = first_port};
+    std::ranges::copy(destination.bytes, vector.grh.dgid.raw);
+    return vector;
+}
+
+QpAttributes for_init(const Identifier& id) {
+    constexpr int mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
+    if (id.is_datagram()) return {{.qkey = udp_qkey, .port_num = first_port}, mask | IBV_QP_QKEY};
+    unsigned access = id.peer ? IBV_ACCESS_REMOTE_WRITE : 0;
+    if (id.peer && id.peer->initiator_depth != 0) {
+        access |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+    }
+    return {{.qp_access_flags = access, .port_num = first_port}, mask | IBV_QP_ACCESS_FLAGS};
+}
+
+QpAttributes for_rtr(const Identifier& id, const Offer& peer, const Adapter& adapter) {
+    const bool responds = id.qp_kind == QpKind::rc || id.qp_kind == QpKind::xrc_receive;
+    return {{.path_mtu = static_cast<ibv_mtu>(id.route.mtu),
+             .rq_psn = id.starting_psn,
+             .dest_qp_num = peer.qp,
+             .ah_attr = address_of_peer(id, adapter),
+             .max_dest_rd_atomic = std::min(peer.initiator_depth, transport::max_rd_atomic_limit)},
+            IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                (responds ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0)};
+}
+
+QpAttributes for_rts(const Identifier& id, const Offer& peer) {
+    const bool requests = id.qp_kind == QpKind::rc || id.qp_kind == QpKind::xrc_send;
+    return {{.sq_psn = peer.starting_psn,
+             .max_rd_atomic = std::min(peer.responder_resources, transport::max_rd_atomic_limit),
+             .timeout = id.ack_timeout.value_or(id.route.ack_timeout),
+             .retry_cnt = id.retry_count,
+             .rnr_retry = peer.rnr_retry_count},
+            IBV_QP_STATE | IBV_QP_SQ_PSN | (id.qp_kind != QpKind::uc ? IBV_QP_TIMEOUT : 0) |
+                (requests ? IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC : 0)};
+}
+
+}  // namespace
+
+QpAttributes qp_attributes(const Identifier& id, const Adapter& adapter, std::uint32_t state) {
+    QpAttributes attributes;
+    if (state == IBV_QPS_INIT) {
+        attributes = for_init(id);
+    } else if (state != IBV_QPS_RTR && state != IBV_QPS_RTS) {
+        throw os::Error(EINVAL, "qp_state must be INIT, RTR or RTS");
+    } else if (id.is_datagram()) {
+        attributes.mask = IBV_QP_STATE | (state == IBV_QPS_RTS ? IBV_QP_SQ_PSN : 0);
+    } else if (id.peer) {
+        attributes = state == IBV_QPS_RTR ? for_rtr(id, *id.peer, adapter) : for_rts(id, *id.peer);
+    } else {
+        throw os::Error(EINVAL, "a QP cannot leave INIT before the peer's request or reply");
+    }
+    attributes.values.qp_state = static_cast<ibv_qp_state>(state);
+    return attributes;
+}
+
+ibv_ah_attr address_of_peer(const Identifier& id, const Adapter& adapter) {
+    return address_vector(id, adapter, id.route.local_gid, id.route.remote_gid);
+}
+
+// In RoCEv2 a group's MGID is its IP address.
+ibv_ah_attr address_of_group(const Identifier& id, const Adapter& adapter, const IpAddress& group) {
+    for (const IpAddress& source : {id.binding.address.ip, adapter.gids[1], adapter.gids[0]}) {
+        if (source.is_v4() == group.is_v4() && std::ranges::count(adapter.gids, source) != 0) {
+            return address_vector(id, adapter, source, group);
+        }
+    }
+    throw os::Error(EINVAL, "the adapter has no IPv4 address from which to reach ", group);
+}
+
+}  // namespace softhca::device::cm

@@ -1,0 +1,88 @@
+#include "fabric/cm/port_table.hpp"
+
+#include <algorithm>
+
+namespace softhca::fabric::cm {
+namespace {
+
+using device::cm::Binding;
+
+constexpr std::uint32_t first_ephemeral_port = 32768;
+constexpr std::uint32_t ephemeral_ports = 28232;
+
+transport::cm::ServicePort port_of(const Binding& binding) {
+    return {binding.space, binding.address.port};
+}
+
+bool covers(const Binding& binding, const transport::IpAddress& address) {
+    const transport::IpAddress& own = binding.address.ip;
+    if (!own.is_unspecified()) return own == address;
+    return own.is_v4() == address.is_v4() || binding.is_family_only == 0;
+}
+
+bool collide(const Binding& one, const Binding& other) {
+    const auto shares = [](const Binding& binding) {
+        return binding.reuses_address != 0 && binding.is_listening == 0;
+    };
+    if (shares(one) && shares(other)) return false;
+    return covers(one, other.address.ip) || covers(other, one.address.ip);
+}
+
+}  // namespace
+
+std::vector<Owner> PortTable::rivals(const Holding& wanted) const {
+    std::vector<Owner> found;
+    for (auto [next, end] = by_port_.equal_range(port_of(wanted.binding)); next != end; ++next) {
+        const Holding& held = next->second;
+        const bool shares_adapter =
+            std::ranges::find_first_of(held.adapters, wanted.adapters) != held.adapters.end();
+        if (held.owner != wanted.owner && shares_adapter && collide(held.binding, wanted.binding)) {
+            found.push_back(held.owner);
+        }
+    }
+    return found;
+}
+
+std::optional<std::uint16_t> PortTable::free_port(Holding wanted) {
+    wanted.binding.reuses_address = 0;
+    for (std::uint32_t tried = 0; tried < ephemeral_ports; ++tried) {
+        ephemeral_turn_ = (ephemeral_turn_ + 1) % ephemeral_ports;
+        const auto port = static_cast<std::uint16_t>(first_ephemeral_port + ephemeral_turn_);
+        wanted.binding.address.port = port;
+        if (rivals(wanted).empty()) return port;
+    }
+    return std::nullopt;
+}
+
+void PortTable::put(Holding holding) {
+    const Owner owner = holding.owner;
+    const transport::cm::ServicePort port = port_of(holding.binding);
+    release(owner);
+    by_owner_[owner] = by_port_.emplace(port, std::move(holding));
+}
+
+void PortTable::release(const Owner& owner) {
+    if (const auto held = by_owner_.extract(owner)) by_port_.erase(held.mapped());
+}
+
+void PortTable::release_all(int client) {
+    auto next = by_owner_.lower_bound({client, 0});
+    while (next != by_owner_.end() && next->first.client == client) {
+        by_port_.erase(next->second);
+        next = by_owner_.erase(next);
+    }
+}
+
+std::optional<Owner> PortTable::listener(std::uint64_t guid, transport::cm::ServicePort port,
+                                         const transport::IpAddress& address) const {
+    for (auto [next, end] = by_port_.equal_range(port); next != end; ++next) {
+        const Holding& held = next->second;
+        if (held.binding.is_listening != 0 && covers(held.binding, address) &&
+            std::ranges::count(held.adapters, guid) != 0) {
+            return held.owner;
+        }
+    }
+    return std::nullopt;
+}
+
+}  // namespace softhca::fabric::cm

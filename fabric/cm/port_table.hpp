@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "device/cm/protocol.hpp"
+
+namespace softhca::fabric::cm {
+
+/// An id of a client.
+struct Owner {
+    int client = -1;  ///< its connection
+    device::cm::Serial id = 0;
+
+    auto operator<=>(const Owner&) const = default;
+};
+
+/// The port spaces of all adapters. Two holders of a port meet only if they share an adapter.
+class PortTable {
+public:
+    struct Holding {
+        Owner owner;
+        device::cm::Binding binding;
+        std::vector<std::uint64_t> adapters;  ///< the GUIDs that it covers
+    };
+
+    /// Those who stand in the way of `wanted`.
+    std::vector<Owner> rivals(const Holding& wanted) const;
+    /// An ephemeral port that is free for `wanted`, whatever port that names.
+    std::optional<std::uint16_t> free_port(Holding wanted);
+    /// Replaces what the owner held before.
+    void put(Holding holding);
+
+    bool holds(const Owner& owner) const { return by_owner_.contains(owner); }
+    void release(const Owner& owner);
+    void release_all(int client);
+
+    std::optional<Owner> listener(std::uint64_t guid, transport::cm::ServicePort port,
+                                  const transport::IpAddress& address) const;
+
+private:
+    using ByPort = std::multimap<transport::cm::ServicePort, Holding>;
+
+    ByPort by_port_;
+    std::map<Owner, ByPort::iterator> by_owner_;
+    std::uint32_t ephemeral_turn_ = 0;
+};
+
+}  // namespace softhca::fabric::cm

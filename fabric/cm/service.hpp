@@ -1,0 +1,82 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "fabric/cm/port_table.hpp"
+#include "fabric/cm/roll_call.hpp"
+#include "fabric/cm/switchboard.hpp"
+#include "fabric/cm/viewpoint.hpp"
+#include "fabric/server.hpp"
+
+namespace softhca::fabric::cm {
+
+/// The daemon's share of rdma_cm: ports, addresses and connections, on behalf of its clients.
+class Service {
+public:
+    Service(EventLoop& loop, Server& server, Adapters& adapters, const os::Descriptor& folder);
+
+private:
+    /// One end of a connection, as an adapter's agent knows it.
+    struct End {
+        std::uint64_t guid = 0;
+        transport::cm::CommunicationId id = 0;
+
+        auto operator<=>(const End&) const = default;
+    };
+
+    struct Client {
+        int connection;
+        std::uint64_t process;
+        Viewpoint viewpoint;
+        std::map<device::cm::Serial, End> ends;
+        /// Ports of its parent, which it gets when the parent has gone.
+        std::map<device::cm::Serial, device::cm::Reclaim> inheritance;
+    };
+
+    using Action = std::function<void(Client&)>;
+
+    // service.cpp: clients, and the order in which they are served
+    template <typename Body>
+    void serve_at_once(void (Service::*handler)(Client&, const Body&));
+    template <typename Body>
+    void serve_after_roll_call(void (Service::*handler)(Client&, const Body&));
+    device::cm::Attached attach(const Caller& caller, const device::cm::Attach& request);
+    void detach(int connection);
+    void after_roll_call(Client& client, Action action);
+    void end_roll_call();
+    void note_restored(Client& client, const device::cm::Restored& news);
+
+    // service_ports.cpp
+    void claim(Client& client, const device::cm::Claim& request);
+    /// Returns who holds the port, if that is why it has not answered yet.
+    std::vector<Owner> try_claim(Client& client, const device::cm::Claim& request);
+    void reclaim(Client& client, const device::cm::Reclaim& request);
+    void bequeath_ports(const Client& parent);
+    void take_back(Client& client, const device::cm::Reclaim& request);
+
+    // service_connections.cpp
+    void connect(Client& client, const device::cm::Connect& request);
+    void step(Client& client, const device::cm::Step& request);
+    void resume(Client& client, const device::cm::Resume& request);
+    void add_end(Client& client, device::cm::Serial id, End end);
+    void remove_end(Client& client, device::cm::Serial id);
+    void report(std::uint64_t guid, const transport::cm::Event& event);
+    void report_request(End end, const transport::cm::Event& event);
+    void notify(End end, device::cm::Notice notice);
+
+    EventLoop& loop_;
+    Server& server_;
+    Adapters& adapters_;
+    PortTable ports_;
+    Switchboard switchboard_;
+    RollCall roll_call_;
+    std::map<int, Client> clients_;
+    std::map<End, Owner> owners_;
+    std::deque<std::pair<int, Action>> postponed_;
+    device::cm::Serial last_serial_;
+};
+
+}  // namespace softhca::fabric::cm

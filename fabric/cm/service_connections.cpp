@@ -1,0 +1,132 @@
+// Between the clients' ids and the agents' connections.
+
+#include "fabric/cm/service.hpp"
+#include "fabric/cm/translation.hpp"
+
+namespace softhca::fabric::cm {
+
+using device::cm::EventType;
+using device::cm::Notice;
+using transport::cm::EventKind;
+
+void Service::connect(Client& client, const device::cm::Connect& request) {
+    const device::cm::Route& route = request.route;
+    Switchboard::Agent* agent = switchboard_.agent(request.binding.guid);
+    const bool is_of_one_family =
+        route.local_gid.is_v4() == route.remote_gid.is_v4() &&
+        request.binding.address.ip.is_v4() == route.destination.ip.is_v4();
+    if (agent == nullptr || !is_of_one_family) {
+        return server_.send(client.connection, Notice{request.id, EventType::unreachable, -EINVAL});
+    }
+    const auto now = EventLoop::Clock::now();
+    const transport::cm::CommunicationId id =
+        request.offer.qp_kind == device::cm::QpKind::ud
+            ? agent->resolve(route.local_gid, route.remote_gid, sidr_req_for(request), now)
+            : agent->connect(req_for(request), now);
+    add_end(client, request.id, {request.binding.guid, id});
+}
+
+// A step that the agent refuses has crossed news of the connection's end, which the client will
+// get.
+void Service::step(Client& client, const device::cm::Step& request) {
+    using Verb = device::cm::Step::Action;
+    if (request.action == Verb::release) {
+        ports_.release({client.connection, request.id});
+        client.inheritance.erase(request.id);
+        return remove_end(client, request.id);
+    }
+    const auto found = client.ends.find(request.id);
+    if (found == client.ends.end()) return;
+    const End end = found->second;
+    Switchboard::Agent* agent = switchboard_.agent(end.guid);
+    if (agent == nullptr) return;
+
+    const auto now = EventLoop::Clock::now();
+    const device::cm::Offer& offer = request.offer;
+    switch (request.action) {
+    case Verb::accept:
+        offer.qp_kind == device::cm::QpKind::ud ? agent->accept(end.id, sidr_rep_for(offer), now)
+                                                : agent->accept(end.id, rep_for(offer), now);
+        break;
+    case Verb::confirm:
+        if (agent->confirm(end.id)) notify(end, {.type = EventType::established});
+        break;
+    case Verb::reject: agent->reject(end.id, offer.private_data(), now, request.reason); break;
+    case Verb::establish: agent->establish(end.id); break;
+    case Verb::disconnect: agent->disconnect(end.id, now); break;
+    default: break;
+    }
+}
+
+void Service::resume(Client& client, const device::cm::Resume& request) {
+    const transport::cm::Record record = record_in(request.keepsake);
+    Switchboard::Agent* agent = switchboard_.agent(request.guid);
+    const bool is_of_one_family = record.local_address.is_v4() == record.remote_address.is_v4();
+    if (agent == nullptr || !is_of_one_family || !agent->adopt(record)) {
+        return server_.send(client.connection, Notice{request.id, EventType::unreachable, -EINVAL});
+    }
+    add_end(client, request.id, {request.guid, record.local_id});
+
+    after_roll_call(client, [this, record, guid = request.guid](Client&) {
+        const Switchboard::Agent* peer = switchboard_.agent(record.remote_guid);
+        const auto mirror = peer != nullptr ? peer->record(record.remote_id) : std::nullopt;
+        if (mirror && mirror->remote_id == record.local_id) return;
+        if (Switchboard::Agent* own = switchboard_.agent(guid)) {
+            own->disconnect(record.local_id, EventLoop::Clock::now());
+        }
+    });
+}
+
+void Service::add_end(Client& client, device::cm::Serial id, End end) {
+    remove_end(client, id);
+    client.ends[id] = end;
+    owners_[end] = {client.connection, id};
+}
+
+void Service::remove_end(Client& client, device::cm::Serial id) {
+    const auto removed = client.ends.extract(id);
+    if (!removed) return;
+    const End end = removed.mapped();
+    owners_.erase(end);
+    if (Switchboard::Agent* agent = switchboard_.agent(end.guid)) {
+        agent->destroy(end.id, EventLoop::Clock::now());
+    }
+}
+
+void Service::report(std::uint64_t guid, const transport::cm::Event& event) {
+    const End end{guid, event.id};
+    if (event.kind == EventKind::request || event.kind == EventKind::sidr_request) {
+        return report_request(end, event);
+    }
+    notify(end, notice_from(event));
+    // The peer need not wait until our client has heard, and has called rdma_disconnect too.
+    if (event.kind == EventKind::disconnected) {
+        switchboard_.agent(guid)->disconnect(event.id, EventLoop::Clock::now());
+    }
+}
+
+void Service::report_request(End end, const transport::cm::Event& event) {
+    std::optional<device::cm::Request> request = request_from(end.guid, event);
+    if (request) {
+        const auto& [ip, port] = request->binding.address;
+        if (const auto listener = ports_.listener(end.guid, {request->binding.space, port}, ip)) {
+            request->id = ++last_serial_;
+            request->listener = listener->id;
+            add_end(clients_.at(listener->client), request->id, end);
+            return server_.send(listener->client, *request);
+        }
+    }
+    switchboard_.agent(end.guid)->refuse(end.id);
+}
+
+void Service::notify(End end, Notice notice) {
+    const auto owner = owners_.find(end);
+    if (owner == owners_.end()) return;
+    notice.id = owner->second.id;
+    if (const auto record = switchboard_.agent(end.guid)->record(end.id)) {
+        notice.keepsake = keepsake_of(*record);
+    }
+    server_.send(owner->second.client, notice);
+}
+
+}  // namespace softhca::fabric::cm

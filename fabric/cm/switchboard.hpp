@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <map>
+#include <random>
+#include <vector>
+
+#include "fabric/adapters.hpp"
+#include "fabric/event_loop.hpp"
+#include "transport/cm/agent.hpp"
+
+namespace softhca::fabric::cm {
+
+/// Runs one protocol agent for each adapter, and carries their frames from QP 1 to QP 1.
+class Switchboard {
+public:
+    using Agent = transport::cm::Agent;
+    /// May call the agent, but not run().
+    using Listener = std::function<void(std::uint64_t guid, const transport::cm::Event&)>;
+
+    Switchboard(EventLoop& loop, Listener listener) : loop_(loop), listener_(std::move(listener)) {}
+
+    /// Gives the adapter an agent, unless it has one.
+    void add(const device::Adapter& adapter);
+    /// Drops the agents that have nothing left to do for adapters that nobody uses.
+    void prune(const Adapters& fabric);
+    /// Null if there is none. Call run() after using it.
+    Agent* agent(std::uint64_t guid);
+
+    /// Passes on frames and events until there are no more.
+    void run();
+
+private:
+    struct Station {
+        device::Adapter adapter;
+        Agent agent;
+    };
+    struct Delivery {
+        Station* station;
+        std::vector<std::uint8_t> frame;
+    };
+
+    // All that knows how frames travel.
+    void transmit(Station& from, const transport::cm::Datagram& datagram);
+    static void receive(Agent& agent, transport::Bytes bytes);
+
+    void collect(Station& station);
+    void set_alarm(transport::Time deadline);
+
+    EventLoop& loop_;
+    Listener listener_;
+    std::map<std::uint64_t, Station> stations_;
+    std::deque<Delivery> in_flight_;
+    transport::Time alarm_ = transport::never;
+    std::random_device random_;
+};
+
+}  // namespace softhca::fabric::cm

@@ -1,0 +1,236 @@
+// The commands that librdmacm writes to an event channel.
+#include "verbs-provider/cm/commands.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "device/cm/call.hpp"
+#include "os/log.hpp"
+#include "verbs-provider/cm/translation.hpp"
+#include "verbs-provider/edge.hpp"
+
+namespace softhca::provider::cm {
+namespace {
+
+using Call = device::cm::Manager::Call;
+
+/// Newer than the oldest kernel headers that we build with. The argument begins a longer union.
+constexpr std::uint32_t write_cm_event_command = 24;
+struct WriteCmEvent {
+    std::uint32_t id;
+    std::uint32_t reserved;
+    std::uint32_t event;
+    std::uint32_t status;
+    std::uint64_t argument;
+};
+
+class Command {
+public:
+    Command(const void* data, std::size_t size) {
+        if (data == nullptr || size < sizeof header_) throw os::Error(EINVAL, "it has no header");
+        std::memcpy(&header_, data, sizeof header_);
+        if (size < sizeof header_ + header_.in) throw os::Error(EINVAL, "it is cut short");
+        body_ = static_cast<const char*>(data) + sizeof header_;
+    }
+
+    std::uint32_t number() const { return header_.cmd; }
+
+    /// Older libraries stop after `least` bytes. The rest then reads as zeros.
+    template <typename Body>
+    Body body(std::size_t least = sizeof(Body)) const {
+        if (header_.in < least) throw os::Error(EINVAL, "command ", number(), " is too short");
+        Body result{};
+        std::memcpy(&result, body_, std::min<std::size_t>(header_.in, sizeof result));
+        return result;
+    }
+
+    /// Stores what `answer` returns. It is not called unless there is room for `least` bytes.
+    template <typename Answer, typename Response = std::invoke_result_t<Answer>>
+    void respond(std::uint64_t address, Answer answer, std::size_t least = sizeof(Response)) const {
+        if (address == 0 || header_.out < least) {
+            throw os::Error(EINVAL, "command ", number(), " has no room for its response");
+        }
+        const Response response = answer();
+        std::memcpy(reinterpret_cast<void*>(address), &response,
+                    std::min<std::size_t>(header_.out, sizeof response));
+    }
+
+private:
+    rdma_ucm_cmd_hdr header_{};
+    const char* body_ = nullptr;
+};
+
+device::cm::SocketAddress required_address(const sockaddr_in6& address) {
+    if (const auto given = socket_address(address)) return *given;
+    throw os::Error(EINVAL, "the address has no family");
+}
+
+template <typename Value>
+Value option_value(const rdma_ucm_set_option& request) {
+    if (request.optlen != sizeof(Value) || request.optval == 0) {
+        throw os::Error(EINVAL, "option ", request.optname, " takes ", sizeof(Value), " bytes");
+    }
+    Value value{};
+    std::memcpy(&value, reinterpret_cast<const void*>(request.optval), sizeof value);
+    return value;
+}
+
+void set_option(Call& call, const rdma_ucm_set_option& request) {
+    constexpr std::uint8_t longest_timeout = 31;
+    device::cm::Identifier& id = call.id(request.id);
+    if (request.level != RDMA_OPTION_ID) throw os::Error(ENOSYS, "only RDMA_OPTION_ID has options");
+    switch (request.optname) {
+    case RDMA_OPTION_ID_TOS: id.traffic_class = option_value<std::uint8_t>(request); return;
+    case RDMA_OPTION_ID_REUSEADDR:
+        return call.reuse_address(request.id, option_value<int>(request) != 0);
+    case RDMA_OPTION_ID_AFONLY:
+        return call.restrict_family(request.id, option_value<int>(request) != 0);
+    case RDMA_OPTION_ID_ACK_TIMEOUT:
+        if (id.is_datagram()) throw os::Error(EINVAL, "datagrams have no ACK time-out");
+        id.ack_timeout = std::min(option_value<std::uint8_t>(request), longest_timeout);
+        return;
+    default: throw os::Error(ENOSYS, "there is no option ", request.optname);
+    }
+}
+
+void reject(Call& call, const rdma_ucm_reject& request) {
+    using transport::cm::RejectReason;
+    device::cm::Offer words{.private_size = request.private_data_len};
+    std::copy_n(request.private_data, words.private_size, words.private_bytes.begin());
+    call.reject(request.id,
+                request.reason != 0 ? RejectReason{request.reason} : RejectReason::consumer, words);
+}
+
+void run(Call& call, const Command& command) {
+    switch (command.number()) {
+    case RDMA_USER_CM_CMD_CREATE_ID: {
+        const auto request = command.body<rdma_ucm_create_id>();
+        return command.respond(request.response, [&] {
+            return call.create_id(request.uid, device::cm::PortSpace{request.ps}, qp_kind(request));
+        });
+    }
+    case RDMA_USER_CM_CMD_DESTROY_ID: {
+        const auto request = command.body<rdma_ucm_destroy_id>();
+        return command.respond(request.response, [&] { return call.destroy_id(request.id); });
+    }
+    case RDMA_USER_CM_CMD_MIGRATE_ID: {
+        const auto request = command.body<rdma_ucm_migrate_id>();
+        return command.respond(request.response, [&] {
+            return call.migrate_id(request.id, static_cast<int>(request.fd));
+        });
+    }
+    case RDMA_USER_CM_CMD_SET_OPTION: return set_option(call, command.body<rdma_ucm_set_option>());
+    case RDMA_USER_CM_CMD_BIND_IP: {
+        const auto request = command.body<rdma_ucm_bind_ip>();
+        return call.bind(request.id, required_address(request.addr));
+    }
+    case RDMA_USER_CM_CMD_LISTEN: {
+        const auto request = command.body<rdma_ucm_listen>();
+        return call.listen(request.id, request.backlog);
+    }
+    case RDMA_USER_CM_CMD_RESOLVE_IP: {
+        const auto request = command.body<rdma_ucm_resolve_ip>();
+        return call.resolve_address(request.id, socket_address(request.src_addr),
+                                    required_address(request.dst_addr));
+    }
+    case RDMA_USER_CM_CMD_RESOLVE_ROUTE:
+        return call.resolve_route(command.body<rdma_ucm_resolve_route>().id);
+    case RDMA_USER_CM_CMD_QUERY_ROUTE: {
+        const auto request = command.body<rdma_ucm_query>();
+        return command.respond(
+            request.response, [&] { return route_response(call.id(request.id)); },
+            offsetof(rdma_ucm_query_route_resp, ibdev_index));
+    }
+    case RDMA_USER_CM_CMD_INIT_QP_ATTR: {
+        const auto request = command.body<rdma_ucm_init_qp_attr>();
+        return command.respond(request.response, [&] {
+            return qp_response(call.qp_attributes(request.id, request.qp_state));
+        });
+    }
+    case RDMA_USER_CM_CMD_CONNECT: {
+        const auto request = command.body<rdma_ucm_connect>(offsetof(rdma_ucm_connect, ece));
+        return call.connect(request.id, offer(request.conn_param));
+    }
+    case RDMA_USER_CM_CMD_ACCEPT: {
+        const auto request = command.body<rdma_ucm_accept>(offsetof(rdma_ucm_accept, ece));
+        if (request.conn_param.valid == 0) return call.confirm(request.id);
+        return call.accept(request.id, request.uid, offer(request.conn_param));
+    }
+    case RDMA_USER_CM_CMD_REJECT: return reject(call, command.body<rdma_ucm_reject>());
+    case RDMA_USER_CM_CMD_NOTIFY: {
+        const auto request = command.body<rdma_ucm_notify>();
+        if (request.event != IBV_EVENT_COMM_EST) throw os::Error(EINVAL, "notify only COMM_EST");
+        return call.notify_established(request.id);
+    }
+    case RDMA_USER_CM_CMD_DISCONNECT:
+        return call.disconnect(command.body<rdma_ucm_disconnect>().id);
+    case RDMA_USER_CM_CMD_JOIN_IP_MCAST: {
+        const auto request = command.body<rdma_ucm_join_ip_mcast>();
+        return command.respond(request.response, [&] {
+            return call.join_group(request.id, request.uid, required_address(request.addr).ip);
+        });
+    }
+    case RDMA_USER_CM_CMD_LEAVE_MCAST: {
+        const auto request = command.body<rdma_ucm_destroy_id>();
+        return command.respond(request.response, [&] { return call.leave_group(request.id); });
+    }
+    case write_cm_event_command: {
+        const auto request = command.body<WriteCmEvent>();
+        return call.write_event(request.id, {.type = device::cm::EventType{request.event},
+                                             .status = static_cast<std::int32_t>(request.status),
+                                             .argument = request.argument});
+    }
+    // The library probes for AF_IB with a BIND, and keeps to the commands above if that fails.
+    default: throw os::Error(EINVAL, "command ", command.number(), " is not supported");
+    }
+}
+
+/// The channel to sleep on, if it has no event.
+std::shared_ptr<device::cm::Channel> get_event(Call& call, const Command& command) {
+    std::shared_ptr<device::cm::Channel> empty;
+    const auto next_event = [&] {
+        if (const auto event = call.take_event()) return event_response(*event);
+        empty = call.prepare_to_sleep();
+        return rdma_ucm_event_resp{};
+    };
+    command.respond(command.body<rdma_ucm_get_event>().response, next_event,
+                    offsetof(rdma_ucm_event_resp, reserved));
+    return empty;
+}
+
+/// Programs try ports, addresses and options to see what works, and disconnect to be on the safe
+/// side. So a refusal is explained only with --verbose.
+template <typename Action>
+int refusal_of(Action action) {
+    return at_edge("softhca", "rdma_cm", [&] {
+        try {
+            action();
+            return 0;
+        } catch (const os::Error& error) {
+            const bool is_daemons_fault = error.code() == ETIMEDOUT || error.code() == EPROTO;
+            (is_daemons_fault ? os::warn : os::note)(os::text("softhca: rdma_cm: ", error.what()));
+            return error.code();
+        }
+    });
+}
+
+}  // namespace
+
+int execute(device::cm::Manager& manager, int channel, const void* data, std::size_t size) {
+    for (;;) {
+        std::shared_ptr<device::cm::Channel> empty;
+        const int refusal = refusal_of([&] {
+            const Command command(data, size);
+            Call call(manager, channel);
+            if (command.number() != RDMA_USER_CM_CMD_GET_EVENT) return run(call, command);
+            empty = get_event(call, command);
+        });
+        if (!empty) return refusal;
+        if ((fcntl(channel, F_GETFL) & O_NONBLOCK) != 0) return EAGAIN;
+        if (!empty->sleep()) return EINTR;
+    }
+}
+
+}  // namespace softhca::provider::cm
