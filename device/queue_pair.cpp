@@ -213,6 +213,7 @@ void QueuePair::reset() {
     discard_completions();
     origin_.sends_polled = sends_.end();
     is_established_ = has_left_srq_ = false;
+    uplink_->forget_peer();
     endpoint_ = transport::Endpoint::create(attributes_, sends_, *this);
 }
 

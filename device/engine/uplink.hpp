@@ -19,6 +19,11 @@ public:
     void aim_at(std::uint32_t remote_qpn, std::uint64_t port_guid);
     /// The same for one run of datagrams, which may be for a group.
     void aim_at(const transport::Recipient& recipient, std::uint64_t port_guid);
+    /// The QP starts afresh, and no longer waits for its former peer.
+    void forget_peer() {
+        awaited_ = nullptr;
+        sent_position_ = 0;
+    }
     bool leads_to_port() const { return destination_.port_guid != 0; }
 
     /// Threads have rings of their own to each peer, so that they do not wait for each other.

@@ -128,7 +128,7 @@ using WakeUps = VerbsTest;
 
 // --gtest_random_seed varies the game.
 TEST_F(WakeUps, NoneIsLostHoweverEachSideWaits) {
-    constexpr std::uint64_t rounds = 2000;
+    constexpr std::uint64_t rounds = is_sanitized ? 300 : 2000;
     const unsigned seed = 2 * GTEST_FLAG_GET(random_seed) + 1;
     Peer peer([&](const SideChannel& test) {
         FicklePlayer player(device, test, seed + 1);

@@ -103,12 +103,12 @@ TEST_F(Processes, SendSucceedsThoughTheReceiverExitsAsSoonAsItHasPolled) {
             _exit(qp.next().status);
         });
     }
-    for (Peer& peer : peers) {
+    for (const Peer& peer : peers) {
         const Qp qp(device, {.retries = 0});
         peer.connect(qp);
         EXPECT_THAT(qp.perform({}), Succeeded());
-        EXPECT_EQ(peer.wait(), 0);
     }
+    for (Peer& peer : peers) EXPECT_EQ(peer.wait(), 0);
 }
 
 TEST_F(Processes, KilledPeerGivesRetryExceededEvenWithItsRingFull) {
@@ -146,6 +146,7 @@ TEST_F(Processes, QpThatWaitedForAStoppedPeerForgetsItOnReset) {
     const Remote remote = connect_to_target(stopped, qp);
     stopped.stop();
     qp.post({IBV_WR_RDMA_WRITE, {buffer.all()}, remote});
+    std::this_thread::sleep_for(20ms);  // for the ring to fill
     qp.enter(IBV_QPS_RESET);
     qp.connect(silent.address());
     EXPECT_THAT(qp.perform({IBV_WR_RDMA_WRITE}), Completed(IBV_WC_RETRY_EXC_ERR));
@@ -250,9 +251,7 @@ bool is_listening(const std::string& port) {
 class StockProgram : public ::testing::Test {
 protected:
     void SetUp() override {
-#ifdef SOFTHCA_SANITIZED
-        GTEST_SKIP() << "a stock program cannot load a sanitized provider";
-#endif
+        if (is_sanitized) GTEST_SKIP() << "a stock program cannot load a sanitized provider";
     }
 
     static Command on_adapter(const char* address, const Command& program) {
