@@ -135,8 +135,8 @@ void QueuePair::require_detached() {
 void QueuePair::abandon() {
     engine_ = nullptr;
     uplink_.reset();
-    send_cq_->abandon();
-    receive_cq_->abandon();
+    if (send_cq_) send_cq_->abandon();
+    if (receive_cq_) receive_cq_->abandon();
     settings_.qp_state = IBV_QPS_ERR;
 }
 
