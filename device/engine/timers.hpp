@@ -20,7 +20,7 @@ public:
         transport::Time when;
         std::uint32_t qpn;
 
-        auto operator<=>(const Entry&) const = default;
+        bool operator>(const Entry& other) const { return when > other.when; }
     };
 
     transport::Time earliest() const { return earliest_; }
