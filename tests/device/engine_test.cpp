@@ -84,8 +84,11 @@ protected:
     Attachment attachment{fabric.settings()};
     Context context{attachment, attachment.view().devices[0]};
     ProtectionDomain domain{context};
-    CompletionQueue cq{context, 4, nullptr, nullptr};
-    QueuePair qp{domain, {IBV_QPT_RC, &cq, &cq, {1, 1, 1, 1, 0}}, nullptr};
+    CompletionQueue cq{context, 4, {}, nullptr};
+    QueuePair qp{
+        context,
+        {.domain = &domain, .send_cq = &cq, .receive_cq = &cq, .capacity = {1, 1, 1, 1, 0}},
+        nullptr};
     Engine& engine = attachment.engine_for(context.adapter());
     transport::IpAddress address = context.adapter().gids[1];
 
