@@ -20,7 +20,7 @@ device::Attachment* attachment() noexcept {
     static device::Attachment* const instance = at_edge("softhca", "no device", [] {
         device::Settings settings = device::Settings::from_environment();
         os::set_verbosity(settings.verbosity);
-        return new device::Attachment(std::move(settings));
+        return std::make_unique<device::Attachment>(std::move(settings)).release();
     });
     return instance;
 }
