@@ -63,8 +63,8 @@ public:
           outbox_(device, size),
           qp_(device, {.channel = channel_.get(), .timeout = 0}),
           random_(seed) {
-        for (int i = 0; i < 8; ++i) qp_.receive();
         other.connect(qp_);
+        for (int i = 0; i < 8; ++i) qp_.receive();
         other.tell(inbox_.remote());
         remote_ = other.hear<Remote>();
     }

@@ -98,8 +98,8 @@ TEST_F(Processes, SendSucceedsThoughTheReceiverExitsAsSoonAsItHasPolled) {
     while (peers.size() < 10) {
         peers.emplace_back([&](const SideChannel& test) {
             const Qp qp(device);
-            qp.receive();
             test.connect(qp);
+            qp.receive();
             _exit(qp.next().status);
         });
     }
