@@ -42,9 +42,10 @@ void limit_retries(Offer& offer) {
 
 Manager::Call::Call(Manager& manager, int reader)
     : manager_(manager),
+      pipe_(pipe_of(reader)),
       lock_(manager.mutex_),
       reader_(reader),
-      channel_(manager.channel_of(reader)) {
+      channel_(manager.channel_of(pipe_)) {
     manager_.is_daemonising_ = false;
     if (channel_->is_inherited()) manager_.inherit();
 }
@@ -80,7 +81,7 @@ std::uint32_t Manager::Call::destroy_id(Handle handle) {
 }
 
 std::uint32_t Manager::Call::migrate_id(Handle handle, int old_reader) {
-    Identifier& moving = id_on(*manager_.channel_of(old_reader), handle);
+    Identifier& moving = id_on(*manager_.channel_of(pipe_of(old_reader)), handle);
     for (const Event& event : extract_events(moving, old_reader)) {
         manager_.ids_.find(event.id)->channel = channel_.get();
         channel_->push(event);

@@ -12,6 +12,8 @@ public:
     /// `reader` is the channel's descriptor.
     Call(Manager& manager, int reader);
 
+    bool is_on(const Channel& channel) const { return channel_.get() == &channel; }
+
     Handle create_id(std::uint64_t uid, PortSpace space, QpKind qp_kind);
     // These three return how many events the program has been given, and so must acknowledge.
     std::uint32_t destroy_id(Handle handle);
@@ -53,6 +55,7 @@ private:
     void step(const Identifier& id, Step::Action action, const Offer& offer = {});
 
     Manager& manager_;
+    ino_t pipe_;  ///< found before waiting for the lock, when the descriptor is surely still open
     std::unique_lock<std::mutex> lock_;
     int reader_;
     std::shared_ptr<Channel> channel_;

@@ -8,15 +8,6 @@
 #include <chrono>
 
 namespace softhca::device::cm {
-namespace {
-
-ino_t inode_of(int descriptor) {
-    struct stat status {};
-    os::check(fstat(descriptor, &status), "cannot examine the event channel");
-    return status.st_ino;
-}
-
-}  // namespace
 
 Manager::Manager(Settings settings, View view)
     : settings_(std::move(settings)),
@@ -35,7 +26,7 @@ os::Descriptor Manager::open_channel() {
     os::Descriptor reader(ends[0]);
     auto channel = std::make_shared<Channel>(os::Descriptor(ends[1]));
     poller().watch(channel->writer());
-    channels_[inode_of(reader.get())] = std::move(channel);
+    channels_[pipe_of(reader.get())] = std::move(channel);
     return reader;
 }
 
@@ -47,8 +38,14 @@ os::Poller& Manager::poller() {
     return *poller_;
 }
 
-const std::shared_ptr<Channel>& Manager::channel_of(int reader) {
-    const auto found = channels_.find(inode_of(reader));
+ino_t Manager::pipe_of(int descriptor) {
+    struct stat status {};
+    os::check(fstat(descriptor, &status), "cannot examine the event channel");
+    return status.st_ino;
+}
+
+const std::shared_ptr<Channel>& Manager::channel_of(ino_t pipe) {
+    const auto found = channels_.find(pipe);
     if (found == channels_.end()) throw os::Error(EINVAL, "the event channel is another process's");
     return found->second;
 }

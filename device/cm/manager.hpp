@@ -54,7 +54,8 @@ private:
 
     // manager.cpp: channels, ids and events
     os::Poller& poller();
-    const std::shared_ptr<Channel>& channel_of(int reader);
+    static ino_t pipe_of(int descriptor);
+    const std::shared_ptr<Channel>& channel_of(ino_t pipe);
     void drop_closed_channels();
     void drop_if_closed(int writer);
     Identifier& add_id(Channel& channel, Serial serial);
@@ -73,6 +74,8 @@ private:
         if (link_) link_->send(body);
     }
     void run_thread();
+    /// Sleeps once, and handles what woke it. False when the thread is no longer needed.
+    bool take_turn(std::unique_lock<std::mutex>& lock);
     void hear_daemon();
     void recover();
     void restore(Identifier& id);

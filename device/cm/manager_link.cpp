@@ -42,29 +42,32 @@ void Manager::detach() {
 }
 
 void Manager::run_thread() {
-    std::vector<int> ready;
     std::unique_lock lock(mutex_);
-    for (bool is_needed = true; is_needed;) try {
-            std::optional<std::chrono::nanoseconds> limit;
-            if (channels_.empty()) limit = thread_linger;
-            os::Poller& descriptors = poller();
-            ready.clear();
-            lock.unlock();
-            descriptors.wait(limit, [&](int descriptor) { ready.push_back(descriptor); });
-            lock.lock();
-            for (const int descriptor : ready) {
-                link_&& descriptor == link_->socket() ? hear_daemon() : drop_if_closed(descriptor);
-            }
-            is_needed = !channels_.empty() || !ready.empty();
-        } catch (const std::exception& error) {
-            os::warn(os::text("softhca: rdma_cm has stopped: ", error.what()));
-            if (!lock) lock.lock();
-            ids_.for_each([this](Identifier& id) { lose(id); });
-            is_needed = false;
-        }
+    try {
+        while (take_turn(lock)) continue;
+    } catch (const std::exception& error) {
+        os::warn(os::text("softhca: rdma_cm has stopped: ", error.what()));
+        if (!lock) lock.lock();
+        ids_.for_each([this](Identifier& id) { lose(id); });
+    }
     detach();
     poller_.reset();
     is_thread_running_ = false;
+}
+
+bool Manager::take_turn(std::unique_lock<std::mutex>& lock) {
+    std::optional<std::chrono::nanoseconds> limit;
+    if (channels_.empty()) limit = thread_linger;
+    os::Poller& descriptors = poller();
+    std::vector<int> ready;
+    lock.unlock();
+    descriptors.wait(limit, [&](int descriptor) { ready.push_back(descriptor); });
+    lock.lock();
+    for (const int descriptor : ready) {
+        const bool is_daemon = link_ && descriptor == link_->socket();
+        is_daemon ? hear_daemon() : drop_if_closed(descriptor);
+    }
+    return !channels_.empty() || !ready.empty();
 }
 
 void Manager::hear_daemon() {

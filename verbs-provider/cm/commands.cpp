@@ -219,18 +219,27 @@ int refusal_of(Action action) {
 }  // namespace
 
 int execute(device::cm::Manager& manager, int channel, const void* data, std::size_t size) {
-    for (;;) {
-        std::shared_ptr<device::cm::Channel> empty;
-        const int refusal = refusal_of([&] {
-            const Command command(data, size);
+    std::shared_ptr<device::cm::Channel> empty;
+    const int refusal = refusal_of([&] {
+        const Command command(data, size);
+        Call call(manager, channel);
+        if (command.number() != RDMA_USER_CM_CMD_GET_EVENT) return run(call, command);
+        empty = get_event(call, command);
+    });
+    if (!empty) return refusal;
+    const int flags = fcntl(channel, F_GETFL);
+    if (flags >= 0 && (flags & O_NONBLOCK) != 0) return EAGAIN;
+
+    // As in the kernel, the wait goes on if another thread closes the channel. rping relies on it.
+    while (empty->sleep()) {
+        bool has_event = false;
+        refusal_of([&] {
             Call call(manager, channel);
-            if (command.number() != RDMA_USER_CM_CMD_GET_EVENT) return run(call, command);
-            empty = get_event(call, command);
+            has_event = call.is_on(*empty) && !get_event(call, Command(data, size));
         });
-        if (!empty) return refusal;
-        if ((fcntl(channel, F_GETFL) & O_NONBLOCK) != 0) return EAGAIN;
-        if (!empty->sleep()) return EINTR;
+        if (has_event) return 0;
     }
+    return EINTR;
 }
 
 }  // namespace softhca::provider::cm
