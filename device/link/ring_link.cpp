@@ -10,7 +10,7 @@
 
 #include "device/link/ring.hpp"
 #include "os/cpu.hpp"
-#include "os/error.hpp"
+#include "os/log.hpp"
 #include "os/mapping.hpp"
 #include "os/unix_socket.hpp"
 #include "transport/wire/frame.hpp"
@@ -208,7 +208,8 @@ public:
         if (received.outcome != os::Transfer::done) return received.outcome != os::Transfer::closed;
         if (ring_ != nullptr) return true;
         if (!os::is_shared_memory(received.attachment, sizeof(Ring))) {
-            throw os::Error(EPROTO, "a peer's ring did not arrive; is `ulimit -n` too low?");
+            os::warn("softhca: a peer's ring did not arrive; is `ulimit -n` too low?");
+            return false;  // hanging up lets the peer's retries run
         }
         mapping_ = os::Mapping(received.attachment, sizeof(Ring));
         ring_ = mapping_.as<Ring>();
