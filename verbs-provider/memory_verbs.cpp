@@ -19,6 +19,7 @@ ibv_mr* introduce(Mr& region, ibv_pd* pd) {
 
 ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova, int access) {
     return verb("ibv_reg_mr", pd->context, [&](OpenDevice& device) {
+        if ((access & IBV_ACCESS_ON_DEMAND) == 0) library::keep_in_children(address, length);
         const device::MemoryRegion::Extent extent{reinterpret_cast<std::uintptr_t>(address), length,
                                                   iova};
         return introduce(device.mrs.create(*device.pds.core_of(pd), extent, access), pd);
@@ -36,6 +37,8 @@ ibv_mr* alloc_null_mr(ibv_pd* pd) {
 int rereg_mr(ibv_mr* mr, int changes, ibv_pd* pd, void* address, std::size_t length, int access) {
     return verb("ibv_rereg_mr", mr->context, [&](OpenDevice& device) {
         device::MemoryRegion& region = *device.mrs.core_of(mr);
+        if ((changes & IBV_REREG_MR_CHANGE_TRANSLATION) != 0)
+            library::keep_in_children(address, length);
         const auto start = reinterpret_cast<std::uintptr_t>(address);
         device::ProtectionDomain* domain =
             (changes & IBV_REREG_MR_CHANGE_PD) != 0 ? device.pds.core_of(pd) : &region.domain();

@@ -98,13 +98,18 @@ bool Engine::progress() {
 bool Engine::poll() {
     thread_.note_poll();
     const bool worked = progress();
-    if (outputs_.has_backlog()) thread_.wake_by(transport::at_once);
+    hand_over_backlog();
     return worked;
 }
 
 void Engine::finish_posting() {
     if (!outputs_.has_backlog()) return;
     outputs_.serve();
+    hand_over_backlog();
+}
+
+/// The application's current call may be its last for a long time.
+void Engine::hand_over_backlog() {
     if (outputs_.has_backlog()) thread_.wake_by(transport::at_once);
 }
 
@@ -112,6 +117,7 @@ void Engine::pass_time(Time now) {
     thread_.note_busy_polling();
     outputs_.nudge(now);
     run_timers(now);
+    hand_over_backlog();
 }
 
 void Engine::expect_sleep() {

@@ -74,6 +74,7 @@ private:
     };
 
     bool progress();
+    void hand_over_backlog();
     void run_timers(transport::Time now);
     /// Returns false if some link must be polled all the same.
     bool arm_doorbells();

@@ -199,6 +199,15 @@ TEST_F(Fork, ChildCanDestroyWhatItInheritsWithoutDisturbingItsParent) {
     expect_round_trip(device, pair.a, buffer.remote(), large);
 }
 
+TEST_F(Fork, ChildKeepsRegisteredPagesEvenAfterForkInit) {
+    ASSERT_EQ(ibv_fork_init(), 0);
+    const Pair pair(device);
+    Buffer buffer(device, 100);
+    buffer.word() = 7;
+    Peer child([&](const SideChannel&) { EXPECT_EQ(buffer.word(), 7); });
+    EXPECT_EQ(child.wait(), 0);
+}
+
 TEST_F(Fork, ChildRaisesNoEventForItsParent) {
     const auto channel = own(ibv_create_comp_channel(device.context.get()));
     const Pair pair(device, {.channel = channel.get()});

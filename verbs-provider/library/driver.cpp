@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -111,6 +113,13 @@ void register_driver(const Driver& driver) noexcept {
     if (!handle) return;
     static std::once_flag once;
     std::call_once(once, calibrate_and_register, handle, driver);
+}
+
+void keep_in_children(const void* address, std::size_t length) {
+    if (registered.entries.is_fork_initialized() != IBV_FORK_ENABLED) return;
+    const std::size_t offset = reinterpret_cast<std::uintptr_t>(address) % getpagesize();
+    void* page = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(address) - offset);
+    madvise(page, offset + length, MADV_DOFORK);
 }
 
 void mark_extended(QpHead& head) {

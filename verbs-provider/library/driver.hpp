@@ -27,6 +27,11 @@ struct Driver {
 /// user one line that says why.
 void register_driver(const Driver& driver) noexcept;
 
+/// After ibv_fork_init, the library withholds the pages of a new region from children, for the sake
+/// of pinning. We pin nothing, and a child would miss the rest of the heap in those pages, which
+/// our own fork handler needs. This gives them back.
+void keep_in_children(const void* address, std::size_t length);
+
 /// The end of every context that we allocate.
 struct ContextTail {
     ibv_context context;

@@ -48,6 +48,7 @@ EntryPoints find_entry_points(void* handle) {
     find(entries.uninit_context, handle, "verbs_uninit_context", version);
     find(entries.open_device, handle, "ibv_open_device", "IBVERBS_1.1");
     find(entries.close_device, handle, "ibv_close_device", "IBVERBS_1.1");
+    find(entries.is_fork_initialized, handle, "ibv_is_fork_initialized", "IBVERBS_1.13");
     find(entries.qp_to_qp_ex, handle, "ibv_qp_to_qp_ex", "IBVERBS_1.6");
     find(entries.query_qp_data_in_order, handle, "ibv_query_qp_data_in_order", "IBVERBS_1.14");
     return entries;

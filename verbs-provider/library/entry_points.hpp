@@ -21,6 +21,7 @@ struct EntryPoints {
 
     decltype(&ibv_open_device) open_device;
     decltype(&ibv_close_device) close_device;
+    decltype(&ibv_is_fork_initialized) is_fork_initialized;
     decltype(&ibv_qp_to_qp_ex) qp_to_qp_ex;
     decltype(&ibv_query_qp_data_in_order) query_qp_data_in_order;
 };
