@@ -66,19 +66,18 @@ QueuePair::QueuePair(Context& context, const Shape& shape, const void* handle)
       shape_(checked_shape(shape)),
       domain_(shape_.domain),
       send_cq_(shape_.send_cq),
-      receive_cq_(shape_.receive_cq),
-      srq_(shape_.srq),
-      xrc_domain_(shape_.xrc_domain),
       engine_(&context_.attachment().engine_for(context_.adapter())),
       settings_{.cap = shape_.capacity},
       attributes_{.service = service_of(shape_.type), .mtu = context_.active_mtu()},
       sends_(settings_.cap.max_send_wr, settings_.cap.max_send_sge, settings_.cap.max_inline_data,
              queue_memory()),
-      receives_(settings_.cap.max_recv_wr, settings_.cap.max_recv_sge, queue_memory()),
+      receives_({settings_.cap.max_recv_wr, settings_.cap.max_recv_sge, queue_memory()},
+                shape_.receive_cq, shape_.srq, shape_.xrc_domain),
       memory_(context_.keys()),
       endpoint_(transport::Endpoint::create(attributes_, sends_, *this)),
       events_(&context_.async_events(), handle) {
-    memory_.set_domains(domain_.get(), srq_ ? &srq_->domain() : domain_.get());
+    memory_.set_domains(domain_.get(),
+                        shape_.srq != nullptr ? &shape_.srq->domain() : domain_.get());
     const auto reservation = engine_->reserve_number();
     const std::lock_guard tables(context_.tables());
     attributes_.own_qp = origin_.qpn = engine_->add_station(*this);
@@ -136,7 +135,7 @@ void QueuePair::abandon() {
     engine_ = nullptr;
     uplink_.reset();
     if (send_cq_) send_cq_->abandon();
-    if (receive_cq_) receive_cq_->abandon();
+    if (shape_.receive_cq != nullptr) shape_.receive_cq->abandon();
     settings_.qp_state = IBV_QPS_ERR;
 }
 
@@ -209,7 +208,7 @@ void QueuePair::enter(ibv_qp_state state, ibv_qp_state previous) {
 
 void QueuePair::reset() {
     sends_.clear();
-    receives_.clear();
+    if (Receives* own = receives_.own()) own->clear();
     discard_completions();
     origin_.sends_polled = sends_.end();
     is_established_ = has_left_srq_ = false;
@@ -219,7 +218,7 @@ void QueuePair::reset() {
 
 void QueuePair::discard_completions() {
     if (send_cq_) send_cq_->discard(origin_);
-    if (receive_cq_) receive_cq_->discard(origin_);
+    if (shape_.receive_cq != nullptr) shape_.receive_cq->discard(origin_);
 }
 
 }  // namespace softhca::device

@@ -9,7 +9,7 @@
 #include "device/completion_queue.hpp"
 #include "device/engine/uplink.hpp"
 #include "device/keyed_memory.hpp"
-#include "device/shared_receive_queue.hpp"
+#include "device/receive_source.hpp"
 #include "transport/endpoint.hpp"
 
 namespace softhca::device {
@@ -64,8 +64,10 @@ private:
     // Host
     transport::Memory& memory() override { return memory_; }
     bool select_srq(std::uint32_t number) override;
-    bool claim_receive(transport::Receive& receive) override;
-    std::optional<std::uint32_t> free_receives() const override;
+    bool claim_receive(transport::Receive& receive) override { return receives_.claim(receive); }
+    std::optional<std::uint32_t> free_receives() const override {
+        return receives_.free_receives();
+    }
     void complete(const transport::Completion& completion) override;
     void fail(const transport::Failure& failure) override;
 
@@ -77,6 +79,10 @@ private:
     bool accepts(const transport::Frame& frame) const;
 
     int enqueue(const ibv_send_wr& request, Posting posting);
+    template <typename... Parts>
+    [[gnu::cold, gnu::noinline]] int refuse(int code, const Parts&... why) const {
+        return refuse_request(code, label_, os::text(why...));
+    }
 
     void settle();
     void transmit();
@@ -84,10 +90,6 @@ private:
     void announce_quiet();
     bool publish();
     CompletionQueue* queue_for(const transport::Completion& completion) const;
-    SharedReceiveQueue* xrc_srq(std::uint32_t number) const;
-    bool has_own_receives() const {
-        return !srq_ && attributes_.service != transport::Service::xrc;
-    }
     std::pmr::memory_resource* queue_memory() const;
     void discard_completions();
 
@@ -95,9 +97,6 @@ private:
     const Shape shape_;
     Use<ProtectionDomain> domain_;
     Use<CompletionQueue> send_cq_;
-    Use<CompletionQueue> receive_cq_;
-    Use<SharedReceiveQueue> srq_;
-    Use<XrcDomainHandle> xrc_domain_;
     std::string label_;
     Engine* engine_;  ///< null in a forked child
 
@@ -106,9 +105,7 @@ private:
     ibv_qp_attr settings_{};
     transport::Attributes attributes_;
     transport::SendQueue sends_;
-    Receives receives_;
-    std::uint32_t selected_srq_ = 0;  ///< by the latest XRC packet
-    std::uint32_t claimed_srq_ = 0;   ///< from which the latest receive came
+    ReceiveSource receives_;
     KeyedMemory memory_;
     std::unique_ptr<transport::Endpoint> endpoint_;
     std::optional<Uplink> uplink_;

@@ -32,48 +32,43 @@ int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) 
 int QueuePair::post_receive(ibv_recv_wr* list, ibv_recv_wr** bad) {
     const std::shared_lock tables(context_.tables());
     const std::lock_guard lock(lock_);
-    if (!has_own_receives() || state() == IBV_QPS_RESET) {
+    Receives* own = receives_.own();
+    if (own == nullptr || state() == IBV_QPS_RESET) {
         *bad = list;
-        return refuse_request(EINVAL, label_,
-                              has_own_receives() ? "it is in RESET" : "it receives through an SRQ");
+        return refuse(EINVAL,
+                      own == nullptr ? "it has no receive queue of its own" : "it is in RESET");
     }
-    const int error = receives_.post_list(list, bad, label_);
+    const int error = own->post_list(list, bad, label_);
     if (state() == IBV_QPS_ERR) settle();
     return error;
 }
 
 int QueuePair::enqueue(const ibv_send_wr& request, Posting posting) {
     const ibv_qp_cap& capacity = shape_.capacity;
-    if (!send_cq_) return refuse_request(EINVAL, label_, "it has no send queue");
-    if (state() == IBV_QPS_RESET) return refuse_request(EINVAL, label_, "it is in RESET");
-    if (sends_.end() - origin_.sends_polled.load(std::memory_order_relaxed) >=
-        capacity.max_send_wr) {
-        return refuse_request(ENOMEM, label_,
-                              "the send queue is full; a slot is freed by polling a completion");
+    if (!send_cq_) return refuse(EINVAL, "it has no send queue");
+    if (state() == IBV_QPS_RESET) return refuse(EINVAL, "it is in RESET");
+    const std::uint32_t used = sends_.end() - origin_.sends_polled.load(std::memory_order_relaxed);
+    if (used >= capacity.max_send_wr) {
+        return refuse(ENOMEM, "the send queue is full; a slot is freed by polling a completion");
     }
     transport::SendRequest send = send_request(request);
-    const int range_count = is_local(send.operation) ? 0 : request.num_sge;
-    if (static_cast<std::uint32_t>(range_count) > capacity.max_send_sge &&
-        !(posting == Posting::whole_batch &&
-          send.is_inline)) {  // a batch has joined those into one
-        return refuse_request(
-            EINVAL, label_,
-            os::text("num_sge is ", range_count, ", and max_send_sge ", capacity.max_send_sge));
+    const int count = is_local(send.operation) ? 0 : request.num_sge;
+    const bool is_joined = posting == Posting::whole_batch && send.is_inline;  // into one entry
+    if (static_cast<std::uint32_t>(count) > capacity.max_send_sge && !is_joined) {
+        return refuse(EINVAL, "num_sge is ", count, ", and max_send_sge ", capacity.max_send_sge);
     }
-    const auto ranges = posted_ranges_.convert(request.sg_list, range_count);
+    const auto ranges = posted_ranges_.convert(request.sg_list, count);
     if (send.is_inline && total_length(ranges) > capacity.max_inline_data) {
-        return refuse_request(
-            EINVAL, label_,
-            os::text(total_length(ranges), " bytes are inline, and max_inline_data is ",
-                     capacity.max_inline_data));
+        return refuse(EINVAL, total_length(ranges), " bytes are inline, and max_inline_data is ",
+                      capacity.max_inline_data);
     }
 
     send.signaled |= shape_.signals_all;
-    if (posting == Posting::window_call)
+    if (posting == Posting::window_call) {
         std::get<transport::WindowBinding>(send.detail).is_posted = false;
-    if (is_datagram() && send.operation == transport::Operation::send) {
-        if (const auto recipient = AddressHandle::recipient_of(request, *domain_, number()))
-            send.detail = *recipient;
+    } else if (is_datagram() && send.operation == transport::Operation::send) {
+        const auto recipient = AddressHandle::recipient_of(request, *domain_, number());
+        if (recipient) send.detail = *recipient;
     }
     sends_.post(send, ranges);
     return 0;
@@ -130,36 +125,15 @@ void QueuePair::tick(transport::Time asked) {
 // From the transport
 
 bool QueuePair::select_srq(std::uint32_t number) {
-    if (!xrc_domain_) return false;
-    const SharedReceiveQueue* srq = xrc_srq(number);
+    if (shape_.xrc_domain == nullptr) return false;
+    const SharedReceiveQueue* srq = receives_.select(number);
     const ProtectionDomain* domain = srq != nullptr ? &srq->domain() : nullptr;
     memory_.set_domains(domain, domain);
-    selected_srq_ = number;
     return srq != nullptr;
 }
 
-/// Looked up each time, since nothing keeps it from being destroyed.
-SharedReceiveQueue* QueuePair::xrc_srq(std::uint32_t number) const {
-    if (!xrc_domain_) return nullptr;
-    const auto& queues = xrc_domain_->domain->queues;
-    const auto found = queues.find(number);
-    return found != queues.end() ? found->second : nullptr;
-}
-
-bool QueuePair::claim_receive(transport::Receive& receive) {
-    if (has_own_receives()) return receives_.claim(receive);
-    SharedReceiveQueue* srq = srq_ ? srq_.get() : xrc_srq(selected_srq_);
-    if (srq == nullptr || !srq->claim(receive)) return false;
-    claimed_srq_ = srq->number();
-    return true;
-}
-
-std::optional<std::uint32_t> QueuePair::free_receives() const {
-    return has_own_receives() ? std::optional(receives_.size()) : std::nullopt;
-}
-
 void QueuePair::complete(const transport::Completion& completion) {
-    finished_.emplace_back(completion).xrc_srq = claimed_srq_;
+    finished_.emplace_back(completion).xrc_srq = receives_.claimed_from();
 }
 
 void QueuePair::fail(const transport::Failure& failure) {
@@ -216,7 +190,8 @@ void QueuePair::flush() {
     if (state() == IBV_QPS_SQE) endpoint_->flush_sends();
     if (state() != IBV_QPS_ERR) return;
     endpoint_->flush();
-    for (transport::Receive receive; receives_.claim(receive);) {
+    Receives* own = receives_.own();
+    for (transport::Receive receive; own != nullptr && own->claim(receive);) {
         complete({receive.id, transport::Status::flushed, transport::Operation::receive});
     }
 }
@@ -227,7 +202,7 @@ void QueuePair::announce_quiet() {
         settings_.sq_draining = 0;
         if (settings_.en_sqd_async_notify != 0) events_.raise(IBV_EVENT_SQ_DRAINED);
     }
-    if (state() == IBV_QPS_ERR && (srq_ || xrc_domain_) && !std::exchange(has_left_srq_, true)) {
+    if (state() == IBV_QPS_ERR && receives_.is_shared() && !std::exchange(has_left_srq_, true)) {
         events_.raise(IBV_EVENT_QP_LAST_WQE_REACHED);
     }
 }
@@ -247,9 +222,7 @@ bool QueuePair::publish() {
 }
 
 CompletionQueue* QueuePair::queue_for(const transport::Completion& completion) const {
-    if (!xrc_domain_) return completion.is_receive() ? receive_cq_.get() : send_cq_.get();
-    const SharedReceiveQueue* srq = xrc_srq(completion.xrc_srq);
-    return srq != nullptr ? srq->cq() : nullptr;
+    return completion.is_receive() ? receives_.cq_for(completion.xrc_srq) : send_cq_.get();
 }
 
 }  // namespace softhca::device

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "device/shared_receive_queue.hpp"
+
+namespace softhca::device {
+
+/// Where a QP's receives come from and complete to: its own queue, an SRQ, or whichever SRQ of its
+/// XRC domain a packet names. The QP's lock guards it.
+class ReceiveSource {
+public:
+    /// `own` serves unless there is an SRQ or a domain. An XRC send QP has none of the three.
+    ReceiveSource(Receives own, CompletionQueue* cq, SharedReceiveQueue* srq, XrcDomainHandle* xrc)
+        : own_(std::move(own)), cq_(cq), srq_(srq), xrc_(xrc) {}
+
+    /// Null if receives cannot be posted to the QP itself.
+    Receives* own() { return cq_ && !srq_ ? &own_ : nullptr; }
+    bool is_shared() const { return srq_ || xrc_; }
+    std::optional<std::uint32_t> free_receives() const {
+        return is_shared() ? std::nullopt : std::optional(own_.size());
+    }
+
+    /// Turns to the SRQ with this number. Returns null if the domain has none such.
+    const SharedReceiveQueue* select(std::uint32_t number) { return xrc_srq(selected_ = number); }
+
+    bool claim(transport::Receive& receive) {
+        if (!is_shared()) return own_.claim(receive);
+        SharedReceiveQueue* srq = srq_ ? srq_.get() : xrc_srq(selected_);
+        if (srq == nullptr || !srq->claim(receive)) return false;
+        claimed_from_ = srq->number();
+        return true;
+    }
+
+    /// The number of the XRC SRQ that gave the latest receive, or 0.
+    std::uint32_t claimed_from() const { return claimed_from_; }
+    /// Null if that was an XRC SRQ which has gone since.
+    CompletionQueue* cq_for(std::uint32_t srq_number) const {
+        const SharedReceiveQueue* srq = xrc_srq(srq_number);
+        return srq != nullptr ? srq->cq() : cq_.get();
+    }
+
+private:
+    /// Looked up each time, since nothing keeps it from being destroyed.
+    SharedReceiveQueue* xrc_srq(std::uint32_t number) const {
+        if (!xrc_) return nullptr;
+        const auto found = xrc_->domain->queues.find(number);
+        return found != xrc_->domain->queues.end() ? found->second : nullptr;
+    }
+
+    Receives own_;
+    Use<CompletionQueue> cq_;
+    Use<SharedReceiveQueue> srq_;
+    Use<XrcDomainHandle> xrc_;
+    std::uint32_t selected_ = 0;
+    std::uint32_t claimed_from_ = 0;
+};
+
+}  // namespace softhca::device
