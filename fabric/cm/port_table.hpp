@@ -14,6 +14,7 @@ struct Owner {
     int client = -1;  ///< its connection
     device::cm::Serial id = 0;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the ordering's 0 for one
     auto operator<=>(const Owner&) const = default;
 };
 

@@ -24,6 +24,7 @@ private:
         std::uint64_t guid = 0;
         transport::cm::CommunicationId id = 0;
 
+        // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the ordering's 0 for one
         auto operator<=>(const End&) const = default;
     };
 
