@@ -136,6 +136,7 @@ void QueuePair::abandon() {
     uplink_.reset();
     if (send_cq_) send_cq_->abandon();
     if (shape_.receive_cq != nullptr) shape_.receive_cq->abandon();
+    has_left_srq_ = true;  // the parent, who shares the events, has not
     settings_.qp_state = IBV_QPS_ERR;
 }
 
