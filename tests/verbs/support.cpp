@@ -67,6 +67,29 @@ ibv_sge Buffer::part(std::size_t offset, std::size_t length) const {
             static_cast<std::uint32_t>(length), mr->lkey};
 }
 
+SparseBuffer::SparseBuffer(const Device& device, std::size_t length, int access)
+    : size(length),
+      bytes(static_cast<std::uint8_t*>(mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
+    if (bytes == MAP_FAILED) must(errno, "mmap");
+    mr = own(ibv_reg_mr(device.pd.get(), bytes, size, access));
+}
+
+SparseBuffer::~SparseBuffer() {
+    mr.reset();
+    munmap(bytes, size);
+}
+
+void SparseBuffer::truncate(std::size_t length) {
+    os::check(munmap(bytes + length, size - length), "munmap");
+    size = length;
+}
+
+ibv_sge SparseBuffer::part(std::size_t offset, std::size_t length) const {
+    return {reinterpret_cast<std::uintptr_t>(bytes) + offset, static_cast<std::uint32_t>(length),
+            mr->lkey};
+}
+
 // Queue pairs
 
 Qp::Qp(const Device& device, const QpOptions& wanted) : options(wanted), cq(wanted.shared_cq) {
@@ -74,12 +97,19 @@ Qp::Qp(const Device& device, const QpOptions& wanted) : options(wanted), cq(want
         own_cq = device.create_cq(options.cq_entries, options.channel);
         cq = own_cq.get();
     }
-    ibv_qp_init_attr shape{.send_cq = cq,
-                           .recv_cq = cq,
-                           .cap = options.capacity,
-                           .qp_type = IBV_QPT_RC,
-                           .sq_sig_all = options.signals_all ? 1 : 0};
-    qp = own(ibv_create_qp(device.pd.get(), &shape));
+    ibv_qp_init_attr_ex shape{.send_cq = cq,
+                              .recv_cq = cq,
+                              .srq = options.srq,
+                              .cap = options.capacity,
+                              .qp_type = options.type,
+                              .sq_sig_all = options.signals_all ? 1 : 0,
+                              .comp_mask = IBV_QP_INIT_ATTR_PD,
+                              .pd = options.pd != nullptr ? options.pd : device.pd.get(),
+                              .xrcd = options.xrcd,
+                              .send_ops_flags = options.send_operations};
+    if (options.xrcd != nullptr) shape.comp_mask = IBV_QP_INIT_ATTR_XRCD;
+    if (options.send_operations != 0) shape.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    qp = own(ibv_create_qp_ex(device.context.get(), &shape));
     options.capacity = shape.cap;
 }
 
@@ -94,6 +124,7 @@ Transition Qp::transition(ibv_qp_state state, const QpAddress& peer) const {
     const ibv_qp_attr attributes{
         .qp_state = state,
         .path_mtu = options.mtu,
+        .qkey = usual_qkey,
         .rq_psn = first_psn,
         .sq_psn = first_psn,
         .dest_qp_num = peer.qpn,
@@ -108,15 +139,22 @@ Transition Qp::transition(ibv_qp_state state, const QpAddress& peer) const {
         .timeout = options.timeout,
         .retry_cnt = options.retries,
         .rnr_retry = options.rnr_retries};
+    const bool is_connected = options.type != IBV_QPT_UD;
+    const bool is_reliable = is_connected && options.type != IBV_QPT_UC;
     int mask = IBV_QP_STATE;
-    if (state == IBV_QPS_INIT) mask |= IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+    if (state == IBV_QPS_INIT) {
+        mask |= IBV_QP_PKEY_INDEX | IBV_QP_PORT;
+        mask |= is_connected ? IBV_QP_ACCESS_FLAGS : IBV_QP_QKEY;
+    }
     if (state == IBV_QPS_RTR) {
-        mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+        if (is_connected) mask |= IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
+        if (is_reliable) mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
     }
     if (state == IBV_QPS_RTS) {
-        mask |= IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                IBV_QP_MAX_QP_RD_ATOMIC;
+        mask |= IBV_QP_SQ_PSN;
+        if (is_reliable) {
+            mask |= IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;
+        }
     }
     return {attributes, mask};
 }
@@ -147,7 +185,12 @@ int Qp::try_post(Request request) const {
                      .opcode = request.opcode,
                      .send_flags = request.flags};
     work.imm_data = request.immediate;
-    if (work.opcode == IBV_WR_ATOMIC_CMP_AND_SWP || work.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
+    work.qp_type.xrc.remote_srqn = request.xrc_srq;
+    work.bind_mw = request.binding;
+    if (options.type == IBV_QPT_UD) {
+        work.wr.ud = {request.to.ah, request.to.qpn, request.to.qkey};
+    } else if (work.opcode == IBV_WR_ATOMIC_CMP_AND_SWP ||
+               work.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
         work.wr.atomic = {request.remote.address, request.compare_add, request.swap,
                           request.remote.key};
     } else {
@@ -176,6 +219,17 @@ Pair::Pair(const Device& device, const QpOptions& for_a, const QpOptions& for_b)
     : a(device, for_a), b(device, for_b) {
     a.connect(b.address());
     b.connect(a.address());
+}
+
+Handle<ibv_srq> create_srq(ibv_pd* pd, std::uint32_t depth) {
+    ibv_srq_init_attr shape{.attr = {depth, 1, 0}};
+    return own(ibv_create_srq(pd, &shape));
+}
+
+int try_receive(ibv_srq* srq, std::vector<ibv_sge> list, std::uint64_t id) {
+    ibv_recv_wr work{.wr_id = id, .sg_list = list.data(), .num_sge = static_cast<int>(list.size())};
+    ibv_recv_wr* bad = nullptr;
+    return ibv_post_srq_recv(srq, &work, &bad);
 }
 
 // Completions and events

@@ -35,6 +35,12 @@ struct Destroy {
     void operator()(ibv_mr* mr) const { EXPECT_EQ(ibv_dereg_mr(mr), 0); }
     void operator()(ibv_cq* cq) const { EXPECT_EQ(ibv_destroy_cq(cq), 0); }
     void operator()(ibv_qp* qp) const { EXPECT_EQ(ibv_destroy_qp(qp), 0); }
+    void operator()(ibv_srq* srq) const { EXPECT_EQ(ibv_destroy_srq(srq), 0); }
+    void operator()(ibv_ah* ah) const { EXPECT_EQ(ibv_destroy_ah(ah), 0); }
+    void operator()(ibv_mw* mw) const { EXPECT_EQ(ibv_dealloc_mw(mw), 0); }
+    void operator()(ibv_dm* dm) const { EXPECT_EQ(ibv_free_dm(dm), 0); }
+    void operator()(ibv_td* td) const { EXPECT_EQ(ibv_dealloc_td(td), 0); }
+    void operator()(ibv_xrcd* xrcd) const { EXPECT_EQ(ibv_close_xrcd(xrcd), 0); }
     void operator()(ibv_comp_channel* channel) const {
         EXPECT_EQ(ibv_destroy_comp_channel(channel), 0);
     }
@@ -100,7 +106,34 @@ struct Buffer {
     Handle<ibv_mr> mr;
 };
 
+/// A registered mapping, which costs no memory until it is used.
+struct SparseBuffer {
+    SparseBuffer(const Device& device, std::size_t length,
+                 int access = full_access | IBV_ACCESS_ON_DEMAND);
+    SparseBuffer(const SparseBuffer&) = delete;
+    ~SparseBuffer();
+
+    /// Unmaps what lies beyond `length`, which stays registered.
+    void truncate(std::size_t length);
+
+    ibv_sge part(std::size_t offset, std::size_t length) const;
+    Remote remote(std::size_t offset = 0) const { return {part(offset, 0).addr, mr->rkey}; }
+
+    std::size_t size;
+    std::uint8_t* bytes;
+    Handle<ibv_mr> mr;
+};
+
 // Queue pairs
+
+inline constexpr std::uint32_t usual_qkey = 0x1234;
+
+/// Whom a datagram is for.
+struct Addressee {
+    ibv_ah* ah = nullptr;
+    std::uint32_t qpn = 0;
+    std::uint32_t qkey = usual_qkey;
+};
 
 struct Request {
     ibv_wr_opcode opcode = IBV_WR_SEND;
@@ -108,9 +141,12 @@ struct Request {
     Remote remote;
     std::uint64_t id = 0;
     unsigned flags = IBV_SEND_SIGNALED;
-    std::uint32_t immediate = 0;
+    std::uint32_t immediate = 0;  ///< or the key to invalidate
     std::uint64_t compare_add = 0;
     std::uint64_t swap = 0;
+    Addressee to;
+    std::uint32_t xrc_srq = 0;
+    decltype(ibv_send_wr::bind_mw) binding{};
 };
 
 struct QpOptions {
@@ -126,6 +162,11 @@ struct QpOptions {
     std::uint8_t retries = 7;
     std::uint8_t rnr_retries = 7;
     std::uint8_t rd_atomic = 16;
+    ibv_qp_type type = IBV_QPT_RC;
+    ibv_pd* pd = nullptr;  ///< in place of the device's
+    ibv_srq* srq = nullptr;
+    ibv_xrcd* xrcd = nullptr;
+    std::uint64_t send_operations = 0;  ///< for the ibv_wr_* calls
 };
 
 /// Gives up on a silent peer within milliseconds.
@@ -142,7 +183,7 @@ struct Transition {
     int mask;
 };
 
-/// An RC QP and the CQ of both its queues. It starts in RESET.
+/// A QP and the CQ of both its queues. It starts in RESET.
 struct Qp {
     explicit Qp(const Device& device, const QpOptions& wanted = {});
 
@@ -179,6 +220,9 @@ struct Pair {
     Qp a;
     Qp b;
 };
+
+Handle<ibv_srq> create_srq(ibv_pd* pd, std::uint32_t depth = 16);
+int try_receive(ibv_srq* srq, std::vector<ibv_sge> list = {}, std::uint64_t id = 0);
 
 // Completions and events
 
