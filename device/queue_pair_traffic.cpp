@@ -89,6 +89,10 @@ std::size_t QueuePair::receive(std::span<const transport::Frame> frames) {
         }
         endpoint_->receive(frame);
     }
+    if (shape_.type == IBV_QPT_UC) {  // whose refusals end in no failure that would explain them
+        if (const std::string why = memory_.take_explanation(); !why.empty())
+            os::note(os::text(label_, " drops a write: ", why));
+    }
     settle();
     return strays;
 }

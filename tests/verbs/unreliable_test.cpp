@@ -354,11 +354,43 @@ TEST_F(Uc, HasNoReadsOrAtomicsAndGoesOnReceivingAfterOne) {
     }
 }
 
+TEST_F(Uc, DroppedWriteIsNotBlamedForALaterError) {
+    pair.a.perform({IBV_WR_RDMA_WRITE, {source.all()}, {}});
+    await_earlier_ones();
+    const Messages messages;
+    pair.b.perform({IBV_WR_RDMA_READ});
+    EXPECT_THAT(messages.lines(), ElementsAre(::testing::Not(HasSubstr("key"))));
+}
+
 TEST_F(Uc, ReceiveThatIsTooSmallFailsOnlyTheReceiver) {
     pair.b.receive({target.part(0, 4999)});
     EXPECT_THAT(pair.a.perform({IBV_WR_SEND, {source.all()}}), Succeeded());
     EXPECT_THAT(pair.b.next(), Completed(IBV_WC_LOC_LEN_ERR));
     EXPECT_EQ(pair.b.state(), IBV_QPS_ERR);
+}
+
+TEST(UcToAStoppedPeer, WaitsAndLosesNothing) {
+    const Device device;
+    constexpr std::size_t size = 1 << 20;
+    Peer peer([&](const SideChannel& test) {
+        const Qp qp(device, {.type = IBV_QPT_UC});
+        const Buffer room(device, size);
+        test.connect(qp);
+        qp.receive({room.all()});
+        test.meet();
+        EXPECT_EQ(qp.next().byte_len, size);
+    });
+    const Qp qp(device, {.type = IBV_QPT_UC});
+    const Buffer message(device, size);
+    peer.connect(qp);
+    peer.meet();
+    peer.stop();
+    qp.post({IBV_WR_SEND, {message.all()}});
+    EXPECT_THAT(Pair(device).a.perform({IBV_WR_RDMA_WRITE}), Succeeded());
+    EXPECT_THAT(completions_in(qp.cq), IsEmpty());
+    peer.resume();
+    EXPECT_THAT(qp.next(), Succeeded());
+    EXPECT_EQ(peer.wait(), 0);
 }
 
 class EachQpType : public VerbsTest, public ::testing::WithParamInterface<ibv_qp_type> {
