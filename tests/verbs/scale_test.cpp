@@ -8,15 +8,9 @@
 namespace softhca::tests {
 namespace {
 
-#ifdef SOFTHCA_SANITIZED
-constexpr bool is_full_scale = false;
-#else
-constexpr bool is_full_scale = true;
-#endif
-
 /// Sanitizers multiply time and memory, so under them the tests stop short of the limit.
 constexpr std::size_t scaled(std::size_t limit) {
-    return is_full_scale ? limit : limit / 64;
+    return is_sanitized ? limit / 64 : limit;
 }
 
 std::size_t resident_bytes() {
@@ -41,7 +35,7 @@ TEST_F(Scale, AllQpsExistAtOnce) {
     std::vector<Handle<ibv_qp>> others(scaled(limits.max_qp) - 2);
     for (auto& qp : others) qp = own(ibv_create_qp(device.pd.get(), &shape));
     const Qp newest(device);
-    if (is_full_scale) {
+    if (!is_sanitized) {
         EXPECT_EQ(error_of(ibv_create_qp(device.pd.get(), &shape)), ENOMEM);
     }
     oldest.connect(newest.address());
@@ -59,11 +53,26 @@ TEST_F(Scale, AllRegionsExistAtOnce) {
     std::vector<Handle<ibv_mr>> others(scaled(limits.max_mr) - 2);
     for (auto& mr : others) mr = own(ibv_reg_mr(device.pd.get(), &word, sizeof word, 0));
     const Buffer newest(device, 8);
-    if (is_full_scale) {
+    if (!is_sanitized) {
         EXPECT_EQ(error_of(ibv_reg_mr(device.pd.get(), &word, sizeof word, 0)), ENOMEM);
     }
     Pair(device).a.perform({IBV_WR_RDMA_WRITE, {oldest.all()}, newest.remote()});
     EXPECT_EQ(newest.bytes, oldest.bytes);
+}
+
+TEST_F(Scale, AllGroupsCanBeJoinedAtOnce) {
+    const Qp qp(device, {.type = IBV_QPT_UD});
+    const auto change = [&](auto* verb, int number) {
+        ibv_gid group{.raw = {0xff, 0x0e}};
+        group.global.interface_id = number;
+        return verb(qp.qp.get(), &group, 0);
+    };
+    const int most = static_cast<int>(scaled(limits.max_mcast_grp));
+    for (int i = 0; i < most; ++i) ASSERT_EQ(change(ibv_attach_mcast, i), 0);
+    if (!is_sanitized) {
+        EXPECT_EQ(change(ibv_attach_mcast, most), ENOMEM);
+    }
+    for (int i = 0; i < most; ++i) ASSERT_EQ(change(ibv_detach_mcast, i), 0);
 }
 
 TEST_F(Scale, QueuesHoldTheirFullDepth) {
@@ -187,7 +196,7 @@ TEST_F(Scale, OrdinaryRegionMayBeLargerThanMemory) {
 }
 
 TEST_F(Scale, DeepQueuesTakeNoMemoryUntilTheyAreUsed) {
-    if (!is_full_scale) GTEST_SKIP() << "sanitizers touch what is allocated";
+    if (is_sanitized) GTEST_SKIP() << "sanitizers touch what is allocated";
     const std::size_t before = resident_bytes();
     const auto srq = create_srq(device.pd.get(), depth);
     const Pair pair(
@@ -195,6 +204,42 @@ TEST_F(Scale, DeepQueuesTakeNoMemoryUntilTheyAreUsed) {
     EXPECT_THAT(pair.a.perform({IBV_WR_RDMA_WRITE}), Succeeded());
     // The smallest of the QPs' queues would take 15 MiB. Huge pages may account for a few.
     EXPECT_LT(resident_bytes(), before + (14 << 20));
+}
+
+using Refusals = VerbsTest;
+
+TEST_F(Refusals, OfOptionalVerbsGiveEopnotsupp) {
+    ibv_context* context = device.context.get();
+    const Pair pair(device);
+    ibv_qp* qp = pair.a.qp.get();
+    ibv_modify_cq_attr moderation{IBV_CQ_ATTR_MODERATE, {1, 1}};
+    EXPECT_EQ(ibv_modify_cq(pair.a.cq, &moderation), EOPNOTSUPP);
+    ibv_qp_rate_limit_attr rate{};
+    EXPECT_EQ(ibv_modify_qp_rate_limit(qp, &rate), EOPNOTSUPP);
+    ibv_ece options{};
+    EXPECT_EQ(ibv_query_ece(qp, &options), EOPNOTSUPP);
+    EXPECT_EQ(pair.a.try_modify({{}, IBV_QP_ALT_PATH}), EOPNOTSUPP);
+    ibv_qp_open_attr shared{};
+    EXPECT_EQ(error_of(ibv_open_qp(context, &shared)), EOPNOTSUPP);
+    ibv_flow_attr flow{};
+    EXPECT_EQ(error_of(ibv_create_flow(qp, &flow)), EOPNOTSUPP);
+    ibv_wq_init_attr queue{};
+    EXPECT_EQ(error_of(ibv_create_wq(context, &queue)), EOPNOTSUPP);
+    ibv_counters_init_attr counters{};
+    EXPECT_EQ(error_of(ibv_create_counters(context, &counters)), EOPNOTSUPP);
+    EXPECT_EQ(error_of(ibv_import_pd(context, device.pd->handle)), EOPNOTSUPP);
+    EXPECT_EQ(ibv_get_device_index(context->device), -1);
+}
+
+TEST_F(Refusals, OfAnotherContextsObjectsGiveEnoent) {
+    const Device other;
+    const auto cq = device.create_cq(1), foreign_cq = other.create_cq(1);
+    const auto foreign_srq = create_srq(other.pd.get());
+    for (ibv_qp_init_attr shape :
+         {ibv_qp_init_attr{nullptr, cq.get(), foreign_cq.get(), nullptr, {}, IBV_QPT_RC},
+          ibv_qp_init_attr{nullptr, cq.get(), cq.get(), foreign_srq.get(), {}, IBV_QPT_RC}}) {
+        EXPECT_EQ(error_of(ibv_create_qp(device.pd.get(), &shape)), ENOENT);
+    }
 }
 
 TEST(Port, HasTheDefaultPkeyTheMtuAskedForAndEmptyGidSlots) {
