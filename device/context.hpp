@@ -9,6 +9,7 @@
 #include "device/attachment.hpp"
 #include "device/events.hpp"
 #include "device/key_table.hpp"
+#include "os/lent_descriptor.hpp"
 
 namespace softhca::device {
 
@@ -44,7 +45,7 @@ public:
 private:
     Attachment& attachment_;
     const View::Device& device_;
-    os::Descriptor async_reader_;
+    os::LentDescriptor async_reader_;
     EventQueue async_events_;
     KeyTable keys_;
     std::atomic<std::size_t> device_memory_used_ = 0;

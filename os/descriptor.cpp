@@ -1,25 +1,17 @@
 #include "os/descriptor.hpp"
 
-#include <unistd.h>
-
-#include <cerrno>
-
-#include "os/thread.hpp"
+#include "os/hidden_descriptors.hpp"
 
 namespace softhca::os {
 
-Descriptor::Descriptor(int number) : number_(number) {}
+Descriptor::Descriptor(int number) : number_(hide(number)) {}
 
 Descriptor::~Descriptor() {
-    if (number_ < 0) return;
-    const int saved = errno;
-    const NoCancellation no_cancellation;
-    close(release());
-    errno = saved;
+    if (number_ >= 0) discard(number_);
 }
 
 int Descriptor::release() {
-    return std::exchange(number_, -1);
+    return reveal(std::exchange(number_, -1));
 }
 
 }  // namespace softhca::os

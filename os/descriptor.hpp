@@ -4,7 +4,7 @@
 
 namespace softhca::os {
 
-/// Owns a file descriptor.
+/// Owns a file descriptor. Its number may differ from the one given: see hidden_descriptors.hpp.
 class Descriptor {
 public:
     Descriptor() = default;

@@ -1,7 +1,16 @@
+#include <sys/stat.h>
+
 #include "verbs-provider/objects.hpp"
 
 namespace softhca::provider {
 namespace {
+
+/// The program may have closed it, and the number may now be a file that must not get our events.
+void require_open(const ibv_comp_channel& channel) {
+    struct stat status {};
+    if (fstat(channel.fd, &status) == 0 && status.st_mode == (S_IFIFO | DEFFILEMODE)) return;
+    throw os::Error(EBADF, "the program has closed the channel's descriptor");
+}
 
 /// The CQs of a channel share one writer, which goes with the last of them.
 std::shared_ptr<device::EventQueue> writer_for(OpenDevice& device,
@@ -11,6 +20,7 @@ std::shared_ptr<device::EventQueue> writer_for(OpenDevice& device,
     std::erase_if(device.channels, [](const auto& entry) { return entry.second.expired(); });
     std::shared_ptr<device::EventQueue> writer = device.channels[channel].lock();
     if (!writer) {
+        require_open(*channel);
         writer =
             std::make_shared<device::EventQueue>(channel->fd, device::EventQueue::Kind::completion);
         device.channels[channel] = writer;

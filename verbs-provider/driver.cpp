@@ -6,9 +6,11 @@
 #include <cstring>
 #include <shared_mutex>
 
+#include "os/hidden_descriptors.hpp"
 #include "os/log.hpp"
 #include "verbs-provider/cm/node.hpp"
 #include "verbs-provider/hooks.hpp"
+#include "verbs-provider/interfaces.hpp"
 #include "verbs-provider/objects.hpp"
 
 namespace softhca::provider {
@@ -18,11 +20,20 @@ namespace {
 device::Attachment* attachment() noexcept {
     // Never destroyed, since programs use their devices from destructors and exit handlers.
     static device::Attachment* const instance = at_edge("softhca", "no device", [] {
+        os::start_hiding_descriptors();
         device::Settings settings = device::Settings::from_environment();
         os::set_verbosity(settings.verbosity);
         return std::make_unique<device::Attachment>(std::move(settings)).release();
     });
     return instance;
+}
+
+void amend_interfaces(ifaddrs* list) noexcept {
+    if (attachment() == nullptr) return;
+    at_edge("softhca", "getifaddrs", [&] {
+        static auto& interfaces = *new Interfaces(attachment()->view(), list);  // lists point to it
+        interfaces.amend(list);
+    });
 }
 
 const device::View::Device* find_device(std::string_view name) {
@@ -36,6 +47,8 @@ void* open_device(std::string_view name, ibv_context* context) {
     return at_edge(name, "ibv_open_device", [&] {
         auto* opened = new OpenDevice(*attachment(), *find_device(name));
         context->async_fd = opened->core.async_descriptor();
+        opened->command_descriptor = os::Descriptor(context->cmd_fd);
+        context->cmd_fd = opened->command_descriptor.get();
         context->num_comp_vectors = device::limits::completion_vectors;
         return opened;
     });
@@ -43,6 +56,7 @@ void* open_device(std::string_view name, ibv_context* context) {
 
 void close_device(ibv_context* context) {
     verb("ibv_close_device", context, [](OpenDevice& device) { delete &device; });
+    context->cmd_fd = -1;
 }
 
 int query_device(ibv_context* context, const ibv_query_device_ex_input* input,
@@ -105,9 +119,12 @@ const char* sysfs_root() noexcept {
 }  // namespace softhca::provider
 
 const softhca::ProviderHooks* softhca_provider_hooks() {
-    static constexpr softhca::ProviderHooks hooks{
-        softhca::provider::sysfs_root, softhca::provider::offer_driver,
-        softhca::provider::open_cm_channel, softhca::provider::cm::write_command,
-        softhca::provider::cm::note_new_session};
+    static constexpr softhca::ProviderHooks hooks{softhca::os::first_hidden,
+                                                  softhca::provider::amend_interfaces,
+                                                  softhca::provider::sysfs_root,
+                                                  softhca::provider::offer_driver,
+                                                  softhca::provider::open_cm_channel,
+                                                  softhca::provider::cm::write_command,
+                                                  softhca::provider::cm::note_new_session};
     return &hooks;
 }

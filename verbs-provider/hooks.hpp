@@ -2,12 +2,20 @@
 
 #include <cstddef>
 
+struct ifaddrs;
+
 namespace softhca {
 
 /// What the shim asks of the provider, which it loads when a program first looks for RDMA devices.
 /// Any thread may call these, and several at once. They run with cancellation disabled, and see
 /// the machine's own files: the shim redirects nothing for a thread that is inside one.
 struct ProviderHooks {
+    /// The lowest of the provider's own descriptors in a range, or -1. Async-signal-safe.
+    int (*first_hidden_descriptor)(unsigned first, unsigned last) noexcept;
+
+    /// Makes a list from getifaddrs agree with the devices.
+    void (*amend_interfaces)(ifaddrs* list) noexcept;
+
     /// The absolute path of the tree that holds class/ and dev/, stable for the life of the
     /// process. Null once it has said why there is none.
     const char* (*sysfs_root)() noexcept;

@@ -39,8 +39,9 @@ OpenFolder enter_folder(int parent, const char* name, const std::filesystem::pat
                         "every user give --shared");
     }
     folder.descriptor = os::Descriptor(os::check(number, "cannot open the fabric's folder ", path));
-    if (folder.is_new) os::check(fchmod(number, mode), "cannot set the mode of ", path);  // umask
-    os::check(fstat(number, &folder.status), "cannot examine ", path);
+    const int opened = folder.descriptor.get();
+    if (folder.is_new) os::check(fchmod(opened, mode), "cannot set the mode of ", path);  // umask
+    os::check(fstat(opened, &folder.status), "cannot examine ", path);
     return folder;
 }
 

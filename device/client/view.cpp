@@ -22,18 +22,6 @@ std::uint64_t network_namespace() {
     return status.st_ino;
 }
 
-std::optional<transport::IpAddress> ip_of_interface(const ifaddrs& entry) {
-    const auto from = [](const auto& raw) {
-        return transport::IpAddress::from(
-            {reinterpret_cast<const std::uint8_t*>(&raw), sizeof raw});
-    };
-    switch (entry.ifa_addr != nullptr ? entry.ifa_addr->sa_family : AF_UNSPEC) {
-    case AF_INET: return from(reinterpret_cast<const sockaddr_in*>(entry.ifa_addr)->sin_addr);
-    case AF_INET6: return from(reinterpret_cast<const sockaddr_in6*>(entry.ifa_addr)->sin6_addr);
-    default: return std::nullopt;
-    }
-}
-
 /// The most useful come first, since neither a message nor a GID table may have room for all.
 std::vector<protocol::InterfaceAddress> local_addresses(const Settings& settings) {
     ifaddrs* first = nullptr;
@@ -74,6 +62,18 @@ protocol::Describe describe_request(const Settings& settings, Hold hold) {
 }
 
 }  // namespace
+
+std::optional<transport::IpAddress> ip_of_interface(const ifaddrs& entry) {
+    const auto from = [](const auto& raw) {
+        return transport::IpAddress::from(
+            {reinterpret_cast<const std::uint8_t*>(&raw), sizeof raw});
+    };
+    switch (entry.ifa_addr != nullptr ? entry.ifa_addr->sa_family : AF_UNSPEC) {
+    case AF_INET: return from(reinterpret_cast<const sockaddr_in*>(entry.ifa_addr)->sin_addr);
+    case AF_INET6: return from(reinterpret_cast<const sockaddr_in6*>(entry.ifa_addr)->sin6_addr);
+    default: return std::nullopt;
+    }
+}
 
 View describe(const Settings& settings, Hold hold) {
     const protocol::Describe request = describe_request(settings, hold);

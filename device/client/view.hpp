@@ -1,5 +1,8 @@
 #pragma once
 
+#include <ifaddrs.h>
+
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,6 +32,8 @@ using protocol::Hold;
 /// Has the daemon find or make the adapters. Throws an os::Error if the settings contradict one
 /// that is in use.
 View describe(const Settings& settings, Hold hold = Hold::none);
+
+std::optional<transport::IpAddress> ip_of_interface(const ifaddrs& entry);
 
 /// Stops the fabric's daemon and removes its files, if there are any.
 void take_down(const Settings& settings);

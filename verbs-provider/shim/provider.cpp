@@ -58,6 +58,16 @@ bool inside_provider() {
     return visiting_provider;
 }
 
+int first_hidden_descriptor(unsigned first, unsigned last) {
+    const ProviderHooks* provider = loaded;
+    return provider ? provider->first_hidden_descriptor(first, last) : -1;
+}
+
+void amend_interfaces(ifaddrs* list) {
+    const ProviderVisit visit;
+    if (const ProviderHooks* provider = hooks()) provider->amend_interfaces(list);
+}
+
 const char* sysfs_root() {
     const ProviderVisit visit;
     const ProviderHooks* provider = hooks();

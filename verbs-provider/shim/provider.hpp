@@ -2,11 +2,18 @@
 
 #include <cstddef>
 
+struct ifaddrs;
+
 // The provider's hooks, loaded on first use. These calls leave errno alone.
 namespace softhca::shim {
 
 /// Whether this thread is running provider code on the shim's behalf.
 bool inside_provider();
+
+/// The lowest of the provider's own descriptors in a range, or -1. This one loads nothing.
+int first_hidden_descriptor(unsigned first, unsigned last);
+
+void amend_interfaces(ifaddrs* list);
 
 /// The tree that holds class/ and dev/. Null if there is none; the user has then been told why.
 const char* sysfs_root();

@@ -1,0 +1,60 @@
+// The interposed calls that end descriptors. They spare the provider's, which the program never
+// opened. None of them changes any memory, so they are safe in a signal handler and after vfork.
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+
+#include "verbs-provider/shim/guest.hpp"
+#include "verbs-provider/shim/next.hpp"
+#include "verbs-provider/shim/provider.hpp"
+
+namespace softhca::shim {
+namespace {
+
+bool is_providers(int descriptor) {
+    return first_hidden_descriptor(descriptor, descriptor) >= 0;
+}
+
+}  // namespace
+
+extern "C" {
+
+int close(int descriptor) {
+    return is_providers(descriptor) ? fail(EBADF) : SOFTHCA_NEXT(close)(descriptor);
+}
+
+int close_range(unsigned first, unsigned last, int flags) noexcept {
+    for (int spared = 0; (spared = first_hidden_descriptor(first, last)) >= 0;) {
+        const unsigned gap = spared;
+        if (gap > first && SOFTHCA_NEXT(close_range)(first, gap - 1, flags) < 0) return -1;
+        if (gap == last) return 0;
+        first = gap + 1;
+    }
+    return SOFTHCA_NEXT(close_range)(first, last, flags);
+}
+
+// One by one, since this call must work where close_range is missing or forbidden.
+void closefrom(int first) noexcept {
+    const KeepErrno keep_errno;
+    first = std::max(first, 0);
+    for (int spared = 0; (spared = first_hidden_descriptor(first, INT_MAX)) >= 0; ++first) {
+        for (; first < spared; ++first) syscall(SYS_close, first);
+    }
+    SOFTHCA_NEXT(closefrom)(first);
+}
+
+// EBUSY is the kernel's own answer for a number that is neither free nor open.
+
+int dup2(int original, int copy) noexcept {
+    return is_providers(copy) ? fail(EBUSY) : SOFTHCA_NEXT(dup2)(original, copy);
+}
+
+int dup3(int original, int copy, int flags) noexcept {
+    return is_providers(copy) ? fail(EBUSY) : SOFTHCA_NEXT(dup3)(original, copy, flags);
+}
+
+}  // extern "C"
+}  // namespace softhca::shim
