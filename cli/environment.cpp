@@ -86,6 +86,10 @@ Variables program_environment(const device::Settings& settings) {
     // The folder itself, so that descendants agree whatever their user and their current folder.
     variables["SOFTHCA_FABRIC"] = settings.folder;
     add_shim(variables);
+    // The shim leads this into the tree of whichever devices a program sees.
+    if (inherited("DAT_OVERRIDE").empty()) {
+        variables["DAT_OVERRIDE"] = "/sys/class/infiniband_dat/dat.conf";
+    }
     return variables;
 }
 

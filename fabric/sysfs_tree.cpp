@@ -46,6 +46,18 @@ std::string_view interface_of_gid(const device::Adapter& adapter, std::size_t in
     return interface_of(adapter.gids[std::max<std::size_t>(index, 1)], request);
 }
 
+/// What uDAPL needs to open each device by its name.
+std::string dat_registry(const device::protocol::Describe& request,
+                         const device::protocol::AdapterList& adapters) {
+    std::string lines = "# softhca's devices, for uDAPL";
+    for (std::size_t i = 0; i < adapters.items().size(); ++i) {
+        lines += os::text('\n', request.devices.items()[i].name.view(),
+                          " u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 \"",
+                          adapters.items()[i].gids[1], " 0\" \"\"");
+    }
+    return lines;
+}
+
 /// Names come from a client, and become parts of paths.
 fs::path path_component(std::string_view name) {
     if (name.empty() || name == "." || name == ".." || name.find('/') != std::string_view::npos) {
@@ -64,6 +76,7 @@ SysfsTree::SysfsTree(const device::protocol::Describe& request,
     for (std::size_t i = 0; i < adapters.items().size(); ++i) {
         add_device(i, adapters.items()[i], request);
     }
+    add_attribute("class/infiniband_dat/dat.conf", dat_registry(request, adapters));
 }
 
 void SysfsTree::add_device(std::size_t index, const device::Adapter& adapter,
