@@ -10,6 +10,7 @@
 
 #include <array>
 #include <climits>
+#include <csignal>
 #include <vector>
 
 #include "tests/hosts/programs/host.hpp"
@@ -41,6 +42,16 @@ void leave_parent() {
 void redirect_standard_streams(const std::string&) {
     const int null = os::check(open("/dev/null", O_RDWR), "open");
     for (const int stream : {0, 1, 2}) os::check(dup2(null, stream), "dup2");
+}
+
+void pause_until_signalled(const std::string& label) {
+    sigset_t go_on;
+    sigemptyset(&go_on);
+    sigaddset(&go_on, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &go_on, nullptr);
+    say("paused " + label);
+    int number = 0;
+    sigwait(&go_on, &number);
 }
 
 std::vector<int> taken_numbers;
@@ -133,11 +144,7 @@ Steps process_steps() {
              limit_life();
          }},
         {"interfaces", list_interfaces},
-        {"pause",
-         [](const std::string&) {
-             say("paused");
-             pause();
-         }},
+        {"pause", pause_until_signalled},
     };
 }
 
