@@ -95,6 +95,8 @@ protected:
     std::string host = SCRIPTED_HOST;
 };
 
+using Dapl = HostTest;
+
 /// For tests that act as several users.
 class RootTest : public HostTest {
 protected:

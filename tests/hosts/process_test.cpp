@@ -142,8 +142,6 @@ while entry:
     EXPECT_EQ(run(launch({"--address", "198.51.100.7"}) + list_flags).output, machine.output);
 }
 
-using Dapl = HostTest;
-
 TEST_F(Dapl, EachDeviceHasAnEntryUnlessTheUserBringsAFile) {
     const Command show{"sh", "-c", "echo $DAT_OVERRIDE"};
     EXPECT_EQ(run(launch() + show, {{"DAT_OVERRIDE", "mine.conf"}}).output, "mine.conf\n");

@@ -268,6 +268,17 @@ void call_once(const std::string& port) {
     Call(channel, std::stoi(port)).read().hang_up();
 }
 
+/// The server may not be listening yet.
+void insist(const std::string& port) {
+    for (;; poll(nullptr, 0, 10)) {
+        try {
+            return call_once(port);
+        } catch (const Setback& setback) {
+            if (std::string(setback.what()) != rdma_event_str(RDMA_CM_EVENT_REJECTED)) throw;
+        }
+    }
+}
+
 }  // namespace
 
 int listening_descriptor() {
@@ -275,9 +286,9 @@ int listening_descriptor() {
 }
 
 Steps connection_steps() {
-    return {{"listen", listen_on},  {"serve", serve},    {"call", call_once},
-            {"cycle", cycle},       {"crowd", crowd},    {"pester", pester},
-            {"converse", converse}, {"outlive", outlive}};
+    return {{"listen", listen_on}, {"serve", serve},       {"insist", insist},
+            {"call", call_once},   {"cycle", cycle},       {"crowd", crowd},
+            {"pester", pester},    {"converse", converse}, {"outlive", outlive}};
 }
 
 }  // namespace softhca::tests::host
