@@ -22,8 +22,12 @@ constexpr unsigned listed_numbers = 1 << 20;
 
 std::atomic<bool> is_hiding;
 /// Counts, since one thread may be given a number that another has closed but not yet struck off.
-constinit std::array<std::atomic<std::uint8_t>, listed_numbers> hidden_uses{};
+std::array<std::uint8_t, listed_numbers> use_counts;
 std::atomic<unsigned> end_of_hidden;
+
+std::atomic_ref<std::uint8_t> hidden_uses(unsigned number) {
+    return std::atomic_ref<std::uint8_t>(use_counts[number]);
+}
 
 bool is_hidden(int descriptor) {
     return first_hidden(descriptor, descriptor) >= 0;
@@ -31,7 +35,7 @@ bool is_hidden(int descriptor) {
 
 void list_as_hidden(unsigned number) {
     if (number >= listed_numbers) return;
-    ++hidden_uses[number];
+    ++hidden_uses(number);
     unsigned end = end_of_hidden;
     while (end <= number && !end_of_hidden.compare_exchange_weak(end, number + 1)) continue;
 }
@@ -59,7 +63,7 @@ int reveal(int descriptor) {
     if (!is_hidden(descriptor)) return descriptor;
     const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, first_ordinary_number);
     if (copy < 0) {
-        --hidden_uses[descriptor];
+        --hidden_uses(descriptor);
         return descriptor;
     }
     discard(descriptor);
@@ -71,7 +75,7 @@ void discard(int descriptor) {
     if (is_hidden(descriptor)) {
         // Past the shim, so that the number is protected for as long as it is ours.
         syscall(SYS_close, descriptor);
-        --hidden_uses[descriptor];
+        --hidden_uses(descriptor);
     } else {
         const NoCancellation no_cancellation;
         close(descriptor);
@@ -81,7 +85,7 @@ void discard(int descriptor) {
 
 int first_hidden(unsigned first, unsigned last) noexcept {
     for (unsigned number = first; number <= last && number < end_of_hidden; ++number) {
-        if (hidden_uses[number] != 0) return static_cast<int>(number);
+        if (hidden_uses(number) != 0) return static_cast<int>(number);
     }
     return -1;
 }

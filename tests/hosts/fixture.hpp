@@ -26,7 +26,7 @@ inline Command operator+(Command front, const Command& back) {
 class HostTest : public testing::Test {
 protected:
     HostTest() {
-        std::ofstream{report_file()};
+        std::ofstream(report_file()).close();
         fs::permissions(report_file(), fs::perms::all);
         // Daemonising starts threads in the child of a process that has some.
         const char* options = std::getenv("TSAN_OPTIONS");
