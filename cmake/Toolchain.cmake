@@ -38,6 +38,7 @@ endif()
 if(SOFTHCA_SANITIZE)
   add_compile_options(-fsanitize=${SOFTHCA_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
+  add_compile_definitions(SOFTHCA_SANITIZED)
   add_link_options(-fsanitize=${SOFTHCA_SANITIZE})
 endif()
 

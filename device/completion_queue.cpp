@@ -8,6 +8,7 @@
 #include "device/limits.hpp"
 #include "device/translation.hpp"
 #include "os/log.hpp"
+#include "os/race_detector.hpp"
 
 namespace softhca::device {
 namespace {
@@ -66,6 +67,7 @@ std::size_t CompletionQueue::poll(std::span<ibv_wc> completions, transport::Time
 std::size_t CompletionQueue::take(std::span<ibv_wc> completions, transport::Time* time) {
     if (size_.load(std::memory_order_relaxed) == 0) return 0;
     const std::lock_guard lock(lock_);
+    os::race_detector::note_completion();
     const std::uint32_t size = size_.load(std::memory_order_relaxed);
     const auto count = static_cast<std::uint32_t>(std::min<std::size_t>(size, completions.size()));
     for (ibv_wc& out : completions.first(count)) {

@@ -7,12 +7,14 @@
 #include "device/queue_pair.hpp"
 #include "device/translation.hpp"
 #include "os/log.hpp"
+#include "os/race_detector.hpp"
 
 namespace softhca::device {
 
 // Posting
 
 int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) {
+    os::race_detector::note_posting();
     const std::shared_lock tables(context_.tables());
     std::unique_lock lock(lock_);
     const std::uint32_t mark = sends_.end();
@@ -30,6 +32,7 @@ int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) 
 }
 
 int QueuePair::post_receive(ibv_recv_wr* list, ibv_recv_wr** bad) {
+    os::race_detector::note_posting();
     const std::shared_lock tables(context_.tables());
     const std::lock_guard lock(lock_);
     Receives* own = receives_.own();

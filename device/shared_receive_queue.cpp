@@ -5,6 +5,7 @@
 #include <shared_mutex>
 
 #include "device/limits.hpp"
+#include "os/race_detector.hpp"
 
 namespace softhca::device {
 namespace {
@@ -41,6 +42,7 @@ SharedReceiveQueue::~SharedReceiveQueue() {
 }
 
 int SharedReceiveQueue::post(ibv_recv_wr* list, ibv_recv_wr** bad) {
+    os::race_detector::note_posting();
     const std::shared_lock tables(domain_->context().tables());
     const std::lock_guard lock(lock_);
     return receives_.post_list(list, bad, label_);

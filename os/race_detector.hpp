@@ -1,0 +1,29 @@
+// For a program built with ThreadSanitizer, which cannot see the atomics of an ordinary provider.
+// It is told that whatever came before a request was posted comes before any later completion.
+#pragma once
+
+// NOLINTBEGIN(bugprone-reserved-identifier)
+extern "C" [[gnu::weak]] void __tsan_release(void* address);
+extern "C" [[gnu::weak]] void __tsan_acquire(void* address);
+// NOLINTEND(bugprone-reserved-identifier)
+
+namespace softhca::os::race_detector {
+
+#ifdef SOFTHCA_SANITIZED
+inline constexpr bool needs_hints = false;  // they would hide our own races
+#else
+inline constexpr bool needs_hints = true;
+#endif
+
+/// One for all queues, since a message also orders its sender and its receiver.
+inline char adapter;
+
+inline void note_posting() {
+    if (needs_hints && __tsan_release != nullptr) __tsan_release(&adapter);
+}
+
+inline void note_completion() {
+    if (needs_hints && __tsan_acquire != nullptr) __tsan_acquire(&adapter);
+}
+
+}  // namespace softhca::os::race_detector

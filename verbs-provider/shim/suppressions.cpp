@@ -1,0 +1,9 @@
+// ThreadSanitizer sees the provider's calls to memcpy and close, but not the atomics that order
+// them, so it would report races that are not there. Some of those calls pass through the shim.
+// `called_from_lib` will not do: it misses tail calls, and then sees unlocks without their locks.
+#ifndef SOFTHCA_SANITIZED
+extern "C" const char* __tsan_default_suppressions() {  // NOLINT(bugprone-reserved-identifier)
+    return "race:libsofthca-verbs.so\n"
+           "race:libsofthca-shim.so\n";
+}
+#endif
