@@ -5,7 +5,9 @@ declare -A packages=(
           libboost-dev libcli11-dev libfmt-dev libibverbs-dev libisal-dev"
   [dpdk]="libdpdk-dev libbsd-dev libnuma-dev"
   [programs]="ibverbs-utils perftest iproute2"
-  [tests]="libgtest-dev libgmock-dev libbenchmark-dev librdmacm-dev dapl2-utils python3"
+  [tests]="libgtest-dev libgmock-dev libbenchmark-dev librdmacm-dev dapl2-utils python3
+           gdb valgrind"
+  [middleware]="iproute2 libfabric-bin libgloo-dev libopenmpi-dev openmpi-bin"
   [lint]="clang-format clang-tidy shellcheck git"
 )
 

@@ -1,0 +1,30 @@
+# A sanitized provider cannot be loaded into these programs.
+if(SOFTHCA_SANITIZE)
+  return()
+endif()
+
+include(CheckLinkerFlag)
+pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
+
+softhca_test_suite(guests USES test-support)
+target_compile_definitions(guests-tests PRIVATE HOSTS_DIR="${CMAKE_CURRENT_BINARY_DIR}")
+add_dependencies(guests-tests softhca softhca-daemon softhca-shim softhca-verbs)
+
+function(softhca_test_host name)
+  add_executable(${name} programs/host.cpp)
+  target_compile_options(${name} PRIVATE -O0)
+  target_include_directories(${name} SYSTEM PRIVATE ${IBVERBS_INCLUDE_DIRS})
+  target_link_libraries(${name} PRIVATE Threads::Threads ${ARGN})
+  add_dependencies(guests-tests ${name})
+endfunction()
+
+softhca_test_host(host PkgConfig::IBVERBS)
+softhca_test_host(host-dlopen ${CMAKE_DL_LIBS})
+target_compile_definitions(host-dlopen PRIVATE LOADS_VERBS_LATE)
+foreach(sanitizer address thread)
+  check_linker_flag(CXX -fsanitize=${sanitizer} HAS_${sanitizer}_SANITIZER)
+  if(HAS_${sanitizer}_SANITIZER)
+    softhca_test_host(host-${sanitizer} PkgConfig::IBVERBS -fsanitize=${sanitizer})
+    target_compile_options(host-${sanitizer} PRIVATE -fsanitize=${sanitizer})
+  endif()
+endforeach()

@@ -1,0 +1,94 @@
+// The ordinary provider as a guest in awkward programs, and under the tools that examine them.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "tests/support/scratch_fabric.hpp"
+
+namespace softhca::tests {
+namespace {
+
+using ::testing::HasSubstr;
+
+constexpr const char* host = HOSTS_DIR "/host";
+constexpr const char* host_with_dlopen = HOSTS_DIR "/host-dlopen";
+constexpr const char* host_with_asan = HOSTS_DIR "/host-address";
+constexpr const char* host_with_tsan = HOSTS_DIR "/host-thread";
+
+bool is_built(const char* program) {
+    return access(program, X_OK) == 0;
+}
+
+bool works(const std::string& shell_command) {
+    return run({"sh", "-c", shell_command}).status == 0;
+}
+
+class Host : public ::testing::Test {
+protected:
+    Outcome launch(Command program, std::chrono::seconds limit = default_limit) const {
+        program.insert(program.begin(), "--");
+        return run(fabric.command("run", program), {}, limit);
+    }
+
+    void expect_no_complaint_from(const Command& program) const {
+        const Outcome outcome = launch(program);
+        EXPECT_EQ(outcome.output, "done\n");
+        EXPECT_EQ(outcome.status, 0);
+    }
+
+    ScratchFabric fabric;
+};
+
+TEST_F(Host, LoadsLibibverbsPrivatelyUnloadsItAndLoadsItAgain) {
+    expect_no_complaint_from({host_with_dlopen, "load-twice"});
+}
+
+TEST_F(Host, RunsCommandsUnderTrafficAndTheyInheritNoDescriptor) {
+    expect_no_complaint_from({host, "commands"});
+}
+
+TEST_F(Host, WithAddressSanitizerSeesNoErrorOrLeak) {
+    if (!is_built(host_with_asan)) GTEST_SKIP() << "the compiler has no AddressSanitizer";
+    expect_no_complaint_from({host_with_asan, "threads"});
+}
+
+TEST_F(Host, WithThreadSanitizerSeesNoRaceBetweenThreadsThatMessagesOrder) {
+    if (!is_built(host_with_tsan)) GTEST_SKIP() << "the compiler has no ThreadSanitizer";
+    expect_no_complaint_from({host_with_tsan, "threads"});
+}
+
+TEST_F(Host, WithThreadSanitizerStillSeesItsOwnRace) {
+    if (!is_built(host_with_tsan)) GTEST_SKIP() << "the compiler has no ThreadSanitizer";
+    EXPECT_THAT(launch({host_with_tsan, "race"}).output,
+                ::testing::ContainsRegex("SUMMARY: ThreadSanitizer: data race [^ ]*host"));
+}
+
+TEST_F(Host, UnderValgrindSeesNoErrorAndReceivesDefinedData) {
+    if (!works("valgrind --version")) GTEST_SKIP() << "valgrind is not installed";
+    expect_no_complaint_from({"valgrind", "--quiet", "--error-exitcode=9", "--leak-check=full",
+                              "--show-leak-kinds=definite", "--errors-for-leak-kinds=definite",
+                              host, "threads"});
+}
+
+TEST_F(Host, StoppedInGdbFarBeyondItsPeersRetriesGetsTheMessageAfterwards) {
+    if (!works("gdb -nx -batch -ex run true")) GTEST_SKIP() << "gdb is missing, or may not trace";
+    const char* wanted = std::getenv("STOPPED_SECONDS");
+    const std::string seconds = wanted != nullptr ? wanted : "2";
+    const std::string fifo = fabric.scratch() / "stopped";
+    ASSERT_EQ(mkfifo(fifo.c_str(), 0600), 0);
+
+    const Outcome outcome =
+        launch({"gdb", "-nx", "-batch", "-return-child-result", "-ex", "break stopping_place",
+                "-ex", "run", "-ex", "shell cat '" + fifo + "'", "-ex", "continue", "--args", host,
+                "debugged", fifo, seconds},
+               default_limit + std::chrono::seconds(std::stoi(seconds)));
+
+    EXPECT_THAT(outcome.output, HasSubstr("done\n"));
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
+}
+
+}  // namespace
+}  // namespace softhca::tests

@@ -1,0 +1,187 @@
+// A verbs program with awkward habits. Its first argument picks one, and it prints "done".
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+
+#include "connection.hpp"
+
+/// Where the debugger stops the program.
+extern "C" [[gnu::noinline]] void stopping_place() {}
+
+namespace {
+
+constexpr unsigned messages = 64;
+
+struct Link {
+    End a = open_end();
+    End b = open_end();
+    unsigned sent = 0;  ///< nothing but the messages orders the threads' use of this
+
+    Link() {
+        connect_end(a, b.qp->qp_num);
+        connect_end(b, a.qp->qp_num);
+    }
+    ~Link() {
+        close_end(a);
+        close_end(b);
+    }
+};
+
+/// Answers each message with the next one.
+void* answer(void* argument) {
+    Link& link = *static_cast<Link*>(argument);
+    for (unsigned round = 0; round < messages; ++round) {
+        const bool sleeps = (round & 2) != 0;
+        await_success(link.b, sleeps);
+        check_message(link.b, link.sent);
+        write_message(link.b, ++link.sent);
+        post_send(link.b);
+        await_success(link.b, sleeps);
+        post_receive(link.b);
+    }
+    return nullptr;
+}
+
+/// Plays ping-pong with a second thread, and calls `meanwhile` with each message under way.
+void converse(void (*meanwhile)() = [] {}) {
+    Link link;
+    post_receive(link.b);
+    pthread_t thread{};
+    REQUIRE(pthread_create(&thread, nullptr, answer, &link) == 0);
+    for (unsigned round = 0; round < messages; ++round) {
+        const bool sleeps = (round & 4) != 0;
+        write_message(link.a, ++link.sent);
+        post_send(link.a, round % 2 == 0 ? nullptr : link.b.mr);
+        meanwhile();
+        await_success(link.a, sleeps);
+        post_receive(link.a);
+        await_success(link.a, sleeps);
+        check_message(link.a, link.sent);
+    }
+    REQUIRE(pthread_join(thread, nullptr) == 0);
+}
+
+/// Benchmarks send memory that they have never written, and so does any struct with padding.
+void send_undefined_bytes() {
+    const Link link;
+    post_receive(link.b);
+    post_send(link.a);
+    await_success(link.b, false);
+    await_success(link.a, false);
+}
+
+/// A real fault: two threads write a variable, with a device open.
+void race() {
+    static Link link;
+    const auto count = [](void*) -> void* {
+        ++link.sent;
+        return nullptr;
+    };
+    pthread_t thread{};
+    REQUIRE(pthread_create(&thread, nullptr, count, nullptr) == 0);
+    usleep(100'000);
+    count(nullptr);
+    REQUIRE(pthread_join(thread, nullptr) == 0);
+}
+
+int descriptors_of_a_command() {
+    FILE* listing = popen("ls /proc/self/fd", "r");
+    REQUIRE(listing);
+    int count = 0;
+    for (int letter = 0; (letter = std::fgetc(listing)) != EOF;) count += letter == '\n' ? 1 : 0;
+    REQUIRE(pclose(listing) == 0);
+    return count;
+}
+
+void run_commands() {
+    static const int without_a_device = descriptors_of_a_command();
+    converse([] {
+        const int status = std::system("exit 3");
+        REQUIRE(WIFEXITED(status) && WEXITSTATUS(status) == 3);
+        REQUIRE(descriptors_of_a_command() == without_a_device);
+    });
+}
+
+/// To the process at the other end of `socket`, with a retry budget of a fifth of a second.
+End connect_over(int socket) {
+    const End end = open_end();
+    std::uint32_t peer = 0;
+    REQUIRE(write(socket, &end.qp->qp_num, sizeof peer) == sizeof peer);
+    REQUIRE(read(socket, &peer, sizeof peer) == sizeof peer);
+    connect_end(end, peer, 2);
+    return end;
+}
+
+/// The debugger reads `fifo` at the breakpoint, so the peer stands still while we hold it open.
+void send_to_stopped_peer(const End& end, const char* fifo, int seconds) {
+    const int hold = open(fifo, O_WRONLY);
+    REQUIRE(hold >= 0);
+    write_message(end, 1);
+    post_send(end);
+    sleep(seconds);
+    ibv_wc completion;
+    REQUIRE(ibv_poll_cq(end.cq, 1, &completion) == 0);
+    close(hold);
+    await_success(end, true);
+}
+
+void be_debugged(const char* fifo, int seconds) {
+    int sockets[2];  // NOLINT(modernize-avoid-c-arrays)
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0);
+    const pid_t sender = fork();
+    if (sender == 0) {
+        send_to_stopped_peer(connect_over(sockets[0]), fifo, seconds);
+        std::exit(0);
+    }
+    const End end = connect_over(sockets[1]);
+    post_receive(end);
+    stopping_place();
+    int status = -1;
+    REQUIRE(waitpid(sender, &status, 0) == sender && status == 0);
+    await_success(end, true);
+    check_message(end, 1);
+    close_end(end);
+}
+
+#ifdef LOADS_VERBS_LATE
+void load_twice() {
+    REQUIRE(dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD) == nullptr);
+    for (int time = 0; time < 2; ++time) {
+        verbs_library = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_LOCAL);
+        REQUIRE(verbs_library);
+        converse();
+        REQUIRE(dlclose(verbs_library) == 0);
+    }
+}
+#endif
+
+}  // namespace
+
+int main(int count, char** arguments) {
+    const auto wants = [&](const char* habit, int operands = 0) {
+        return count == 2 + operands && std::strcmp(arguments[1], habit) == 0;
+    };
+    if (wants("threads")) {
+        converse();
+        send_undefined_bytes();
+    } else if (wants("race")) {
+        race();
+    } else if (wants("commands")) {
+        run_commands();
+    } else if (wants("debugged", 2)) {
+        be_debugged(arguments[2], std::atoi(arguments[3]));
+#ifdef LOADS_VERBS_LATE
+    } else if (wants("load-twice")) {
+        load_twice();
+#endif
+    } else {
+        std::fputs("Usage: host threads | race | commands | debugged FIFO SECONDS | load-twice\n",
+                   stderr);
+        return 2;
+    }
+    std::puts("done");
+}
