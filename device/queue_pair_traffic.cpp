@@ -1,5 +1,6 @@
 // A QP's data path: work from the application, frames and time from the engine, and completions.
 #include <algorithm>
+#include <array>
 #include <mutex>
 #include <shared_mutex>
 
@@ -10,6 +11,28 @@
 #include "os/race_detector.hpp"
 
 namespace softhca::device {
+namespace {
+
+void prefetch_bytes(const void* start, std::size_t size) {
+    constexpr std::size_t line_size = 64;
+    for (std::size_t offset = 0; offset < size; offset += line_size) {
+        __builtin_prefetch(static_cast<const char*>(start) + offset);
+    }
+}
+
+/// Among thousands of QPs each is cold when its turn comes. Its lines should then miss together,
+/// and not one after another. Those that this thread has used lately are spared the effort.
+void warm_up(const QueuePair& qp, const transport::Endpoint* endpoint,
+             const transport::SendQueue& sends) {
+    constexpr std::size_t busy_part_of_endpoint = 640;
+    static constinit thread_local std::array<std::uint32_t, 64> recent{};
+    if (std::exchange(recent[qp.number() % recent.size()], qp.number()) == qp.number()) return;
+    prefetch_bytes(endpoint, busy_part_of_endpoint);
+    prefetch_bytes(&qp, sizeof qp);
+    prefetch_bytes(&sends[sends.end()], sizeof(transport::SendEntry) + sizeof(transport::Range));
+}
+
+}  // namespace
 
 // Posting
 
@@ -17,6 +40,7 @@ int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) 
     os::race_detector::note_posting();
     const std::shared_lock tables(context_.tables());
     std::unique_lock lock(lock_);
+    warm_up(*this, endpoint_.get(), sends_);
     const std::uint32_t mark = sends_.end();
     int error = 0;
     while (list != nullptr && (error = enqueue(*list, posting)) == 0) list = list->next;
@@ -81,6 +105,7 @@ int QueuePair::enqueue(const ibv_send_wr& request, Posting posting) {
 
 std::size_t QueuePair::receive(std::span<const transport::Frame> frames) {
     const std::lock_guard lock(lock_);
+    warm_up(*this, endpoint_.get(), sends_);
     std::size_t strays = 0;
     for (const transport::Frame& frame : frames) {
         if (!accepts(frame)) {
