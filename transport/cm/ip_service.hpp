@@ -24,6 +24,7 @@ struct ServicePort {
         return static_cast<std::uint64_t>(space) << 16 | port;
     }
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the implied `<=> 0`
     auto operator<=>(const ServicePort&) const = default;
 };
 
