@@ -76,7 +76,7 @@ std::size_t CompletionQueue::take(std::span<ibv_wc> completions, transport::Time
         if (time != nullptr) *time = entry.time;
     }
     size_.store(size - count, std::memory_order_relaxed);
-    if (size == count) oldest_ = 0;  // a queue that keeps up stays in the same few pages
+    if (size == count) entries_.restart_at(oldest_);
     return count;
 }
 

@@ -28,6 +28,7 @@ public:
     std::uint32_t size() const { return end_ - oldest_; }
 
     void post(std::uint64_t id, std::span<const Range> ranges) {
+        if (size() == 0) slots_.restart_at(end_);
         slots_[end_] = {id, static_cast<std::uint32_t>(ranges.size())};
         auto* out = slots_.tail<Range>(end_++);
         for (const Range& range : ranges) *out++ = range;

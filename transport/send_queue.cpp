@@ -9,6 +9,7 @@ SendQueue::SendQueue(std::uint32_t depth, std::uint32_t max_ranges, std::uint32_
     : slots_(depth, std::max<std::size_t>(max_ranges * sizeof(Range), max_inline), memory) {}
 
 void SendQueue::post(const SendRequest& request, std::span<const Range> ranges) {
+    if (oldest_ == end_) slots_.restart_at(end_);
     SendEntry& entry = slots_[end_] = {request, total_length(ranges)};
     if (request.is_inline) {
         auto* out = slots_.tail<std::uint8_t>(end_);

@@ -23,6 +23,9 @@ public:
         storage_.reset(static_cast<std::uint8_t*>(memory->allocate(storage_.get_deleter().size)));
     }
 
+    /// For an empty queue: `index` gets the first slot, so one that keeps up stays in a few pages.
+    void restart_at(std::uint32_t index) { first_ = index; }
+
     T& operator[](std::uint32_t index) const { return *reinterpret_cast<T*>(slot(index)); }
 
     template <typename Element>
@@ -39,10 +42,11 @@ private:
     };
 
     std::uint8_t* slot(std::uint32_t index) const {
-        return storage_.get() + (index & mask_) * stride_;
+        return storage_.get() + ((index - first_) & mask_) * stride_;
     }
 
     std::uint32_t mask_;
+    std::uint32_t first_ = 0;
     std::size_t stride_;
     std::unique_ptr<std::uint8_t, Free> storage_;
 };

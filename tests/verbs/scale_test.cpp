@@ -195,13 +195,15 @@ TEST_F(Scale, OrdinaryRegionMayBeLargerThanMemory) {
     EXPECT_EQ(Data(huge.bytes + huge.size - 8, huge.bytes + huge.size), source.bytes);
 }
 
-TEST_F(Scale, DeepQueuesTakeNoMemoryUntilTheyAreUsed) {
+TEST_F(Scale, DeepQueuesTakeMemoryOnlyAsTheyFill) {
     if (is_sanitized) GTEST_SKIP() << "sanitizers touch what is allocated";
     const std::size_t before = resident_bytes();
     const auto srq = create_srq(device.pd.get(), depth);
     const Pair pair(
         device, {.capacity = {depth, depth, entries, entries, 1024}, .cq_entries = limits.max_cqe});
-    EXPECT_THAT(pair.a.perform({IBV_WR_RDMA_WRITE}), Succeeded());
+    for (std::uint32_t i = 0; i < depth; ++i) {
+        ASSERT_EQ(pair.a.perform({IBV_WR_RDMA_WRITE}).status, IBV_WC_SUCCESS);
+    }
     // The smallest of the QPs' queues would take 15 MiB. Huge pages may account for a few.
     EXPECT_LT(resident_bytes(), before + (14 << 20));
 }
