@@ -8,7 +8,7 @@
 
 #include "device/attachment.hpp"
 #include "device/events.hpp"
-#include "device/key_table.hpp"
+#include "device/memory/key_table.hpp"
 #include "os/lent_descriptor.hpp"
 
 namespace softhca::device {

@@ -6,12 +6,12 @@
 #include <memory>
 #include <utility>
 
-#include "device/address_handle.hpp"
-#include "device/completion_queue.hpp"
 #include "device/context.hpp"
 #include "device/limits.hpp"
-#include "device/memory_window.hpp"
-#include "device/queue_pair.hpp"
+#include "device/memory/memory_window.hpp"
+#include "device/queues/address_handle.hpp"
+#include "device/queues/completion_queue.hpp"
+#include "device/queues/queue_pair.hpp"
 #include "verbs-provider/edge.hpp"
 #include "verbs-provider/extended_polling.hpp"
 #include "verbs-provider/extended_posting.hpp"

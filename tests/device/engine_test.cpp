@@ -6,7 +6,7 @@
 #include <shared_mutex>
 
 #include "device/link/ring_link.hpp"
-#include "device/queue_pair.hpp"
+#include "device/queues/queue_pair.hpp"
 #include "os/unix_socket.hpp"
 #include "tests/support/scratch_fabric.hpp"
 #include "tests/wire/frames.hpp"

@@ -1,4 +1,4 @@
-#include "device/receives.hpp"
+#include "device/queues/receives.hpp"
 
 #include <cerrno>
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "device/memory_window.hpp"
+#include "device/memory/memory_window.hpp"
 #include "transport/memory.hpp"
 
 namespace softhca::device {

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <span>
 
-#include "device/device_memory.hpp"
-#include "device/domains.hpp"
+#include "device/memory/device_memory.hpp"
+#include "device/memory/domains.hpp"
 
 namespace softhca::device {
 

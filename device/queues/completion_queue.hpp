@@ -7,7 +7,7 @@
 #include <memory>
 #include <span>
 
-#include "device/domains.hpp"
+#include "device/memory/domains.hpp"
 #include "os/spin_lock.hpp"
 #include "transport/slots.hpp"
 #include "transport/work.hpp"

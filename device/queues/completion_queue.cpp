@@ -1,4 +1,4 @@
-#include "device/completion_queue.hpp"
+#include "device/queues/completion_queue.hpp"
 
 #include <algorithm>
 #include <mutex>
@@ -6,7 +6,7 @@
 
 #include "device/engine/courtesy.hpp"
 #include "device/limits.hpp"
-#include "device/translation.hpp"
+#include "device/queues/translation.hpp"
 #include "os/log.hpp"
 #include "os/race_detector.hpp"
 

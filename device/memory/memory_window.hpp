@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "device/memory_region.hpp"
+#include "device/memory/memory_region.hpp"
 #include "os/spin_lock.hpp"
 #include "transport/work.hpp"
 

@@ -4,9 +4,9 @@
 
 #include <string>
 
-#include "device/completion_queue.hpp"
-#include "device/domains.hpp"
-#include "device/receives.hpp"
+#include "device/memory/domains.hpp"
+#include "device/queues/completion_queue.hpp"
+#include "device/queues/receives.hpp"
 
 namespace softhca::device {
 

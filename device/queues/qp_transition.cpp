@@ -1,12 +1,12 @@
-#include "device/qp_transition.hpp"
+#include "device/queues/qp_transition.hpp"
 
 #include <array>
 #include <bit>
 #include <optional>
 
 #include "device/limits.hpp"
-#include "device/path.hpp"
-#include "device/translation.hpp"
+#include "device/queues/path.hpp"
+#include "device/queues/translation.hpp"
 
 namespace softhca::device {
 namespace {

@@ -6,10 +6,10 @@
 #include <optional>
 #include <vector>
 
-#include "device/completion_queue.hpp"
 #include "device/engine/uplink.hpp"
-#include "device/keyed_memory.hpp"
-#include "device/receive_source.hpp"
+#include "device/memory/keyed_memory.hpp"
+#include "device/queues/completion_queue.hpp"
+#include "device/queues/receive_source.hpp"
 #include "transport/endpoint.hpp"
 
 namespace softhca::device {

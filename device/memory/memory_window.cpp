@@ -1,4 +1,4 @@
-#include "device/memory_window.hpp"
+#include "device/memory/memory_window.hpp"
 
 #include <mutex>
 

@@ -1,4 +1,4 @@
-#include "device/memory_region.hpp"
+#include "device/memory/memory_region.hpp"
 
 #include <algorithm>
 #include <mutex>

@@ -1,4 +1,4 @@
-#include "device/translation.hpp"
+#include "device/queues/translation.hpp"
 
 #include <array>
 

@@ -1,4 +1,4 @@
-#include "device/device_memory.hpp"
+#include "device/memory/device_memory.hpp"
 
 #include <algorithm>
 #include <bit>

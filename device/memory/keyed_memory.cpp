@@ -1,4 +1,4 @@
-#include "device/keyed_memory.hpp"
+#include "device/memory/keyed_memory.hpp"
 
 #include <array>
 #include <atomic>

@@ -4,9 +4,9 @@
 #include <mutex>
 #include <shared_mutex>
 
-#include "device/address_handle.hpp"
-#include "device/queue_pair.hpp"
-#include "device/translation.hpp"
+#include "device/queues/address_handle.hpp"
+#include "device/queues/queue_pair.hpp"
+#include "device/queues/translation.hpp"
 #include "os/log.hpp"
 #include "os/race_detector.hpp"
 

@@ -1,4 +1,4 @@
-#include "device/key_table.hpp"
+#include "device/memory/key_table.hpp"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "device/shared_receive_queue.hpp"
+#include "device/queues/shared_receive_queue.hpp"
 
 #include <atomic>
 #include <mutex>

@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "device/domains.hpp"
-#include "device/path.hpp"
+#include "device/memory/domains.hpp"
+#include "device/queues/path.hpp"
 #include "transport/work.hpp"
 
 namespace softhca::device {

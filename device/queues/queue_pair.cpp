@@ -1,15 +1,15 @@
 // A QP's life: creation, changes of state, and destruction. Its traffic is in
 // queue_pair_traffic.cpp.
-#include "device/queue_pair.hpp"
+#include "device/queues/queue_pair.hpp"
 
 #include <algorithm>
 #include <mutex>
 #include <shared_mutex>
 
 #include "device/limits.hpp"
-#include "device/path.hpp"
-#include "device/qp_transition.hpp"
-#include "device/translation.hpp"
+#include "device/queues/path.hpp"
+#include "device/queues/qp_transition.hpp"
+#include "device/queues/translation.hpp"
 
 namespace softhca::device {
 namespace {

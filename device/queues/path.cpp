@@ -1,4 +1,4 @@
-#include "device/path.hpp"
+#include "device/queues/path.hpp"
 
 #include <algorithm>
 

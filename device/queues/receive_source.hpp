@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include "device/shared_receive_queue.hpp"
+#include "device/queues/shared_receive_queue.hpp"
 
 namespace softhca::device {
 
