@@ -114,7 +114,6 @@ private:
     bool has_left_srq_ = false;
     /// Held back until the acknowledgement has left: whoever polls them may exit at once.
     std::vector<transport::Completion> finished_;
-    PostedRanges posted_ranges_;
     std::vector<transport::IpAddress> groups_;
     EventSource events_;
 };

@@ -84,7 +84,7 @@ int QueuePair::enqueue(const ibv_send_wr& request, Posting posting) {
     if (static_cast<std::uint32_t>(count) > capacity.max_send_sge && !is_joined) {
         return refuse(EINVAL, "num_sge is ", count, ", and max_send_sge ", capacity.max_send_sge);
     }
-    const auto ranges = posted_ranges_.convert(request.sg_list, count);
+    const auto ranges = ranges_of(request.sg_list, count);
     if (send.is_inline && total_length(ranges) > capacity.max_inline_data) {
         return refuse(EINVAL, total_length(ranges), " bytes are inline, and max_inline_data is ",
                       capacity.max_inline_data);

@@ -2,7 +2,6 @@
 
 #include <infiniband/verbs.h>
 
-#include <array>
 #include <memory_resource>
 #include <span>
 #include <string_view>
@@ -11,17 +10,8 @@
 
 namespace softhca::device {
 
-/// A scatter/gather list in the transport's form, on its way into a queue.
-class PostedRanges {
-public:
-    std::span<const transport::Range> convert(const ibv_sge* list, int count) {
-        for (int i = 0; i < count; ++i) ranges_[i] = {list[i].addr, list[i].length, list[i].lkey};
-        return std::span(ranges_).first(count);
-    }
-
-private:
-    std::array<transport::Range, transport::max_scatter_entries> ranges_;
-};
+/// A scatter/gather list in the transport's form. It lasts until the thread's next call.
+std::span<const transport::Range> ranges_of(const ibv_sge* list, int count);
 
 /// Says why a request was not posted, and returns `code`.
 [[gnu::cold]] int refuse_request(int code, std::string_view queue, std::string_view why);
@@ -38,7 +28,6 @@ public:
 private:
     std::uint32_t depth_;
     std::uint32_t max_ranges_;
-    PostedRanges ranges_;
 };
 
 }  // namespace softhca::device

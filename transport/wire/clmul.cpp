@@ -40,7 +40,8 @@ struct Input {
     void prefetch() const {
         constexpr std::size_t distance = 2048;
         for (std::size_t line = 0; line < 128; line += 64) {
-            const auto ahead = reinterpret_cast<std::uintptr_t>(copying ? copy : bytes) + distance + line;
+            const auto ahead =
+                reinterpret_cast<std::uintptr_t>(copying ? copy : bytes) + distance + line;
             if constexpr (copying) {
                 asm("prefetchw (%0)" : : "r"(ahead));
             } else {

@@ -61,6 +61,10 @@ int ibv_close_device(ibv_context*) {
     std::abort();
 }
 
+ibv_fork_status ibv_is_fork_initialized() {
+    return IBV_FORK_DISABLED;
+}
+
 ibv_qp_ex* ibv_qp_to_qp_ex(ibv_qp*) {
     std::abort();
 }
