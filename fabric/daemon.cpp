@@ -49,8 +49,13 @@ Daemon::Daemon(StateFolder folder)
 void Daemon::run(os::Descriptor first_client) {
     server_.adopt(std::move(first_client));
     auto deadline = EventLoop::Clock::now() + linger;
-    while (!is_stopped_ && !folder_.is_removed()) {
+    EventLoop::Clock::time_point next_look;
+    while (!is_stopped_) {
         const auto now = EventLoop::Clock::now();
+        if (now >= next_look) {  // not for every message: it costs as much as serving one
+            if (folder_.is_removed()) return;
+            next_look = now + std::chrono::milliseconds(10);
+        }
         const bool was_needed = is_needed();
         if (!was_needed && now >= deadline) {
             if (folder_.is_transient()) folder_.remove();

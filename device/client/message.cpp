@@ -1,6 +1,8 @@
 #include "device/client/message.hpp"
 
 #include <algorithm>
+#include <array>
+#include <memory>
 
 namespace softhca::device {
 
@@ -14,7 +16,9 @@ std::vector<std::uint8_t> Message::encode(MessageKind kind, std::span<const std:
 
 os::Transfer Message::receive(int socket) {
     constexpr std::size_t largest_message = 32 * 1024;
-    std::vector<std::uint8_t> bytes(largest_message);
+    const auto storage =
+        std::make_unique_for_overwrite<std::array<std::uint8_t, largest_message>>();
+    const std::span<std::uint8_t> bytes = *storage;
     os::Received received = os::receive_message(socket, bytes);
     if (received.outcome != os::Transfer::done) return received.outcome;
     if (received.size < sizeof header_ || received.size > bytes.size()) return os::Transfer::closed;
