@@ -26,10 +26,10 @@ inline constexpr std::uint32_t address_handles = 1U << 20;
 inline constexpr std::uint32_t protection_domains = 1U << 20;
 
 /// Throws EINVAL unless `value` lies in [least, most].
-inline void require(std::string_view name, std::int64_t value, std::int64_t least,
-                    std::int64_t most) {
+template <typename Error = os::Error>
+void require(std::string_view name, std::int64_t value, std::int64_t least, std::int64_t most) {
     if (value >= least && value <= most) return;
-    throw os::Error(EINVAL, name, " is ", value, ", but must be from ", least, " to ", most);
+    throw Error(EINVAL, name, " is ", value, ", but must be from ", least, " to ", most);
 }
 
 }  // namespace softhca::device::limits

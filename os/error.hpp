@@ -21,6 +21,12 @@ private:
     int code_;
 };
 
+/// One that programs provoke on purpose, to find a limit. Only --verbose shows it.
+class ExpectedError : public Error {
+public:
+    using Error::Error;
+};
+
 /// Passes on a system call's result, or throws its errno as "<what>: <reason>".
 template <typename Result, typename... Parts>
 Result check(Result result, const Parts&... what) {

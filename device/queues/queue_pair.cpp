@@ -55,7 +55,9 @@ QueuePair::Shape checked_shape(QueuePair::Shape shape) {
     limits::require("max_recv_wr", capacity.max_recv_wr, 0, limits::queue_depth);
     limits::require("max_send_sge", capacity.max_send_sge, 0, limits::scatter_entries);
     limits::require("max_recv_sge", capacity.max_recv_sge, 0, limits::scatter_entries);
-    limits::require("max_inline_data", capacity.max_inline_data, 0, limits::inline_bytes);
+    // No query tells this limit, so libfabric finds it by bisection.
+    limits::require<os::ExpectedError>("max_inline_data", capacity.max_inline_data, 0,
+                                       limits::inline_bytes);
     return shape;
 }
 

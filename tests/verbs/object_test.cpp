@@ -42,6 +42,14 @@ TEST_F(Limits, QpCapacitiesReachTheAdvertisedMaximumAndNoFurther) {
     }
 }
 
+TEST_F(Limits, ProbingForTheInlineLimitIsQuiet) {
+    const auto cq = device.create_cq(1);
+    ibv_qp_init_attr shape{nullptr, cq.get(), cq.get(), nullptr, {1, 1, 1, 1, 2048}, IBV_QPT_RC};
+    const Messages messages;
+    EXPECT_EQ(error_of(ibv_create_qp(device.pd.get(), &shape)), EINVAL);
+    EXPECT_THAT(messages.lines(), IsEmpty());
+}
+
 TEST_F(Limits, CqSizeAndVectorAreChecked) {
     ibv_context* context = device.context.get();
     const int most = device.limits().max_cqe;
