@@ -53,7 +53,7 @@ std::string dat_registry(const device::protocol::Describe& request,
     for (std::size_t i = 0; i < adapters.items().size(); ++i) {
         lines += os::text('\n', request.devices.items()[i].name.view(),
                           " u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 \"",
-                          adapters.items()[i].gids[1], " 0\" \"\"");
+                          adapters.items()[i].gids[1], R"( 0" "")");
     }
     return lines;
 }

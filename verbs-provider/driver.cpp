@@ -31,7 +31,9 @@ device::Attachment* attachment() noexcept {
 void amend_interfaces(ifaddrs* list) noexcept {
     if (attachment() == nullptr) return;
     at_edge("softhca", "getifaddrs", [&] {
-        static auto& interfaces = *new Interfaces(attachment()->view(), list);  // lists point to it
+        // Never destroyed, since the program's lists point into it.
+        static auto& interfaces =
+            *std::make_unique<Interfaces>(attachment()->view(), list).release();
         interfaces.amend(list);
     });
 }

@@ -8,5 +8,6 @@ target_compile_options(scripted-host PRIVATE -O0)
 add_dependencies(scripted-host softhca softhca-shim softhca-verbs)
 
 add_dependencies(hosts-tests scripted-host)
+string(LENGTH "${SOFTHCA_SANITIZE}" is_sanitized)
 target_compile_definitions(hosts-tests PRIVATE SCRIPTED_HOST="$<TARGET_FILE:scripted-host>"
-  IS_SANITIZED=$<BOOL:${SOFTHCA_SANITIZE}>)
+  IS_SANITIZED=$<BOOL:${is_sanitized}>)
