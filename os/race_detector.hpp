@@ -26,4 +26,16 @@ inline void note_completion() {
     if (needs_hints && __tsan_acquire != nullptr) __tsan_acquire(&adapter);
 }
 
+// A ring between two QPs of one process is mapped twice, which hides its ordering even from a
+// sanitizer that sees all our code.
+inline char rings;
+
+inline void note_ring_write() {
+    if (!needs_hints && __tsan_release != nullptr) __tsan_release(&rings);
+}
+
+inline void note_ring_read() {
+    if (!needs_hints && __tsan_acquire != nullptr) __tsan_acquire(&rings);
+}
+
 }  // namespace softhca::os::race_detector

@@ -12,6 +12,7 @@
 #include "os/cpu.hpp"
 #include "os/log.hpp"
 #include "os/mapping.hpp"
+#include "os/race_detector.hpp"
 #include "os/unix_socket.hpp"
 #include "transport/wire/frame.hpp"
 
@@ -136,6 +137,7 @@ private:
     void push() {
         static constexpr std::array<Ring::Token, Ring::arena_lines> tokens{};
         const std::uint64_t bytes = written_ - std::exchange(pushed_, written_);
+        os::race_detector::note_ring_write();
         ring_->filled.push(tokens.data(), bytes / Ring::line_size);
     }
 
@@ -170,6 +172,7 @@ public:
         const std::size_t lines = lines_read_.load(std::memory_order_relaxed);
         const std::uint64_t start = position_;
         const std::size_t unread = (ring.filled.read_available() - lines) * Ring::line_size;
+        os::race_detector::note_ring_read();
         for (std::size_t ahead = 0; ahead < std::min(unread, prefetch_limit);
              ahead += Ring::line_size) {
             __builtin_prefetch(ring.at(start + ahead));

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <set>
 
-#include "tests/verbs/support.hpp"
+#include "tests/verbs/xrc.hpp"
 
 namespace softhca::tests {
 namespace {
