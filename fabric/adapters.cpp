@@ -73,6 +73,8 @@ Adapters::List Adapters::resolve(const device::protocol::Describe& request, pid_
 
 void Adapters::confirm(const List& adapters) const {
     for (const Adapter& adapter : adapters.items()) {
+        if (!is_well_formed(adapter))
+            throw os::Error(EINVAL, "the request has a malformed adapter");
         if (const Adapter* existing = in_use(adapter.guid))
             refuse_contradiction(adapter, *existing);
     }

@@ -1,6 +1,7 @@
 #include "fabric/addressing.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "fabric/hash.hpp"
 #include "os/text.hpp"
@@ -65,6 +66,12 @@ std::string_view interface_of(const IpAddress& address, const device::protocol::
         if (local.address == address) return local.interface.view();
     }
     return "lo";
+}
+
+bool is_well_formed(const device::Adapter& adapter) {
+    return adapter.gids[0] == link_local_gid(adapter.guid) &&
+           adapter.link <= device::LinkKind::dpdk && std::has_single_bit(adapter.mtu) &&
+           adapter.mtu >= 256 && adapter.mtu <= 4096;
 }
 
 }  // namespace softhca::fabric

@@ -21,4 +21,7 @@ bool is_default(const device::Adapter& adapter);
 std::string_view interface_of(const transport::IpAddress& address,
                               const device::protocol::Describe& request);
 
+/// Whether an adapter that a client presents could have come from a daemon.
+bool is_well_formed(const device::Adapter& adapter);
+
 }  // namespace softhca::fabric

@@ -9,7 +9,7 @@ namespace softhca::os {
 
 Thread::Thread(const char* name, std::function<void()> body) : body_(std::move(body)) {
     const auto run = [](void* self) -> void* {
-        static_cast<Thread*>(self)->body_();
+        std::exchange(static_cast<Thread*>(self)->body_, {})();  // a detached one outlives `self`
         return nullptr;
     };
     sigset_t all;

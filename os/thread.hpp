@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <optional>
+#include <utility>
 
 namespace softhca::os {
 
@@ -25,6 +26,8 @@ public:
     Thread(const Thread&) = delete;
     ~Thread();
 
+    /// For a thread that ends by itself, with nobody at hand to join it.
+    void detach() { pthread_detach(*std::exchange(handle_, std::nullopt)); }
     /// For a forked child, which has this object but not the thread.
     void disown() { handle_.reset(); }
 

@@ -67,13 +67,13 @@ FabricFolder::FabricFolder(const Settings& settings) : path_(settings.folder) {
         enter_folder(AT_FDCWD, path_.c_str(), path_, settings.shared ? open_mode : private_mode);
     check_folder_owner(gate, settings);
 
-    // A folder that the user brought keeps its mode. If that lets everybody in, as a home folder's
+    // A folder that the user brought keeps its mode. If that lets others in, as a home folder's
     // often does, the subfolder has to be the gate.
-    const bool lets_all_in = (gate.status.st_mode & S_IXOTH) != 0;
+    const bool lets_others_in = (gate.status.st_mode & (S_IXGRP | S_IXOTH)) != 0;
     const std::filesystem::path name(state_folder_name);
     OpenFolder state = enter_folder(gate.descriptor.get(), name.c_str(), path_ / name,
-                                    lets_all_in && !settings.shared ? private_mode : open_mode);
-    if (lets_all_in) check_folder_owner(state, settings);
+                                    lets_others_in && !settings.shared ? private_mode : open_mode);
+    if (lets_others_in) check_folder_owner(state, settings);
     if (state.is_new && geteuid() == 0 && gate.status.st_uid != 0) {
         os::check(fchown(state.descriptor.get(), gate.status.st_uid, gate.status.st_gid),
                   "cannot hand ", path_ / name, " to the fabric's owner");

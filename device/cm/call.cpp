@@ -282,8 +282,8 @@ std::optional<Event> Manager::Call::take_event() {
     return event;
 }
 
-std::shared_ptr<Channel> Manager::Call::prepare_to_sleep() {
-    channel_->prepare_to_sleep();
+std::shared_ptr<Channel> Manager::Call::empty_channel(bool will_sleep) {
+    if (will_sleep) channel_->prepare_to_sleep();
     return channel_;
 }
 

@@ -45,7 +45,7 @@ public:
     void write_event(Handle handle, const Event& event);
     std::optional<Event> take_event();
     /// After take_event() has found none: the channel, to sleep on once this call has ended.
-    std::shared_ptr<Channel> prepare_to_sleep();
+    std::shared_ptr<Channel> empty_channel(bool will_sleep);
 
 private:
     Identifier& id_on(const Channel& channel, Handle handle) const;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sys/types.h>
+#include <unistd.h>
 
 #include <condition_variable>
 #include <map>
@@ -97,6 +98,7 @@ private:
     std::optional<std::condition_variable> granted_{std::in_place};
     std::mt19937_64 random_;
     std::uint64_t process_;  ///< our name with the daemon
+    pid_t pid_ = getpid();
     Serial last_serial_ = 0;
 
     std::map<ino_t, std::shared_ptr<Channel>> channels_;  ///< by their pipes

@@ -52,6 +52,7 @@ void Manager::run_thread() {
     }
     detach();
     poller_.reset();
+    thread_->detach();
     is_thread_running_ = false;
 }
 
@@ -130,6 +131,7 @@ void Manager::inherit() {
 }
 
 void Manager::daemonise() {
+    if (getpid() != pid_) return;  // a child of vfork, which has our memory but is not us
     const std::lock_guard lock(mutex_);
     is_daemonising_ = has_inheritance_;
     inherit();
@@ -146,6 +148,7 @@ void Manager::after_fork_in_child() noexcept {
     std::construct_at(&granted_, std::in_place);
     random_.seed(random_() + static_cast<unsigned>(getpid()));
     process_ = random_();
+    pid_ = getpid();
 
     for (const auto& [inode, channel] : channels_) channel->disown_events();
     ids_.for_each([this](Identifier& id) {

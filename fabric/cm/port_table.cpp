@@ -65,12 +65,16 @@ void PortTable::release(const Owner& owner) {
     if (const auto held = by_owner_.extract(owner)) by_port_.erase(held.mapped());
 }
 
-void PortTable::release_all(int client) {
+std::vector<transport::cm::ServicePort> PortTable::release_all(int client) {
+    std::vector<transport::cm::ServicePort> listened_on;
     auto next = by_owner_.lower_bound({client, 0});
     while (next != by_owner_.end() && next->first.client == client) {
+        const auto& [port, held] = *next->second;
+        if (held.binding.is_listening != 0) listened_on.push_back(port);
         by_port_.erase(next->second);
         next = by_owner_.erase(next);
     }
+    return listened_on;
 }
 
 std::optional<Owner> PortTable::listener(std::uint64_t guid, transport::cm::ServicePort port,

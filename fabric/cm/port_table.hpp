@@ -36,7 +36,8 @@ public:
 
     bool holds(const Owner& owner) const { return by_owner_.contains(owner); }
     void release(const Owner& owner);
-    void release_all(int client);
+    /// Returns the ports on which the client listened.
+    std::vector<transport::cm::ServicePort> release_all(int client);
 
     std::optional<Owner> listener(std::uint64_t guid, transport::cm::ServicePort port,
                                   const transport::IpAddress& address) const;

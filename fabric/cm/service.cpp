@@ -53,6 +53,7 @@ Service::Service(EventLoop& loop, Server& server, Adapters& adapters, const os::
 device::cm::Attached Service::attach(const Caller& caller, const device::cm::Attach& request) {
     const int connection = caller.connection;
     if (clients_.contains(connection)) throw os::Error(EISCONN, "this client has attached already");
+    adapters_.confirm(request.adapters);
     clients_.emplace(connection, Client{connection, request.process, Viewpoint(request)});
     adapters_.hold_while_connected(request.adapters, connection);
     for (const device::Adapter& adapter : request.adapters.items()) switchboard_.add(adapter);

@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <set>
 #include <vector>
 
 #include "fabric/cm/port_table.hpp"
@@ -76,6 +77,9 @@ private:
     RollCall roll_call_;
     std::map<int, Client> clients_;
     std::map<End, Owner> owners_;
+    /// Ports whose listener has only just exited. It may have daemonised, and its heir be on its
+    /// way.
+    std::multiset<transport::cm::ServicePort> orphaned_;
     std::deque<std::pair<int, Action>> postponed_;
     device::cm::Serial last_serial_;
 };

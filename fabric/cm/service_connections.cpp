@@ -115,6 +115,10 @@ void Service::report_request(End end, const transport::cm::Event& event) {
             add_end(clients_.at(listener->client), request->id, end);
             return server_.send(listener->client, *request);
         }
+        if (orphaned_.contains({request->binding.space, port})) {
+            switchboard_.agent(end.guid)->postpone(end.id);  // until its sender tries again
+            return;
+        }
     }
     switchboard_.agent(end.guid)->refuse(end.id);
 }

@@ -89,7 +89,10 @@ void Service::bequeath_ports(const Client& parent) {
             return true;
         });
     }
-    ports_.release_all(parent.connection);
+    for (const transport::cm::ServicePort port : ports_.release_all(parent.connection)) {
+        loop_.after(std::chrono::milliseconds(250),
+                    [this, entry = orphaned_.insert(port)] { orphaned_.erase(entry); });
+    }
     for (const auto& [heir, request] : bequests) take_back(*heir, request);
 }
 

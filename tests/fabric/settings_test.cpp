@@ -94,6 +94,13 @@ TEST_F(Folder, ASymbolicLinkIsRefused) {
     EXPECT_THAT(refusal_of([&] { enter(); }), HasSubstr("symbolic link"));
 }
 
+TEST_F(Folder, ThatLetsItsGroupInIsNoGate) {
+    fs::create_directory(fabric.folder());
+    fs::permissions(fabric.folder(), fs::perms(0750));
+    enter();
+    EXPECT_EQ(mode_of(fabric.folder() / "softhca.d"), fs::perms(0700));
+}
+
 TEST_F(Folder, OfTheUserKeepsItsModeAndItsFiles) {
     fs::create_directory(fabric.folder());
     fs::permissions(fabric.folder(), fs::perms(0755));

@@ -133,6 +133,18 @@ TEST(Daemon, NoiseFromOneClientHarmsNoOther) {
     EXPECT_TRUE(parties.client.reaches_peer());
 }
 
+TEST(Daemon, RefusesAMalformedAdapter) {
+    device::Adapter adapter =
+        device::describe(device::Settings::from_environment()).devices[0].adapter;
+    adapter.gids[0] = {};
+    device::cm::Attach attach;
+    attach.adapters.add(adapter);
+    EXPECT_ANY_THROW(connect_to_daemon().call(attach));
+    Parties parties;
+    parties.listener.listen("0.0.0.0", service_port);
+    parties.establish();
+}
+
 pid_t running_daemon() {
     ucred daemon{};
     socklen_t size = sizeof daemon;
@@ -281,6 +293,36 @@ TEST_F(Forks, AServerThatDaemonisesGoesOnListening) {
         client.call("127.0.0.1", service_port);
         return channel.expect(RDMA_CM_EVENT_REJECTED).words() == "grandchild";
     }));
+}
+
+TEST_F(Forks, ARequestThatComesBeforeTheHeirWaitsForIt) {
+    Peer founder([](const SideChannel& test) {
+        Parties own;
+        own.listener.listen("0.0.0.0", service_port);
+        if (fork() != 0) _exit(0);
+        test.meet();
+        setsid();
+        rdma_reject(own.server_side.expect(RDMA_CM_EVENT_CONNECT_REQUEST).id, "heir", 4);
+        _exit(0);
+    });
+    const EventChannel channel;
+    const CmId client(channel);
+    ASSERT_EQ(CmId(channel).try_bind("0.0.0.0", 0), 0);  // so that the call below is prompt
+    ASSERT_EQ(founder.wait(), 0);
+    client.call("127.0.0.1", service_port);
+    founder.meet();
+    EXPECT_EQ(channel.expect(RDMA_CM_EVENT_REJECTED).words(), "heir");
+}
+
+TEST_F(Forks, SetsidInAChildOfVforkLeavesTheCallerAlone) {
+    Parties parties;
+    parties.listener.listen("0.0.0.0", service_port);
+    Peer worker([](const SideChannel&) {
+        if (vfork() == 0) _exit(setsid() < 0 ? 1 : 0);
+        const EventChannel channel;
+        EXPECT_EQ(CmId(channel).try_bind("0.0.0.0", service_port + 1), 0);
+    });
+    EXPECT_EQ(worker.wait(), 0);
 }
 
 }  // namespace

@@ -188,11 +188,11 @@ void run(Call& call, const Command& command) {
 }
 
 /// The channel to sleep on, if it has no event.
-std::shared_ptr<device::cm::Channel> get_event(Call& call, const Command& command) {
+std::shared_ptr<device::cm::Channel> get_event(Call& call, const Command& command, bool may_sleep) {
     std::shared_ptr<device::cm::Channel> empty;
     const auto next_event = [&] {
         if (const auto event = call.take_event()) return event_response(*event);
-        empty = call.prepare_to_sleep();
+        empty = call.empty_channel(may_sleep);
         return rdma_ucm_event_resp{};
     };
     command.respond(command.body<rdma_ucm_get_event>().response, next_event,
@@ -220,22 +220,23 @@ int refusal_of(Action action) {
 
 int execute(device::cm::Manager& manager, int channel, const void* data, std::size_t size) {
     std::shared_ptr<device::cm::Channel> empty;
+    bool may_sleep = false;
     const int refusal = refusal_of([&] {
         const Command command(data, size);
         Call call(manager, channel);
         if (command.number() != RDMA_USER_CM_CMD_GET_EVENT) return run(call, command);
-        empty = get_event(call, command);
+        may_sleep = (fcntl(channel, F_GETFL) & O_NONBLOCK) == 0;
+        empty = get_event(call, command, may_sleep);
     });
     if (!empty) return refusal;
-    const int flags = fcntl(channel, F_GETFL);
-    if (flags >= 0 && (flags & O_NONBLOCK) != 0) return EAGAIN;
+    if (!may_sleep) return EAGAIN;
 
     // As in the kernel, the wait goes on if another thread closes the channel. rping relies on it.
     while (empty->sleep()) {
         bool has_event = false;
         refusal_of([&] {
             Call call(manager, channel);
-            has_event = call.is_on(*empty) && !get_event(call, Command(data, size));
+            has_event = call.is_on(*empty) && !get_event(call, Command(data, size), true);
         });
         if (has_event) return 0;
     }
