@@ -318,6 +318,7 @@ TEST_F(Forks, SetsidInAChildOfVforkLeavesTheCallerAlone) {
     Parties parties;
     parties.listener.listen("0.0.0.0", service_port);
     Peer worker([](const SideChannel&) {
+        // NOLINTNEXTLINE(clang-analyzer-*): Python's subprocess does just this
         if (vfork() == 0) _exit(setsid() < 0 ? 1 : 0);
         const EventChannel channel;
         EXPECT_EQ(CmId(channel).try_bind("0.0.0.0", service_port + 1), 0);
