@@ -210,8 +210,8 @@ TEST_F(WithServer, AConnectionThatEndedWithTheDaemonIsDisconnected) {
 }
 
 TEST_F(WithServer, AnotherFabricUsesTheSamePort) {
+    if (is_sanitized) GTEST_SKIP() << "rping cannot load a sanitized provider";
     connect();
-    if (run({"rping"}).status == 127) GTEST_SKIP() << "rping is not installed";
     const ScratchFabric other;
     const std::string port = std::to_string(service_port);
     Process twin(other.command("run", {"--", "stdbuf", "-oL", "rping", "-sd", "-p", port}));
