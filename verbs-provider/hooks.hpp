@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstddef>
 
 struct ifaddrs;
@@ -26,8 +28,9 @@ struct ProviderHooks {
 
     /// The read end of a new rdma_cm event channel, or minus the errno.
     int (*open_cm_channel)() noexcept;
+    /// `pipe` is the channel's inode.
     /// Returns 0 or the errno. Unlike the others, it may wait, and be cancelled meanwhile.
-    int (*write_cm_command)(int channel, const void* data, std::size_t size);
+    int (*write_cm_command)(int channel, ino_t pipe, const void* data, std::size_t size);
     /// Called after setsid and daemon.
     void (*note_new_session)() noexcept;
 };

@@ -40,9 +40,9 @@ void limit_retries(Offer& offer) {
 
 }  // namespace
 
-Manager::Call::Call(Manager& manager, int reader)
+Manager::Call::Call(Manager& manager, int reader, ino_t pipe)
     : manager_(manager),
-      pipe_(pipe_of(reader)),
+      pipe_(pipe),
       lock_(manager.mutex_),
       reader_(reader),
       channel_(manager.channel_of(pipe_)) {

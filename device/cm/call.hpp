@@ -10,7 +10,9 @@ namespace softhca::device::cm {
 class Manager::Call {
 public:
     /// `reader` is the channel's descriptor.
-    Call(Manager& manager, int reader);
+    Call(Manager& manager, int reader) : Call(manager, reader, pipe_of(reader)) {}
+    /// For a caller who has just looked up the descriptor's inode.
+    Call(Manager& manager, int reader, ino_t pipe);
 
     bool is_on(const Channel& channel) const { return channel_.get() == &channel; }
 

@@ -1,5 +1,7 @@
 #include "fabric/cm/switchboard.hpp"
 
+#include <malloc.h>
+
 #include <algorithm>
 
 #include "fabric/addressing.hpp"
@@ -90,6 +92,7 @@ void Switchboard::set_alarm(transport::Time deadline) {
         alarm_ = transport::never;
         for (auto& [guid, station] : stations_) station.agent.tick(EventLoop::Clock::now());
         run();
+        if (alarm_ == transport::never) malloc_trim(0);  // what a burst kept in time-wait
     });
 }
 

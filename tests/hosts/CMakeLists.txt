@@ -4,7 +4,6 @@ softhca_test_suite(hosts USES test-support)
 file(GLOB host_sources CONFIGURE_DEPENDS programs/*.cpp)
 add_executable(scripted-host ${host_sources})
 target_link_libraries(scripted-host PRIVATE os test-headers ibverbs rdmacm)
-target_compile_options(scripted-host PRIVATE -O0)
 add_dependencies(scripted-host softhca softhca-shim softhca-verbs)
 
 add_dependencies(hosts-tests scripted-host)

@@ -218,12 +218,13 @@ int refusal_of(Action action) {
 
 }  // namespace
 
-int execute(device::cm::Manager& manager, int channel, const void* data, std::size_t size) {
+int execute(device::cm::Manager& manager, int channel, ino_t pipe, const void* data,
+            std::size_t size) {
     std::shared_ptr<device::cm::Channel> empty;
     bool may_sleep = false;
     const int refusal = refusal_of([&] {
         const Command command(data, size);
-        Call call(manager, channel);
+        Call call(manager, channel, pipe);
         if (command.number() != RDMA_USER_CM_CMD_GET_EVENT) return run(call, command);
         may_sleep = (fcntl(channel, F_GETFL) & O_NONBLOCK) == 0;
         empty = get_event(call, command, may_sleep);

@@ -34,9 +34,9 @@ int open_channel(const device::Attachment& attachment) noexcept {
     return error != 0 ? -error : channel;
 }
 
-int write_command(int channel, const void* data, std::size_t size) {
+int write_command(int channel, ino_t pipe, const void* data, std::size_t size) {
     device::cm::Manager* manager = the_manager;
-    return manager != nullptr ? execute(*manager, channel, data, size) : EINVAL;
+    return manager != nullptr ? execute(*manager, channel, pipe, data, size) : EINVAL;
 }
 
 void note_new_session() noexcept {

@@ -8,7 +8,7 @@
 namespace softhca::provider::cm {
 
 int open_channel(const device::Attachment& attachment) noexcept;
-int write_command(int channel, const void* data, std::size_t size);
+int write_command(int channel, ino_t pipe, const void* data, std::size_t size);
 void note_new_session() noexcept;
 
 }  // namespace softhca::provider::cm

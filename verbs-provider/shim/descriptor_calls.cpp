@@ -36,11 +36,12 @@ auto call_or_answer(Call* call, int refusal, Answer NodeKind::*answer, int descr
                     Arguments... arguments) {
     const int errno_before = errno;
     const auto result = call(descriptor, arguments...);
+    ino_t pipe = 0;
     const NodeKind* kind =
-        result < 0 && errno == refusal ? kind_of_descriptor(descriptor) : nullptr;
+        result < 0 && errno == refusal ? kind_of_descriptor(descriptor, pipe) : nullptr;
     if (!kind) return result;
     errno = errno_before;
-    return (kind->*answer)(descriptor, arguments...);
+    return (kind->*answer)(descriptor, pipe, arguments...);
 }
 
 }  // namespace

@@ -86,10 +86,10 @@ int open_cm_channel() {
 }
 
 // No ProviderVisit, whose destructor a cancelled thread would skip.
-int write_cm_command(int channel, const void* data, std::size_t size) {
+int write_cm_command(int channel, ino_t pipe, const void* data, std::size_t size) {
     const KeepErrno keep_errno;
     const ProviderHooks* provider = loaded;
-    return provider ? provider->write_cm_command(channel, data, size) : EINVAL;
+    return provider ? provider->write_cm_command(channel, pipe, data, size) : EINVAL;
 }
 
 void note_new_session() {

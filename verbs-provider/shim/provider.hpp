@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstddef>
 
 struct ifaddrs;
@@ -23,7 +25,7 @@ void register_driver();
 /// A descriptor, or minus the errno.
 int open_cm_channel();
 /// 0 or the errno. A cancellation point.
-int write_cm_command(int channel, const void* data, std::size_t size);
+int write_cm_command(int channel, ino_t pipe, const void* data, std::size_t size);
 /// This one loads nothing.
 void note_new_session();
 

@@ -15,8 +15,8 @@ int open_rdma_cm() {
     return channel < 0 ? fail(-channel) : channel;
 }
 
-ssize_t write_rdma_cm(int channel, const void* data, std::size_t size) {
-    const int error = write_cm_command(channel, data, size);
+ssize_t write_rdma_cm(int channel, ino_t pipe, const void* data, std::size_t size) {
+    const int error = write_cm_command(channel, pipe, data, size);
     return error != 0 ? fail(error) : static_cast<ssize_t>(size);
 }
 
@@ -27,7 +27,7 @@ constinit const NodeKind rdma_cm_node{
     .noticed = [] {},
     .open = open_rdma_cm,
     .write = write_rdma_cm,
-    .ioctl = [](int, unsigned long, void*) { return fail(ENOTTY); },
+    .ioctl = [](int, ino_t, unsigned long, void*) { return fail(ENOTTY); },
 };
 
 // A server that has daemonised may do nothing but poll its channel, and must still be listening.

@@ -1,6 +1,8 @@
 #include "verbs-provider/shim/stand_in.hpp"
 
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -30,10 +32,13 @@ const NodeKind* kind_of_mode(mode_t mode) {
     return index < node_kinds.size() ? node_kinds[index] : nullptr;
 }
 
-const NodeKind* kind_of_descriptor(int descriptor) {
+const NodeKind* kind_of_descriptor(int descriptor, ino_t& pipe) {
     const KeepErrno keep_errno;
     struct stat status {};
-    return SOFTHCA_NEXT(fstat)(descriptor, &status) == 0 ? kind_of_mode(status.st_mode) : nullptr;
+    // glibc's fstat goes by way of an empty path, which costs twice as much.
+    if (syscall(SYS_fstat, descriptor, &status) != 0) return nullptr;
+    pipe = status.st_ino;
+    return kind_of_mode(status.st_mode);
 }
 
 int open_stand_in(const NodeKind& kind) {

@@ -18,8 +18,8 @@ struct NodeKind {
     void (*noticed)();
     /// Returns the read end of a new, close-on-exec pipe.
     int (*open)();
-    ssize_t (*write)(int descriptor, const void* data, std::size_t size);
-    int (*ioctl)(int descriptor, unsigned long request, void* argument);
+    ssize_t (*write)(int descriptor, ino_t pipe, const void* data, std::size_t size);
+    int (*ioctl)(int descriptor, ino_t pipe, unsigned long request, void* argument);
 };
 
 extern const NodeKind uverbs_node;
@@ -28,7 +28,7 @@ extern const NodeKind rdma_cm_node;
 // Each gives null for anything that is not ours.
 const NodeKind* kind_of_node(std::string_view name);
 const NodeKind* kind_of_mode(mode_t mode);
-const NodeKind* kind_of_descriptor(int descriptor);
+const NodeKind* kind_of_descriptor(int descriptor, ino_t& pipe);
 
 int open_stand_in(const NodeKind& kind);
 

@@ -48,7 +48,7 @@ int create_completion_channel(std::uint64_t response_address, std::size_t respon
     return 0;
 }
 
-ssize_t write_uverbs(int, const void* data, std::size_t size) {
+ssize_t write_uverbs(int, ino_t, const void* data, std::size_t size) {
     struct {
         ib_uverbs_cmd_hdr header;
         ib_uverbs_create_comp_channel body;
@@ -82,7 +82,7 @@ int invoke_write(const ib_uverbs_ioctl_hdr& request) {
     }
 }
 
-int ioctl_uverbs(int, unsigned long number, void* argument) {
+int ioctl_uverbs(int, ino_t, unsigned long number, void* argument) {
     if (static_cast<std::uint32_t>(number) != RDMA_VERBS_IOCTL) return fail(ENOTTY);
     if (!argument) return fail(EFAULT);
     const auto& request = *static_cast<const ib_uverbs_ioctl_hdr*>(argument);
