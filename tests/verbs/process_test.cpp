@@ -139,6 +139,30 @@ TEST_F(Processes, StoppedPeerKeepsItsConnectionAndHoldsUpNoOther) {
     EXPECT_THAT(waiting.next(), Succeeded(2));
 }
 
+TEST_F(Processes, SmallMessageOvertakesAnotherQpsHugeOne) {
+    constexpr std::size_t huge = 32 << 20;
+    const Peer target([&](const SideChannel& test) {
+        const Device its_device;
+        const Buffer buffer(its_device, huge);
+        const Qp first(its_device), second(its_device);
+        test.connect(first);
+        test.connect(second);
+        test.tell(buffer.remote());
+        test.meet();
+    });
+    const Qp bulk(device);
+    const Qp urgent(device, {.shared_cq = bulk.cq});
+    const Buffer buffer(device, huge);
+    target.connect(bulk);
+    const Remote remote = connect_to_target(target, urgent);
+    target.stop();  // or the huge one might be through before the small one is posted
+    bulk.post({IBV_WR_RDMA_WRITE, {buffer.all()}, remote, 1});
+    urgent.post({IBV_WR_RDMA_WRITE, {buffer.part(0, 8)}, remote, 2});
+    target.resume();
+    EXPECT_THAT(bulk.next(), Succeeded(2));
+    EXPECT_THAT(bulk.next(), Succeeded(1));
+}
+
 TEST_F(Processes, QpThatWaitedForAStoppedPeerForgetsItOnReset) {
     const Peer stopped(passive_target(large));
     const Qp qp(device, impatient), silent(device);

@@ -153,14 +153,6 @@ TEST_F(Transfer, RemoteAddressesCountFromTheIova) {
     EXPECT_EQ(there.word(2), 5);
 }
 
-TEST_F(Transfer, SmallMessageOvertakesAnotherQpsHugeOne) {
-    const Buffer huge(device, 64 << 20);
-    const Pair bulk(device, {.shared_cq = a.cq}, {});
-    bulk.a.post({IBV_WR_RDMA_WRITE, {huge.part(0, 32 << 20)}, huge.remote(32 << 20), 1});
-    a.post({IBV_WR_RDMA_WRITE, {here.part(0, 8)}, there.remote(), 2});
-    EXPECT_THAT(a.next(), Succeeded(2));
-}
-
 using Posting = Transfer;
 
 TEST_F(Posting, ListStopsAtTheFirstBadRequestAndEarlierOnesRun) {
