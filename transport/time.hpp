@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <utility>
 
 namespace softhca::transport {
 
@@ -9,14 +10,17 @@ using Time = std::chrono::steady_clock::time_point;
 
 inline constexpr Time at_once{};
 inline constexpr Time never = Time::max();
+/// A deadline that has passed, but may be met up to `slack` late. Most such wishes are withdrawn
+/// within microseconds, so a host can spare itself their ticks.
+inline constexpr Time before_long = at_once + Duration{1};
+inline constexpr Duration slack = std::chrono::milliseconds(16);
 
 /// A timer that can be restarted without knowing the time, which spares the data path the clock.
 /// It starts to count at the next tick, so it runs between one and two lengths, never less.
 class Countdown {
 public:
     void restart(Duration length) {
-        if (length != length_) deadline_ = at_once;
-        length_ = length;
+        if (length != length_) forget_time(length);
         state_ = State::restarted;
     }
     void stop() { state_ = State::stopped; }
@@ -30,13 +34,18 @@ public:
             deadline_ = now + length_;
             state_ = State::counting;
         }
-        if (now < next_tick()) return false;
-        stop();
-        return true;
+        if (is_running() && now < deadline_) return false;
+        forget_time(length_);
+        return std::exchange(state_, State::stopped) != State::stopped;
     }
 
 private:
     enum class State { stopped, restarted, counting };
+
+    void forget_time(Duration length) {
+        length_ = length;
+        deadline_ = length >= 2 * slack ? before_long : at_once;
+    }
 
     State state_ = State::stopped;
     Duration length_{};

@@ -140,14 +140,26 @@ void Engine::schedule(std::uint32_t qpn, Time when) {
     thread_.wake_by(when);
 }
 
+void Engine::include_in_round(std::uint32_t qpn, bool is_included) {
+    stations_.mark(qpn, is_included);
+    if (is_included && !is_round_scheduled_ && !is_round_scheduled_.exchange(true)) {
+        schedule(round_of_all, Time::clock::now() + transport::slack);
+    }
+}
+
 void Engine::run_timers(Time now) {
     bool has_drained = false;
     while (now >= timers_.earliest()) {
         // The answer may be here already, above all if this process has been stopped.
         if (!std::exchange(has_drained, true)) inputs_.drain();
         const std::optional<Timers::Entry> due = timers_.take_due(now);
-        Station* station = due ? stations_.find(due->qpn) : nullptr;
-        if (station != nullptr) station->tick(due->when);
+        if (!due) return;
+        if (due->qpn == round_of_all) {
+            is_round_scheduled_ = false;  // first, so that a mark which we miss brings a new round
+            stations_.for_each_marked([](Station& one) { one.tick(transport::before_long); });
+        } else if (Station* station = stations_.find(due->qpn)) {
+            station->tick(due->when);
+        }
     }
 }
 

@@ -52,6 +52,8 @@ public:
 
     Outputs& outputs() { return outputs_; }
     void schedule(std::uint32_t qpn, transport::Time when);
+    /// Whether the QP wants a tick `before_long`. It gets that in the next round.
+    void include_in_round(std::uint32_t qpn, bool is_included);
     /// The application polls: receives and transmits a burst. Returns whether there was work.
     bool poll();
     /// The application has posted, and some of that may still wait for a link.
@@ -66,6 +68,8 @@ public:
 
 private:
     friend class ProgressThread;
+
+    static constexpr std::uint32_t round_of_all = 0;  ///< in place of a QP number
 
     struct Departure {
         transport::Time forget_at;
@@ -93,6 +97,7 @@ private:
     StationTable stations_;
     std::deque<Departure> departures_;
     Timers timers_;
+    std::atomic<bool> is_round_scheduled_ = false;
     Groups groups_{membership_};
     DropCounters drops_;
     Inputs inputs_{stations_, groups_, drops_};

@@ -1,5 +1,7 @@
 #include "device/engine/station_table.hpp"
 
+#include <bit>
+
 namespace softhca::device {
 
 void StationTable::add_block(std::uint32_t first_qpn) {
@@ -17,7 +19,8 @@ std::uint32_t StationTable::add(Station& station) {
 }
 
 void StationTable::replace(std::uint32_t qpn, Station* station) {
-    (*blocks_[qpn / qp_block_size])[qpn % qp_block_size] = station;
+    blocks_[qpn / qp_block_size]->stations[qpn % qp_block_size] = station;
+    mark(qpn, false);
 }
 
 void StationTable::remove(std::uint32_t qpn) {
@@ -28,8 +31,18 @@ void StationTable::remove(std::uint32_t qpn) {
 void StationTable::abandon_all() {
     for (const auto& block : blocks_) {
         if (!block) continue;
-        for (Station* station : *block) {
+        for (Station* station : block->stations) {
             if (station != nullptr) station->abandon();
+        }
+    }
+}
+
+void StationTable::for_each_marked(const std::function<void(Station&)>& visit) const {
+    for (const auto& block : blocks_) {
+        for (std::size_t word = 0; block && word < block->marks.size(); ++word) {
+            for (std::uint64_t bits = block->marks[word]; bits != 0; bits &= bits - 1) {
+                visit(*block->stations[word * 64 + std::countr_zero(bits)]);
+            }
         }
     }
 }

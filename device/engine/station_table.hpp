@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -17,7 +19,7 @@ public:
     Station* find(std::uint32_t qpn) const {
         const std::uint32_t block = qpn / qp_block_size;
         if (block >= blocks_.size() || !blocks_[block]) return nullptr;
-        return (*blocks_[block])[qpn % qp_block_size];
+        return blocks_[block]->stations[qpn % qp_block_size];
     }
 
     /// A number that has just been freed may still have frames on their way, so it rests behind
@@ -31,8 +33,19 @@ public:
 
     void abandon_all();
 
+    /// Marks cost the data path no lock, and clearing one leaves nothing behind to be visited.
+    void mark(std::uint32_t qpn, bool is_marked) const {
+        auto& word = blocks_[qpn / qp_block_size]->marks[qpn % qp_block_size / 64];
+        const std::uint64_t bit = std::uint64_t{1} << qpn % 64;
+        is_marked ? word |= bit : word &= ~bit;
+    }
+    void for_each_marked(const std::function<void(Station&)>& visit) const;
+
 private:
-    using Block = std::array<Station*, qp_block_size>;
+    struct Block {
+        std::array<Station*, qp_block_size> stations{};
+        std::array<std::atomic<std::uint64_t>, qp_block_size / 64> marks{};
+    };
 
     std::vector<std::unique_ptr<Block>> blocks_;
     std::deque<std::uint32_t> free_;

@@ -136,6 +136,7 @@ void QueuePair::require_detached() {
 void QueuePair::abandon() {
     engine_ = nullptr;
     uplink_.reset();
+    is_in_round_ = false;
     if (send_cq_) send_cq_->abandon();
     if (shape_.receive_cq != nullptr) shape_.receive_cq->abandon();
     has_left_srq_ = true;  // the parent, who shares the events, has not

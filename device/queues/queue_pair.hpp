@@ -85,6 +85,7 @@ private:
     }
 
     void settle();
+    void ask_for_tick(transport::Time when);
     void transmit();
     void flush();
     void announce_quiet();
@@ -110,6 +111,7 @@ private:
     std::unique_ptr<transport::Endpoint> endpoint_;
     std::optional<Uplink> uplink_;
     transport::Time next_tick_ = transport::never;
+    bool is_in_round_ = false;
     bool is_established_ = false;
     bool has_left_srq_ = false;
     /// Held back until the acknowledgement has left: whoever polls them may exit at once.

@@ -146,8 +146,11 @@ void QueuePair::take_turn() {
 
 void QueuePair::tick(transport::Time asked) {
     const std::lock_guard lock(lock_);
-    if (asked != next_tick_) return;
-    next_tick_ = transport::never;
+    if (asked == next_tick_) {
+        next_tick_ = transport::never;
+    } else if (asked != transport::before_long) {
+        return;
+    }
     if (is_datagram()) uplink_->lose_patience();
     if (uplink_->is_held_up()) endpoint_->extend_timeout();
     endpoint_->tick(transport::Time::clock::now());
@@ -196,9 +199,15 @@ void QueuePair::settle() {
         publish();
     }
     if (state() > IBV_QPS_RTS) announce_quiet();
-    if (const transport::Time next = endpoint_->next_tick(); next < next_tick_) {
-        engine_->schedule(number(), next_tick_ = next);
+    ask_for_tick(endpoint_->next_tick());
+}
+
+void QueuePair::ask_for_tick(transport::Time when) {
+    const bool can_wait = when == transport::before_long;
+    if (std::exchange(is_in_round_, can_wait) != can_wait) {
+        engine_->include_in_round(number(), can_wait);
     }
+    if (!can_wait && when < next_tick_) engine_->schedule(number(), next_tick_ = when);
 }
 
 void QueuePair::transmit() {

@@ -184,12 +184,6 @@ void Requester::retire() {
 // Recovering
 
 void Requester::tick(Time now) {
-    if (!timer_.is_running() && attributes_.timeout != 0) {
-        // Let the idle timer learn the time, or each later request would ask for a tick at once.
-        timer_.restart(ack_timeout(attributes_.timeout));
-        timer_.tick(now);
-        return timer_.stop();
-    }
     if (!timer_.tick(now)) return;
     is_recovering_ = false;
     if (state_ == State::waiting_for_receive) {
