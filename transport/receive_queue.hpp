@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "transport/prefetch.hpp"
 #include "transport/slots.hpp"
 #include "transport/work.hpp"
 
@@ -44,6 +45,7 @@ public:
         return true;
     }
 
+    void prefetch_next() const { prefetch(&slots_[oldest_], sizeof(Entry) + sizeof(Range)); }
     void clear() { oldest_ = end_; }
 
 private:

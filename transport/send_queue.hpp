@@ -4,6 +4,7 @@
 #include <span>
 
 #include "transport/host.hpp"
+#include "transport/prefetch.hpp"
 #include "transport/slots.hpp"
 #include "transport/work.hpp"
 
@@ -40,6 +41,10 @@ public:
     /// Finishes the oldest request, with a completion if it is signalled or has failed.
     void finish(Host& host, Status status);
     void flush(Host& host);
+    void prefetch_next() const {
+        const std::uint32_t next = oldest_ == end_ ? slots_.first() : end_;
+        prefetch(&slots_[next], sizeof(SendEntry) + sizeof(Range));
+    }
     void clear() { oldest_ = end_; }
 
 private:

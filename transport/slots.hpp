@@ -25,6 +25,7 @@ public:
 
     /// For an empty queue: `index` gets the first slot, so one that keeps up stays in a few pages.
     void restart_at(std::uint32_t index) { first_ = index; }
+    std::uint32_t first() const { return first_; }
 
     T& operator[](std::uint32_t index) const { return *reinterpret_cast<T*>(slot(index)); }
 

@@ -69,14 +69,14 @@ QueuePair::QueuePair(Context& context, const Shape& shape, const void* handle)
       domain_(shape_.domain),
       send_cq_(shape_.send_cq),
       engine_(&context_.attachment().engine_for(context_.adapter())),
-      settings_{.cap = shape_.capacity},
       attributes_{.service = service_of(shape_.type), .mtu = context_.active_mtu()},
-      sends_(settings_.cap.max_send_wr, settings_.cap.max_send_sge, settings_.cap.max_inline_data,
-             queue_memory()),
-      receives_({settings_.cap.max_recv_wr, settings_.cap.max_recv_sge, queue_memory()},
+      sends_(shape_.capacity.max_send_wr, shape_.capacity.max_send_sge,
+             shape_.capacity.max_inline_data, queue_memory()),
+      receives_({shape_.capacity.max_recv_wr, shape_.capacity.max_recv_sge, queue_memory()},
                 shape_.receive_cq, shape_.srq, shape_.xrc_domain),
       memory_(context_.keys()),
       endpoint_(transport::Endpoint::create(attributes_, sends_, *this)),
+      settings_{.cap = shape_.capacity},
       events_(&context_.async_events(), handle) {
     memory_.set_domains(domain_.get(),
                         shape_.srq != nullptr ? &shape_.srq->domain() : domain_.get());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <infiniband/verbs.h>
 
 #include <memory>
@@ -84,6 +85,8 @@ private:
         return refuse_request(code, label_, os::text(why...));
     }
 
+    void prefetch_self() const;
+    void prefetch_parts() const;
     void settle();
     void ask_for_tick(transport::Time when);
     void transmit();
@@ -98,12 +101,10 @@ private:
     const Shape shape_;
     Use<ProtectionDomain> domain_;
     Use<CompletionQueue> send_cq_;
-    std::string label_;
     Engine* engine_;  ///< null in a forked child
 
     os::SpinLock lock_;
     CompletionOrigin origin_;
-    ibv_qp_attr settings_{};
     transport::Attributes attributes_;
     transport::SendQueue sends_;
     ReceiveSource receives_;
@@ -115,7 +116,10 @@ private:
     bool is_established_ = false;
     bool has_left_srq_ = false;
     /// Held back until the acknowledgement has left: whoever polls them may exit at once.
-    std::vector<transport::Completion> finished_;
+    boost::container::small_vector<transport::Completion, 1> finished_;
+
+    ibv_qp_attr settings_{};  ///< from here on, the data path needs only the state
+    std::string label_;
     std::vector<transport::IpAddress> groups_;
     EventSource events_;
 };

@@ -1,6 +1,5 @@
 // A QP's data path: work from the application, frames and time from the engine, and completions.
 #include <algorithm>
-#include <array>
 #include <mutex>
 #include <shared_mutex>
 
@@ -11,36 +10,29 @@
 #include "os/race_detector.hpp"
 
 namespace softhca::device {
-namespace {
 
-void prefetch_bytes(const void* start, std::size_t size) {
-    constexpr std::size_t line_size = 64;
-    for (std::size_t offset = 0; offset < size; offset += line_size) {
-        __builtin_prefetch(static_cast<const char*>(start) + offset);
-    }
+// Among thousands of QPs each is cold when its turn comes. Its lines should then miss together, and
+// not one after another: first its own, and then those that it points to.
+void QueuePair::prefetch_self() const {
+    transport::prefetch(this, reinterpret_cast<const char*>(&settings_.cur_qp_state) -
+                                  reinterpret_cast<const char*>(this));
 }
 
-/// Among thousands of QPs each is cold when its turn comes. Its lines should then miss together,
-/// and not one after another. Those that this thread has used lately are spared the effort.
-void warm_up(const QueuePair& qp, const transport::Endpoint* endpoint,
-             const transport::SendQueue& sends) {
-    constexpr std::size_t busy_part_of_endpoint = 640;
-    static constinit thread_local std::array<std::uint32_t, 64> recent{};
-    if (std::exchange(recent[qp.number() % recent.size()], qp.number()) == qp.number()) return;
-    prefetch_bytes(endpoint, busy_part_of_endpoint);
-    prefetch_bytes(&qp, sizeof qp);
-    prefetch_bytes(&sends[sends.end()], sizeof(transport::SendEntry) + sizeof(transport::Range));
+void QueuePair::prefetch_parts() const {
+    constexpr std::size_t busy_bytes = 320;  // an endpoint keeps its large arrays last
+    transport::prefetch(endpoint_.get(), busy_bytes);
+    sends_.prefetch_next();
+    receives_.prefetch_next();
 }
-
-}  // namespace
 
 // Posting
 
 int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) {
+    prefetch_self();
     os::race_detector::note_posting();
     const std::shared_lock tables(context_.tables());
     std::unique_lock lock(lock_);
-    warm_up(*this, endpoint_.get(), sends_);
+    prefetch_parts();
     const std::uint32_t mark = sends_.end();
     int error = 0;
     while (list != nullptr && (error = enqueue(*list, posting)) == 0) list = list->next;
@@ -104,8 +96,9 @@ int QueuePair::enqueue(const ibv_send_wr& request, Posting posting) {
 // From the engine
 
 std::size_t QueuePair::receive(std::span<const transport::Frame> frames) {
+    prefetch_self();
     const std::lock_guard lock(lock_);
-    warm_up(*this, endpoint_.get(), sends_);
+    prefetch_parts();
     std::size_t strays = 0;
     for (const transport::Frame& frame : frames) {
         if (!accepts(frame)) {
@@ -251,7 +244,8 @@ void QueuePair::announce_quiet() {
 /// Returns false if a CQ has overrun.
 bool QueuePair::publish() {
     bool fitted = true;
-    for (std::span<const transport::Completion> rest = finished_; !rest.empty();) {
+    for (std::span<const transport::Completion> rest(finished_.data(), finished_.size());
+         !rest.empty();) {
         CompletionQueue* queue = queue_for(rest.front());
         std::size_t run = 1;
         while (run < rest.size() && queue_for(rest[run]) == queue) ++run;

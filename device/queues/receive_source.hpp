@@ -34,6 +34,8 @@ public:
         return true;
     }
 
+    void prefetch_next() const { own_.prefetch_next(); }
+
     /// The number of the XRC SRQ that gave the latest receive, or 0.
     std::uint32_t claimed_from() const { return claimed_from_; }
     /// Null if that was an XRC SRQ which has gone since.

@@ -56,9 +56,9 @@ public:
     }
 
 private:
+    bool responses_filled_sink_ = false;
     Requester requester_;
     Responder responder_;
-    bool responses_filled_sink_ = false;
 };
 
 }  // namespace softhca::transport

@@ -80,8 +80,8 @@ private:
     std::optional<Syndrome> owed_;     ///< goes out after the responses
     std::vector<Response> responses_;  ///< in PSN order
     std::uint64_t atomics_run_ = 0;
-    std::array<AtomicResult, max_rd_atomic_limit> atomic_results_;
     Reassembly reassembly_;
+    std::array<AtomicResult, max_rd_atomic_limit> atomic_results_;
 };
 
 }  // namespace softhca::transport
