@@ -6,18 +6,9 @@
 #include <optional>
 #include <utility>
 
+#include "os/no_cancellation.hpp"
+
 namespace softhca::os {
-
-/// Puts off the cancellation of the calling thread, which would otherwise unwind at a system call.
-class NoCancellation {
-public:
-    NoCancellation() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved_); }
-    NoCancellation(const NoCancellation&) = delete;
-    ~NoCancellation() { pthread_setcancelstate(saved_, nullptr); }
-
-private:
-    int saved_ = 0;
-};
 
 /// A thread in someone else's process: it takes none of their signals. Joined on destruction.
 class Thread {

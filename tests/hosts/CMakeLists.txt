@@ -7,6 +7,4 @@ target_link_libraries(scripted-host PRIVATE os test-headers ibverbs rdmacm)
 add_dependencies(scripted-host softhca softhca-shim softhca-verbs)
 
 add_dependencies(hosts-tests scripted-host)
-string(LENGTH "${SOFTHCA_SANITIZE}" is_sanitized)
-target_compile_definitions(hosts-tests PRIVATE SCRIPTED_HOST="$<TARGET_FILE:scripted-host>"
-  IS_SANITIZED=$<BOOL:${is_sanitized}>)
+target_compile_definitions(hosts-tests PRIVATE SCRIPTED_HOST="$<TARGET_FILE:scripted-host>")

@@ -69,7 +69,7 @@ TEST_F(Server, ThatClosesItsChannelFreesItsPort) {
 }
 
 TEST_F(Dapl, DtestNeedsNoConfiguration) {
-    if (IS_SANITIZED) GTEST_SKIP() << "dtest cannot load a sanitized provider";
+    if (is_sanitized) GTEST_SKIP() << "dtest cannot load a sanitized provider";
     // dtest also listens on a fixed TCP port, so it gets a network of its own.
     const Command apart{"unshare", "--map-root-user", "--net", "sh", "-c"};
     if (run(apart + Command{"command -v dtest && ip link set lo up"}).status != 0) {
@@ -111,7 +111,7 @@ TEST_F(Connections, AThousandAtOnceAllSucceed) {
 TEST_F(Connections, CyclesLeaveNothingBehind) {
     Process server(script({"listen=7471", serve_for_ever}));
     ASSERT_TRUE(server.wait_for_output("serving"));
-    const std::string many = IS_SANITIZED ? "cycle=7471,500" : "cycle=7471,5000";
+    const std::string many = is_sanitized ? "cycle=7471,500" : "cycle=7471,5000";
     Process client(script({"cycle=7471,100", "pause=early", many, "pause=late"}));
     ASSERT_TRUE(client.wait_for_output("paused early")) << client.output();
     std::map<pid_t, Footprint> early;
@@ -127,7 +127,7 @@ TEST_F(Connections, CyclesLeaveNothingBehind) {
             const Footprint now = Footprint::of(sample.first);
             // Sanitizers hold on to freed memory.
             return now.descriptors <= sample.second.descriptors &&
-                   (IS_SANITIZED || now.resident_kib <= sample.second.resident_kib + slack_kib);
+                   (is_sanitized || now.resident_kib <= sample.second.resident_kib + slack_kib);
         };
         EXPECT_TRUE(eventually(is_level))
             << "from " << sample.second.descriptors << " descriptors and "

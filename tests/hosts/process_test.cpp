@@ -145,7 +145,7 @@ while entry:
 TEST_F(Dapl, EachDeviceHasAnEntryUnlessTheUserBringsAFile) {
     const Command show{"sh", "-c", "echo $DAT_OVERRIDE"};
     EXPECT_EQ(run(launch() + show, {{"DAT_OVERRIDE", "mine.conf"}}).output, "mine.conf\n");
-    if (IS_SANITIZED) GTEST_SKIP() << "grep cannot load a sanitized provider";
+    if (is_sanitized) GTEST_SKIP() << "grep cannot load a sanitized provider";
     const Command inner =
         launch({"--name", "mlx5_0", "--address", "127.0.0.2", "--address", "127.0.0.3"});
     EXPECT_EQ(run(launch() + inner + Command{"sh", "-c", "grep -v '#' $DAT_OVERRIDE"}).output,

@@ -17,6 +17,13 @@ namespace softhca::tests {
 using Command = std::vector<std::string>;
 using Environment = std::map<std::string, std::string>;
 
+/// Stock programs cannot load a provider that is.
+#ifdef SOFTHCA_SANITIZED
+inline constexpr bool is_sanitized = true;
+#else
+inline constexpr bool is_sanitized = false;
+#endif
+
 /// Long enough for a busy machine. Only a failing test waits this long.
 inline constexpr std::chrono::seconds default_limit{30};
 

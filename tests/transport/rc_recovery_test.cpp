@@ -140,6 +140,22 @@ TEST_F(RcTimeout, ExtendingItUsesUpNoRetry) {
     EXPECT_THAT(statuses(a.completions()), ElementsAre(Status::retry_exceeded));
 }
 
+TEST(Countdown, ALongOneCanWaitForItsFirstTickAndAShortOneCannot) {
+    Countdown timer;
+    timer.restart(2 * slack);
+    EXPECT_EQ(timer.next_tick(), before_long);
+    const Time start = at_once + 1s;
+    EXPECT_FALSE(timer.tick(start));
+    EXPECT_EQ(timer.next_tick(), start + 2 * slack);
+
+    timer.stop();
+    EXPECT_FALSE(timer.tick(start + 2 * slack));
+    timer.restart(2 * slack);
+    EXPECT_EQ(timer.next_tick(), before_long);
+    timer.restart(slack);
+    EXPECT_EQ(timer.next_tick(), at_once);
+}
+
 TEST_F(RcTimeout, AnIdleQpHasNoneToExtend) {
     write(8);
     network.run_for(round_trip);

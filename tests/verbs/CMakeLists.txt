@@ -2,6 +2,3 @@ pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 softhca_test_suite(verbs USES test-support PkgConfig::IBVERBS
   LAUNCHER ${SOFTHCA_BIN_DIR}/softhca run --fabric new --)
 add_dependencies(verbs-tests softhca softhca-daemon softhca-shim softhca-verbs)
-if(SOFTHCA_SANITIZE)
-  target_compile_definitions(verbs-tests PRIVATE SOFTHCA_SANITIZED)
-endif()

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <pthread.h>
-
 #include <cerrno>
 #include <type_traits>
+
+#include "os/no_cancellation.hpp"
 
 // The manners of code that runs inside someone else's libc call.
 namespace softhca::shim {
@@ -30,14 +30,6 @@ private:
 };
 
 /// The shim has no exceptions, so a cancelled thread would run none of its destructors.
-class NoCancellation {
-public:
-    NoCancellation() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved_); }
-    NoCancellation(const NoCancellation&) = delete;
-    ~NoCancellation() { pthread_setcancelstate(saved_, nullptr); }
-
-private:
-    int saved_ = 0;
-};
+using os::NoCancellation;
 
 }  // namespace softhca::shim
