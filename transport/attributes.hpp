@@ -21,6 +21,8 @@ struct Attributes {
 
     // As a requester
     std::uint32_t window = 256;  ///< the most PSNs in flight, a power of two
+    /// The path drops what overflows its queues, where a ring would hold the sender back.
+    bool is_lossy = false;
     std::uint8_t timeout = 14;
     std::uint8_t retry_count = 7;
     std::uint8_t rnr_retry = infinite_rnr_retry;

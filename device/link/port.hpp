@@ -12,7 +12,8 @@
 
 namespace softhca::device {
 
-/// A link to the network. One thread may transmit while another receives. Only opening throws.
+/// A link to the network. One thread may transmit while another receives, and a third makes the
+/// remaining calls. Only opening and join() throw.
 class Port : public transport::FrameSink {
 public:
     virtual ~Port() = default;
@@ -29,12 +30,19 @@ public:
 
     /// The largest IP datagram that the link carries.
     virtual std::size_t mtu() const = 0;
+    /// Asks the link for its state, and brings mtu() up to date. Called a few times a second.
+    virtual bool is_up() { return true; }
+
+    /// Starts and stops receiving a multicast group's frames. Calls for one group alternate.
+    virtual void join(const transport::IpAddress& /*group*/) {}
+    virtual void leave(const transport::IpAddress& /*group*/) {}
 };
 
 struct PortOptions {
     std::string device;         ///< a PCI address or a vdev string
     std::string eal_arguments;  ///< extra ones, separated by spaces
     std::vector<transport::IpAddress> addresses;
+    std::uint8_t prefix_length = 0;  ///< of the last address; 0 if none was given
 };
 
 /// What a link's plug-in exports as `softhca_open_port`. On failure it returns null and sets `why`.
