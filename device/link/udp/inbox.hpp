@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+
+#include "device/link/udp/frame_slot.hpp"
+#include "device/link/udp/socket_calls.hpp"
+#include "device/link/udp/sockets.hpp"
+#include "os/spin_lock.hpp"
+
+namespace softhca::device {
+
+/// The receiving half of a UDP port. It makes frames of the sockets' messages, each of which may
+/// hold a run of datagrams (GRO). One thread may join and leave groups while another receives.
+class UdpInbox {
+public:
+    UdpInbox(const LocalAddress& local, int roce_socket);
+
+    std::size_t receive(std::span<transport::Bytes> frames);
+    int descriptor() const { return epoll_.get(); }
+
+    void join(const transport::IpAddress& group);
+    void leave(const transport::IpAddress& group);
+
+private:
+    using Groups = std::map<transport::IpAddress, os::Descriptor>;
+    static constexpr std::size_t max_messages = 8;
+
+    struct Buffer {
+        iovec piece;
+        SocketAddress source;
+        alignas(cmsghdr) std::array<std::uint8_t, 3 * CMSG_SPACE(sizeof(int))> control;
+        alignas(64) std::array<std::uint8_t, 1 << 16> bytes;
+    };
+
+    void watch(int socket, Groups::value_type* group);
+    void fetch();
+    void fetch_from(int socket, const transport::IpAddress& destination);
+    void open_next_message();
+    void reset_message(std::size_t index);
+
+    LocalAddress local_;
+    int roce_socket_;
+    os::Descriptor epoll_;
+    SocketCalls calls_;
+
+    os::SpinLock groups_lock_;
+    Groups groups_;
+    std::atomic<bool> has_groups_ = false;
+
+    std::size_t streak_ = 0;  ///< messages since a socket last ran dry
+    std::size_t fetched_ = 0;
+    std::size_t opened_ = 0;
+
+    // The message that is being cut into frames.
+    transport::NetworkHeader header_;
+    transport::Bytes rest_;
+    std::size_t segment_size_ = 0;
+
+    std::array<mmsghdr, max_messages> messages_;
+    std::array<Buffer, max_messages> buffers_;
+    std::array<FrameSlot, 64> slots_;
+};
+
+}  // namespace softhca::device

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <cstddef>
+#include <span>
+
+namespace softhca::device {
+
+/// Moves batches of datagrams through io_uring, or with the mmsg calls where that is refused. Any
+/// thread may call, one at a time. No call blocks, is a cancellation point or leaves work behind.
+class SocketCalls {
+public:
+    static constexpr std::size_t max_batch = 64;
+
+    struct Outcome {
+        std::size_t count = 0;  ///< of the leading messages that went through
+        int error = 0;          ///< of the next one; 0 if that is yet to be tried
+    };
+
+    SocketCalls();
+    SocketCalls(const SocketCalls&) = delete;
+    ~SocketCalls();
+
+    /// Sends each message on the socket of the same index, in order, and stops at a failure.
+    Outcome send(std::span<const int> sockets, std::span<mmsghdr> messages);
+    /// Returns how many of the messages it has filled.
+    std::size_t receive(int socket, std::span<mmsghdr> messages);
+
+private:
+    class Uring;
+
+    bool suits_uring(std::size_t batch) const;
+
+    Uring* uring_;  ///< borrowed; null if the kernel gives none
+};
+
+}  // namespace softhca::device

@@ -1,0 +1,26 @@
+#include "device/link/udp/source_ports.hpp"
+
+#include <algorithm>
+
+#include "device/link/udp/sockets.hpp"
+#include "transport/wire/network_header.hpp"
+
+namespace softhca::device {
+
+void SourcePorts::assign(std::uint16_t port, transport::Time now) {
+    Sender& oldest = *std::ranges::min_element(senders_, {}, &Sender::last_use);
+    const bool is_vacant = oldest.socket < 0;
+    if (!is_vacant && now - oldest.last_use < idle_time) {
+        places_[port] = static_cast<std::uint8_t>(port % senders_.size() + 1);
+        return;
+    }
+    const auto place = static_cast<std::uint8_t>(&oldest - senders_.data() + 1);
+    if (!is_vacant) std::ranges::replace(places_, place, nowhere);
+    places_[port] = place;
+
+    oldest = Sender{.own = open_source_socket(local_, port)};
+    oldest.socket = oldest.own ? oldest.own.get() : roce_socket_;
+    oldest.port = oldest.own ? port : transport::roce_port;
+}
+
+}  // namespace softhca::device

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "device/link/port.hpp"
+
+namespace softhca::device {
+
+/// UDP port 4791 of one local address, through the kernel's sockets. It sends only frames whose
+/// source is that address. Throws os::Error. A forked child may destroy its copy, and nothing else.
+std::unique_ptr<Port> open_udp_port(const transport::IpAddress& address);
+
+}  // namespace softhca::device
