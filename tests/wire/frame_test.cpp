@@ -313,5 +313,15 @@ TEST(Ipv6Frame, FragmentsAreMalformed) {
     EXPECT_EQ(verdict_on(bytes), Verdict::not_roce) << "a fragment of ICMPv6";
 }
 
+TEST(Ipv6Frame, CannotPassForOneBetweenIpv4Addresses) {
+    for (const std::size_t address_offset : {8, 24}) {
+        Buffer bytes = build_frame(over_ipv6(), {});
+        std::ranges::copy(ip("198.51.100.1").bytes, &bytes[address_offset]);
+        EXPECT_EQ(verdict_on(bytes), Verdict::malformed) << "whatever its ICRC";
+        bytes[42] = 0;
+        EXPECT_EQ(verdict_on(bytes), Verdict::not_roce) << "to another port";
+    }
+}
+
 }  // namespace
 }  // namespace softhca::transport

@@ -70,9 +70,14 @@ private:
         using namespace layout;
         if (bytes_.size() < ipv6::size) return Verdict::malformed;
         pass(first, ipv6::variant);
-        while (offset_ < ipv6::size) take<std::uint64_t>();
+        const bool source_is_mapped = take_ipv6_address();
+        const bool destination_is_mapped = take_ipv6_address();
         switch (first >> 8 & 0xff) {
-        case udp::protocol: return take_udp(ipv6::size + (first >> 16 & 0xffff));
+        case udp::protocol: {
+            const Verdict verdict = take_udp(ipv6::size + (first >> 16 & 0xffff));
+            const bool plain = !source_is_mapped && !destination_is_mapped;
+            return verdict == Verdict::sound && !plain ? Verdict::malformed : verdict;
+        }
         case IPPROTO_HOPOPTS:
         case IPPROTO_ROUTING:
         case IPPROTO_FRAGMENT:
@@ -81,6 +86,13 @@ private:
             [[fallthrough]];
         default: return Verdict::not_roce;
         }
+    }
+
+    /// Returns whether it is ::ffff:a.b.c.d, which as a GID would pass for an IPv4 address.
+    [[gnu::always_inline]] bool take_ipv6_address() {
+        const auto high = take<std::uint64_t>();
+        const auto low = take<std::uint64_t>();
+        return high == 0 && low >> 32 == 0xffff;
     }
 
     /// Also cuts off whatever follows the datagram.
