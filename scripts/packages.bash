@@ -9,6 +9,7 @@ declare -A packages=(
            gdb rdmacm-utils valgrind"
   [middleware]="iproute2 libfabric-bin libgloo-dev libopenmpi-dev openmpi-bin"
   [lint]="clang-format clang-tidy shellcheck git"
+  [fuzz]="clang libclang-rt-dev llvm"
 )
 
 # install_packages PURPOSE...: installs those that are missing, and needs root only then.

@@ -1,0 +1,13 @@
+# scripts/fuzz builds these with clang. Any other build only lists them, for scripts/lint.
+add_library(fuzz-targets OBJECT EXCLUDE_FROM_ALL cm.cpp frame.cpp responder.cpp strict_host.cpp)
+target_link_libraries(fuzz-targets PUBLIC transport test-headers)
+
+if(SOFTHCA_SANITIZE MATCHES "fuzzer")
+  foreach(target frame responder cm)
+    add_executable(fuzz-${target})
+    target_link_libraries(fuzz-${target} PRIVATE fuzz-targets)
+    target_link_options(fuzz-${target} PRIVATE
+      -fsanitize=fuzzer LINKER:--defsym=LLVMFuzzerTestOneInput=fuzz_${target})
+    set_target_properties(fuzz-${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${SOFTHCA_BIN_DIR})
+  endforeach()
+endif()

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "transport/endpoint.hpp"
+
+namespace softhca::transport {
+
+/// The adapter around one endpoint. Besides keys and rights, it checks that the endpoint has a
+/// reason for each access and each completion.
+///
+/// Its addresses are not pointers, so an access that bypasses it crashes, and inputs repeat
+/// exactly.
+class StrictHost final : public Host, public Memory {
+public:
+    static constexpr std::uint32_t depth = 8;
+    static constexpr std::uint32_t max_ranges = 3;
+    static constexpr std::uint32_t max_inline = 512;
+    static constexpr std::uint32_t region_size = 32 * 1024;
+    static constexpr std::uint32_t srq_count = 2;
+    /// Indexed by key. The first two allow everything, the third only local use, and the last only
+    /// reads.
+    static constexpr std::array<Range, 4> regions{{{0x1000'0000'0000'0000, region_size, 0},
+                                                   {0 - std::uint64_t{region_size}, region_size, 1},
+                                                   {0x2000'0000'0000'0000, region_size, 2},
+                                                   {0, region_size, 3}}};
+
+    StrictHost(const Attributes& attributes, bool shares_receives);
+
+    Endpoint& endpoint() const { return *endpoint_; }
+    bool is_in_error() const { return is_in_error_; }
+
+    // These two do nothing if the queue is full.
+    void post(SendRequest request, const std::vector<Range>& ranges);
+    void post_receive(const std::vector<Range>& ranges);
+
+    void deliver(const Frame& frame);
+    /// Follows each call to the endpoint, and flushes what an error has left undone.
+    void settle();
+    /// Moves the QP to the error state, after which all work must have completed.
+    void close();
+
+    bool invalidate(std::uint32_t key) override;
+
+private:
+    struct Work {
+        Operation operation;
+        bool signaled;
+        std::vector<Range> ranges;
+    };
+    using WorkById = std::map<std::uint64_t, Work>;
+
+    Memory& memory() override { return *this; }
+    bool select_srq(std::uint32_t number) override { return number < srq_count; }
+    bool claim_receive(Receive& receive) override;
+    std::optional<std::uint32_t> free_receives() const override;
+    void complete(const Completion& completion) override;
+    void fail(const Failure& failure) override;
+
+    bool permits(Access access, const Range& range) override;
+    bool read(Access access, const Range& range, FrameWriter& out) override;
+    bool write(Access access, const Range& range, const std::uint8_t* bytes) override;
+    std::optional<std::uint64_t> atomic(Opcode opcode, const Range& range,
+                                        const AtomicOperands& operands) override;
+    bool bind(const WindowBinding& binding) override;
+
+    bool was_asked_for(Access access, const Range& range) const;
+    void complete_receive(const Completion& completion);
+    void complete_request(const Completion& completion);
+
+    const Attributes& attributes_;
+    bool shares_receives_;
+    SendQueue sends_{depth, max_ranges, max_inline};
+    ReceiveQueue receives_{depth, max_ranges};
+    std::unique_ptr<Endpoint> endpoint_;
+    bool is_in_error_ = false;
+    bool have_sends_failed_ = false;
+    std::array<bool, regions.size()> is_invalid_{};
+
+    std::uint64_t receives_posted_ = 0;
+    WorkById claimed_receives_;
+    WorkById requests_;  ///< unfinished
+    std::vector<Range> peer_reads_;
+    std::vector<Range> peer_writes_;
+    std::optional<Range> peer_atomic_;  ///< of the packet being delivered, until it has run
+    std::uint32_t accesses_ = 0;        ///< during the current call
+};
+
+}  // namespace softhca::transport
