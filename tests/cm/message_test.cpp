@@ -177,5 +177,15 @@ TEST(IpHeaders, CarryIpv6AndRefuseOtherVersions) {
     EXPECT_FALSE(ServicePort::from(0x1000'0000'0106'0001));
 }
 
+TEST(IpHeaders, TakeMappedAddressesOnlyInPairs) {
+    PrivateData<IpHeader::size> bytes{};
+    IpHeader{ip("2001:db8::1"), ip("2001:db8::2")}.write(bytes.data());
+    const IpHeader mapped{ip("198.51.100.1"), ip("198.51.100.2")};
+    std::ranges::copy(mapped.source.bytes, &bytes[4]);
+    EXPECT_FALSE(IpHeader::parse(bytes));
+    std::ranges::copy(mapped.destination.bytes, &bytes[20]);
+    EXPECT_EQ(IpHeader::parse(bytes), mapped);
+}
+
 }  // namespace
 }  // namespace softhca::transport::cm

@@ -30,8 +30,11 @@ std::optional<IpHeader> IpHeader::parse(Bytes private_data) {
     const auto address = [&](std::size_t end) {
         return IpAddress::from(private_data.first(end).last(ip_version == 4 ? 4 : 16));
     };
-    return IpHeader{address(source_end), address(destination_end),
-                    layout::load<std::uint16_t>(&private_data[2])};
+    const IpHeader header{address(source_end), address(destination_end),
+                          layout::load<std::uint16_t>(&private_data[2])};
+    // An IPv6 field may hold ::ffff:a.b.c.d, which is an IPv4 address.
+    if (header.source.is_v4() != header.destination.is_v4()) return std::nullopt;
+    return header;
 }
 
 void IpHeader::write(std::uint8_t* out) const {

@@ -36,7 +36,7 @@ struct IpHeader {
     IpAddress destination;
     std::uint16_t source_port = 0;
 
-    /// Empty if `private_data` is too short, or of an unknown version.
+    /// Empty if `private_data` is too short, of an unknown version, or of two families.
     static std::optional<IpHeader> parse(Bytes private_data);
     /// `out` has room for `size` bytes.
     void write(std::uint8_t* out) const;
