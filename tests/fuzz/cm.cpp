@@ -266,7 +266,10 @@ private:
 
     void learn(const Event& event, const Req& req) {
         ends_.push_back({event.id, req.local_id, event.remote_address});
-        if (ServicePort::from(req.service_id)) IpHeader::parse(req.private_data);
+        if (!ServicePort::from(req.service_id)) return;
+        const IpHeader header = IpHeader::parse(req.private_data).value_or(IpHeader{});
+        require(header.source.is_v4() == header.destination.is_v4(),
+                "a request's addresses are of one family");
     }
     void learn(const Event& event, const SidrReq& req) {
         ends_.push_back({event.id, req.request_id, event.remote_address});

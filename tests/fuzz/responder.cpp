@@ -248,7 +248,7 @@ private:
 
     void distort(Outline& outline) {
         Packet& packet = outline.packet;
-        switch (choose_.below(12)) {
+        switch (choose_.below(13)) {
         case 0: packet.psn += choose_.nudge() / 16; break;
         case 1: packet.psn += Psn::modulus / 2 + choose_.nudge(); break;
         case 2: packet.psn = Psn(choose_.any<std::uint32_t>()); break;
@@ -260,6 +260,7 @@ private:
         case 8: packet.remote.length = choose_.any<std::uint32_t>(); break;
         case 9: packet.remote.key = packet.immediate = choose_.below(8); break;
         case 10: packet.xrc_srq = packet.qkey = choose_.below(4); break;
+        case 11: packet.remote.length = length(); break;
         default: packet.msn = choose_.any<std::uint32_t>();
         }
     }

@@ -50,9 +50,10 @@ void StrictHost::deliver(const Frame& frame) {
     if (is_in_error_) return;
     const Packet& packet = frame.packet;
     if (packet.opcode == Opcode::read_request) peer_reads_.push_back(packet.remote);
-    if (opcodes::writes.contains(packet.opcode)) peer_writes_.push_back(packet.remote);
-    if (opcodes::atomics.contains(packet.opcode) && packet.psn == endpoint_->expected_psn()) {
-        peer_atomic_ = packet.remote;
+    if (packet.psn == endpoint_->expected_psn() || packet.service == Service::uc) {
+        const bool is_first = !opcodes::continuations.contains(packet.opcode);
+        if (opcodes::writes.contains(packet.opcode) && is_first) peer_write_ = packet.remote;
+        if (opcodes::atomics.contains(packet.opcode)) peer_atomic_ = packet.remote;
     }
     endpoint_->receive(frame);
     peer_atomic_.reset();
@@ -136,7 +137,7 @@ bool StrictHost::was_asked_for(Access access, const Range& range) const {
     case Access::local_write: return std::ranges::any_of(requests_, is_for);
     case Access::receive: return std::ranges::any_of(claimed_receives_, is_for);
     case Access::remote_read: return attributes_.allows_read && any_covers(peer_reads_, range);
-    case Access::remote_write: return attributes_.allows_write && any_covers(peer_writes_, range);
+    case Access::remote_write: return attributes_.allows_write && covers(peer_write_, range);
     case Access::remote_atomic: return attributes_.allows_atomic && peer_atomic_ == range;
     }
     return false;

@@ -85,7 +85,7 @@ private:
     WorkById claimed_receives_;
     WorkById requests_;  ///< unfinished
     std::vector<Range> peer_reads_;
-    std::vector<Range> peer_writes_;
+    Range peer_write_;                  ///< the latest to begin in its turn
     std::optional<Range> peer_atomic_;  ///< of the packet being delivered, until it has run
     std::uint32_t accesses_ = 0;        ///< during the current call
 };
