@@ -73,7 +73,7 @@ device::Settings override_settings(Variables given) {
     };
     if (gives("SOFTHCA_VERBOSE", "1")) displace("SOFTHCA_QUIET");
     if (gives("SOFTHCA_QUIET", "1")) displace("SOFTHCA_VERBOSE");
-    if (gives("SOFTHCA_LINK", "shm")) displace("SOFTHCA_EAL");
+    if (gives("SOFTHCA_LINK", "shm") || gives("SOFTHCA_LINK", "udp")) displace("SOFTHCA_EAL");
     set_variables(given);
     return device::Settings::from_environment();
 }

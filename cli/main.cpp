@@ -12,6 +12,7 @@
 #include "cli/environment.hpp"
 #include "device/client/membership.hpp"
 #include "device/client/view.hpp"
+#include "device/port/ownership.hpp"
 
 namespace softhca::cli {
 namespace {
@@ -36,9 +37,27 @@ void announce(const device::View& view, const device::Settings& settings) {
     flush_output();
 }
 
+/// Here rather than in the program, so that a port which cannot start stops the command, and so
+/// that its keeper has the privileges which the program may drop.
+void start_ports(const device::View& view, const device::Settings& settings) {
+    for (const auto& [name, adapter] : view.devices) {
+        if (!adapter.has_port() || adapter.is_exclusive != 0) continue;
+        const device::FabricFolder folder(settings);
+        device::await_owner(folder, adapter,
+                            std::bind_front(device::start_keeper, std::cref(folder), adapter));
+    }
+}
+
+/// A hold that lasts is taken only once the ports have started.
+void hold_until_down(const device::Settings& settings) {
+    start_ports(device::describe(settings, device::Hold::while_process_lives), settings);
+    announce(device::describe(settings, device::Hold::until_down), settings);
+}
+
 int become_program(std::vector<std::string> program, const device::Settings& settings) {
     const Variables variables = program_environment(settings);
     const device::View view = device::describe(settings, device::Hold::while_process_lives);
+    start_ports(view, settings);
     for (const auto& device : view.devices) os::note(summary(device, settings));
     set_variables(variables);
 
@@ -72,6 +91,7 @@ os::Descriptor catch_ending_signals() {
 void hold_in_foreground(const device::Settings& settings) {
     const device::View view = device::describe(settings);
     device::Membership membership(settings, view);
+    start_ports(view, settings);
     const os::Descriptor signalled = catch_ending_signals();
     announce(view, settings);
     while (membership.daemon_socket() >= 0) {
@@ -90,12 +110,7 @@ int carry_out(const Invocation& invocation) {
     case Verb::run: return become_program(invocation.program, settings);
     case Verb::env: print_environment(settings); break;
     case Verb::down: device::take_down(settings); break;
-    case Verb::up:
-        if (invocation.foreground) {
-            hold_in_foreground(settings);
-        } else {
-            announce(device::describe(settings, device::Hold::until_down), settings);
-        }
+    case Verb::up: invocation.foreground ? hold_in_foreground(settings) : hold_until_down(settings);
     }
     return 0;
 }

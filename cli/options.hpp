@@ -20,7 +20,7 @@ inline constexpr std::array options{
            "One device for each (default: the machine's own addresses)"},
     Option{"--name", "SOFTHCA_NAME", "NAME", "The first device's name (default: softhca0)"},
     Option{"--mtu", "SOFTHCA_MTU", "BYTES", "256, 512, 1024, 2048 or 4096 (the default)"},
-    Option{"--link", "SOFTHCA_LINK", "shm|dpdk:DEVICE",
+    Option{"--link", "SOFTHCA_LINK", "shm|udp|dpdk:DEVICE",
            "What carries frames; DEVICE is a PCI address or a vdev string"},
     Option{"--eal", "SOFTHCA_EAL", "ARGS", "Extra DPDK arguments"},
     Option{"--exclusive", "SOFTHCA_EXCLUSIVE", nullptr, "The program owns the port"},

@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <vector>
 
+#include "os/log.hpp"
+
 namespace softhca::device {
 namespace {
 
@@ -24,6 +26,7 @@ Process& this_process() {
 
 Attachment::Attachment(Settings settings)
     : settings_(std::move(settings)), view_(describe(settings_)) {
+    for (const View::Device& device : view_.devices) ports_[device.adapter.guid];
     static std::once_flag once;
     std::call_once(once, install_process_handlers);
     const std::lock_guard lock(this_process().mutex);
@@ -35,41 +38,58 @@ Attachment::~Attachment() {
     std::erase(this_process().attachments, this);
 }
 
-std::uint32_t Attachment::open(const Adapter& adapter) {
+void Attachment::open(const Adapter& adapter, EventQueue& events) {
     const std::lock_guard lock(lifetime_);
-    try {
-        const std::uint32_t link_mtu = start_engine().open(adapter);
-        ++contexts_;
-        return std::min(adapter.mtu, link_mtu);
-    } catch (...) {
-        if (contexts_ == 0) stop_engine();
-        throw;
-    }
+    start_engine(adapter);
+    const std::lock_guard tables(tables_);
+    ports_.at(adapter.guid).watch(events);
+    ++users_;
 }
 
-void Attachment::close() {
+void Attachment::close(const Adapter& adapter, EventQueue& events) {
     const std::lock_guard lock(lifetime_);
-    if (--contexts_ == 0) stop_engine();
+    {
+        const std::lock_guard tables(tables_);
+        ports_.at(adapter.guid).unwatch(events);
+    }
+    if (--users_ == 0) stop_engine();
+}
+
+void Attachment::hold_ports() {
+    const std::lock_guard lock(lifetime_);
+    for (const View::Device& device : view_.devices) {
+        if (!device.adapter.has_port()) continue;
+        start_engine(device.adapter);
+        if (!std::exchange(holds_ports_, true)) ++users_;
+    }
 }
 
 Engine& Attachment::engine_for(const Adapter& adapter) {
     const std::lock_guard lock(lifetime_);
-    start_engine().open(adapter);
-    return *engine_;
+    return start_engine(adapter);
 }
 
-Engine& Attachment::start_engine() {
+Engine& Attachment::start_engine(const Adapter& adapter) try {
     if (!engine_) {
         auto engine = std::make_unique<Engine>(settings_, view_, tables_);
         const std::lock_guard lock(tables_);
         engine_ = std::move(engine);
     }
+    engine_->open(adapter, ports_.at(adapter.guid));
     return *engine_;
+} catch (...) {
+    if (users_ == 0) stop_engine();
+    throw;
 }
 
 void Attachment::stop_engine() {
     if (engine_) engine_->linger();
     engine_.reset();
+    for (const View::Device& device : view_.devices) {
+        if (const std::uint64_t dropped = port_state(device.adapter).dropped_frames()) {
+            os::note(os::text(device.name, ": its port has dropped ", dropped, " incoming frames"));
+        }
+    }
 }
 
 unsigned Attachment::fork_generation() {
@@ -92,6 +112,8 @@ void Attachment::install_process_handlers() {
             if (is_child && attachment->engine_) {
                 attachment->engine_->abandon();
                 attachment->engine_.reset();
+                // The pipes of inherited contexts are the parent's to fill.
+                for (auto& [guid, port] : attachment->ports_) port.forget_watchers();
             }
             is_child ? attachment->tables_.reset() : attachment->tables_.unlock();
             attachment->lifetime_.unlock();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 
@@ -24,9 +25,12 @@ public:
     /// See Engine for the rules.
     os::ReadMostlyLock& tables() { return tables_; }
 
-    /// Counts a context in. Returns the adapter's active MTU.
-    std::uint32_t open(const Adapter& adapter);
-    void close();
+    /// Counts a context in, whose port events go to `events`.
+    void open(const Adapter& adapter, EventQueue& events);
+    void close(const Adapter& adapter, EventQueue& events);
+    /// Keeps all ports open from now on: rdma_cm listens before any device has been opened.
+    void hold_ports();
+    const PortState& port_state(const Adapter& adapter) const { return ports_.at(adapter.guid); }
 
     /// Starts the engine if need be. The caller has a context open, and does not hold the lock.
     Engine& engine_for(const Adapter& adapter);
@@ -38,13 +42,15 @@ public:
 
 private:
     static void install_process_handlers();
-    Engine& start_engine();
+    Engine& start_engine(const Adapter& adapter);
     void stop_engine();
 
     const Settings settings_;
     const View view_;
     std::mutex lifetime_;  ///< of the engine; taken before `tables_`
-    unsigned contexts_ = 0;
+    unsigned users_ = 0;
+    bool holds_ports_ = false;
+    std::map<std::uint64_t, PortState> ports_;  ///< by GUID, for every device
     std::unique_ptr<Engine> engine_;
     os::ReadMostlyLock tables_;
 };

@@ -31,7 +31,9 @@ Context::Context(Attachment& attachment, const View::Device& device)
       device_(device),
       async_reader_(pipe_reader()),
       async_events_(async_reader_.get(), EventQueue::Kind::asynchronous),
-      active_mtu_(attachment.open(device.adapter)) {}
+      port_(attachment.port_state(device.adapter)) {
+    attachment.open(device.adapter, async_events_);
+}
 
 ibv_device_attr_ex Context::query_device() const {
     ibv_device_attr_ex extended{};
@@ -88,9 +90,11 @@ ibv_port_attr Context::query_port(std::uint8_t port) const {
     constexpr std::uint8_t width_4x = 2;
     constexpr std::uint8_t speed_edr = 32;
     constexpr std::uint8_t link_up = 5;
-    return {.state = IBV_PORT_ACTIVE,
+    constexpr std::uint8_t disabled = 3;
+    const bool is_up = port_.is_up();
+    return {.state = is_up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
             .max_mtu = mtu_of(transport::max_mtu),
-            .active_mtu = mtu_of(active_mtu_),
+            .active_mtu = mtu_of(active_mtu()),
             .gid_tbl_len = gid_table_size,
             .port_cap_flags = IBV_PORT_IP_BASED_GIDS,
             .max_msg_sz = transport::max_message_size,
@@ -98,7 +102,7 @@ ibv_port_attr Context::query_port(std::uint8_t port) const {
             .max_vl_num = 1,
             .active_width = width_4x,
             .active_speed = speed_edr,
-            .phys_state = link_up,
+            .phys_state = is_up ? link_up : disabled,
             .link_layer = IBV_LINK_LAYER_ETHERNET,
             .flags = IBV_QPF_GRH_REQUIRED};
 }

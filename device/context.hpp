@@ -13,8 +13,6 @@
 
 namespace softhca::device {
 
-inline constexpr std::uint8_t only_port = 1;
-
 constexpr std::uint32_t bytes_of(ibv_mtu mtu) {
     return 128U << mtu;
 }
@@ -24,11 +22,11 @@ class Context {
 public:
     Context(Attachment& attachment, const View::Device& device);
     Context(const Context&) = delete;
-    ~Context() { attachment_.close(); }
+    ~Context() { attachment_.close(adapter(), async_events_); }
 
     const std::string& name() const { return device_.name; }
     const Adapter& adapter() const { return device_.adapter; }
-    std::uint32_t active_mtu() const { return active_mtu_; }
+    std::uint32_t active_mtu() const { return std::min(adapter().mtu, port_.path_mtu()); }
 
     ibv_device_attr_ex query_device() const;
     ibv_port_attr query_port(std::uint8_t port) const;
@@ -49,7 +47,7 @@ private:
     EventQueue async_events_;
     KeyTable keys_;
     std::atomic<std::size_t> device_memory_used_ = 0;
-    std::uint32_t active_mtu_;
+    const PortState& port_;
 };
 
 }  // namespace softhca::device

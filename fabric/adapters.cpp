@@ -19,6 +19,7 @@ void take_options(Adapter& adapter, const Adapter& from) {
     adapter.mtu = from.mtu;
     adapter.prefix_length = from.prefix_length;
     adapter.link = from.link;
+    adapter.is_exclusive = from.is_exclusive;
     adapter.link_device = from.link_device;
     adapter.eal_arguments = from.eal_arguments;
 }
@@ -32,16 +33,20 @@ void apply_given_options(Adapter& adapter, const device::protocol::AdapterOption
         adapter.link_device = options.link_device;
     }
     if (!options.eal_arguments.view().empty()) adapter.eal_arguments = options.eal_arguments;
+    if (options.is_exclusive != 0 && adapter.has_port()) adapter.is_exclusive = 1;
+    adapter.gids[0] = first_gid(adapter);
 }
 
 /// An adapter's options as a user would type them.
-std::array<std::string, 4> spelled_options(const Adapter& adapter) {
-    const bool is_dpdk = adapter.link == device::LinkKind::dpdk;
+std::array<std::string, 5> spelled_options(const Adapter& adapter) {
+    constexpr std::array links{"shm", "dpdk:", "udp"};
     const int length = adapter.prefix_length;
     return {os::text("--mtu ", adapter.mtu),
-            os::text("--link ", is_dpdk ? "dpdk:" : "shm", adapter.link_device.view()),
+            os::text("--link ", links.at(static_cast<std::size_t>(adapter.link)),
+                     adapter.link_device.view()),
             os::text("--eal '", adapter.eal_arguments.view(), "'"),
-            os::text("--address ", adapter.gids[1], length != 0 ? os::text('/', length) : "")};
+            os::text("--address ", adapter.gids[1], length != 0 ? os::text('/', length) : ""),
+            adapter.is_exclusive != 0 ? "--exclusive" : "a shared port"};
 }
 
 void refuse_contradiction(const Adapter& wanted, const Adapter& existing) {
@@ -63,6 +68,7 @@ Adapters::List Adapters::resolve(const device::protocol::Describe& request, pid_
     for (const auto& wanted : request.devices.items()) {
         Adapter adapter = addressed_adapter(wanted, request);
         const Adapter* existing = in_use(adapter.guid, launcher);
+        if (request.options.link > device::LinkKind::udp) throw os::Error(EINVAL, "unknown link");
         if (existing != nullptr) take_options(adapter, *existing);
         apply_given_options(adapter, request.options, wanted.prefix_length);
         if (existing != nullptr) refuse_contradiction(adapter, *existing);
@@ -105,7 +111,7 @@ void Adapters::hold_until_down(const List& adapters) {
 }
 
 void Adapters::release(int descriptor) {
-    users_.erase(descriptor);
+    if (users_.erase(descriptor) > 0) release_handler_();
 }
 
 const Adapter* Adapters::find(const std::function<bool(const Adapter&)>& suits) const {

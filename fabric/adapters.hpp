@@ -29,6 +29,7 @@ public:
     void hold_until_down(const List& adapters);
     /// Ends the hold of a connection or a pidfd.
     void release(int descriptor);
+    void on_release(std::function<void()> handler) { release_handler_ = std::move(handler); }
 
     /// One that is held and suits, or null.
     const device::Adapter* find(const std::function<bool(const device::Adapter&)>& suits) const;
@@ -50,6 +51,7 @@ private:
     EventLoop& loop_;
     std::map<int, User> users_;  ///< by the descriptor that tells of their death
     ByGuid held_up_;
+    std::function<void()> release_handler_;
 };
 
 }  // namespace softhca::fabric

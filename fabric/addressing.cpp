@@ -53,6 +53,10 @@ device::Adapter addressed_adapter(const device::protocol::WantedDevice& wanted,
     return adapter;
 }
 
+IpAddress first_gid(const device::Adapter& adapter) {
+    return adapter.link == device::LinkKind::udp ? adapter.gids[1] : link_local_gid(adapter.guid);
+}
+
 std::uint64_t default_guid(std::uint64_t network_namespace) {
     return guid_of({}, network_namespace);
 }
@@ -69,9 +73,8 @@ std::string_view interface_of(const IpAddress& address, const device::protocol::
 }
 
 bool is_well_formed(const device::Adapter& adapter) {
-    return adapter.gids[0] == link_local_gid(adapter.guid) &&
-           adapter.link <= device::LinkKind::dpdk && std::has_single_bit(adapter.mtu) &&
-           adapter.mtu >= 256 && adapter.mtu <= 4096;
+    return adapter.gids[0] == first_gid(adapter) && adapter.link <= device::LinkKind::udp &&
+           std::has_single_bit(adapter.mtu) && adapter.mtu >= 256 && adapter.mtu <= 4096;
 }
 
 }  // namespace softhca::fabric

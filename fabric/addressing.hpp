@@ -13,6 +13,9 @@ namespace softhca::fabric {
 device::Adapter addressed_adapter(const device::protocol::WantedDevice& wanted,
                                   const device::protocol::Describe& request);
 
+/// Link-local, except on the UDP link: the kernel carries only addresses that it has.
+transport::IpAddress first_gid(const device::Adapter& adapter);
+
 /// The GUID of a network namespace's default adapter.
 std::uint64_t default_guid(std::uint64_t network_namespace);
 bool is_default(const device::Adapter& adapter);

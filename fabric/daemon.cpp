@@ -28,7 +28,8 @@ Daemon::Daemon(StateFolder folder)
       adapters_(loop_),
       members_(loop_, folder_),
       server_(loop_, os::listen_in(folder_.descriptor(), protocol::daemon_socket_name)),
-      connection_manager_(loop_, server_, adapters_, folder_.descriptor()) {
+      ports_(loop_, server_, adapters_, folder_),
+      connection_manager_(loop_, server_, adapters_, ports_, folder_.descriptor()) {
     server_.serve<protocol::Describe>(std::bind_front(&Daemon::describe, this));
     server_.serve<protocol::Join>(std::bind_front(&Daemon::join, this));
     server_.serve<protocol::Lease>([this](const Caller& caller, protocol::Lease) {
@@ -76,6 +77,7 @@ protocol::Description Daemon::describe(Caller& caller, const protocol::Describe&
     const pid_t launcher = is_launcher ? peer_pid(caller.connection) : 0;
     const Adapters::List adapters = adapters_.resolve(request, launcher);
     const std::string tree = SysfsTree(request, adapters).publish_in(folder_.path());
+    ports_.show_states();
 
     if (is_launcher) adapters_.hold_while_alive(adapters, launcher, std::move(caller.attachment));
     if (request.hold == protocol::Hold::until_down) adapters_.hold_until_down(adapters);

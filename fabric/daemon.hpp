@@ -28,6 +28,7 @@ private:
     Adapters adapters_;
     Members members_;
     Server server_;
+    Ports ports_;
     cm::Service connection_manager_;
     bool is_stopped_ = false;
 };

@@ -1,5 +1,5 @@
-// softhca-daemon FOLDER. Clients start it (see device/client/daemon_connection.cpp), already in a
-// session of its own and with nothing of theirs but two descriptors.
+// softhca-daemon fabric|port FOLDER. Clients start it (see device/client/daemon_connection.cpp),
+// already in a session of its own and with nothing of theirs but two descriptors.
 
 #include <grp.h>
 #include <sys/resource.h>
@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "fabric/daemon.hpp"
+#include "fabric/keeper.hpp"
 #include "os/log.hpp"
 
 namespace softhca::fabric {
@@ -37,12 +38,16 @@ void become_owner_of(const os::Descriptor& folder) {
     os::check(setuid(status.st_uid), what);
 }
 
-int serve_fabric(const char* fabric) {
+int serve(std::string_view role, const char* fabric) {
     os::Descriptor first_client(device::protocol::first_client_descriptor);
     const os::Descriptor state(device::protocol::state_folder_descriptor);
     try {
         leave_parent();
         raise_descriptor_limit();
+        if (role == "port") {
+            keep_port(first_client, fabric);
+            return EXIT_SUCCESS;
+        }
         become_owner_of(state);
         umask(0);  // the fabric's folder is the only gate
         Daemon daemon(StateFolder(state, fabric));
@@ -60,7 +65,7 @@ int serve_fabric(const char* fabric) {
 }  // namespace softhca::fabric
 
 int main(int count, char** arguments) {
-    if (count == 2) return softhca::fabric::serve_fabric(arguments[1]);
+    if (count == 3) return softhca::fabric::serve(arguments[1], arguments[2]);
     softhca::os::warn("softhca-daemon is started on demand; 'softhca up' keeps it running");
     return 2;
 }

@@ -52,6 +52,12 @@ public:
         outbox.send(connection, body);
         if (!outbox.empty()) await_room(connection, outbox);
     }
+    /// The same for one that may be lost, and is if the client has fallen far behind.
+    template <typename Body>
+    void offer(int connection, const Body& body) {
+        constexpr std::size_t far_behind = 4096;
+        if (connections_.at(connection).outbox.size() < far_behind) send(connection, body);
+    }
     /// Handles what that client has sent so far, and its hang-up. Not for use within a handler.
     void catch_up(int connection);
     void on_close(std::function<void(int connection)> handler);

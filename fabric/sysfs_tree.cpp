@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <iomanip>
 
 #include "fabric/addressing.hpp"
@@ -56,6 +57,11 @@ std::string dat_registry(const device::protocol::Describe& request,
                           adapters.items()[i].gids[1], R"( 0" "")");
     }
     return lines;
+}
+
+std::array<std::pair<const char*, const char*>, 2> state_attributes(bool is_up) {
+    return {{{"state", is_up ? "4: ACTIVE" : "1: DOWN"},
+             {"phys_state", is_up ? "5: LinkUp" : "3: Disabled"}}};
 }
 
 /// Names come from a client, and become parts of paths.
@@ -124,8 +130,7 @@ void SysfsTree::add_pci_function(const fs::path& function) {
 
 void SysfsTree::add_port(const fs::path& port, const device::Adapter& adapter,
                          const device::protocol::Describe& request) {
-    add_attribute(port / "state", "4: ACTIVE");
-    add_attribute(port / "phys_state", "5: LinkUp");
+    for (const auto& [file, value] : state_attributes(true)) add_attribute(port / file, value);
     add_attribute(port / "link_layer", "Ethernet");
     add_attribute(port / "rate", "100 Gb/sec (4X EDR)");
     add_attribute(port / "cap_mask", "0x04010000");  // IP-based GIDs, connection management
@@ -181,6 +186,23 @@ void SysfsTree::write(const fs::path& root) const {
         const os::Descriptor file(
             os::check(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), what));
         os::check(::write(file.get(), entry.content.data(), entry.content.size()), what);
+    }
+}
+
+void show_port_state(const fs::path& parent, std::uint64_t guid, bool is_up) {
+    std::error_code ignored;  // most entries are no trees, and sysfs is not worth the daemon's life
+    for (const auto& tree : fs::directory_iterator(parent, ignored)) {
+        for (const auto& hca : fs::directory_iterator(tree.path() / "class/infiniband", ignored)) {
+            std::string shown;
+            std::ifstream(hca.path() / "node_guid") >> shown;
+            if (shown != guid_text(guid)) continue;
+            for (const auto& [file, value] : state_attributes(is_up)) {
+                const fs::path draft = parent / "attribute";
+                std::ofstream(draft) << value << '\n';
+                fs::permissions(draft, fs::perms{0444}, ignored);
+                fs::rename(draft, hca.path() / "ports/1" / file, ignored);
+            }
+        }
     }
 }
 

@@ -37,4 +37,7 @@ private:
     std::map<std::filesystem::path, Entry> entries_;
 };
 
+/// Changes the port's state in every tree below `parent` that shows the adapter.
+void show_port_state(const std::filesystem::path& parent, std::uint64_t guid, bool is_up);
+
 }  // namespace softhca::fabric

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string_view>
@@ -8,7 +9,7 @@
 
 namespace softhca::device {
 
-enum class LinkKind : std::uint8_t { shm, dpdk };
+enum class LinkKind : std::uint8_t { shm, dpdk, udp };
 
 /// Text inside a message of fixed size.
 template <std::size_t Capacity>
@@ -26,6 +27,8 @@ struct FixedText {
         const std::string_view all(characters.data(), Capacity);
         return all.substr(0, all.find('\0'));
     }
+
+    bool operator==(const FixedText&) const = default;
 };
 
 inline constexpr std::size_t gid_table_size = 16;
@@ -35,14 +38,26 @@ struct Adapter {
     /// Follows from the address, or for a default adapter from the network namespace, so it is the
     /// same under every daemon. It identifies the adapter.
     std::uint64_t guid = 0;
-    /// 0 is link-local, 1 to 3 are the first IPv4 address, and unused ones are zero.
+    /// 0 is link-local (but see the UDP link), 1 to 3 are the first IPv4 address, and unused ones
+    /// are zero.
     std::array<transport::IpAddress, gid_table_size> gids{};
     std::uint32_t mtu = 4096;
     LinkKind link = LinkKind::shm;
     std::uint8_t prefix_length = 0;  ///< the LEN of --address IP/LEN, or 0
-    std::uint16_t reserved = 0;
+    std::uint16_t is_exclusive = 0;  ///< its port belongs to a program, not to a keeper
     FixedText<256> link_device;
     FixedText<512> eal_arguments;
+
+    bool has_port() const { return link != LinkKind::shm; }
+    bool has_gid(const transport::IpAddress& address) const {
+        return !address.is_unspecified() && std::ranges::count(gids, address) != 0;
+    }
+    /// Whether frames for that address leave by the port.
+    bool is_beyond_port(const transport::IpAddress& address) const {
+        return has_port() && !has_gid(address);
+    }
+
+    bool operator==(const Adapter&) const = default;
 };
 
 }  // namespace softhca::device

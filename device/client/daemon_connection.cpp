@@ -48,8 +48,8 @@ public:
     }
 
     /// The daemon forks at once, so the child that this waits for leaves it an orphan.
-    void run(std::string program, std::string argument) const {
-        const std::array<char*, 3> arguments{program.data(), argument.data(), nullptr};
+    void run(std::string program, std::string role, std::string fabric) const {
+        const std::array<char*, 4> arguments{program.data(), role.data(), fabric.data(), nullptr};
         const std::array<char*, 1> environment{};
         pid_t child = 0;
         errno = posix_spawn(&child, program.c_str(), &actions_, &attributes_, arguments.data(),
@@ -75,13 +75,14 @@ private:
 };
 
 /// The daemon is born connected, so nobody waits for it to listen.
-os::Descriptor start_daemon(const FabricFolder& folder) {
+os::Descriptor start_daemon(const FabricFolder& folder, const char* role) {
     std::array<int, 2> ends{};
     os::check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()),
               "cannot start the daemon");
     os::Descriptor ours(ends[0]);
     const os::Descriptor theirs(ends[1]);
-    DetachedSpawn(theirs, folder.state()).run(library_folder() / daemon_program, folder.path());
+    DetachedSpawn(theirs, folder.state())
+        .run(library_folder() / daemon_program, role, folder.path());
     return ours;
 }
 
@@ -101,7 +102,16 @@ std::filesystem::path library_folder() {
 DaemonConnection::DaemonConnection(const FabricFolder& folder)
     : fabric_(folder.path()),
       socket_(os::connect_in(folder.state(), protocol::daemon_socket_name)) {
-    if (!socket_) socket_ = start_daemon(folder);
+    if (!socket_) socket_ = start_daemon(folder, "fabric");
+}
+
+DaemonConnection DaemonConnection::to_new_keeper(const FabricFolder& folder,
+                                                 std::chrono::seconds patience) {
+    DaemonConnection keeper;
+    keeper.fabric_ = folder.path();
+    keeper.socket_ = start_daemon(folder, "port");
+    keeper.patience_ = patience;
+    return keeper;
 }
 
 bool DaemonConnection::is_open() const {
@@ -111,7 +121,7 @@ bool DaemonConnection::is_open() const {
 
 Message DaemonConnection::await_answer() {
     using std::chrono::steady_clock;
-    const auto deadline = steady_clock::now() + daemon_patience;
+    const auto deadline = steady_clock::now() + patience_;
     Message answer;
     os::Transfer outcome = os::Transfer::closed;
     while ((outcome = answer.receive(socket_.get())) == os::Transfer::would_block) {

@@ -22,6 +22,9 @@ public:
     DaemonConnection() = default;
     /// Starts a daemon if none listens.
     explicit DaemonConnection(const FabricFolder& folder);
+    /// Starts a daemon of the other kind, which keeps a port.
+    static DaemonConnection to_new_keeper(const FabricFolder& folder,
+                                          std::chrono::seconds patience);
 
     /// Throws a refusal as an os::Error; EAGAIN says that the daemon went away.
     template <typename Request>
@@ -40,6 +43,7 @@ private:
 
     std::filesystem::path fabric_;
     os::Descriptor socket_;
+    std::chrono::seconds patience_ = daemon_patience;
 };
 
 /// Repeats `attempt`, which connects anew, while it meets a daemon that is just coming or going.

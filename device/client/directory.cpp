@@ -26,6 +26,14 @@ std::string member_socket_name(MemberId member) {
     return os::text(member_socket_prefix, member);
 }
 
+std::string port_socket_name(std::uint64_t guid) {
+    return os::text("port-", std::hex, guid);
+}
+
+std::string port_lock_name(std::uint64_t guid) {
+    return port_socket_name(guid) + ".lock";
+}
+
 Directory::Directory(os::Descriptor file)
     : file_(std::move(file)), mapping_(file_, sizeof(Contents)) {}
 

@@ -20,6 +20,8 @@ inline constexpr std::uint32_t qp_block_count = (1U << 24) / qp_block_size;
 
 inline constexpr std::string_view member_socket_prefix = "member-";
 std::string member_socket_name(MemberId member);
+std::string port_socket_name(std::uint64_t guid);
+std::string port_lock_name(std::uint64_t guid);
 
 /// Who owns which QP numbers: a file that the daemon writes and every member maps. It outlives the
 /// daemon, and so do the locks on it by which members prove that they live.

@@ -62,7 +62,8 @@ void open_to_all(const OpenFolder& folder, mode_t rights) {
 
 }  // namespace
 
-FabricFolder::FabricFolder(const Settings& settings) : path_(settings.folder) {
+FabricFolder::FabricFolder(const Settings& settings)
+    : path_(settings.folder), is_shared_(settings.shared) {
     const OpenFolder gate =
         enter_folder(AT_FDCWD, path_.c_str(), path_, settings.shared ? open_mode : private_mode);
     check_folder_owner(gate, settings);

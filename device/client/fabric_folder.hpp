@@ -22,11 +22,13 @@ public:
     static bool exists(const Settings& settings);
 
     const std::filesystem::path& path() const { return path_; }
+    bool is_shared() const { return is_shared_; }
     /// The open subfolder with softhca's files.
     const os::Descriptor& state() const { return state_; }
 
 private:
     std::filesystem::path path_;
+    bool is_shared_;
     os::Descriptor state_;
 };
 

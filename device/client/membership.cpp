@@ -50,6 +50,10 @@ os::Descriptor Membership::connect_to(MemberId member) const {
     return os::connect_in(folder_.state(), member_socket_name(member));
 }
 
+os::Descriptor Membership::connect_to_port(std::uint64_t guid) const {
+    return os::connect_in(folder_.state(), port_socket_name(guid));
+}
+
 void Membership::rejoin() {
     try {
         with_retries([&] { reconnect(); });

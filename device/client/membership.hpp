@@ -19,6 +19,9 @@ public:
     Membership(const Settings& settings, const View& view);
 
     MemberId id() const { return id_; }
+    const FabricFolder& folder() const { return folder_; }
+    /// Whether the fabric has been taken down.
+    bool is_stale() const { return directory_.is_stale(); }
 
     /// The first of `qp_block_size` QP numbers that nobody else in the fabric has. May rejoin.
     std::uint32_t lease_block();
@@ -31,6 +34,8 @@ public:
     const os::Descriptor& listener() const { return listener_; }
     /// Needs no daemon. Empty if that member has gone.
     os::Descriptor connect_to(MemberId member) const;
+    /// The same for whoever owns the port of this adapter.
+    os::Descriptor connect_to_port(std::uint64_t guid) const;
 
     /// Hangs up when the daemon dies; -1 once the fabric is down. It may be a new socket, even
     /// under the same number, after rejoin() or lease_block().

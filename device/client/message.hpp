@@ -35,6 +35,13 @@ enum class MessageKind : std::uint32_t {
     cm_reclaim,
     cm_resume,
     cm_restored,
+    port_use,
+    port_status,
+    port_frame,
+    port_group,
+    port_group_done,
+    port_dismissal,
+    port_keep,
 };
 
 /// The same in every version.
@@ -44,7 +51,7 @@ struct MessageHeader {
     std::uint32_t magic = softhca_magic;
     MessageKind kind{};
     /// The protocol number rises when a message or the directory changes between releases.
-    FixedText<24> version = FixedText<24>::of(SOFTHCA_VERSION " (protocol 1)");
+    FixedText<24> version = FixedText<24>::of(SOFTHCA_VERSION " (protocol 2)");
 
     bool is_of_this_version() const { return version.view() == MessageHeader().version.view(); }
 };

@@ -71,6 +71,8 @@ struct AdapterOptions {
     std::uint16_t mtu = 0;
     std::uint8_t has_link = 0;
     LinkKind link = LinkKind::shm;
+    std::uint32_t is_exclusive = 0;
+    std::uint32_t reserved = 0;
     decltype(Adapter::link_device) link_device;
     decltype(Adapter::eal_arguments) eal_arguments;
 };

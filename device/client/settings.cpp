@@ -140,9 +140,15 @@ void parse_link(const TypedOption& option, Settings& settings) {
         settings.link = LinkKind::shm;
         return;
     }
+    if (lowered(option.value) == "udp") {
+        settings.link = LinkKind::udp;
+        if (!settings.addresses.empty()) return;
+        option.refuse("a UDP port needs an --address, one of those that `ip address` lists");
+    }
     constexpr std::string_view dpdk = "dpdk:";
     if (!lowered(option.value).starts_with(dpdk) || option.value.size() == dpdk.size()) {
-        option.refuse("choose shm or dpdk:DEVICE, where DEVICE is a PCI address or a vdev string");
+        option.refuse(
+            "choose shm, udp or dpdk:DEVICE, where DEVICE is a PCI address or a vdev string");
     }
     settings.link = LinkKind::dpdk;
     settings.link_device = trimmed(option.value.substr(dpdk.size()));
@@ -150,7 +156,6 @@ void parse_link(const TypedOption& option, Settings& settings) {
         option.refuse("keep DEVICE under ", sizeof Adapter::link_device, " characters");
     }
     if (settings.addresses.size() != 1) option.refuse("a DPDK port needs exactly one --address");
-    if (!settings.exclusive) option.refuse("a DPDK port belongs to one program; add --exclusive");
 }
 
 std::string parse_eal(const TypedOption& option, const Settings& settings) {

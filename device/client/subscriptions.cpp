@@ -5,9 +5,10 @@
 
 namespace softhca::device {
 
-std::uint32_t Subscriptions::tag_of(const transport::IpAddress& group) {
+std::uint32_t Subscriptions::tag_of(const transport::IpAddress& group, std::uint64_t port_guid) {
     transport::Icrc crc;
     crc.add(group.bytes);
+    crc.add_word(port_guid);
     return crc.value();
 }
 

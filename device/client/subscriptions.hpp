@@ -15,8 +15,9 @@ class Subscriptions {
 public:
     static constexpr std::uint32_t capacity = 8192;
 
-    /// Stands for a group here. Receivers check the whole address.
-    static std::uint32_t tag_of(const transport::IpAddress& group);
+    /// Stands for a group here. Receivers check the whole address. An adapter with a port has
+    /// groups of its own, since it hears other adapters by that port.
+    static std::uint32_t tag_of(const transport::IpAddress& group, std::uint64_t port_guid);
 
     /// Throws ENOMEM if the table is full.
     void add(std::uint32_t member, std::uint32_t tag);

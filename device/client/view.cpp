@@ -49,6 +49,7 @@ protocol::Describe describe_request(const Settings& settings, Hold hold) {
         .mtu = static_cast<std::uint16_t>(settings.mtu.value_or(0)),
         .has_link = settings.link.has_value(),
         .link = settings.link.value_or(LinkKind::shm),
+        .is_exclusive = settings.exclusive,
         .link_device = decltype(Adapter::link_device)::of(settings.link_device),
         .eal_arguments = decltype(Adapter::eal_arguments)::of(settings.eal_arguments)};
     std::vector<Settings::Address> addresses = settings.addresses;

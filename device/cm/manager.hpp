@@ -10,10 +10,11 @@
 #include <random>
 #include <unordered_map>
 
+#include "device/client/daemon_link.hpp"
 #include "device/client/view.hpp"
-#include "device/cm/daemon_link.hpp"
 #include "device/cm/identifier.hpp"
 #include "device/cm/numbered.hpp"
+#include "device/cm/protocol.hpp"
 #include "os/thread.hpp"
 
 namespace softhca::device::cm {

@@ -20,6 +20,7 @@ Engine::Engine(const Settings& settings, const View& view, os::ReadMostlyLock& t
 }
 
 Engine::~Engine() {
+    for (auto& [guid, share] : shares_) share.stop();
     thread_.stop();
     const DropCounters& dropped = drops();
     if (dropped.malformed + dropped.bad_icrc + dropped.stray + dropped.unsent == 0) return;
@@ -30,19 +31,53 @@ Engine::~Engine() {
 
 // Setting up and taking down
 
-std::uint32_t Engine::open(const Adapter& adapter) {
-    if (adapter.link == LinkKind::shm) return transport::max_mtu;
+void Engine::open(const Adapter& adapter, PortState& state, PortShare::Post post) {
+    if (!adapter.has_port()) return;
     const std::lock_guard control(control_);
-    if (!ports_.contains(adapter.guid)) {
-        std::unique_ptr<Port> opened = open_port(adapter);
-        const std::lock_guard lock(tables_);
-        Port& port = *(ports_[adapter.guid] = std::move(opened));
-        outputs_.add({.port_guid = adapter.guid}, transmitter_for(port));
-        inputs_.watch(inputs_.add(receiver_for(port, poller_)));
-        thread_.start();  // neighbours may ask for us at any time
-        thread_.wake_now();
+    std::unique_lock lock(tables_);
+    PortShare& share = shares_.try_emplace(adapter.guid, *this, adapter, state).first->second;
+    lock.unlock();
+    if (!share.has_started()) share.start(std::move(post));
+}
+
+Gate& Engine::add_gate(std::unique_ptr<Gate> added) {
+    const std::uint64_t guid = added->adapter.guid;
+    const std::lock_guard lock(tables_);
+    added->listener = os::listen_in(membership_.folder().state(), port_socket_name(guid));
+    Gate& gate = *gates_.emplace_back(std::move(added));
+    gate.outlet = &outputs_.add({.port_guid = guid}, transmitter_for(*gate.port));
+    Inputs::Inlet& inlet = inputs_.add(receiver_for(*gate.port, poller_));
+    inlet.from = &gate;
+    inputs_.watch(inlet);
+    poller_.watch(gate.listener.get());
+    thread_.start();  // neighbours may ask for us at any time
+    thread_.wake_now();
+    return gate;
+}
+
+void Engine::send_through(const Gate& gate, transport::Bytes frame) {
+    const std::shared_lock lock(tables_);
+    if (outputs_.send(*gate.outlet, {&frame, 1}) == 0) outputs_.count_unsent();
+    hand_over_backlog();
+}
+
+void Engine::await_groups(std::uint64_t port_guid) {
+    std::shared_lock lock(tables_);
+    const PortShare& share = shares_.at(port_guid);
+    lock.unlock();
+    share.await_groups();
+}
+
+void Engine::attach(const transport::IpAddress& group, std::uint64_t port_guid, Station& station) {
+    if (groups_.attach(group, port_guid, station) && port_guid != 0) {
+        shares_.at(port_guid).change_group(group, true);
     }
-    return path_mtu_of(*ports_[adapter.guid]);
+}
+
+void Engine::detach(const transport::IpAddress& group, std::uint64_t port_guid, Station& station) {
+    if (groups_.detach(group, port_guid, station) && port_guid != 0) {
+        shares_.at(port_guid).change_group(group, false);
+    }
 }
 
 std::unique_lock<std::mutex> Engine::reserve_number() {
@@ -84,8 +119,11 @@ void Engine::linger() {
 void Engine::abandon() {
     thread_.disown();
     stations_.abandon_all();
-    // A port's memory is shared with the parent, so even closing it would disturb the parent.
-    for (auto& [guid, port] : ports_) static_cast<void>(port.release());
+    for (auto& [guid, share] : shares_) share.disown();
+    // DPDK's memory is shared with the parent, so even closing its port would disturb the parent.
+    for (const auto& gate : gates_) {
+        if (gate->adapter.link == LinkKind::dpdk) static_cast<void>(gate->port.release());
+    }
 }
 
 // The data path
@@ -166,7 +204,10 @@ void Engine::run_timers(Time now) {
 // Events, on the progress thread
 
 void Engine::handle(int descriptor) {
-    if (descriptor == membership_.listener().get()) return accept_rings();
+    if (descriptor == membership_.listener().get())
+        return accept_rings(membership_.listener(), nullptr);
+    if (const Gate* gate = gate_with_listener(descriptor))
+        return accept_rings(gate->listener, gate);
     if (descriptor == daemon_socket_) {
         const std::lock_guard control(control_);
         poller_.forget(membership_.daemon_socket());
@@ -181,10 +222,20 @@ void Engine::watch_daemon() {
     if (daemon_socket_ >= 0) poller_.watch(daemon_socket_);
 }
 
-void Engine::accept_rings() {
+const Gate* Engine::gate_with_listener(int descriptor) {
+    const std::shared_lock lock(tables_);
+    for (const auto& gate : gates_) {
+        if (gate->listener.get() == descriptor) return gate.get();
+    }
+    return nullptr;
+}
+
+void Engine::accept_rings(const os::Descriptor& listener, const Gate* onward) {
     const std::lock_guard lock(tables_);
-    while (os::Descriptor socket = os::accept_from(membership_.listener())) {
-        poller_.watch(inputs_.add(accept_ring(std::move(socket))).link->descriptor());
+    while (os::Descriptor socket = os::accept_from(listener)) {
+        Inputs::Inlet& inlet = inputs_.add(accept_ring(std::move(socket)));
+        inlet.onward = onward;
+        poller_.watch(inlet.link->descriptor());
     }
 }
 

@@ -15,7 +15,7 @@
 #include "device/engine/outputs.hpp"
 #include "device/engine/progress_thread.hpp"
 #include "device/engine/timers.hpp"
-#include "device/link/port.hpp"
+#include "device/port/port_share.hpp"
 #include "os/poller.hpp"
 #include "os/read_mostly_lock.hpp"
 
@@ -33,8 +33,13 @@ public:
 
     // These take the lock themselves.
 
-    /// Starts the adapter's port, if it has one. Returns the largest path MTU that it carries.
-    std::uint32_t open(const Adapter& adapter);
+    /// Takes a share in the adapter's port, if it has one, and keeps `state` up to date.
+    void open(const Adapter& adapter, PortState& state, PortShare::Post post = {});
+    /// Puts a port that this process has come to own into the data path.
+    Gate& add_gate(std::unique_ptr<Gate> gate);
+    void send_through(const Gate& gate, transport::Bytes frame);
+    /// Waits, for a moment at most, until the port has joined the groups asked for so far.
+    void await_groups(std::uint64_t port_guid);
     /// Makes sure that add_station has a number to give. Hold the result until then.
     std::unique_lock<std::mutex> reserve_number();
     /// Lets last acknowledgements leave, before the process or the engine ends.
@@ -44,7 +49,8 @@ public:
 
     std::uint32_t add_station(Station& station) { return stations_.add(station); }
     void remove_station(std::uint32_t qpn, std::unique_ptr<DepartedQp> stand_in);
-    Groups& groups() { return groups_; }
+    void attach(const transport::IpAddress& group, std::uint64_t port_guid, Station& station);
+    void detach(const transport::IpAddress& group, std::uint64_t port_guid, Station& station);
     /// In a forked child: leaves everything to the parent. Only destruction may follow.
     void abandon();
 
@@ -64,6 +70,8 @@ public:
     void expect_sleep();
 
     std::mutex& control() { return control_; }
+    os::ReadMostlyLock& tables() { return tables_; }
+    const Membership& membership() const { return membership_; }
     const DropCounters& drops() const { return drops_; }
 
 private:
@@ -84,7 +92,8 @@ private:
     bool arm_doorbells();
     /// Takes the lock as it needs it.
     void handle(int descriptor);
-    void accept_rings();
+    void accept_rings(const os::Descriptor& listener, const Gate* onward);
+    const Gate* gate_with_listener(int descriptor);
     void answer_doorbell(int descriptor);
     void watch_daemon();
 
@@ -93,15 +102,16 @@ private:
     Membership membership_;
     std::atomic<int> daemon_socket_ = -1;
     os::Poller poller_;
-    std::map<std::uint64_t, std::unique_ptr<Port>> ports_;
+    std::map<std::uint64_t, PortShare> shares_;  ///< by GUID
+    std::vector<std::unique_ptr<Gate>> gates_;
     StationTable stations_;
     std::deque<Departure> departures_;
     Timers timers_;
     std::atomic<bool> is_round_scheduled_ = false;
     Groups groups_{membership_};
     DropCounters drops_;
-    Inputs inputs_{stations_, groups_, drops_};
     Outputs outputs_{membership_, stations_, poller_, drops_};
+    Inputs inputs_{stations_, groups_, outputs_, drops_};
     ProgressThread thread_{*this};
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <vector>
 
@@ -13,18 +14,25 @@ class Groups final : public Station {
 public:
     explicit Groups(const Membership& membership) : membership_(membership) {}
 
-    void attach(const transport::IpAddress& group, Station& station) {
-        if (!groups_.contains(group)) {
-            membership_.subscriptions().add(membership_.id(), Subscriptions::tag_of(group));
+    /// Returns whether it is the first here to listen to that group by that port.
+    bool attach(const transport::IpAddress& group, std::uint64_t port_guid, Station& station) {
+        const bool is_first = !has_listener(group, port_guid);
+        if (is_first) {
+            membership_.subscriptions().add(membership_.id(),
+                                            Subscriptions::tag_of(group, port_guid));
         }
-        groups_[group].push_back(&station);
+        groups_[group].push_back({&station, port_guid});
+        return is_first;
     }
 
-    void detach(const transport::IpAddress& group, Station& station) {
-        std::erase(groups_[group], &station);
-        if (!groups_[group].empty()) return;
-        groups_.erase(group);
-        membership_.subscriptions().remove(membership_.id(), Subscriptions::tag_of(group));
+    /// Returns whether it was the last.
+    bool detach(const transport::IpAddress& group, std::uint64_t port_guid, Station& station) {
+        std::erase_if(groups_[group], [&](const Listener& one) { return one.station == &station; });
+        if (groups_[group].empty()) groups_.erase(group);
+        if (has_listener(group, port_guid)) return false;
+        membership_.subscriptions().remove(membership_.id(),
+                                           Subscriptions::tag_of(group, port_guid));
+        return true;
     }
 
     std::size_t receive(std::span<const transport::Frame> frames) override {
@@ -35,7 +43,7 @@ public:
                 ++strays;
                 continue;
             }
-            for (Station* station : group->second) station->receive({&frame, 1});
+            for (const Listener& one : group->second) one.station->receive({&frame, 1});
         }
         return strays;
     }
@@ -43,8 +51,19 @@ public:
     void take_turn() override {}
 
 private:
+    struct Listener {
+        Station* station;
+        std::uint64_t port_guid;
+    };
+
+    bool has_listener(const transport::IpAddress& group, std::uint64_t port_guid) const {
+        const auto found = groups_.find(group);
+        return found != groups_.end() &&
+               std::ranges::count(found->second, port_guid, &Listener::port_guid) > 0;
+    }
+
     const Membership& membership_;
-    std::map<transport::IpAddress, std::vector<Station*>> groups_;
+    std::map<transport::IpAddress, std::vector<Listener>> groups_;
 };
 
 }  // namespace softhca::device

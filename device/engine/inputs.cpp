@@ -52,15 +52,25 @@ void Inputs::drain(Inlet& inlet) {
 }
 
 std::size_t Inputs::deliver_burst(Burst& inlet) {
-    const std::size_t count = inlet.link->receive(inlet.bytes);
+    const std::size_t count = inlet.onward != nullptr ? relay_.outward(*inlet.link, *inlet.onward)
+                                                      : inlet.link->receive(inlet.bytes);
     if (count == 0) return 0;
+    inlet.was_used.store(true, std::memory_order_relaxed);
+    if (inlet.onward != nullptr) return count;
+
     std::size_t sound = 0;
     for (const transport::Bytes bytes : std::span(inlet.bytes).first(count)) {
-        if (check(bytes, inlet.frames[sound])) ++sound;
+        Frame& frame = inlet.frames[sound];
+        if (check(bytes, frame) && (inlet.from == nullptr || Relay::admits(*inlet.from, frame))) {
+            inlet.bytes[sound++] = bytes;
+        }
     }
-    dispatch(std::span(inlet.frames).first(sound));
+    const std::size_t strays = dispatch(inlet, sound);
     inlet.link->release();
-    inlet.was_used.store(true, std::memory_order_relaxed);
+    if (strays > 0) drops_.stray += strays;
+    if (inlet.from != nullptr && count + strays > sound) {
+        inlet.from->dropped_frames += count + strays - sound;
+    }
     return count;
 }
 
@@ -75,18 +85,22 @@ bool Inputs::check(transport::Bytes bytes, Frame& frame) {
 }
 
 /// Frames in a row for one QP go to it together, and so share its lock and an acknowledgement.
-void Inputs::dispatch(std::span<const Frame> frames) {
-    while (!frames.empty()) {
-        const std::uint32_t qpn = frames.front().packet.destination_qp;
-        const auto is_for_it = [&](const Frame& frame) {
-            return frame.packet.destination_qp == qpn;
-        };
-        const std::size_t run = std::ranges::find_if_not(frames, is_for_it) - frames.begin();
-        Station* station = qpn == transport::multicast_qp ? &groups_ : stations_.find(qpn);
-        const std::size_t strays = station != nullptr ? station->receive(frames.first(run)) : run;
-        if (strays > 0) drops_.stray += strays;
-        frames = frames.subspan(run);
+/// Returns how many nobody would have.
+std::size_t Inputs::dispatch(const Burst& inlet, std::size_t count) {
+    std::size_t strays = 0;
+    for (std::size_t first = 0, end = 0; first < count; first = end) {
+        const std::uint32_t qpn = inlet.frames[first].packet.destination_qp;
+        while (end < count && inlet.frames[end].packet.destination_qp == qpn) ++end;
+        const auto run = std::span(inlet.frames).subspan(first, end - first);
+        if (Station* station = stations_.find(qpn)) {
+            strays += station->receive(run);
+        } else if (inlet.from != nullptr) {
+            strays += relay_.inward(*inlet.from, run, {&inlet.bytes[first], run.size()});
+        } else {
+            strays += qpn == transport::multicast_qp ? groups_.receive(run) : run.size();
+        }
     }
+    return strays;
 }
 
 void Inputs::unwatch_idle() {
@@ -113,8 +127,11 @@ void Inputs::disarm() {
 
 bool Inputs::has_frames() const {
     bool any = false;
-    watched_.for_each(
-        [&](std::size_t slot) { any |= inlets_[slot].link->peek() == Receiver::Frames::some; });
+    watched_.for_each([&](std::size_t slot) {
+        const Inlet& inlet = inlets_[slot];
+        if (inlet.onward != nullptr && relay_.is_congested(*inlet.onward)) return;
+        any |= inlet.link->peek() == Receiver::Frames::some;
+    });
     return any;
 }
 

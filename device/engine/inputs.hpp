@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "device/engine/drop_counters.hpp"
+#include "device/engine/relay.hpp"
 #include "device/engine/slot_table.hpp"
 #include "device/engine/station_table.hpp"
 #include "device/link/link.hpp"
@@ -20,12 +21,14 @@ public:
     struct Inlet {
         std::size_t slot;
         std::unique_ptr<Receiver> link;
+        Gate* from = nullptr;          ///< if the link is a port
+        const Gate* onward = nullptr;  ///< if it is a ring of frames that leave by one
         os::SpinLock lock;
         std::atomic<bool> was_used = true;
     };
 
-    Inputs(const StationTable& stations, Station& groups, DropCounters& drops)
-        : stations_(stations), groups_(groups), drops_(drops) {}
+    Inputs(const StationTable& stations, Station& groups, Outputs& outputs, DropCounters& drops)
+        : stations_(stations), groups_(groups), relay_(outputs), drops_(drops) {}
 
     Inlet& add(std::unique_ptr<Receiver> link);
     void remove(Inlet& inlet);
@@ -56,10 +59,11 @@ private:
 
     std::size_t deliver_burst(Burst& inlet);
     bool check(transport::Bytes bytes, transport::Frame& frame);
-    void dispatch(std::span<const transport::Frame> frames);
+    std::size_t dispatch(const Burst& inlet, std::size_t count);
 
     const StationTable& stations_;
     Station& groups_;
+    Relay relay_;
     DropCounters& drops_;
     SlotSet watched_;
     SlotTable<Burst> inlets_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "device/link/queued_link.hpp"
 #include "device/link/ring_link.hpp"
 #include "os/log.hpp"
 #include "os/thread.hpp"
@@ -17,19 +18,32 @@ std::uint32_t Outlet::leave_line() {
     return qpn;
 }
 
+bool Outlet::copy_in(transport::Bytes frame) const {
+    std::uint8_t* room = link->reserve(frame.size(), transport::Traffic::data);
+    if (room == nullptr) return false;
+    std::ranges::copy(frame, room);
+    link->commit();
+    return true;
+}
+
 Outlet* Outputs::connect(const Destination& destination) noexcept try {
     const auto find = [&] {
         return outlets_.find_if(
             [&](const Outlet& outlet) { return outlet.destination == destination; });
     };
-    if (Outlet* outlet = find(); outlet != nullptr || destination.member == 0) return outlet;
+    const bool is_nobody = destination.member == 0 && destination.port_guid == 0;
+    if (Outlet* outlet = find(); outlet != nullptr || is_nobody) return outlet;
 
     const os::NoCancellation no_cancellation;
     const std::lock_guard lock(connecting_);
     if (Outlet* outlet = find()) return outlet;
-    os::Descriptor socket = membership_.connect_to(destination.member);
+    os::Descriptor socket = destination.member != 0
+                                ? membership_.connect_to(destination.member)
+                                : membership_.connect_to_port(destination.port_guid);
     if (!socket) return nullptr;
-    Outlet& outlet = add(destination, create_ring(std::move(socket)));
+    std::unique_ptr<Transmitter> ring = create_ring(std::move(socket));
+    if (destination.lane == Destination::relay_lane) ring = with_queue(std::move(ring));
+    Outlet& outlet = add(destination, std::move(ring));
     poller_.watch(outlet.link->descriptor());
     return &outlet;
 } catch (const std::exception& error) {
@@ -37,32 +51,39 @@ Outlet* Outputs::connect(const Destination& destination) noexcept try {
     return nullptr;
 }
 
-Outlet* Outputs::full_outlet_of(std::uint32_t group_tag) {
+template <typename Visit>
+void Outputs::for_each_outlet(const Audience& audience, Visit visit) {
+    membership_.subscriptions().for_each_member(audience.tag, [&](MemberId member) {
+        if (Outlet* outlet = connect({member})) visit(*outlet);
+    });
+    if (Outlet* outlet = connect({.port_guid = audience.port_guid})) visit(*outlet);
+}
+
+Outlet* Outputs::full_outlet_of(const Audience& audience) {
     Outlet* full = nullptr;
-    membership_.subscriptions().for_each_member(group_tag, [&](MemberId member) {
-        Outlet* outlet = connect({member});
-        if (outlet == nullptr) return;
-        const std::lock_guard lock(outlet->lock);
-        if (outlet->link->has_room()) {
-            outlet->is_stalled = false;
-        } else if (!outlet->is_stalled) {
-            full = outlet;
+    for_each_outlet(audience, [&](Outlet& outlet) {
+        const std::lock_guard lock(outlet.lock);
+        if (outlet.link->has_room()) {
+            outlet.is_stalled = false;
+        } else if (!outlet.is_stalled) {
+            full = &outlet;
         }
     });
     return full;
 }
 
-void Outputs::multicast(std::uint32_t group_tag, transport::Bytes frame) {
-    membership_.subscriptions().for_each_member(group_tag, [&](MemberId member) {
-        Outlet* outlet = connect({member});
-        if (outlet == nullptr) return;
-        const std::lock_guard lock(outlet->lock);
-        std::uint8_t* room = outlet->link->reserve(frame.size(), transport::Traffic::data);
-        if (room == nullptr) return count_unsent();
-        std::ranges::copy(frame, room);
-        outlet->link->commit();
-        flush(*outlet);
+void Outputs::multicast(const Audience& audience, transport::Bytes frame) {
+    for_each_outlet(audience, [&](Outlet& outlet) {
+        if (send(outlet, {&frame, 1}) == 0) count_unsent();
     });
+}
+
+std::size_t Outputs::send(Outlet& outlet, std::span<const transport::Bytes> frames) {
+    const std::lock_guard lock(outlet.lock);
+    std::size_t sent = 0;
+    while (sent < frames.size() && outlet.copy_in(frames[sent])) ++sent;
+    flush(outlet);
+    return sent;
 }
 
 Outlet& Outputs::add(const Destination& destination, std::unique_ptr<Transmitter> link) {

@@ -16,13 +16,22 @@
 
 namespace softhca::device {
 
-/// Where frames go: to another member of the fabric by one of the rings to it, or to a port.
+/// Where frames go: to another member of the fabric by one of the rings to it, or to a port,
+/// which is either this process's own or lies behind a ring to its owner.
 struct Destination {
+    static constexpr std::uint32_t relay_lane = -1;  ///< for what has come in by a port
+
     MemberId member = 0;
     std::uint32_t lane = 0;
     std::uint64_t port_guid = 0;
 
     bool operator==(const Destination&) const = default;
+};
+
+/// Who gets a copy of a datagram for a group.
+struct Audience {
+    std::uint32_t tag = 0;        ///< of its listeners in the fabric
+    std::uint64_t port_guid = 0;  ///< of a port by which it leaves too
 };
 
 /// A link's transmit side, and the QPs that wait for room on it.
@@ -34,6 +43,8 @@ public:
     bool has_line() const { return !line_.empty(); }
     void join_line(std::uint32_t qpn) { line_.push_back(qpn); }
     std::uint32_t leave_line();
+    /// Returns false if there is no room.
+    bool copy_in(transport::Bytes frame) const;
 
     const std::size_t slot;
     const Destination destination;
@@ -55,6 +66,7 @@ public:
             DropCounters& drops)
         : membership_(membership), stations_(stations), poller_(poller), drops_(drops) {}
 
+    MemberId self() const { return membership_.id(); }
     MemberId owner_of(std::uint32_t qpn) const { return membership_.owner_of(qpn); }
 
     /// Null if nobody is there. `hint` is the slot where it was found last time.
@@ -65,8 +77,10 @@ public:
     }
 
     /// A link to a listener of the group that a datagram would have to wait for, if there is one.
-    Outlet* full_outlet_of(std::uint32_t group_tag);
-    void multicast(std::uint32_t group_tag, transport::Bytes frame);
+    Outlet* full_outlet_of(const Audience& audience);
+    void multicast(const Audience& audience, transport::Bytes frame);
+    /// Sends copies of the frames. Returns how many found room.
+    std::size_t send(Outlet& outlet, std::span<const transport::Bytes> frames);
     void count_unsent() { ++drops_.unsent; }
 
     Outlet& add(const Destination& destination, std::unique_ptr<Transmitter> link);
@@ -79,6 +93,7 @@ public:
     /// Gives turns to waiting QPs. Returns whether any had one. The caller holds no QP's lock.
     bool serve();
     bool has_backlog() const { return backlog_.size() > 0; }
+    bool has_backlog(const Outlet& outlet) const { return backlog_.contains(outlet.slot); }
     /// Asks for a doorbell where room is awaited. Returns false if some link has none.
     bool arm();
 
@@ -87,6 +102,8 @@ public:
 
 private:
     Outlet* connect(const Destination& destination) noexcept;
+    template <typename Visit>
+    void for_each_outlet(const Audience& audience, Visit visit);
     std::optional<std::uint32_t> next_in_line(Outlet& outlet);
 
     const Membership& membership_;

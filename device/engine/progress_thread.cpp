@@ -1,9 +1,5 @@
 #include "device/engine/progress_thread.hpp"
 
-#include <sys/eventfd.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <shared_mutex>
 #include <thread>
@@ -31,11 +27,7 @@ Duration polling_interval(Duration silence) {
 
 }  // namespace
 
-ProgressThread::ProgressThread(Engine& engine)
-    : engine_(engine),
-      alarm_(os::check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot create an eventfd")) {
-    engine.poller_.watch(alarm_.get());
-}
+ProgressThread::ProgressThread(Engine& engine) : engine_(engine), alarm_(engine.poller_) {}
 
 void ProgressThread::start() {
     if (!thread_) thread_.emplace("softhca", [this] { run(); });
@@ -55,8 +47,7 @@ void ProgressThread::disown() {
 
 void ProgressThread::wake_now() {
     sleeps_until_ = transport::at_once;
-    const std::uint64_t one = 1;
-    syscall(SYS_write, alarm_.get(), &one, sizeof one);  // write() is a cancellation point
+    alarm_.ring();
 }
 
 void ProgressThread::run() {
@@ -79,9 +70,8 @@ bool ProgressThread::wait(Time until) {
     bool was_called = false;
     engine_.poller_.wait(limit, [&](int descriptor) {
         was_called = true;
-        eventfd_t count = 0;
-        if (descriptor == alarm_.get()) {
-            eventfd_read(descriptor, &count);
+        if (descriptor == alarm_.descriptor()) {
+            alarm_.silence();
         } else {
             engine_.handle(descriptor);
         }

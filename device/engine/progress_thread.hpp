@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "device/engine/payoff.hpp"
-#include "os/descriptor.hpp"
+#include "os/alarm.hpp"
 #include "os/thread.hpp"
 #include "transport/time.hpp"
 
@@ -51,7 +51,7 @@ private:
     transport::Time prepare_to_sleep(transport::Time now);
 
     Engine& engine_;
-    os::Descriptor alarm_;
+    os::Alarm alarm_;
     std::atomic<bool> is_stopping_ = false;
     std::atomic<bool> has_polled_ = false;
     std::atomic<bool> awaits_event_ = false;

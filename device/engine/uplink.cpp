@@ -28,7 +28,8 @@ void Uplink::aim_at(std::uint32_t remote_qpn, std::uint64_t port_guid) {
 void Uplink::aim_at(const transport::Recipient& recipient, std::uint64_t port_guid) {
     sends_datagrams_ = true;
     aim_at(recipient.qp, port_guid);
-    if (is_for_group()) group_tag_ = Subscriptions::tag_of(recipient.header.destination);
+    if (!is_for_group()) return;
+    audience_ = {Subscriptions::tag_of(recipient.header.destination, port_guid), port_guid};
 }
 
 void Uplink::lose_patience() {
@@ -55,7 +56,7 @@ bool Uplink::is_held_up() {
 }
 
 Outlet* Uplink::outlet() {
-    if (is_for_group()) return outputs_->full_outlet_of(group_tag_);
+    if (is_for_group()) return outputs_->full_outlet_of(audience_);
     // Asked each time, since the number may have been freed and leased to another process.
     if (!leads_to_port()) destination_.member = outputs_->owner_of(remote_qpn_);
     Outlet* found = outputs_->reach(destination_, slot_hint_);
@@ -89,7 +90,7 @@ void Uplink::Turn::commit() {
     } else if (outlet_ != nullptr) {
         uplink_.outputs_->count_unsent();
     } else if (uplink_.is_for_group()) {
-        uplink_.outputs_->multicast(uplink_.group_tag_, aside_);
+        uplink_.outputs_->multicast(uplink_.audience_, aside_);
     }
 }
 

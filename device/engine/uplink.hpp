@@ -79,7 +79,7 @@ private:
     std::size_t slot_hint_ = 0;
     std::uint64_t sent_position_ = 0;
     bool sends_datagrams_ = false;
-    std::uint32_t group_tag_ = 0;
+    Audience audience_;
     const Outlet* awaited_ = nullptr;  ///< in whose line the QP stands; only for comparing
     bool has_turn_ = false;
     bool is_impatient_ = false;

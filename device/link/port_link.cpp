@@ -6,6 +6,7 @@
 #include <atomic>
 #include <bit>
 
+#include "device/link/udp/udp_port.hpp"
 #include "os/error.hpp"
 #include "os/own_folder.hpp"
 #include "transport/wire/frame.hpp"
@@ -25,7 +26,9 @@ public:
         ++frames_;
     }
     bool flush() override { return port_.flush(); }
-    bool has_room() override { return reserve(1, transport::Traffic::data) != nullptr; }
+    bool has_room() override {
+        return reserve(transport::max_frame_size, transport::Traffic::data) != nullptr;
+    }
     std::uint64_t position() const override { return frames_; }
 
     int descriptor() const override { return -1; }
@@ -72,9 +75,7 @@ OpenPort& load_dpdk_plug_in() {
     return *reinterpret_cast<OpenPort*>(entry);
 }
 
-}  // namespace
-
-std::unique_ptr<Port> open_port(const Adapter& adapter) {
+std::unique_ptr<Port> open_dpdk_port(const Adapter& adapter) {
     PortOptions options{std::string(adapter.link_device.view()),
                         std::string(adapter.eal_arguments.view())};
     for (const transport::IpAddress& gid : adapter.gids) {
@@ -82,10 +83,19 @@ std::unique_ptr<Port> open_port(const Adapter& adapter) {
             options.addresses.push_back(gid);
         }
     }
+    options.prefix_length = adapter.prefix_length;
     std::string why;
     std::unique_ptr<Port> port(load_dpdk_plug_in()(options, why));
     if (!port) throw os::Error(ENODEV, why);
-    if (path_mtu_of(*port) < 256) {
+    return port;
+}
+
+}  // namespace
+
+std::unique_ptr<Port> open_port(const Adapter& adapter) {
+    std::unique_ptr<Port> port =
+        adapter.link == LinkKind::udp ? open_udp_port(adapter.gids[1]) : open_dpdk_port(adapter);
+    if (path_mtu_of(*port) < smallest_path_mtu) {
         throw os::Error(ENODEV, "the link's MTU of ", port->mtu(), " is too small for RoCE");
     }
     return port;

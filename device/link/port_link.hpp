@@ -9,7 +9,9 @@
 
 namespace softhca::device {
 
-/// Loads the plug-in for the adapter's link and starts its port. Throws an os::Error.
+inline constexpr std::uint32_t smallest_path_mtu = 256;
+
+/// Starts the adapter's port. Throws an os::Error.
 std::unique_ptr<Port> open_port(const Adapter& adapter);
 
 /// The largest path MTU whose frames `port` carries.

@@ -39,9 +39,7 @@ Path Path::resolve(const Context& context, const ibv_ah_attr& vector) {
 }
 
 std::uint64_t port_towards(const Adapter& adapter, const transport::IpAddress& destination) {
-    const bool stays_here =
-        adapter.link == LinkKind::shm || std::ranges::count(adapter.gids, destination) > 0;
-    return stays_here ? 0 : adapter.guid;
+    return adapter.is_beyond_port(destination) ? adapter.guid : 0;
 }
 
 std::uint16_t source_port(std::uint32_t flow_label, std::uint32_t own_qpn,

@@ -16,7 +16,7 @@ namespace {
 
 // A ring holds its sender back by itself. A network's queues do not, and drop what overflows.
 constexpr std::uint32_t window_on_rings = 2048;
-constexpr std::uint32_t window_on_ports = 128;
+constexpr std::uint32_t window_on_ports = 256;
 
 transport::Service service_of(ibv_qp_type type) {
     switch (type) {
@@ -95,7 +95,9 @@ QueuePair::~QueuePair() {
     const std::lock_guard tables(context_.tables());
     discard_completions();
     if (engine_ == nullptr) return;
-    for (const transport::IpAddress& group : groups_) engine_->groups().detach(group, *this);
+    for (const transport::IpAddress& group : groups_) {
+        engine_->detach(group, port_towards(context_.adapter(), group), *this);
+    }
 
     std::unique_ptr<DepartedQp> stand_in;
     const std::optional<transport::Packet> ack = endpoint_->last_acknowledgement();
@@ -114,17 +116,20 @@ std::uint32_t QueuePair::close() {
 void QueuePair::attach(const transport::IpAddress& group) {
     if (!is_datagram()) throw os::Error(EINVAL, "only a UD QP can join a group");
     if (!group.is_multicast()) throw os::Error(EINVAL, group, " is not a multicast address");
-    const std::lock_guard tables(context_.tables());
+    std::unique_lock tables(context_.tables());
     if (std::ranges::count(groups_, group) > 0) return;
-    if (engine_ != nullptr) engine_->groups().attach(group, *this);
+    const std::uint64_t port_guid = port_towards(context_.adapter(), group);
+    if (engine_ != nullptr) engine_->attach(group, port_guid, *this);
     groups_.push_back(group);
+    tables.unlock();
+    if (engine_ != nullptr && port_guid != 0) engine_->await_groups(port_guid);
 }
 
 void QueuePair::detach(const transport::IpAddress& group) {
     const std::lock_guard tables(context_.tables());
     if (std::erase(groups_, group) == 0)
         throw os::Error(EINVAL, "the QP is not attached to ", group);
-    if (engine_ != nullptr) engine_->groups().detach(group, *this);
+    if (engine_ != nullptr) engine_->detach(group, port_towards(context_.adapter(), group), *this);
 }
 
 void QueuePair::require_detached() {
@@ -180,6 +185,7 @@ void QueuePair::apply(const ibv_qp_attr& next, int mask) {
         attributes_.remote_qp = next.dest_qp_num;
         attributes_.mtu = bytes_of(next.path_mtu);
         attributes_.window = path.port_guid == 0 ? window_on_rings : window_on_ports;
+        attributes_.is_lossy = path.port_guid != 0;
         uplink_->aim_at(next.dest_qp_num, path.port_guid);
     }
     attributes_.qkey = next.qkey;

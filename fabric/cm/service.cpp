@@ -33,11 +33,13 @@ void Service::serve_after_roll_call(void (Service::*handler)(Client&, const Body
     });
 }
 
-Service::Service(EventLoop& loop, Server& server, Adapters& adapters, const os::Descriptor& folder)
+Service::Service(EventLoop& loop, Server& server, Adapters& adapters, Ports& links,
+                 const os::Descriptor& folder)
     : loop_(loop),
       server_(server),
       adapters_(adapters),
-      switchboard_(loop, std::bind_front(&Service::report, this)),
+      links_(links),
+      switchboard_(loop, links, std::bind_front(&Service::report, this)),
       roll_call_(loop, folder, [this] { end_roll_call(); }),
       last_serial_(first_passive_serial()) {
     server_.serve<device::cm::Attach>(std::bind_front(&Service::attach, this));

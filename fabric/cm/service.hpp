@@ -17,7 +17,8 @@ namespace softhca::fabric::cm {
 /// The daemon's share of rdma_cm: ports, addresses and connections, on behalf of its clients.
 class Service {
 public:
-    Service(EventLoop& loop, Server& server, Adapters& adapters, const os::Descriptor& folder);
+    Service(EventLoop& loop, Server& server, Adapters& adapters, Ports& links,
+            const os::Descriptor& folder);
 
 private:
     /// One end of a connection, as an adapter's agent knows it.
@@ -72,6 +73,7 @@ private:
     EventLoop& loop_;
     Server& server_;
     Adapters& adapters_;
+    const Ports& links_;
     PortTable ports_;
     Switchboard switchboard_;
     RollCall roll_call_;

@@ -67,6 +67,7 @@ void Service::resume(Client& client, const device::cm::Resume& request) {
     }
     add_end(client, request.id, {request.guid, record.local_id});
 
+    if (switchboard_.is_beyond_port(request.guid, record.remote_address)) return;
     after_roll_call(client, [this, record, guid = request.guid](Client&) {
         const Switchboard::Agent* peer = switchboard_.agent(record.remote_guid);
         const auto mirror = peer != nullptr ? peer->record(record.remote_id) : std::nullopt;

@@ -1,5 +1,7 @@
 // Binding, listening and address resolution.
 
+#include <bit>
+
 #include "fabric/cm/service.hpp"
 
 namespace softhca::fabric::cm {
@@ -52,9 +54,12 @@ std::vector<Owner> Service::try_claim(Client& client, const device::cm::Claim& r
     if (request.resolves != 0) {
         const auto found = viewpoint.resolve(adapters_, ip, request.destination);
         if (!found) return answer({.unreachable = EHOSTUNREACH});
-        switchboard_.add(*found->remote);
+        if (found->remote != nullptr) switchboard_.add(*found->remote);
         grant.binding.guid = found->local->guid;
         grant.route = found->route;
+        std::uint32_t mtu = links_.active_mtu(*found->local);
+        if (found->remote != nullptr) mtu = std::min(mtu, found->remote->mtu);
+        grant.route.mtu = static_cast<std::uint8_t>(std::countr_zero(mtu / 128));
         ip = found->source;
     }
 

@@ -10,8 +10,20 @@ namespace softhca::fabric::cm {
 
 using namespace std::chrono_literals;
 
+Switchboard::Switchboard(EventLoop& loop, Ports& ports, Listener listener)
+    : loop_(loop), ports_(ports), listener_(std::move(listener)) {
+    ports.on_frame([this](const device::Adapter& adapter, transport::Bytes frame) {
+        add(adapter);
+        receive(*agent(adapter.guid), frame);
+        run();
+    });
+}
+
 void Switchboard::add(const device::Adapter& adapter) {
-    if (stations_.contains(adapter.guid)) return;
+    if (const auto known = stations_.find(adapter.guid); known != stations_.end()) {
+        known->second.adapter = adapter;  // its users, and so its link, may be new
+        return;
+    }
     // An agent keeps a rejection for as long as the peer may retry, so that is cut to 9 s. An MRA
     // gives a slow program much longer, except in the UDP port space.
     const Agent agent({.ca_guid = adapter.guid, .first_id = random_(), .response_timeout = 17});
@@ -51,9 +63,13 @@ void Switchboard::collect(Station& station) {
 void Switchboard::transmit(Station& from, const transport::cm::Datagram& datagram) {
     const transport::IpAddress& to = datagram.destination;
     std::vector<std::uint8_t> frame = wrap(datagram);
+    if (from.adapter.is_beyond_port(to)) return ports_.transmit(from.adapter.guid, frame);
+    if (from.adapter.has_port()) return in_flight_.push_back({&from, std::move(frame)});
+
     const bool is_from_default = is_default(from.adapter);
     for (auto& [guid, station] : stations_) {
         const device::Adapter& adapter = station.adapter;
+        if (adapter.has_port()) continue;
         const bool goes_by_address = !is_from_default && !is_default(adapter);
         if (adapter.gids[0] == to || (goes_by_address && adapter.gids[1] == to)) {
             return in_flight_.push_back({&station, std::move(frame)});

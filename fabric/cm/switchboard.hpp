@@ -9,18 +9,20 @@
 
 #include "fabric/adapters.hpp"
 #include "fabric/event_loop.hpp"
+#include "fabric/ports.hpp"
 #include "transport/cm/agent.hpp"
 
 namespace softhca::fabric::cm {
 
-/// Runs one protocol agent for each adapter, and carries their frames from QP 1 to QP 1.
+/// Runs one protocol agent for each adapter, and carries their frames from QP 1 to QP 1, within
+/// the fabric or through a port.
 class Switchboard {
 public:
     using Agent = transport::cm::Agent;
     /// May call the agent, but not run().
     using Listener = std::function<void(std::uint64_t guid, const transport::cm::Event&)>;
 
-    Switchboard(EventLoop& loop, Listener listener) : loop_(loop), listener_(std::move(listener)) {}
+    Switchboard(EventLoop& loop, Ports& ports, Listener listener);
 
     /// Gives the adapter an agent, unless it has one.
     void add(const device::Adapter& adapter);
@@ -28,6 +30,9 @@ public:
     void prune(const Adapters& fabric);
     /// Null if there is none. Call run() after using it.
     Agent* agent(std::uint64_t guid);
+    bool is_beyond_port(std::uint64_t guid, const transport::IpAddress& address) const {
+        return stations_.at(guid).adapter.is_beyond_port(address);
+    }
 
     /// Passes on frames and events until there are no more.
     void run();
@@ -50,6 +55,7 @@ private:
     void set_alarm(transport::Time deadline);
 
     EventLoop& loop_;
+    Ports& ports_;
     Listener listener_;
     std::map<std::uint64_t, Station> stations_;
     std::deque<Delivery> in_flight_;

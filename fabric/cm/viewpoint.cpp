@@ -12,10 +12,6 @@ namespace {
 using device::Adapter;
 using transport::IpAddress;
 
-bool has_gid(const Adapter& adapter, const IpAddress& address) {
-    return !address.is_unspecified() && std::ranges::count(adapter.gids, address) != 0;
-}
-
 IpAddress localhost_like(const IpAddress& address) {
     return *IpAddress::parse(address.is_v4() ? "127.0.0.1" : "::1");
 }
@@ -45,7 +41,7 @@ std::pair<IpAddress, IpAddress> path_gids(const Adapter& local, const IpAddress&
                                           const Adapter& remote, const IpAddress& destination) {
     const bool stays = local.guid == remote.guid;
     const bool are_clear = stays || (!is_default(local) && !is_default(remote));
-    if (are_clear && has_gid(local, source) && has_gid(remote, destination)) {
+    if (are_clear && local.has_gid(source) && remote.has_gid(destination)) {
         return {source, destination};
     }
     return stays ? std::pair(local.gids[1], local.gids[1])
@@ -64,8 +60,7 @@ Viewpoint::Viewpoint(const device::cm::Attach& request)
 
 const Adapter* Viewpoint::holder_of(const IpAddress& address) const {
     for (const Adapter& adapter : adapters_) {
-        if (has_gid(adapter, address) || (is_default(adapter) && is_local(address)))
-            return &adapter;
+        if (adapter.has_gid(address) || (is_default(adapter) && is_local(address))) return &adapter;
     }
     return nullptr;
 }
@@ -76,9 +71,11 @@ bool Viewpoint::is_local(const IpAddress& address) const {
 
 const Adapter* Viewpoint::find_remote(const Adapters& fabric, const IpAddress& address) const {
     const Adapter* own = holder_of(address);
-    if (own != nullptr && !is_default(*own)) return own;
+    if (own != nullptr && !is_default(*own)) return own->has_port() ? nullptr : own;
     const auto find = [&](const auto& suits) {
-        return fabric.find([&](const Adapter& one) { return suits(one) && has_gid(one, address); });
+        return fabric.find([&](const Adapter& one) {
+            return suits(one) && !one.has_port() && one.has_gid(address);
+        });
     };
     if (const Adapter* addressed = find(std::not_fn(is_default))) return addressed;
     if (own != nullptr) return own;
@@ -102,8 +99,17 @@ std::optional<Viewpoint::Resolution> Viewpoint::resolve(
     const bool means_self = target.is_unspecified();
     if (means_self) target = source.is_unspecified() ? localhost_like(target) : source;
 
-    const Adapter* remote =
-        means_self || target.is_multicast() ? &local : find_remote(fabric, target);
+    const bool stays =
+        means_self || target.is_multicast() || (local.has_port() && local.has_gid(target));
+    // An adapter on a loopback address has neighbours there, and 127.0.0.1 may be one of them.
+    const bool may_leave = target != localhost_like(target) || local.gids[1].is_loopback();
+    if (local.has_port() && !stays && may_leave) {
+        if (source.is_unspecified()) source = source_for(local, target);
+        if (source.is_unspecified() || source.is_v4() != target.is_v4()) return std::nullopt;
+        return Resolution{&local, nullptr, source, {source, target, destination}};
+    }
+
+    const Adapter* remote = stays || local.has_port() ? &local : find_remote(fabric, target);
     // With no default adapter to answer for it, localhost is the client's own adapter.
     if (remote == nullptr && target == localhost_like(target)) remote = &local;
     if (remote == nullptr) return std::nullopt;
@@ -116,11 +122,7 @@ std::optional<Viewpoint::Resolution> Viewpoint::resolve(
     if (source.is_unspecified()) return std::nullopt;
 
     const auto [local_gid, remote_gid] = path_gids(local, source, *remote, target);
-    const auto mtu = std::countr_zero(std::min(local.mtu, remote->mtu) / 128);
-    return Resolution{&local,
-                      remote,
-                      source,
-                      {local_gid, remote_gid, destination, static_cast<std::uint8_t>(mtu)}};
+    return Resolution{&local, remote, source, {local_gid, remote_gid, destination}};
 }
 
 }  // namespace softhca::fabric::cm

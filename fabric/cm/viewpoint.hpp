@@ -15,9 +15,9 @@ public:
 
     struct Resolution {
         const device::Adapter* local;
-        const device::Adapter* remote;  ///< good until the fabric's adapters change
+        const device::Adapter* remote;  ///< null beyond a port; good until the adapters change
         IpAddress source;
-        device::cm::Route route;
+        device::cm::Route route;  ///< without its MTU
     };
 
     explicit Viewpoint(const device::cm::Attach& request);

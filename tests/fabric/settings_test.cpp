@@ -59,7 +59,8 @@ TEST(Settings, ARefusalNamesTheOptionTheValueAndTheCure) {
         {"SOFTHCA_ADDRESS", "0.0.0.0", "--address", "single host"},
         {"SOFTHCA_ADDRESS", "127.0.0.2/33", "--address", "1 to 32"},
         {"SOFTHCA_ADDRESS", "127.0.0.2,127.0.0.2", "--address", "only once"},
-        {"SOFTHCA_LINK", "pigeon", "--link", "shm or dpdk:DEVICE"},
+        {"SOFTHCA_LINK", "pigeon", "--link", "shm, udp or dpdk:DEVICE"},
+        {"SOFTHCA_LINK", "udp", "--link", "needs an --address"},
         {"SOFTHCA_LINK", "dpdk:net_null0", "--link", "one --address"},
         {"SOFTHCA_EAL", "--no-huge", "--eal", "--link dpdk"},
     };
@@ -68,8 +69,6 @@ TEST(Settings, ARefusalNamesTheOptionTheValueAndTheCure) {
         EXPECT_THAT(refusal_of([&] { parsed(typed); }),
                     AllOf(StartsWith(option), HasSubstr(value), HasSubstr(cure)));
     }
-    const Environment dpdk{{"SOFTHCA_LINK", "dpdk:net_null0"}, {"SOFTHCA_ADDRESS", "198.51.100.1"}};
-    EXPECT_THAT(refusal_of([&] { parsed(dpdk); }), HasSubstr("add --exclusive"));
 }
 
 class Folder : public FabricTest {

@@ -26,9 +26,10 @@ device::cm::Manager& start_manager(const device::Attachment& attachment) {
 
 }  // namespace
 
-int open_channel(const device::Attachment& attachment) noexcept {
+int open_channel(device::Attachment& attachment) noexcept {
     int channel = -1;
     const int error = at_edge("softhca", "rdma_create_event_channel", [&] {
+        attachment.hold_ports();
         channel = start_manager(attachment).open_channel().release();
     });
     return error != 0 ? -error : channel;

@@ -7,7 +7,7 @@
 // The provider's side of /dev/infiniband/rdma_cm. See ProviderHooks.
 namespace softhca::provider::cm {
 
-int open_channel(const device::Attachment& attachment) noexcept;
+int open_channel(device::Attachment& attachment) noexcept;
 int write_command(int channel, ino_t pipe, const void* data, std::size_t size);
 void note_new_session() noexcept;
 

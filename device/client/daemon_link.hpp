@@ -2,12 +2,11 @@
 
 #include "device/client/daemon_connection.hpp"
 #include "device/client/outbox.hpp"
-#include "device/cm/protocol.hpp"
 #include "os/poller.hpp"
 
-namespace softhca::device::cm {
+namespace softhca::device {
 
-/// A process's connection to the daemon for rdma_cm. Once made, it never waits.
+/// A connection on which the daemon may speak unasked. Once made, it never waits.
 class DaemonLink {
 public:
     /// Has `poller` report socket() when it has a message, or room that flush() needs.
@@ -17,6 +16,7 @@ public:
     }
 
     int socket() const { return connection_.socket(); }
+    std::size_t backlog() const { return outbox_.size(); }
 
     template <MessageBody Body>
     void send(const Body& body) {
@@ -36,4 +36,4 @@ private:
     Outbox outbox_;
 };
 
-}  // namespace softhca::device::cm
+}  // namespace softhca::device

@@ -1,0 +1,51 @@
+#include "device/engine/relay.hpp"
+
+#include <algorithm>
+
+#include "transport/cm/datagram.hpp"
+
+namespace softhca::device {
+
+bool Relay::admits(const Gate& gate, const transport::Frame& frame) {
+    const transport::IpAddress source = frame.network_header().source;
+    return source != gate.adapter.gids[0] && source != gate.adapter.gids[1];
+}
+
+std::size_t Relay::inward(Gate& gate, std::span<const transport::Frame> frames,
+                          std::span<const transport::Bytes> bytes) {
+    const std::uint32_t qpn = frames.front().packet.destination_qp;
+    if (qpn == transport::cm::gsi_qp) {
+        return bytes.size() - std::ranges::count_if(bytes, std::ref(gate.take_management));
+    }
+    if (qpn == transport::multicast_qp) {
+        for (std::size_t i = 0; i < frames.size(); ++i) {
+            const transport::IpAddress group = frames[i].network_header().destination;
+            outputs_.multicast({Subscriptions::tag_of(group, gate.adapter.guid)}, bytes[i]);
+        }
+        return 0;
+    }
+
+    const MemberId member = outputs_.owner_of(qpn);
+    Outlet* outlet = member != outputs_.self()
+                         ? outputs_.reach({member, Destination::relay_lane}, gate.slot_hint)
+                         : nullptr;
+    if (outlet == nullptr) return bytes.size();
+    gate.slot_hint = outlet->slot;
+    return bytes.size() - outputs_.send(*outlet, bytes);
+}
+
+std::size_t Relay::outward(Receiver& ring, const Gate& gate) {
+    constexpr std::size_t burst_size = 64;
+    Outlet& outlet = *gate.outlet;
+    const std::lock_guard lock(outlet.lock);
+    std::size_t count = 0;
+    for (transport::Bytes frame;
+         count < burst_size && outlet.link->has_room() && ring.receive({&frame, 1}) > 0; ++count) {
+        outlet.copy_in(frame);
+    }
+    ring.release();
+    outputs_.flush(outlet);
+    return count;
+}
+
+}  // namespace softhca::device

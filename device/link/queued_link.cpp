@@ -1,0 +1,69 @@
+#include "device/link/queued_link.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <utility>
+#include <vector>
+
+namespace softhca::device {
+namespace {
+
+class QueuedTransmitter final : public Transmitter {
+public:
+    explicit QueuedTransmitter(std::unique_ptr<Transmitter> link) : link_(std::move(link)) {}
+
+    std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override {
+        aside_.clear();
+        if (std::uint8_t* room = empty_queue() ? link_->reserve(size, traffic) : nullptr) {
+            return room;
+        }
+        if (!has_room()) return nullptr;
+        aside_.resize(size);
+        return aside_.data();
+    }
+
+    void commit() override {
+        if (aside_.empty()) return link_->commit();
+        queue_.push_back(std::exchange(aside_, {}));
+    }
+
+    bool flush() override {
+        const bool is_empty = empty_queue();
+        return link_->flush() && is_empty;
+    }
+
+    bool has_room() override { return queue_.size() < capacity; }
+    std::uint64_t position() const override { return link_->position(); }
+    bool nudge(transport::Time now) override { return link_->nudge(now); }
+
+    int descriptor() const override { return link_->descriptor(); }
+    bool answer() override { return link_->answer(); }
+    bool arm() override { return link_->arm(); }
+
+private:
+    /// The windows of several QPs, for a receiver that has lost its core for a time slice.
+    static constexpr std::size_t capacity = 2048;
+
+    /// Returns false if the link has had no room for all.
+    bool empty_queue() {
+        for (; !queue_.empty(); queue_.pop_front()) {
+            std::uint8_t* room = link_->reserve(queue_.front().size(), transport::Traffic::data);
+            if (room == nullptr) return false;
+            std::ranges::copy(queue_.front(), room);
+            link_->commit();
+        }
+        return true;
+    }
+
+    std::unique_ptr<Transmitter> link_;
+    std::deque<std::vector<std::uint8_t>> queue_;
+    std::vector<std::uint8_t> aside_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transmitter> with_queue(std::unique_ptr<Transmitter> link) {
+    return std::make_unique<QueuedTransmitter>(std::move(link));
+}
+
+}  // namespace softhca::device

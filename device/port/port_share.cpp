@@ -1,0 +1,197 @@
+#include "device/port/port_share.hpp"
+
+#include <shared_mutex>
+#include <thread>
+
+#include "device/engine/engine.hpp"
+#include "device/link/port_link.hpp"
+#include "device/port/ownership.hpp"
+#include "os/log.hpp"
+
+namespace softhca::device {
+
+using namespace std::chrono_literals;
+using std::chrono::steady_clock;
+
+/// More MADs than this wait for the daemon only in a flood.
+constexpr std::size_t most_waiting_frames = 4096;
+
+PortShare::PortShare(Engine& engine, const Adapter& adapter, PortState& state)
+    : engine_(engine), adapter_(adapter), state_(state) {}
+
+void PortShare::start(Post post) {
+    on_dismissal_ = std::move(post.on_dismissal);
+    if (post.lock) take(std::move(post.lock));
+    if (gate_ == nullptr) {
+        await_owner(engine_.membership().folder(), adapter_,
+                    std::bind_front(&PortShare::take, this));
+    }
+    dial();
+    thread_.emplace("softhca-port", [this] { run(); });
+}
+
+void PortShare::stop() {
+    if (!thread_) return;
+    is_stopping_ = true;
+    alarm_.ring();
+    thread_.reset();
+}
+
+void PortShare::disown() {
+    if (thread_) thread_->disown();
+    thread_.reset();
+}
+
+void PortShare::take(os::Descriptor lock) {
+    if (adapter_.is_exclusive == 0 && !on_dismissal_) {
+        return start_keeper(engine_.membership().folder(), adapter_, std::move(lock));
+    }
+    const auto take_management = [this](transport::Bytes frame) {
+        return frames_.post(protocol::ManagementFrame::of(frame), most_waiting_frames);
+    };
+    gate_ = &engine_.add_gate(
+        std::make_unique<Gate>(adapter_, std::move(lock), open_port(adapter_), take_management));
+}
+
+// From other threads
+
+void PortShare::change_group(const transport::IpAddress& group, bool is_joined) {
+    group_changes_.post({.group = group, .is_joined = is_joined, .serial = ++last_serial_});
+}
+
+void PortShare::await_groups() const {
+    const std::uint64_t serial = last_serial_;
+    const auto deadline = steady_clock::now() + 1s;
+    while (confirmed_serial_ < serial && steady_clock::now() < deadline) {
+        std::this_thread::sleep_for(100us);
+    }
+}
+
+// On its own thread
+
+void PortShare::run() {
+    for (Pause pause = 0s; !is_stopping_;) {
+        try {
+            poller_.wait(pause, [](int) {});
+            alarm_.silence();
+            const std::lock_guard control(engine_.control());
+            pause = attend();
+        } catch (const std::exception& error) {
+            fail(error.what());
+            pause = 1s;
+        }
+    }
+}
+
+PortShare::Pause PortShare::attend() {
+    hear_daemon();
+    if (!daemon_) dial();
+    forward_mail();
+    if (gate_ == nullptr && status_.has_owner == 0) {
+        const FabricFolder& folder = engine_.membership().folder();
+        if (os::Descriptor lock = lock_port(folder, adapter_)) take(std::move(lock));
+        if (gate_ == nullptr) return 20ms;
+    }
+    if (gate_ == nullptr) return std::nullopt;
+    if (steady_clock::now() >= next_report_) report_status();
+    return next_report_ - steady_clock::now();
+}
+
+void PortShare::dial() {
+    const Membership& membership = engine_.membership();
+    with_retries([&] {
+        if (membership.is_stale()) throw os::Error(ENODEV, "the fabric was taken down");
+        DaemonConnection connection(membership.folder());
+        const auto status = connection.call(protocol::UsePort{adapter_, on_dismissal_ != nullptr});
+        daemon_.emplace(std::move(connection), poller_);
+        note(status);
+    });
+    for (const auto& group : own_groups_) daemon_->send(protocol::GroupChange{group, 1});
+    if (gate_ == nullptr) return;
+    status_ = {};  // which this daemon has yet to hear
+    report_status();
+}
+
+void PortShare::hear_daemon() {
+    if (daemon_) daemon_->flush();
+    for (Message message; daemon_;) {
+        const os::Transfer outcome = message.receive(daemon_->socket());
+        if (outcome == os::Transfer::would_block) return;
+        if (outcome == os::Transfer::closed) {
+            poller_.forget(daemon_->socket());
+            return daemon_.reset();
+        }
+        if (const auto status = message.as<protocol::PortStatus>()) note(*status);
+        if (const auto done = message.as<protocol::GroupChanged>()) {
+            confirmed_serial_ = std::max(confirmed_serial_.load(), done->serial);
+        }
+        if (gate_ == nullptr) continue;
+        if (const auto change = message.as<protocol::GroupChange>()) apply(*change);
+        if (const auto frame = message.as<protocol::ManagementFrame>()) {
+            engine_.send_through(*gate_, frame->bytes.items());
+        }
+        if (message.as<protocol::Dismissal>() && on_dismissal_) on_dismissal_();
+    }
+}
+
+// A port between two owners is not down: the next one is on its way, or fail() will say otherwise.
+void PortShare::note(const protocol::PortStatus& status) {
+    if (gate_ != nullptr) return;
+    status_ = status;
+    if (status.has_owner == 0) return;
+    has_failed_ = false;
+    const std::shared_lock tables(engine_.tables());
+    state_.update(status);
+}
+
+void PortShare::apply(const protocol::GroupChange& change) try {
+    if (change.is_joined == 0) {
+        if (port_groups_.erase(change.group) > 0) gate_->port->leave(change.group);
+    } else if (!port_groups_.contains(change.group)) {
+        gate_->port->join(change.group);
+        port_groups_.insert(change.group);
+    }
+    daemon_->send(protocol::GroupChanged{change.asker, change.serial});
+} catch (const os::Error& error) {
+    os::warn(os::text("softhca: ", error.what()));
+}
+
+void PortShare::forward_mail() {
+    for (const protocol::GroupChange& change : group_changes_.take_all()) {
+        if (change.is_joined != 0) own_groups_.insert(change.group);
+        if (change.is_joined == 0) own_groups_.erase(change.group);
+        daemon_->send(change);
+    }
+    for (const protocol::ManagementFrame& frame : frames_.take_all()) {
+        if (daemon_->backlog() < most_waiting_frames) {
+            daemon_->send(frame);
+        } else {
+            ++gate_->dropped_frames;
+        }
+    }
+}
+
+void PortShare::report_status() {
+    next_report_ = steady_clock::now() + 100ms;
+    const bool is_up = gate_->port->is_up();
+    const std::uint32_t path_mtu = path_mtu_of(*gate_->port);
+    const protocol::PortStatus status{.path_mtu = std::max(path_mtu, smallest_path_mtu),
+                                      .has_owner = 1,
+                                      .is_up = is_up && path_mtu >= smallest_path_mtu,
+                                      .dropped_frames = gate_->dropped_frames};
+    if (std::exchange(status_, status) != status) daemon_->send(status);
+    has_failed_ = false;
+    const std::shared_lock tables(engine_.tables());
+    state_.update(status);
+}
+
+void PortShare::fail(std::string_view why) {
+    if (on_dismissal_) return on_dismissal_();
+    if (!std::exchange(has_failed_, true)) {
+        os::warn(os::text("softhca: the port of ", adapter_.gids[1], ": ", why));
+    }
+    const std::shared_lock tables(engine_.tables());
+    if (gate_ == nullptr) state_.set_up(false);
+}
+
+}  // namespace softhca::device

@@ -1,0 +1,35 @@
+#include "fabric/keeper.hpp"
+
+#include <poll.h>
+#include <sys/prctl.h>
+
+#include "device/engine/engine.hpp"
+
+namespace softhca::fabric {
+
+void keep_port(const os::Descriptor& starter, const char* fabric) {
+    prctl(PR_SET_NAME, "softhca-keeper");
+    pollfd readable{starter.get(), POLLIN, 0};
+    poll(&readable, 1, -1);
+    device::Message message;
+    message.receive(starter.get());
+    const auto request = message.as<device::protocol::KeepPort>();
+    if (!request || !message.header().is_of_this_version()) {
+        throw os::Error(EPROTO, "softhca-daemon is of another version than its library");
+    }
+
+    std::atomic<bool> is_dismissed = false;
+    const auto dismiss = [&] {
+        is_dismissed = true;
+        is_dismissed.notify_one();
+    };
+    os::ReadMostlyLock tables;
+    device::PortState state;
+    // With no device in its view, it does not itself keep the adapter in use.
+    device::Engine engine({.folder = fabric, .shared = request->is_fabric_shared != 0}, {}, tables);
+    engine.open(request->adapter, state, {message.take_attachment(), dismiss});
+    device::Message::send(starter.get(), device::protocol::PortStatus{});
+    is_dismissed.wait(false);
+}
+
+}  // namespace softhca::fabric

@@ -1,0 +1,147 @@
+#include "fabric/ports.hpp"
+
+#include <fcntl.h>
+
+#include "fabric/sysfs_tree.hpp"
+
+namespace softhca::fabric {
+
+namespace protocol = device::protocol;
+
+namespace {
+
+/// Enough for the last frames of a program that has gone, such as its DREQs. No more, since the
+/// next program may want the same address on another fabric.
+constexpr std::chrono::milliseconds keeper_linger{200};
+
+}  // namespace
+
+Ports::Ports(EventLoop& loop, Server& server, Adapters& adapters, const StateFolder& folder)
+    : loop_(loop), server_(server), adapters_(adapters), folder_(folder) {
+    server_.serve<protocol::UsePort>(std::bind_front(&Ports::add_user, this));
+    server_.on_close([this](int connection) { remove_user(connection); });
+    server_.hear<PortStatus>(std::bind_front(&Ports::take_status, this));
+    server_.hear<protocol::GroupChange>(std::bind_front(&Ports::change_group, this));
+    server_.hear<protocol::GroupChanged>([this](int, const protocol::GroupChanged& done) {
+        const auto asker = static_cast<int>(done.asker);
+        if (users_.contains(asker)) server_.send(asker, done);
+    });
+    server_.hear<protocol::ManagementFrame>([this](int connection, const auto& frame) {
+        frame_handler_(user(connection).adapter, frame.bytes.items());
+    });
+    adapters_.on_release([this] { review_keepers_soon(); });
+}
+
+void Ports::transmit(std::uint64_t guid, transport::Bytes frame) {
+    const Owner* owner = owner_of(guid);
+    if (owner != nullptr) server_.offer(owner->connection, protocol::ManagementFrame::of(frame));
+}
+
+std::uint32_t Ports::active_mtu(const device::Adapter& adapter) const {
+    const Owner* owner = adapter.has_port() ? owner_of(adapter.guid) : nullptr;
+    return owner != nullptr ? std::min(adapter.mtu, owner->status.path_mtu) : adapter.mtu;
+}
+
+void Ports::show_states() const {
+    for (const auto& [guid, owner] : owners_) {
+        if (owner.status.is_up == 0) show_port_state(folder_.path(), guid, false);
+    }
+}
+
+Ports::PortStatus Ports::add_user(const Caller& caller, const protocol::UsePort& request) {
+    if (users_.contains(caller.connection)) throw os::Error(EISCONN, "this client has a port");
+    const device::Adapter& adapter = request.adapter;
+    // Made here, so that every user of the fabric can open it whatever the first one's umask.
+    const std::string lock = device::port_lock_name(adapter.guid);
+    const os::Descriptor made(os::check(openat(folder_.descriptor().get(), lock.c_str(),
+                                               O_RDONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0444),
+                                        "cannot create the port's lock"));
+
+    const Owner* owner = owner_of(adapter.guid);
+    const bool is_as_wanted = owner != nullptr && user(owner->connection).adapter == adapter;
+    const PortStatus status = is_as_wanted ? owner->status : PortStatus{};
+    if (owner != nullptr && !is_as_wanted && user(owner->connection).is_keeper) {
+        dismiss(owner->connection);  // it lingers with the options of earlier users
+    }
+    users_[caller.connection] = {adapter, request.is_keeper != 0};
+    return status;
+}
+
+void Ports::remove_user(int connection) {
+    if (!users_.contains(connection)) return;
+    const std::uint64_t guid = user(connection).adapter.guid;
+    for (const auto& group : std::set(user(connection).groups)) change_group(connection, {group});
+    users_.erase(connection);
+    const Owner* owner = owner_of(guid);
+    if (owner == nullptr || owner->connection != connection) return;
+    if (owner->status.is_up == 0) show_port_state(folder_.path(), guid, true);
+    owners_.erase(guid);
+    announce(guid, {});
+}
+
+Ports::User& Ports::user(int connection) {
+    const auto found = users_.find(connection);
+    if (found == users_.end()) throw os::Error(ENOTCONN, "name the port first");
+    return found->second;
+}
+
+const Ports::Owner* Ports::owner_of(std::uint64_t guid) const {
+    const auto found = owners_.find(guid);
+    return found != owners_.end() ? &found->second : nullptr;
+}
+
+void Ports::take_status(int connection, const PortStatus& status) {
+    const std::uint64_t guid = user(connection).adapter.guid;
+    const Owner before = std::exchange(owners_[guid], {connection, status});
+    const bool was_up = before.connection < 0 || before.status.is_up != 0;
+    if (was_up != (status.is_up != 0)) show_port_state(folder_.path(), guid, !was_up);
+    announce(guid, status);
+    if (before.connection == connection) return;
+
+    for (const auto& [other, one] : users_) {
+        if (one.adapter.guid != guid) continue;
+        for (const auto& group : one.groups)
+            server_.send(connection, protocol::GroupChange{group, 1});
+    }
+    review_keepers_soon();
+}
+
+void Ports::announce(std::uint64_t guid, const PortStatus& status) {
+    for (const auto& [connection, one] : users_) {
+        if (one.adapter.guid == guid) server_.send(connection, status);
+    }
+}
+
+void Ports::change_group(int connection, protocol::GroupChange change) {
+    User& asker = user(connection);
+    if (change.is_joined != 0) asker.groups.insert(change.group);
+    if (change.is_joined == 0) asker.groups.erase(change.group);
+    const Owner* owner = owner_of(asker.adapter.guid);
+    if (owner == nullptr) return;
+    change.asker = connection;
+    change.is_joined = std::ranges::any_of(users_, [&](const auto& entry) {
+        const User& one = entry.second;
+        return one.adapter.guid == asker.adapter.guid && one.groups.contains(change.group);
+    });
+    server_.send(owner->connection, change);
+}
+
+void Ports::review_keepers_soon() {
+    if (owners_.empty()) return;
+    review_time_ = EventLoop::Clock::now() + keeper_linger;
+    loop_.after(keeper_linger, [this] {
+        if (EventLoop::Clock::now() < review_time_) return;
+        for (const auto& [guid, owner] : std::map(owners_)) {
+            const User& one = user(owner.connection);
+            const auto is_its = [&](const device::Adapter& held) { return held == one.adapter; };
+            if (one.is_keeper && adapters_.find(is_its) == nullptr) dismiss(owner.connection);
+        }
+    });
+}
+
+void Ports::dismiss(int keeper) {
+    server_.send(keeper, protocol::Dismissal{});
+    remove_user(keeper);
+}
+
+}  // namespace softhca::fabric
