@@ -22,6 +22,7 @@ struct Attributes {
     // As a requester
     std::uint32_t window = 256;  ///< the most PSNs in flight, a power of two
     /// The path drops what overflows its queues, where a ring would hold the sender back.
+    /// It takes effect when sending starts, or resumes with nothing in flight.
     bool is_lossy = false;
     std::uint8_t timeout = 14;
     std::uint8_t retry_count = 7;

@@ -25,12 +25,6 @@ Opcode fetch_opcode(Operation operation) {
     return operation == Operation::fetch_add ? Opcode::fetch_add : Opcode::compare_swap;
 }
 
-/// Besides the end of each message, ask four times a window, so that it never runs dry.
-bool wants_ack(Psn psn, bool last, const Attributes& attributes) {
-    return attributes.service != Service::uc &&
-           (last || (psn.value() & (attributes.window - 1) / 4) == 0);
-}
-
 std::optional<Failure> run_locally(const SendEntry& entry, Memory& memory) {
     if (const auto* binding = std::get_if<WindowBinding>(&entry.detail)) {
         if (!memory.bind(*binding)) return Failure{"cannot bind", Status::window_error};
@@ -63,7 +57,7 @@ std::optional<Failure> begin_request(SendEntry& entry, Psn first_psn, const Attr
 }
 
 Emitted emit_request(FrameSink& sink, const SendEntry& entry, Psn psn, const Attributes& attributes,
-                     Memory& memory) {
+                     Memory& memory, Portion portion) {
     const std::uint32_t offset = psn.since(entry.first_psn) * attributes.mtu;
     const std::uint32_t rest = static_cast<std::uint32_t>(entry.length) - offset;
     const bool last = rest <= attributes.mtu;
@@ -73,6 +67,7 @@ Emitted emit_request(FrameSink& sink, const SendEntry& entry, Psn psn, const Att
     packet.remote = {entry.remote_address + offset, rest, entry.remote_key};
     if (fetches(entry.operation)) {
         packet.opcode = fetch_opcode(entry.operation);
+        packet.remote.length = std::min(rest, portion.psns * attributes.mtu);
         packet.ack_request = true;
         packet.operands = entry.operands;
         return emit(sink, attributes.route, packet);
@@ -80,7 +75,7 @@ Emitted emit_request(FrameSink& sink, const SendEntry& entry, Psn psn, const Att
 
     const bool consumes_receive = entry.operation == Operation::send || entry.extra != Extra::none;
     packet.opcode = message_opcode(entry, offset == 0, last);
-    packet.ack_request = wants_ack(psn, last, attributes);
+    packet.ack_request = portion.wants_ack || (last && attributes.service != Service::uc);
     packet.solicited = entry.solicited && last && consumes_receive;
     packet.immediate = entry.immediate;
     const std::uint32_t size = std::min(rest, attributes.mtu);

@@ -29,8 +29,14 @@ inline bool append_payload(const SendEntry& entry, std::uint32_t offset, std::ui
 std::optional<Failure> begin_request(SendEntry& entry, Psn first_psn, const Attributes& attributes,
                                      Memory& memory);
 
-/// Emits the packet of `entry` that has this PSN. For a read, that asks for the rest from there.
+/// What a reliable sender decides about one packet.
+struct Portion {
+    std::uint32_t psns = 1;  ///< more only for a read: the responses that it asks for
+    bool wants_ack = false;  ///< even if it does not end a message
+};
+
+/// Emits the packet of `entry` that has this PSN.
 Emitted emit_request(FrameSink& sink, const SendEntry& entry, Psn psn, const Attributes& attributes,
-                     Memory& memory);
+                     Memory& memory, Portion portion = {});
 
 }  // namespace softhca::transport

@@ -10,6 +10,20 @@ void Requester::start(Psn first) {
     state_ = State::sending;
     current_ = unstarted_ = queue_.oldest();
     unacked_psn_ = next_psn_ = unsent_psn_ = first;
+    adapt_to_path();
+}
+
+void Requester::pause(bool is_paused) {
+    is_paused_ = is_paused;
+    if (is_drained()) adapt_to_path();
+}
+
+void Requester::adapt_to_path() {
+    if (!attributes_.is_lossy) {
+        lossy_.reset();
+    } else if (!lossy_) {
+        lossy_ = std::make_unique<LossyPath>(attributes_);
+    }
 }
 
 void Requester::flush() {
@@ -21,7 +35,7 @@ void Requester::flush() {
 // Transmitting
 
 bool Requester::transmit(FrameSink& sink) {
-    while (wants_to_transmit() && next_psn_.since(unacked_psn_) < attributes_.window) {
+    while (wants_to_transmit() && next_psn_.since(unacked_psn_) < window()) {
         if (doomed_ && doomed_->index == current_) break;
         if (current_ == unstarted_ && !start_request()) break;
 
@@ -31,19 +45,29 @@ bool Requester::transmit(FrameSink& sink) {
             retire();
             continue;
         }
-        switch (emit_request(sink, entry, next_psn_, attributes_, host_.memory())) {
+        const Portion portion = next_portion(entry);
+        if (portion.psns == 0) break;
+        switch (emit_request(sink, entry, next_psn_, attributes_, host_.memory(), portion)) {
         case Emitted::no_room: return false;
         case Emitted::memory_fault: doom_current(unreadable_request); return true;
         case Emitted::sent: break;
         }
 
+        if (lossy_) lossy_->note_sent(entry, flight(), portion.psns);
         const bool is_new = next_psn_ == unsent_psn_;
-        next_psn_ = fetches(entry.operation) ? entry.end_psn() : next_psn_ + 1;
+        next_psn_ += portion.psns;
         if (is_new) unsent_psn_ = next_psn_;
         if (next_psn_ == entry.end_psn()) ++current_;
         if (!timer_.is_running()) restart_timeout();
     }
     return true;
+}
+
+Portion Requester::next_portion(const SendEntry& entry) const {
+    if (lossy_) return lossy_->next_portion(entry, flight());
+    if (fetches(entry.operation)) return {.psns = entry.end_psn().since(next_psn_)};
+    // Four times a window, so that it never runs dry.
+    return {.wants_ack = (next_psn_.value() & (attributes_.window - 1) / 4) == 0};
 }
 
 bool Requester::start_request() {
@@ -152,7 +176,9 @@ bool Requester::acknowledge_before(Psn end) {
     while (state_ != State::stopped && unacked_psn_ != end) {
         const SendEntry& entry = queue_[queue_.oldest()];
         if (fetches(entry.operation)) {
-            recover_from_gap();
+            // An answer to what has not been resent yet says nothing about what has.
+            const bool is_stale = lossy_ && end.since(unacked_psn_) > flight().size();
+            if (!is_stale) recover_from_gap();
             return false;
         }
         advance(std::min(end.since(unacked_psn_), entry.end_psn().since(unacked_psn_)));
@@ -169,6 +195,10 @@ void Requester::advance(std::uint32_t psns) {
     restart_timeout();
     retire();
     if (overtakes_resending) go_back();
+    if (lossy_) {
+        lossy_->note_acknowledged(flight(), psns);
+        if (queue_.oldest() == queue_.end()) lossy_->patience().note_idle();
+    }
 }
 
 void Requester::retire() {
@@ -184,10 +214,13 @@ void Requester::retire() {
 // Recovering
 
 void Requester::tick(Time now) {
+    if (lossy_ && lossy_->patience().tick()) extend_timeout();  // count the new length from now
     if (!timer_.tick(now)) return;
     is_recovering_ = false;
     if (state_ == State::waiting_for_receive) {
         state_ = State::sending;
+    } else if (lossy_ && lossy_->resends_early()) {
+        resend_early();
     } else {
         retry();
     }
@@ -203,6 +236,14 @@ void Requester::recover_from_gap() {
     retry();
 }
 
+void Requester::resend_early() {
+    is_recovering_ = true;  // or the gaps that it brings to light would use up retries after all
+    lossy_->patience().run_out();
+    lossy_->note_loss();
+    go_back();
+    restart_timeout();
+}
+
 void Requester::retry() {
     if (retries_++ >= attributes_.retry_count) {
         return fail(
@@ -210,6 +251,7 @@ void Requester::retry() {
              "the GID, QP number or PSN is wrong",
              Status::retry_exceeded});
     }
+    if (lossy_) lossy_->note_loss();
     go_back();
     restart_timeout();
 }
@@ -221,7 +263,7 @@ void Requester::go_back() {
 
 void Requester::restart_timeout() {
     if (unacked_psn_ == unsent_psn_ || attributes_.timeout == 0) return timer_.stop();
-    timer_.restart(ack_timeout(attributes_.timeout));
+    timer_.restart(lossy_ ? lossy_->longest_silence() : ack_timeout(attributes_.timeout));
 }
 
 void Requester::fail(const Failure& failure) {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "transport/attributes.hpp"
 #include "transport/frame_sink.hpp"
 #include "transport/host.hpp"
+#include "transport/rc/lossy_path.hpp"
 #include "transport/rc/syndrome.hpp"
 #include "transport/send_queue.hpp"
 #include "transport/time.hpp"
@@ -23,7 +25,7 @@ public:
         : attributes_(attributes), queue_(queue), host_(host) {}
 
     void start(Psn first);
-    void pause(bool is_paused) { is_paused_ = is_paused; }
+    void pause(bool is_paused);
     bool is_drained() const { return queue_.oldest() == unstarted_; }
     Psn next_psn() const { return unsent_psn_; }
 
@@ -49,6 +51,11 @@ private:
         Failure failure;
     };
 
+    void adapt_to_path();
+    Flight flight() const { return {unacked_psn_, next_psn_, unsent_psn_}; }
+    std::uint32_t window() const { return lossy_ ? lossy_->window() : attributes_.window; }
+    Portion next_portion(const SendEntry& entry) const;
+
     bool start_request();
     bool must_wait(const SendEntry& entry) const;
     void doom_current(const Failure& failure);
@@ -63,6 +70,7 @@ private:
     void retire();
 
     void recover_from_gap();
+    void resend_early();
     void retry();
     void go_back();
     void restart_timeout();
@@ -84,7 +92,8 @@ private:
     std::uint8_t rnr_retries_ = 0;
     /// One loss shows in every response behind it, and must cost one retry only.
     bool is_recovering_ = false;
-    Countdown timer_;  ///< the ACK time-out, or the wait that an RNR NAK asked for
+    std::unique_ptr<LossyPath> lossy_;  ///< null on a path that loses nothing
+    Countdown timer_;  ///< the ACK time-out, the patience, or the wait that an RNR NAK asked for
     std::optional<Doomed> doomed_;
 };
 

@@ -102,6 +102,10 @@ void Network::carry(Port& from, Datagram datagram) {
     for (const Script& script : scripts_) {
         if (fate == Fate::delivered) fate = script(frame.packet);
     }
+    const std::optional<Duration> queued =
+        enqueue(frame.network_header().destination, datagram.size());
+    if (!queued) fate = Fate::dropped;
+    const Duration wait = queued.value_or(Duration{});
     if (!scripts_.empty()) {
         datagram = datagram_of(Route(frame.network_header()), frame.packet, frame.payload);
     }
@@ -109,10 +113,10 @@ void Network::carry(Port& from, Datagram datagram) {
     log_.push_back({now_, from.station, frame.packet, frame.payload.size(), datagram.size(), fate});
 
     ++from.in_flight;
-    events_.emplace(arrival(), [&from] { --from.in_flight; });
+    events_.emplace(arrival(wait), [&from] { --from.in_flight; });
 
-    const auto late = [this] {
-        return arrival(Duration(1 + random_() % conditions.longest_delay.count()));
+    const auto late = [this, wait] {
+        return arrival(wait + Duration(1 + random_() % conditions.longest_delay.count()));
     };
     switch (fate) {
     case Fate::dropped: return;
@@ -125,7 +129,20 @@ void Network::carry(Port& from, Datagram datagram) {
     }
     case Fate::delivered: break;
     }
-    deliver_at(arrival(), std::move(datagram));
+    deliver_at(arrival(wait), std::move(datagram));
+}
+
+/// Returns how long the frame takes to pass the bottleneck, if there is room for it.
+std::optional<Duration> Network::enqueue(const IpAddress& destination, std::size_t size) {
+    if (conditions.byte_time == Duration{}) return Duration{};
+    auto found = std::ranges::find(bottlenecks_, destination, &Bottleneck::address);
+    if (found == bottlenecks_.end()) found = bottlenecks_.insert(found, {destination, {}});
+
+    std::deque<Time>& departures = found->departures;
+    while (!departures.empty() && departures.front() <= now_) departures.pop_front();
+    if (departures.size() >= conditions.queue) return std::nullopt;
+    const Time start = departures.empty() ? now_ : departures.back();
+    return departures.emplace_back(start + static_cast<int>(size) * conditions.byte_time) - now_;
 }
 
 Fate Network::draw_fate() {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <limits>
 #include <map>
+#include <optional>
 #include <random>
 #include <vector>
 
@@ -33,6 +34,10 @@ struct Conditions {
     Duration latency = std::chrono::microseconds(1);
     Duration burst{1};             ///< frames arrive together, at multiples of this
     std::size_t room = unlimited;  ///< frames that one station may have on their way
+
+    // A bottleneck before each address, which drops the frames that find its queue full.
+    Duration byte_time{};  ///< zero if there is none
+    std::size_t queue = unlimited;
 
     // The share of frames that each fault strikes.
     double drop = 0;
@@ -101,8 +106,14 @@ private:
         Datagram reserved;
     };
 
+    struct Bottleneck {
+        IpAddress address;
+        std::deque<Time> departures;
+    };
+
     void run_until(Time end);
     void carry(Port& from, Datagram datagram);
+    std::optional<Duration> enqueue(const IpAddress& destination, std::size_t size);
     Fate draw_fate();
     Time arrival(Duration delay = {}) const;
     void deliver_at(Time time, Datagram datagram);
@@ -111,6 +122,7 @@ private:
     std::mt19937_64 random_;
     Time now_ = Time{} + std::chrono::hours(1);
     std::deque<Port> ports_;
+    std::vector<Bottleneck> bottlenecks_;
     std::multimap<Time, std::function<void()>> events_;
     std::vector<Script> scripts_;
     std::vector<Sent> log_;

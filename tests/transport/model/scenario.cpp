@@ -72,6 +72,7 @@ private:
     Attributes attributes() {
         return {.mtu = mtu_,
                 .window = 1U << dice_.between(0, 8),
+                .is_lossy = dice_.percent(50),
                 .timeout = dice_.between<std::uint8_t>(8, 14),
                 .retry_count = dice_.between<std::uint8_t>(dice_.percent(85) ? 7 : 0, 7),
                 .rnr_retry = dice_.between<std::uint8_t>(dice_.percent(85) ? 7 : 0, 7),

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+
+#include "transport/attributes.hpp"
+#include "transport/rc/congestion_window.hpp"
+#include "transport/rc/fetch_ledger.hpp"
+#include "transport/rc/patience.hpp"
+#include "transport/segmentation.hpp"
+#include "transport/time.hpp"
+
+namespace softhca::transport {
+
+/// Where a requester stands: unacked <= next <= unsent.
+struct Flight {
+    Psn unacked;
+    Psn next;
+    Psn unsent;
+
+    std::uint32_t size() const { return next.since(unacked); }
+    bool is_resending() const { return next != unsent; }
+};
+
+/// What a requester knows of a path that drops frames: how much to send, and how long to wait.
+class LossyPath {
+public:
+    explicit LossyPath(const Attributes& attributes) : attributes_(attributes) {}
+
+    std::uint32_t window() const { return std::min(window_.size(), attributes_.window); }
+
+    /// What the next packet of `entry` may cover, given that the window is not full. It has no PSNs
+    /// if the packet must wait.
+    Portion next_portion(const SendEntry& entry, const Flight& flight) const;
+
+    /// `flight` is as it was before the packet.
+    void note_sent(const SendEntry& entry, const Flight& flight, std::uint32_t psns);
+    /// `flight` is as it is after the acknowledgement.
+    void note_acknowledged(const Flight& flight, std::uint32_t psns);
+    void note_loss() { window_.shrink(); }
+
+    /// Whether the next silence leads to an early resend, which uses up no retry.
+    bool resends_early() const {
+        return attributes_.retry_count > 0 && patience_.code() < attributes_.timeout;
+    }
+    /// How long that silence is.
+    Duration longest_silence() const;
+    Patience& patience() { return patience_; }
+
+private:
+    std::uint32_t stride() const;
+    std::uint32_t psns_to_fetch(std::uint32_t rest, const Flight& flight) const;
+    std::uint32_t psns_to_fetch_again(const Flight& flight) const;
+
+    const Attributes& attributes_;
+    CongestionWindow window_;
+    Patience patience_;
+    FetchLedger fetches_;
+};
+
+}  // namespace softhca::transport
