@@ -39,7 +39,11 @@ std::size_t UdpInbox::receive(std::span<transport::Bytes> frames) {
 }
 
 void UdpInbox::fetch() {
-    if (!has_groups_.load(std::memory_order_relaxed)) return fetch_from(roce_socket_, local_.ip);
+    // Finding nothing takes half as long in epoll as in the socket, but a frame then costs both.
+    const bool is_idle = ++empty_fetches_ > patience;
+    if (!is_idle && !has_groups_.load(std::memory_order_relaxed)) {
+        return fetch_from(roce_socket_, local_.ip);
+    }
 
     // epoll names the ready sockets in turn. Unlike libc's wrapper, this is no cancellation point.
     const std::lock_guard lock(groups_lock_);
@@ -58,6 +62,7 @@ void UdpInbox::fetch_from(int socket, const transport::IpAddress& destination) {
     const std::size_t wanted = std::clamp<std::size_t>(streak_ / 2, 1, max_messages);
     fetched_ = calls_.receive(socket, std::span(messages_).first(wanted));
     opened_ = 0;
+    if (fetched_ != 0) empty_fetches_ = 0;
     streak_ = fetched_ == wanted ? streak_ + fetched_ : 0;
     header_.destination = destination;
 }

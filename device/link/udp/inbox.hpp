@@ -28,6 +28,8 @@ public:
 private:
     using Groups = std::map<transport::IpAddress, os::Descriptor>;
     static constexpr std::size_t max_messages = 8;
+    /// Empty fetches in a row that make the port idle: more than a short round trip takes.
+    static constexpr std::uint64_t patience = 64;
 
     struct Buffer {
         iovec piece;
@@ -51,6 +53,7 @@ private:
     Groups groups_;
     std::atomic<bool> has_groups_ = false;
 
+    std::uint64_t empty_fetches_ = 0;
     std::size_t streak_ = 0;  ///< messages since a socket last ran dry
     std::size_t fetched_ = 0;
     std::size_t opened_ = 0;
