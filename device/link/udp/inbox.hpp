@@ -44,6 +44,10 @@ private:
     void open_next_message();
     void reset_message(std::size_t index);
 
+    std::array<FrameSlot, 64> slots_;
+    std::array<Buffer, max_messages> buffers_;
+    std::array<mmsghdr, max_messages> messages_;
+
     LocalAddress local_;
     int roce_socket_;
     os::Descriptor epoll_;
@@ -62,10 +66,6 @@ private:
     transport::NetworkHeader header_;
     transport::Bytes rest_;
     std::size_t segment_size_ = 0;
-
-    std::array<mmsghdr, max_messages> messages_;
-    std::array<Buffer, max_messages> buffers_;
-    std::array<FrameSlot, 64> slots_;
 };
 
 }  // namespace softhca::device
