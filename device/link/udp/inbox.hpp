@@ -48,14 +48,14 @@ private:
     std::array<Buffer, max_messages> buffers_;
     std::array<mmsghdr, max_messages> messages_;
 
+    SocketCalls calls_;
     LocalAddress local_;
     int roce_socket_;
     os::Descriptor epoll_;
-    SocketCalls calls_;
 
+    std::atomic<bool> has_groups_ = false;
     os::SpinLock groups_lock_;
     Groups groups_;
-    std::atomic<bool> has_groups_ = false;
 
     std::uint64_t empty_fetches_ = 0;
     std::size_t streak_ = 0;  ///< messages since a socket last ran dry
