@@ -1,6 +1,7 @@
-# ARP and neighbour discovery need nothing of DPDK.
-add_library(neighbour STATIC neighbour/message.cpp neighbour/station.cpp)
-target_link_libraries(neighbour PUBLIC transport)
+# ARP, neighbour discovery and their kin need nothing of DPDK.
+file(GLOB sources CONFIGURE_DEPENDS neighbour/*.cpp)
+add_library(neighbour STATIC ${sources})
+target_link_libraries(neighbour PUBLIC transport os)
 softhca_export_headers(neighbour)
 
 if(SOFTHCA_SANITIZE)
@@ -27,8 +28,9 @@ endforeach()
 set(wrapped
   eal_create_runtime_dir eal_log_init setrlimit64 sigaction         # eal/guest.cpp
   printf __printf_chk puts putchar getopt_long optarg optind optopt
+  rte_eal_iopl_init
   stderr                                                            # eal/log.cpp
-  socket mmap64                                                     # ethdev/af_packet.cpp
+  socket setsockopt mmap64                                          # ethdev/af_packet.cpp
   epoll_wait rte_intr_callback_register rte_intr_callback_unregister_pending)  # ethdev/memif.cpp
 list(TRANSFORM wrapped PREPEND "LINKER:--wrap=")
 

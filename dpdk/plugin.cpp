@@ -9,9 +9,10 @@
 #include <tuple>
 
 #include "device/link/port.hpp"
+#include "dpdk/control_plane.hpp"
 #include "dpdk/eal/eal.hpp"
 #include "dpdk/ethdev/drivers.hpp"
-#include "dpdk/resolver.hpp"
+#include "dpdk/settings.hpp"
 #include "dpdk/transmitter.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"
@@ -22,12 +23,20 @@ namespace {
 constexpr std::size_t receive_burst_size = 64;
 constexpr std::chrono::milliseconds linger_on_close{250};
 
+Station::Checksum checksum_state(const rte_mbuf& mbuf) {
+    const bool is_good =
+        (mbuf.ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_GOOD;
+    return is_good ? Station::Checksum::good : Station::Checksum::unchecked;
+}
+
 class EthdevPort final : public device::Port {
 public:
-    EthdevPort(std::unique_ptr<Ethdev> ethdev, const std::vector<IpAddress>& addresses)
-        : ethdev_(std::move(ethdev)),
-          resolver_(*ethdev_, addresses),
-          transmitter_(*ethdev_, resolver_) {}
+    EthdevPort(const Settings& settings, const device::PortOptions& options)
+        : ethdev_(open_ethdev(settings, options)),
+          control_(*ethdev_, options.addresses),
+          transmitter_(*ethdev_, control_, settings.subnet) {
+        is_up();
+    }
     ~EthdevPort() override;
 
     std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override {
@@ -40,12 +49,16 @@ public:
 
     int descriptor() const override { return ethdev_->descriptor(); }
     std::size_t mtu() const override { return ethdev_->mtu(); }
+    bool is_up() override;
+
+    void join(const IpAddress& group) override;
+    void leave(const IpAddress& group) override;
 
 private:
     void linger();
 
     std::unique_ptr<Ethdev> ethdev_;
-    Resolver resolver_;
+    ControlPlane control_;
     alignas(RTE_CACHE_LINE_SIZE) Transmitter transmitter_;
     alignas(RTE_CACHE_LINE_SIZE) std::array<rte_mbuf*, receive_burst_size> burst_{};
     std::size_t burst_size_ = 0;
@@ -79,19 +92,33 @@ std::size_t EthdevPort::receive(std::span<Bytes> frames) {
     burst_size_ = ethdev_->receive(std::span(burst_).first(std::min(frames.size(), burst_.size())));
 
     std::size_t count = 0;
-    for (const rte_mbuf* mbuf : std::span(burst_).first(burst_size_)) {
-        // One that took several mbufs is longer than any of ours.
-        if (mbuf->nb_segs > 1) continue;
+    for (rte_mbuf* mbuf : std::span(burst_).first(burst_size_)) {
+        // e1000 splits frames at 4096 bytes, though the first mbuf has room for any of ours.
+        if (rte_pktmbuf_linearize(mbuf) != 0 || !ethdev_->vlan().admit(mbuf)) continue;
         const Bytes frame(rte_pktmbuf_mtod(mbuf, const std::uint8_t*), mbuf->data_len);
-        switch (resolver_.classify(frame)) {
-        case Station::Content::datagram:
+        if (control_.admit(frame, checksum_state(*mbuf))) {
             frames[count++] = frame.subspan(transport::EthernetHeader::size);
-            break;
-        case Station::Content::neighbour_message: resolver_.hear(frame); break;
-        case Station::Content::foreign: break;
         }
     }
     return count;
+}
+
+bool EthdevPort::is_up() {
+    enter(Side::control);
+    const bool link_is_up = ethdev_->link_is_up();
+    control_.tick(link_is_up);
+    return link_is_up;
+}
+
+void EthdevPort::join(const IpAddress& group) {
+    if (!group.is_multicast()) throw os::Error(EINVAL, group, " is not a multicast group");
+    enter(Side::control);
+    control_.join(group);
+}
+
+void EthdevPort::leave(const IpAddress& group) {
+    enter(Side::control);
+    control_.leave(group);
 }
 
 std::unique_ptr<device::Port> open_port(const device::PortOptions& options) {
@@ -100,9 +127,9 @@ std::unique_ptr<device::Port> open_port(const device::PortOptions& options) {
                         "DPDK was started before this process forked, and cannot start "
                         "again; open the device after fork(), or exec");
     }
+    const Settings settings(options);
     std::unique_ptr<device::Port> port;
-    run_control_path(
-        [&] { port = std::make_unique<EthdevPort>(open_ethdev(options), options.addresses); });
+    run_control_path([&] { port = std::make_unique<EthdevPort>(settings, options); });
     return port;
 }
 

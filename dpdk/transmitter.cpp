@@ -3,6 +3,8 @@
 #include <cstring>
 
 #include "dpdk/neighbour/datagram.hpp"
+#include "os/log.hpp"
+#include "os/text.hpp"
 #include "transport/wire/frame.hpp"
 
 namespace softhca::dpdk {
@@ -33,8 +35,8 @@ void discard(std::vector<rte_mbuf*>& frames) {
 
 }  // namespace
 
-Transmitter::Transmitter(Ethdev& ethdev, Resolver& resolver)
-    : ethdev_(ethdev), resolver_(resolver) {
+Transmitter::Transmitter(Ethdev& ethdev, ControlPlane& control, const Subnet& subnet)
+    : ethdev_(ethdev), control_(control), subnet_(subnet) {
     backlog_.reserve(most_queued);
 }
 
@@ -59,7 +61,7 @@ void Transmitter::commit() {
 
     rte_mbuf* const frame = std::exchange(reserved_, nullptr);
     if (last_hop_ && is_addressed_to(datagram, last_hop_->destination) &&
-        last_hop_->generation == resolver_.generation()) {
+        last_hop_->generation == control_.generation()) {
         enqueue(frame, last_hop_->header);
     } else {
         route(frame);
@@ -81,20 +83,29 @@ bool Transmitter::flush() {
 void Transmitter::route(rte_mbuf* frame) {
     const IpAddress source = source_of(datagram_in(frame));
     const IpAddress destination = destination_of(datagram_in(frame));
-    const unsigned generation = resolver_.generation();
-    const auto mac = resolver_.resolve(source, destination);
-    if (!mac) return hold(frame, source, destination);
+    const auto neighbour = subnet_.next_hop(destination);
+    if (!neighbour) return drop_unroutable(frame, destination);
+    const unsigned generation = control_.generation();
+    const auto mac = control_.resolve(source, *neighbour);
+    if (!mac) return hold(frame, source, *neighbour);
 
-    const LinkHeader header = header_for(destination, *mac);
-    if (auto earlier = unresolved_.extract(destination)) release(earlier.mapped(), header);
+    const LinkHeader header = header_for(*neighbour, *mac);
+    if (auto earlier = unresolved_.extract(*neighbour)) release(earlier.mapped(), header);
     enqueue(frame, header);
     last_hop_ = Hop{destination, header, generation, coarse_now() + hop_lifetime};
 }
 
+void Transmitter::drop_unroutable(rte_mbuf* frame, const IpAddress& destination) {
+    rte_pktmbuf_free(frame);
+    if (!warnings_.spend(coarse_now())) return;
+    os::warn(os::text("softhca: dropping frames for ", destination, ", which is outside ",
+                      subnet_.name(), "; add ,gateway=IP to --link, or shorten the prefix"));
+}
+
 /// Refusing room would hold up other destinations, so what does not fit is dropped.
-void Transmitter::hold(rte_mbuf* frame, const IpAddress& source, const IpAddress& destination) {
+void Transmitter::hold(rte_mbuf* frame, const IpAddress& source, const IpAddress& neighbour) {
     if (held_ == most_held) return rte_pktmbuf_free(frame);
-    auto [entry, is_new] = unresolved_.try_emplace(destination);
+    auto [entry, is_new] = unresolved_.try_emplace(neighbour);
     Unresolved& held = entry->second;
     if (is_new) held = {source, coarse_now() + Station::patience};
     if (held.frames.size() == most_held_for_one) return rte_pktmbuf_free(frame);
@@ -108,10 +119,12 @@ void Transmitter::release(Unresolved& held, const LinkHeader& header) {
 }
 
 void Transmitter::review_unresolved(Time now) {
+    const std::pair review(now, control_.generation());
+    if (std::exchange(last_review_, review) == review) return;
     for (auto entry = unresolved_.begin(); entry != unresolved_.end();) {
-        auto& [destination, held] = *entry;
-        if (const auto mac = resolver_.resolve(held.source, destination)) {
-            release(held, header_for(destination, *mac));
+        auto& [neighbour, held] = *entry;
+        if (const auto mac = control_.resolve(held.source, neighbour)) {
+            release(held, header_for(neighbour, *mac));
         } else if (now >= held.expiry) {
             held_ -= held.frames.size();
             discard(held.frames);
@@ -125,6 +138,7 @@ void Transmitter::review_unresolved(Time now) {
 
 void Transmitter::enqueue(rte_mbuf* frame, const LinkHeader& header) {
     std::memcpy(rte_pktmbuf_mtod(frame, void*), header.data(), header.size());
+    ethdev_.vlan().tag(frame, traffic_class_of(datagram_in(frame)));
     backlog_.push_back(frame);
 }
 
@@ -142,13 +156,9 @@ void Transmitter::review_stall(Time now) {
     if (!ethdev_.link_is_up()) discard(backlog_);
 }
 
-Transmitter::LinkHeader Transmitter::header_for(const IpAddress& destination,
+Transmitter::LinkHeader Transmitter::header_for(const IpAddress& neighbour,
                                                 const MacAddress& mac) const {
-    using transport::EtherType;
-    LinkHeader header{};
-    EthernetHeader{mac, ethdev_.mac(), destination.is_v4() ? EtherType::ipv4 : EtherType::ipv6}
-        .write(header.data());
-    return header;
+    return EthernetHeader{mac, ethdev_.mac(), transport::ether_type_of(neighbour)}.bytes();
 }
 
 }  // namespace softhca::dpdk

@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <utility>
 #include <vector>
 
-#include "dpdk/resolver.hpp"
+#include "dpdk/control_plane.hpp"
+#include "dpdk/neighbour/subnet.hpp"
 #include "transport/frame_sink.hpp"
 
 namespace softhca::dpdk {
@@ -15,7 +17,7 @@ namespace softhca::dpdk {
 /// A port's transmit side: it puts datagrams into Ethernet frames, and keeps those that must wait.
 class Transmitter {
 public:
-    Transmitter(Ethdev& ethdev, Resolver& resolver);
+    Transmitter(Ethdev& ethdev, ControlPlane& control, const Subnet& subnet);
 
     std::uint8_t* reserve(std::size_t size, transport::Traffic traffic);
     void commit();
@@ -39,22 +41,26 @@ private:
     };
 
     void route(rte_mbuf* frame);
-    void hold(rte_mbuf* frame, const IpAddress& source, const IpAddress& destination);
+    void drop_unroutable(rte_mbuf* frame, const IpAddress& destination);
+    void hold(rte_mbuf* frame, const IpAddress& source, const IpAddress& neighbour);
     void release(Unresolved& held, const LinkHeader& header);
     void review_unresolved(Time now);
     void enqueue(rte_mbuf* frame, const LinkHeader& header);
     void transmit();
     void review_stall(Time now);
-    LinkHeader header_for(const IpAddress& destination, const MacAddress& mac) const;
+    LinkHeader header_for(const IpAddress& neighbour, const MacAddress& mac) const;
 
     Ethdev& ethdev_;
-    Resolver& resolver_;
+    ControlPlane& control_;
+    Subnet subnet_;
+    Budget warnings_{1, std::chrono::seconds(10)};
     rte_mbuf* reserved_ = nullptr;
     std::optional<Hop> last_hop_;
     std::vector<rte_mbuf*> backlog_;
     std::optional<Time> stalled_since_;
     std::map<IpAddress, Unresolved> unresolved_;
     std::size_t held_ = 0;
+    std::pair<Time, unsigned> last_review_;  ///< its time and generation
 };
 
 }  // namespace softhca::dpdk

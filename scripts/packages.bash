@@ -6,7 +6,7 @@ declare -A packages=(
   [dpdk]="libdpdk-dev libbsd-dev libnuma-dev"
   [programs]="ibverbs-utils perftest iproute2"
   [tests]="libgtest-dev libgmock-dev libbenchmark-dev librdmacm-dev dapl2-utils python3
-           gdb nftables rdmacm-utils valgrind"
+           gdb iputils-ping nftables rdmacm-utils valgrind"
   [middleware]="iproute2 libfabric-bin libgloo-dev libopenmpi-dev openmpi-bin"
   [lint]="clang-format clang-tidy shellcheck git"
   [fuzz]="clang libclang-rt-dev llvm"

@@ -29,6 +29,8 @@ public:
     BlockedSignals() {
         sigset_t all;
         sigfillset(&all);
+        // This is how EAL learns that a cgroup denies it a huge page. Blocked, it would kill.
+        sigdelset(&all, SIGBUS);
         pthread_sigmask(SIG_SETMASK, &all, &before_);
     }
     BlockedSignals(const BlockedSignals&) = delete;
@@ -86,10 +88,19 @@ std::optional<std::string> initialise(const std::string& pci_device, const std::
     if (rte_eal_init(static_cast<int>(words.size()), arguments.data()) >= 0) return std::nullopt;
 
     const std::string log = take_log();
-    if (log.find("'command line'") != std::string::npos) {
+    const auto says = [&](const char* text) { return log.find(text) != std::string::npos; };
+    if (says("'command line'")) {
         return os::text("DPDK refuses --eal '", extra, "'; correct it or leave it out", log);
     }
-    if (log.find("hugepage") != std::string::npos) {
+    if (says("DMA remapping")) return os::text(memory_lock_cure, log);
+    if (says("Cannot probe devices")) {
+        return os::text(
+            "the NIC's driver did not start; check that no other process has the NIC, "
+            "and run as root",
+            log);
+    }
+    // A size of which there are none draws a warning even when another size will do.
+    if (says("hugepage information")) {
         return os::text(
             "a PCI port needs huge pages, and this process can get none; reserve some "
             "with `sysctl vm.nr_hugepages=64`",

@@ -27,6 +27,12 @@ int __wrap_setrlimit64(int /*resource*/, const rlimit64* /*limit*/) {
     return 0;
 }
 
+/// The virtio driver would open all I/O ports to the thread that loads it. Bursts come from other
+/// threads, which would crash on a legacy device under UIO; now that device is refused instead.
+int __wrap_rte_eal_iopl_init() {
+    return -1;
+}
+
 /// The tap driver installs a handler for a free real-time signal. It polls if it finds none.
 int __real_sigaction(int number, const struct sigaction* action, struct sigaction* before);
 int __wrap_sigaction(int number, const struct sigaction* action, struct sigaction* before) {

@@ -18,7 +18,7 @@ namespace {
 
 // None of these has a destructor, since DPDK's threads outlive main().
 std::mutex log_mutex;
-std::array<char, 512> log_text;
+std::array<char, 1024> log_text;
 std::size_t log_size = 0;
 std::atomic<bool> log_echoes = false;
 

@@ -1,7 +1,9 @@
 // A port on one of the kernel's interfaces, which the kernel goes on using.
 
+#include <linux/ethtool.h>
 #include <linux/filter.h>
 #include <linux/if_packet.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <netinet/in.h>
@@ -11,6 +13,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <numeric>
 #include <vector>
@@ -20,6 +23,7 @@
 #include "dpdk/ethdev/drivers.hpp"
 #include "os/descriptor.hpp"
 #include "os/error.hpp"
+#include "transport/wire/frame.hpp"
 #include "transport/wire/network_header.hpp"
 
 namespace softhca::dpdk {
@@ -92,46 +96,59 @@ std::size_t shape_ring(DeviceName& device, std::size_t mtu) {
     return slot;
 }
 
+os::Descriptor udp_socket_for(const transport::IpAddress& address) {
+    return os::Descriptor(socket(address.is_v4() ? AF_INET : AF_INET6, SOCK_DGRAM, 0));
+}
+
+bool bind_on(int interface, const os::Descriptor& socket, const transport::IpAddress& address,
+             std::uint16_t port) {
+    set_option(socket.get(), SOL_SOCKET, SO_BINDTOIFINDEX, interface);
+    const auto bind_to = [&](auto local, auto field) {
+        std::memcpy(&(local.*field), address.raw().data(), sizeof(local.*field));
+        return bind(socket.get(), reinterpret_cast<const sockaddr*>(&local), sizeof local) == 0;
+    };
+    return address.is_v4() ? bind_to(sockaddr_in{AF_INET, htons(port)}, &sockaddr_in::sin_addr)
+                           : bind_to(sockaddr_in6{AF_INET6, htons(port)}, &sockaddr_in6::sin6_addr);
+}
+
 /// A kernel that has the same address sees our frames too, and would answer each with an ICMP
 /// error if nobody listened. If this fails, somebody does, or the kernel lacks that family.
 os::Descriptor discard_roce(const transport::IpAddress& address, int interface) {
-    os::Descriptor sink(socket(address.is_v4() ? AF_INET : AF_INET6, SOCK_DGRAM, 0));
+    os::Descriptor sink = udp_socket_for(address);
     sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
     set_option(sink.get(), SOL_SOCKET, SO_ATTACH_FILTER, sock_fprog{1, &drop});
-    set_option(sink.get(), SOL_SOCKET, SO_BINDTOIFINDEX, interface);
     // The kernel may get the address later, or still be testing it for duplicates.
     set_option(sink.get(), IPPROTO_IP, IP_FREEBIND, 1);
-
-    const auto bind_to = [&](auto local, auto field) {
-        std::memcpy(&(local.*field), address.raw().data(), sizeof(local.*field));
-        return bind(sink.get(), reinterpret_cast<const sockaddr*>(&local), sizeof local) == 0;
-    };
-    const std::uint16_t port = htons(transport::roce_port);
-    const bool bound = address.is_v4()
-                           ? bind_to(sockaddr_in{AF_INET, port}, &sockaddr_in::sin_addr)
-                           : bind_to(sockaddr_in6{AF_INET6, port}, &sockaddr_in6::sin6_addr);
-    return bound ? std::move(sink) : os::Descriptor();
+    return bind_on(interface, sink, address, transport::roce_port) ? std::move(sink)
+                                                                   : os::Descriptor();
 }
 
 class AfPacket final : public Ethdev {
 public:
-    AfPacket(DeviceName device, std::size_t mtu, std::span<const transport::IpAddress> addresses) {
+    AfPacket(const Settings& settings, std::span<const transport::IpAddress> addresses)
+        : Ethdev(settings.vlan) {
+        DeviceName device = settings.device;
         device.allow_only({"iface", "blocksz", "framesz", "framecnt", "qdisc_bypass"});
         const auto name = device.find("iface");
         if (!name) throw os::Error(EINVAL, "name an interface, as in ", device.name, ",iface=eth0");
         const Interface interface = find_interface(*name);
-        mtu = std::min(mtu, interface.mtu);
-        const std::size_t slot = shape_ring(device, mtu);
+        const std::size_t wanted_mtu = settings.mtu.value_or(transport::max_frame_size);
+        const std::size_t slot = shape_ring(device, std::min(wanted_mtu, interface.mtu));
+        interface_ = interface.index;
+        largest_mtu_ = std::min(wanted_mtu, slot - slot_overhead);
 
         probe(device);
         socket_ = last_packet_socket;
-        configure(std::min(mtu, slot - slot_overhead), slot);
+        configure(std::min(largest_mtu_, interface.mtu), slot);
         // Starting sets the interface's flags.
         if (try_start() != 0)
             throw os::Error(EPERM, "cannot start the port", privilege_cure, take_log());
 
-        set_option(socket_, SOL_PACKET, PACKET_ADD_MEMBERSHIP,
-                   packet_mreq{interface.index, PACKET_MR_ALLMULTI});
+        // Unless it is promiscuous, a NIC drops the VLANs that the kernel does not know.
+        const unsigned short mode = vlan().id != 0 ? PACKET_MR_PROMISC : PACKET_MR_ALLMULTI;
+        set_option(socket_, SOL_PACKET, PACKET_ADD_MEMBERSHIP, packet_mreq{interface.index, mode});
+        // What the kernel sends would only fill the ring.
+        set_option(socket_, SOL_PACKET, PACKET_IGNORE_OUTGOING, 1);
         // Frames beyond the socket's buffer would lie in the ring until the next burst.
         set_option(socket_, SOL_SOCKET, SO_SNDBUFFORCE, static_cast<int>(ring_bytes));
         for (const auto& address : addresses)
@@ -140,9 +157,32 @@ public:
 
     int descriptor() const override { return socket_; }
 
+    /// The driver's own link is always up.
+    bool link_is_up() override {
+        ifreq request{};
+        request.ifr_ifindex = interface_;
+        const bool exists = ioctl(socket_, SIOCGIFNAME, &request) == 0;
+        if (exists && ioctl(socket_, SIOCGIFMTU, &request) == 0) {
+            set_mtu(std::min<std::size_t>(largest_mtu_, request.ifr_mtu));
+        }
+        const bool is_up = exists && has_carrier(request);
+        clear_error();
+        was_up_.store(is_up, std::memory_order_relaxed);
+        return is_up;
+    }
+
+    bool kernel_answers_for(const transport::IpAddress& address) const override {
+        const Uncancellable uncancellable;
+        return bind_on(interface_, udp_socket_for(address), address, 0);
+    }
+
     std::size_t transmit(std::span<rte_mbuf*> frames) override {
         const Uncancellable uncancellable;
-        return Ethdev::transmit(frames);
+        if (was_up_.load(std::memory_order_relaxed) || link_is_up())
+            return Ethdev::transmit(frames);
+        // The ring would keep them until the link is back, however late that is.
+        rte_pktmbuf_free_bulk(frames.data(), static_cast<unsigned>(frames.size()));
+        return frames.size();
     }
 
     std::size_t receive(std::span<rte_mbuf*> frames) override {
@@ -152,7 +192,17 @@ public:
     }
 
 private:
-    /// Once the interface has been down, the socket wakes its sleeper until the error is read.
+    /// IFF_RUNNING lags the carrier by up to a second, but not every driver answers ethtool.
+    bool has_carrier(ifreq request) const {
+        ethtool_value link{ETHTOOL_GLINK};
+        request.ifr_data = reinterpret_cast<char*>(&link);
+        if (ioctl(socket_, SIOCETHTOOL, &request) == 0) return link.data != 0;
+        return ioctl(socket_, SIOCGIFFLAGS, &request) == 0 &&
+               (request.ifr_flags & IFF_RUNNING) != 0;
+    }
+
+    /// Once the interface has been down, the socket wakes its sleeper until the error is read, and
+    /// fails one more burst.
     void clear_error() const {
         int error = 0;
         socklen_t size = sizeof error;
@@ -160,15 +210,18 @@ private:
     }
 
     int socket_ = -1;  ///< the driver's
+    int interface_ = 0;
+    std::size_t largest_mtu_ = 0;
+    std::atomic<bool> was_up_ = true;
     unsigned idle_polls_ = 0;
     std::vector<os::Descriptor> sinks_;
 };
 
 }  // namespace
 
-std::unique_ptr<Ethdev> open_af_packet(DeviceName device, std::size_t mtu,
+std::unique_ptr<Ethdev> open_af_packet(const Settings& settings,
                                        std::span<const transport::IpAddress> addresses) {
-    return std::make_unique<AfPacket>(std::move(device), mtu, addresses);
+    return std::make_unique<AfPacket>(settings, addresses);
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier): see eal/guest.cpp
@@ -180,6 +233,14 @@ int __wrap_socket(int family, int type, int protocol) {
     const int made = __real_socket(family, type | SOCK_CLOEXEC, protocol);
     if (family == AF_PACKET) last_packet_socket = made;
     return made;
+}
+
+/// The driver joins a fanout group named after the process and the interface, so two ports on one
+/// interface would each get a part of the frames. With one queue, there is nothing to fan out.
+int __real_setsockopt(int socket, int level, int option, const void* value, socklen_t size);
+int __wrap_setsockopt(int socket, int level, int option, const void* value, socklen_t size) {
+    if (level == SOL_PACKET && option == PACKET_FANOUT) return 0;
+    return __real_setsockopt(socket, level, option, value, size);
 }
 
 /// The ring is the kernel's memory and is never paged out, so RLIMIT_MEMLOCK need not limit it.

@@ -58,12 +58,13 @@ void DeviceName::allow_only(std::initializer_list<std::string_view> keys) const 
         const bool has_value = key_of(argument).size() + 1 < argument.size();
         if (has_value && std::ranges::find(keys, key_of(argument)) != keys.end()) continue;
         throw os::Error(EINVAL, "the driver does not understand '", argument,
-                        "'; it takes KEY=VALUE for the keys ", joined(keys, ", "));
+                        "'; it takes KEY=VALUE for the keys ", joined(keys, ", "),
+                        ", gateway, mtu and vlan");
     }
 }
 
-std::string DeviceName::arguments() const {
-    return joined(arguments_, ",");
+std::string DeviceName::text() const {
+    return arguments_.empty() ? name : name + ',' + joined(arguments_, ",");
 }
 
 }  // namespace softhca::dpdk

@@ -24,6 +24,7 @@ constexpr unsigned idle_mbufs = 1024;
 constexpr std::size_t buffer_unit = 1024;
 /// The Ethernet header, two VLAN tags and the checksum.
 constexpr std::size_t most_ethernet_overhead = 26;
+constexpr std::size_t shortest_frame = RTE_ETHER_MIN_LEN - RTE_ETHER_CRC_LEN;
 
 std::bitset<RTE_MAX_ETHPORTS> open_ports;
 
@@ -44,7 +45,7 @@ void Ethdev::probe(const DeviceName& device) {
         return rte_eth_dev_get_port_by_name(device.name.c_str(), &id_) == 0;
     };
     // EAL has already probed a PCI device that was named when it started.
-    if (!exists()) rte_dev_probe(os::text(device.name, ',', device.arguments()).c_str());
+    if (!exists()) rte_dev_probe(device.text().c_str());
     if (!exists()) {
         throw os::Error(ENODEV,
                         "no driver could make a port of it; check its arguments and your "
@@ -62,9 +63,17 @@ std::size_t Ethdev::driver_mtu() const {
                                  info.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN);
 }
 
-void Ethdev::configure(std::size_t mtu, std::size_t buffer_size) {
-    mtu_ = mtu;
+void Ethdev::require_mtu(std::size_t mtu) const {
+    if (mtu <= driver_mtu()) return;
+    throw os::Error(
+        EINVAL, "its driver carries at most ", driver_mtu(),
+        " bytes; lower mtu=, or for jumbo frames use net_af_packet0 on a kernel interface");
+}
+
+void Ethdev::configure(std::size_t mtu, std::size_t buffer_size, std::uint64_t receive_offloads) {
+    set_mtu(mtu);
     rte_eth_conf configuration{};
+    configuration.rxmode.offloads = receive_offloads & info_of(id_).rx_offload_capa;
     configuration.rxmode.mtu = static_cast<std::uint32_t>(std::min(mtu, driver_mtu()));
     check_dpdk(rte_eth_dev_configure(id_, 1, 1, &configuration), "cannot configure the port");
 
@@ -123,7 +132,7 @@ void Ethdev::close() {
 
 bool Ethdev::link_is_up() {
     const Uncancellable uncancellable;
-    const std::scoped_lock lock(transmit_mutex_);
+    const std::scoped_lock lock(link_mutex_);
     rte_eth_link link{};
     return started_ && rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status != 0;
 }
@@ -143,9 +152,13 @@ std::size_t Ethdev::transmit(std::span<rte_mbuf*> frames) {
 }
 
 void Ethdev::transmit_first(transport::Bytes frame) {
+    if (frame.size() > transport::EthernetHeader::size + mtu()) return;
     rte_mbuf* const copy = allocate();
     if (copy == nullptr) return;
-    std::ranges::copy(frame, rte_pktmbuf_append(copy, static_cast<std::uint16_t>(frame.size())));
+    const std::size_t size = std::max(frame.size(), shortest_frame);
+    char* const room = rte_pktmbuf_append(copy, static_cast<std::uint16_t>(size));
+    std::fill(std::ranges::copy(frame, room).out, room + size, 0);
+    vlan_.tag(copy);
     {
         const std::scoped_lock lock(transmit_mutex_);
         if (urgent_.size() == urgent_.capacity()) {
@@ -155,6 +168,12 @@ void Ethdev::transmit_first(transport::Bytes frame) {
         urgent_.push_back(copy);
     }
     transmit({});
+}
+
+void Ethdev::transmit_if_idle(transport::Bytes frame) {
+    transmit({});
+    if (const std::scoped_lock lock(transmit_mutex_); !urgent_.empty()) return;
+    transmit_first(frame);
 }
 
 std::size_t Ethdev::receive(std::span<rte_mbuf*> frames) {
@@ -170,6 +189,7 @@ std::size_t Ethdev::receive(std::span<rte_mbuf*> frames) {
 }
 
 void Ethdev::pause() {
+    link_mutex_.lock();
     transmit_mutex_.lock();
     receive_mutex_.lock();
     if (!started_) return;
@@ -182,6 +202,7 @@ void Ethdev::pause() {
 void Ethdev::resume() {
     receive_mutex_.unlock();
     transmit_mutex_.unlock();
+    link_mutex_.unlock();
 }
 
 }  // namespace softhca::dpdk

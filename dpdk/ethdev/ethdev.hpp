@@ -5,20 +5,22 @@
 #include <rte_lcore.h>
 #include <rte_mbuf.h>
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
 #include <span>
 
 #include "dpdk/ethdev/device_name.hpp"
+#include "dpdk/ethdev/vlan.hpp"
 #include "transport/wire/ethernet.hpp"
 
 namespace softhca::dpdk {
 
 /// A mempool has a cache for each lcore, and none for other threads. Our callers are any threads,
 /// but only one at a time on each side of a port, so each side poses as an lcore. Nobody else can
-/// see that: the plug-in's copy of DPDK is private.
-enum class Side : unsigned { transmit = 1, receive = 2 };
+/// see that: the plug-in's copy of DPDK is private. The remaining calls do without a cache.
+enum class Side : unsigned { transmit = 1, receive = 2, control = LCORE_ID_ANY };
 
 inline void enter(Side side) {
     RTE_PER_LCORE(_lcore_id) = static_cast<unsigned>(side);
@@ -36,54 +38,67 @@ public:
     virtual ~Ethdev() { close(); }
 
     const transport::MacAddress& mac() const { return mac_; }
-    std::size_t mtu() const { return mtu_; }
+    std::size_t mtu() const { return mtu_.load(std::memory_order_relaxed); }
+    const Vlan& vlan() const { return vlan_; }
     virtual int descriptor() const { return -1; }
-    bool link_is_up();
+    /// Also brings mtu() up to date.
+    virtual bool link_is_up();
+    /// Whether a kernel hears what we hear, and has this address too.
+    virtual bool kernel_answers_for(const transport::IpAddress& /*address*/) const { return false; }
 
     rte_mbuf* allocate() { return rte_pktmbuf_alloc(pool_); }
 
     /// Returns how many of the frames it took. The others are still the caller's.
     virtual std::size_t transmit(std::span<rte_mbuf*> frames);
-    /// Sends a copy of a small frame now, or else ahead of the next burst.
+    /// Sends a copy of an untagged frame now, or else ahead of the next burst.
     void transmit_first(transport::Bytes frame);
+    /// The same for one that nobody depends on, which must not push out those that wait.
+    void transmit_if_idle(transport::Bytes frame);
 
     virtual std::size_t receive(std::span<rte_mbuf*> frames);
 
 protected:
-    Ethdev() = default;
+    explicit Ethdev(Vlan vlan) : vlan_(vlan) {}
 
     /// Finds or makes the device.
     void probe(const DeviceName& device);
     /// Sets up the queues, with mbufs that hold any frame and `buffer_size` bytes. The driver is
     /// not told of an MTU above what it admits to, since the virtual ones carry more than they
-    /// admit.
-    void configure(std::size_t mtu, std::size_t buffer_size = 0);
-    /// The largest MTU that the driver admits to.
-    std::size_t driver_mtu() const;
+    /// admit. It gets those of `receive_offloads` that it has.
+    void configure(std::size_t mtu, std::size_t buffer_size = 0,
+                   std::uint64_t receive_offloads = 0);
+    /// Throws unless the driver admits to this MTU.
+    void require_mtu(std::size_t mtu) const;
+    void set_mtu(std::size_t mtu) { mtu_.store(mtu, std::memory_order_relaxed); }
     /// Returns zero or a negative errno.
     int try_start();
     void start();
     void stop();
     void close();
 
-    /// Keeps bursts out of the driver until resume(), and sets aside the frames that have arrived.
+    /// Keeps all calls out of the driver until resume(), and sets aside the frames that have
+    /// arrived.
     void pause();
     void resume();
 
     std::uint16_t id() const { return id_; }
 
 private:
+    std::size_t driver_mtu() const;
     std::size_t transmit_burst(std::span<rte_mbuf*> frames);
 
     rte_device* device_ = nullptr;
     std::uint16_t id_ = 0;
     rte_mempool* pool_ = nullptr;
     transport::MacAddress mac_{};
-    std::size_t mtu_ = 0;
+    Vlan vlan_;
+    std::atomic<std::size_t> mtu_ = 0;
     bool started_ = false;  ///< changes only while no burst can run
+    /// Not a side's mutex: asking a NIC for its link can take milliseconds.
+    std::mutex link_mutex_;
 
     alignas(RTE_CACHE_LINE_SIZE) std::mutex transmit_mutex_;
-    boost::container::static_vector<rte_mbuf*, 16> urgent_;
+    boost::container::static_vector<rte_mbuf*, 64> urgent_;
 
     alignas(RTE_CACHE_LINE_SIZE) std::mutex receive_mutex_;
     boost::container::static_vector<rte_mbuf*, 512> set_aside_;

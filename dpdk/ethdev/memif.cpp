@@ -21,6 +21,7 @@
 #include "dpdk/ethdev/drivers.hpp"
 #include "os/descriptor.hpp"
 #include "os/error.hpp"
+#include "transport/wire/frame.hpp"
 
 namespace softhca::dpdk {
 namespace {
@@ -48,7 +49,7 @@ void remove_if_stale(const std::string& path) {
 
 class Memif final : public Ethdev {
 public:
-    Memif(DeviceName device, std::size_t mtu);
+    Memif(DeviceName device, std::size_t mtu, Vlan vlan);
     ~Memif() override;
 
     /// For the interrupt thread, as it wakes and as it goes back to sleep.
@@ -73,15 +74,16 @@ private:
     Watch connection_;  ///< of a client
 };
 
-Memif::Memif(DeviceName device, std::size_t mtu)
-    : is_server_(device.find("role") == "server"),
+Memif::Memif(DeviceName device, std::size_t mtu, Vlan vlan)
+    : Ethdev(vlan),
+      is_server_(device.find("role") == "server"),
       socket_name_(device.find("socket").value_or("/run/memif.sock")) {
     device.allow_only({"role", "socket", "socket-abstract", "id", "bsize", "rsize", "mac", "secret",
                        "zero-copy"});
     if (!is_server_ && device.find("role").value_or("client") != "client") {
         throw os::Error(EINVAL, "one end takes role=server, and the other role=client");
     }
-    constexpr std::size_t header = transport::EthernetHeader::size;
+    constexpr std::size_t header = Vlan::tagged_header_size;
     const std::size_t buffer_size = device.number("bsize", RTE_CACHE_LINE_ROUNDUP(mtu + header));
     if (buffer_size <= header) throw os::Error(EINVAL, "bsize= must hold a frame; or leave it out");
     device.suggest("bsize", os::text(buffer_size));
@@ -170,8 +172,9 @@ void Memif::on_unwatched(const rte_intr_handle* handle) {
 
 }  // namespace
 
-std::unique_ptr<Ethdev> open_memif(DeviceName device, std::size_t mtu) {
-    return std::make_unique<Memif>(std::move(device), mtu);
+std::unique_ptr<Ethdev> open_memif(const Settings& settings) {
+    return std::make_unique<Memif>(settings.device,
+                                   settings.mtu.value_or(transport::max_frame_size), settings.vlan);
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier): see eal/guest.cpp

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <cstring>
 
-#include "transport/wire/ip_address.hpp"
+#include "transport/wire/ethernet.hpp"
 
-// The addresses in an IP header, which has_ip_header() must have found.
+// The fields of an IP header, which has_ip_header() must have found.
 namespace softhca::dpdk {
 
 inline unsigned ip_version(transport::Bytes datagram) {
@@ -16,6 +16,38 @@ inline unsigned ip_version(transport::Bytes datagram) {
 inline bool has_ip_header(transport::Bytes datagram) {
     if (datagram.size() < 20) return false;
     return ip_version(datagram) == 4 || (ip_version(datagram) == 6 && datagram.size() >= 40);
+}
+
+inline bool is_datagram_of(transport::EtherType type, transport::Bytes datagram) {
+    using enum transport::EtherType;
+    return has_ip_header(datagram) && type == (ip_version(datagram) == 4 ? ipv4 : ipv6);
+}
+
+inline std::uint8_t traffic_class_of(transport::Bytes datagram) {
+    if (ip_version(datagram) == 4) return datagram[1];
+    return static_cast<std::uint8_t>(datagram[0] << 4 | datagram[1] >> 4);
+}
+
+/// The two steps of the Internet checksum (RFC 1071). Over bytes that hold their own, it is zero.
+inline std::uint64_t word_sum(transport::Bytes bytes) {
+    std::uint64_t sum = bytes.size() % 2 == 0 ? 0 : bytes.back() << 8;
+    for (std::size_t i = 0; i + 1 < bytes.size(); i += 2) sum += bytes[i] << 8 | bytes[i + 1];
+    return sum;
+}
+
+inline std::uint16_t checksum_from(std::uint64_t sum) {
+    while (sum > 0xffff) sum = (sum >> 16) + (sum & 0xffff);
+    return static_cast<std::uint16_t>(~sum);
+}
+
+inline std::size_t ipv4_header_size(transport::Bytes datagram) {
+    return 4 * (datagram[0] & 0xf);
+}
+
+inline bool has_sound_ipv4_header(transport::Bytes datagram) {
+    const std::size_t size = ipv4_header_size(datagram);
+    return size >= 20 && size <= datagram.size() &&
+           checksum_from(word_sum(datagram.first(size))) == 0;
 }
 
 inline transport::IpAddress source_of(transport::Bytes datagram) {

@@ -1,7 +1,7 @@
 #include "dpdk/neighbour/message.hpp"
 
 #include <algorithm>
-#include <initializer_list>
+#include <array>
 
 namespace softhca::dpdk {
 namespace {
@@ -10,16 +10,13 @@ using transport::EthernetHeader;
 using transport::EtherType;
 using Kind = NeighbourMessage::Kind;
 
-constexpr std::size_t shortest_ethernet_frame = 60;
-
 /// Ethernet, IPv4, their addresses' sizes, and the high byte of the operation.
 constexpr std::array<std::uint8_t, 7> arp_preamble{0, 1, 8, 0, 6, 4, 0};
 constexpr std::size_t arp_size = 28;
 constexpr std::uint8_t arp_request = 1;
 constexpr std::uint8_t arp_reply = 2;
 
-constexpr std::size_t ipv6_header_size = 40;
-constexpr std::uint8_t icmpv6 = 58;
+constexpr auto icmpv6 = ControlMessage::Protocol::icmpv6;
 constexpr std::uint8_t unrouted_hop_limit = 255;
 constexpr std::size_t discovery_size = 24;  ///< without options
 constexpr std::uint8_t solicitation_type = 135;
@@ -29,25 +26,11 @@ constexpr std::uint8_t override_flag = 0x20;
 constexpr std::size_t option_unit = 8;
 constexpr std::uint8_t source_mac_option = 1;
 constexpr std::uint8_t target_mac_option = 2;
-constexpr IpAddress all_nodes{{0xff, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1}};
 
 MacAddress mac_at(Bytes bytes, std::size_t offset) {
     MacAddress mac{};
     std::ranges::copy(bytes.subspan(offset, mac.size()), mac.begin());
     return mac;
-}
-
-IpAddress solicited_node_group(const IpAddress& address) {
-    const Bytes low = address.raw().last(3);
-    return {{0xff, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0xff, low[0], low[1], low[2]}};
-}
-
-/// Zero for a datagram whose checksum is right. The datagram's size is even.
-std::uint16_t icmpv6_checksum(Bytes datagram) {
-    std::size_t sum = icmpv6 + datagram.size() - ipv6_header_size;
-    for (std::size_t i = 8; i < datagram.size(); i += 2) sum += datagram[i] << 8 | datagram[i + 1];
-    while (sum > 0xffff) sum = (sum >> 16) + (sum & 0xffff);
-    return static_cast<std::uint16_t>(~sum);
 }
 
 std::optional<NeighbourMessage> parse_arp(Bytes arp) {
@@ -58,16 +41,15 @@ std::optional<NeighbourMessage> parse_arp(Bytes arp) {
                             IpAddress::from(arp.subspan(24, 4))};
 }
 
-std::optional<NeighbourMessage> parse_discovery(Bytes datagram, MacAddress sender_mac) {
-    if (!is_neighbour_discovery(datagram) || datagram[7] != unrouted_hop_limit) return {};
-    const std::size_t size = datagram[4] << 8 | datagram[5];
-    if (size < discovery_size || size % option_unit != 0) return {};
-    if (ipv6_header_size + size > datagram.size()) return {};
-    const Bytes icmp = datagram.subspan(ipv6_header_size, size);
-    if (icmp[1] != 0 || icmpv6_checksum(datagram.first(ipv6_header_size + size)) != 0) return {};
+std::optional<NeighbourMessage> parse_discovery(const ControlMessage& message) {
+    if (!is_discovery(message)) return {};
+    const bool asks = message.is(icmpv6, solicitation_type);
+    const Bytes body = message.body;
+    if (message.hop_limit != unrouted_hop_limit || body[1] != 0) return {};
+    if (body.size() < discovery_size || body.size() % option_unit != 0) return {};
 
-    const bool asks = icmp[0] == solicitation_type;
-    for (Bytes options = icmp.subspan(discovery_size); !options.empty();) {
+    MacAddress sender_mac = message.source_mac;
+    for (Bytes options = body.subspan(discovery_size); !options.empty();) {
         const std::size_t length = options[1] * option_unit;
         if (length == 0 || length > options.size()) return {};
         if (options[0] == (asks ? source_mac_option : target_mac_option)) {
@@ -76,64 +58,35 @@ std::optional<NeighbourMessage> parse_discovery(Bytes datagram, MacAddress sende
         options = options.subspan(length);
     }
 
-    const auto source = IpAddress::from(datagram.subspan(8, 16));
-    const auto destination = IpAddress::from(datagram.subspan(24, 16));
-    const auto subject = IpAddress::from(icmp.subspan(8, 16));
-    if (source.is_v4() || subject.is_v4()) return {};
-    if (asks) return NeighbourMessage{Kind::solicitation, sender_mac, source, subject};
-    return NeighbourMessage{Kind::advertisement, sender_mac, subject, destination};
+    const auto subject = IpAddress::from(body.subspan(8, 16));
+    if (subject.is_v4()) return {};
+    if (asks) return NeighbourMessage{Kind::solicitation, sender_mac, message.source, subject};
+    return NeighbourMessage{Kind::advertisement, sender_mac, subject, message.destination};
 }
 
-class Composer {
-public:
-    explicit Composer(const EthernetHeader& header) { header.write(frame.storage.data()); }
-
-    Composer& add(Bytes bytes) {
-        std::ranges::copy(bytes, frame.storage.begin() + frame.size);
-        frame.size += bytes.size();
-        return *this;
-    }
-    Composer& add(std::initializer_list<std::uint8_t> bytes) { return add(Bytes(bytes)); }
-
-    NeighbourFrame frame{.size = EthernetHeader::size};
-};
-
-NeighbourFrame arp_frame(const NeighbourMessage& message, const MacAddress& target_mac) {
+ControlFrame arp_frame(const NeighbourMessage& message, const MacAddress& target_mac) {
     const bool asks = message.kind == Kind::solicitation;
-    Composer out(
-        {asks ? transport::broadcast_mac : target_mac, message.sender_mac, EtherType::arp});
-    out.add(arp_preamble).add({asks ? arp_request : arp_reply});
-    out.add(message.sender_mac).add(message.sender.raw());
-    out.add(target_mac).add(message.target.raw());
-    out.frame.size = shortest_ethernet_frame;
-    return out.frame;
+    const EthernetHeader header{asks ? transport::broadcast_mac : target_mac, message.sender_mac,
+                                EtherType::arp};
+    return concatenate({header.bytes(), arp_preamble, std::array{asks ? arp_request : arp_reply},
+                        message.sender_mac, message.sender.raw(), target_mac,
+                        message.target.raw()});
 }
 
-NeighbourFrame discovery_frame(const NeighbourMessage& message, const MacAddress& target_mac) {
+ControlFrame discovery_frame(const NeighbourMessage& message, const MacAddress& target_mac) {
     const bool asks = message.kind == Kind::solicitation;
     const IpAddress destination = asks ? solicited_node_group(message.target)
                                   : message.target.is_unspecified() ? all_nodes
                                                                     : message.target;
-    const bool to_group = destination.is_multicast();
-
-    Composer out({to_group ? transport::multicast_mac(destination) : target_mac, message.sender_mac,
-                  EtherType::ipv6});
-    out.add({0x60, 0, 0, 0, 0, discovery_size + option_unit, icmpv6, unrouted_hop_limit});
-    out.add(message.sender.bytes).add(destination.bytes);
-    if (asks) {
-        out.add({solicitation_type, 0, 0, 0, 0, 0, 0, 0}).add(message.target.bytes);
-    } else {
-        const std::uint8_t flags = to_group ? override_flag : override_flag | solicited_flag;
-        out.add({advertisement_type, 0, 0, 0, flags, 0, 0, 0}).add(message.sender.bytes);
-    }
-    out.add({asks ? source_mac_option : target_mac_option, 1}).add(message.sender_mac);
-
-    const std::uint16_t checksum = icmpv6_checksum(out.frame.bytes().subspan(EthernetHeader::size));
-    const auto field =
-        std::span(out.frame.storage).subspan(EthernetHeader::size + ipv6_header_size + 2);
-    field[0] = static_cast<std::uint8_t>(checksum >> 8);
-    field[1] = static_cast<std::uint8_t>(checksum);
-    return out.frame;
+    std::array<std::uint8_t, 8> head{asks ? solicitation_type : advertisement_type};
+    if (!asks)
+        head[4] = destination.is_multicast() ? override_flag : override_flag | solicited_flag;
+    const std::array<std::uint8_t, 2> option{asks ? source_mac_option : target_mac_option, 1};
+    const auto body = concatenate(
+        {head, (asks ? message.target : message.sender).bytes, option, message.sender_mac});
+    const ControlMessage whole{
+        message.sender_mac, message.sender, destination, icmpv6, unrouted_hop_limit, body};
+    return whole.frame(target_mac);
 }
 
 }  // namespace
@@ -141,20 +94,27 @@ NeighbourFrame discovery_frame(const NeighbourMessage& message, const MacAddress
 std::optional<NeighbourMessage> NeighbourMessage::parse(Bytes frame) {
     const auto header = EthernetHeader::parse(frame);
     if (!header) return {};
-    const Bytes content = frame.subspan(EthernetHeader::size);
-    if (header->type == EtherType::arp) return parse_arp(content);
-    if (header->type == EtherType::ipv6) return parse_discovery(content, header->source);
-    return {};
+    if (header->type == EtherType::arp) return parse_arp(frame.subspan(EthernetHeader::size));
+    const auto message = ControlMessage::parse(frame);
+    return message ? parse_discovery(*message) : std::nullopt;
 }
 
-NeighbourFrame NeighbourMessage::frame(const MacAddress& target_mac) const {
+NeighbourMessage NeighbourMessage::announcement(const MacAddress& mac, const IpAddress& address) {
+    if (address.is_v4()) return {Kind::solicitation, mac, address, address};
+    return {Kind::advertisement, mac, address, {}};
+}
+
+ControlFrame NeighbourMessage::frame(const MacAddress& target_mac) const {
     return sender.is_v4() ? arp_frame(*this, target_mac) : discovery_frame(*this, target_mac);
 }
 
-bool is_neighbour_discovery(Bytes datagram) {
-    if (datagram.size() <= ipv6_header_size || datagram[6] != icmpv6) return false;
-    const std::uint8_t type = datagram[ipv6_header_size];
-    return type == solicitation_type || type == advertisement_type;
+bool is_discovery(const ControlMessage& message) {
+    return message.is(icmpv6, solicitation_type) || message.is(icmpv6, advertisement_type);
+}
+
+IpAddress solicited_node_group(const IpAddress& address) {
+    const Bytes low = address.raw().last(3);
+    return {{0xff, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0xff, low[0], low[1], low[2]}};
 }
 
 }  // namespace softhca::dpdk

@@ -1,26 +1,11 @@
 #pragma once
 
-#include <array>
-#include <cstddef>
-#include <cstdint>
 #include <optional>
 
-#include "transport/wire/ethernet.hpp"
+#include "dpdk/neighbour/control_message.hpp"
 
 // The wire formats of ARP (RFC 826) and of IPv6 neighbour discovery (RFC 4861).
 namespace softhca::dpdk {
-
-using transport::Bytes;
-using transport::IpAddress;
-using transport::MacAddress;
-
-/// An Ethernet frame that holds one message.
-struct NeighbourFrame {
-    std::array<std::uint8_t, 86> storage{};
-    std::size_t size = 0;
-
-    Bytes bytes() const { return Bytes(storage).first(size); }
-};
 
 /// What both protocols have to say. The addresses' family tells which one carries it.
 struct NeighbourMessage {
@@ -33,13 +18,18 @@ struct NeighbourMessage {
 
     /// Empty unless the Ethernet frame is a sound message.
     static std::optional<NeighbourMessage> parse(Bytes frame);
+    /// Tells everybody, unasked, where an address is.
+    static NeighbourMessage announcement(const MacAddress& mac, const IpAddress& address);
     /// Only an advertisement uses `target_mac`.
-    NeighbourFrame frame(const MacAddress& target_mac = {}) const;
+    ControlFrame frame(const MacAddress& target_mac = {}) const;
 
     bool operator==(const NeighbourMessage&) const = default;
 };
 
-/// Whether an IPv6 datagram claims to be a solicitation or an advertisement.
-bool is_neighbour_discovery(Bytes datagram);
+/// Whether it claims to be a solicitation or an advertisement.
+bool is_discovery(const ControlMessage& message);
+
+/// Where solicitations for an IPv6 address are sent.
+IpAddress solicited_node_group(const IpAddress& address);
 
 }  // namespace softhca::dpdk

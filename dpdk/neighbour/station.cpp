@@ -8,42 +8,82 @@
 namespace softhca::dpdk {
 namespace {
 
-bool is_group(const MacAddress& mac) {
-    return (mac[0] & 1) != 0;
-}
+constexpr std::uint8_t icmp_echo_request = 8;
+constexpr std::uint8_t icmp_echo_reply = 0;
+constexpr std::uint8_t icmpv6_echo_request = 128;
+constexpr std::uint8_t icmpv6_echo_reply = 129;
 
 }  // namespace
 
-Station::Content Station::classify(Bytes frame) const {
-    using transport::EtherType;
+Station::Content Station::classify(Bytes frame, Checksum checksum) const {
     const auto header = transport::EthernetHeader::parse(frame);
     if (!header) return Content::foreign;
     const bool to_us = std::memcmp(frame.data(), mac_.data(), mac_.size()) == 0;
-    if (!to_us && !is_group(header->destination)) return Content::foreign;
-    if (header->type == EtherType::arp) return Content::neighbour_message;
+    if (!to_us && !transport::is_group(header->destination)) return Content::foreign;
+    if (header->type == transport::EtherType::arp) return Content::control;
 
     const Bytes datagram = frame.subspan(transport::EthernetHeader::size);
-    if (!has_ip_header(datagram)) return Content::foreign;
-    const bool is_v6 = ip_version(datagram) == 6;
-    if (header->type != (is_v6 ? EtherType::ipv6 : EtherType::ipv4)) return Content::foreign;
-    if (is_v6 && is_neighbour_discovery(datagram)) return Content::neighbour_message;
+    if (!is_datagram_of(header->type, datagram)) return Content::foreign;
+    const bool needs_check = ip_version(datagram) == 4 && checksum == Checksum::unchecked;
+    if (needs_check && !has_sound_ipv4_header(datagram)) return Content::foreign;
+    if (is_control_message(datagram)) return Content::control;
     for (const IpAddress& address : addresses_) {
         if (is_addressed_to(datagram, address)) return Content::datagram;
     }
-    return Content::foreign;
+    // A switch may reflect our own. The MAC would not tell: a tap's two ends have the same.
+    const bool is_to_group = destination_of(datagram).is_multicast();
+    return is_to_group && !owns(source_of(datagram)) ? Content::group_datagram : Content::foreign;
 }
 
-std::optional<NeighbourFrame> Station::hear(Bytes frame, Time now) {
+std::vector<ControlFrame> Station::arrive() {
+    for (auto& [address, neighbour] : neighbours_) {
+        neighbour.heard = Time::min();
+        neighbour.search.reset();
+    }
+    ++generation_;
+    std::vector<ControlFrame> announcements;
+    announcements.reserve(addresses_.size());
+    for (const IpAddress& address : addresses_) {
+        announcements.push_back(NeighbourMessage::announcement(mac_, address).frame());
+    }
+    return announcements;
+}
+
+// The answer goes back the way that the request came, so it takes no room among the neighbours.
+std::optional<ControlFrame> Station::echo(const ControlMessage& message, Time now) {
+    using enum ControlMessage::Protocol;
+    if (!message.is(icmp, icmp_echo_request) && !message.is(icmpv6, icmpv6_echo_request)) return {};
+    const bool is_from_nobody = message.source.is_multicast() || message.source.is_unspecified() ||
+                                transport::is_group(message.source_mac);
+    if (!owns(message.destination) || is_from_nobody || !echoes_.spend(now)) return {};
+
+    std::vector<std::uint8_t> body(message.body.begin(), message.body.end());
+    body[0] = message.protocol == icmp ? icmp_echo_reply : icmpv6_echo_reply;
+    const ControlMessage reply{.source_mac = mac_,
+                               .source = message.destination,
+                               .destination = message.source,
+                               .protocol = message.protocol,
+                               .body = body};
+    return reply.frame(message.source_mac);
+}
+
+std::optional<ControlFrame> Station::hear(Bytes frame, Time now) {
     const auto message = NeighbourMessage::parse(frame);
-    if (!message || is_group(message->sender_mac)) return {};
+    if (!message || transport::is_group(message->sender_mac)) return {};
     const bool is_probe = message->sender.is_unspecified();
     // A kernel that shares the interface speaks with our addresses, and we overhear it.
     if (owns(message->sender) || (is_probe && message->sender_mac == mac_)) return {};
 
     const bool seeks_us =
         message->kind == NeighbourMessage::Kind::solicitation && owns(message->target);
-    if (!is_probe && (seeks_us || neighbours_.contains(message->sender))) {
-        Neighbour& neighbour = find_or_add(message->sender);
+    const auto known = neighbours_.find(message->sender);
+    const bool is_known = known != neighbours_.end();
+    if (seeks_us && !(is_known && known->second.is_in_use(now)) && !strangers_.spend(now))
+        return {};
+
+    if (!is_probe && (seeks_us || is_known)) {
+        Neighbour& neighbour = find_or_add(message->sender, now);
+        if (is_known && neighbour.mac != message->sender_mac) ++generation_;
         neighbour.mac = message->sender_mac;
         neighbour.search.reset();
         neighbour.heard = now;
@@ -59,9 +99,9 @@ Station::Resolution Station::resolve(const IpAddress& source, const IpAddress& d
     if (destination.is_multicast()) return {transport::multicast_mac(destination)};
     if (owns(destination)) return {mac_};
 
-    Neighbour& neighbour = find_or_add(destination);
+    Neighbour& neighbour = find_or_add(destination, now);
     neighbour.used = now;
-    if (neighbour.mac && now - neighbour.heard < lifetime) return {neighbour.mac};
+    if (neighbour.mac && now < neighbour.heard + lifetime) return {neighbour.mac};
 
     Search& search =
         neighbour.search ? *neighbour.search : neighbour.search.emplace(Search{now, now});
@@ -78,11 +118,13 @@ bool Station::owns(const IpAddress& address) const {
     return std::ranges::find(addresses_, address) != addresses_.end();
 }
 
-Station::Neighbour& Station::find_or_add(const IpAddress& address) {
+Station::Neighbour& Station::find_or_add(const IpAddress& address, Time now) {
     if (neighbours_.size() == capacity && !neighbours_.contains(address)) {
-        // Those that we never sent to go first, so a flood of solicitations evicts only itself.
-        neighbours_.erase(std::ranges::min_element(
-            neighbours_, {}, [](const auto& entry) { return entry.second.used; }));
+        // A flood of solicitations, or of frames to hosts that are not there, evicts only itself.
+        const auto worth = [now](const auto& entry) {
+            return std::pair(entry.second.is_in_use(now), entry.second.used);
+        };
+        neighbours_.erase(std::ranges::min_element(neighbours_, {}, worth));
     }
     return neighbours_[address];
 }

@@ -5,6 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "dpdk/neighbour/datagram.hpp"
+#include "dpdk/neighbour/memberships.hpp"
+#include "dpdk/neighbour/subnet.hpp"
+#include "os/error.hpp"
+
 namespace softhca::dpdk {
 namespace {
 
@@ -14,6 +19,10 @@ using Kind = NeighbourMessage::Kind;
 using Octets = std::vector<std::uint8_t>;
 using testing::ElementsAre;
 using testing::ElementsAreArray;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::SizeIs;
+using Protocol = ControlMessage::Protocol;
 
 constexpr MacAddress mac_a{2, 0, 0, 0, 0, 0xa};
 constexpr MacAddress mac_b{2, 0, 0, 0, 0, 0xb};
@@ -32,13 +41,13 @@ Octets from_hex(const std::string& hex) {
 }
 
 /// Empty if there is no frame.
-Octets octets(const std::optional<NeighbourFrame>& frame) {
-    return frame ? Octets(frame->bytes().begin(), frame->bytes().end()) : Octets();
+Octets octets(const std::optional<ControlFrame>& frame) {
+    return frame.value_or(Octets());
 }
 
 struct Family {
     const char* name;
-    IpAddress a, b, stranger, unspecified;
+    IpAddress a, b, stranger, unspecified, group, other_group, all_hosts;
 
     friend std::ostream& operator<<(std::ostream& out, const Family& family) {
         return out << family.name;
@@ -54,29 +63,74 @@ protected:
         return octets(NeighbourMessage{Kind::solicitation, mac, from, target}.frame());
     }
 
-    Octets datagram(const MacAddress& mac, const IpAddress& destination) {
-        using transport::EtherType;
-        const bool v4 = destination.is_v4();
+    Octets datagram(const MacAddress& mac, const IpAddress& to, const IpAddress& from = {}) {
+        const bool v4 = to.is_v4();
         Octets frame(80);
-        transport::EthernetHeader{mac, mac_b, v4 ? EtherType::ipv4 : EtherType::ipv6}.write(
-            frame.data());
+        transport::EthernetHeader{mac, mac_b, transport::ether_type_of(to)}.write(frame.data());
         frame[14] = v4 ? 0x45 : 0x60;
-        std::ranges::copy(destination.raw(), &frame[14 + (v4 ? 16 : 24)]);
+        frame[14 + (v4 ? 9 : 6)] = 17;
+        std::ranges::copy(Bytes(from.bytes).last(to.raw().size()), &frame[14 + (v4 ? 12 : 8)]);
+        std::ranges::copy(to.raw(), &frame[14 + (v4 ? 16 : 24)]);
+        if (v4) {
+            const std::uint16_t checksum = checksum_from(word_sum(Bytes(frame).subspan(14, 20)));
+            frame[24] = static_cast<std::uint8_t>(checksum >> 8);
+            frame[25] = static_cast<std::uint8_t>(checksum);
+        }
         return frame;
+    }
+
+    Octets ping(const IpAddress& from, const IpAddress& to) {
+        Octets body(21, 7);
+        body[0] = to.is_v4() ? 8 : 128;
+        const Protocol protocol = to.is_v4() ? Protocol::icmp : Protocol::icmpv6;
+        return ControlMessage{mac_b, from, to, protocol, 64, body}.frame(mac_a);
+    }
+
+    bool a_answers(const Octets& frame) {
+        const auto message = ControlMessage::parse(frame);
+        return message && a.echo(*message, now);
+    }
+
+    /// The `number`th of many hosts.
+    IpAddress caller(std::size_t number) const {
+        IpAddress address = at.stranger;
+        address.bytes[13] = static_cast<std::uint8_t>(0xc0 + (number >> 8));
+        address.bytes[14] = static_cast<std::uint8_t>(number);
+        return address;
+    }
+
+    void query(const IpAddress& subject) {
+        const bool v4 = subject.is_v4();
+        Octets head(v4 ? 4 : 8);
+        head[0] = v4 ? 0x11 : 130;
+        const Octets body = concatenate({head, subject.raw()});
+        const Protocol protocol = v4 ? Protocol::igmp : Protocol::icmpv6;
+        EXPECT_TRUE(groups.hear({mac_b, at.b, at.all_hosts, protocol, 1, body}));
+    }
+
+    /// The groups that are reported once `pause` has passed.
+    std::vector<IpAddress> reported_after(Time::duration pause) {
+        std::vector<IpAddress> reported;
+        for (const Octets& frame : groups.take_due_reports(now += pause)) {
+            reported.push_back(ControlMessage::parse(frame).value_or(ControlMessage{}).destination);
+        }
+        return reported;
     }
 
     const Family& at = GetParam();
     Station a{mac_a, {ip("198.51.100.77"), at.a}};
     Station b{mac_b, {at.b}};
+    Memberships groups{mac_a, {}};
     Time now{1h};
 };
 
-INSTANTIATE_TEST_SUITE_P(, Stations,
-                         testing::Values(Family{"Arp", ip("198.51.100.1"), ip("198.51.100.2"),
-                                                ip("198.51.100.3"), ip("0.0.0.0")},
-                                         Family{"Discovery", ip("fe80::1"), ip("fe80::2"),
-                                                ip("fe80::3"), ip("::")}),
-                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(
+    , Stations,
+    testing::Values(Family{"Arp", ip("198.51.100.1"), ip("198.51.100.2"), ip("198.51.100.3"),
+                           ip("0.0.0.0"), ip("239.1.2.3"), ip("239.1.2.4"), ip("224.0.0.1")},
+                    Family{"Discovery", ip("fe80::1"), ip("fe80::2"), ip("fe80::3"), ip("::"),
+                           ip("ff0e::3"), ip("ff0e::4"), ip("ff02::1")}),
+    testing::PrintToStringParamName());
 
 TEST_P(Stations, OneExchangeTeachesBothEnds) {
     introduce();
@@ -123,17 +177,98 @@ TEST_P(Stations, AddressIsDefendedAgainstAnotherHostButNotAgainstOurOwnKernel) {
     EXPECT_FALSE(a.hear(solicitation(mac_a, at.a, at.a), now));
 }
 
-TEST_P(Stations, FloodOfSolicitationsDoesNotEvictANeighbourInUse) {
+TEST_P(Stations, NeighbourThatMovesSilentlyIsFoundAgain) {
     introduce();
-    IpAddress caller = at.stranger;
-    for (std::size_t i = 0; i < 2 * Station::capacity; ++i) {
-        caller.bytes[13] = static_cast<std::uint8_t>(0xf0 + (i >> 8));
-        caller.bytes[14] = static_cast<std::uint8_t>(i);
-        ASSERT_TRUE(a.hear(solicitation(mac_c, caller, at.a), now));
+    now += Station::lifetime;
+    const unsigned before = a.generation();
+    Station moved(mac_c, {at.b});
+    a.hear(octets(moved.hear(octets(a_seeks_b().solicitation), now)), now);
+    EXPECT_EQ(a_seeks_b().mac, mac_c);
+    EXPECT_NE(a.generation(), before);
+}
+
+TEST_P(Stations, StationThatArrivesAnnouncesItselfAndDoubtsItsNeighbours) {
+    introduce();
+    Station successor(mac_c, {at.b});
+    for (const Octets& frame : successor.arrive()) EXPECT_FALSE(a.hear(frame, now));
+    EXPECT_EQ(a_seeks_b().mac, mac_c);
+    EXPECT_FALSE(a_seeks_b().solicitation);
+    a.arrive();
+    EXPECT_TRUE(a_seeks_b().solicitation);
+}
+
+TEST_P(Stations, FloodsDoNotEvictANeighbourInUse) {
+    introduce();
+    const unsigned before = a.generation();
+    constexpr std::size_t flood = Station::capacity + 50;
+    for (std::size_t i = 0; i < flood; ++i, now += 1ms) {
+        ASSERT_TRUE(a.hear(solicitation(mac_c, caller(i), at.a), now));
     }
+    EXPECT_EQ(a.generation(), before);
+    EXPECT_FALSE(a.resolve(at.a, caller(0), now).mac);
+    for (std::size_t i = 0; i < flood; ++i) a.resolve(at.a, caller(flood + i), now);
     EXPECT_EQ(a_seeks_b().mac, mac_b);
-    caller.bytes[13] = 0xf0;
-    EXPECT_FALSE(a.resolve(at.a, caller, now).mac);
+}
+
+TEST_P(Stations, FloodsAreAnsweredInPartAndANeighbourInUseAlways) {
+    introduce();
+    unsigned advertisements = 0;
+    unsigned echoes = 0;
+    for (std::size_t i = 0; i < 500; ++i) {
+        advertisements += a.hear(solicitation(mac_c, caller(i), at.a), now).has_value();
+        echoes += a_answers(ping(caller(i), at.a));
+    }
+    EXPECT_EQ(advertisements, Station::strangers_a_period);
+    EXPECT_EQ(echoes, Station::echoes_a_period);
+    EXPECT_TRUE(a.hear(solicitation(mac_b, at.b, at.a), now));
+    now += Station::budget_period;
+    EXPECT_TRUE(a_answers(ping(at.b, at.a)));
+}
+
+TEST_P(Stations, OnlyAWholeAndSoundPingForUsIsAnswered) {
+    Octets whole = ping(at.b, at.a);
+    EXPECT_EQ(a.classify(whole), Content::control);
+    EXPECT_TRUE(a_answers(whole));
+    EXPECT_FALSE(a_answers(ping(at.b, at.stranger)));
+    EXPECT_FALSE(a_answers(ping(at.group, at.a)));
+    for (std::size_t size = 0; size < whole.size(); ++size) {
+        EXPECT_FALSE(a_answers(Octets(whole.data(), whole.data() + size))) << size;
+    }
+    whole.back() ^= 1;
+    EXPECT_FALSE(a_answers(whole));
+}
+
+TEST_P(Stations, GroupIsReportedTwiceThenWhenAskedForUntilItIsLeft) {
+    groups.join(at.group);
+    groups.join(at.all_hosts);
+    EXPECT_THAT(reported_after(0s), ElementsAre(at.group));
+    EXPECT_THAT(reported_after(Memberships::repeat_pause), ElementsAre(at.group));
+    query(at.other_group);
+    EXPECT_THAT(reported_after(1min), IsEmpty());
+    query(at.unspecified);
+    EXPECT_THAT(reported_after(0s), ElementsAre(at.group));
+    query(at.group);
+    EXPECT_THAT(reported_after(0s), IsEmpty());
+    EXPECT_THAT(reported_after(Memberships::shortest_pause), ElementsAre(at.group));
+
+    EXPECT_TRUE(groups.has_joined(at.group));
+    EXPECT_TRUE(groups.leave(at.group));
+    EXPECT_FALSE(groups.has_joined(at.group));
+    query(at.unspecified);
+    EXPECT_THAT(reported_after(1min), IsEmpty());
+}
+
+TEST_P(Stations, OurOwnDatagramsToAGroupAreNotHeard) {
+    const MacAddress mac = transport::multicast_mac(at.group);
+    EXPECT_EQ(a.classify(datagram(mac, at.group, at.b)), Content::group_datagram);
+    EXPECT_EQ(a.classify(datagram(mac, at.group, at.a)), Content::foreign);
+}
+
+TEST_P(Stations, DamagedIpv4HeaderIsRefusedUnlessTheNicVouchesForIt) {
+    Octets frame = datagram(mac_a, ip("198.51.100.77"));
+    frame[22] ^= 1;
+    EXPECT_EQ(a.classify(frame), Content::foreign);
+    EXPECT_EQ(a.classify(frame, Station::Checksum::good), Content::datagram);
 }
 
 TEST_P(Stations, TruncatedSolicitationIsIgnored) {
@@ -151,7 +286,47 @@ TEST_P(Stations, OnlyDatagramsForOurMacAndAddressAreOurs) {
     EXPECT_EQ(a.classify(datagram(mac_a, ip("198.51.100.77"))), Content::datagram);
     EXPECT_EQ(a.classify(datagram(mac_a, at.stranger)), Content::foreign);
     EXPECT_EQ(a.classify(datagram(mac_c, at.a)), Content::foreign);
-    EXPECT_EQ(a.classify(solicitation(mac_b, at.b, at.a)), Content::neighbour_message);
+    EXPECT_EQ(a.classify(solicitation(mac_b, at.b, at.a)), Content::control);
+}
+
+TEST(Memberships, GroupThatSolicitationsComeToIsReportedButNotJoined) {
+    const IpAddress solicited = ip("ff02::1:ff00:1");
+    Memberships groups(mac_a, std::array{ip("2001:db8::1")});
+    EXPECT_FALSE(groups.has_joined(solicited));
+    groups.join(solicited);
+    EXPECT_FALSE(groups.leave(solicited));
+    groups.renew();
+    EXPECT_THAT(groups.take_due_reports({}), SizeIs(1));
+}
+
+TEST(Subnet, OnlyWhatIsOffTheLinkGoesToTheGateway) {
+    const Subnet v4(ip("198.51.100.1"), 25, ip("198.51.100.126"));
+    for (const char* near : {"198.51.100.127", "169.254.1.1", "239.1.2.3", "fe80::2"}) {
+        EXPECT_EQ(v4.next_hop(ip(near)), ip(near));
+    }
+    EXPECT_EQ(v4.next_hop(ip("198.51.100.128")), ip("198.51.100.126"));
+
+    const Subnet v6(ip("2001:db8::1"), 64, ip("fe80::fe"));
+    EXPECT_EQ(v6.next_hop(ip("2001:db8::2")), ip("2001:db8::2"));
+    EXPECT_EQ(v6.next_hop(ip("2001:db8:0:1::2")), ip("fe80::fe"));
+
+    EXPECT_FALSE(Subnet(ip("198.51.100.1"), 32, {}).next_hop(ip("198.51.100.2")));
+    EXPECT_EQ(Subnet(ip("198.51.100.1"), 0, {}).next_hop(ip("198.51.100.200")),
+              ip("198.51.100.200"));
+}
+
+TEST(Subnet, UselessGatewayIsRefusedWithTheCure) {
+    const auto refusal = [](unsigned prefix_length, const char* gateway) -> std::string {
+        try {
+            return Subnet(ip("198.51.100.1"), prefix_length, ip(gateway)).name();
+        } catch (const os::Error& error) {
+            return error.what();
+        }
+    };
+    EXPECT_THAT(refusal(0, "198.51.100.254"), HasSubstr("--address 198.51.100.1/24"));
+    EXPECT_THAT(refusal(25, "198.51.100.254"), HasSubstr("outside 198.51.100.1/25"));
+    EXPECT_THAT(refusal(24, "fe80::1"), HasSubstr("IPv4 address"));
+    EXPECT_THAT(refusal(24, "198.51.100.1"), HasSubstr("cannot be a router"));
 }
 
 TEST(Station, GroupsNeedNoSolicitation) {

@@ -17,4 +17,10 @@ void EthernetHeader::write(std::uint8_t* out) const {
     out[13] = static_cast<std::uint8_t>(type);
 }
 
+std::array<std::uint8_t, EthernetHeader::size> EthernetHeader::bytes() const {
+    std::array<std::uint8_t, size> out{};
+    write(out.data());
+    return out;
+}
+
 }  // namespace softhca::transport

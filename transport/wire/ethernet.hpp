@@ -15,10 +15,19 @@ using MacAddress = std::array<std::uint8_t, 6>;
 
 inline constexpr MacAddress broadcast_mac{0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
 
+/// A broadcast or multicast address.
+inline bool is_group(const MacAddress& mac) {
+    return (mac[0] & 1) != 0;
+}
+
 /// The Ethernet group that carries an IP multicast group (RFC 1112 and RFC 2464).
 MacAddress multicast_mac(const IpAddress& group);
 
 enum class EtherType : std::uint16_t { ipv4 = 0x0800, arp = 0x0806, ipv6 = 0x86dd };
+
+inline EtherType ether_type_of(const IpAddress& address) {
+    return address.is_v4() ? EtherType::ipv4 : EtherType::ipv6;
+}
 
 /// An untagged Ethernet II header.
 struct EthernetHeader {
@@ -32,6 +41,7 @@ struct EthernetHeader {
     static std::optional<EthernetHeader> parse(Bytes frame);
     /// `out` has room for `size` bytes.
     void write(std::uint8_t* out) const;
+    std::array<std::uint8_t, size> bytes() const;
 
     bool operator==(const EthernetHeader&) const = default;
 };

@@ -86,6 +86,9 @@ TEST(DpdkRefusal, NamesWhatIsWrongWithTheDevice) {
         EXPECT_THAT(refusal("net_memif0,role=boss"), HasSubstr("role=server"));
         EXPECT_THAT(refusal("net_memif0,mtu=big"), HasSubstr("positive number"));
         EXPECT_THAT(refusal("net_memif0,rsize=99"), HasSubstr("Invalid ring size"));
+        EXPECT_THAT(refusal("net_null0,vlan=4095"), HasSubstr("from 1 to 4094"));
+        EXPECT_THAT(refusal("net_null0,gateway=router"), HasSubstr("takes an IP address"));
+        EXPECT_THAT(refusal("net_null0,gateway=" + two), HasSubstr("needs a prefix length"));
 
         const Endpoint first("net_null0", {one});
         EXPECT_THAT(refusal("net_null0"), HasSubstr("open already"));
@@ -117,30 +120,17 @@ TEST(DpdkRefusal, BadEalArgumentNeitherPrintsNorExits) {
     }
 }
 
-TEST(DpdkRefusal, PciDeviceMustExistBeBoundAndHaveHugePages) {
-    const ScratchFabric files;
+TEST_F(Veth, TapPortRefusesJumboFramesAndFollowsItsInterface) {
+    if (access("/dev/net/tun", W_OK) != 0) GTEST_SKIP() << "there is no /dev/net/tun";
     const Fork process([&] {
-        setenv("SYSFS_PCI_DEVICES", files.scratch().c_str(), 1);
-        EXPECT_THAT(refusal("03:00.0"), HasSubstr("no such PCI device"));
-
-        const auto driver = files.scratch() / "0000:03:00.0" / "driver";
-        create_directory(driver.parent_path());
-        std::filesystem::create_symlink("drivers/e1000e", driver);
-        EXPECT_THAT(refusal("03:00.0"),
-                    AllOf(HasSubstr("bound to e1000e"), HasSubstr("--bind vfio-pci 0000:03:00.0")));
-
-        remove(driver);
-        std::filesystem::create_symlink("drivers/vfio-pci", driver);
-        for (const char* name :
-             {"vendor", "device", "subsystem_vendor", "subsystem_device", "class"}) {
-            std::ofstream(driver.parent_path() / name) << "0x0\n";
-        }
-        std::ofstream resources(driver.parent_path() / "resource");
-        for (int bar = 0; bar < 6; ++bar) resources << "0x0 0x0 0x0" << std::endl;
-        if (run({"sh", "-c", "grep -qv '^0$' /sys/kernel/mm/hugepages/*/nr_*hugepages"}).status !=
-            0) {
-            EXPECT_THAT(refusal("03:00.0"), HasSubstr("needs huge pages"));
-        }
+        left->move_in();
+        EXPECT_THAT(refusal("net_tap0,iface=tap,mtu=9000"), HasSubstr("lower mtu="));
+        const Endpoint end("net_tap0,iface=tap,mtu=1400", {one});
+        ASSERT_EQ(end.why, "");
+        EXPECT_THAT(left->shell("ip link show tap"), HasSubstr("mtu 1400"));
+        EXPECT_TRUE(eventually([&] { return end.port->is_up(); }));
+        left->shell("ip link set tap down");
+        EXPECT_FALSE(end.port->is_up());
     });
 }
 
@@ -150,6 +140,55 @@ void drop_capability(unsigned capability) {
     syscall(SYS_capget, &header, sets.data());
     sets[0].effective &= ~(1U << capability);
     syscall(SYS_capset, &header, sets.data());
+}
+
+/// What sysfs would show of an e1000 at 03:00.0, for this process alone.
+std::filesystem::path pretend_nic(const ScratchFabric& files, const std::string& driver) {
+    setenv("SYSFS_PCI_DEVICES", files.scratch().c_str(), 1);
+    auto folder = files.scratch() / "0000:03:00.0";
+    remove_all(folder);
+    create_directory(folder);
+    if (!driver.empty()) std::filesystem::create_symlink("drivers/" + driver, folder / "driver");
+    std::ofstream(folder / "vendor") << "0x8086\n";
+    std::ofstream(folder / "device") << "0x100e\n";
+    for (const char* name : {"subsystem_vendor", "subsystem_device", "class"}) {
+        std::ofstream(folder / name) << "0x0\n";
+    }
+    std::ofstream resources(folder / "resource");
+    for (int bar = 0; bar < 6; ++bar) resources << "0x0 0x0 0x0\n";
+    return folder;
+}
+
+TEST(DpdkRefusal, PciDeviceMustExistBeBoundAndBeWithinReach) {
+    const ScratchFabric files;
+    const Fork process([&] {
+        pretend_nic(files, "");
+        EXPECT_THAT(refusal("04:00.0"), HasSubstr("no such PCI device"));
+        EXPECT_THAT(refusal("03:00.0"), HasSubstr("bound to no driver"));
+        pretend_nic(files, "e1000e");
+        EXPECT_THAT(refusal("03:00.0"),
+                    AllOf(HasSubstr("bound to e1000e"), HasSubstr("--bind vfio-pci 0000:03:00.0")));
+
+        std::filesystem::create_symlink("99999", pretend_nic(files, "vfio-pci") / "iommu_group");
+        EXPECT_THAT(refusal("03:00.0"), HasSubstr("--device /dev/vfio/99999"));
+        create_directories(pretend_nic(files, "uio_pci_generic") / "uio" / "uio99999");
+        EXPECT_THAT(refusal("03:00.0"), HasSubstr("--device /dev/uio99999"));
+
+        pretend_nic(files, "uio_pci_generic");
+        drop_capability(CAP_SYS_ADMIN);
+        EXPECT_THAT(refusal("03:00.0"), HasSubstr("take CAP_SYS_ADMIN"));
+    });
+}
+
+TEST(DpdkRefusal, PciDeviceNeedsHugePages) {
+    if (run({"sh", "-c", "grep -qv '^0$' /sys/kernel/mm/hugepages/*/nr_*hugepages"}).status == 0) {
+        GTEST_SKIP() << "this machine has huge pages";
+    }
+    const ScratchFabric files;
+    const Fork process([&] {
+        pretend_nic(files, "vfio-pci");
+        EXPECT_THAT(refusal("03:00.0"), HasSubstr("needs huge pages"));
+    });
 }
 
 TEST_F(Veth, AfPacketNamesWhatItLacks) {

@@ -1,9 +1,7 @@
 #include "tests/dpdk/plugin/rig.hpp"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -24,31 +22,27 @@ using transport::IpAddress;
 /// Drawn before any fork, so that all processes of a test agree.
 const unsigned run_id = std::random_device()();
 
-IpAddress parsed(const std::string& text) {
-    return IpAddress::parse(text).value_or(IpAddress{});
-}
-
 void put16(std::uint8_t* out, std::size_t value) {
     out[0] = static_cast<std::uint8_t>(value >> 8);
     out[1] = static_cast<std::uint8_t>(value);
 }
 
 /// Sound enough that a kernel which sees it looks for the UDP port.
-void write_datagram(std::uint8_t* out, std::size_t size, const IpAddress& from,
-                    const IpAddress& to) {
+void write_datagram(std::uint8_t* out, std::size_t size, const IpAddress& from, const IpAddress& to,
+                    std::uint8_t traffic_class) {
     std::memset(out, 0, size);
     const std::size_t header = to.is_v4() ? 20 : 40;
     std::ranges::copy(from.raw(), out + header - 2 * to.raw().size());
     std::ranges::copy(to.raw(), out + header - to.raw().size());
     if (to.is_v4()) {
-        put16(out, 0x4500);
+        put16(out, 0x4500 | traffic_class);
         put16(out + 2, size);
         put16(out + 8, 64 << 8 | 17);
         std::size_t sum = 0;
         for (std::size_t i = 0; i < header; i += 2) sum += out[i] << 8 | out[i + 1];
         put16(out + 10, ~(sum % 0xffff));
     } else {
-        put16(out, 0x6000);
+        put16(out, 0x6000 | traffic_class << 4);
         put16(out + 4, size - header);
         put16(out + 6, 17 << 8 | 64);
     }
@@ -57,6 +51,10 @@ void write_datagram(std::uint8_t* out, std::size_t size, const IpAddress& from,
 }
 
 }  // namespace
+
+IpAddress parsed(const std::string& address) {
+    return IpAddress::parse(address.substr(0, address.find('/'))).value_or(IpAddress{});
+}
 
 Fork::Fork(const std::function<void()>& part) {
     std::fflush(stdout);
@@ -91,33 +89,8 @@ bool Cue::given() const {
     return ::poll(&readable, 1, 0) == 1;
 }
 
-Host::Host()
-    : holder_(
-          {"unshare", "--net", "sh", "-c", "ip link set lo up && echo ready && exec sleep 600"}) {
-    if (!holder_.wait_for_output("ready")) throw os::Error(EPERM, holder_.output());
-}
-
-Command Host::command(const Command& command) const {
-    Command whole{"nsenter", "--net", "--target", os::text(pid())};
-    whole.insert(whole.end(), command.begin(), command.end());
-    return whole;
-}
-
-std::string Host::shell(const std::string& script) const {
-    const Outcome outcome = run(command({"sh", "-ec", script}));
-    EXPECT_EQ(outcome.status, 0) << script << ": " << outcome.output;
-    return outcome.output;
-}
-
-void Host::move_in() const {
-    const os::Descriptor network(open(os::text("/proc/", pid(), "/ns/net").c_str(), O_RDONLY));
-    os::check(setns(network.get(), CLONE_NEWNET), "setns");
-}
-
 void Veth::SetUp() {
-    if (run({"unshare", "--net", "ip", "link", "add", "type", "veth"}).status != 0) {
-        GTEST_SKIP() << "making network namespaces and a veth pair takes root";
-    }
+    if (!Host::is_possible()) GTEST_SKIP() << "making network namespaces and veth pairs takes root";
     left = std::make_unique<Host>();
     right = std::make_unique<Host>();
     left->shell(os::text("ip link add wire type veth peer name wire netns ", right->pid()));
@@ -137,7 +110,11 @@ Endpoint::Endpoint(const std::string& device, const std::vector<std::string>& ad
     void* const plugin = dlopen(SOFTHCA_LIB_DIR "/libsofthca-dpdk.so", RTLD_NOW);
     if (plugin == nullptr) throw os::Error(ENOENT, dlerror());
     const auto open_port = reinterpret_cast<device::OpenPort*>(dlsym(plugin, "softhca_open_port"));
-    port.reset(open_port({device, eal_arguments, addresses_}, why));
+    device::PortOptions options{device, eal_arguments, addresses_};
+    if (const std::size_t slash = addresses.back().find('/'); slash != std::string::npos) {
+        options.prefix_length = static_cast<std::uint8_t>(std::stoi(&addresses.back()[slash + 1]));
+    }
+    port.reset(open_port(options, why));
 }
 
 bool Endpoint::offer(const std::string& to, std::uint32_t number, std::size_t size,
@@ -148,7 +125,7 @@ bool Endpoint::offer(const std::string& to, std::uint32_t number, std::size_t si
     const IpAddress destination = parsed(to);
     write_datagram(room, size,
                    *std::ranges::find(addresses_, destination.is_v4(), &IpAddress::is_v4),
-                   destination);
+                   destination, traffic_class);
     std::memcpy(room + size - sizeof number, &number, sizeof number);
     port->commit();
     return true;
@@ -184,6 +161,12 @@ bool Endpoint::poll_until(const std::function<bool()>& condition) {
         if (condition()) return true;
     } while (std::chrono::steady_clock::now() < limit);
     return false;
+}
+
+std::string Endpoint::serve(const Command& command) {
+    Process process(command);
+    EXPECT_TRUE(poll_until([&] { return process.wait(std::chrono::seconds(0)).has_value(); }));
+    return process.output();
 }
 
 testing::AssertionResult Endpoint::receives(std::uint32_t count, std::size_t size) {

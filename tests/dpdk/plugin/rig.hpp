@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "device/link/port.hpp"
+#include "tests/support/network_host.hpp"
 #include "tests/support/process.hpp"
 
 namespace softhca::tests {
@@ -47,21 +48,6 @@ private:
     os::Descriptor event_;
 };
 
-/// A network namespace, which lasts as long as this object.
-class Host {
-public:
-    Host();
-
-    /// `command`, as run on this host.
-    Command command(const Command& command) const;
-    std::string shell(const std::string& script) const;
-    void move_in() const;
-    pid_t pid() const { return holder_.pid(); }
-
-private:
-    Process holder_;
-};
-
 /// Two hosts, each with an interface "wire" that has no address.
 class Veth : public testing::Test {
 protected:
@@ -70,18 +56,22 @@ protected:
     std::unique_ptr<Host> left, right;
 };
 
+transport::IpAddress parsed(const std::string& address);
+
 /// A memif device on a socket that no other test uses.
 std::string memif_device(const std::string& role);
 
 /// The plug-in's port, with frames that carry a number.
 class Endpoint {
 public:
+    /// The last address may end in /LEN.
     Endpoint(const std::string& device, const std::vector<std::string>& addresses,
              const std::string& eal_arguments = "");
 
     /// Why it did not open; empty if it did.
     std::string why;
     std::unique_ptr<device::Port> port;
+    std::uint8_t traffic_class = 0;
 
     /// Commits a UDP datagram for port 4791, from our first address of that family.
     bool offer(const std::string& to, std::uint32_t number, std::size_t size = 64,
@@ -90,6 +80,8 @@ public:
     void send(const std::string& to, std::uint32_t count, std::size_t size = 64);
     /// Moves frames until `condition` holds.
     bool poll_until(const std::function<bool()>& condition);
+    /// Moves frames while a command runs, and returns what it printed.
+    std::string serve(const Command& command);
     /// Whether frames 0 to `count` - 1 arrive next, whole and in order.
     testing::AssertionResult receives(std::uint32_t count, std::size_t size = 64);
 
