@@ -1,9 +1,11 @@
 #include "device/attachment.hpp"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <thread>
 #include <vector>
 
 #include "os/log.hpp"
@@ -124,14 +126,28 @@ void Attachment::install_process_handlers() {
     pthread_atfork(
         before_fork, [] { after_fork(false); }, [] { after_fork(true); });
 
-    std::atexit([] {
-        const std::unique_lock lock(this_process().mutex, std::try_to_lock);
-        if (!lock) return;
-        for (Attachment* attachment : this_process().attachments) {
-            const std::unique_lock alive(attachment->lifetime_, std::try_to_lock);
-            if (alive && attachment->engine_) attachment->engine_->linger();
-        }
-    });
+    // Twice, since each registration serves one of the threads that call exit.
+    std::atexit(linger_at_exit);
+    std::atexit(linger_at_exit);
+}
+
+void Attachment::linger_at_exit() {
+    // Lingering gives other threads time to trip over what main() has torn down, and to exit with
+    // an error of their own, as rping's does. Without us they would not have got that far.
+    static constinit std::atomic<pid_t> exiting_thread = 0;
+    pid_t earlier = 0;
+    if (!exiting_thread.compare_exchange_strong(earlier, gettid())) {
+        // Bounded, as a later handler of the first may wait for this thread.
+        if (earlier != gettid()) std::this_thread::sleep_for(std::chrono::seconds(2));
+        return;
+    }
+
+    const std::unique_lock lock(this_process().mutex, std::try_to_lock);
+    if (!lock) return;
+    for (Attachment* attachment : this_process().attachments) {
+        const std::unique_lock alive(attachment->lifetime_, std::try_to_lock);
+        if (alive && attachment->engine_) attachment->engine_->linger();
+    }
 }
 
 }  // namespace softhca::device

@@ -42,6 +42,7 @@ public:
 
 private:
     static void install_process_handlers();
+    static void linger_at_exit();
     Engine& start_engine(const Adapter& adapter);
     void stop_engine();
 

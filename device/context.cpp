@@ -57,7 +57,8 @@ ibv_device_attr_ex Context::query_device() const {
     device.max_qp = limits::queue_pairs;
     device.max_qp_wr = limits::queue_depth;
     device.max_sge = device.max_sge_rd = limits::scatter_entries;
-    device.max_qp_rd_atom = device.max_qp_init_rd_atom = limits::rd_atomic;
+    device.max_qp_rd_atom = limits::rd_atomic;
+    device.max_qp_init_rd_atom = limits::initiated_rd_atomic;
     device.max_res_rd_atom = limits::queue_pairs * limits::rd_atomic;
     device.max_mw = limits::memory_windows;
     device.max_srq = limits::shared_receive_queues;

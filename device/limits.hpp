@@ -15,6 +15,8 @@ inline constexpr std::uint32_t queue_depth = 32768;
 inline constexpr std::uint32_t scatter_entries = transport::max_scatter_entries;
 inline constexpr std::uint32_t inline_bytes = 1024;
 inline constexpr std::uint32_t rd_atomic = transport::max_rd_atomic_limit;
+/// As a requester. perftest asks for as many as its peer takes, and Soft-RoCE takes this many.
+inline constexpr std::uint32_t initiated_rd_atomic = 128;
 inline constexpr std::uint32_t completion_queues = 1U << 17;
 inline constexpr std::uint32_t completion_entries = 1U << 22;
 inline constexpr std::uint32_t completion_vectors = 16;

@@ -107,7 +107,7 @@ bool EthdevPort::is_up() {
     enter(Side::control);
     const bool link_is_up = ethdev_->link_is_up();
     control_.tick(link_is_up);
-    return link_is_up;
+    return link_is_up || ethdev_->waits_for_peer();
 }
 
 void EthdevPort::join(const IpAddress& group) {
@@ -127,6 +127,7 @@ std::unique_ptr<device::Port> open_port(const device::PortOptions& options) {
                         "DPDK was started before this process forked, and cannot start "
                         "again; open the device after fork(), or exec");
     }
+    os::set_verbosity(options.verbosity);  // the plug-in has a copy of its own
     const Settings settings(options);
     std::unique_ptr<device::Port> port;
     run_control_path([&] { port = std::make_unique<EthdevPort>(settings, options); });

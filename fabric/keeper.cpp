@@ -1,14 +1,31 @@
 #include "fabric/keeper.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <unistd.h>
+
+#include <csignal>
 
 #include "device/engine/engine.hpp"
 
 namespace softhca::fabric {
+namespace {
+
+/// Returns the reading end. Writers never wait for it.
+os::Descriptor capture_standard_error() {
+    std::array<int, 2> ends{};
+    os::check(pipe2(ends.data(), O_NONBLOCK | O_CLOEXEC), "cannot create a pipe");
+    const os::Descriptor writer(ends[1]);
+    dup2(writer.get(), STDERR_FILENO);
+    return os::Descriptor(ends[0]);
+}
+
+}  // namespace
 
 void keep_port(const os::Descriptor& starter, const char* fabric) {
     prctl(PR_SET_NAME, "softhca-keeper");
+    std::signal(SIGPIPE, SIG_IGN);
     pollfd readable{starter.get(), POLLIN, 0};
     poll(&readable, 1, -1);
     device::Message message;
@@ -27,7 +44,8 @@ void keep_port(const os::Descriptor& starter, const char* fabric) {
     device::PortState state;
     // With no device in its view, it does not itself keep the adapter in use.
     device::Engine engine({.folder = fabric, .shared = request->is_fabric_shared != 0}, {}, tables);
-    engine.open(request->adapter, state, {message.take_attachment(), dismiss});
+    engine.open(request->adapter, state,
+                {message.take_attachment(), capture_standard_error(), dismiss});
     device::Message::send(starter.get(), device::protocol::PortStatus{});
     is_dismissed.wait(false);
 }

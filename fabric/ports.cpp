@@ -29,6 +29,12 @@ Ports::Ports(EventLoop& loop, Server& server, Adapters& adapters, const StateFol
     server_.hear<protocol::ManagementFrame>([this](int connection, const auto& frame) {
         frame_handler_(user(connection).adapter, frame.bytes.items());
     });
+    server_.hear<protocol::PortWarning>([this](int keeper, const auto& warning) {
+        for (const auto& [connection, one] : users_) {
+            const bool is_its_user = !one.is_keeper && one.adapter == user(keeper).adapter;
+            if (is_its_user) server_.offer(connection, warning);
+        }
+    });
     adapters_.on_release([this] { review_keepers_soon(); });
 }
 

@@ -33,6 +33,10 @@ void set_verbosity(Verbosity verbosity) {
     chosen_verbosity = verbosity;
 }
 
+Verbosity verbosity() {
+    return chosen_verbosity;
+}
+
 void warn(std::string_view line) noexcept {
     if (chosen_verbosity != Verbosity::normal) return note(line);
     const std::time_t now = std::time(nullptr);

@@ -7,6 +7,7 @@ namespace softhca::os {
 enum class Verbosity { quiet, normal, verbose };
 
 void set_verbosity(Verbosity verbosity);
+Verbosity verbosity();
 
 /// Writes one line to standard error, unless quiet. A flood of lines is thinned out.
 void warn(std::string_view line) noexcept;

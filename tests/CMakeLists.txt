@@ -23,7 +23,7 @@ function(softhca_test_suite name)
   if(SUITE_LAUNCHER)
     set_target_properties(${name}-tests PROPERTIES CROSSCOMPILING_EMULATOR "${SUITE_LAUNCHER}")
   endif()
-  gtest_discover_tests(${name}-tests TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST
+  gtest_discover_tests(${name}-tests TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
     DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 120 LABELS ${name})
 endfunction()
 

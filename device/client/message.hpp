@@ -40,6 +40,7 @@ enum class MessageKind : std::uint32_t {
     port_frame,
     port_group,
     port_group_done,
+    port_warning,
     port_dismissal,
     port_keep,
 };

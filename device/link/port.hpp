@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "os/log.hpp"
 #include "transport/frame_sink.hpp"
 #include "transport/wire/ip_address.hpp"
 
@@ -43,6 +44,7 @@ struct PortOptions {
     std::string eal_arguments;  ///< extra ones, separated by spaces
     std::vector<transport::IpAddress> addresses;
     std::uint8_t prefix_length = 0;  ///< of the last address; 0 if none was given
+    os::Verbosity verbosity = os::Verbosity::normal;
 };
 
 /// What a link's plug-in exports as `softhca_open_port`. On failure it returns null and sets `why`.

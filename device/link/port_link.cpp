@@ -84,6 +84,7 @@ std::unique_ptr<Port> open_dpdk_port(const Adapter& adapter) {
         }
     }
     options.prefix_length = adapter.prefix_length;
+    options.verbosity = os::verbosity();
     std::string why;
     std::unique_ptr<Port> port(load_dpdk_plug_in()(options, why));
     if (!port) throw os::Error(ENODEV, why);

@@ -1,5 +1,7 @@
 #include "device/port/port_share.hpp"
 
+#include <unistd.h>
+
 #include <shared_mutex>
 #include <thread>
 
@@ -21,6 +23,7 @@ PortShare::PortShare(Engine& engine, const Adapter& adapter, PortState& state)
 
 void PortShare::start(Post post) {
     on_dismissal_ = std::move(post.on_dismissal);
+    warnings_ = std::move(post.warnings);
     if (post.lock) take(std::move(post.lock));
     if (gate_ == nullptr) {
         await_owner(engine_.membership().folder(), adapter_,
@@ -94,6 +97,7 @@ PortShare::Pause PortShare::attend() {
     }
     if (gate_ == nullptr) return std::nullopt;
     if (steady_clock::now() >= next_report_) report_status();
+    if (warnings_) forward_warnings();
     return next_report_ - steady_clock::now();
 }
 
@@ -125,6 +129,8 @@ void PortShare::hear_daemon() {
         if (const auto done = message.as<protocol::GroupChanged>()) {
             confirmed_serial_ = std::max(confirmed_serial_.load(), done->serial);
         }
+        if (const auto warning = message.as<protocol::PortWarning>())
+            os::warn(warning->lines.view());
         if (gate_ == nullptr) continue;
         if (const auto change = message.as<protocol::GroupChange>()) apply(*change);
         if (const auto frame = message.as<protocol::ManagementFrame>()) {
@@ -169,6 +175,15 @@ void PortShare::forward_mail() {
             ++gate_->dropped_frames;
         }
     }
+}
+
+void PortShare::forward_warnings() {
+    protocol::PortWarning warning;
+    auto& text = warning.lines.characters;
+    const ssize_t size = read(warnings_.get(), text.data(), text.size());
+    if (size <= 0) return;
+    if (text[size - 1] == '\n') text[size - 1] = '\0';
+    daemon_->send(warning);
 }
 
 void PortShare::report_status() {

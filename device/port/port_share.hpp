@@ -28,6 +28,7 @@ public:
     /// What makes the process a keeper.
     struct Post {
         os::Descriptor lock;
+        os::Descriptor warnings;  ///< where its standard error can be read
         std::function<void()> on_dismissal;
     };
 
@@ -61,6 +62,7 @@ private:
     void note(const protocol::PortStatus& status);
     void apply(const protocol::GroupChange& change);
     void forward_mail();
+    void forward_warnings();
     void report_status();
     void fail(std::string_view why);
 
@@ -68,6 +70,7 @@ private:
     const Adapter adapter_;
     PortState& state_;
     std::function<void()> on_dismissal_;
+    os::Descriptor warnings_;
     os::Poller poller_;
     os::Alarm alarm_{poller_};
     std::optional<DaemonLink> daemon_;

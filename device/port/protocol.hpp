@@ -56,6 +56,12 @@ struct GroupChanged {
     std::uint64_t serial = 0;
 };
 
+/// From a keeper, which has no terminal, to the port's users.
+struct PortWarning {
+    static constexpr auto kind = MessageKind::port_warning;
+    FixedText<1024> lines;
+};
+
 /// To a keeper whose adapter nobody uses any more.
 struct Dismissal {
     static constexpr auto kind = MessageKind::port_dismissal;

@@ -165,7 +165,8 @@ ibv_qp_attr modified(const Context& context, ibv_qp_type type, ibv_qp_attr curre
     take_within(IBV_QP_RETRY_CNT, &A::retry_cnt, "retry_cnt", 0, 7);
     take_within(IBV_QP_RNR_RETRY, &A::rnr_retry, "rnr_retry", 0, 7);
     take_within(IBV_QP_MIN_RNR_TIMER, &A::min_rnr_timer, "min_rnr_timer", 0, 31);
-    take_within(IBV_QP_MAX_QP_RD_ATOMIC, &A::max_rd_atomic, "max_rd_atomic", 0, limits::rd_atomic);
+    take_within(IBV_QP_MAX_QP_RD_ATOMIC, &A::max_rd_atomic, "max_rd_atomic", 0,
+                limits::initiated_rd_atomic);
     take_within(IBV_QP_MAX_DEST_RD_ATOMIC, &A::max_dest_rd_atomic, "max_dest_rd_atomic", 0,
                 limits::rd_atomic);
     if (from != IBV_QPS_SQD) current.en_sqd_async_notify = 0;

@@ -116,9 +116,14 @@ std::uint32_t QueuePair::close() {
 void QueuePair::attach(const transport::IpAddress& group) {
     if (!is_datagram()) throw os::Error(EINVAL, "only a UD QP can join a group");
     if (!group.is_multicast()) throw os::Error(EINVAL, group, " is not a multicast address");
+    const Adapter& adapter = context_.adapter();
+    if (adapter.link == LinkKind::udp && group.is_v4() != adapter.gids[1].is_v4()) {
+        throw os::Error(EINVAL, "a UDP port at ", adapter.gids[1], " cannot join ", group,
+                        ", which is of the other IP family");
+    }
     std::unique_lock tables(context_.tables());
     if (std::ranges::count(groups_, group) > 0) return;
-    const std::uint64_t port_guid = port_towards(context_.adapter(), group);
+    const std::uint64_t port_guid = port_towards(adapter, group);
     if (engine_ != nullptr) engine_->attach(group, port_guid, *this);
     groups_.push_back(group);
     tables.unlock();

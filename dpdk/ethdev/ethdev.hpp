@@ -43,6 +43,9 @@ public:
     virtual int descriptor() const { return -1; }
     /// Also brings mtu() up to date.
     virtual bool link_is_up();
+    /// Whether its link comes with the peer's program. Such a port counts as active all along,
+    /// since a server would not start on one that is down.
+    virtual bool waits_for_peer() const { return false; }
     /// Whether a kernel hears what we hear, and has this address too.
     virtual bool kernel_answers_for(const transport::IpAddress& /*address*/) const { return false; }
 

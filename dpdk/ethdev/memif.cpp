@@ -56,6 +56,7 @@ public:
     static int pause_all(const std::function<int()>& find_events);
     static void resume_all();
     static void on_unwatched(const rte_intr_handle* handle);
+    bool waits_for_peer() const override { return true; }
 
 private:
     void open(const DeviceName& device, std::size_t mtu);

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cerrno>
 
+#include "transport/attributes.hpp"
+
 namespace softhca::fabric::cm {
 namespace {
 
@@ -52,7 +54,8 @@ Offer offer_in(const Message& message) {
     return {.qp = message.qp,
             .starting_psn = message.starting_psn,
             .responder_resources = message.responder_resources,
-            .initiator_depth = message.initiator_depth,
+            // Programs accept with the figures that they were asked for.
+            .initiator_depth = std::min(message.initiator_depth, transport::max_rd_atomic_limit),
             .flow_control = message.flow_control,
             .rnr_retry_count = message.rnr_retry_count,
             .has_srq = message.has_srq};

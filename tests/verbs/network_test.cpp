@@ -92,6 +92,7 @@ private:
 class AnyLink : public Lan {};
 class SharedPort : public Lan {};
 class Ipv4Link : public Lan {};
+class DpdkPort : public Lan {};
 class ExclusivePort : public Lan {};
 
 TEST_P(AnyLink, ProcessesShareAPortAndReachEachOther) {
@@ -141,7 +142,7 @@ TEST_P(AnyLink, RdmaCmConnectsAndRefuses) {
     if (is_sanitized) GTEST_SKIP() << "rping cannot load a sanitized provider";
     const bool is_v6 = GetParam().name == udp6_link.name;
     Process server(
-        right->launch({"rping", "-s", "-a", is_v6 ? "::" : "0.0.0.0", "-C", "20", "-V", "-d"}));
+        right->launch({"rping", "-s", "-a", is_v6 ? "::" : "0.0.0.0", "-C", "20", "-V"}));
     // Its output is buffered, so there is no telling when it listens.
     const Command client{"rping", "-c", "-a", right->address, "-C", "20", "-V", "-v"};
     Outcome outcome = run(left->launch({"rping", "-c", "-a", right->address, "-p", "9"}));
@@ -149,6 +150,17 @@ TEST_P(AnyLink, RdmaCmConnectsAndRefuses) {
     EXPECT_TRUE(eventually([&] { return (outcome = run(left->launch(client))).status == 0; }));
     EXPECT_THAT(outcome.output, HasSubstr("rdma-ping-19"));
     EXPECT_EQ(server.wait(), 0) << server.output();
+}
+
+TEST_F(VerbsTest, ARequesterMayAskForAsManyReadsAsSoftRoceTakes) {
+    const Qp qp(device);
+    for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR}) qp.enter(state, qp.address());
+    Transition ready = qp.transition(IBV_QPS_RTS);
+    ready.attributes.max_rd_atomic = 129;
+    EXPECT_EQ(qp.try_modify(ready), EINVAL);
+    ready.attributes.max_rd_atomic = 128;
+    EXPECT_EQ(qp.try_modify(ready), 0);
+    EXPECT_EQ(device.limits().max_qp_init_rd_atom, 128);
 }
 
 TEST_P(SharedPort, DataSurvivesOnePercentLossEachWay) {
@@ -340,6 +352,18 @@ TEST_P(Ipv4Link, ContradictingOrImpossibleOptionsAreRefusedWithTheCure) {
                 HasSubstr("contradicts"));
 }
 
+TEST_P(DpdkPort, AKeepersWarningReachesItsUsers) {
+    left->address += "/28";
+    const Messages messages;
+    const Device device = left->open();
+    const Qp qp(device, impatient);
+    qp.connect({std::bit_cast<ibv_gid>(transport::ip("198.51.100.200")), 0x100});
+    EXPECT_THAT(qp.perform({}), Completed(IBV_WC_RETRY_EXC_ERR));
+    const ::testing::Matcher<std::vector<std::string>> names_cure =
+        ::testing::Contains(HasSubstr("gateway="));
+    EXPECT_TRUE(eventually([&] { return names_cure.Matches(messages.lines()); }));
+}
+
 const auto link_name = ::testing::PrintToStringParamName();
 INSTANTIATE_TEST_SUITE_P(Network, AnyLink,
                          ::testing::Values(udp_link, udp6_link, exclusive_udp_link, dpdk_link,
@@ -348,6 +372,7 @@ INSTANTIATE_TEST_SUITE_P(Network, AnyLink,
 INSTANTIATE_TEST_SUITE_P(Network, SharedPort, ::testing::Values(udp_link, dpdk_link), link_name);
 INSTANTIATE_TEST_SUITE_P(Network, Ipv4Link,
                          ::testing::Values(udp_link, exclusive_udp_link, dpdk_link), link_name);
+INSTANTIATE_TEST_SUITE_P(Network, DpdkPort, ::testing::Values(dpdk_link), link_name);
 INSTANTIATE_TEST_SUITE_P(Network, ExclusivePort,
                          ::testing::Values(exclusive_udp_link, exclusive_dpdk_link), link_name);
 

@@ -15,10 +15,11 @@ namespace {
 bool entry_has(const ifaddrs& entry, const transport::IpAddress& address) {
     const int family = address.is_v4() ? AF_INET : AF_INET6;
     if (entry.ifa_addr == nullptr || entry.ifa_addr->sa_family != family) return false;
+    if (entry.ifa_flags == IFF_UP) return false;  // one that the provider adds for an --address
     const transport::IpAddress own = SocketAddress(*entry.ifa_addr).ip();
     if (own == address) return true;
     // The loopback interface answers to the whole of 127.0.0.0/8.
-    return (entry.ifa_flags & IFF_LOOPBACK) != 0 && own.is_loopback() && address.is_loopback();
+    return own.is_loopback() && address.is_loopback();
 }
 
 }  // namespace

@@ -157,15 +157,8 @@ TEST(Memif, ClientOutlivesKilledServersAndFindsEachSuccessor) {
     done.give();
 }
 
-TEST(Memif, LinkIsUpWhileThereIsAPeer) {
-    const Fork process([] {
-        Endpoint server(memif_device("server"), {one});
-        EXPECT_FALSE(server.port->is_up());
-        Endpoint client(memif_device("client"), {two});
-        EXPECT_TRUE(eventually([&] { return server.port->is_up() && client.port->is_up(); }));
-        client.port.reset();
-        EXPECT_TRUE(eventually([&] { return !server.port->is_up(); }));
-    });
+TEST(Memif, PortIsActiveBeforeItsPeerComes) {
+    const Fork process([] { EXPECT_TRUE(Endpoint(memif_device("server"), {one}).port->is_up()); });
 }
 
 TEST(Memif, PortsCloseAndOpenAgainBesideEachOther) {
