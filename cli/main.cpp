@@ -22,9 +22,9 @@ constexpr int status_not_executable = 126;
 constexpr int status_not_found = 127;
 
 std::string summary(const device::View::Device& device, const device::Settings& settings) {
-    return fmt::format("{} is up: address {}, MTU {}, fabric {}", device.name,
-                       os::text(device.adapter.gids[1]), device.adapter.mtu,
-                       settings.folder.native());
+    return fmt::format(
+        "{} is up: address {}, MTU {}{}, fabric {}", device.name, os::text(device.adapter.gids[1]),
+        device.adapter.has_port() ? "at most " : "", device.adapter.mtu, settings.folder.native());
 }
 
 void flush_output() {

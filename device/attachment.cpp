@@ -58,12 +58,14 @@ void Attachment::close(const Adapter& adapter, EventQueue& events) {
 }
 
 void Attachment::hold_ports() {
+    if (holding_generation_ == fork_generation()) return;
     const std::lock_guard lock(lifetime_);
     for (const View::Device& device : view_.devices) {
         if (!device.adapter.has_port()) continue;
         start_engine(device.adapter);
         if (!std::exchange(holds_ports_, true)) ++users_;
     }
+    holding_generation_ = fork_generation();
 }
 
 Engine& Attachment::engine_for(const Adapter& adapter) {
@@ -87,6 +89,10 @@ Engine& Attachment::start_engine(const Adapter& adapter) try {
 void Attachment::stop_engine() {
     if (engine_) engine_->linger();
     engine_.reset();
+    report_drops();
+}
+
+void Attachment::report_drops() const {
     for (const View::Device& device : view_.devices) {
         if (const std::uint64_t dropped = port_state(device.adapter).dropped_frames()) {
             os::note(os::text(device.name, ": its port has dropped ", dropped, " incoming frames"));
@@ -146,7 +152,9 @@ void Attachment::linger_at_exit() {
     if (!lock) return;
     for (Attachment* attachment : this_process().attachments) {
         const std::unique_lock alive(attachment->lifetime_, std::try_to_lock);
-        if (alive && attachment->engine_) attachment->engine_->linger();
+        if (!alive || !attachment->engine_) continue;
+        attachment->engine_->linger();
+        attachment->report_drops();
     }
 }
 

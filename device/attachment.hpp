@@ -29,6 +29,7 @@ public:
     void open(const Adapter& adapter, EventQueue& events);
     void close(const Adapter& adapter, EventQueue& events);
     /// Keeps all ports open from now on: rdma_cm listens before any device has been opened.
+    /// A forked child has to ask again.
     void hold_ports();
     const PortState& port_state(const Adapter& adapter) const { return ports_.at(adapter.guid); }
 
@@ -45,12 +46,14 @@ private:
     static void linger_at_exit();
     Engine& start_engine(const Adapter& adapter);
     void stop_engine();
+    void report_drops() const;
 
     const Settings settings_;
     const View view_;
     std::mutex lifetime_;  ///< of the engine; taken before `tables_`
     unsigned users_ = 0;
     bool holds_ports_ = false;
+    std::atomic<unsigned> holding_generation_ = -1;
     std::map<std::uint64_t, PortState> ports_;  ///< by GUID, for every device
     std::unique_ptr<Engine> engine_;
     os::ReadMostlyLock tables_;

@@ -81,7 +81,10 @@ void Members::watch_absent(MemberId member, EventLoop::Clock::duration pause) {
 }
 
 void Members::release(MemberId member) {
-    unlinkat(folder_.descriptor().get(), device::member_socket_name(member).c_str(), 0);
+    for (const auto& name :
+         {device::member_socket_name(member), device::relay_socket_name(member)}) {
+        unlinkat(folder_.descriptor().get(), name.c_str(), 0);
+    }
     for (const std::uint32_t block : blocks_[member]) directory_.contents().owners[block] = 0;
     directory_.contents().subscriptions.remove_all(member);
     blocks_.erase(member);

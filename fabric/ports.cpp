@@ -35,7 +35,7 @@ Ports::Ports(EventLoop& loop, Server& server, Adapters& adapters, const StateFol
             if (is_its_user) server_.offer(connection, warning);
         }
     });
-    adapters_.on_release([this] { review_keepers_soon(); });
+    adapters_.on_release([this] { review_keepers(); });
 }
 
 void Ports::transmit(std::uint64_t guid, transport::Bytes frame) {
@@ -69,6 +69,7 @@ Ports::PortStatus Ports::add_user(const Caller& caller, const protocol::UsePort&
     if (owner != nullptr && !is_as_wanted && user(owner->connection).is_keeper) {
         dismiss(owner->connection);  // it lingers with the options of earlier users
     }
+    review_keepers();
     users_[caller.connection] = {adapter, request.is_keeper != 0};
     return status;
 }
@@ -98,7 +99,10 @@ const Ports::Owner* Ports::owner_of(std::uint64_t guid) const {
 
 void Ports::take_status(int connection, const PortStatus& status) {
     const std::uint64_t guid = user(connection).adapter.guid;
-    const Owner before = std::exchange(owners_[guid], {connection, status});
+    Owner& owner = owners_[guid];
+    const Owner before = owner;
+    if (owner.connection != connection) owner = {connection};
+    owner.status = status;
     const bool was_up = before.connection < 0 || before.status.is_up != 0;
     if (was_up != (status.is_up != 0)) show_port_state(folder_.path(), guid, !was_up);
     announce(guid, status);
@@ -109,7 +113,7 @@ void Ports::take_status(int connection, const PortStatus& status) {
         for (const auto& group : one.groups)
             server_.send(connection, protocol::GroupChange{group, 1});
     }
-    review_keepers_soon();
+    review_keepers();
 }
 
 void Ports::announce(std::uint64_t guid, const PortStatus& status) {
@@ -132,17 +136,22 @@ void Ports::change_group(int connection, protocol::GroupChange change) {
     server_.send(owner->connection, change);
 }
 
-void Ports::review_keepers_soon() {
-    if (owners_.empty()) return;
-    review_time_ = EventLoop::Clock::now() + keeper_linger;
-    loop_.after(keeper_linger, [this] {
-        if (EventLoop::Clock::now() < review_time_) return;
-        for (const auto& [guid, owner] : std::map(owners_)) {
-            const User& one = user(owner.connection);
-            const auto is_its = [&](const device::Adapter& held) { return held == one.adapter; };
-            if (one.is_keeper && adapters_.find(is_its) == nullptr) dismiss(owner.connection);
+void Ports::review_keepers() {
+    const auto now = EventLoop::Clock::now();
+    std::vector<int> idle;
+    for (auto& [guid, owner] : owners_) {
+        const User& one = user(owner.connection);
+        const auto is_its = [&](const device::Adapter& held) { return held == one.adapter; };
+        if (!one.is_keeper || adapters_.find(is_its) != nullptr) {
+            owner.unused_since.reset();
+        } else if (!owner.unused_since) {
+            owner.unused_since = now;
+            loop_.after(keeper_linger, [this] { review_keepers(); });
+        } else if (now - *owner.unused_since >= keeper_linger) {
+            idle.push_back(owner.connection);
         }
-    });
+    }
+    for (const int keeper : idle) dismiss(keeper);
 }
 
 void Ports::dismiss(int keeper) {

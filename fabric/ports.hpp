@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "device/port/protocol.hpp"
@@ -39,6 +40,7 @@ private:
     struct Owner {
         int connection = -1;
         PortStatus status;
+        std::optional<EventLoop::Clock::time_point> unused_since;
     };
 
     PortStatus add_user(const Caller& caller, const device::protocol::UsePort& request);
@@ -50,7 +52,7 @@ private:
     void announce(std::uint64_t guid, const PortStatus& status);
     void change_group(int connection, device::protocol::GroupChange change);
 
-    void review_keepers_soon();
+    void review_keepers();
     void dismiss(int keeper);
 
     EventLoop& loop_;
@@ -60,7 +62,6 @@ private:
     FrameHandler frame_handler_;
     std::map<int, User> users_;              ///< by connection, owners included
     std::map<std::uint64_t, Owner> owners_;  ///< by GUID
-    EventLoop::Clock::time_point review_time_;
 };
 
 }  // namespace softhca::fabric

@@ -55,8 +55,10 @@ public:
     /// The same for one that may be lost, and is if the client has fallen far behind.
     template <typename Body>
     void offer(int connection, const Body& body) {
-        constexpr std::size_t far_behind = 4096;
-        if (connections_.at(connection).outbox.size() < far_behind) send(connection, body);
+        if (!is_far_behind(connection)) send(connection, body);
+    }
+    bool is_far_behind(int connection) const {
+        return connections_.at(connection).outbox.size() >= 4096;
     }
     /// Handles what that client has sent so far, and its hang-up. Not for use within a handler.
     void catch_up(int connection);

@@ -26,6 +26,10 @@ std::string member_socket_name(MemberId member) {
     return os::text(member_socket_prefix, member);
 }
 
+std::string relay_socket_name(MemberId member) {
+    return member_socket_name(member) + "-relay";
+}
+
 std::string port_socket_name(std::uint64_t guid) {
     return os::text("port-", std::hex, guid);
 }

@@ -20,6 +20,7 @@ inline constexpr std::uint32_t qp_block_count = (1U << 24) / qp_block_size;
 
 inline constexpr std::string_view member_socket_prefix = "member-";
 std::string member_socket_name(MemberId member);
+std::string relay_socket_name(MemberId member);
 std::string port_socket_name(std::uint64_t guid);
 std::string port_lock_name(std::uint64_t guid);
 

@@ -50,6 +50,14 @@ os::Descriptor Membership::connect_to(MemberId member) const {
     return os::connect_in(folder_.state(), member_socket_name(member));
 }
 
+void Membership::listen_for_relays() {
+    relay_listener_ = os::listen_in(folder_.state(), relay_socket_name(id_));
+}
+
+os::Descriptor Membership::connect_for_relay(MemberId member) const {
+    return os::connect_in(folder_.state(), relay_socket_name(member));
+}
+
 os::Descriptor Membership::connect_to_port(std::uint64_t guid) const {
     return os::connect_in(folder_.state(), port_socket_name(guid));
 }

@@ -34,7 +34,11 @@ public:
     const os::Descriptor& listener() const { return listener_; }
     /// Needs no daemon. Empty if that member has gone.
     os::Descriptor connect_to(MemberId member) const;
-    /// The same for whoever owns the port of this adapter.
+    /// What comes in by a port arrives apart, so it reaches no process that has not asked for it.
+    void listen_for_relays();
+    const os::Descriptor& relay_listener() const { return relay_listener_; }
+    os::Descriptor connect_for_relay(MemberId member) const;
+    /// To whoever owns the port of this adapter.
     os::Descriptor connect_to_port(std::uint64_t guid) const;
 
     /// Hangs up when the daemon dies; -1 once the fabric is down. It may be a new socket, even
@@ -58,6 +62,7 @@ private:
     DaemonConnection daemon_;  // closes last, so the daemon finds the proof of life already gone
     Directory directory_;
     os::Descriptor listener_;
+    os::Descriptor relay_listener_;
 };
 
 }  // namespace softhca::device

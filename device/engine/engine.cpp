@@ -37,6 +37,10 @@ void Engine::open(const Adapter& adapter, PortState& state, PortShare::Post post
     std::unique_lock lock(tables_);
     PortShare& share = shares_.try_emplace(adapter.guid, *this, adapter, state).first->second;
     lock.unlock();
+    if (relay_listener_ < 0) {
+        membership_.listen_for_relays();
+        poller_.watch(relay_listener_ = membership_.relay_listener().get());
+    }
     if (!share.has_started()) share.start(std::move(post));
 }
 
@@ -148,7 +152,9 @@ void Engine::finish_posting() {
 
 /// The application's current call may be its last for a long time.
 void Engine::hand_over_backlog() {
-    if (outputs_.has_backlog()) thread_.wake_by(transport::at_once);
+    if (outputs_.has_backlog() || (!gates_.empty() && inputs_.has_frames())) {
+        thread_.wake_by(transport::at_once);
+    }
 }
 
 void Engine::pass_time(Time now) {
@@ -206,6 +212,7 @@ void Engine::run_timers(Time now) {
 void Engine::handle(int descriptor) {
     if (descriptor == membership_.listener().get())
         return accept_rings(membership_.listener(), nullptr);
+    if (descriptor == relay_listener_) return accept_rings(membership_.relay_listener(), nullptr);
     if (const Gate* gate = gate_with_listener(descriptor))
         return accept_rings(gate->listener, gate);
     if (descriptor == daemon_socket_) {

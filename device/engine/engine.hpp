@@ -101,6 +101,7 @@ private:
     std::mutex control_;  ///< for the membership and ports; taken before `tables_`
     Membership membership_;
     std::atomic<int> daemon_socket_ = -1;
+    std::atomic<int> relay_listener_ = -1;
     os::Poller poller_;
     std::map<std::uint64_t, PortShare> shares_;  ///< by GUID
     std::vector<std::unique_ptr<Gate>> gates_;

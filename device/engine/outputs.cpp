@@ -37,12 +37,14 @@ Outlet* Outputs::connect(const Destination& destination) noexcept try {
     const os::NoCancellation no_cancellation;
     const std::lock_guard lock(connecting_);
     if (Outlet* outlet = find()) return outlet;
-    os::Descriptor socket = destination.member != 0
+    const bool is_relay = destination.lane == Destination::relay_lane;
+    os::Descriptor socket = is_relay ? membership_.connect_for_relay(destination.member)
+                            : destination.member != 0
                                 ? membership_.connect_to(destination.member)
                                 : membership_.connect_to_port(destination.port_guid);
     if (!socket) return nullptr;
     std::unique_ptr<Transmitter> ring = create_ring(std::move(socket));
-    if (destination.lane == Destination::relay_lane) ring = with_queue(std::move(ring));
+    if (is_relay) ring = with_queue(std::move(ring));
     Outlet& outlet = add(destination, std::move(ring));
     poller_.watch(outlet.link->descriptor());
     return &outlet;

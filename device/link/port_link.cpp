@@ -44,9 +44,12 @@ class PortReceiver final : public Receiver {
 public:
     PortReceiver(Port& port, os::Poller& poller) : port_(port), poller_(poller) {}
 
-    Frames peek() const override { return Frames::unknown; }
+    /// A port may have fetched more than a burst, and its descriptor says nothing of the rest.
+    Frames peek() const override { return was_full_ ? Frames::some : Frames::unknown; }
     std::size_t receive(std::span<transport::Bytes> frames) override {
-        return port_.receive(frames);
+        const std::size_t count = port_.receive(frames);
+        if (const bool is_full = count == frames.size(); is_full != was_full_) was_full_ = is_full;
+        return count;
     }
     void release() override {}
 
@@ -65,6 +68,7 @@ private:
     Port& port_;
     os::Poller& poller_;
     std::atomic<bool> is_armed_ = false;
+    std::atomic<bool> was_full_ = false;
 };
 
 OpenPort& load_dpdk_plug_in() {

@@ -61,8 +61,12 @@ void PortTable::put(Holding holding) {
     by_owner_[owner] = by_port_.emplace(port, std::move(holding));
 }
 
-void PortTable::release(const Owner& owner) {
-    if (const auto held = by_owner_.extract(owner)) by_port_.erase(held.mapped());
+std::optional<transport::cm::ServicePort> PortTable::release(const Owner& owner) {
+    const auto place = by_owner_.extract(owner);
+    if (!place) return std::nullopt;
+    const auto held = by_port_.extract(place.mapped());
+    if (held.mapped().binding.is_listening == 0) return std::nullopt;
+    return held.key();
 }
 
 std::vector<transport::cm::ServicePort> PortTable::release_all(int client) {

@@ -35,7 +35,8 @@ public:
     void put(Holding holding);
 
     bool holds(const Owner& owner) const { return by_owner_.contains(owner); }
-    void release(const Owner& owner);
+    /// Returns the port, if the owner listened on it.
+    std::optional<transport::cm::ServicePort> release(const Owner& owner);
     /// Returns the ports on which the client listened.
     std::vector<transport::cm::ServicePort> release_all(int client);
 

@@ -82,6 +82,9 @@ private:
     /// Ports whose listener has only just exited. It may have daemonised, and its heir be on its
     /// way.
     std::multiset<transport::cm::ServicePort> orphaned_;
+    /// Ports that a living program has just stopped listening on. perftest listens twice, and its
+    /// client crashes if it comes in between, as it does from a faster machine.
+    std::multiset<transport::cm::ServicePort> paused_;
     std::deque<std::pair<int, Action>> postponed_;
     device::cm::Serial last_serial_;
 };

@@ -31,7 +31,10 @@ void Service::connect(Client& client, const device::cm::Connect& request) {
 void Service::step(Client& client, const device::cm::Step& request) {
     using Verb = device::cm::Step::Action;
     if (request.action == Verb::release) {
-        ports_.release({client.connection, request.id});
+        if (const auto port = ports_.release({client.connection, request.id})) {
+            loop_.after(std::chrono::seconds(3),
+                        [this, entry = paused_.insert(*port)] { paused_.erase(entry); });
+        }
         client.inheritance.erase(request.id);
         return remove_end(client, request.id);
     }
@@ -110,13 +113,23 @@ void Service::report_request(End end, const transport::cm::Event& event) {
     std::optional<device::cm::Request> request = request_from(end.guid, event);
     if (request) {
         const auto& [ip, port] = request->binding.address;
+        const bool is_from_network = switchboard_.is_beyond_port(end.guid, event.remote_address);
         if (const auto listener = ports_.listener(end.guid, {request->binding.space, port}, ip)) {
+            // Anybody on the network can send these, and each costs memory for a while.
+            constexpr std::size_t most_lingering = 32768;
+            Switchboard::Agent& agent = *switchboard_.agent(end.guid);
+            if (is_from_network && (agent.size() > owners_.size() + most_lingering ||
+                                    server_.is_far_behind(listener->client))) {
+                agent.postpone(end.id);
+                return;
+            }
             request->id = ++last_serial_;
             request->listener = listener->id;
             add_end(clients_.at(listener->client), request->id, end);
             return server_.send(listener->client, *request);
         }
-        if (orphaned_.contains({request->binding.space, port})) {
+        const transport::cm::ServicePort wanted{request->binding.space, port};
+        if (orphaned_.contains(wanted) || (is_from_network && paused_.contains(wanted))) {
             switchboard_.agent(end.guid)->postpone(end.id);  // until its sender tries again
             return;
         }

@@ -291,6 +291,15 @@ TEST_F(Story, ARebootedClientEndsItsStaleConnectionAndThenGetsIn) {
     EXPECT_EQ(server.agent.state(passive), State::established);
 }
 
+TEST_F(Story, AStrangerWhoNamesAConnectedQpEndsNothing) {
+    set_up();
+    Side stranger{ip("198.51.100.9"), Agent({.ca_guid = 0xa}), {}};
+    const std::uint32_t qp = present(server.agent.record(passive)).remote_qp;
+    stranger.agent.connect(request(stranger, server, qp), now);
+    server.agent.receive(present(stranger.agent.take_datagram()), now);
+    EXPECT_EQ(server.agent.state(passive), State::established);
+}
+
 TEST_F(Story, ARebootedServerIsFoundOutByItsReply) {
     set_up();
     server.agent = Agent({.ca_guid = 0xb, .first_id = 0x5000});

@@ -13,6 +13,8 @@
 #include "tests/verbs/addressing.hpp"
 #include "tests/verbs/lan.hpp"
 #include "tests/wire/frames.hpp"
+#include "transport/cm/agent.hpp"
+#include "transport/cm/ip_service.hpp"
 
 namespace softhca::tests {
 namespace {
@@ -92,6 +94,7 @@ private:
 class AnyLink : public Lan {};
 class SharedPort : public Lan {};
 class Ipv4Link : public Lan {};
+class UdpPort : public Lan {};
 class DpdkPort : public Lan {};
 class ExclusivePort : public Lan {};
 
@@ -291,6 +294,36 @@ TEST_P(Ipv4Link, AFrameFromAnybodyButThePeerIsDropped) {
     EXPECT_EQ(qp.next().imm_data, 3);
 }
 
+TEST_P(Ipv4Link, TheNetworkReachesNoAdapterThatLacksAPort) {
+    const auto mailbox = [](const Device& device, const SideChannel& test,
+                            std::chrono::milliseconds patience) {
+        const Buffer inbox(device, 100);
+        const Qp qp(device, {.type = IBV_QPT_UD});
+        qp.connect({});
+        qp.receive({inbox.all()});
+        test.tell(qp.address());
+        test.meet();
+        test.tell(eventually([&] { return !completions_in(qp.cq).empty(); }, patience));
+    };
+    const Peer with_port(
+        [&](const SideChannel& test) { mailbox(right->open(), test, default_limit); });
+    const Peer without([&](const SideChannel& test) {
+        right->move_in();
+        setenv("SOFTHCA_FABRIC", right->fabric.folder().c_str(), 1);
+        mailbox(Device(), test, 200ms);
+    });
+    const Device device = left->open();
+    const Qp qp(device, {.type = IBV_QPT_UD});
+    qp.connect({});
+    const auto open = with_port.hear<QpAddress>(), closed = without.hear<QpAddress>();
+    const Handle<ibv_ah> ah = create_ah(device.pd.get(), vector_to(open.gid));
+    for (const std::uint32_t qpn : {closed.qpn, open.qpn}) qp.perform({.to = {ah.get(), qpn}});
+    with_port.meet();
+    EXPECT_TRUE(with_port.hear<bool>());
+    without.meet();
+    EXPECT_FALSE(without.hear<bool>());
+}
+
 TEST_P(Ipv4Link, AFloodOfJunkIsCountedAndEndsNoConnection) {
     constexpr int junk_frames = 200'000;
     Peer flooder([&](const SideChannel& test) {
@@ -352,6 +385,37 @@ TEST_P(Ipv4Link, ContradictingOrImpossibleOptionsAreRefusedWithTheCure) {
                 HasSubstr("contradicts"));
 }
 
+TEST_P(UdpPort, AFloodOfConnectionRequestsTakesBoundedMemory) {
+    if (is_sanitized) GTEST_SKIP() << "rping cannot load a sanitized provider";
+    Process server(right->launch({"stdbuf", "-oL", "rping", "-s", "-d"}));
+    ASSERT_TRUE(server.wait_for_output("rdma_listen"));
+    const auto is_refused = [&] {
+        const Outcome outcome = run(left->launch({"rping", "-c", "-a", right->address, "-p", "9"}));
+        return outcome.output.find("REJECTED") != std::string::npos;
+    };
+    ASSERT_TRUE(is_refused());
+    server.signal(SIGSTOP);
+    const long before = Footprint::of(right->fabric.daemon_pid()).resident_kib;
+
+    left->move_in();
+    namespace cm = transport::cm;
+    const RawSender raw(right->address);
+    const transport::IpAddress from = transport::ip(left->address),
+                               to = transport::ip(right->address);
+    cm::Req request{.service_id = cm::ServicePort{.port = 7174}.service_id(),
+                    .path = {.local_gid = from, .remote_gid = to}};
+    cm::IpHeader{from, to}.write(request.private_data.data());
+    for (std::uint32_t number = 1; number <= 60'000; ++number) {
+        cm::Agent stranger({.first_id = request.qp = number});
+        stranger.connect(request, {});
+        if (const auto datagram = stranger.take_datagram()) raw.send(cm::wrap(*datagram));
+        if (number % 100 == 0) usleep(1000);
+    }
+    ASSERT_TRUE(is_refused());
+    const long growth = Footprint::of(right->fabric.daemon_pid()).resident_kib - before;
+    EXPECT_THAT(growth, AllOf(::testing::Gt(1024), ::testing::Lt(16 * 1024)));
+}
+
 TEST_P(DpdkPort, AKeepersWarningReachesItsUsers) {
     left->address += "/28";
     const Messages messages;
@@ -372,6 +436,7 @@ INSTANTIATE_TEST_SUITE_P(Network, AnyLink,
 INSTANTIATE_TEST_SUITE_P(Network, SharedPort, ::testing::Values(udp_link, dpdk_link), link_name);
 INSTANTIATE_TEST_SUITE_P(Network, Ipv4Link,
                          ::testing::Values(udp_link, exclusive_udp_link, dpdk_link), link_name);
+INSTANTIATE_TEST_SUITE_P(Network, UdpPort, ::testing::Values(udp_link), link_name);
 INSTANTIATE_TEST_SUITE_P(Network, DpdkPort, ::testing::Values(dpdk_link), link_name);
 INSTANTIATE_TEST_SUITE_P(Network, ExclusivePort,
                          ::testing::Values(exclusive_udp_link, exclusive_dpdk_link), link_name);

@@ -147,7 +147,7 @@ std::optional<Record> Agent::record(CommunicationId id) const {
 bool Agent::adopt(const Record& record) {
     const std::pair requester{record.remote_address, record.remote_id};
     if (record.local_id == 0 || connections_.contains(record.local_id) ||
-        by_remote_qp_.contains({record.remote_guid, record.remote_qp}) ||
+        by_remote_qp_.contains({record.remote_address, record.remote_guid, record.remote_qp}) ||
         (!record.is_active && by_remote_id_.contains(requester))) {
         return false;
     }

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
 
@@ -111,6 +112,9 @@ private:
         std::uint64_t transaction_id;
     };
 
+    /// The GUID and the QP are only what a message claims, so the address is part of the name.
+    using RemoteQp = std::tuple<IpAddress, std::uint64_t, std::uint32_t>;
+
     void handle(const Origin& origin, const Req& req, Time now);
     void handle(const Origin& origin, const Mra& mra, Time now);
     void handle(const Origin& origin, const Rej& rej, Time now);
@@ -121,7 +125,7 @@ private:
     void handle(const Origin& origin, const SidrReq& req, Time now);
     void handle(const Origin& origin, const SidrRep& rep, Time now);
     void ask_for_patience(Connection& connection, Subject subject);
-    bool end_stale_connection(std::uint64_t remote_guid, std::uint32_t remote_qp, Time now);
+    bool end_stale_connection(const RemoteQp& qp, Time now);
     void expire(Connection& connection, Time now);
 
     Connection& open(const IpAddress& local_address, const IpAddress& remote_address);
@@ -152,8 +156,8 @@ private:
     std::unordered_map<CommunicationId, Connection> connections_;
     /// The passive ends, by the address and ID of the requester.
     std::map<std::pair<IpAddress, CommunicationId>, CommunicationId> by_remote_id_;
-    /// The connections that are under way or established, by the GUID and QP of the peer.
-    std::map<std::pair<std::uint64_t, std::uint32_t>, CommunicationId> by_remote_qp_;
+    /// The connections that are under way or established.
+    std::map<RemoteQp, CommunicationId> by_remote_qp_;
     std::set<std::pair<Time, CommunicationId>> deadlines_;
     std::deque<Event> events_;
     std::deque<Datagram> datagrams_;

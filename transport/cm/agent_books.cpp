@@ -35,14 +35,15 @@ Connection& Agent::open_passive(const Origin& origin, CommunicationId remote_id)
 }
 
 void Agent::hold_remote_qp(Connection& connection) {
-    by_remote_qp_.emplace(std::pair(connection.remote_guid, connection.remote_qp),
-                          connection.local_id);
+    by_remote_qp_.emplace(
+        RemoteQp(connection.remote_address, connection.remote_guid, connection.remote_qp),
+        connection.local_id);
     connection.holds_remote_qp = true;
 }
 
 void Agent::release_remote_qp(Connection& connection) {
     if (!std::exchange(connection.holds_remote_qp, false)) return;
-    by_remote_qp_.erase({connection.remote_guid, connection.remote_qp});
+    by_remote_qp_.erase({connection.remote_address, connection.remote_guid, connection.remote_qp});
 }
 
 Connection* Agent::find(CommunicationId id) {

@@ -34,7 +34,7 @@ void Agent::handle(const Origin& origin, const Req& req, Time now) {
         return;
     }
     auto flaw = flaw_of(req);
-    if (!flaw && end_stale_connection(req.ca_guid, req.qp, now)) {
+    if (!flaw && end_stale_connection({origin.remote_address, req.ca_guid, req.qp}, now)) {
         flaw = RejectReason::stale_connection;
     }
     if (flaw) return answer(origin, Rej{.remote_id = req.local_id, .reason = *flaw});
@@ -102,7 +102,7 @@ void Agent::handle(const Origin& origin, const Rep& rep, Time now) {
     connection->remote_guid = rep.ca_guid;
     connection->remote_qp = rep.qp;
     enter(*connection, State::rep_received);
-    if (end_stale_connection(rep.ca_guid, rep.qp, now)) {
+    if (end_stale_connection({origin.remote_address, rep.ca_guid, rep.qp}, now)) {
         const Rej rej = rejection(*connection, RejectReason::stale_connection);
         report(*connection, EventKind::rejected, rej);
         return send_last_word(*connection, rej, now);
@@ -178,8 +178,8 @@ void Agent::ask_for_patience(Connection& connection, Subject subject) {
 }
 
 /// A peer that offers a QP which is connected already has forgotten that connection.
-bool Agent::end_stale_connection(std::uint64_t remote_guid, std::uint32_t remote_qp, Time now) {
-    const auto stale = by_remote_qp_.find({remote_guid, remote_qp});
+bool Agent::end_stale_connection(const RemoteQp& qp, Time now) {
+    const auto stale = by_remote_qp_.find(qp);
     if (stale == by_remote_qp_.end()) return false;
     disconnect(stale->second, now);
     return true;

@@ -12,10 +12,12 @@ namespace {
 
 /// Made with the first channel. Never destroyed, since its thread may outlive main().
 std::atomic<device::cm::Manager*> the_manager;
+device::Attachment* the_attachment;
 
-device::cm::Manager& start_manager(const device::Attachment& attachment) {
+device::cm::Manager& start_manager(device::Attachment& attachment) {
     static std::once_flag once;
     std::call_once(once, [&] {
+        the_attachment = &attachment;
         the_manager = new device::cm::Manager(attachment.settings(), attachment.view());
         pthread_atfork([] { the_manager.load()->before_fork(); },
                        [] { the_manager.load()->after_fork_in_parent(); },
@@ -37,12 +39,18 @@ int open_channel(device::Attachment& attachment) noexcept {
 
 int write_command(int channel, ino_t pipe, const void* data, std::size_t size) {
     device::cm::Manager* manager = the_manager;
-    return manager != nullptr ? execute(*manager, channel, pipe, data, size) : EINVAL;
+    if (manager == nullptr) return EINVAL;
+    if (const int error = at_edge("softhca", "rdma_cm", [] { the_attachment->hold_ports(); }))
+        return error;
+    return execute(*manager, channel, pipe, data, size);
 }
 
 void note_new_session() noexcept {
     if (device::cm::Manager* manager = the_manager) {
-        at_edge("softhca", "rdma_cm", [&] { manager->daemonise(); });
+        at_edge("softhca", "rdma_cm", [&] {
+            manager->daemonise();
+            the_attachment->hold_ports();
+        });
     }
 }
 
