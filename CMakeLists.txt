@@ -20,6 +20,9 @@ endif()
 add_subdirectory(fabric)
 add_subdirectory(cli)
 add_subdirectory(verbs-provider)
+if(NOT SOFTHCA_SANITIZE)  # it stands in for malloc, as the sanitizers do
+  add_subdirectory(bench)
+endif()
 
 # The data path crosses all of these.
 softhca_optimize_across(softhca-verbs device transport os)

@@ -64,6 +64,9 @@ std::string complaint(const CLI::App* app, const CLI::Error& error) {
 }  // namespace
 
 std::variant<Invocation, int> parse_command_line(std::vector<std::string> words) {
+    if (!words.empty() && words[0] == "bench") {  // the benchmark reads its own options
+        return Invocation{.verb = Verb::bench, .program = {words.begin() + 1, words.end()}};
+    }
     Invocation invocation{.program = split_off_program(words)};
 
     CLI::App app("An RDMA adapter in software, for unmodified verbs programs", "softhca");
@@ -86,11 +89,15 @@ std::variant<Invocation, int> parse_command_line(std::vector<std::string> words)
     add_verb(Verb::up, "up", "Keep an adapter up between programs")
         ->add_flag("--foreground", invocation.foreground, "Hold it only until signalled");
     add_verb(Verb::down, "down", "Stop the fabric and remove its files");
+    app.add_subcommand("bench", "Measure the links beside TCP")->callback([&invocation] {
+        invocation.verb = Verb::bench;
+    });
 
     try {
         std::ranges::reverse(words);  // as CLI11 wants them
         app.parse(words);
-        if (app.get_subcommands().empty()) throw CLI::RequiredError("One of run, env, up and down");
+        if (app.get_subcommands().empty())
+            throw CLI::RequiredError("One of run, env, up, down and bench");
         if (invocation.verb == Verb::run && invocation.program.empty()) {
             throw CLI::RequiredError("PROGRAM");
         }

@@ -10,12 +10,12 @@ namespace softhca::cli {
 /// The exit status after a wrong option, or anything else that stops softhca itself.
 inline constexpr int status_refused = 2;
 
-enum class Verb { run, env, up, down };
+enum class Verb { run, env, up, down, bench };
 
 struct Invocation {
     Verb verb = Verb::run;
     std::map<std::string, std::string> variables;  ///< for the options that were given
-    std::vector<std::string> program;              ///< with its arguments
+    std::vector<std::string> program;              ///< with its arguments; or those of `bench`
     bool foreground = false;
 };
 

@@ -20,14 +20,20 @@ std::string_view inherited(const char* variable) {
     return value != nullptr ? value : "";
 }
 
-/// The user's entries, except any other build's shim, and then ours: a sanitizer must come first.
-std::string preload_list(const std::string& shim) {
+/// The entries of LD_PRELOAD, except any build's shim.
+std::vector<std::string_view> users_preloads() {
     std::vector<std::string_view> entries;
     for (std::string_view rest = inherited("LD_PRELOAD"); !rest.empty();) {
         const std::string_view entry = rest.substr(0, rest.find_first_of(": "));
         if (!entry.empty() && !entry.ends_with(shim_name)) entries.push_back(entry);
         rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
     }
+    return entries;
+}
+
+/// The user's entries, and then ours: a sanitizer must come first.
+std::string preload_list(const std::string& shim) {
+    std::vector<std::string_view> entries = users_preloads();
     entries.emplace_back(shim);
     return fmt::format("{}", fmt::join(entries, ":"));
 }
@@ -91,6 +97,11 @@ Variables program_environment(const device::Settings& settings) {
         variables["DAT_OVERRIDE"] = "/sys/class/infiniband_dat/dat.conf";
     }
     return variables;
+}
+
+void forget_inherited_device() {
+    for (const Option& option : options) unsetenv(option.variable);
+    set_variables({{"LD_PRELOAD", fmt::format("{}", fmt::join(users_preloads(), ":"))}});
 }
 
 std::string shell_quoted(std::string_view text) {

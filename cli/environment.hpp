@@ -19,6 +19,9 @@ device::Settings override_settings(Variables given);
 /// What a program needs in its environment to see the device.
 Variables program_environment(const device::Settings& settings);
 
+/// Takes the options and the shim out of this process's environment, if it has inherited any.
+void forget_inherited_device();
+
 /// As one word for a POSIX shell.
 std::string shell_quoted(std::string_view text);
 

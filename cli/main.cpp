@@ -10,6 +10,7 @@
 
 #include "cli/command_line.hpp"
 #include "cli/environment.hpp"
+#include "device/client/daemon_connection.hpp"
 #include "device/client/membership.hpp"
 #include "device/client/view.hpp"
 #include "device/port/ownership.hpp"
@@ -54,19 +55,29 @@ void hold_until_down(const device::Settings& settings) {
     announce(device::describe(settings, device::Hold::until_down), settings);
 }
 
-int become_program(std::vector<std::string> program, const device::Settings& settings) {
-    const Variables variables = program_environment(settings);
-    const device::View view = device::describe(settings, device::Hold::while_process_lives);
-    start_ports(view, settings);
-    for (const auto& device : view.devices) os::note(summary(device, settings));
-    set_variables(variables);
-
+/// Returns only if it cannot, with the exit status.
+int become(std::vector<std::string> program) {
     std::vector<char*> arguments(program.size() + 1);
     for (std::size_t i = 0; i < program.size(); ++i) arguments[i] = program[i].data();
     execvp(program[0].c_str(), arguments.data());
     const int error = errno;
     fmt::print(stderr, "softhca: cannot run '{}': {}\n", program[0], std::strerror(error));
     return error == ENOENT ? status_not_found : status_not_executable;
+}
+
+int become_program(const std::vector<std::string>& program, const device::Settings& settings) {
+    const Variables variables = program_environment(settings);
+    const device::View view = device::describe(settings, device::Hold::while_process_lives);
+    start_ports(view, settings);
+    for (const auto& device : view.devices) os::note(summary(device, settings));
+    set_variables(variables);
+    return become(program);
+}
+
+/// A program of its own, because it links libibverbs. It makes its own fabrics.
+int become_benchmark(std::vector<std::string> words) {
+    words.insert(words.begin(), device::library_folder() / "softhca-bench");
+    return become(std::move(words));
 }
 
 void print_environment(const device::Settings& settings) {
@@ -104,10 +115,12 @@ void hold_in_foreground(const device::Settings& settings) {
 }
 
 int carry_out(const Invocation& invocation) {
+    if (invocation.verb == Verb::bench) forget_inherited_device();
     const device::Settings settings = override_settings(invocation.variables);
     os::set_verbosity(settings.verbosity);
     switch (invocation.verb) {
     case Verb::run: return become_program(invocation.program, settings);
+    case Verb::bench: return become_benchmark(invocation.program);
     case Verb::env: print_environment(settings); break;
     case Verb::down: device::take_down(settings); break;
     case Verb::up: invocation.foreground ? hold_in_foreground(settings) : hold_until_down(settings);

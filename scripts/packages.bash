@@ -2,7 +2,8 @@
 
 declare -A packages=(
   [core]="g++ cmake ninja-build pkg-config
-          libboost-dev libcli11-dev libfmt-dev libibverbs-dev libisal-dev liburing-dev"
+          libboost-dev libcli11-dev libfmt-dev libibverbs-dev libisal-dev liburing-dev
+          nlohmann-json3-dev"
   [dpdk]="libdpdk-dev libbsd-dev libnuma-dev"
   [programs]="ibverbs-utils perftest iproute2"
   [tests]="libgtest-dev libgmock-dev libbenchmark-dev librdmacm-dev dapl2-utils python3

@@ -1,0 +1,12 @@
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_executable(softhca-bench ${sources})
+# `device` is there for the bare carriers. The verbs go through libibverbs, as any program's do.
+target_link_libraries(softhca-bench PRIVATE
+  device PkgConfig::IBVERBS fmt::fmt nlohmann_json::nlohmann_json)
+set_target_properties(softhca-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${SOFTHCA_LIB_DIR})
+softhca_export_headers(softhca-bench)
+add_dependencies(softhca-bench softhca softhca-shim softhca-verbs)

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+
+#include "device/client/adapter.hpp"
+
+// What the conductor and its workers say to each other. Workers come in pairs: the leader sends and
+// keeps the time, and the follower answers.
+namespace softhca::bench {
+
+using Clock = std::chrono::steady_clock;
+using Duration = Clock::duration;
+using Link = device::LinkKind;
+
+enum class Stack {
+    tcp,
+    softhca,
+    carrier,  ///< a link with the copies and the ICRC, but no transport
+};
+
+/// The processes that a contender needs.
+struct Setup {
+    Stack stack = Stack::softhca;
+    Link link = Link::shm;
+    bool has_keepers = false;
+    std::uint32_t pairs = 1;
+    std::uint32_t queue_pairs = 1;
+
+    bool operator==(const Setup&) const = default;
+};
+
+/// A worker's first message.
+struct Role {
+    Setup setup;
+    std::uint32_t seat = 0;  ///< leaders have the even ones
+    std::uint32_t largest_message = 0;
+    bool counts_costs = false;
+    device::FixedText<256> memif;  ///< the DPDK device, if it needs one
+    int partner_socket = -1;
+    int scoreboard_file = -1;
+
+    /// 0 for a leader, and 1 for a follower.
+    std::uint32_t side() const { return seat % 2; }
+};
+
+/// A memif port has no kernel behind it, so its addresses reach nothing but the other worker.
+constexpr const char* address_of(Link link, std::uint32_t side) {
+    if (link == Link::dpdk) return side == 0 ? "198.51.100.2" : "198.51.100.3";
+    return side == 0 ? "127.0.0.2" : "127.0.0.3";
+}
+
+enum class Pattern {
+    ping_pong,  ///< the follower answers each message
+    request,    ///< one at a time, each until it has completed
+    stream,     ///< as many as the link will take
+};
+
+enum class Operation { send, write, read, fetch_add };
+
+/// One measurement.
+struct Job {
+    Pattern pattern = Pattern::ping_pong;
+    Operation operation = Operation::send;
+    std::uint32_t size = 0;
+    Duration length{};
+    bool sleeps = false;    ///< while it waits for a message, rather than poll
+    Duration think_time{};  ///< before each of the leader's messages
+
+    bool has_passive_target() const {
+        return pattern != Pattern::ping_pong && operation != Operation::send;
+    }
+    bool operator==(const Job&) const = default;
+};
+
+/// A leader's answer to a job. A follower's is empty.
+struct Sample {
+    std::uint64_t messages = 0;  ///< that the leader sent
+    Clock::time_point start;
+    Clock::time_point end;
+    double median_round_trip = 0;  ///< in microseconds
+    double p99_round_trip = 0;
+    std::optional<std::uint64_t> allocations;
+    std::optional<std::uint64_t> system_calls;
+};
+
+}  // namespace softhca::bench

@@ -1,0 +1,220 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <nlohmann/json.hpp>
+
+#include <csignal>
+#include <fstream>
+#include <numeric>
+
+#include "bench/report/formats.hpp"
+#include "bench/statistics.hpp"
+#include "bench/worker/cargo.hpp"
+#include "os/error.hpp"
+#include "tests/support/scratch_fabric.hpp"
+
+namespace softhca::bench {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ContainsRegex;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+using tests::Command;
+
+Options options_from(const Command& words) {
+    return parse_options(words);
+}
+
+TEST(BenchOptions, ValuesAreReadAsPeopleTypeThem) {
+    const Options options = options_from({"--sizes", "1M, 4k,64KiB,64,1.5 kB", "--sizes=4096B",
+                                          "--link=UDP,shm", "--time", "0.25s", "--rounds", "7"});
+    EXPECT_THAT(options.sizes, ElementsAre(64, 1536, 4096, 65536, 1048576));
+    EXPECT_THAT(options.links, ElementsAre(Link::shm, Link::udp));
+    EXPECT_EQ(options.time, 250ms);
+    EXPECT_EQ(options.rounds, 7);
+}
+
+TEST(BenchOptions, QuickChangesOnlyWhatIsNotGiven) {
+    const Options options = options_from({"--time", "5ms", "--quick"});
+    EXPECT_EQ(options.time, 5ms);
+    EXPECT_EQ(options.rounds, 1);
+}
+
+TEST(BenchOptions, BadValuesAreRefusedByName) {
+    const std::map<std::string, Command> bad_values{
+        {"--sizes", {"0", "-1", "65M", "4q", "0.3k", "nan", "1e3", ""}},
+        {"--rounds", {"0", "1.5", "many", "1001"}},
+        {"--time", {"0", "50", "1us", "inf"}},
+        {"--link", {"tcp", "dpdk:net_tap0"}},
+        {"--output", {""}}};
+    for (const auto& [option, values] : bad_values) {
+        for (const std::string& value : values) {
+            const Command words{option, value};
+            EXPECT_THAT([&] { options_from(words); },
+                        testing::ThrowsMessage<os::Error>(
+                            HasSubstr(os::text(option, " cannot be '", value, "': "))));
+        }
+    }
+    EXPECT_THROW(options_from({"--output", "--quick"}), os::Error);
+    EXPECT_THROW(options_from({"--fast"}), os::Error);
+}
+
+TEST(BenchStatistics, PercentilesAreByRankAndMediansMeetInTheMiddle) {
+    std::vector<double> values(200);
+    std::iota(values.rbegin(), values.rend(), 1);
+    EXPECT_EQ(percentile(values, 50), 100);
+    EXPECT_EQ(percentile(values, 99), 198);
+    EXPECT_EQ(percentile(std::span(values).first(1), 99), values[0]);
+    EXPECT_EQ(median({9, 1, 2}), 2);
+    EXPECT_EQ(median({9, 1, 2, 4}), 3);
+}
+
+TEST(BenchCargo, OnlyThePartnersBytesOfThisRunPass) {
+    const Job job{Pattern::stream, Operation::write, 8192};
+    Cargo leader({.seat = 0, .largest_message = job.size});
+    Cargo follower({.seat = 1, .largest_message = job.size});
+    const auto deliver = [&] { std::ranges::copy(leader.outbox(), follower.inbox().begin()); };
+    leader.load(job);
+    follower.load(job);
+    EXPECT_THROW(follower.check(job, 1), os::Error);
+    deliver();
+    EXPECT_NO_THROW(follower.check(job, 1));
+    follower.inbox().back() ^= 2;
+    EXPECT_THROW(follower.check(job, 1), os::Error);
+    follower.load(job);
+    deliver();
+    EXPECT_THROW(follower.check(job, 1), os::Error);
+}
+
+/// Three rounds of made-up samples, in which TCP is four times as slow as the rest.
+class BenchReport : public testing::Test {
+protected:
+    BenchReport() {
+        for (Entrant& entrant : plan.entrants) {
+            const int slowness = entrant.name == "tcp" ? 4 : 1;
+            for (Series& series : entrant.series) {
+                for (const int mood : {50 * slowness, slowness, 2 * slowness}) {
+                    series.rounds.push_back({.messages = 1000,
+                                             .end = Clock::time_point(mood * 1ms),
+                                             .median_round_trip = 1.0 * mood,
+                                             .p99_round_trip = 3.0 * mood});
+                }
+                series.costs = {.messages = 1000, .allocations = 500};
+            }
+        }
+        plan.entrants[2].absence = {plan.entrants[2].name, false, "no \"ring\" at \xff"};
+    }
+
+    Report report() const { return summarise(plan, options, {"R&D <chip>", 2, "Linux 6", "arm"}); }
+
+    Options options = options_from({"--link", "shm", "--sizes", "4k", "--rounds", "3"});
+    Plan plan{options};
+};
+
+TEST_F(BenchReport, TableHasMediansAndGivesReasonsInPlaceOfFigures) {
+    const std::string table = as_table(report());
+    EXPECT_THAT(table,
+                ContainsRegex("4 KiB +tcp +4.00 +12.0 +4.10 +0.125 +0.250 +0.500 +not counted"));
+    EXPECT_THAT(table, ContainsRegex("shm +1.00 +3.00 +16.4 +0.500"));
+    EXPECT_THAT(table, ContainsRegex("Fetch-and-add[^\n]* 2.00 µs +TCP round trip +8.00 µs +4.00"));
+    EXPECT_THAT(table, HasSubstr("Skipped shm carrier: no \"ring\""));
+    EXPECT_THAT(table, Not(ContainsRegex("shm carrier +[0-9]")));
+}
+
+TEST_F(BenchReport, JsonHasTheMachineTheMethodAndNullForWhatWasNotCounted) {
+    plan.entrants[0].absence = {"tcp", true, "a worker died"};
+    const auto json = nlohmann::json::parse(as_json(report()));
+    EXPECT_EQ(json["version"], SOFTHCA_VERSION);
+    EXPECT_EQ(json["machine"]["processor"], "R&D <chip>");
+    EXPECT_EQ(json["method"]["rounds"], 3);
+    ASSERT_EQ(json["results"].size(), 1);
+    EXPECT_EQ(json["results"][0]["messages_per_second"], 500'000);
+    EXPECT_TRUE(json["results"][0]["per_message"]["stream"].at("system_calls").is_null());
+    EXPECT_EQ(json["skipped"][0]["contender"], "shm carrier");
+    EXPECT_EQ(json["failed"][0]["reason"], "a worker died");
+    EXPECT_THAT(json["cases"].dump(), Not(HasSubstr("TCP")));
+}
+
+TEST_F(BenchReport, PlotEscapesItsTextAndCopesWithOneSizeOrNone) {
+    const std::string svg = as_svg(report());
+    EXPECT_THAT(svg, HasSubstr("R&amp;D &lt;chip&gt;"));
+    EXPECT_THAT(svg, HasSubstr(">4 KiB<"));
+    EXPECT_THAT(svg, Not(ContainsRegex("nan|inf|carrier")));
+    EXPECT_THAT(as_svg({}), testing::EndsWith("</svg>\n"));
+}
+
+/// The command itself, with a folder for temporary files that it must leave empty.
+class BenchCommand : public testing::Test {
+protected:
+    BenchCommand() { create_directory(temporary); }
+    ~BenchCommand() override { EXPECT_TRUE(is_empty(temporary)); }
+
+    Command bench(const std::string& time) const {
+        return {SOFTHCA_COMMAND, "bench", "--link=shm", "--sizes=5000",
+                "--rounds=1",    time,    "--output",   output};
+    }
+
+    /// Those that have our temporary folder in their environment, and `word` in their command.
+    std::vector<pid_t> processes_with(std::string_view word) const {
+        const auto mentions = [](const std::filesystem::path& file, std::string_view text) {
+            return os::text(std::ifstream(file).rdbuf()).find(text) != std::string::npos;
+        };
+        std::vector<pid_t> found;
+        for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+            const pid_t pid = std::atoi(entry.path().filename().c_str());
+            if (pid == 0 || !mentions(entry.path() / "cmdline", word)) continue;
+            if (mentions(entry.path() / "environ", temporary.native()) ||
+                mentions(entry.path() / "cmdline", temporary.native())) {
+                found.push_back(pid);
+            }
+        }
+        return found;
+    }
+
+    tests::ScratchFabric fabric;
+    std::filesystem::path temporary = fabric.scratch() / "tmp";
+    std::filesystem::path output = fabric.scratch() / "new/results";
+    tests::Environment environment{
+        {"TMPDIR", temporary}, {"SOFTHCA_LINK", "nonsense"}, {"SOFTHCA_MTU", "7"}};
+};
+
+TEST_F(BenchCommand, MeasuresEveryCaseAndWritesItsFiles) {
+    const tests::Outcome outcome = tests::run(bench("--time=1ms"), environment, 100s);
+    ASSERT_EQ(outcome.status, 0) << outcome.output;
+    EXPECT_THAT(outcome.output, HasSubstr("Wrote " + (output / "softhca-bench.json").string()));
+    EXPECT_TRUE(exists(output / "softhca-bench.svg"));
+    EXPECT_THAT(processes_with("softhca"), IsEmpty());
+
+    const auto json = nlohmann::json::parse(std::ifstream(output / "softhca-bench.json"));
+    ASSERT_EQ(json["results"].size(), 3) << outcome.output;
+    EXPECT_EQ(json["cases"].size(), 9) << outcome.output;
+    const auto& tcp_calls = json["results"][0]["per_message"]["ping_pong"]["system_calls"];
+    EXPECT_TRUE(tcp_calls.is_null() || tcp_calls >= 1) << tcp_calls;
+}
+
+TEST_F(BenchCommand, UnwritableOutputIsRefusedBeforeAnythingRuns) {
+    output = "/proc/results";
+    const tests::Outcome outcome = tests::run(bench("--time=10s"), environment);
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_THAT(outcome.output, testing::MatchesRegex("softhca: cannot write [^\n]*--output\n"));
+}
+
+TEST_F(BenchCommand, OutlivesADeadWorkerAndLeavesNothingWhenInterrupted) {
+    std::signal(SIGINT, SIG_DFL);  // a shell's background jobs ignore it
+    tests::Process command(bench("--time=10s"), environment);
+    std::vector<pid_t> workers;
+    ASSERT_TRUE(tests::eventually([&] { return !(workers = processes_with("--worker")).empty(); }));
+    kill(workers[0], SIGKILL);
+    // TCP's turn has ended early, and the next contender has a fabric.
+    ASSERT_TRUE(tests::eventually([&] { return !processes_with("softhca-daemon").empty(); }, 15s));
+
+    command.signal(SIGINT);
+    EXPECT_EQ(command.wait(), 128 + SIGINT) << command.output();
+    EXPECT_THAT(processes_with("softhca"), IsEmpty());
+    EXPECT_FALSE(exists(output));
+}
+
+}  // namespace
+}  // namespace softhca::bench
