@@ -1,7 +1,9 @@
 find_package(benchmark REQUIRED)
+include_directories($<TARGET_PROPERTY:softhca-bench,INTERFACE_INCLUDE_DIRECTORIES>)
 
-add_executable(softhca-microbench wire_benchmarks.cpp)
-target_link_libraries(softhca-microbench PRIVATE transport benchmark::benchmark_main)
+add_executable(softhca-microbench queue_benchmarks.cpp ring_benchmarks.cpp wire_benchmarks.cpp)
+target_link_libraries(softhca-microbench PRIVATE device benchmark::benchmark_main)
+add_dependencies(softhca-microbench softhca-daemon)
 
 find_package(fmt REQUIRED)
 add_executable(softhca-connection-bench connection_benchmark.cpp)

@@ -3,16 +3,17 @@
 #include <infiniband/verbs.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdio>
 #include <fstream>
 #include <memory>
-#include <stdexcept>
-#include <string>
 #include <vector>
 
+#include "bench/statistics.hpp"
+#include "bench/verbs.hpp"
+
+namespace softhca::bench {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -25,45 +26,16 @@ constexpr std::uint32_t message_size = 64;
 constexpr int turns = 15;
 constexpr std::chrono::milliseconds turn_length{100};
 
-void require(bool holds, const char* what) {
-    if (!holds) throw std::runtime_error(std::string("cannot ") + what);
-}
-
-template <typename T>
-using Owned = std::unique_ptr<T, int (*)(T*)>;
-
-template <typename T>
-Owned<T> own(T* object, int (*destroy)(T*), const char* what) {
-    require(object != nullptr, what);
-    return {object, destroy};
-}
-
-Owned<ibv_context> open_first_device() {
-    const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list(ibv_get_device_list(nullptr),
-                                                                    ibv_free_device_list);
-    require(list && *list != nullptr, "find a device; put `softhca run --` before this command");
-    return own(ibv_open_device(*list), ibv_close_device, "open the device");
-}
-
 /// QPs that are connected in pairs, share a CQ, and take turns to send.
 class Crowd {
 public:
     Crowd(ibv_pd* pd, std::size_t size, std::uint32_t depth)
-        : mr_(own(ibv_reg_mr(pd, buffer_.data(), buffer_.size(),
-                             IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE),
-                  ibv_dereg_mr, "register memory")),
+        : mr_(register_memory(pd, buffer_.data(), buffer_.size())),
           cq_(own(ibv_create_cq(pd->context, 2 * in_flight, nullptr, nullptr, 0), ibv_destroy_cq,
                   "create a CQ")) {
-        ibv_qp_init_attr shape{.send_cq = cq_.get(),
-                               .recv_cq = cq_.get(),
-                               .cap = {depth, depth, 1, 1, 0},
-                               .qp_type = IBV_QPT_RC,
-                               .sq_sig_all = 1};
-        while (qps_.size() < size) {
-            qps_.push_back(own(ibv_create_qp(pd, &shape), ibv_destroy_qp, "create a QP"));
-        }
+        while (qps_.size() < size) qps_.push_back(create_qp(pd, cq_.get(), depth, depth));
         for (std::size_t i = 0; i < size; ++i) {
-            connect(qps_[i].get(), qps_[i ^ 1]->qp_num);
+            connect_qp(qps_[i].get(), QpAddress::of(*qps_[i ^ 1]), IBV_MTU_1024);
             for (std::uint32_t n = 0; n < depth; ++n) post_receive(i);
         }
         // Every slot of every queue is used once, so that all of their memory is resident.
@@ -79,28 +51,6 @@ public:
     }
 
 private:
-    static void connect(ibv_qp* qp, std::uint32_t peer) {
-        ibv_qp_attr to{.path_mtu = IBV_MTU_1024,
-                       .dest_qp_num = peer,
-                       .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
-                       .ah_attr = {.grh = {.sgid_index = 1}, .is_global = 1, .port_num = 1},
-                       .min_rnr_timer = 12,
-                       .port_num = 1,
-                       .timeout = 14,
-                       .retry_cnt = 7,
-                       .rnr_retry = 7};
-        require(ibv_query_gid(qp->context, 1, 1, &to.ah_attr.grh.dgid) == 0, "read GID 1");
-        const auto enter = [&](ibv_qp_state state, int mask) {
-            to.qp_state = state;
-            require(ibv_modify_qp(qp, &to, IBV_QP_STATE | mask) == 0, "connect a QP");
-        };
-        enter(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-        enter(IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                               IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-        enter(IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                               IBV_QP_MAX_QP_RD_ATOMIC);
-    }
-
     std::uintptr_t source() const { return reinterpret_cast<std::uintptr_t>(buffer_.data()); }
     std::uintptr_t target() const { return source() + message_size; }
 
@@ -155,11 +105,6 @@ std::unique_ptr<Crowd> weighed_crowd(ibv_pd* pd, std::uint32_t depth) {
     return crowd;
 }
 
-double median(std::vector<double> values) {
-    std::ranges::sort(values);
-    return values[values.size() / 2];
-}
-
 /// In turns, so that whatever else the machine does slows both alike.
 void compare(const char* name, ibv_wr_opcode opcode, Crowd& small, Crowd& large) {
     std::vector<double> small_rates(turns);
@@ -173,9 +118,7 @@ void compare(const char* name, ibv_wr_opcode opcode, Crowd& small, Crowd& large)
                 median(large_rates) / median(small_rates));
 }
 
-}  // namespace
-
-int main() try {
+void measure() {
     const Owned<ibv_context> context = open_first_device();
     const Owned<ibv_pd> pd = own(ibv_alloc_pd(context.get()), ibv_dealloc_pd, "allocate a PD");
     Crowd small(pd.get(), few, queue_depth);
@@ -186,7 +129,12 @@ int main() try {
                 turns);
     compare("writes", IBV_WR_RDMA_WRITE, small, *large);
     compare("sends", IBV_WR_SEND, small, *large);
-} catch (const std::exception& error) {
+}
+
+}  // namespace
+}  // namespace softhca::bench
+
+int main() try { softhca::bench::measure(); } catch (const std::exception& error) {
     std::fprintf(stderr, "softhca-many-qps: %s\n", error.what());
     return 1;
 }
