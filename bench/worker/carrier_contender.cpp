@@ -103,6 +103,7 @@ private:
         if (!payload.empty()) writer.append(payload);
         writer.finish();
         transmitter_->commit();
+        backoff_.note_work();
         return true;
     }
 
@@ -128,6 +129,7 @@ private:
             ++expected_psn_;
             ++frames_taken_;
         }
+        backoff_.note_work();
         unread_ = unread_.subspan(1);
         if (unread_.empty()) {
             receiver_->release();

@@ -40,6 +40,7 @@ class Backoff {
 public:
     explicit Backoff(bool polls_kernel) : period_(polls_kernel ? 128 : 4096) {}
 
+    void note_work() { polls_ = 0; }
     void note_empty_poll() {
         if (++polls_ < period_) return;
         polls_ = 0;

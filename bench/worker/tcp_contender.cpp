@@ -50,6 +50,7 @@ public:
             if (received < 0 && errno == EAGAIN) {
                 backoff_.note_empty_poll();
             } else {
+                backoff_.note_work();
                 rest = rest.subspan(os::check(received, "cannot receive over TCP"));
             }
         }

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <limits>
+#include <thread>
 #include <vector>
 
 #include "bench/statistics.hpp"
@@ -17,15 +18,16 @@ namespace softhca::bench {
 namespace {
 
 /// Two processes that have just woken each other often share a core, for longer than a measurement
-/// lasts. So each moves to a core of its own, and is then free to leave it.
-void move_apart(std::uint32_t seat) {
+/// lasts. So each waits for the other on a core of its own, and is then free to leave it.
+void start_apart(const Line& partner, std::uint32_t seat) {
     cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return partner.meet();
     cpu_set_t chosen{};
     for (int cpu = 0, skip = static_cast<int>(seat) % CPU_COUNT(&allowed); skip >= 0; ++cpu) {
         if (CPU_ISSET(cpu, &allowed) && skip-- == 0) CPU_SET(cpu, &chosen);
     }
     sched_setaffinity(0, sizeof chosen, &chosen);
+    partner.meet();
     sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
@@ -49,6 +51,7 @@ public:
 
 private:
     static constexpr std::size_t most_round_trips = 1 << 20;  ///< the latest are kept
+    static constexpr std::chrono::milliseconds settling_time{2};
 
     bool leads() const { return role_.side() == 0; }
 
@@ -57,8 +60,9 @@ private:
         cargo_.load(job);
         contender_->begin(job);
         if (leads()) scoreboard_.total = std::numeric_limits<std::uint64_t>::max();
-        move_apart(role_.seat);
-        partner_.meet();
+        start_apart(partner_, role_.seat);
+        // Until the target has gone to sleep, its device's thread would be woken on our core.
+        if (leads() && job.has_passive_target()) std::this_thread::sleep_for(settling_time);
 
         Sample sample = leads() ? lead(job, fewest_messages) : follow(job);
         const std::uint64_t messages = sample.messages + partner_.trade(sample.messages);
