@@ -12,6 +12,11 @@ namespace softhca::device {
 /// cores, the peer that it waits for could otherwise run only once its time slice has ended.
 class Courtesy {
 public:
+    static Courtesy& of_this_thread() {
+        static constinit thread_local Courtesy courtesy;
+        return courtesy;
+    }
+
     void note_work() {
         empty_polls_ = 0;
         idle_since_ = transport::never;

@@ -3,6 +3,7 @@
 #include <shared_mutex>
 #include <thread>
 
+#include "device/engine/courtesy.hpp"
 #include "device/link/port_link.hpp"
 #include "device/link/ring_link.hpp"
 #include "os/log.hpp"
@@ -132,14 +133,15 @@ void Engine::abandon() {
 
 // The data path
 
-bool Engine::progress() {
-    const bool received = inputs_.poll();
-    return outputs_.serve() || received;
+bool Engine::progress(Driver driver) {
+    const Inputs::Haul haul = inputs_.poll();
+    if (haul == Inputs::Haul::message) rhythm_.note_message(driver == Driver::application);
+    return outputs_.serve() || haul != Inputs::Haul::nothing;
 }
 
 bool Engine::poll() {
     thread_.note_poll();
-    const bool worked = progress();
+    const bool worked = progress(Driver::application);
     hand_over_backlog();
     return worked;
 }
@@ -147,6 +149,31 @@ bool Engine::poll() {
 void Engine::finish_posting() {
     if (!outputs_.has_backlog()) return;
     outputs_.serve();
+    hand_over_backlog();
+}
+
+void Engine::finish_sending() {
+    finish_posting();
+    if (rhythm_.note_post()) await_answer();
+}
+
+void Engine::await_answer() {
+    thread_.note_poll();
+    inputs_.disarm();
+    const Time start = Time::clock::now();
+    Time now = start;
+    bool is_answered = false;
+    for (Courtesy& courtesy = Courtesy::of_this_thread(); now - start < Rhythm::longest_linger;) {
+        is_answered = inputs_.poll() == Inputs::Haul::message;
+        outputs_.serve();
+        if (is_answered) break;
+        if (!courtesy.note_idle()) continue;
+        outputs_.nudge(now = Time::clock::now());
+        courtesy.yield_if_due(now);
+    }
+    Courtesy::of_this_thread().note_work();
+    rhythm_.note_linger(is_answered, now - start);
+    if (thread_.is_asleep()) restore_doorbells();
     hand_over_backlog();
 }
 
@@ -166,8 +193,12 @@ void Engine::pass_time(Time now) {
 
 void Engine::expect_sleep() {
     thread_.note_arming();
+    restore_doorbells();
+}
+
+void Engine::restore_doorbells() {
     const bool has_doorbells = arm_doorbells();
-    progress();
+    progress(Driver::thread);  // on its behalf
     if (!has_doorbells || inputs_.has_frames() || outputs_.has_backlog()) thread_.wake_now();
 }
 

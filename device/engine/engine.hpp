@@ -14,6 +14,7 @@
 #include "device/engine/inputs.hpp"
 #include "device/engine/outputs.hpp"
 #include "device/engine/progress_thread.hpp"
+#include "device/engine/rhythm.hpp"
 #include "device/engine/timers.hpp"
 #include "device/port/port_share.hpp"
 #include "os/poller.hpp"
@@ -64,6 +65,8 @@ public:
     bool poll();
     /// The application has posted, and some of that may still wait for a link.
     void finish_posting();
+    /// The same after a send request, when it may also linger for the answer: see Rhythm.
+    void finish_sending();
     /// The application has polled in vain for a while, and has time for housekeeping.
     void pass_time(transport::Time now);
     /// The application has asked for an event, and may block at any moment.
@@ -85,7 +88,11 @@ private:
         std::unique_ptr<DepartedQp> stand_in;
     };
 
-    bool progress();
+    enum class Driver { application, thread };
+
+    bool progress(Driver driver);
+    void await_answer();
+    void restore_doorbells();
     void hand_over_backlog();
     void run_timers(transport::Time now);
     /// Returns false if some link must be polled all the same.
@@ -110,6 +117,7 @@ private:
     Timers timers_;
     std::atomic<bool> is_round_scheduled_ = false;
     Groups groups_{membership_};
+    Rhythm rhythm_;
     DropCounters drops_;
     Outputs outputs_{membership_, stations_, poller_, drops_};
     Inputs inputs_{stations_, groups_, outputs_, drops_};

@@ -7,6 +7,15 @@ namespace softhca::device {
 
 using transport::Frame;
 
+namespace {
+
+bool ends_message(transport::Opcode opcode) {
+    using namespace transport::opcodes;
+    return (sends | writes).contains(opcode) && !unfinished.contains(opcode);
+}
+
+}  // namespace
+
 Inputs::Inlet& Inputs::add(std::unique_ptr<Receiver> link) {
     auto inlet = std::make_unique<Burst>();
     const std::size_t slot = inlet->slot = inlets_.free_slot();
@@ -24,16 +33,18 @@ Inputs::Inlet* Inputs::with_descriptor(int descriptor) const {
         [&](const Inlet& inlet) { return inlet.link->descriptor() == descriptor; });
 }
 
-bool Inputs::poll() {
-    bool delivered = false;
+Inputs::Haul Inputs::poll() {
+    Haul haul = Haul::nothing;
     watched_.for_each([&](std::size_t slot) {
         Burst& inlet = inlets_[slot];
         if (inlet.link->peek() == Receiver::Frames::none) return;
         if (const std::unique_lock lock{inlet.lock, std::try_to_lock}) {
-            delivered |= deliver_burst(inlet) > 0;
+            inlet.has_ended_message = false;
+            if (deliver_burst(inlet) == 0) return;
+            haul = std::max(haul, inlet.has_ended_message ? Haul::message : Haul::frames);
         }
     });
-    return delivered;
+    return haul;
 }
 
 void Inputs::drain() {
@@ -63,6 +74,7 @@ std::size_t Inputs::deliver_burst(Burst& inlet) {
         Frame& frame = inlet.frames[sound];
         if (check(bytes, frame) && (inlet.from == nullptr || Relay::admits(*inlet.from, frame))) {
             inlet.bytes[sound++] = bytes;
+            inlet.has_ended_message |= ends_message(frame.packet.opcode);
         }
     }
     const std::size_t strays = dispatch(inlet, sound);

@@ -34,8 +34,9 @@ public:
     void remove(Inlet& inlet);
     Inlet* with_descriptor(int descriptor) const;
 
-    /// Delivers a burst from each link that no other thread is at. Returns whether there was any.
-    bool poll();
+    enum class Haul { nothing, frames, message };
+    /// Delivers a burst from each link that no other thread is at.
+    Haul poll();
     /// Delivers what has arrived so far, waiting for other threads if need be.
     void drain();
     void drain(Inlet& inlet);
@@ -55,6 +56,7 @@ private:
     struct Burst : Inlet {
         std::array<transport::Bytes, burst_size> bytes;
         std::array<transport::Frame, burst_size> frames;
+        bool has_ended_message = false;
     };
 
     std::size_t deliver_burst(Burst& inlet);

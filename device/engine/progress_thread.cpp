@@ -106,7 +106,7 @@ bool ProgressThread::application_polls() {
 
 bool ProgressThread::work() {
     const std::shared_lock lock(engine_.tables_);
-    if (!engine_.progress()) return false;
+    if (!engine_.progress(Engine::Driver::thread)) return false;
     last_work_ = Time::clock::now();
     return true;
 }
@@ -133,7 +133,7 @@ Time ProgressThread::prepare_to_sleep(Time now) {
     sleeps_until_ = transport::never;
     const bool has_doorbells = engine_.arm_doorbells();
     Time until = engine_.timers_.earliest();
-    if (engine_.progress() || engine_.inputs_.has_frames()) {
+    if (engine_.progress(Engine::Driver::thread) || engine_.inputs_.has_frames()) {
         last_work_ = until = now;
     } else if (!has_doorbells) {
         until = std::min(until, now + polling_interval(now - last_work_));

@@ -35,6 +35,8 @@ public:
         if (when < sleeps_until_.load()) wake_now();
     }
     void wake_now();
+    /// Whether it counts on the doorbells, as opposed to looking again within a nap.
+    bool is_asleep() const { return sleeps_until_.load() != transport::at_once; }
 
 private:
     static void set(std::atomic<bool>& flag, bool value) {

@@ -48,7 +48,7 @@ void CompletionQueue::resize(std::int64_t capacity) {
 }
 
 std::size_t CompletionQueue::poll(std::span<ibv_wc> completions, transport::Time* time) {
-    static constinit thread_local Courtesy courtesy;
+    Courtesy& courtesy = Courtesy::of_this_thread();
     std::shared_lock tables(context_.tables());
     Engine* engine = context_.attachment().running_engine();
     const bool worked = engine != nullptr && engine->poll();

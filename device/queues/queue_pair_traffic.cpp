@@ -43,7 +43,7 @@ int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) 
     if (uplink_ && !is_datagram()) uplink_->follow_thread();
     settle();
     lock.unlock();
-    if (engine_ != nullptr) engine_->finish_posting();
+    if (engine_ != nullptr) engine_->finish_sending();
     return error;
 }
 
