@@ -28,11 +28,12 @@ public:
 
     std::uint32_t size() const { return end_ - oldest_; }
 
-    void post(std::uint64_t id, std::span<const Range> ranges) {
+    template <typename Ranges = std::span<const Range>>
+    void post(std::uint64_t id, const Ranges& ranges) {
         if (size() == 0) slots_.restart_at(end_);
         slots_[end_] = {id, static_cast<std::uint32_t>(ranges.size())};
         auto* out = slots_.tail<Range>(end_++);
-        for (const Range& range : ranges) *out++ = range;
+        for (const Range range : ranges) *out++ = range;
     }
 
     /// Moves the oldest receive into `receive`, if there is one.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -29,7 +30,18 @@ public:
     SendQueue(std::uint32_t depth, std::uint32_t max_ranges, std::uint32_t max_inline,
               std::pmr::memory_resource* memory = std::pmr::new_delete_resource());
 
-    void post(const SendRequest& request, std::span<const Range> ranges);
+    void post(const SendRequest& request, std::span<const Range> ranges) {
+        draft() = request;
+        post_draft(ranges);
+    }
+    /// The same in two steps, which spares the data path a copy. The draft starts out as whatever
+    /// its slot held.
+    SendRequest& draft() {
+        if (oldest_ == end_) slots_.restart_at(end_);
+        return slots_[end_];
+    }
+    template <typename Ranges>
+    void post_draft(const Ranges& ranges);
     /// Takes back what has been posted since end() was `mark`, none of which has begun.
     void take_back(std::uint32_t mark) { end_ = mark; }
 
@@ -52,5 +64,26 @@ private:
     std::uint32_t oldest_ = 0;
     std::uint32_t end_ = 0;
 };
+
+template <typename Ranges>
+void SendQueue::post_draft(const Ranges& ranges) {
+    SendEntry& entry = slots_[end_];
+    entry.length = total_length(ranges);
+    entry.psn_count = 0;
+    if (entry.is_inline) {
+        auto* out = slots_.tail<std::uint8_t>(end_);
+        entry.inline_bytes = out;
+        entry.ranges = {};
+        for (const Range range : ranges) {
+            out = std::copy_n(reinterpret_cast<const std::uint8_t*>(range.address), range.length,
+                              out);
+        }
+    } else {
+        auto* out = slots_.tail<Range>(end_);
+        entry.ranges = {out, ranges.size()};
+        for (const Range range : ranges) *out++ = range;
+    }
+    ++end_;
+}
 
 }  // namespace softhca::transport

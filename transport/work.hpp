@@ -120,9 +120,10 @@ constexpr Extra extra_of(Opcode opcode) {
     return opcodes::with_invalidate.contains(opcode) ? Extra::invalidate : Extra::none;
 }
 
-constexpr std::uint64_t total_length(std::span<const Range> ranges) {
+template <typename Ranges>
+constexpr std::uint64_t total_length(const Ranges& ranges) {
     std::uint64_t total = 0;
-    for (const Range& range : ranges) total += range.length;
+    for (const Range range : ranges) total += range.length;
     return total;
 }
 

@@ -70,16 +70,17 @@ int QueuePair::enqueue(const ibv_send_wr& request, Posting posting) {
     if (used >= capacity.max_send_wr) {
         return refuse(ENOMEM, "the send queue is full; a slot is freed by polling a completion");
     }
-    transport::SendRequest send = send_request(request);
+    transport::SendRequest& send = sends_.draft();
+    translate(request, send);
     const int count = is_local(send.operation) ? 0 : request.num_sge;
     const bool is_joined = posting == Posting::whole_batch && send.is_inline;  // into one entry
     if (static_cast<std::uint32_t>(count) > capacity.max_send_sge && !is_joined) {
         return refuse(EINVAL, "num_sge is ", count, ", and max_send_sge ", capacity.max_send_sge);
     }
-    const auto ranges = ranges_of(request.sg_list, count);
-    if (send.is_inline && total_length(ranges) > capacity.max_inline_data) {
-        return refuse(EINVAL, total_length(ranges), " bytes are inline, and max_inline_data is ",
-                      capacity.max_inline_data);
+    const RangesOf ranges(request.sg_list, count);
+    if (send.is_inline && transport::total_length(ranges) > capacity.max_inline_data) {
+        return refuse(EINVAL, transport::total_length(ranges),
+                      " bytes are inline, and max_inline_data is ", capacity.max_inline_data);
     }
 
     send.signaled |= shape_.signals_all;
@@ -89,7 +90,7 @@ int QueuePair::enqueue(const ibv_send_wr& request, Posting posting) {
         const auto recipient = AddressHandle::recipient_of(request, *domain_, number());
         if (recipient) send.detail = *recipient;
     }
-    sends_.post(send, ranges);
+    sends_.post_draft(ranges);
     return 0;
 }
 

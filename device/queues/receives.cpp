@@ -1,19 +1,11 @@
 #include "device/queues/receives.hpp"
 
-#include <array>
 #include <cerrno>
 
 #include "os/log.hpp"
 #include "os/text.hpp"
 
 namespace softhca::device {
-
-std::span<const transport::Range> ranges_of(const ibv_sge* list, int count) {
-    static constinit thread_local std::array<transport::Range, transport::max_scatter_entries>
-        ranges;
-    for (int i = 0; i < count; ++i) ranges[i] = {list[i].addr, list[i].length, list[i].lkey};
-    return std::span(ranges).first(count);
-}
 
 int refuse_request(int code, std::string_view queue, std::string_view why) {
     // Programs post until the queue is full on purpose.
@@ -33,7 +25,7 @@ int Receives::post_list(ibv_recv_wr* list, ibv_recv_wr** bad, std::string_view l
                 EINVAL, label,
                 os::text("num_sge is ", list->num_sge, ", and max_recv_sge ", max_ranges_));
         }
-        post(list->wr_id, ranges_of(list->sg_list, list->num_sge));
+        post(list->wr_id, RangesOf(list->sg_list, list->num_sge));
     }
     return 0;
 }

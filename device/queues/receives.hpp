@@ -3,15 +3,33 @@
 #include <infiniband/verbs.h>
 
 #include <memory_resource>
-#include <span>
 #include <string_view>
 
 #include "transport/receive_queue.hpp"
 
 namespace softhca::device {
 
-/// A scatter/gather list in the transport's form. It lasts until the thread's next call.
-std::span<const transport::Range> ranges_of(const ibv_sge* list, int count);
+/// A scatter/gather list, seen in the transport's form.
+class RangesOf {
+public:
+    struct Iterator {
+        const ibv_sge* entry;
+
+        transport::Range operator*() const { return {entry->addr, entry->length, entry->lkey}; }
+        void operator++() { ++entry; }
+        bool operator==(const Iterator&) const = default;
+    };
+
+    RangesOf(const ibv_sge* list, int count) : list_(list), size_(count) {}
+
+    Iterator begin() const { return {list_}; }
+    Iterator end() const { return {list_ + size_}; }
+    std::size_t size() const { return size_; }
+
+private:
+    const ibv_sge* list_;
+    std::size_t size_;
+};
 
 /// Says why a request was not posted, and returns `code`.
 [[gnu::cold]] int refuse_request(int code, std::string_view queue, std::string_view why);

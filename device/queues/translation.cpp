@@ -84,21 +84,20 @@ transport::WindowBinding window_binding(const ibv_send_wr& request) {
 
 }  // namespace
 
-transport::SendRequest send_request(const ibv_send_wr& request) {
+void translate(const ibv_send_wr& request, transport::SendRequest& result) {
     const Operation operation = operation_of(request.opcode);
     const Extra extra = extra_of(request.opcode);
     const bool has_payload = operation == Operation::send || operation == Operation::write;
-    transport::SendRequest result{
-        .id = request.wr_id,
-        .operation = operation,
-        .extra = extra,
-        .signaled = (request.send_flags & IBV_SEND_SIGNALED) != 0,
-        .fenced = (request.send_flags & IBV_SEND_FENCE) != 0,
-        .solicited = (request.send_flags & IBV_SEND_SOLICITED) != 0,
-        .is_inline = (request.send_flags & IBV_SEND_INLINE) != 0 && has_payload,
-        .immediate = extra != Extra::none ? request.imm_data : 0,
-        .xrc_srq = request.qp_type.xrc.remote_srqn,
-    };
+    result.id = request.wr_id;
+    result.operation = operation;
+    result.extra = extra;
+    result.signaled = (request.send_flags & IBV_SEND_SIGNALED) != 0;
+    result.fenced = (request.send_flags & IBV_SEND_FENCE) != 0;
+    result.solicited = (request.send_flags & IBV_SEND_SOLICITED) != 0;
+    result.is_inline = (request.send_flags & IBV_SEND_INLINE) != 0 && has_payload;
+    result.immediate = extra != Extra::none ? request.imm_data : 0;
+    result.xrc_srq = request.qp_type.xrc.remote_srqn;
+    result.detail.emplace<std::monostate>();
     if (is_atomic(operation)) {
         const auto& atomic = request.wr.atomic;
         result.remote_key = atomic.rkey;
@@ -108,11 +107,10 @@ transport::SendRequest send_request(const ibv_send_wr& request) {
                               : transport::AtomicOperands{atomic.swap, atomic.compare_add};
     } else if (operation == Operation::bind_window) {
         result.detail = window_binding(request);
-    } else if (operation == Operation::write || operation == Operation::read) {
+    } else {
         result.remote_key = request.wr.rdma.rkey;
         result.remote_address = request.wr.rdma.remote_addr;
     }
-    return result;
 }
 
 ibv_wc work_completion(const transport::Completion& completion, std::uint32_t qpn) {

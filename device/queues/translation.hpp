@@ -9,7 +9,8 @@
 // Between the verbs' structures and the transport's.
 namespace softhca::device {
 
-transport::SendRequest send_request(const ibv_send_wr& request);
+/// Sets all that matters to this kind of request, and reads nothing.
+void translate(const ibv_send_wr& request, transport::SendRequest& result);
 ibv_wc work_completion(const transport::Completion& completion, std::uint32_t qpn);
 
 std::string_view name_of(transport::Status status);
