@@ -18,4 +18,11 @@ inline void prefetch_to_write(const void* address) {
 #endif
 }
 
+/// Stores that pass the cache by are not ordered by release, as all others are.
+inline void fence_streaming_stores() {
+#if defined(__x86_64__)
+    asm volatile("sfence" : : : "memory");
+#endif
+}
+
 }  // namespace softhca::os

@@ -1,11 +1,23 @@
 #include "os/thread.hpp"
 
+#include <sched.h>
+
 #include <csignal>
 #include <utility>
 
 #include "os/error.hpp"
 
 namespace softhca::os {
+
+bool leave_this_cpu() {
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return false;
+    cpu_set_t others = allowed;
+    CPU_CLR(sched_getcpu(), &others);
+    if (sched_setaffinity(0, sizeof others, &others) != 0) return false;
+    sched_setaffinity(0, sizeof allowed, &allowed);
+    return true;
+}
 
 Thread::Thread(const char* name, std::function<void()> body) : body_(std::move(body)) {
     const auto run = [](void* self) -> void* {

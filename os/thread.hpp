@@ -10,6 +10,10 @@
 
 namespace softhca::os {
 
+/// Moves the calling thread, which is one of ours, to another CPU of those that it may use.
+/// Returns false if there is none.
+bool leave_this_cpu();
+
 /// A thread in someone else's process: it takes none of their signals. Joined on destruction.
 class Thread {
 public:

@@ -18,6 +18,7 @@ Emitted emit(FrameSink& sink, const Route& route, const Packet& packet, std::uin
     std::uint8_t* room = sink.reserve(frame_size(route, packet, payload_size), traffic);
     if (room == nullptr) return Emitted::no_room;
     FrameWriter frame(room, route, packet, payload_size);
+    if (payload_size >= min_streaming_size) frame.set_stores(sink.stores());
     if (payload_size > 0 && !fill(frame)) return Emitted::memory_fault;
     frame.finish();
     sink.commit();

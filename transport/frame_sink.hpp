@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "transport/wire/icrc.hpp"
+
 namespace softhca::transport {
 
 /// A sink keeps a little room that only acknowledgements may use, so that they pass queued data.
@@ -15,6 +17,8 @@ public:
     virtual std::uint8_t* reserve(std::size_t size, Traffic traffic) = 0;
     /// Queues the frame that was last reserved.
     virtual void commit() = 0;
+    /// How a long payload is best stored in that room. A sink that asks for streaming must fence.
+    virtual Stores stores() const { return Stores::cached; }
 
 protected:
     ~FrameSink() = default;

@@ -1,6 +1,7 @@
 #include "device/engine/progress_thread.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <shared_mutex>
 #include <thread>
 
@@ -17,6 +18,9 @@ using transport::Duration;
 using transport::Time;
 
 constexpr Duration nap = 1ms;
+constexpr Duration longest_nap = 8ms;
+/// So long at most does spinning keep the thread from its descriptors and timers.
+constexpr Duration longest_spin = 4ms;
 constexpr Duration spin_limit = 50us;
 constexpr Duration tidying_interval = 20ms;
 
@@ -83,8 +87,9 @@ bool ProgressThread::wait(Time until) {
 /// Does what is to be done, and returns when to look again.
 Time ProgressThread::attend(bool was_called) {
     bool is_polled = application_polls();
+    bool is_busy = false;
     if ((was_called || !is_polled) && work() && !is_polled) {
-        spin();
+        is_busy = spin();
         is_polled = application_polls();
     }
 
@@ -95,9 +100,13 @@ Time ProgressThread::attend(bool was_called) {
         engine_.inputs_.unwatch_idle();
         next_tidying_ = now + tidying_interval;
     }
-    if (!is_polled) return prepare_to_sleep(now);
+    if (!is_polled) {
+        polled_since_ = now;
+        return is_busy ? transport::at_once : prepare_to_sleep(now);
+    }
+    // The longer the application has been polling, the likelier it is to go on.
     last_work_ = now;
-    return now + nap;
+    return now + std::clamp<Duration>((now - polled_since_) / 8, nap, longest_nap);
 }
 
 bool ProgressThread::application_polls() {
@@ -112,20 +121,46 @@ bool ProgressThread::work() {
 }
 
 /// More work often follows, and then this spares both sides the system calls. But it takes the
-/// core from whoever else wants it, so it goes on only as long as it pays.
-void ProgressThread::spin() {
-    if (awaits_event_ || !spinning_.should_try()) return;
+/// core from whoever else wants it, so it goes on only as long as it pays. Returns whether work
+/// is still coming.
+bool ProgressThread::spin() {
+    if (awaits_event_) return false;
+    if (is_stuck_beside_peer() && os::leave_this_cpu()) spinning_ = {};
+    if (!spinning_.should_try()) return false;
     {
         const std::shared_lock lock(engine_.tables_);
         engine_.inputs_.disarm();
     }
     const Time start = last_work_;
-    for (Time now = start; now - last_work_ < spin_limit && now - start < nap;
-         now = Time::clock::now()) {
-        if (has_polled_.load(std::memory_order_relaxed)) break;
-        if (!work()) os::relax_cpu();
+    Time now = start;
+    while (now - last_work_ < spin_limit && now - start < longest_spin &&
+           !has_polled_.load(std::memory_order_relaxed)) {
+        // The clock costs more than a look, and would delay what comes.
+        bool has_worked = false;
+        for (int look = 0; look < 16; ++look) {
+            const std::shared_lock lock(engine_.tables_);
+            if (engine_.progress(Engine::Driver::thread)) {
+                has_worked = true;
+            } else {
+                os::relax_cpu();
+            }
+        }
+        now = Time::clock::now();
+        if (has_worked) last_work_ = now;
     }
     spinning_.record(last_work_ != start);
+    return now - last_work_ < spin_limit && now - start >= longest_spin;
+}
+
+/// The kernel likes to wake us on the core of whoever rang. We then take turns with the peer, and
+/// never run long enough to be moved, although another core may be idle. The sign of that is being
+/// woken again and again in quick succession.
+bool ProgressThread::is_stuck_beside_peer() {
+    constexpr unsigned many = 16;
+    if (last_work_ - std::exchange(last_waking_, last_work_) > 500us) quick_wakings_ = 0;
+    if (++quick_wakings_ % many != 0) return false;
+    // If moving does not help, every core is busy, and we try ever more rarely.
+    return std::has_single_bit(quick_wakings_) || quick_wakings_ % 1024 == 0;
 }
 
 Time ProgressThread::prepare_to_sleep(Time now) {

@@ -49,7 +49,8 @@ private:
     transport::Time attend(bool was_called);
     bool application_polls();
     bool work();
-    void spin();
+    bool spin();
+    bool is_stuck_beside_peer();
     transport::Time prepare_to_sleep(transport::Time now);
 
     Engine& engine_;
@@ -61,6 +62,9 @@ private:
 
     transport::Time last_work_;
     transport::Time next_tidying_;
+    transport::Time polled_since_;
+    transport::Time last_waking_;
+    unsigned quick_wakings_ = 0;
     Payoff spinning_;
     std::optional<os::Thread> thread_;
 };

@@ -59,6 +59,9 @@ private:
         explicit Turn(Uplink& uplink);
         std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override;
         void commit() override;
+        transport::Stores stores() const override {
+            return aside_.empty() ? outlet_->link->stores() : transport::Stores::cached;
+        }
         void finish(bool is_done);
 
     private:

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "device/link/ring.hpp"
+#include "device/link/store_choice.hpp"
 #include "os/cpu.hpp"
 #include "os/log.hpp"
 #include "os/mapping.hpp"
@@ -61,8 +62,11 @@ public:
         const std::size_t spare = traffic == Traffic::data ? acknowledgement_room : 0;
         const std::uint64_t start = next_start(reserved_);
         if (!fits(start + reserved_.footprint() + spare)) return nullptr;
+        reclaim_lines(start + reserved_.footprint());
         return ring_->at(start) + reserved_.offset;
     }
+
+    transport::Stores stores() const override { return stores_.current(); }
 
     void commit() override {
         const std::uint64_t start = next_start(reserved_);
@@ -76,10 +80,6 @@ public:
         if (std::exchange(flushed_, written_) == written_) return true;
         push();
         ring_if_wanted(ring_->reader_wants_bell, socket_);
-        // The reader has held these lines since the last lap. Get them back before they are needed.
-        for (std::size_t ahead = 0; ahead < 8 * Ring::line_size; ahead += Ring::line_size) {
-            os::prefetch_to_write(ring_->at(written_ + ahead));
-        }
         return true;
     }
 
@@ -124,6 +124,23 @@ private:
         return label.footprint() <= room ? written_ : written_ + room;
     }
 
+    /// The reader has held the lines ahead since the last lap. Get them back before they are
+    /// needed.
+    void reclaim_lines(std::uint64_t end) {
+        constexpr std::size_t distance = 1024;
+        if (reserved_.size <= distance) {
+            for (; reclaimed_ < end + distance; reclaimed_ += Ring::line_size) {
+                os::prefetch_to_write(ring_->at(reclaimed_));
+            }
+            return;
+        }
+        // The copy sees to a payload's lines. These two are likely to be between the next ones.
+        const std::uint64_t next_end = end + reserved_.footprint();
+        os::prefetch_to_write(ring_->at(next_end - Ring::line_size));
+        os::prefetch_to_write(ring_->at(next_end));
+        reclaimed_ = end;
+    }
+
     bool fits(std::uint64_t end) {
         if (end - released_ > Ring::arena_size) refresh_released();
         return end - released_ <= Ring::arena_size;
@@ -138,7 +155,9 @@ private:
         static constexpr std::array<Ring::Token, Ring::arena_lines> tokens{};
         const std::uint64_t bytes = written_ - std::exchange(pushed_, written_);
         os::race_detector::note_ring_write();
+        if (stores() == transport::Stores::streaming) os::fence_streaming_stores();
         ring_->filled.push(tokens.data(), bytes / Ring::line_size);
+        if (written_ % Ring::arena_size < bytes) stores_.note_lap(Time::clock::now());
     }
 
     os::Descriptor socket_;
@@ -149,6 +168,8 @@ private:
     std::uint64_t flushed_ = 0;
     std::uint64_t pushed_ = 0;
     std::uint64_t written_ = 0;
+    std::uint64_t reclaimed_ = 0;
+    StoreChoice stores_;
     Ring::Label reserved_{};
 
     Time next_look_;

@@ -72,7 +72,7 @@ std::size_t CompletionQueue::take(std::span<ibv_wc> completions, transport::Time
     const auto count = static_cast<std::uint32_t>(std::min<std::size_t>(size, completions.size()));
     for (ibv_wc& out : completions.first(count)) {
         const Entry& entry = take_oldest();
-        out = work_completion(entry.completion, entry.qpn);
+        translate(entry.completion, entry.qpn, out);
         if (time != nullptr) *time = entry.time;
     }
     size_.store(size - count, std::memory_order_relaxed);

@@ -113,8 +113,8 @@ void translate(const ibv_send_wr& request, transport::SendRequest& result) {
     }
 }
 
-ibv_wc work_completion(const transport::Completion& completion, std::uint32_t qpn) {
-    ibv_wc result{};
+void translate(const transport::Completion& completion, std::uint32_t qpn, ibv_wc& result) {
+    result = {};
     result.wr_id = completion.id;
     result.status = verbs_status(completion.status).code;
     result.opcode = verbs_opcode(completion.operation);
@@ -130,7 +130,6 @@ ibv_wc work_completion(const transport::Completion& completion, std::uint32_t qp
         // RoCE adapters tell the kind of header in this field, and UCX relies on it.
         result.sl = completion.grh == transport::Grh::ipv4 ? 2 : 1;
     }
-    return result;
 }
 
 std::string_view name_of(Status status) {

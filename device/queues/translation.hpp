@@ -11,7 +11,7 @@ namespace softhca::device {
 
 /// Sets all that matters to this kind of request, and reads nothing.
 void translate(const ibv_send_wr& request, transport::SendRequest& result);
-ibv_wc work_completion(const transport::Completion& completion, std::uint32_t qpn);
+void translate(const transport::Completion& completion, std::uint32_t qpn, ibv_wc& result);
 
 std::string_view name_of(transport::Status status);
 std::string_view name_of(ibv_qp_state state);

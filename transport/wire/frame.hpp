@@ -37,9 +37,10 @@ public:
     FrameWriter(std::uint8_t* out, const Route& route, const Packet& packet,
                 std::size_t payload_size);
 
+    void set_stores(Stores stores) { stores_ = stores; }
     /// The pieces must add up to the payload size.
     void append(Bytes piece) {
-        icrc_.add(piece, at_);
+        icrc_.add(piece, at_, stores_);
         at_ += piece.size();
     }
     /// Adds the padding and the ICRC.
@@ -48,6 +49,7 @@ public:
 private:
     std::uint8_t* at_;
     std::size_t padding_;
+    Stores stores_ = Stores::cached;
     Icrc icrc_;
 };
 

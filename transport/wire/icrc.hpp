@@ -14,6 +14,10 @@ inline constexpr std::size_t icrc_size = 4;
 /// The ways to compute a CRC. A processor that has one also has those before it.
 enum class CrcKernel : std::uint8_t { isal, clmul, wide_clmul };
 
+/// Streaming stores pass the cache by. They are a hint, which only the wide kernel takes.
+enum class Stores : std::uint8_t { cached, streaming };
+inline constexpr std::size_t min_streaming_size = 1024;
+
 CrcKernel detect_crc_kernel();
 
 inline CrcKernel best_crc_kernel() {
@@ -44,8 +48,14 @@ public:
 
     /// Adds `bytes`, and stores the very same values at `copy` unless that is null. The copy is
     /// never read.
-    void add(Bytes bytes, std::uint8_t* copy = nullptr) {
+    void add(Bytes bytes, std::uint8_t* copy = nullptr,
+             [[maybe_unused]] Stores stores = Stores::cached) {
 #ifdef __x86_64__
+        if (stores == Stores::streaming && kernel_ == CrcKernel::wide_clmul &&
+            bytes.size() >= min_streaming_size) {
+            state_ = clmul::append_streaming(state_, bytes.data(), bytes.size(), copy);
+            return;
+        }
         if (kernel_ != CrcKernel::isal) [[likely]] {
             state_ = kernel_ == CrcKernel::wide_clmul && bytes.size() >= clmul::min_wide_size
                          ? clmul::append_wide(state_, bytes.data(), bytes.size(), copy)
