@@ -49,7 +49,7 @@ public:
     EventSource(EventQueue* queue, const void* subject)
         : queue_(queue), subject_(reinterpret_cast<std::uintptr_t>(subject)) {}
 
-    void raise(std::uint32_t type = 0);
+    [[gnu::noinline]] void raise(std::uint32_t type = 0);
     /// Ends its events and withdraws the unread. Returns how many the application has been given.
     std::uint32_t close();
 

@@ -10,9 +10,9 @@ void set_verbosity(Verbosity verbosity);
 Verbosity verbosity();
 
 /// Writes one line to standard error, unless quiet. A flood of lines is thinned out.
-void warn(std::string_view line) noexcept;
+[[gnu::cold, gnu::noinline]] void warn(std::string_view line) noexcept;
 
 /// The same, for what only --verbose shows.
-void note(std::string_view line) noexcept;
+[[gnu::cold, gnu::noinline]] void note(std::string_view line) noexcept;
 
 }  // namespace softhca::os

@@ -37,7 +37,7 @@ private:
         if (thread == 0) thread = ++threads;
         return stripes_[thread % stripes_.size()].readers;
     }
-    void wait_for_writer() const;
+    [[gnu::cold, gnu::noinline]] void wait_for_writer() const;
 
     std::atomic<bool> has_writer_ = false;
     std::array<Stripe, 16> stripes_;

@@ -7,7 +7,7 @@ namespace softhca::os {
 /// Waits ever more politely, since whoever we wait for may need this core. No cancellation point.
 class Backoff {
 public:
-    void wait();
+    [[gnu::noinline]] void wait();
 
 private:
     unsigned rounds_ = 0;

@@ -17,7 +17,7 @@ struct Hex {
 
 /// Joins its arguments as a stream would, whatever locale the host program has chosen.
 template <typename... Parts>
-std::string text(const Parts&... parts) {
+[[gnu::cold, gnu::noinline]] std::string text(const Parts&... parts) {
     std::ostringstream out;
     out.imbue(std::locale::classic());
     (out << ... << parts);

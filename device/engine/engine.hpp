@@ -58,9 +58,9 @@ public:
     // These need it shared.
 
     Outputs& outputs() { return outputs_; }
-    void schedule(std::uint32_t qpn, transport::Time when);
+    [[gnu::noinline]] void schedule(std::uint32_t qpn, transport::Time when);
     /// Whether the QP wants a tick `before_long`. It gets that in the next round.
-    void include_in_round(std::uint32_t qpn, bool is_included);
+    [[gnu::noinline]] void include_in_round(std::uint32_t qpn, bool is_included);
     /// The application polls: receives and transmits a burst. Returns whether there was work.
     bool poll();
     /// The application has posted, and some of that may still wait for a link.
@@ -68,7 +68,7 @@ public:
     /// The same after a send request, when it may also linger for the answer: see Rhythm.
     void finish_sending();
     /// The application has polled in vain for a while, and has time for housekeeping.
-    void pass_time(transport::Time now);
+    [[gnu::noinline]] void pass_time(transport::Time now);
     /// The application has asked for an event, and may block at any moment.
     void expect_sleep();
 
@@ -91,7 +91,7 @@ private:
     enum class Driver { application, thread };
 
     bool progress(Driver driver);
-    void await_answer();
+    [[gnu::noinline]] void await_answer();
     void restore_doorbells();
     void hand_over_backlog();
     void run_timers(transport::Time now);

@@ -35,7 +35,7 @@ public:
         return true;
     }
 
-    std::size_t receive(std::span<const transport::Frame> frames) override {
+    [[gnu::noinline]] std::size_t receive(std::span<const transport::Frame> frames) override {
         std::size_t strays = 0;
         for (const transport::Frame& frame : frames) {
             const auto group = groups_.find(frame.network_header().destination);

@@ -59,7 +59,7 @@ private:
         bool has_ended_message = false;
     };
 
-    std::size_t deliver_burst(Burst& inlet);
+    [[gnu::noinline, gnu::flatten]] std::size_t deliver_burst(Burst& inlet);
     bool check(transport::Bytes bytes, transport::Frame& frame);
     std::size_t dispatch(const Burst& inlet, std::size_t count);
 

@@ -112,7 +112,7 @@ void Outputs::flush(Outlet& outlet) {
     maybe_unread_.insert(outlet.slot);
 }
 
-bool Outputs::serve() {
+bool Outputs::serve_backlog() {
     // Bounded, since the caller has frames to receive as well.
     constexpr int turns_at_a_time = 16;
     bool served = false;

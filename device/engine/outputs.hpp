@@ -77,8 +77,8 @@ public:
     }
 
     /// A link to a listener of the group that a datagram would have to wait for, if there is one.
-    Outlet* full_outlet_of(const Audience& audience);
-    void multicast(const Audience& audience, transport::Bytes frame);
+    [[gnu::noinline]] Outlet* full_outlet_of(const Audience& audience);
+    [[gnu::noinline]] void multicast(const Audience& audience, transport::Bytes frame);
     /// Sends copies of the frames. Returns how many found room.
     std::size_t send(Outlet& outlet, std::span<const transport::Bytes> frames);
     void count_unsent() { ++drops_.unsent; }
@@ -91,8 +91,8 @@ public:
     void flush(Outlet& outlet);
 
     /// Gives turns to waiting QPs. Returns whether any had one. The caller holds no QP's lock.
-    bool serve();
-    bool has_backlog() const { return backlog_.size() > 0; }
+    bool serve() { return has_backlog() && serve_backlog(); }
+    bool has_backlog() const { return !backlog_.empty(); }
     bool has_backlog(const Outlet& outlet) const { return backlog_.contains(outlet.slot); }
     /// Asks for a doorbell where room is awaited. Returns false if some link has none.
     bool arm();
@@ -101,7 +101,8 @@ public:
     void nudge(transport::Time now);
 
 private:
-    Outlet* connect(const Destination& destination) noexcept;
+    [[gnu::noinline]] Outlet* connect(const Destination& destination) noexcept;
+    [[gnu::noinline]] bool serve_backlog();
     template <typename Visit>
     void for_each_outlet(const Audience& audience, Visit visit);
     std::optional<std::uint32_t> next_in_line(Outlet& outlet);

@@ -13,15 +13,15 @@ public:
     explicit Relay(Outputs& outputs) : outputs_(outputs) {}
 
     /// Whether a frame from the network may come in. Local QPs trust the adapter's own addresses.
-    static bool admits(const Gate& gate, const transport::Frame& frame);
+    [[gnu::noinline]] static bool admits(const Gate& gate, const transport::Frame& frame);
 
     /// Passes on frames from the port, all for one QP that is not this process's. Returns how many
     /// it had to drop.
-    std::size_t inward(Gate& gate, std::span<const transport::Frame> frames,
-                       std::span<const transport::Bytes> bytes);
+    [[gnu::noinline]] std::size_t inward(Gate& gate, std::span<const transport::Frame> frames,
+                                         std::span<const transport::Bytes> bytes);
 
     /// Moves a burst from another process's ring to the port, as far as that has room.
-    std::size_t outward(Receiver& ring, const Gate& gate);
+    [[gnu::noinline]] std::size_t outward(Receiver& ring, const Gate& gate);
     bool is_congested(const Gate& gate) const { return outputs_.has_backlog(*gate.outlet); }
 
 private:

@@ -38,6 +38,11 @@ public:
         }
     }
 
+    bool empty() const {
+        std::uint64_t bits = 0;
+        for (std::size_t word = words_used_; word > 0; --word) bits |= words_[word - 1];
+        return bits == 0;
+    }
     std::size_t size() const {
         std::size_t count = 0;
         for_each([&](std::size_t) { ++count; });

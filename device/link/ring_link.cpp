@@ -26,7 +26,7 @@ using transport::Traffic;
 constexpr std::array<std::uint8_t, 1> chime{};
 
 /// A raw system call, since send() is a cancellation point. If the socket is full, it has rung.
-void ring_bell(const os::Descriptor& socket) {
+[[gnu::cold, gnu::noinline]] void ring_bell(const os::Descriptor& socket) {
     syscall(SYS_sendto, socket.get(), chime.data(), chime.size(), MSG_DONTWAIT | MSG_NOSIGNAL,
             nullptr, 0);
 }
@@ -76,7 +76,7 @@ public:
         if (written_ - pushed_ >= push_interval) push();
     }
 
-    bool flush() override {
+    [[gnu::flatten]] bool flush() override {
         if (std::exchange(flushed_, written_) == written_) return true;
         push();
         ring_if_wanted(ring_->reader_wants_bell, socket_);
@@ -213,7 +213,7 @@ public:
         return count;
     }
 
-    void release() override {
+    [[gnu::flatten]] void release() override {
         Ring& ring = *ring_.load(std::memory_order_relaxed);
         if (lines_read_.load(std::memory_order_relaxed) >= Ring::arena_lines) {
             // In this order peek() may err on the side of frames, but never miss one.

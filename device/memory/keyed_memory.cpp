@@ -56,7 +56,7 @@ void place(std::uint8_t* to, const std::uint8_t* from, std::size_t size) {
 }
 
 /// The last byte goes by itself, for the same reason.
-bool place_on_demand(std::uintptr_t to, transport::Bytes from) {
+[[gnu::noinline]] bool place_on_demand(std::uintptr_t to, transport::Bytes from) {
     return os::copy_to_unchecked(to, from.first(from.size() - 1)) &&
            os::copy_to_unchecked(to + from.size() - 1, from.last(1));
 }

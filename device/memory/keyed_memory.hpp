@@ -17,11 +17,11 @@ public:
     /// Receives may be another PD's. Where a PD is null, no key works.
     void set_domains(const ProtectionDomain* general, const ProtectionDomain* for_receives);
 
-    bool permits(transport::Access access, const transport::Range& range) override;
-    bool read(transport::Access access, const transport::Range& range,
-              transport::FrameWriter& out) override;
-    bool write(transport::Access access, const transport::Range& range,
-               const std::uint8_t* bytes) override;
+    [[gnu::flatten]] bool permits(transport::Access access, const transport::Range& range) override;
+    [[gnu::flatten]] bool read(transport::Access access, const transport::Range& range,
+                               transport::FrameWriter& out) override;
+    [[gnu::flatten]] bool write(transport::Access access, const transport::Range& range,
+                                const std::uint8_t* bytes) override;
     std::optional<std::uint64_t> atomic(transport::Opcode opcode, const transport::Range& range,
                                         const transport::AtomicOperands& operands) override;
     bool bind(const transport::WindowBinding& binding) override;
@@ -35,11 +35,11 @@ private:
 
     /// Null if the access is refused. If the key is a window's, `lock` holds that.
     const Grant* locate(transport::Access access, const transport::Range& range, WindowLock& lock);
-    MemoryWindow* lock_window(std::uint32_t key, WindowLock& lock);
-    bool accept_unless(std::string_view why, std::uint32_t window_key);
+    [[gnu::noinline]] MemoryWindow* lock_window(std::uint32_t key, WindowLock& lock);
+    [[gnu::noinline]] bool accept_unless(std::string_view why, std::uint32_t window_key);
     template <typename... Parts>
     [[gnu::cold, gnu::noinline]] std::nullptr_t refuse(const Parts&... why);
-    bool refuse_unmapped(const transport::Range& range);
+    [[gnu::noinline]] bool refuse_unmapped(const transport::Range& range);
 
     const KeyTable& keys_;
     const ProtectionDomain* protection_ = nullptr;

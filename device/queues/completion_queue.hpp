@@ -69,7 +69,7 @@ private:
         transport::Time time;
     };
 
-    std::size_t poll(std::span<ibv_wc> completions, transport::Time* time);
+    [[gnu::flatten]] std::size_t poll(std::span<ibv_wc> completions, transport::Time* time);
     std::size_t take(std::span<ibv_wc> completions, transport::Time* time);
     const Entry& take_oldest();
     std::pmr::memory_resource* memory() const;

@@ -52,12 +52,13 @@ public:
         window_call,  ///< the one request stands for ibv_bind_mw
     };
     // These stop at the first bad request, point `bad` at it, and return an errno.
-    int post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting = Posting::list);
-    int post_receive(ibv_recv_wr* list, ibv_recv_wr** bad);
+    [[gnu::flatten]] int post_send(ibv_send_wr* list, ibv_send_wr** bad,
+                                   Posting posting = Posting::list);
+    [[gnu::flatten]] int post_receive(ibv_recv_wr* list, ibv_recv_wr** bad);
 
 private:
     // Station
-    std::size_t receive(std::span<const transport::Frame> frames) override;
+    [[gnu::flatten]] std::size_t receive(std::span<const transport::Frame> frames) override;
     void take_turn() override;
     void tick(transport::Time asked) override;
     void abandon() override;
@@ -70,9 +71,10 @@ private:
         return receives_.free_receives();
     }
     void complete(const transport::Completion& completion) override;
-    void fail(const transport::Failure& failure) override;
+    [[gnu::cold, gnu::noinline]] void fail(const transport::Failure& failure) override;
 
     ibv_qp_state state() const { return settings_.qp_state; }
+    bool has_failed() const { return state() >= IBV_QPS_SQE; }
     bool is_datagram() const { return shape_.type == IBV_QPT_UD; }
     void apply(const ibv_qp_attr& next, int mask);
     void enter(ibv_qp_state state, ibv_qp_state previous);
@@ -90,8 +92,8 @@ private:
     void settle();
     void ask_for_tick(transport::Time when);
     void transmit();
-    void flush();
-    void announce_quiet();
+    [[gnu::cold, gnu::noinline]] void flush();
+    [[gnu::cold, gnu::noinline]] void announce_quiet();
     bool publish();
     CompletionQueue* queue_for(const transport::Completion& completion) const;
     std::pmr::memory_resource* queue_memory() const;

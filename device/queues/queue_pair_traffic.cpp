@@ -181,10 +181,10 @@ void QueuePair::fail(const transport::Failure& failure) {
 // Whatever has happened, this follows
 
 void QueuePair::settle() {
-    flush();
+    if (has_failed()) flush();
     if (uplink_ && endpoint_->wants_to_transmit()) {
         transmit();
-        flush();
+        if (has_failed()) flush();
     }
     if (!finished_.empty() && !publish() && state() != IBV_QPS_ERR) {
         settings_.qp_state = IBV_QPS_ERR;

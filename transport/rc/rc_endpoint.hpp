@@ -20,7 +20,7 @@ public:
     Psn expected_psn() const override { return responder_.expected_psn(); }
     Psn next_psn() const override { return requester_.next_psn(); }
 
-    void receive(const Frame& frame) override {
+    [[gnu::flatten]] void receive(const Frame& frame) override {
         if (opcodes::responses.contains(frame.packet.opcode)) {
             requester_.receive(frame.packet, frame.payload);
         } else {
@@ -32,9 +32,10 @@ public:
         return responder_.wants_to_transmit() || requester_.wants_to_transmit();
     }
 
-    bool transmit(FrameSink& sink) override {
+    [[gnu::flatten]] bool transmit(FrameSink& sink) override {
         // Responses go first, but a peer that reads without pause must not starve our requests.
-        if (responses_filled_sink_) requester_.transmit(sink);
+        if (responses_filled_sink_) [[unlikely]]
+            send_requests_first(sink);
         const bool responded = responder_.transmit(sink);
         responses_filled_sink_ = !responded && !responses_filled_sink_;
         return responded && (responder_.has_failed() || requester_.transmit(sink));
@@ -56,6 +57,8 @@ public:
     }
 
 private:
+    [[gnu::noinline]] void send_requests_first(FrameSink& sink) { requester_.transmit(sink); }
+
     bool responses_filled_sink_ = false;
     Requester requester_;
     Responder responder_;

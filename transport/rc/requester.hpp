@@ -58,23 +58,23 @@ private:
 
     bool start_request();
     bool must_wait(const SendEntry& entry) const;
-    void doom_current(const Failure& failure);
+    [[gnu::cold, gnu::noinline]] void doom_current(const Failure& failure);
 
     void receive_acknowledge(Psn psn, Syndrome syndrome);
-    void receive_rnr_nak(std::uint8_t timer_code);
-    void receive_nak(Nak nak);
+    [[gnu::cold, gnu::noinline]] void receive_rnr_nak(std::uint8_t timer_code);
+    [[gnu::cold, gnu::noinline]] void receive_nak(Nak nak);
     void receive_data(const Packet& response, Bytes payload);
 
     bool acknowledge_before(Psn end);
     void advance(std::uint32_t psns);
     void retire();
 
-    void recover_from_gap();
+    [[gnu::cold, gnu::noinline]] void recover_from_gap();
     void resend_early();
     void retry();
     void go_back();
     void restart_timeout();
-    void fail(const Failure& failure);
+    [[gnu::cold, gnu::noinline]] void fail(const Failure& failure);
 
     const Attributes& attributes_;
     SendQueue& queue_;

@@ -54,16 +54,16 @@ private:
     Refusal carry_out(const Packet& request, Bytes payload);
     bool select_srq(std::uint32_t number);
     Refusal execute_message(const Packet& request, Bytes payload);
-    Refusal execute_fetch(const Packet& request);
+    [[gnu::noinline]] Refusal execute_fetch(const Packet& request);
     Refusal check_read(const Range& range);
     Refusal run_atomic(const Packet& request, Response& response);
 
-    void replay(const Packet& request);
+    [[gnu::cold, gnu::noinline]] void replay(const Packet& request);
     void queue_replay(Response response);
     std::optional<std::uint64_t> saved_result(Psn psn) const;
 
     void nak_once(Syndrome syndrome);
-    void refuse(Psn psn, const Refusal& refusal);
+    [[gnu::cold, gnu::noinline]] void refuse(Psn psn, const Refusal& refusal);
 
     Response response_to(const Packet& request) const;
     Emitted emit_response(FrameSink& sink, Response& response);

@@ -18,7 +18,7 @@ enum class CrcKernel : std::uint8_t { isal, clmul, wide_clmul };
 enum class Stores : std::uint8_t { cached, streaming };
 inline constexpr std::size_t min_streaming_size = 1024;
 
-CrcKernel detect_crc_kernel();
+[[gnu::noinline]] CrcKernel detect_crc_kernel();
 
 inline CrcKernel best_crc_kernel() {
     static const CrcKernel best = detect_crc_kernel();
@@ -78,8 +78,8 @@ private:
     // CRC-32 inverts the first four bytes of a message, which leaves four bytes of ones.
     static constexpr Block remainder_of_ones{0, ~0xffffffffLL};
 
-    static Block isal_append(Block crc, const std::uint8_t* bytes, std::size_t size,
-                             std::uint8_t* copy);
+    [[gnu::noinline]] static Block isal_append(Block crc, const std::uint8_t* bytes,
+                                               std::size_t size, std::uint8_t* copy);
 
     CrcKernel kernel_;
     Block state_;  ///< the CRC so far for ISA-L, otherwise an unreduced remainder
