@@ -39,10 +39,10 @@ public:
     }
     ~EthdevPort() override;
 
-    std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override {
+    [[gnu::flatten]] std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override {
         return transmitter_.reserve(size, traffic);
     }
-    void commit() override { transmitter_.commit(); }
+    [[gnu::flatten]] void commit() override { transmitter_.commit(); }
     bool flush() override { return transmitter_.flush(); }
 
     std::size_t receive(std::span<Bytes> frames) override;

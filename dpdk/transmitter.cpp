@@ -41,17 +41,25 @@ Transmitter::Transmitter(Ethdev& ethdev, ControlPlane& control, const Subnet& su
 }
 
 std::uint8_t* Transmitter::reserve(std::size_t size, transport::Traffic traffic) {
-    enter(Side::transmit);
     const std::size_t limit =
         traffic == transport::Traffic::data ? backlog_for_data : backlog_for_acknowledgements;
     if (backlog_.size() >= limit) transmit();
     if (backlog_.size() >= limit || size > transport::max_frame_size) return nullptr;
 
-    if (reserved_ == nullptr) reserved_ = ethdev_.allocate();
+    if (reserved_ == nullptr) reserved_ = take_spare();
     if (reserved_ == nullptr) return nullptr;
     reserved_->data_len = static_cast<std::uint16_t>(EthernetHeader::size + size);
     reserved_->pkt_len = reserved_->data_len;
     return rte_pktmbuf_mtod(reserved_, std::uint8_t*) + EthernetHeader::size;
+}
+
+rte_mbuf* Transmitter::take_spare() {
+    if (spare_count_ == 0) {
+        enter(Side::transmit);
+        if (!ethdev_.allocate(spares_)) return nullptr;
+        spare_count_ = spares_.size();
+    }
+    return spares_[--spare_count_];
 }
 
 void Transmitter::commit() {
@@ -81,6 +89,7 @@ bool Transmitter::flush() {
 }
 
 void Transmitter::route(rte_mbuf* frame) {
+    enter(Side::transmit);
     const IpAddress source = source_of(datagram_in(frame));
     const IpAddress destination = destination_of(datagram_in(frame));
     const auto neighbour = subnet_.next_hop(destination);
@@ -143,6 +152,7 @@ void Transmitter::enqueue(rte_mbuf* frame, const LinkHeader& header) {
 }
 
 void Transmitter::transmit() {
+    enter(Side::transmit);
     const std::size_t sent = ethdev_.transmit(backlog_);
     backlog_.erase(backlog_.begin(), backlog_.begin() + sent);
     if (sent > 0) stalled_since_.reset();

@@ -40,7 +40,8 @@ private:
         std::vector<rte_mbuf*> frames;
     };
 
-    void route(rte_mbuf* frame);
+    rte_mbuf* take_spare();
+    [[gnu::noinline]] void route(rte_mbuf* frame);
     void drop_unroutable(rte_mbuf* frame, const IpAddress& destination);
     void hold(rte_mbuf* frame, const IpAddress& source, const IpAddress& neighbour);
     void release(Unresolved& held, const LinkHeader& header);
@@ -54,6 +55,8 @@ private:
     ControlPlane& control_;
     Subnet subnet_;
     Budget warnings_{1, std::chrono::seconds(10)};
+    std::array<rte_mbuf*, 16> spares_{};
+    std::size_t spare_count_ = 0;
     rte_mbuf* reserved_ = nullptr;
     std::optional<Hop> last_hop_;
     std::vector<rte_mbuf*> backlog_;

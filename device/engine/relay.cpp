@@ -7,8 +7,7 @@
 namespace softhca::device {
 
 bool Relay::admits(const Gate& gate, const transport::Frame& frame) {
-    const transport::IpAddress source = frame.network_header().source;
-    return source != gate.adapter.gids[0] && source != gate.adapter.gids[1];
+    return !frame.is_from(gate.adapter.gids[0]) && !frame.is_from(gate.adapter.gids[1]);
 }
 
 std::size_t Relay::inward(Gate& gate, std::span<const transport::Frame> frames,

@@ -79,15 +79,20 @@ std::uint8_t* Uplink::Turn::reserve(std::size_t size, transport::Traffic traffic
         std::uint8_t* room = may_go ? outlet_->link->reserve(size, traffic) : nullptr;
         if (room != nullptr || !uplink_.sends_datagrams_ || !outlet_->is_stalled) return room;
     }
+    return set_aside(size);
+}
+
+std::uint8_t* Uplink::Turn::set_aside(std::size_t size) {
     aside_.resize(size);
     return aside_.data();
 }
 
 void Uplink::Turn::commit() {
     if (aside_.empty()) {
-        outlet_->link->commit();
-        uplink_.sent_position_ = outlet_->link->position();
-    } else if (outlet_ != nullptr) {
+        has_sent_ = true;
+        return outlet_->link->commit();
+    }
+    if (outlet_ != nullptr) {
         uplink_.outputs_->count_unsent();
     } else if (uplink_.is_for_group()) {
         uplink_.outputs_->multicast(uplink_.audience_, aside_);
@@ -96,6 +101,7 @@ void Uplink::Turn::commit() {
 
 void Uplink::Turn::finish(bool is_done) {
     if (outlet_ == nullptr) return;
+    if (has_sent_) uplink_.sent_position_ = outlet_->link->position();
     if (!is_done && std::exchange(uplink_.awaited_, outlet_) != outlet_) {
         uplink_.is_impatient_ = false;
         outlet_->join_line(uplink_.own_qpn_);

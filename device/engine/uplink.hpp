@@ -65,10 +65,13 @@ private:
         void finish(bool is_done);
 
     private:
+        [[gnu::noinline]] std::uint8_t* set_aside(std::size_t size);
+
         Uplink& uplink_;
         Outlet* outlet_;
         std::unique_lock<os::SpinLock> lock_;
         std::ptrdiff_t allowance_ = 0;
+        bool has_sent_ = false;
         std::vector<std::uint8_t> aside_;  ///< a frame that is for no link, or for several
     };
 

@@ -58,22 +58,24 @@ public:
     }
 
     std::uint8_t* reserve(std::size_t size, Traffic traffic) override {
-        reserved_ = Ring::Label::for_frame(size);
+        const auto label = Ring::Label::for_frame(size);
         const std::size_t spare = traffic == Traffic::data ? acknowledgement_room : 0;
-        const std::uint64_t start = next_start(reserved_);
-        if (!fits(start + reserved_.footprint() + spare)) return nullptr;
-        reclaim_lines(start + reserved_.footprint());
-        return ring_->at(start) + reserved_.offset;
+        const std::uint64_t start = next_start(label);
+        reserved_end_ = start + label.footprint();
+        if (!fits(reserved_end_ + spare)) return nullptr;
+        reclaim_lines(label);
+        // Nobody reads these until the frame is committed and pushed.
+        if (start != written_) std::memset(ring_->at(written_), 0, sizeof(Ring::Label));
+        std::memcpy(ring_->at(start), &label, sizeof label);
+        return ring_->at(start) + label.offset;
     }
 
     transport::Stores stores() const override { return stores_.current(); }
 
     void commit() override {
-        const std::uint64_t start = next_start(reserved_);
-        if (start != written_) std::memset(ring_->at(written_), 0, sizeof(Ring::Label));
-        std::memcpy(ring_->at(start), &reserved_, sizeof reserved_);
-        written_ = start + reserved_.footprint();
-        if (written_ - pushed_ >= push_interval) push();
+        written_ = reserved_end_;
+        if (written_ - pushed_ >= push_interval) [[unlikely]]
+            flush_part();
     }
 
     [[gnu::flatten]] bool flush() override {
@@ -126,16 +128,17 @@ private:
 
     /// The reader has held the lines ahead since the last lap. Get them back before they are
     /// needed.
-    void reclaim_lines(std::uint64_t end) {
+    void reclaim_lines(Ring::Label label) {
+        const std::uint64_t end = reserved_end_;
         constexpr std::size_t distance = 1024;
-        if (reserved_.size <= distance) {
+        if (label.size <= distance) {
             for (; reclaimed_ < end + distance; reclaimed_ += Ring::line_size) {
                 os::prefetch_to_write(ring_->at(reclaimed_));
             }
             return;
         }
         // The copy sees to a payload's lines. These two are likely to be between the next ones.
-        const std::uint64_t next_end = end + reserved_.footprint();
+        const std::uint64_t next_end = end + label.footprint();
         os::prefetch_to_write(ring_->at(next_end - Ring::line_size));
         os::prefetch_to_write(ring_->at(next_end));
         reclaimed_ = end;
@@ -150,6 +153,8 @@ private:
     void refresh_released() {
         released_ = ring_->released_position.load(std::memory_order_acquire);
     }
+
+    [[gnu::noinline]] void flush_part() { push(); }
 
     void push() {
         static constexpr std::array<Ring::Token, Ring::arena_lines> tokens{};
@@ -170,7 +175,7 @@ private:
     std::uint64_t written_ = 0;
     std::uint64_t reclaimed_ = 0;
     StoreChoice stores_;
-    Ring::Label reserved_{};
+    std::uint64_t reserved_end_ = 0;
 
     Time next_look_;
     std::uint64_t written_at_look_ = 0;
@@ -182,10 +187,14 @@ public:
     explicit RingReader(os::Descriptor socket) : socket_(std::move(socket)) {}
 
     Frames peek() const override {
-        const Ring* ring = ring_.load(std::memory_order_acquire);
+        Ring* ring = ring_.load(std::memory_order_acquire);
         if (ring == nullptr) return Frames::none;
         const std::size_t filled = ring->filled.read_available();
-        return filled != lines_read_.load(std::memory_order_acquire) ? Frames::some : Frames::none;
+        const std::size_t lines = lines_read_.load(std::memory_order_acquire);
+        // The next frame then crosses over together with the news of it, and not after that.
+        __builtin_prefetch(ring->at(lines * Ring::line_size));
+        __builtin_prefetch(ring->at((lines + 1) * Ring::line_size));
+        return filled != lines ? Frames::some : Frames::none;
     }
 
     std::size_t receive(std::span<transport::Bytes> frames) override {
@@ -250,7 +259,7 @@ public:
 
 private:
     /// Little enough that a frame is still in the nearest cache between its check and its copy.
-    static constexpr std::size_t burst_limit = 12 * 1024;
+    static constexpr std::size_t burst_limit = 20 * 1024;
     static constexpr std::size_t prefetch_limit = 2 * 1024;
 
     os::Descriptor socket_;

@@ -7,6 +7,7 @@
 #include "device/engine/courtesy.hpp"
 #include "device/limits.hpp"
 #include "device/queues/translation.hpp"
+#include "os/cpu.hpp"
 #include "os/log.hpp"
 #include "os/race_detector.hpp"
 
@@ -60,6 +61,8 @@ std::size_t CompletionQueue::poll(std::span<ibv_wc> completions, transport::Time
         if (engine != nullptr) engine->pass_time(now);
         tables.unlock();
         courtesy.yield_if_due(now);
+    } else {
+        os::relax_cpu();  // the peer may be the other thread of this core
     }
     return count;
 }

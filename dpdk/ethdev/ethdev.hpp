@@ -50,6 +50,9 @@ public:
     virtual bool kernel_answers_for(const transport::IpAddress& /*address*/) const { return false; }
 
     rte_mbuf* allocate() { return rte_pktmbuf_alloc(pool_); }
+    bool allocate(std::span<rte_mbuf*> all) {
+        return rte_pktmbuf_alloc_bulk(pool_, all.data(), static_cast<unsigned>(all.size())) == 0;
+    }
 
     /// Returns how many of the frames it took. The others are still the caller's.
     virtual std::size_t transmit(std::span<rte_mbuf*> frames);

@@ -46,8 +46,15 @@ inline std::size_t ipv4_header_size(transport::Bytes datagram) {
 
 inline bool has_sound_ipv4_header(transport::Bytes datagram) {
     const std::size_t size = ipv4_header_size(datagram);
-    return size >= 20 && size <= datagram.size() &&
-           checksum_from(word_sum(datagram.first(size))) == 0;
+    if (size < 20 || size > datagram.size()) return false;
+    // Whether the sum is all ones depends on neither the words' width nor their byte order.
+    std::uint64_t sum = 0;
+    for (std::size_t i = 0; i < size; i += 4) {
+        std::uint32_t word = 0;
+        std::memcpy(&word, &datagram[i], sizeof word);
+        sum += word;
+    }
+    return checksum_from(sum) == 0;
 }
 
 inline transport::IpAddress source_of(transport::Bytes datagram) {

@@ -50,6 +50,16 @@ inline Block append_word(Block remainder, Word word) {
     return kept ^ multiply(pushed_out, factor<128>);
 }
 
+/// The same for two words of 8 bytes, in half the instructions.
+inline Block append_words(Block remainder, std::uint64_t first, std::uint64_t second) {
+    constexpr Block factors{factor<192>, factor<128>};
+    Block high = remainder;
+    asm volatile("pclmulqdq $0x00, %1, %0" : "+x"(remainder) : "x"(factors));
+    asm volatile("pclmulqdq $0x11, %1, %0" : "+x"(high) : "x"(factors));
+    return remainder ^ high ^
+           Block { static_cast<long long>(first), static_cast<long long>(second) };
+}
+
 /// Appends `size` bytes, reading each once, and stores them at `copy` unless that is null.
 Block append(Block remainder, const std::uint8_t* bytes, std::size_t size, std::uint8_t* copy);
 /// The same with 256-bit vectors, for at least `min_wide_size` bytes.

@@ -21,6 +21,8 @@ struct Frame {
     Bytes payload;  ///< without padding
 
     NetworkHeader network_header() const { return NetworkHeader::from(network); }
+    /// The same as comparing its source, without building an address.
+    bool is_from(const IpAddress& address) const;
 };
 
 enum class Verdict { sound, not_roce, malformed, bad_icrc };

@@ -179,6 +179,15 @@ private:
 
 }  // namespace
 
+bool Frame::is_from(const IpAddress& address) const {
+    using namespace layout;
+    if (network.size() != ipv4::size + udp::size) {
+        return std::memcmp(&network[ipv6::source_offset], address.bytes.data(), 16) == 0;
+    }
+    return std::memcmp(&network[ipv4::source_offset], &address.bytes[12], 4) == 0 &&
+           address.is_v4();
+}
+
 Verdict parse_frame(Bytes bytes, Frame& frame) {
     return FrameParser(bytes).parse(frame);
 }

@@ -12,44 +12,61 @@ struct HeaderWriter {
     std::uint8_t* at;
     Icrc icrc;
 
-    template <typename Word>
-    [[gnu::always_inline]] void put(Word word, Word variant = 0) {
-        const Word wire = boost::endian::native_to_big(word);
+    template <typename Integer>
+    [[gnu::always_inline]] void put(Integer word, Integer variant = 0) {
+        const Integer wire = boost::endian::native_to_big(word);
         std::memcpy(at, &wire, sizeof wire);
         at += sizeof wire;
         icrc.add_word(wire | boost::endian::native_to_big(variant));
     }
 
-    /// `laid_out` and `sum` come from a Route.
-    [[gnu::always_inline]] void put_ipv4(const std::uint8_t* laid_out, std::uint64_t sum,
-                                         std::uint64_t udp_length) {
+    struct Word {
+        std::uint64_t value;
+        std::uint64_t variant = 0;
+    };
+    [[gnu::always_inline]] void put_two(Word first, Word second) {
+        using boost::endian::native_to_big;
+        layout::store(at, first.value);
+        layout::store(at + 8, second.value);
+        at += 16;
+        icrc.add_words(native_to_big(first.value) | native_to_big(first.variant),
+                       native_to_big(second.value) | native_to_big(second.variant));
+    }
+
+    /// These return the UDP header, which goes with the start of the BTH. `laid_out` and `sum` come
+    /// from a Route.
+    [[gnu::always_inline]] std::uint64_t put_ipv4(const std::uint8_t* laid_out, std::uint64_t sum,
+                                                  std::uint64_t udp_length) {
         using namespace layout;
         const std::uint64_t length = ipv4::size + udp_length;
         sum += length;
         sum = (sum & 0xffff) + (sum >> 16);
         const std::uint64_t checksum = ~(sum + (sum >> 16)) & 0xffff;
-        put(load<std::uint64_t>(laid_out) | length << 32, ipv4::first_variant);
-        put(load<std::uint64_t>(laid_out + 8) | checksum << 32, ipv4::second_variant);
+        put_two({load<std::uint64_t>(laid_out) | length << 32, ipv4::first_variant},
+                {load<std::uint64_t>(laid_out + 8) | checksum << 32, ipv4::second_variant});
         put(load<std::uint32_t>(laid_out + 16));
-        put(load<std::uint64_t>(laid_out + ipv4::size) | udp_length << 16, udp::variant);
+        return load<std::uint64_t>(laid_out + ipv4::size) | udp_length << 16;
     }
 
-    [[gnu::always_inline]] void put_ipv6(const std::uint8_t* laid_out, std::uint64_t udp_length) {
+    [[gnu::always_inline]] std::uint64_t put_ipv6(const std::uint8_t* laid_out,
+                                                  std::uint64_t udp_length) {
         using namespace layout;
         put(load<std::uint64_t>(laid_out) | udp_length << 16, ipv6::variant);
-        for (std::size_t i = ipv6::source_offset; i < ipv6::size; i += 8) {
-            put(load<std::uint64_t>(laid_out + i));
+        for (std::size_t i = ipv6::source_offset; i < ipv6::size; i += 16) {
+            put_two({load<std::uint64_t>(laid_out + i)}, {load<std::uint64_t>(laid_out + i + 8)});
         }
-        put(load<std::uint64_t>(laid_out + ipv6::size) | udp_length << 16, udp::variant);
+        return load<std::uint64_t>(laid_out + ipv6::size) | udp_length << 16;
     }
 
-    [[gnu::always_inline]] void put_bth(const Packet& packet, std::uint64_t pad) {
+    [[gnu::always_inline]] void put_udp_and_bth(std::uint64_t udp_header, const Packet& packet,
+                                                std::uint64_t pad) {
         using namespace layout;
-        put(std::uint64_t{opcode_byte(packet.service, packet.opcode)} << bth::opcode_shift |
-                (packet.solicited ? bth::solicited : 0) | (packet.migrated ? bth::migrated : 0) |
-                pad << bth::pad_shift | std::uint64_t{packet.pkey} << bth::pkey_shift |
-                (packet.destination_qp & number_mask),
-            bth::variant);
+        const std::uint64_t first =
+            std::uint64_t{opcode_byte(packet.service, packet.opcode)} << bth::opcode_shift |
+            (packet.solicited ? bth::solicited : 0) | (packet.migrated ? bth::migrated : 0) |
+            pad << bth::pad_shift | std::uint64_t{packet.pkey} << bth::pkey_shift |
+            (packet.destination_qp & number_mask);
+        put_two({udp_header, udp::variant}, {first, bth::variant});
         put((packet.ack_request ? bth::ack_request : 0) | packet.psn.value());
     }
 
@@ -59,8 +76,8 @@ struct HeaderWriter {
         if (shape.xrceth) put(packet.xrc_srq & number_mask);
         if (shape.deth) put(std::uint64_t{packet.qkey} << 32 | (packet.source_qp & number_mask));
         if (shape.reth) {
-            put(packet.remote.address);
-            put(std::uint64_t{packet.remote.key} << 32 | packet.remote.length);
+            put_two({packet.remote.address},
+                    {std::uint64_t{packet.remote.key} << 32 | packet.remote.length});
         }
         if (shape.atomic_eth) {
             put(packet.remote.address);
@@ -92,12 +109,10 @@ FrameWriter::FrameWriter(std::uint8_t* out, const Route& route, const Packet& pa
         udp::size + shape.header_size + payload_size + padding_ + icrc_size;
 
     HeaderWriter headers{out, icrc_};
-    if (route.is_v4_) {
-        headers.put_ipv4(route.bytes_.data(), route.ipv4_sum_, udp_length);
-    } else {
-        headers.put_ipv6(route.bytes_.data(), udp_length);
-    }
-    headers.put_bth(packet, padding_);
+    const std::uint64_t udp_header =
+        route.is_v4_ ? headers.put_ipv4(route.bytes_.data(), route.ipv4_sum_, udp_length)
+                     : headers.put_ipv6(route.bytes_.data(), udp_length);
+    headers.put_udp_and_bth(udp_header, packet, padding_);
     if (shape.header_size > bth::size) headers.put_extended_headers(packet, shape);
     at_ = headers.at;
     icrc_ = headers.icrc;

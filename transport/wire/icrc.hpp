@@ -46,6 +46,17 @@ public:
                              sizeof in_memory, nullptr);
     }
 
+    [[gnu::always_inline]] void add_words(std::uint64_t first, std::uint64_t second) {
+#ifdef __x86_64__
+        if (kernel_ != CrcKernel::isal) [[likely]] {
+            state_ = clmul::append_words(state_, first, second);
+            return;
+        }
+#endif
+        add_word(first);
+        add_word(second);
+    }
+
     /// Adds `bytes`, and stores the very same values at `copy` unless that is null. The copy is
     /// never read.
     void add(Bytes bytes, std::uint8_t* copy = nullptr,

@@ -14,13 +14,6 @@ constexpr std::array<std::uint8_t, 12> v4_prefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0
 
 }  // namespace
 
-IpAddress IpAddress::from(Bytes raw) {
-    IpAddress address;
-    std::ranges::copy(v4_prefix, address.bytes.begin());
-    std::ranges::copy_backward(raw, address.bytes.end());
-    return address;
-}
-
 std::optional<IpAddress> IpAddress::parse(std::string_view text) {
     const std::string terminated(text);
     IpAddress address;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <compare>
 #include <cstdint>
@@ -16,7 +17,11 @@ struct IpAddress {
     std::array<std::uint8_t, 16> bytes{};
 
     /// From the 4 or 16 bytes of an IP header or a socket address.
-    static IpAddress from(Bytes raw);
+    static IpAddress from(Bytes raw) {
+        IpAddress address{{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff}};
+        std::copy_backward(raw.begin(), raw.end(), address.bytes.end());
+        return address;
+    }
     static std::optional<IpAddress> parse(std::string_view text);
 
     /// The 4 or 16 bytes that an IP header holds.
