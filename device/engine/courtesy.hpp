@@ -1,8 +1,10 @@
 #pragma once
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "transport/time.hpp"
 
@@ -27,20 +29,38 @@ public:
 
     void yield_if_due(transport::Time now) {
         idle_since_ = std::min(idle_since_, now);
-        if (crowding_ == 0 && now - idle_since_ < patience_when_alone) return;
+        if (crowding_ == 0 && now - idle_since_ < patience_) return;
         sched_yield();
         idle_since_ = transport::Time::clock::now();
-        const bool another_ran = idle_since_ - now > bare_yield;
-        crowding_ = another_ran ? 8 : std::max(crowding_ - 1, 0);
+        const bool was_slow = idle_since_ - now > bare_yield;
+        if (crowding_ > 1 || (crowding_ == 1 && !was_slow)) {
+            --crowding_;
+        } else if (was_slow && was_displaced()) {
+            crowding_ = 16;
+            patience_ = least_patience;
+        } else {
+            crowding_ = 0;
+            patience_ = std::min(2 * patience_, most_patience);
+        }
     }
 
 private:
-    static constexpr unsigned polls_between_looks = 32;
-    static constexpr auto patience_when_alone = std::chrono::microseconds(20);
+    /// A slow yield may only have been a traced one.
+    bool was_displaced() {
+        rusage usage{};
+        getrusage(RUSAGE_THREAD, &usage);
+        return std::exchange(displacements_, usage.ru_nivcsw) != usage.ru_nivcsw;
+    }
+
+    static constexpr unsigned polls_between_looks = 24;
+    static constexpr transport::Duration least_patience = std::chrono::microseconds(20);
+    static constexpr transport::Duration most_patience = 16 * least_patience;
     static constexpr auto bare_yield = std::chrono::nanoseconds(1500);
 
     unsigned empty_polls_ = 0;
+    long displacements_ = 0;
     int crowding_ = 0;  ///< for how many more yields we take the core to be shared
+    transport::Duration patience_ = least_patience;  ///< while we take it to be ours alone
     transport::Time idle_since_ = transport::never;
 };
 

@@ -5,6 +5,7 @@
 #include <shared_mutex>
 #include <thread>
 
+#include "device/engine/courtesy.hpp"
 #include "device/engine/engine.hpp"
 #include "os/cpu.hpp"
 #include "os/error.hpp"
@@ -133,6 +134,8 @@ bool ProgressThread::spin() {
     }
     const Time start = last_work_;
     Time now = start;
+    Courtesy& courtesy = Courtesy::of_this_thread();
+    courtesy.note_work();
     while (now - last_work_ < spin_limit && now - start < longest_spin &&
            !has_polled_.load(std::memory_order_relaxed)) {
         // The clock costs more than a look, and would delay what comes.
@@ -146,7 +149,12 @@ bool ProgressThread::spin() {
             }
         }
         now = Time::clock::now();
-        if (has_worked) last_work_ = now;
+        if (has_worked) {
+            last_work_ = now;
+            courtesy.note_work();
+        } else {
+            courtesy.yield_if_due(now);
+        }
     }
     spinning_.record(last_work_ != start);
     return now - last_work_ < spin_limit && now - start >= longest_spin;
