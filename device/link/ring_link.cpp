@@ -100,10 +100,11 @@ public:
     bool nudge(Time now) override {
         if (now < next_look_) return true;
         next_look_ = now + patience;
-        const std::uint64_t before = released_;
-        const bool is_ignored =
-            is_unread(std::exchange(written_at_look_, written_)) && released_ == before;
-        if (is_ignored && std::exchange(nudged_at_, released_) != released_) ring_bell(socket_);
+        const bool is_behind = is_unread(std::exchange(written_at_look_, written_));
+        const bool has_moved = std::exchange(released_at_look_, released_) != released_;
+        if (is_behind && !has_moved && std::exchange(nudged_at_, released_) != released_) {
+            ring_bell(socket_);
+        }
         return released_ < written_;
     }
 
@@ -179,6 +180,7 @@ private:
 
     Time next_look_;
     std::uint64_t written_at_look_ = 0;
+    std::uint64_t released_at_look_ = 0;
     std::uint64_t nudged_at_ = -1;
 };
 

@@ -42,6 +42,12 @@ protected:
         ASSERT_EQ(reading.value(), reference_icrc(bytes)) << size << " bytes at " << offset;
         ASSERT_EQ(copying.value(), reference_icrc(bytes)) << size << " bytes at " << offset;
         ASSERT_EQ(copy, expected_copy) << size << " bytes at " << offset;
+
+        std::ranges::fill(copy, 0xee);
+        Icrc streaming(GetParam());
+        streaming.add(bytes, copy.data() + margin, Stores::streaming);
+        ASSERT_EQ(streaming.value(), reference_icrc(bytes)) << size << " bytes at " << offset;
+        ASSERT_EQ(copy, expected_copy) << size << " bytes at " << offset;
     }
 
     const Buffer data = noise(70'000);
