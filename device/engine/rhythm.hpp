@@ -23,7 +23,7 @@ public:
     void note_message(bool was_polled) {
         if (was_polled) return beat_.set(0);
         const std::uint32_t posts = posts_.get();
-        const bool is_steady = posts > 0 && posts == last_posts_.get();
+        const bool is_steady = posts > 0 && posts <= longest_beat && posts == last_posts_.get();
         beat_.set(is_steady ? posts : searching);
         last_posts_.set(posts);
         posts_.set(0);

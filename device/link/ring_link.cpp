@@ -80,6 +80,7 @@ public:
 
     [[gnu::flatten]] bool flush() override {
         if (std::exchange(flushed_, written_) == written_) return true;
+        ++flushes_since_nudge_;
         push();
         ring_if_wanted(ring_->reader_wants_bell, socket_);
         return true;
@@ -99,10 +100,11 @@ public:
 
     bool nudge(Time now) override {
         if (now < next_look_) return true;
-        next_look_ = now + patience;
+        next_look_ = now + (flushes_since_nudge_ < 4 ? short_patience : patience);
         const bool is_behind = is_unread(std::exchange(written_at_look_, written_));
         const bool has_moved = std::exchange(released_at_look_, released_) != released_;
         if (is_behind && !has_moved && std::exchange(nudged_at_, released_) != released_) {
+            flushes_since_nudge_ = 0;
             ring_bell(socket_);
         }
         return released_ < written_;
@@ -120,7 +122,9 @@ private:
     /// Long bursts are handed over in parts, so that the reader works while we write.
     static constexpr std::size_t push_interval = 16 * 1024;
     /// A reader that polled a moment ago has its bell off. This is how long we trust it to go on.
-    static constexpr auto patience = std::chrono::microseconds(20);
+    static constexpr auto patience = std::chrono::microseconds(60);
+    /// For one that has needed the bell only just now. Any other has more likely been interrupted.
+    static constexpr auto short_patience = std::chrono::microseconds(10);
 
     std::uint64_t next_start(Ring::Label label) const {
         const std::size_t room = Ring::room_before_end(written_);
@@ -181,6 +185,7 @@ private:
     Time next_look_;
     std::uint64_t written_at_look_ = 0;
     std::uint64_t released_at_look_ = 0;
+    std::uint64_t flushes_since_nudge_ = 0;
     std::uint64_t nudged_at_ = -1;
 };
 
