@@ -100,6 +100,7 @@ private:
                                                    transport::Traffic::data);
         if (room == nullptr) return false;
         transport::FrameWriter writer(room, route_, packet_, payload.size());
+        writer.set_stores(transmitter_->stores());
         if (!payload.empty()) writer.append(payload);
         writer.finish();
         transmitter_->commit();

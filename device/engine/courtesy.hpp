@@ -27,9 +27,10 @@ public:
     /// Counts an empty poll, and returns whether it is time to look at the clock.
     bool note_idle() { return ++empty_polls_ % polls_between_looks == 0; }
 
-    void yield_if_due(transport::Time now) {
+    /// A caller that gives up after a while says how long it can wait at most.
+    void yield_if_due(transport::Time now, transport::Duration limit = most_patience) {
         idle_since_ = std::min(idle_since_, now);
-        if (crowding_ == 0 && now - idle_since_ < patience_) return;
+        if (crowding_ == 0 && now - idle_since_ < std::min(patience_, limit)) return;
         sched_yield();
         idle_since_ = transport::Time::clock::now();
         const bool was_slow = idle_since_ - now > bare_yield;

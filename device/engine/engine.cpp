@@ -6,6 +6,7 @@
 #include "device/engine/courtesy.hpp"
 #include "device/link/port_link.hpp"
 #include "device/link/ring_link.hpp"
+#include "os/cpu.hpp"
 #include "os/log.hpp"
 #include "os/unix_socket.hpp"
 
@@ -152,12 +153,12 @@ void Engine::finish_posting() {
     hand_over_backlog();
 }
 
-void Engine::finish_sending() {
+void Engine::finish_sending(std::shared_lock<os::ReadMostlyLock>& tables) {
     finish_posting();
-    if (rhythm_.note_post()) await_answer();
+    if (rhythm_.note_post()) await_answer(tables);
 }
 
-void Engine::await_answer() {
+void Engine::await_answer(std::shared_lock<os::ReadMostlyLock>& tables) {
     thread_.note_poll();
     inputs_.disarm();
     const Time start = Time::clock::now();
@@ -167,13 +168,17 @@ void Engine::await_answer() {
         is_answered = inputs_.poll() == Inputs::Haul::message;
         outputs_.serve();
         if (is_answered) break;
+        os::relax_cpu();
         if (!courtesy.note_idle()) continue;
         outputs_.nudge(now = Time::clock::now());
-        courtesy.yield_if_due(now);
+        tables.unlock();
+        courtesy.yield_if_due(now, Rhythm::longest_linger / 4);
+        tables.lock();
+        now = Time::clock::now();
     }
     Courtesy::of_this_thread().note_work();
     rhythm_.note_linger(is_answered, now - start);
-    if (thread_.is_asleep()) restore_doorbells();
+    if (thread_.needs_doorbells()) restore_doorbells();
     hand_over_backlog();
 }
 

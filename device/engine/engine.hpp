@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <shared_mutex>
 
 #include "device/client/membership.hpp"
 #include "device/engine/departed_qp.hpp"
@@ -66,7 +67,8 @@ public:
     /// The application has posted, and some of that may still wait for a link.
     void finish_posting();
     /// The same after a send request, when it may also linger for the answer: see Rhythm.
-    void finish_sending();
+    /// Meanwhile it lets go of the lock now and then.
+    void finish_sending(std::shared_lock<os::ReadMostlyLock>& tables);
     /// The application has polled in vain for a while, and has time for housekeeping.
     [[gnu::noinline]] void pass_time(transport::Time now);
     /// The application has asked for an event, and may block at any moment.
@@ -91,7 +93,7 @@ private:
     enum class Driver { application, thread };
 
     bool progress(Driver driver);
-    [[gnu::noinline]] void await_answer();
+    [[gnu::noinline]] void await_answer(std::shared_lock<os::ReadMostlyLock>& tables);
     void restore_doorbells();
     void hand_over_backlog();
     void run_timers(transport::Time now);

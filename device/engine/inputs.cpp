@@ -121,7 +121,8 @@ void Inputs::unwatch_idle() {
     if (watched_.size() <= few) return;
     watched_.for_each([&](std::size_t slot) {
         Inlet& inlet = inlets_[slot];
-        if (inlet.was_used.exchange(false) || !inlet.link->arm()) return;
+        const std::unique_lock lock(inlet.lock, std::try_to_lock);  // against disarm()
+        if (!lock || inlet.was_used.exchange(false) || !inlet.link->arm()) return;
         std::atomic_thread_fence(std::memory_order_seq_cst);
         if (inlet.link->peek() == Receiver::Frames::none) watched_.erase(slot);
     });
@@ -134,7 +135,11 @@ bool Inputs::arm() {
 }
 
 void Inputs::disarm() {
-    watched_.for_each([&](std::size_t slot) { inlets_[slot].link->disarm(); });
+    watched_.for_each([&](std::size_t slot) {
+        // A link that has just ceased to be watched must keep its bell.
+        const std::unique_lock lock(inlets_[slot].lock, std::try_to_lock);
+        if (lock && watched_.contains(slot)) inlets_[slot].link->disarm();
+    });
 }
 
 bool Inputs::has_frames() const {

@@ -19,7 +19,7 @@ using transport::Duration;
 using transport::Time;
 
 constexpr Duration nap = 1ms;
-constexpr Duration longest_nap = 8ms;
+constexpr Duration longest_nap = 4ms;
 /// So long at most does spinning keep the thread from its descriptors and timers.
 constexpr Duration longest_spin = 4ms;
 constexpr Duration spin_limit = 50us;
@@ -102,12 +102,13 @@ Time ProgressThread::attend(bool was_called) {
         next_tidying_ = now + tidying_interval;
     }
     if (!is_polled) {
-        polled_since_ = now;
+        polled_since_ = transport::never;
         return is_busy ? transport::at_once : prepare_to_sleep(now);
     }
     // The longer the application has been polling, the likelier it is to go on.
-    last_work_ = now;
-    return now + std::clamp<Duration>((now - polled_since_) / 8, nap, longest_nap);
+    polled_since_ = std::min(polled_since_, last_work_ = now);
+    const Duration earned = std::min((now - polled_since_) / 8, engine_.timers_.earliest() - now);
+    return now + std::clamp(earned, nap, longest_nap);
 }
 
 bool ProgressThread::application_polls() {
@@ -153,7 +154,7 @@ bool ProgressThread::spin() {
             last_work_ = now;
             courtesy.note_work();
         } else {
-            courtesy.yield_if_due(now);
+            courtesy.yield_if_due(now, spin_limit / 2);
         }
     }
     spinning_.record(last_work_ != start);

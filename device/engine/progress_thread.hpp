@@ -35,8 +35,10 @@ public:
         if (when < sleeps_until_.load()) wake_now();
     }
     void wake_now();
-    /// Whether it counts on the doorbells, as opposed to looking again within a nap.
-    bool is_asleep() const { return sleeps_until_.load() != transport::at_once; }
+    /// Whether it sleeps, or the application may: a nap's end would then come too late.
+    bool needs_doorbells() const {
+        return awaits_event_ || sleeps_until_.load() != transport::at_once;
+    }
 
 private:
     static void set(std::atomic<bool>& flag, bool value) {
@@ -62,7 +64,7 @@ private:
 
     transport::Time last_work_;
     transport::Time next_tidying_;
-    transport::Time polled_since_;
+    transport::Time polled_since_ = transport::never;
     transport::Time last_waking_;
     unsigned quick_wakings_ = 0;
     Payoff spinning_;

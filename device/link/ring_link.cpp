@@ -79,7 +79,10 @@ public:
     }
 
     [[gnu::flatten]] bool flush() override {
-        if (std::exchange(flushed_, written_) == written_) return true;
+        if (std::exchange(flushed_, written_) == written_) {
+            fence();  // for a frame that was begun and given up, whose room the next writer takes
+            return true;
+        }
         ++flushes_since_nudge_;
         push();
         ring_if_wanted(ring_->reader_wants_bell, socket_);
@@ -159,13 +162,17 @@ private:
         released_ = ring_->released_position.load(std::memory_order_acquire);
     }
 
+    void fence() const {
+        if (stores() == transport::Stores::streaming) os::fence_streaming_stores();
+    }
+
     [[gnu::noinline]] void flush_part() { push(); }
 
     void push() {
         static constexpr std::array<Ring::Token, Ring::arena_lines> tokens{};
         const std::uint64_t bytes = written_ - std::exchange(pushed_, written_);
         os::race_detector::note_ring_write();
-        if (stores() == transport::Stores::streaming) os::fence_streaming_stores();
+        fence();
         ring_->filled.push(tokens.data(), bytes / Ring::line_size);
         if (written_ % Ring::arena_size < bytes) stores_.note_lap(Time::clock::now());
     }

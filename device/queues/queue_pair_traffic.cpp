@@ -30,7 +30,7 @@ void QueuePair::prefetch_parts() const {
 int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) {
     prefetch_self();
     os::race_detector::note_posting();
-    const std::shared_lock tables(context_.tables());
+    std::shared_lock tables(context_.tables());
     std::unique_lock lock(lock_);
     prefetch_parts();
     const std::uint32_t mark = sends_.end();
@@ -43,7 +43,7 @@ int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) 
     if (uplink_ && !is_datagram()) uplink_->follow_thread();
     settle();
     lock.unlock();
-    if (engine_ != nullptr) engine_->finish_sending();
+    if (engine_ != nullptr) engine_->finish_sending(tables);
     return error;
 }
 
