@@ -35,8 +35,8 @@ inline const Link exclusive_dpdk_link{"DpdkExclusive", dpdk_link.option, true};
 
 /// Has an interface "wire" with an address, and a fabric of its own.
 struct Machine : Host {
-    Machine(const Link& its_link, int number)
-        : link(its_link), address(os::text(link.subnet, number)) {}
+    Machine(Link its_link, int number)
+        : link(std::move(its_link)), address(os::text(link.subnet, number)) {}
 
     Environment variables() const {
         return {{"SOFTHCA_FABRIC", fabric.folder()},

@@ -112,7 +112,7 @@ TEST_P(AnyLink, ProcessesShareAPortAndReachEachOther) {
 }
 
 TEST_P(AnyLink, ADatagramForAGroupReachesEachListenerOnce) {
-    const ibv_gid group = std::bit_cast<ibv_gid>(
+    const auto group = std::bit_cast<ibv_gid>(
         transport::ip(GetParam().name == udp6_link.name ? "ff0e::db8:0:1" : "233.252.0.1"));
     const auto listener_on = [&](const Machine& machine) {
         return [&](const SideChannel& test) {
