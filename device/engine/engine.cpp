@@ -1,12 +1,11 @@
+// The engine's life: its ports, its QPs and its end. See also engine_traffic.cpp and
+// engine_events.cpp.
 #include "device/engine/engine.hpp"
 
 #include <shared_mutex>
 #include <thread>
 
-#include "device/engine/courtesy.hpp"
 #include "device/link/port_link.hpp"
-#include "device/link/ring_link.hpp"
-#include "os/cpu.hpp"
 #include "os/log.hpp"
 #include "os/unix_socket.hpp"
 
@@ -30,8 +29,6 @@ Engine::~Engine() {
                       dropped.bad_icrc, " with a bad ICRC, ", dropped.stray, " stray, ",
                       dropped.unsent, " unsent"));
 }
-
-// Setting up and taking down
 
 void Engine::open(const Adapter& adapter, PortState& state, PortShare::Post post) {
     if (!adapter.has_port()) return;
@@ -130,172 +127,6 @@ void Engine::abandon() {
     for (const auto& gate : gates_) {
         if (gate->adapter.link == LinkKind::dpdk) static_cast<void>(gate->port.release());
     }
-}
-
-// The data path
-
-bool Engine::progress(Driver driver) {
-    const Inputs::Haul haul = inputs_.poll();
-    if (haul == Inputs::Haul::message) rhythm_.note_message(driver == Driver::application);
-    return outputs_.serve() || haul != Inputs::Haul::nothing;
-}
-
-bool Engine::poll() {
-    thread_.note_poll();
-    const bool worked = progress(Driver::application);
-    hand_over_backlog();
-    return worked;
-}
-
-void Engine::finish_posting() {
-    if (!outputs_.has_backlog()) return;
-    outputs_.serve();
-    hand_over_backlog();
-}
-
-void Engine::finish_sending(std::shared_lock<os::ReadMostlyLock>& tables) {
-    finish_posting();
-    if (rhythm_.note_post()) await_answer(tables);
-}
-
-void Engine::await_answer(std::shared_lock<os::ReadMostlyLock>& tables) {
-    thread_.note_poll();
-    inputs_.disarm();
-    const Time start = Time::clock::now();
-    Time now = start;
-    bool is_answered = false;
-    for (Courtesy& courtesy = Courtesy::of_this_thread(); now - start < Rhythm::longest_linger;) {
-        is_answered = inputs_.poll() == Inputs::Haul::message;
-        outputs_.serve();
-        if (is_answered) break;
-        os::relax_cpu();
-        if (!courtesy.note_idle()) continue;
-        outputs_.nudge(now = Time::clock::now());
-        tables.unlock();
-        courtesy.yield_if_due(now, Rhythm::longest_linger / 4);
-        tables.lock();
-        now = Time::clock::now();
-    }
-    Courtesy::of_this_thread().note_work();
-    rhythm_.note_linger(is_answered, now - start);
-    if (thread_.needs_doorbells()) restore_doorbells();
-    hand_over_backlog();
-}
-
-/// The application's current call may be its last for a long time.
-void Engine::hand_over_backlog() {
-    if (outputs_.has_backlog() || (!gates_.empty() && inputs_.has_frames())) {
-        thread_.wake_by(transport::at_once);
-    }
-}
-
-void Engine::pass_time(Time now) {
-    thread_.note_busy_polling();
-    outputs_.nudge(now);
-    run_timers(now);
-    hand_over_backlog();
-}
-
-void Engine::expect_sleep() {
-    thread_.note_arming();
-    restore_doorbells();
-}
-
-void Engine::restore_doorbells() {
-    const bool has_doorbells = arm_doorbells();
-    progress(Driver::thread);  // on its behalf
-    if (!has_doorbells || inputs_.has_frames() || outputs_.has_backlog()) thread_.wake_now();
-}
-
-bool Engine::arm_doorbells() {
-    const bool for_frames = inputs_.arm();
-    const bool for_room = outputs_.arm();
-    // Pairs with the fence before a ring's doorbell: either we see the work, or they see us asleep.
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-    return for_frames && for_room;
-}
-
-void Engine::schedule(std::uint32_t qpn, Time when) {
-    timers_.add({when, qpn});
-    thread_.wake_by(when);
-}
-
-void Engine::include_in_round(std::uint32_t qpn, bool is_included) {
-    stations_.mark(qpn, is_included);
-    if (is_included && !is_round_scheduled_ && !is_round_scheduled_.exchange(true)) {
-        schedule(round_of_all, Time::clock::now() + transport::slack);
-    }
-}
-
-void Engine::run_timers(Time now) {
-    bool has_drained = false;
-    while (now >= timers_.earliest()) {
-        // The answer may be here already, above all if this process has been stopped.
-        if (!std::exchange(has_drained, true)) inputs_.drain();
-        const std::optional<Timers::Entry> due = timers_.take_due(now);
-        if (!due) return;
-        if (due->qpn == round_of_all) {
-            is_round_scheduled_ = false;  // first, so that a mark which we miss brings a new round
-            stations_.for_each_marked([](Station& one) { one.tick(transport::before_long); });
-        } else if (Station* station = stations_.find(due->qpn)) {
-            station->tick(due->when);
-        }
-    }
-}
-
-// Events, on the progress thread
-
-void Engine::handle(int descriptor) {
-    if (descriptor == membership_.listener().get())
-        return accept_rings(membership_.listener(), nullptr);
-    if (descriptor == relay_listener_) return accept_rings(membership_.relay_listener(), nullptr);
-    if (const Gate* gate = gate_with_listener(descriptor))
-        return accept_rings(gate->listener, gate);
-    if (descriptor == daemon_socket_) {
-        const std::lock_guard control(control_);
-        poller_.forget(membership_.daemon_socket());
-        membership_.rejoin();
-        return watch_daemon();
-    }
-    answer_doorbell(descriptor);
-}
-
-void Engine::watch_daemon() {
-    daemon_socket_ = membership_.daemon_socket();
-    if (daemon_socket_ >= 0) poller_.watch(daemon_socket_);
-}
-
-const Gate* Engine::gate_with_listener(int descriptor) {
-    const std::shared_lock lock(tables_);
-    for (const auto& gate : gates_) {
-        if (gate->listener.get() == descriptor) return gate.get();
-    }
-    return nullptr;
-}
-
-void Engine::accept_rings(const os::Descriptor& listener, const Gate* onward) {
-    const std::lock_guard lock(tables_);
-    while (os::Descriptor socket = os::accept_from(listener)) {
-        Inputs::Inlet& inlet = inputs_.add(accept_ring(std::move(socket)));
-        inlet.onward = onward;
-        poller_.watch(inlet.link->descriptor());
-    }
-}
-
-void Engine::answer_doorbell(int descriptor) {
-    std::shared_lock reading(tables_);
-    Inputs::Inlet* inlet = inputs_.with_descriptor(descriptor);
-    Outlet* outlet = inlet == nullptr ? outputs_.with_descriptor(descriptor) : nullptr;
-    if (inlet != nullptr && inlet->link->answer()) return inputs_.watch(*inlet);
-    if (inlet == nullptr && (outlet == nullptr || outlet->link->answer())) return;
-    reading.unlock();
-
-    // The other process has gone. Only this thread removes links, so the pointers still hold.
-    const std::lock_guard writing(tables_);
-    poller_.forget(descriptor);
-    if (outlet != nullptr) return outputs_.remove(*outlet);
-    inputs_.drain(*inlet);
-    inputs_.remove(*inlet);
 }
 
 }  // namespace softhca::device

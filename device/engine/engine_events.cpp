@@ -1,0 +1,61 @@
+// What the progress thread does when a descriptor wakes it: rings come and go, and so do daemons.
+#include "device/engine/engine.hpp"
+#include "device/link/ring_link.hpp"
+#include "os/unix_socket.hpp"
+
+namespace softhca::device {
+
+void Engine::handle(int descriptor) {
+    if (descriptor == membership_.listener().get())
+        return accept_rings(membership_.listener(), nullptr);
+    if (descriptor == relay_listener_) return accept_rings(membership_.relay_listener(), nullptr);
+    if (const Gate* gate = gate_with_listener(descriptor))
+        return accept_rings(gate->listener, gate);
+    if (descriptor == daemon_socket_) {
+        const std::lock_guard control(control_);
+        poller_.forget(membership_.daemon_socket());
+        membership_.rejoin();
+        return watch_daemon();
+    }
+    answer_doorbell(descriptor);
+}
+
+void Engine::watch_daemon() {
+    daemon_socket_ = membership_.daemon_socket();
+    if (daemon_socket_ >= 0) poller_.watch(daemon_socket_);
+}
+
+const Gate* Engine::gate_with_listener(int descriptor) {
+    const std::shared_lock lock(tables_);
+    for (const auto& gate : gates_) {
+        if (gate->listener.get() == descriptor) return gate.get();
+    }
+    return nullptr;
+}
+
+void Engine::accept_rings(const os::Descriptor& listener, const Gate* onward) {
+    const std::lock_guard lock(tables_);
+    while (os::Descriptor socket = os::accept_from(listener)) {
+        Inputs::Inlet& inlet = inputs_.add(accept_ring(std::move(socket)));
+        inlet.onward = onward;
+        poller_.watch(inlet.link->descriptor());
+    }
+}
+
+void Engine::answer_doorbell(int descriptor) {
+    std::shared_lock reading(tables_);
+    Inputs::Inlet* inlet = inputs_.with_descriptor(descriptor);
+    Outlet* outlet = inlet == nullptr ? outputs_.with_descriptor(descriptor) : nullptr;
+    if (inlet != nullptr && inlet->link->answer()) return inputs_.watch(*inlet);
+    if (inlet == nullptr && (outlet == nullptr || outlet->link->answer())) return;
+    reading.unlock();
+
+    // The other process has gone. Only this thread removes links, so the pointers still hold.
+    const std::lock_guard writing(tables_);
+    poller_.forget(descriptor);
+    if (outlet != nullptr) return outputs_.remove(*outlet);
+    inputs_.drain(*inlet);
+    inputs_.remove(*inlet);
+}
+
+}  // namespace softhca::device

@@ -1,0 +1,119 @@
+// The engine's data path: polling, lingering, doorbells and timers.
+#include "device/engine/courtesy.hpp"
+#include "device/engine/engine.hpp"
+#include "os/cpu.hpp"
+
+namespace softhca::device {
+
+using transport::Time;
+
+bool Engine::progress(Driver driver) {
+    const Inputs::Haul haul = inputs_.poll();
+    if (haul == Inputs::Haul::message) rhythm_.note_message(driver == Driver::application);
+    return outputs_.serve() || haul != Inputs::Haul::nothing;
+}
+
+bool Engine::poll() {
+    thread_.note_poll();
+    const bool worked = progress(Driver::application);
+    hand_over_backlog();
+    return worked;
+}
+
+void Engine::finish_posting() {
+    if (!outputs_.has_backlog()) return;
+    outputs_.serve();
+    hand_over_backlog();
+}
+
+void Engine::finish_sending(std::shared_lock<os::ReadMostlyLock>& tables) {
+    finish_posting();
+    if (rhythm_.note_post()) await_answer(tables);
+}
+
+void Engine::await_answer(std::shared_lock<os::ReadMostlyLock>& tables) {
+    thread_.note_poll();
+    inputs_.disarm();
+    const Time start = Time::clock::now();
+    Time now = start;
+    bool is_answered = false;
+    for (Courtesy& courtesy = Courtesy::of_this_thread(); now - start < Rhythm::longest_linger;) {
+        is_answered = inputs_.poll() == Inputs::Haul::message;
+        outputs_.serve();
+        if (is_answered) break;
+        os::relax_cpu();
+        if (!courtesy.note_idle()) continue;
+        outputs_.nudge(now = Time::clock::now());
+        tables.unlock();
+        courtesy.yield_if_due(now, Rhythm::longest_linger / 4);
+        tables.lock();
+        now = Time::clock::now();
+    }
+    Courtesy::of_this_thread().note_work();
+    rhythm_.note_linger(is_answered, now - start);
+    if (thread_.needs_doorbells()) restore_doorbells();
+    hand_over_backlog();
+}
+
+/// The application's current call may be its last for a long time.
+void Engine::hand_over_backlog() {
+    if (outputs_.has_backlog() || (!gates_.empty() && inputs_.has_frames())) {
+        thread_.wake_by(transport::at_once);
+    }
+}
+
+void Engine::pass_time(Time now) {
+    thread_.note_busy_polling();
+    outputs_.nudge(now);
+    run_timers(now);
+    hand_over_backlog();
+}
+
+void Engine::expect_sleep() {
+    thread_.note_arming();
+    restore_doorbells();
+}
+
+void Engine::restore_doorbells() {
+    const bool has_doorbells = arm_doorbells();
+    progress(Driver::thread);  // on its behalf
+    if (!has_doorbells || inputs_.has_frames() || outputs_.has_backlog()) thread_.wake_now();
+}
+
+bool Engine::arm_doorbells() {
+    const bool for_frames = inputs_.arm();
+    const bool for_room = outputs_.arm();
+    // Pairs with the fence before a ring's doorbell: either we see the work, or they see us asleep.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    return for_frames && for_room;
+}
+
+void Engine::schedule(std::uint32_t qpn, Time when) {
+    timers_.add({when, qpn});
+    thread_.wake_by(when);
+}
+
+void Engine::include_in_round(std::uint32_t qpn, bool is_included) {
+    stations_.mark(qpn, is_included);
+    if (is_included && !is_round_scheduled_ && !is_round_scheduled_.exchange(true)) {
+        schedule(round_of_all, Time::clock::now() + transport::slack);
+    }
+}
+
+void Engine::run_timers(Time now) {
+    bool has_drained = false;
+    while (now >= timers_.earliest()) {
+        // The answer may be here already, above all if this process has been stopped.
+        if (!std::exchange(has_drained, true)) inputs_.drain();
+        const std::optional<Timers::Entry> due = timers_.take_due(now);
+        if (!due) return;
+        if (due->qpn == round_of_all) {
+            is_round_scheduled_ = false;  // first, so that a mark which we miss brings a new round
+            stations_.for_each_marked([](Station& one) { one.tick(transport::before_long); });
+        } else if (Station* station = stations_.find(due->qpn)) {
+            station->tick(due->when);
+        }
+    }
+}
+
+}  // namespace softhca::device
