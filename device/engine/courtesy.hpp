@@ -15,7 +15,9 @@ namespace softhca::device {
 class Courtesy {
 public:
     static Courtesy& of_this_thread() {
-        static constinit thread_local Courtesy courtesy;
+        // This aligns the library's whole thread-local block. If that begins 16 bytes into a page,
+        // GCC 12's LeakSanitizer misreads it and crashes the program at exit.
+        alignas(64) static constinit thread_local Courtesy courtesy;
         return courtesy;
     }
 
