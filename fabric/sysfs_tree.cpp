@@ -76,14 +76,15 @@ SysfsTree::SysfsTree(const device::protocol::Describe& request,
 
 void SysfsTree::add_device(std::size_t index, const device::Adapter& adapter,
                            const device::protocol::Describe& request) {
-    // NCCL and Mooncake want a device to lie on a PCI bus. This one is clear of most real ones.
-    const fs::path function = os::text("devices/pci0000:fe/0000:fe:", hex_digits(index, 2), ".0");
-    add_pci_function(function);
+    // NCCL and Mooncake need a parent device. It must not have a PCI address: libfabric would pass
+    // that on, and MPICH crashes on one that hwloc does not find on the machine's own bus.
+    const fs::path parent = os::text("devices/platform/softhca.", index);
+    add_parent_device(parent);
 
     const fs::path name = path_component(request.devices.items()[index].name.view());
-    const fs::path hca = function / "infiniband" / name;
+    const fs::path hca = parent / "infiniband" / name;
     add_link("class/infiniband" / name, hca);
-    add_link(hca / "device", function);
+    add_link(hca / "device", parent);
     add_attribute(hca / "node_type", "1: CA");
     add_attribute(hca / "node_guid", guid_text(adapter.guid));
     add_attribute(hca / "sys_image_guid", guid_text(adapter.guid));
@@ -95,13 +96,13 @@ void SysfsTree::add_device(std::size_t index, const device::Adapter& adapter,
     add_port(hca / "ports/1", adapter, request);
 
     const fs::path interface = path_component(interface_of_gid(adapter, 0, request));
-    add_attribute(function / "net" / interface / "dev_port", "0");
+    add_attribute(parent / "net" / interface / "dev_port", "0");
 
     const auto add_node = [&](const fs::path& kind, const char* prefix) {
         const fs::path node = os::text(prefix, index);
-        fs::path folder = function / kind / node;
+        fs::path folder = parent / kind / node;
         add_link("class" / kind / node, folder);
-        add_link(folder / "device", function);
+        add_link(folder / "device", parent);
         add_attribute(folder / "ibdev", name.native());
         add_attribute(folder / "dev", "0:0");  // spares the node libibverbs' check of its number
         entries_["dev/infiniband" / node] = {Kind::node, ""};
@@ -113,13 +114,13 @@ void SysfsTree::add_device(std::size_t index, const device::Adapter& adapter,
 }
 
 // There is no modalias, by which a stock provider could claim the device.
-void SysfsTree::add_pci_function(const fs::path& function) {
+void SysfsTree::add_parent_device(const fs::path& parent) {
     const long cpus = sysconf(_SC_NPROCESSORS_CONF);
-    add_attribute(function / "vendor", "0x0000");
-    add_attribute(function / "device", "0x0000");
-    add_attribute(function / "numa_node", "-1");
-    add_attribute(function / "local_cpus", cpu_mask_text(cpus));
-    add_attribute(function / "local_cpulist", os::text("0-", cpus - 1));
+    add_attribute(parent / "vendor", "0x0000");
+    add_attribute(parent / "device", "0x0000");
+    add_attribute(parent / "numa_node", "-1");
+    add_attribute(parent / "local_cpus", cpu_mask_text(cpus));
+    add_attribute(parent / "local_cpulist", os::text("0-", cpus - 1));
 }
 
 void SysfsTree::add_port(const fs::path& port, const device::Adapter& adapter,
@@ -154,7 +155,7 @@ void SysfsTree::add_attribute(const fs::path& file, std::string_view value) {
     entries_[file] = {Kind::attribute, std::string(value) + '\n'};
 }
 
-// As in sysfs, a link ends in its target's name: scripts read the PCI address from it.
+// As in sysfs, a link ends in its target's name: scripts read the parent's name from it.
 void SysfsTree::add_link(const fs::path& link, const fs::path& target) {
     const fs::path way = target.parent_path().lexically_relative(link.parent_path());
     entries_[link] = {Kind::link, way / target.filename()};

@@ -27,7 +27,7 @@ private:
 
     void add_device(std::size_t index, const device::Adapter& adapter,
                     const device::protocol::Describe& request);
-    void add_pci_function(const std::filesystem::path& function);
+    void add_parent_device(const std::filesystem::path& parent);
     void add_port(const std::filesystem::path& port, const device::Adapter& adapter,
                   const device::protocol::Describe& request);
     void add_attribute(const std::filesystem::path& file, std::string_view value);

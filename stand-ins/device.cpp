@@ -55,7 +55,7 @@ Device Device::named(std::string_view name) {
     throw os::Error(ENODEV, "there is no device '", name, names.empty() ? "'" : "', only", names);
 }
 
-std::string Device::pci_address() const {
+std::string Device::parent_name() const {
     return read_symlink(folder_ / "device").filename();
 }
 

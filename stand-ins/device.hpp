@@ -27,7 +27,7 @@ public:
 
     std::string name() const { return folder_.filename(); }
     unsigned index() const { return index_; }
-    std::string pci_address() const;
+    std::string parent_name() const;
 
     std::string attribute(const std::string& file) const;
     std::string port_attribute(const std::string& file) const;

@@ -24,7 +24,7 @@ void ibdev2netdev(Arguments arguments) {
         const std::string state = device.state();
         if (is_verbose) {
             // There is no part number, and no description between the two spaces.
-            std::printf("%s %s (%s - NA)  fw %s port %u (%-6s)", device.pci_address().c_str(),
+            std::printf("%s %s (%s - NA)  fw %s port %u (%-6s)", device.parent_name().c_str(),
                         device.name().c_str(), device.attribute("hca_type").c_str(),
                         device.attribute("fw_ver").c_str(), Device::port, state.c_str());
         } else {

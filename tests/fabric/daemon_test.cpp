@@ -51,7 +51,7 @@ TEST_F(Daemon, TheDefaultAdapterAnswersForLoopbackFirst) {
     for (const int index : {1, 2, 3}) EXPECT_EQ(os::text(gids[index]), "127.0.0.1");
 }
 
-TEST_F(Daemon, TheTreeShowsEachDeviceOnAPciBus) {
+TEST_F(Daemon, TheTreeShowsEachDeviceBelowAParentOfItsOwn) {
     const fs::path root =
         view_with({{"SOFTHCA_ADDRESS", "127.0.0.2, 2001:db8::7"}, {"SOFTHCA_NAME", "mlx5_0"}})
             .sysfs_root;
@@ -64,8 +64,8 @@ TEST_F(Daemon, TheTreeShowsEachDeviceOnAPciBus) {
 
     const fs::path second = root / "class/infiniband/mlx5_1";
     EXPECT_EQ(contents_of(second / "ports/1/gids/1"), "2001:0db8:0000:0000:0000:0000:0000:0007\n");
-    EXPECT_EQ(fs::read_symlink(second), "../../devices/pci0000:fe/0000:fe:01.0/infiniband/mlx5_1");
-    EXPECT_EQ(fs::read_symlink(second / "device"), "../../../0000:fe:01.0");
+    EXPECT_EQ(fs::read_symlink(second), "../../devices/platform/softhca.1/infiniband/mlx5_1");
+    EXPECT_EQ(fs::read_symlink(second / "device"), "../../../softhca.1");
     EXPECT_EQ(contents_of(root / "class/infiniband_verbs/uverbs1/ibdev"), "mlx5_1\n");
     EXPECT_TRUE(fs::is_regular_file(root / "dev/infiniband/uverbs1"));
 }

@@ -67,7 +67,7 @@ TEST_F(StandIns, FollowFaults) {
               "link mlx5_10/1 state DOWN physical_state DISABLED netdev lo \n"
               "mlx5_9 port 1 ==> lo (Up)\n"
               "mlx5_10 port 1 ==> lo (Down)\n"
-              "0000:fe:01.0 mlx5_10 (softhca - NA)  fw " SOFTHCA_VERSION
+              "softhca.1 mlx5_10 (softhca - NA)  fw " SOFTHCA_VERSION
               " port 1 (DOWN  ) ==> lo (Down)\n");
     options.back() = "remove,adapter=mlx5_9";
     EXPECT_EQ(shell("rdma dev | cut -d' ' -f1,2").output, "1: mlx5_10:\n");

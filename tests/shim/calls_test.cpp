@@ -49,7 +49,7 @@ TEST(Sysfs, IsThereForTheStandardLibrary) {
     const fs::path device = *fs::directory_iterator("/sys/class/infiniband");
     EXPECT_EQ(device, "/sys/class/infiniband/softhca0");
     EXPECT_EQ(first_line(device / "ports/1/state"), "4: ACTIVE");
-    EXPECT_THAT(fs::canonical(device).string(), testing::HasSubstr("/devices/pci"));
+    EXPECT_THAT(fs::canonical(device).string(), testing::HasSubstr("/devices/platform/"));
     EXPECT_TRUE(fs::is_character_file("/dev/infiniband/uverbs0"));
 }
 

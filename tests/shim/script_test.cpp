@@ -39,9 +39,18 @@ TEST(Shell, WalksTheDevicesFolder) {
               "/sys/class/infiniband/softhca0/ports/1/state\n");
 }
 
-TEST(Shell, FollowsTheDevicesLinkIntoAPciTree) {
+TEST(Shell, FollowsTheDevicesLinkIntoTheDeviceTree) {
     EXPECT_THAT(shell(R"sh(readlink -f $D; cat "$(realpath $D/ports/1)/state")sh"),
-                MatchesRegex("/.*/devices/pci.*/infiniband/softhca0\n4: ACTIVE\n"));
+                MatchesRegex("/.*/devices/platform/.*/infiniband/softhca0\n4: ACTIVE\n"));
+}
+
+// libfabric and UCX take the parent's name for a PCI address if it looks like one, and MPICH then
+// looks that up in hwloc. NCCL and Mooncake reach the parent in these two ways.
+TEST(Shell, FindsAParentDeviceThatClaimsNoPciAddress) {
+    EXPECT_EQ(shell(R"sh(
+        basename "$(realpath $D/device)"
+        cat "$(realpath $D/../..)/numa_node")sh"),
+              "softhca.0\n-1\n");
 }
 
 TEST(Shell, SeesOneCharacterDeviceForOneAdapter) {
