@@ -98,8 +98,24 @@ void CompletionQueue::arm(bool solicited_only) {
     {
         const std::lock_guard lock(lock_);
         arming_ = std::max(arming_, solicited_only ? Arming::solicited : Arming::any);
+        raise_event_if_due(0);
     }
     if (Engine* engine = context_.attachment().running_engine()) engine->expect_sleep();
+}
+
+// As on ConnectX, a completion that came before the arming counts too: UCX polls, arms and sleeps.
+// One that has raised an event raises no second: perftest arms again before it polls, and takes
+// each event for a new completion.
+void CompletionQueue::raise_event_if_due(std::size_t first) {
+    for (auto i = static_cast<std::uint32_t>(first); i < size_.load(std::memory_order_relaxed);
+         ++i) {
+        Entry& entry = entries_[oldest_ + i];
+        const bool is_awaited = arming_ == Arming::any || entry.completion.solicited ||
+                                entry.completion.status != transport::Status::success;
+        if (!is_awaited || std::exchange(entry.has_raised_event, true)) continue;
+        arming_ = Arming::none;
+        return completion_events_.raise();
+    }
 }
 
 void CompletionQueue::note_event_read() {
@@ -115,21 +131,15 @@ bool CompletionQueue::push(CompletionOrigin& origin,
     const std::size_t room = options_.ignores_overrun ? completions.size() : capacity_ - size;
     const std::size_t fitting = std::min(completions.size(), room);
     const auto now = options_.has_timestamps ? transport::Time::clock::now() : transport::Time{};
-    bool is_awaited = arming_ == Arming::any;
     for (const transport::Completion& completion : completions.first(fitting)) {
         if (size == capacity_) {
             take_oldest();
             --size;
         }
-        entries_[oldest_ + size++] = {completion, origin.qpn, &origin, now};
-        is_awaited |= arming_ == Arming::solicited &&
-                      (completion.solicited || completion.status != transport::Status::success);
+        entries_[oldest_ + size++] = {completion, origin.qpn, false, &origin, now};
     }
     size_.store(size, std::memory_order_relaxed);
-    if (is_awaited && fitting > 0) {
-        arming_ = Arming::none;
-        completion_events_.raise();
-    }
+    if (arming_ != Arming::none) raise_event_if_due(size - std::min<std::size_t>(size, fitting));
     if (fitting == completions.size()) return true;
 
     report_overrun("make it larger or poll it sooner");

@@ -67,6 +67,7 @@ private:
     struct Entry {
         transport::Completion completion;
         std::uint32_t qpn;
+        bool has_raised_event;
         CompletionOrigin* origin;  ///< may be gone if it is a receive from an XRC SRQ
         transport::Time time;
     };
@@ -74,6 +75,8 @@ private:
     [[gnu::flatten]] std::size_t poll(std::span<ibv_wc> completions, transport::Time* time);
     std::size_t take(std::span<ibv_wc> completions, transport::Time* time);
     const Entry& take_oldest();
+    /// For an armed queue. Passes over the `first` oldest completions.
+    [[gnu::noinline]] void raise_event_if_due(std::size_t first);
     [[gnu::cold, gnu::noinline]] void report_overrun(std::string_view comment);
     std::pmr::memory_resource* memory() const;
 

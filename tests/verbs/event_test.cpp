@@ -48,11 +48,55 @@ TEST_F(CqEvents, ArmingYieldsOneEvent) {
     EXPECT_FALSE(fires_on_send());
 }
 
-TEST_F(CqEvents, EarlierCompletionDoesNotFire) {
+TEST_F(CqEvents, UnpolledCompletionFiresAtOnceAndUsesUpTheArming) {
     const Qp qp = flushing_qp();
     qp.post({});
     arm(qp);
+    EXPECT_TRUE(has_fired());
+    qp.post({});
     EXPECT_FALSE(has_fired());
+}
+
+TEST_F(CqEvents, PolledCompletionDoesNotFire) {
+    const Qp qp = flushing_qp();
+    qp.perform({});
+    arm(qp);
+    EXPECT_FALSE(has_fired());
+}
+
+TEST_F(CqEvents, ProgramThatArmsBeforeItPollsGetsOneEventForEachCompletion) {
+    const Qp qp = flushing_qp();
+    arm(qp);
+    for (int id = 0; id < 3; ++id) qp.post({.id = static_cast<std::uint64_t>(id)});
+    for (int id = 0; id < 3; ++id) {
+        ASSERT_TRUE(has_fired());
+        arm(qp);
+        EXPECT_EQ(qp.next().wr_id, id);
+    }
+    EXPECT_FALSE(has_fired());
+}
+
+TEST_F(CqEvents, SolicitedOnlyFiresAtOnceOnlyForAnUnpolledSolicitedCompletionOrError) {
+    const auto deliver = [&](unsigned flags) {
+        pair.b.receive();
+        ASSERT_THAT(pair.a.perform({.flags = IBV_SEND_SIGNALED | flags}), Succeeded());
+        pair.b.query();  // waits until the QP has published the completion
+    };
+    deliver(0);
+    arm(pair.b, true);
+    EXPECT_FALSE(has_fired());
+    arm(pair.b);
+    EXPECT_TRUE(has_fired());
+
+    deliver(IBV_SEND_SOLICITED);
+    deliver(0);
+    arm(pair.b, true);
+    EXPECT_TRUE(has_fired());
+
+    const Qp failed = flushing_qp();
+    failed.post({});
+    arm(failed, true);
+    EXPECT_TRUE(has_fired());
 }
 
 TEST_F(CqEvents, SolicitedOnlyFiresOnTheSolicitedBitOrAnError) {

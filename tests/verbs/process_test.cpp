@@ -305,5 +305,10 @@ TEST_F(StockProgram, PerftestMeasuresLatency) {
     expect_to_pass({"ib_send_lat", "-F", "-n", "200"}, "t_typical");
 }
 
+TEST_F(StockProgram, PerftestSleepsOnEvents) {
+    expect_to_pass({"ib_read_lat", "-F", "-e", "-n", "200"}, "t_typical");
+    expect_to_pass({"ib_send_bw", "-F", "-e", "-n", "200"}, " 65536 ");
+}
+
 }  // namespace
 }  // namespace softhca::tests
