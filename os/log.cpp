@@ -1,13 +1,12 @@
 #include "os/log.hpp"
 
-#include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
-#include <array>
 #include <atomic>
-#include <cerrno>
 #include <ctime>
+
+#include "os/bounded_write.hpp"
+#include "os/hidden_descriptors.hpp"
 
 namespace softhca::os {
 namespace {
@@ -17,14 +16,16 @@ constexpr unsigned lines_a_second = 20;
 std::atomic<Verbosity> chosen_verbosity = Verbosity::normal;
 std::atomic<std::time_t> current_second;
 std::atomic<unsigned> lines_this_second;
+std::atomic<bool> has_lost_lines;
 
-// One raw system call: lines of several threads do not mix, and it is no cancellation point.
 void write_line(std::string_view line) {
-    const int saved = errno;
-    char newline = '\n';
-    const std::array parts{iovec{const_cast<char*>(line.data()), line.size()}, iovec{&newline, 1}};
-    syscall(SYS_writev, STDERR_FILENO, parts.data(), parts.size());
-    errno = saved;
+    // The program may have closed it, and the number may have become ours.
+    if (first_hidden(STDERR_FILENO, STDERR_FILENO) >= 0) return;
+    // A reader that has let us down once is not waited for, until it has made room again.
+    const bool is_behind = has_lost_lines;
+    BoundedWrite out(STDERR_FILENO, is_behind ? std::chrono::milliseconds(0) : message_patience);
+    constexpr std::string_view notice = "softhca: messages were lost: standard error had no room\n";
+    has_lost_lines = (is_behind && !out.write(notice)) || !out.write(line, "\n");
 }
 
 }  // namespace

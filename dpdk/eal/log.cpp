@@ -10,6 +10,8 @@
 #include <sstream>
 #include <utility>
 
+#include "os/bounded_write.hpp"
+
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): see guest.cpp
 FILE* __wrap_stderr = nullptr;
 
@@ -28,7 +30,8 @@ ssize_t keep_log(void* /*cookie*/, const char* text, std::size_t size) {
     const std::size_t kept = std::min(size, log_text.size() - log_size);
     std::copy_n(text, kept, log_text.begin() + log_size);
     log_size += kept;
-    return log_echoes ? write(STDERR_FILENO, text, size) : static_cast<ssize_t>(size);
+    if (log_echoes) os::BoundedWrite(STDERR_FILENO, os::message_patience).write({text, size});
+    return static_cast<ssize_t>(size);
 }
 
 /// DPDK's earliest constructors have the same priority, and are linked after this one.

@@ -5,8 +5,8 @@
 
 #include <atomic>
 #include <climits>
-#include <cstdio>
 
+#include "os/bounded_write.hpp"
 #include "verbs-provider/hooks.hpp"
 #include "verbs-provider/shim/guest.hpp"
 #include "verbs-provider/shim/path.hpp"
@@ -46,8 +46,10 @@ const ProviderHooks* hooks() {
     if (loaded || failed) return loaded;
     if (const ProviderHooks* found = load_hooks()) return loaded = found;
     if (!failed.exchange(true)) {
-        dprintf(STDERR_FILENO, "softhca: no device, because the provider cannot be loaded: %s\n",
-                dlerror());
+        const char* cause = dlerror();
+        os::BoundedWrite out(STDERR_FILENO, os::message_patience);
+        out.write("softhca: no device, because the provider cannot be loaded: ");
+        out.write(cause ? cause : "", "\n");
     }
     return nullptr;
 }

@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "os/bounded_write.hpp"
 #include "verbs-provider/shim/access_list.hpp"
 #include "verbs-provider/shim/guest.hpp"
 #include "verbs-provider/shim/next.hpp"
@@ -70,7 +71,7 @@ void admit(uid_t user) {
     if (fabric.open_to(user, S_IROTH | S_IXOTH) && state.open_to(user, S_IRWXO)) return;
     constexpr std::string_view complaint =
         "softhca: the fabric's folder takes no ACL to let the new user in: give --shared\n";
-    [[maybe_unused]] const ssize_t size = write(STDERR_FILENO, complaint.data(), complaint.size());
+    os::BoundedWrite(STDERR_FILENO, os::message_patience).write(complaint);
 }
 
 }  // namespace

@@ -1,10 +1,27 @@
 #include "verbs-provider/strict/finding.hpp"
 
+#include <stdio_ext.h>
 #include <unistd.h>
 
 #include <cstdio>
+#include <cwchar>
+
+#include "os/bounded_write.hpp"
 
 namespace softhca::provider::strict {
+namespace {
+
+/// Longer than for a warning, since these are the process's last words.
+constexpr std::chrono::seconds finding_patience{1};
+
+/// Not by fflush, which could raise a signal or wait for ever.
+void write_buffered_output() {
+    if (ftrylockfile(stdout) != 0 || std::fwide(stdout, 0) > 0) return;
+    os::BoundedWrite(fileno(stdout), finding_patience)
+        .write({stdout->_IO_write_base, __fpending(stdout)});
+}
+
+}  // namespace
 
 Finding& Finding::at(std::string_view event, const Stack& stack) {
     if (stack) text_ += os::text("  ", event, " at:\n", stack->describe());
@@ -15,8 +32,8 @@ void Finding::report() {
     at("found", current_stack());
     // What the program has printed shows how far it got. No exit handler runs, since those use
     // verbs, and our caller holds locks.
-    if (ftrylockfile(stdout) == 0) std::fflush(stdout);
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text_.data(), text_.size());
+    write_buffered_output();
+    os::BoundedWrite(STDERR_FILENO, finding_patience).write(text_);
     _exit(finding_status);
 }
 
