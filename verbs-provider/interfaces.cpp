@@ -63,6 +63,8 @@ void Interfaces::add(const device::Adapter& adapter, const std::string& interfac
     Addition& added = additions_.emplace_back();
     added.name = interface;
     added.address = as_socket_address(adapter.gids[1].raw());
+    if (adapter.gids[1].is_link_local())
+        added.address.sin6_scope_id = if_nametoindex(interface.c_str());
     added.netmask = netmask_of(adapter);
     // Not IFF_RUNNING, so that those who seek an address for TCP pass it by.
     added.entry = {.ifa_name = added.name.data(),

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "os/capability.hpp"
+
 namespace softhca::device::cm {
 namespace {
 
@@ -23,6 +25,13 @@ void require_room(const Offer& offer, std::size_t room) {
 
 SocketAddress wildcard_like(const IpAddress& address) {
     return {address.is_v4() ? IpAddress::from(std::array<std::uint8_t, 4>{}) : IpAddress{}};
+}
+
+void require_right_to(std::uint16_t port) {
+    constexpr std::uint16_t first_unprivileged_port = 1024;
+    if (port == 0 || port >= first_unprivileged_port) return;
+    if (os::has_capability(CAP_NET_BIND_SERVICE)) return;
+    throw os::Error(EACCES, "port ", port, " needs CAP_NET_BIND_SERVICE: use one from 1024 up");
 }
 
 Binding binding_to(const Identifier& id, const SocketAddress& address) {
@@ -116,6 +125,7 @@ void Manager::Call::restrict_family(Handle handle, bool is_family_only) const {
 // The manager's thread applies the answer, since the daemon's next message may build on it.
 void Manager::Call::claim(Identifier& id, Claim request) {
     require_that(!id.claim, "another thread is using the id");
+    if (!id.has_address()) require_right_to(request.binding.address.port);
     // Closing a channel frees its ports at once, even if the thread has not noticed yet.
     if (request.binding.address.port != 0) manager_.drop_closed_channels();
     manager_.reach_daemon();
@@ -138,6 +148,9 @@ void Manager::Call::claim(Identifier& id, Claim request) {
     switch (waiting->refusal) {
     case 0: return;
     case EADDRINUSE: throw os::Error(EADDRINUSE, "port ", port, " of ", ip, " is taken");
+    case EADDRNOTAVAIL:
+        throw os::Error(EADDRNOTAVAIL, "port ", port, " of ", ip, " is taken",
+                        ip.is_unspecified() ? "" : " by a wildcard, or no adapter has the address");
     default: throw os::Error(waiting->refusal, "no adapter of this program can use ", ip);
     }
 }
@@ -150,7 +163,7 @@ void Manager::Call::bind(Handle handle, const SocketAddress& address) {
 
 void Manager::Call::listen(Handle handle, std::uint32_t backlog) {
     Identifier& self = id(handle);
-    require_that(self.state <= State::listening, "the id has a peer, and cannot listen");
+    require_that(self.state <= State::bound, "the id listens, or has a peer already");
     const SocketAddress any_v4{IpAddress::from(std::array<std::uint8_t, 4>{})};
     Binding binding = binding_to(self, self.has_address() ? self.binding.address : any_v4);
     binding.is_listening = 1;
@@ -180,6 +193,7 @@ void Manager::Call::resolve_route(Handle handle) {
 Handle Manager::Call::join_group(Handle handle, std::uint64_t uid, const IpAddress& group) {
     Identifier& self = id(handle);
     require_that(self.is_datagram(), "only an id of the UDP port space can join a group");
+    require_that(!self.has_route(), "join before resolving the route");
     require_that(group.is_multicast(), "that is no multicast address");
     const ibv_ah_attr address = address_of_group(self, manager_.adapter_of(self), group);
     Join& join = manager_.joins_.add();
@@ -228,8 +242,11 @@ void Manager::Call::accept(Handle handle, std::uint64_t uid, Offer offer) {
     Identifier& self = id(handle);
     require_that(self.state == State::requested || !self.held_events.empty(),
                  "the id has no request to accept");
-    require_room(offer, self.is_datagram() ? sizeof wire::SidrRep::private_data
-                                           : sizeof wire::Rep::private_data);
+    const std::size_t room =
+        self.is_datagram() ? sizeof wire::SidrRep::private_data : sizeof wire::Rep::private_data;
+    // Linux rejects a request that it fails to accept.
+    if (offer.private_size > room) reject(handle, wire::RejectReason::consumer, {});
+    require_room(offer, room);
     self.uid = uid;
     if (self.state != State::requested) return manager_.release_held_events(self);
     limit_retries(offer);

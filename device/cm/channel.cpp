@@ -1,28 +1,36 @@
 #include "device/cm/channel.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "os/error.hpp"
 
 namespace softhca::device::cm {
 namespace {
 
-/// The reading end may be blocking, so this asks first how much there is.
-void empty_pipe(int reader) {
-    std::array<char, 16> bytes{};
+/// Leaves at most `kept` bytes. The reading end may be blocking, so this asks first how many it
+/// has.
+void drain_pipe(int reader, std::size_t kept) {
+    std::array<char, 256> bytes{};
     int count = 0;
-    if (ioctl(reader, FIONREAD, &count) < 0 || count == 0) return;
-    os::check(read(reader, bytes.data(), bytes.size()), "cannot read the event channel");
+    while (ioctl(reader, FIONREAD, &count) == 0 && std::cmp_greater(count, kept)) {
+        const std::size_t surplus = static_cast<std::size_t>(count) - kept;
+        os::check(read(reader, bytes.data(), std::min(surplus, bytes.size())),
+                  "cannot read the event channel");
+        if (surplus <= bytes.size()) return;
+    }
 }
 
 }  // namespace
 
 Channel::Channel(os::Descriptor writer) : writer_(std::move(writer)) {
+    fcntl(writer_.get(), F_SETFL, O_NONBLOCK);
     sem_init(&wake_up_, 0, 0);
 }
 
@@ -37,19 +45,20 @@ bool Channel::is_closed() const {
 
 void Channel::push(const Event& event) {
     events_.push_back(event);
-    // It fails only if the program has just closed the channel.
-    if (events_.size() == 1 && write(writer(), "", 1) < 0) return;
+    // A byte for each event gives EPOLLET an edge for each. A full pipe is readable without it.
+    // Any other failure means that the program has just closed the channel.
+    if (write(writer(), "", 1) < 0 && errno != EAGAIN) return;
     for (; sleepers_ > 0; --sleepers_) sem_post(&wake_up_);
 }
 
 std::optional<Event> Channel::pop(int reader) {
     if (events_.empty()) {
-        if (is_inherited_) empty_pipe(reader);
+        if (is_inherited_) drain_pipe(reader, 0);
         return std::nullopt;
     }
     const Event event = events_.front();
     events_.pop_front();
-    if (events_.empty()) empty_pipe(reader);
+    drain_pipe(reader, events_.size());
     return event;
 }
 
@@ -59,7 +68,7 @@ Channel::Events Channel::extract(int reader, const std::function<bool(const Even
         const auto event = next++;
         if (is_wanted(*event)) wanted.splice(wanted.end(), events_, event);
     }
-    if (!wanted.empty() && events_.empty()) empty_pipe(reader);
+    if (!wanted.empty()) drain_pipe(reader, events_.size());
     return wanted;
 }
 

@@ -54,7 +54,7 @@ public:
     /// False if a signal handler without SA_RESTART ran. A cancellation point.
     bool sleep();
 
-    /// For a forked child: the events are its parent's, and so is the byte in the pipe.
+    /// For a forked child: the events are its parent's, and so are the bytes in the pipe.
     void disown_events();
     bool is_inherited() const { return is_inherited_; }
 

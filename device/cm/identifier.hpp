@@ -41,6 +41,7 @@ struct Identifier {
     Binding binding;
     std::uint64_t port_holder = 0;  ///< the process that was granted the port; 0 if it has none
     Route route;
+    std::uint32_t scope = 0;     ///< the interface that the program named with a link-local address
     std::optional<Claim> claim;  ///< while the daemon's answer is awaited
     int refusal = 0;             ///< that answer
 

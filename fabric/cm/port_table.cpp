@@ -30,7 +30,11 @@ bool collide(const Binding& one, const Binding& other) {
         return binding.reuses_address != 0 && binding.is_listening == 0;
     };
     if (shares(one) && shares(other)) return false;
-    return covers(one, other.address.ip) || covers(other, one.address.ip);
+    const transport::IpAddress& ip = one.address.ip;
+    const transport::IpAddress& other_ip = other.address.ip;
+    if (one.is_family_only != 0 && other.is_family_only != 0 && ip.is_v4() != other_ip.is_v4())
+        return false;
+    return ip.is_unspecified() || other_ip.is_unspecified() || ip == other_ip;
 }
 
 }  // namespace
@@ -46,6 +50,10 @@ std::vector<Owner> PortTable::rivals(const Holding& wanted) const {
         }
     }
     return found;
+}
+
+bool PortTable::holds_wildcard(const Owner& owner) const {
+    return by_owner_.at(owner)->second.binding.address.ip.is_unspecified();
 }
 
 std::optional<std::uint16_t> PortTable::free_port(Holding wanted) {

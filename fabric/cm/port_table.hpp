@@ -37,6 +37,8 @@ public:
     void put(Holding holding);
 
     bool holds(const Owner& owner) const { return by_owner_.contains(owner); }
+    /// The owner must hold a port.
+    bool holds_wildcard(const Owner& owner) const;
     /// Returns the port, if the owner listened on it.
     std::optional<transport::cm::ServicePort> release(const Owner& owner);
     /// Returns the ports on which the client listened.

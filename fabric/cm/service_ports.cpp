@@ -32,8 +32,13 @@ void Service::claim(Client& client, const device::cm::Claim& request) {
         }
         const auto asker = clients_.find(connection);
         if (asker == clients_.end() || asker->second.process != process) return;
-        if (try_claim(asker->second, request).empty()) return;
-        server_.send(connection, device::cm::Grant{.id = request.id, .refusal = EADDRINUSE});
+        const std::vector<Owner> holders = try_claim(asker->second, request);
+        if (holders.empty()) return;
+        // Unlike sockets, Linux's rdma_cm gives EADDRINUSE only between two specific addresses.
+        const bool has_wildcard =
+            request.binding.address.ip.is_unspecified() || ports_.holds_wildcard(holders.front());
+        const int refusal = has_wildcard ? EADDRNOTAVAIL : EADDRINUSE;
+        server_.send(connection, device::cm::Grant{.id = request.id, .refusal = refusal});
     });
 }
 

@@ -189,8 +189,8 @@ TEST(Ports, ATakenPortIsRefusedUntilItIsGivenUp) {
     ASSERT_EQ(holder->try_bind("0.0.0.0", 0), 0);
     const std::uint16_t port = holder->port();
     EXPECT_NE(port, 0);
-    EXPECT_EQ(CmId(channel).try_bind("127.0.0.1", port), EADDRINUSE);
-    EXPECT_EQ(CmId(channel).try_bind("::", port), EADDRINUSE);
+    EXPECT_EQ(CmId(channel).try_bind("127.0.0.1", port), EADDRNOTAVAIL);
+    EXPECT_EQ(CmId(channel).try_bind("::", port), EADDRNOTAVAIL);
     EXPECT_EQ(CmId(channel, RDMA_PS_UDP).try_bind("0.0.0.0", port), 0);
     EXPECT_EQ(CmId(channel).try_bind("198.51.100.77", port), EADDRNOTAVAIL);
 

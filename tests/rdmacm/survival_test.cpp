@@ -171,7 +171,7 @@ protected:
 
 TEST_F(WithServer, ItsDeathDisconnectsAndFreesItsPort) {
     connect();
-    EXPECT_EQ(CmId(channel).try_bind("0.0.0.0", service_port), EADDRINUSE);
+    EXPECT_EQ(CmId(channel).try_bind("0.0.0.0", service_port), EADDRNOTAVAIL);
     server.kill();
     EXPECT_EQ(CmId(channel).try_bind("0.0.0.0", service_port), 0);
     channel.expect(RDMA_CM_EVENT_DISCONNECTED);
@@ -213,7 +213,7 @@ TEST(Daemon, PortsListenersAndConnectionsOutliveIt) {
 
     kill_running_daemon();
     channel.expect(RDMA_CM_EVENT_UNREACHABLE);
-    EXPECT_EQ(CmId(channel).try_bind("0.0.0.0", service_port), EADDRINUSE);
+    EXPECT_EQ(CmId(channel).try_bind("0.0.0.0", service_port), EADDRNOTAVAIL);
     late.call("127.0.0.1", service_port);
     const CmId welcome(parties.server_side,
                        parties.server_side.expect(RDMA_CM_EVENT_CONNECT_REQUEST));
@@ -284,6 +284,7 @@ TEST_F(Forks, ARequestThatComesBeforeTheHeirWaitsForIt) {
         own.listener.listen("0.0.0.0", service_port);
         if (fork() != 0) _exit(0);
         test.meet();
+        test.meet();
         setsid();
         rdma_reject(own.server_side.expect(RDMA_CM_EVENT_CONNECT_REQUEST).id, "heir", 4);
         _exit(0);
@@ -292,6 +293,7 @@ TEST_F(Forks, ARequestThatComesBeforeTheHeirWaitsForIt) {
     const CmId client(channel);
     ASSERT_EQ(CmId(channel).try_bind("0.0.0.0", 0), 0);  // so that the call below is prompt
     ASSERT_EQ(founder.wait(), 0);
+    founder.meet();  // until the heir has run, it holds the founder's socket to the daemon open
     client.call("127.0.0.1", service_port);
     founder.meet();
     EXPECT_EQ(channel.expect(RDMA_CM_EVENT_REJECTED).words(), "heir");

@@ -2,8 +2,10 @@
 #include "verbs-provider/cm/commands.hpp"
 
 #include <fcntl.h>
+#include <net/if.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "device/cm/call.hpp"
@@ -67,6 +69,35 @@ device::cm::SocketAddress required_address(const sockaddr_in6& address) {
     throw os::Error(EINVAL, "the address has no family");
 }
 
+bool is_link_local(const sockaddr_in6& address) {
+    return address.sin6_family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&address.sin6_addr);
+}
+
+/// The interface that a link-local source names, or 0 for any other address.
+std::uint32_t scope_of_source(const sockaddr_in6& source) {
+    if (!is_link_local(source)) return 0;
+    if (source.sin6_scope_id == 0)
+        throw os::Error(EINVAL, "a link-local address needs sin6_scope_id, as in fe80::1%lo");
+    std::array<char, IF_NAMESIZE> name{};
+    if (if_indextoname(source.sin6_scope_id, name.data()) == nullptr && errno == ENXIO)
+        throw os::Error(ENODEV, "sin6_scope_id ", source.sin6_scope_id, " names no interface");
+    return source.sin6_scope_id;
+}
+
+void bind_id(Call& call, const rdma_ucm_bind_ip& request) {
+    device::cm::Identifier& id = call.id(request.id);
+    if (!id.has_address()) id.scope = scope_of_source(request.addr);
+    call.bind(request.id, required_address(request.addr));
+}
+
+void resolve_address(Call& call, const rdma_ucm_resolve_ip& request) {
+    device::cm::Identifier& id = call.id(request.id);
+    if (!id.has_address()) id.scope = scope_of_source(request.src_addr);
+    if (id.scope == 0 && is_link_local(request.dst_addr)) id.scope = request.dst_addr.sin6_scope_id;
+    call.resolve_address(request.id, socket_address(request.src_addr),
+                         required_address(request.dst_addr));
+}
+
 template <typename Value>
 Value option_value(const rdma_ucm_set_option& request) {
     if (request.optlen != sizeof(Value) || request.optval == 0) {
@@ -88,7 +119,8 @@ void set_option(Call& call, const rdma_ucm_set_option& request) {
     case RDMA_OPTION_ID_AFONLY:
         return call.restrict_family(request.id, option_value<int>(request) != 0);
     case RDMA_OPTION_ID_ACK_TIMEOUT:
-        if (id.is_datagram()) throw os::Error(EINVAL, "datagrams have no ACK time-out");
+        if (id.qp_kind != device::cm::QpKind::rc && id.qp_kind != device::cm::QpKind::xrc_send)
+            throw os::Error(EINVAL, "only an RC or XRC sender has an ACK time-out");
         id.ack_timeout = std::min(option_value<std::uint8_t>(request), longest_timeout);
         return;
     default: throw os::Error(ENOSYS, "there is no option ", request.optname);
@@ -122,21 +154,18 @@ void run(Call& call, const Command& command) {
         });
     }
     case RDMA_USER_CM_CMD_SET_OPTION: return set_option(call, command.body<rdma_ucm_set_option>());
-    case RDMA_USER_CM_CMD_BIND_IP: {
-        const auto request = command.body<rdma_ucm_bind_ip>();
-        return call.bind(request.id, required_address(request.addr));
-    }
+    case RDMA_USER_CM_CMD_BIND_IP: return bind_id(call, command.body<rdma_ucm_bind_ip>());
     case RDMA_USER_CM_CMD_LISTEN: {
         const auto request = command.body<rdma_ucm_listen>();
         return call.listen(request.id, request.backlog);
     }
-    case RDMA_USER_CM_CMD_RESOLVE_IP: {
-        const auto request = command.body<rdma_ucm_resolve_ip>();
-        return call.resolve_address(request.id, socket_address(request.src_addr),
-                                    required_address(request.dst_addr));
+    case RDMA_USER_CM_CMD_RESOLVE_IP:
+        return resolve_address(call, command.body<rdma_ucm_resolve_ip>());
+    case RDMA_USER_CM_CMD_RESOLVE_ROUTE: {
+        const auto request = command.body<rdma_ucm_resolve_route>();
+        if (request.timeout_ms == 0) throw os::Error(EINVAL, "timeout_ms must not be 0");
+        return call.resolve_route(request.id);
     }
-    case RDMA_USER_CM_CMD_RESOLVE_ROUTE:
-        return call.resolve_route(command.body<rdma_ucm_resolve_route>().id);
     case RDMA_USER_CM_CMD_QUERY_ROUTE: {
         const auto request = command.body<rdma_ucm_query>();
         return command.respond(

@@ -18,7 +18,7 @@ transport::IpAddress ip_from(const Raw& raw) {
     return transport::IpAddress::from({reinterpret_cast<const std::uint8_t*>(&raw), sizeof raw});
 }
 
-sockaddr_in6 kernel_address(const SocketAddress& address) {
+sockaddr_in6 kernel_address(const SocketAddress& address, std::uint32_t scope) {
     sockaddr_in6 v6{.sin6_family = AF_INET6, .sin6_port = htons(address.port)};
     sockaddr_in v4{.sin_family = AF_INET, .sin_port = v6.sin6_port};
     if (address.ip.is_v4()) {
@@ -26,6 +26,7 @@ sockaddr_in6 kernel_address(const SocketAddress& address) {
         std::memcpy(&v6, &v4, sizeof v4);
     } else {
         std::memcpy(&v6.sin6_addr, address.ip.bytes.data(), sizeof v6.sin6_addr);
+        if (address.ip.is_link_local()) v6.sin6_scope_id = scope;
     }
     return v6;
 }
@@ -107,8 +108,8 @@ Offer offer(const rdma_ucm_conn_param& parameters) {
 rdma_ucm_query_route_resp route_response(const device::cm::Identifier& id) {
     // Our devices have no index. Given any other, rdma-core 39 would not match them by GUID.
     rdma_ucm_query_route_resp response{.ibdev_index = UINT32_MAX};
-    if (id.has_address()) response.src_addr = kernel_address(id.binding.address);
-    if (id.has_destination()) response.dst_addr = kernel_address(id.route.destination);
+    if (id.has_address()) response.src_addr = kernel_address(id.binding.address, id.scope);
+    if (id.has_destination()) response.dst_addr = kernel_address(id.route.destination, id.scope);
     if (id.binding.guid == 0) return response;
     response.node_guid = htobe64(id.binding.guid);
     response.port_num = 1;

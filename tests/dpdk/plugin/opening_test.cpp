@@ -11,6 +11,7 @@
 
 #include "os/text.hpp"
 #include "tests/dpdk/plugin/rig.hpp"
+#include "tests/support/capability.hpp"
 #include "tests/support/scratch_fabric.hpp"
 
 namespace softhca::tests {
@@ -132,14 +133,6 @@ TEST_F(Veth, TapPortRefusesJumboFramesAndFollowsItsInterface) {
         left->shell("ip link set tap down");
         EXPECT_FALSE(end.port->is_up());
     });
-}
-
-void drop_capability(unsigned capability) {
-    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3};
-    std::array<__user_cap_data_struct, 2> sets{};
-    syscall(SYS_capget, &header, sets.data());
-    sets[0].effective &= ~(1U << capability);
-    syscall(SYS_capset, &header, sets.data());
 }
 
 /// What sysfs would show of an e1000 at 03:00.0, for this process alone.
