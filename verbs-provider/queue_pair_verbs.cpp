@@ -1,7 +1,22 @@
+#include <algorithm>
+#include <array>
+
+#include "os/capability.hpp"
 #include "verbs-provider/objects.hpp"
 
 namespace softhca::provider {
 namespace {
+
+/// Linux's core refuses these before any adapter is asked whether it has the type.
+void check_qp_type(ibv_qp_type type) {
+    constexpr std::array known{IBV_QPT_RC,         IBV_QPT_UC,       IBV_QPT_UD,
+                               IBV_QPT_RAW_PACKET, IBV_QPT_XRC_SEND, IBV_QPT_XRC_RECV,
+                               IBV_QPT_DRIVER};
+    if (std::ranges::count(known, type) == 0)
+        throw os::Error(EINVAL, "qp_type is ", type, ", which is no type of QP");
+    if (type == IBV_QPT_RAW_PACKET && !os::has_capability(CAP_NET_RAW))
+        throw os::ExpectedError(EPERM, "a raw-packet QP needs CAP_NET_RAW, and is not supported");
+}
 
 device::QueuePair::Shape shape_for(OpenDevice& device, const ibv_qp_init_attr_ex& wanted) {
     const auto has = [&](unsigned field) { return (wanted.comp_mask & field) != 0; };
@@ -9,6 +24,7 @@ device::QueuePair::Shape shape_for(OpenDevice& device, const ibv_qp_init_attr_ex
                   IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
                       IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
                   "comp_mask");
+    check_qp_type(wanted.qp_type);
     if (has(IBV_QP_INIT_ATTR_CREATE_FLAGS)) require_known(wanted.create_flags, 0, "create_flags");
     if (has(IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
         check_send_operations(wanted.qp_type, wanted.send_ops_flags);

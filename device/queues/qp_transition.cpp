@@ -7,6 +7,7 @@
 #include "device/limits.hpp"
 #include "device/queues/path.hpp"
 #include "device/queues/translation.hpp"
+#include "os/capability.hpp"
 
 namespace softhca::device {
 namespace {
@@ -100,6 +101,19 @@ std::string names_in(unsigned mask) {
     return list;
 }
 
+/// What Linux's core checks before a driver sees the transition.
+void check_as_core(const ibv_qp_attr& changes, int mask) {
+    constexpr int known = ((IBV_QP_DEST_QPN << 1) - 1) | IBV_QP_RATE_LIMIT;
+    constexpr std::uint32_t controlled_qkey = 0x80000000;
+    if (const int unknown = mask & ~known)
+        throw os::Error(EOPNOTSUPP, "attr_mask must not have ", names_in(unknown));
+    if ((mask & IBV_QP_QKEY) != 0 && (changes.qkey & controlled_qkey) != 0 &&
+        !os::has_capability(CAP_NET_RAW)) {
+        throw os::Error(EPERM, "the Q_Key ", os::Hex{changes.qkey},
+                        " needs CAP_NET_RAW: use one below 0x80000000");
+    }
+}
+
 void check_mask(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to, int mask) {
     const std::optional<Masks> masks = masks_for(type, from, to);
     if (!masks) throw os::Error(EINVAL, "there is no such transition from ", name_of(from));
@@ -119,6 +133,8 @@ void check_values(const Context& context, ibv_qp_state state, const ibv_qp_attr&
     if (has(IBV_QP_CUR_STATE) && changes.cur_qp_state != state) {
         throw os::Error(EINVAL, "it is in ", name_of(state), ", not in cur_qp_state");
     }
+    if (has(IBV_QP_ALT_PATH) && !context.adapter().is_infiniband())
+        throw os::Error(EINVAL, "RoCE has no alternate paths");
     if (has(IBV_QP_ALT_PATH) ||
         (has(IBV_QP_PATH_MIG_STATE) && changes.path_mig_state != IBV_MIG_MIGRATED)) {
         throw os::Error(EOPNOTSUPP, "the adapter has one port, and no alternate paths");
@@ -139,6 +155,7 @@ ibv_qp_attr modified(const Context& context, ibv_qp_type type, ibv_qp_attr curre
                      const ibv_qp_attr& changes, int mask) {
     const ibv_qp_state from = current.qp_state;
     const ibv_qp_state to = (mask & IBV_QP_STATE) != 0 ? changes.qp_state : from;
+    check_as_core(changes, mask);
     check_mask(type, from, to, mask);
     check_values(context, from, changes, mask);
     if (to == IBV_QPS_RESET) return {.cap = current.cap};

@@ -220,7 +220,8 @@ TEST_F(Refusals, OfOptionalVerbsGiveEopnotsupp) {
     EXPECT_EQ(ibv_modify_qp_rate_limit(qp, &rate), EOPNOTSUPP);
     ibv_ece options{};
     EXPECT_EQ(ibv_query_ece(qp, &options), EOPNOTSUPP);
-    EXPECT_EQ(pair.a.try_modify({{}, IBV_QP_ALT_PATH}), EOPNOTSUPP);
+    EXPECT_EQ(pair.a.try_modify({{.path_mig_state = IBV_MIG_ARMED}, IBV_QP_PATH_MIG_STATE}),
+              EOPNOTSUPP);
     ibv_qp_open_attr shared{};
     EXPECT_EQ(error_of(ibv_open_qp(context, &shared)), EOPNOTSUPP);
     ibv_flow_attr flow{};
