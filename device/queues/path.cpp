@@ -40,7 +40,10 @@ NetworkHeader resolve_on_ethernet(const Context& context, const ibv_ah_attr& vec
                         destination, "; use the same GID index at both ends");
     }
 
-    return with_global_route(route, source);
+    NetworkHeader header = with_global_route(route, source);
+    // Linux replaces a unicast path's hop limit by the IP route's (ib_resolve_unicast_gid_dmac).
+    if (!destination.is_multicast()) header.hop_limit = transport::default_hop_limit;
+    return header;
 }
 
 /// The source LID has only its path bits, since a manager may change the rest.

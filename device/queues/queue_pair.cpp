@@ -187,6 +187,7 @@ ibv_qp_attr QueuePair::query() {
     const std::lock_guard lock(lock_);
     ibv_qp_attr result = settings_;
     result.cur_qp_state = state();
+    if (path_ && result.ah_attr.is_global != 0) result.ah_attr.grh.hop_limit = path_->hop_limit;
     result.rq_psn = endpoint_->expected_psn().value();
     result.sq_psn = endpoint_->next_psn().value();
     return result;

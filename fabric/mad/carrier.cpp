@@ -66,7 +66,9 @@ void Carrier::send(std::uint64_t guid, Owner* owner, const transport::mad::Parce
     Datagram& datagram = transit->datagram;
     datagram.header.traffic_class = to.traffic_class;
     datagram.header.flow_label = to.flow_label & transport::layout::ipv6::flow_label_mask;
-    if (to.hop_limit != 0) datagram.header.hop_limit = to.hop_limit;
+    // On Ethernet, unicast has the IP route's hop limit, as with any address handle.
+    const bool may_choose_hop_limit = is_on_subnet || to.gid.is_multicast();
+    if (may_choose_hop_limit && to.hop_limit != 0) datagram.header.hop_limit = to.hop_limit;
     datagram.source_qp = datagram.destination_qp = to.qp;
     datagram.mad = parcel.mad;
     cross_tap(guid, owner, std::move(*transit));

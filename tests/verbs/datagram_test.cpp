@@ -68,7 +68,7 @@ TEST_F(Datagrams, ArriveBehindFortyHeaderBytesAndNameTheirSender) {
     EXPECT_EQ(Data(b.inbox.bytes.begin() + grh_size, b.inbox.bytes.end()), letter.bytes);
 }
 
-TEST(DatagramHeader, CarriesTrafficClassAndHopLimitAndLeadsBackToTheSender) {
+TEST(DatagramHeader, CarriesTrafficClassAndTheRoutesHopLimitAndLeadsBackToTheSender) {
     if (rerun_with({"--address", "127.0.0.2", "--address", "127.0.0.3"})) return;
     const Device first(0), second(1);
     const Mailbox client(first);
@@ -84,13 +84,13 @@ TEST(DatagramHeader, CarriesTrafficClassAndHopLimitAndLeadsBackToTheSender) {
         std::memcpy(&header, server.inbox.bytes.data(), grh_size);
         if (index == 0) {
             EXPECT_EQ(ntohl(header.version_tclass_flow) >> 20, 0x660);
-            EXPECT_EQ(header.hop_limit, 9);
+            EXPECT_EQ(header.hop_limit, 64);
         } else {
             EXPECT_EQ(std::memcmp(gid.raw, gid_from("::ffff:127.0.0.3").raw, sizeof gid), 0);
             iphdr ip{};
             std::memcpy(&ip, &server.inbox.bytes[grh_size - sizeof ip], sizeof ip);
             EXPECT_EQ(ip.tos, 0x60);
-            EXPECT_EQ(ip.ttl, 9);
+            EXPECT_EQ(ip.ttl, 64);
             EXPECT_EQ(ip.saddr, inet_addr("127.0.0.2"));
         }
         const auto back = own(ibv_create_ah_from_wc(second.pd.get(), &arrival, &header, 1));

@@ -36,12 +36,15 @@ constexpr bool starts_lrh(std::uint8_t first_byte) {
     return first_byte >> 4 == 0 || first_byte >> 4 == management_lane;
 }
 
+/// What Linux gives an IP route, unless it is configured otherwise.
+inline constexpr std::uint8_t default_hop_limit = 64;
+
 /// What the network headers of a frame say. Both addresses are of one family, or a GRH's GIDs.
 struct NetworkHeader {
     IpAddress source;
     IpAddress destination;
     std::uint8_t traffic_class = 0;
-    std::uint8_t hop_limit = 64;
+    std::uint8_t hop_limit = default_hop_limit;
     std::uint16_t source_port = 0xc000;
     std::uint16_t identification = 0;  ///< IPv4 only
     std::uint32_t flow_label = 0;      ///< IPv6 and GRH only
