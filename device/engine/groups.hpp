@@ -10,7 +10,7 @@
 namespace softhca::device {
 
 /// The multicast groups to which this process's QPs are attached.
-class Groups final : public Station {
+class Groups {
 public:
     explicit Groups(const Membership& membership) : membership_(membership) {}
 
@@ -35,7 +35,10 @@ public:
         return true;
     }
 
-    [[gnu::noinline]] std::size_t receive(std::span<const transport::Frame> frames) override {
+    /// Delivers datagrams that the port of the adapter with this GUID has heard, or if that is 0,
+    /// the adapters without a port. Returns how many were strays.
+    [[gnu::noinline]] std::size_t receive(std::span<const transport::Frame> frames,
+                                          std::uint64_t port_guid) const {
         std::size_t strays = 0;
         for (const transport::Frame& frame : frames) {
             const auto group = groups_.find(frame.network_header().destination);
@@ -43,12 +46,12 @@ public:
                 ++strays;
                 continue;
             }
-            for (const Listener& one : group->second) one.station->receive({&frame, 1});
+            for (const Listener& one : group->second) {
+                if (one.port_guid == port_guid) one.station->receive({&frame, 1});
+            }
         }
         return strays;
     }
-
-    void take_turn() override {}
 
 private:
     struct Listener {

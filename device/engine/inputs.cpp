@@ -119,7 +119,7 @@ std::size_t Inputs::dispatch(const Burst& inlet, std::size_t count) {
         } else if (inlet.from != nullptr) {
             refused = relay_.inward(*inlet.from, run, {&inlet.bytes[first], run.size()});
         } else if (qpn == transport::multicast_qp) {
-            refused = groups_.receive(run);
+            refused = groups_.receive(run, inlet.link->port_guid());
         }
         if (refused > 0) count_drops(inlet, station, Counter::stray, refused);
         strays += refused;

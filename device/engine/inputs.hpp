@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "device/engine/groups.hpp"
 #include "device/engine/relay.hpp"
 #include "device/engine/slot_table.hpp"
 #include "device/engine/station_table.hpp"
@@ -26,7 +27,7 @@ public:
         std::atomic<bool> was_used = true;
     };
 
-    Inputs(const StationTable& stations, Station& groups, Outputs& outputs, const Board& board)
+    Inputs(const StationTable& stations, const Groups& groups, Outputs& outputs, const Board& board)
         : stations_(stations), groups_(groups), relay_(outputs), board_(board) {}
 
     Inlet& add(std::unique_ptr<Receiver> link);
@@ -65,7 +66,7 @@ private:
     std::size_t dispatch(const Burst& inlet, std::size_t count);
 
     const StationTable& stations_;
-    Station& groups_;
+    const Groups& groups_;
     Relay relay_;
     const Board& board_;
     SlotSet watched_;

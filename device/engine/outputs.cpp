@@ -35,7 +35,7 @@ Outlet* Outputs::connect(const Destination& destination) noexcept try {
                                 ? membership_.connect_to(destination.member)
                                 : membership_.connect_to_port(destination.port_guid);
     if (!socket) return nullptr;
-    std::unique_ptr<Transmitter> ring = create_ring(std::move(socket));
+    std::unique_ptr<Transmitter> ring = create_ring(std::move(socket), destination.port_guid);
     if (is_relay) ring = with_queue(std::move(ring));
     Outlet& outlet = add(destination, std::move(ring));
     poller_.watch(outlet.link->descriptor());
@@ -48,8 +48,10 @@ Outlet* Outputs::connect(const Destination& destination) noexcept try {
 template <typename Visit>
 void Outputs::for_each_outlet(const Audience& audience, Visit visit) {
     membership_.subscriptions().for_each_member(audience.tag, [&](MemberId member) {
-        if (Outlet* outlet = connect({member})) visit(*outlet);
+        if (Outlet* outlet = connect({.member = member, .port_guid = audience.port_guid}))
+            visit(*outlet);
     });
+    if (!audience.leaves_by_port) return;
     if (Outlet* outlet = connect({.port_guid = audience.port_guid})) visit(*outlet);
 }
 
@@ -135,7 +137,7 @@ bool Outputs::arm() {
 
 bool Outputs::has_used_port() const {
     return outlets_.find_if([](const Outlet& outlet) {
-        return outlet.destination.port_guid != 0 && outlet.link->position() > 0;
+        return outlet.destination.is_port() && outlet.link->position() > 0;
     }) != nullptr;
 }
 

@@ -22,15 +22,18 @@ struct Destination {
 
     MemberId member = 0;
     std::uint32_t lane = 0;
+    /// With a member, this names a separate ring for the multicast datagrams that the port hears.
     std::uint64_t port_guid = 0;
 
+    bool is_port() const { return member == 0 && port_guid != 0; }
     bool operator==(const Destination&) const = default;
 };
 
 /// Who gets a copy of a datagram for a group.
 struct Audience {
     std::uint32_t tag = 0;        ///< of its listeners in the fabric
-    std::uint64_t port_guid = 0;  ///< of a port by which it leaves too
+    std::uint64_t port_guid = 0;  ///< of their adapter, if that has a port
+    bool leaves_by_port = false;
 };
 
 /// A link's transmit side, and the QPs that wait for room on it.

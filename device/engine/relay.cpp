@@ -17,9 +17,10 @@ std::size_t Relay::inward(Gate& gate, std::span<const transport::Frame> frames,
         return bytes.size() - std::ranges::count_if(bytes, std::ref(gate.take_management));
     }
     if (qpn == transport::multicast_qp) {
+        const std::uint64_t guid = gate.adapter.guid;
         for (std::size_t i = 0; i < frames.size(); ++i) {
             const transport::IpAddress group = frames[i].network_header().destination;
-            outputs_.multicast({Subscriptions::tag_of(group, gate.adapter.guid)}, bytes[i]);
+            outputs_.multicast({Subscriptions::tag_of(group, guid), guid}, bytes[i]);
         }
         return 0;
     }

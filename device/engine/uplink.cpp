@@ -30,7 +30,9 @@ void Uplink::aim_at(const transport::Recipient& recipient, std::uint64_t port_gu
     sends_datagrams_ = true;
     aim_at(recipient.qp, port_guid);
     if (!is_for_group()) return;
-    audience_ = {Subscriptions::tag_of(recipient.header.destination, port_guid), port_guid};
+    audience_ = {.tag = Subscriptions::tag_of(recipient.header.destination, port_guid),
+                 .port_guid = port_guid,
+                 .leaves_by_port = port_guid != 0};
 }
 
 void Uplink::lose_patience() {

@@ -53,6 +53,8 @@ public:
     virtual void release() = 0;
     /// Spares the sender the ringing while we poll. Any thread may call it.
     virtual void disarm() {}
+    /// For a ring that has frames: the GUID of the adapter whose port they pass, or 0.
+    virtual std::uint64_t port_guid() const { return 0; }
 };
 
 }  // namespace softhca::device

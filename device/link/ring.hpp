@@ -46,6 +46,7 @@ struct Ring {
     alignas(128) std::atomic<std::uint64_t> released_position = 0;
     alignas(128) std::atomic<std::uint32_t> reader_wants_bell = 0;
     std::atomic<std::uint32_t> writer_wants_bell = 0;
+    std::uint64_t port_guid = 0;  ///< see Receiver::port_guid
     alignas(128) std::array<std::uint8_t, arena_size> arena;
 
     std::uint8_t* at(std::uint64_t position) { return &arena[position % arena_size]; }

@@ -49,10 +49,11 @@ os::Received take_chime(const os::Descriptor& socket) {
 
 class RingWriter final : public Transmitter {
 public:
-    explicit RingWriter(os::Descriptor socket) : socket_(std::move(socket)) {
+    RingWriter(os::Descriptor socket, std::uint64_t port_guid) : socket_(std::move(socket)) {
         const os::Descriptor memory = os::create_shared_memory("softhca-ring", sizeof(Ring));
         mapping_ = os::Mapping(memory, sizeof(Ring));
         ring_ = new (mapping_.as<Ring>()) Ring;
+        ring_->port_guid = port_guid;
         // If the reader has just gone, the socket's hang-up will say so.
         os::send_message(socket_.get(), chime, memory.get());
     }
@@ -270,6 +271,7 @@ public:
     void disarm() override {
         if (Ring* ring = ring_) set_flag(ring->reader_wants_bell, false);
     }
+    std::uint64_t port_guid() const override { return ring_.load()->port_guid; }
 
 private:
     /// Little enough that a frame is still in the nearest cache between its check and its copy.
@@ -285,8 +287,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Transmitter> create_ring(os::Descriptor socket) {
-    return std::make_unique<RingWriter>(std::move(socket));
+std::unique_ptr<Transmitter> create_ring(os::Descriptor socket, std::uint64_t port_guid) {
+    return std::make_unique<RingWriter>(std::move(socket), port_guid);
 }
 
 std::unique_ptr<Receiver> accept_ring(os::Descriptor socket) {

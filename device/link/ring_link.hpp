@@ -8,8 +8,8 @@
 namespace softhca::device {
 
 /// Makes a ring and offers it to whoever is at the other end of `socket`. It can be written at
-/// once.
-std::unique_ptr<Transmitter> create_ring(os::Descriptor socket);
+/// once. The reader learns `port_guid`.
+std::unique_ptr<Transmitter> create_ring(os::Descriptor socket, std::uint64_t port_guid = 0);
 
 /// The other end. It has no frames until its doorbell has been answered for the first time.
 std::unique_ptr<Receiver> accept_ring(os::Descriptor socket);
