@@ -14,6 +14,8 @@
 
 namespace softhca::device {
 
+class XrcDomain;
+
 inline Subject subject_of(const View::Device& device) {
     return {&device.adapter, device.name};
 }
@@ -50,6 +52,8 @@ public:
     std::optional<QpRecord> look_up(std::uint32_t qpn);
     /// The adapter's InfiniBand port as the daemon has it now, whether or not an engine runs.
     EndPort end_port_of(const Adapter& adapter) const;
+    /// The XRC domains that files stand for in this process. The tables' lock guards it.
+    std::map<std::uint64_t, std::weak_ptr<XrcDomain>>& xrc_domains() { return xrc_domains_; }
     /// Null unless frames are captured.
     Capture* capture() { return capture_ ? &*capture_ : nullptr; }
 
@@ -96,6 +100,7 @@ private:
     bool holds_ports_ = false;
     std::atomic<unsigned> holding_generation_ = -1;
     std::map<std::uint64_t, PortState> ports_;  ///< by GUID, for every device
+    std::map<std::uint64_t, std::weak_ptr<XrcDomain>> xrc_domains_;
     std::unique_ptr<Engine> engine_;
     os::ReadMostlyLock tables_;
 };

@@ -1,6 +1,3 @@
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include "verbs-provider/objects.hpp"
 
 namespace softhca::provider {
@@ -97,34 +94,14 @@ int dealloc_td(ibv_td* td) {
                 [&](OpenDevice& device) { device.tds.destroy_unused(td, "a parent domain"); });
 }
 
-/// A file stands for the same domain wherever this context opens it.
-std::shared_ptr<device::XrcDomain> xrc_domain_for(OpenDevice& device, int descriptor, int flags) {
-    const bool creates = (flags & O_CREAT) != 0;
-    if (descriptor == -1) {
-        if (!creates) throw os::Error(EINVAL, "a domain without a file needs O_CREAT");
-        return std::make_shared<device::XrcDomain>();
-    }
-    struct stat file {};
-    os::check(fstat(descriptor, &file), "cannot use descriptor ", descriptor);
-    const std::lock_guard tables(device.core.tables());
-    std::erase_if(device.xrc_files, [](const auto& entry) { return entry.second.expired(); });
-    std::weak_ptr<device::XrcDomain>& known = device.xrc_files[{file.st_dev, file.st_ino}];
-    std::shared_ptr<device::XrcDomain> domain = known.lock();
-    if (domain && creates && (flags & O_EXCL) != 0)
-        throw os::Error(EEXIST, "the file has a domain already");
-    if (!domain && !creates)
-        throw os::Error(EOPNOTSUPP, "only this context's XRC domains can be opened");
-    if (!domain) known = domain = std::make_shared<device::XrcDomain>();
-    return domain;
-}
-
 ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* wanted) {
     return verb("ibv_open_xrcd", context, [&](OpenDevice& device) {
         constexpr unsigned both = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS;
         require_known(wanted->comp_mask, both, "comp_mask");
         if (wanted->comp_mask != both)
             throw os::Error(EINVAL, "comp_mask needs both fd and oflags");
-        Xrcd& domain = device.xrcds.create(xrc_domain_for(device, wanted->fd, wanted->oflags));
+        Xrcd& domain =
+            device.xrcds.create(device::XrcDomain::open(device.core, wanted->fd, wanted->oflags));
         domain.face()->context = context;
         return domain.face();
     });

@@ -85,7 +85,6 @@ struct OpenDevice {
     /// The library opened it, but the program knows nothing of it, so it is hidden like our own.
     os::Descriptor command_descriptor;
     std::map<const ibv_comp_channel*, std::weak_ptr<device::EventQueue>> channels;
-    std::map<std::pair<dev_t, ino_t>, std::weak_ptr<device::XrcDomain>> xrc_files;
     HandleTable<Td> tds{core.tables(), device::limits::protection_domains};
     HandleTable<Xrcd> xrcds{core.tables(), device::limits::protection_domains};
     HandleTable<Dm> dms{core.tables(), device::limits::device_memory};

@@ -10,17 +10,17 @@ namespace {
 
 static_assert(std::atomic<MemberId>::is_always_lock_free, "processes share them");
 
-os::Descriptor open_directory_file(const os::Descriptor& folder, int flags) {
-    return os::Descriptor(
-        os::check(openat(folder.get(), "directory", flags | O_RDWR | O_NOFOLLOW | O_CLOEXEC, 0666),
-                  "cannot open the fabric's QP directory"));
-}
-
 struct flock byte_of(MemberId member) {
     return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = member, .l_len = 1};
 }
 
 }  // namespace
+
+os::Descriptor open_directory_file(const os::Descriptor& folder, int flags) {
+    return os::Descriptor(
+        os::check(openat(folder.get(), "directory", flags | O_RDWR | O_NOFOLLOW | O_CLOEXEC, 0666),
+                  "cannot open the fabric's QP directory"));
+}
 
 std::string member_socket_name(MemberId member) {
     return os::text(member_socket_prefix, member);
@@ -50,7 +50,7 @@ Directory Directory::create_in(const os::Descriptor& folder) {
 }
 
 Directory Directory::open_in(const os::Descriptor& folder) {
-    return Directory(open_directory_file(folder, 0));
+    return Directory(open_directory_file(folder));
 }
 
 void Directory::prove_alive(MemberId member) const {

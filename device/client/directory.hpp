@@ -25,6 +25,9 @@ std::string relay_socket_name(MemberId member);
 std::string port_socket_name(std::uint64_t guid);
 std::string port_lock_name(std::uint64_t guid);
 
+/// The file of the Directory. Members lock the bytes below 2^32, and XRC domains those above.
+os::Descriptor open_directory_file(const os::Descriptor& folder, int flags = 0);
+
 /// Who owns which QP numbers: a file that the daemon writes and every member maps. It outlives the
 /// daemon, and so do the locks on it by which members prove that they live.
 class Directory {

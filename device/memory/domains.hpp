@@ -3,7 +3,6 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <memory_resource>
 
@@ -40,20 +39,6 @@ private:
     Use<ProtectionDomain> base_;
     Use<ThreadDomain> threads_;
     std::unique_ptr<std::pmr::memory_resource> queue_memory_;
-};
-
-class SharedReceiveQueue;
-
-/// The SRQs to which the XRC QPs of a domain deliver, by number. The tables' lock guards it.
-struct XrcDomain {
-    std::map<std::uint32_t, SharedReceiveQueue*> queues;
-};
-
-/// One opening of an XRC domain.
-struct XrcDomainHandle : Usable {
-    explicit XrcDomainHandle(std::shared_ptr<XrcDomain> opened) : domain(std::move(opened)) {}
-
-    const std::shared_ptr<XrcDomain> domain;
 };
 
 }  // namespace softhca::device

@@ -80,7 +80,7 @@ MemoryWindow::Binder new_identity() {
 
 }  // namespace
 
-KeyedMemory::KeyedMemory(const KeyTable& keys) : keys_(keys), identity_(new_identity()) {}
+KeyedMemory::KeyedMemory(const KeyTable& keys) : keys_(&keys), identity_(new_identity()) {}
 
 void KeyedMemory::set_domains(const ProtectionDomain* general,
                               const ProtectionDomain* for_receives) {
@@ -166,7 +166,7 @@ std::optional<std::uint64_t> KeyedMemory::atomic(transport::Opcode opcode, const
 
 const Grant* KeyedMemory::locate(Access access, const Range& range, WindowLock& lock) {
     const Requirement required = requirement_for(access);
-    const KeyTable::Entry* entry = keys_.find(range.key);
+    const KeyTable::Entry* entry = keys_->find(range.key);
     if (entry == nullptr) return refuse("no region has the key ", Hex{range.key});
     if ((entry->kind != KeyTable::Kind::local) != required.is_remote) {
         return refuse(Hex{range.key},
@@ -194,7 +194,7 @@ const Grant* KeyedMemory::locate(Access access, const Range& range, WindowLock& 
 bool KeyedMemory::bind(const transport::WindowBinding& binding) {
     WindowLock lock;
     MemoryWindow* window = lock_window(binding.window_key, lock);
-    const KeyTable::Entry* entry = keys_.find(binding.region_key);
+    const KeyTable::Entry* entry = keys_->find(binding.region_key);
     const bool is_region = entry != nullptr && entry->kind == KeyTable::Kind::local;
     MemoryRegion* region = is_region ? static_cast<MemoryRegion*>(entry->grant) : nullptr;
     return window != nullptr &&
@@ -208,7 +208,7 @@ bool KeyedMemory::invalidate(std::uint32_t key) {
 }
 
 MemoryWindow* KeyedMemory::lock_window(std::uint32_t key, WindowLock& lock) {
-    const KeyTable::Entry* entry = keys_.find(key);
+    const KeyTable::Entry* entry = keys_->find(key);
     if (entry == nullptr || entry->kind != KeyTable::Kind::window)
         return refuse("no window has the key ", Hex{key});
     auto* window = static_cast<MemoryWindow*>(entry->grant);

@@ -16,6 +16,8 @@ public:
 
     /// Receives may be another PD's. Where a PD is null, no key works.
     void set_domains(const ProtectionDomain* general, const ProtectionDomain* for_receives);
+    /// For XRC, where an SRQ may be another context's.
+    void set_keys(const KeyTable& keys) { keys_ = &keys; }
 
     [[gnu::flatten]] bool permits(transport::Access access, const transport::Range& range) override;
     [[gnu::flatten]] bool read(transport::Access access, const transport::Range& range,
@@ -43,7 +45,7 @@ private:
                                                                const transport::Range& range);
     [[gnu::noinline]] bool refuse_unmapped(const transport::Range& range);
 
-    const KeyTable& keys_;
+    const KeyTable* keys_;
     const ProtectionDomain* protection_ = nullptr;
     const ProtectionDomain* receive_protection_ = nullptr;
     MemoryWindow::Binder identity_;

@@ -41,6 +41,15 @@ std::string spell_out(const transport::Failure& failure) {
     return text;
 }
 
+std::string explain_missing_srq(const Membership& fabric, std::uint32_t number) {
+    if (fabric.owner_of(number) == fabric.id()) return {};
+    const std::optional<ProcessRecord> process = fabric.process_of(number);
+    if (!process) return {};
+    return os::text(": that number belongs to process ", process->pid,
+                    ", and softhca delivers only to SRQs of the receive QP's own process; "
+                    "give each process its own receive QP");
+}
+
 std::string peers_part(const Membership& fabric, const QpRecord& requester,
                        transport::Status status, bool is_beyond_port) {
     using enum transport::Status;

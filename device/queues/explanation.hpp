@@ -14,4 +14,8 @@ std::string spell_out(const transport::Failure& failure);
 std::string peers_part(const Membership& fabric, const QpRecord& requester,
                        transport::Status status, bool is_beyond_port);
 
+/// What to add when an XRC request names an SRQ that is not here. Empty unless the number is
+/// another process's.
+std::string explain_missing_srq(const Membership& fabric, std::uint32_t number);
+
 }  // namespace softhca::device

@@ -50,6 +50,8 @@ void QueuePair::fail(const transport::Failure& failure) {
     std::string why = spell_out(failure);
     if (const std::string detail = memory_.take_explanation(); !detail.empty())
         why += ": " + detail;
+    if (const auto srq = receives_.missing_srq())
+        why += explain_missing_srq(engine_->membership(), *srq);
     if (!is_responder) {
         std::string known =
             peers_part(engine_->membership(), *record_, failure.status, uplink_->leads_to_port());

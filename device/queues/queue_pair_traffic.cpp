@@ -187,6 +187,7 @@ bool QueuePair::select_srq(std::uint32_t number) {
     const SharedReceiveQueue* srq = receives_.select(number);
     const ProtectionDomain* domain = srq != nullptr ? &srq->domain() : nullptr;
     memory_.set_domains(domain, domain);
+    memory_.set_keys((domain != nullptr ? domain->context() : context_).keys());
     return srq != nullptr;
 }
 

@@ -25,6 +25,10 @@ public:
 
     /// Turns to the SRQ with this number. Returns null if the domain has none such.
     const SharedReceiveQueue* select(std::uint32_t number) { return xrc_srq(selected_ = number); }
+    /// The number last selected, if the domain has no such SRQ in this process.
+    std::optional<std::uint32_t> missing_srq() const {
+        return xrc_ && xrc_srq(selected_) == nullptr ? std::optional(selected_) : std::nullopt;
+    }
 
     bool claim(transport::Receive& receive) {
         if (!is_shared()) return own_.claim(receive);
@@ -47,9 +51,7 @@ public:
 private:
     /// Looked up each time, since nothing keeps it from being destroyed.
     SharedReceiveQueue* xrc_srq(std::uint32_t number) const {
-        if (!xrc_) return nullptr;
-        const auto found = xrc_->domain->queues.find(number);
-        return found != xrc_->domain->queues.end() ? found->second : nullptr;
+        return xrc_ ? xrc_->domain->find(number) : nullptr;
     }
 
     Receives own_;

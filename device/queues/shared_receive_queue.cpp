@@ -1,6 +1,5 @@
 #include "device/queues/shared_receive_queue.hpp"
 
-#include <atomic>
 #include <mutex>
 #include <shared_mutex>
 
@@ -27,18 +26,7 @@ SharedReceiveQueue::SharedReceiveQueue(ProtectionDomain& domain, const ibv_srq_a
       settings_(checked_settings(domain.context(), shape)),
       receives_(settings_.max_wr, settings_.max_sge, domain.queue_memory()),
       events_(&domain.context().async_events(), handle) {
-    if (!xrc_) return;
-    static std::atomic<std::uint32_t> last_number = 0;
-    const std::lock_guard tables(domain.context().tables());
-    do {
-        number_ = ++last_number % (1U << 24);
-    } while (number_ == 0 || !xrc_->domain->queues.emplace(number_, this).second);
-}
-
-SharedReceiveQueue::~SharedReceiveQueue() {
-    if (!xrc_) return;
-    const std::lock_guard tables(domain_->context().tables());
-    xrc_->domain->queues.erase(number_);
+    if (xrc_) number_.emplace(domain.context(), *xrc_->domain, *this);
 }
 
 int SharedReceiveQueue::post(ibv_recv_wr* list, ibv_recv_wr** bad) {

@@ -2,9 +2,11 @@
 
 #include <infiniband/verbs.h>
 
+#include <optional>
 #include <string>
 
 #include "device/memory/domains.hpp"
+#include "device/memory/xrc_domain.hpp"
 #include "device/queues/completion_queue.hpp"
 #include "device/queues/receives.hpp"
 
@@ -22,12 +24,11 @@ public:
     SharedReceiveQueue(ProtectionDomain& domain, const ibv_srq_attr& shape, const Xrc& xrc,
                        const void* handle);
     SharedReceiveQueue(const SharedReceiveQueue&) = delete;
-    ~SharedReceiveQueue();
 
     const ProtectionDomain& domain() const { return *domain_; }
     /// Null unless it is for XRC.
     CompletionQueue* cq() const { return cq_.get(); }
-    std::uint32_t number() const { return number_; }
+    std::uint32_t number() const { return number_ ? number_->value() : 0; }
 
     int post(ibv_recv_wr* list, ibv_recv_wr** bad);
     void modify(const ibv_srq_attr& changes, int mask);
@@ -42,12 +43,12 @@ private:
     Use<ProtectionDomain> domain_;
     Use<XrcDomainHandle> xrc_;
     Use<CompletionQueue> cq_;
-    std::uint32_t number_ = 0;
     std::string label_;
     os::SpinLock lock_;
     ibv_srq_attr settings_;
     Receives receives_;
     EventSource events_;
+    std::optional<XrcSrqNumber> number_;  ///< last, since messages can arrive while it exists
 };
 
 }  // namespace softhca::device

@@ -179,20 +179,6 @@ TEST_F(Xrc, QpsHaveOnlyTheirHalfAndKeepWhatTheyUse) {
     EXPECT_EQ(ibv_destroy_cq(one.cq.get()), EBUSY);
 }
 
-TEST_F(Xrc, FileStandsForOneDomainWithinAContext) {
-    const os::Descriptor file(memfd_create("domain", MFD_CLOEXEC));
-    const auto created = own(open_xrcd(device, file.get()));
-    const auto opened = own(open_xrcd(device, file.get(), 0));
-    EXPECT_EQ(error_of(open_xrcd(device, file.get(), O_CREAT | O_EXCL)), EEXIST);
-    const Device other;
-    EXPECT_EQ(error_of(open_xrcd(other, file.get(), 0)), EOPNOTSUPP);
-
-    const XrcTarget target(device, created.get());
-    const Pair joined(device, {.type = IBV_QPT_XRC_SEND},
-                      {.type = IBV_QPT_XRC_RECV, .xrcd = opened.get()});
-    EXPECT_THAT(joined.a.perform({.xrc_srq = target.number}), Succeeded());
-}
-
 TEST_F(Xrc, ProgramThatUsesItCanFork) {
     Peer child([](const SideChannel&) {});
     EXPECT_EQ(child.wait(), 0);

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+
+#include "device/context.hpp"
+#include "device/engine/station.hpp"
+#include "device/usage.hpp"
+#include "os/descriptor.hpp"
+
+namespace softhca::device {
+
+class SharedReceiveQueue;
+
+/// One process's part of an XRC domain: the SRQs to which its receive QPs deliver.
+class XrcDomain {
+public:
+    /// As ibv_open_xrcd. A file stands for one domain of the adapter, for as long as any process of
+    /// the fabric has that open. With a `file` of -1 the domain is private.
+    static std::shared_ptr<XrcDomain> open(Context& context, int file, int flags);
+
+    /// Null if it has none such in this process. Needs the tables' lock shared.
+    SharedReceiveQueue* find(std::uint32_t number) const {
+        const auto found = queues_.find(number);
+        return found != queues_.end() ? found->second : nullptr;
+    }
+
+private:
+    friend class XrcSrqNumber;
+
+    std::map<std::uint32_t, SharedReceiveQueue*> queues_;
+    os::Descriptor lock_;   ///< tells other processes that the domain exists
+    os::Descriptor inode_;  ///< keeps the file's inode number from going to another file
+};
+
+/// One opening of an XRC domain.
+struct XrcDomainHandle : Usable {
+    explicit XrcDomainHandle(std::shared_ptr<XrcDomain> opened) : domain(std::move(opened)) {}
+
+    const std::shared_ptr<XrcDomain> domain;
+};
+
+/// Enters an SRQ in its domain. The number is taken from the process's QP numbers, so no other
+/// process of the fabric has it.
+class XrcSrqNumber final : Station {
+public:
+    XrcSrqNumber(Context& context, XrcDomain& domain, SharedReceiveQueue& queue);
+    XrcSrqNumber(const XrcSrqNumber&) = delete;
+    ~XrcSrqNumber();
+
+    std::uint32_t value() const { return value_; }
+
+private:
+    std::size_t receive(std::span<const transport::Frame> frames) override { return frames.size(); }
+    void take_turn() override {}
+    void abandon() override;
+
+    Context& context_;
+    XrcDomain& domain_;
+    Engine* engine_;  ///< null in a forked child
+    std::uint32_t value_ = 0;
+};
+
+}  // namespace softhca::device
