@@ -6,6 +6,7 @@
 #include <atomic>
 #include <mutex>
 #include <shared_mutex>
+#include <thread>
 
 #include "device/faults/tap.hpp"
 #include "device/limits.hpp"
@@ -134,7 +135,35 @@ QueuePair::~QueuePair() {
     engine_->remove_station(number(), std::move(stand_in));
 }
 
+/// An adapter's firmware takes a while to stop a QP, which answers its peer meanwhile. Programs
+/// count on that: MPICH's ranks each send a last empty write, and then stop their QPs without
+/// waiting for the others' writes. One pause lets the peers of all QPs catch up, so it comes at
+/// most once a second, and stopping many QPs stays quick.
+void QueuePair::pause_before_stopping() {
+    using namespace std::chrono_literals;
+    static constinit std::atomic<transport::Time> next_pause = transport::at_once;
+    {
+        const std::shared_lock tables(context_.tables());
+        if (!has_peer_elsewhere()) return;
+        const transport::Time now = transport::Time::clock::now();
+        if (now < next_pause.load()) return;
+        next_pause = now + 1s;
+        engine_->expect_sleep();
+    }
+    std::this_thread::sleep_for(10ms);
+}
+
+/// Whether a QP of another process may be waiting for this one's acknowledgements.
+bool QueuePair::has_peer_elsewhere() {
+    const std::lock_guard lock(lock_);
+    if (!is_established_ || has_failed() || is_datagram() || shape_.type == IBV_QPT_UC)
+        return false;
+    const MemberId peer = engine_->membership().owner_of(attributes_.remote_qp);
+    return uplink_->leads_to_port() || (peer != 0 && peer != engine_->membership().id());
+}
+
 std::uint32_t QueuePair::close() {
+    pause_before_stopping();
     const std::shared_lock tables(context_.tables());
     const std::lock_guard lock(lock_);
     return events_.close();
@@ -194,6 +223,10 @@ ibv_qp_attr QueuePair::query() {
 }
 
 void QueuePair::modify(const ibv_qp_attr& changes, int mask) {
+    if ((mask & IBV_QP_STATE) != 0 &&
+        (changes.qp_state == IBV_QPS_ERR || changes.qp_state == IBV_QPS_RESET)) {
+        pause_before_stopping();
+    }
     const std::shared_lock tables(context_.tables());
     std::unique_lock lock(lock_);
     const ibv_qp_state target = (mask & IBV_QP_STATE) != 0 ? changes.qp_state : state();

@@ -87,6 +87,8 @@ private:
     bool is_datagram() const { return shape_.type == IBV_QPT_UD; }
     void apply(const ibv_qp_attr& next, int mask);
     void enter(ibv_qp_state state, ibv_qp_state previous);
+    void pause_before_stopping();
+    bool has_peer_elsewhere();
     void follow_port();
     void publish_settings(int mask);
     void set_state(ibv_qp_state state);
