@@ -61,6 +61,7 @@ void Daemon::run(os::Descriptor first_client) {
         const auto now = EventLoop::Clock::now();
         if (now >= next_look) {  // not for every message: it costs as much as serving one
             if (folder_.is_removed()) return;
+            folder_.protect_from_cleaning();
             next_look = now + std::chrono::milliseconds(10);
         }
         const bool was_needed = is_needed();

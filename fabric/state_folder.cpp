@@ -13,10 +13,16 @@ namespace softhca::fabric {
 // Opened anew, since a lock on the inherited descriptor would be the client's too.
 StateFolder::StateFolder(const os::Descriptor& inherited, std::filesystem::path fabric)
     : folder_(openat(inherited.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
+      gate_(openat(inherited.get(), "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
       fabric_(std::move(fabric)) {
     os::check(folder_.get(), "the daemon cannot open ", fabric_);
     os::check(flock(folder_.get(), LOCK_EX | LOCK_NB), "another daemon has locked ", fabric_);
     if (is_removed()) throw os::Error(EAGAIN, fabric_, " has been removed");
+    protect_from_cleaning();
+}
+
+void StateFolder::protect_from_cleaning() {
+    if (!is_protected_) is_protected_ = device::protect_from_cleaning(gate_);
 }
 
 std::filesystem::path StateFolder::path() const {

@@ -19,12 +19,17 @@ public:
     bool is_transient() const;
     bool is_removed() const;
 
+    /// See device::protect_from_cleaning. Tries again if that has not succeeded yet.
+    void protect_from_cleaning();
+
     /// Removes what softhca made, and the fabric's folder if that leaves it empty.
     void remove() const;
 
 private:
     os::Descriptor folder_;
+    os::Descriptor gate_;  ///< the fabric's own folder
     std::filesystem::path fabric_;
+    bool is_protected_ = false;
 };
 
 }  // namespace softhca::fabric

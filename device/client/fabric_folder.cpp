@@ -1,6 +1,7 @@
 #include "device/client/fabric_folder.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -64,9 +65,10 @@ void open_to_all(const OpenFolder& folder, mode_t rights) {
 
 FabricFolder::FabricFolder(const Settings& settings)
     : path_(settings.folder), is_shared_(settings.shared) {
-    const OpenFolder gate =
+    OpenFolder gate =
         enter_folder(AT_FDCWD, path_.c_str(), path_, settings.shared ? open_mode : private_mode);
     check_folder_owner(gate, settings);
+    protect_from_cleaning(gate.descriptor);
 
     // A folder that the user brought keeps its mode. If that lets others in, as a home folder's
     // often does, the subfolder has to be the gate.
@@ -83,7 +85,12 @@ FabricFolder::FabricFolder(const Settings& settings)
         open_to_all(gate, S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH);
         open_to_all(state, open_mode);
     }
-    state_ = std::move(state.descriptor);
+    gate_ = std::make_shared<os::Descriptor>(std::move(gate.descriptor));
+    state_ = std::make_shared<os::Descriptor>(std::move(state.descriptor));
+}
+
+bool protect_from_cleaning(const os::Descriptor& folder) {
+    return flock(folder.get(), LOCK_SH | LOCK_NB) == 0;
 }
 
 bool FabricFolder::exists(const Settings& settings) {

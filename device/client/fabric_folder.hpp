@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string_view>
 
 #include "device/client/settings.hpp"
@@ -12,7 +13,8 @@ namespace softhca::device {
 /// the user's own files, and a process that holds it open can use it after dropping privileges.
 inline constexpr std::string_view state_folder_name = "softhca.d";
 
-/// A fabric's folder, which is the only gate: whoever can enter it may join.
+/// A fabric's folder, which is the only gate: whoever can enter it may join. Copies share its
+/// descriptors, which go on serving after chroot.
 class FabricFolder {
 public:
     /// Makes the folder if need be, and refuses one that somebody else has planted.
@@ -24,13 +26,18 @@ public:
     const std::filesystem::path& path() const { return path_; }
     bool is_shared() const { return is_shared_; }
     /// The open subfolder with softhca's files.
-    const os::Descriptor& state() const { return state_; }
+    const os::Descriptor& state() const { return *state_; }
 
 private:
     std::filesystem::path path_;
     bool is_shared_;
-    os::Descriptor state_;
+    std::shared_ptr<const os::Descriptor> gate_;  ///< for the sake of protect_from_cleaning
+    std::shared_ptr<const os::Descriptor> state_;
 };
+
+/// Takes the lock that makes systemd-tmpfiles pass over a folder, for as long as it is open.
+/// False if somebody holds that lock alone, as systemd-tmpfiles does while it is inside.
+bool protect_from_cleaning(const os::Descriptor& folder);
 
 /// Whether the last name of an open file or folder has been removed.
 bool is_removed(const os::Descriptor& file);

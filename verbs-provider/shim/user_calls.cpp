@@ -28,18 +28,17 @@ const Path<PATH_MAX> fabric_folder = [] {
     return path;
 }();
 
-class OpenFolder {
+class OpenFile {
 public:
-    OpenFolder(int parent, const char* name)
-        : number_(SOFTHCA_NEXT(openat)(parent, name,
-                                       O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)) {}
-    OpenFolder(const OpenFolder&) = delete;
-    ~OpenFolder() { close(number_); }
+    OpenFile(int parent, const char* name, int flags)
+        : number_(SOFTHCA_NEXT(openat)(parent, name, flags | O_RDONLY | O_NOFOLLOW | O_CLOEXEC)) {}
+    OpenFile(const OpenFile&) = delete;
+    ~OpenFile() { close(number_); }
 
     int get() const { return number_; }
 
     /// Keeps two grants from overwriting each other. It waits only briefly, as anyone who may read
-    /// the folder could hold the lock.
+    /// the file could hold the lock.
     void lock() const {
         for (int milliseconds = 0; milliseconds < 100; ++milliseconds) {
             if (flock(number_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return;
@@ -64,10 +63,12 @@ void admit(uid_t user) {
     const KeepErrno keep_errno;
     const NoCancellation no_cancellation;
     // Either of the two may be the gate: see device/client/fabric_folder.cpp.
-    const OpenFolder fabric(AT_FDCWD, fabric_folder.c_str());
-    const OpenFolder state(fabric.get(), "softhca.d");
+    const OpenFile fabric(AT_FDCWD, fabric_folder.c_str(), O_DIRECTORY);
+    const OpenFile state(fabric.get(), "softhca.d", O_DIRECTORY);
     if (state.get() < 0) return;
-    fabric.lock();
+    // Both folders are locked for as long as the fabric is in use, so a file in them has to serve.
+    const OpenFile turn(state.get(), "directory", O_NONBLOCK);
+    turn.lock();
     if (fabric.open_to(user, S_IROTH | S_IXOTH) && state.open_to(user, S_IRWXO)) return;
     constexpr std::string_view complaint =
         "softhca: the fabric's folder takes no ACL to let the new user in: give --shared\n";
