@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 
 #include "fabric/daemon.hpp"
@@ -16,15 +17,24 @@ namespace softhca::fabric {
 namespace {
 
 void leave_parent() {
-    if (os::check(fork(), "the daemon cannot fork") != 0) _exit(EXIT_SUCCESS);
+    const pid_t child = fork();
+    // Not as EAGAIN, which tells a client to try again.
+    if (child < 0) throw os::Error(ENOMEM, "the daemon cannot fork: see `ulimit -u`");
+    if (child != 0) _exit(EXIT_SUCCESS);
 }
 
-/// Every user of the fabric costs a descriptor or two.
-void raise_descriptor_limit() {
-    rlimit limit{};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
+/// The daemon serves the whole fabric, so the limits of whoever started it are no measure for it.
+void relax_limits() {
+    for (const auto resource : {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS, RLIMIT_DATA, RLIMIT_STACK,
+                                RLIMIT_CPU, RLIMIT_NPROC}) {
+        rlimit limit{};
+        getrlimit(resource, &limit);
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(resource, &limit);
+    }
+    // The write then fails, and the client is told why.
+    std::signal(SIGXFSZ, SIG_IGN);
+    std::signal(SIGPIPE, SIG_IGN);
 }
 
 /// Root joins another user's fabric as a guest, and leaves no process of root's in it.
@@ -42,8 +52,8 @@ int serve(std::string_view role, const char* fabric) {
     os::Descriptor first_client(device::protocol::first_client_descriptor);
     const os::Descriptor state(device::protocol::state_folder_descriptor);
     try {
+        relax_limits();
         leave_parent();
-        raise_descriptor_limit();
         if (role == "port") {
             keep_port(first_client, fabric);
             return EXIT_SUCCESS;

@@ -27,12 +27,22 @@ public:
     using Error::Error;
 };
 
+/// What a user can do about an errno that a resource limit causes.
+constexpr const char* cure_for(int code) {
+    switch (code) {
+    case EMFILE:
+    case ETOOMANYREFS: return "; raise `ulimit -n`";
+    case EFBIG: return "; raise `ulimit -f`";
+    default: return "";
+    }
+}
+
 /// Passes on a system call's result, or throws its errno as "<what>: <reason>".
 template <typename Result, typename... Parts>
 Result check(Result result, const Parts&... what) {
     if (result >= 0) return result;
     const int code = errno;
-    throw Error(code, what..., ": ", std::generic_category().message(code));
+    throw Error(code, what..., ": ", std::generic_category().message(code), cure_for(code));
 }
 
 }  // namespace softhca::os

@@ -10,6 +10,7 @@
 #include "device/client/sysfs_text.hpp"
 #include "device/counters/census.hpp"
 #include "os/error.hpp"
+#include "os/file_size.hpp"
 #include "verbs-provider/live_names.hpp"
 
 namespace softhca::provider {
@@ -108,6 +109,7 @@ bool skip_past(std::string_view& path, std::string_view mark) {
 void replace_content(int descriptor, std::string_view content) {
     if ((fcntl(descriptor, F_GETFL) & (O_ACCMODE | O_PATH)) != O_RDONLY) return;
     constexpr auto what = "cannot make a file for its value";
+    os::require_file_size(content.size(), what);
     const os::Descriptor file(
         os::check(memfd_create("softhca-attribute", MFD_CLOEXEC | MFD_ALLOW_SEALING), what));
     os::check(pwrite(file.get(), content.data(), content.size(), 0), what);

@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "os/error.hpp"
+#include "os/file_size.hpp"
 #include "os/no_cancellation.hpp"
 
 namespace softhca::device {
@@ -31,10 +32,12 @@ struct BoardBlock {
 static_assert(sizeof(BoardHead) <= board_unit && sizeof(BoardBlock) <= board_unit);
 
 os::Mapping extend_board(const os::Descriptor& file, std::size_t unit, std::size_t size) {
+    constexpr auto what = "cannot make room in the fabric's folder";
+    os::require_file_size(unit * board_unit + size, what);
     // With a sparse file, a full disk would be a SIGBUS later.
     errno = posix_fallocate(file.get(), static_cast<off_t>(unit * board_unit),
                             static_cast<off_t>(size));
-    os::check(-errno, "cannot make room in the fabric's folder");
+    os::check(-errno, what);
     return {file, size, unit * board_unit};
 }
 

@@ -1,10 +1,10 @@
 #include "device/mad/long_message.hpp"
 
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "os/error.hpp"
+#include "os/file_size.hpp"
 
 namespace softhca::device::mad {
 namespace {
@@ -42,13 +42,7 @@ os::Descriptor make_message_file() {
 }
 
 void write_message(const os::Descriptor& file, const transport::mad::Message& message) {
-    // Trying it could raise SIGXFSZ.
-    rlimit limit{};
-    getrlimit(RLIMIT_FSIZE, &limit);
-    if (message.bytes.size() > limit.rlim_cur) {
-        throw os::Error(EFBIG, "a message of ", message.bytes.size(),
-                        " bytes exceeds the limit on file sizes (ulimit -f)");
-    }
+    os::require_file_size(message.bytes.size(), "cannot pass on a long management message");
     if (pwrite(file.get(), message.bytes.data(), message.bytes.size(), 0) != ssize(message.bytes))
         throw os::Error(EIO, "cannot write the file of a long management message");
 }
