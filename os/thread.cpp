@@ -1,13 +1,47 @@
 #include "os/thread.hpp"
 
+#include <dlfcn.h>
 #include <sched.h>
 
+#include <atomic>
 #include <csignal>
+#include <cstdlib>
 #include <utility>
 
 #include "os/error.hpp"
 
 namespace softhca::os {
+namespace {
+
+// Looked up as we load, since that takes the loader's lock. We do without either if it is missing.
+
+/// Includes the program's thread-local variables, which glibc puts on each thread's stack.
+const auto least_stack_size = reinterpret_cast<std::size_t (*)(const pthread_attr_t*)>(
+    dlvsym(RTLD_DEFAULT, "__pthread_get_minstack", "GLIBC_PRIVATE"));
+/// glibc counts the living threads here, and the one that takes the count to 0 calls exit.
+auto* const thread_count =
+    static_cast<unsigned*>(dlvsym(RTLD_DEFAULT, "__nptl_nthreads", "GLIBC_PRIVATE"));
+
+bool has_no_counted_thread() {
+    return thread_count != nullptr && std::atomic_ref(*thread_count) == 0;
+}
+
+/// Runs as an uncounted thread ends, just before glibc counts it out.
+void count_this_thread_again(void* /*value*/) {
+    const std::atomic_ref count(*thread_count);
+    // At 0 another thread is in exit already, so this one must not come to call it too.
+    for (unsigned old = count; !count.compare_exchange_weak(old, old == 0 ? 2 : old + 1);) continue;
+}
+
+}  // namespace
+
+bool uncount_this_thread() {
+    static pthread_key_t ending;
+    static const bool has_key = pthread_key_create(&ending, count_this_thread_again) == 0;
+    if (thread_count == nullptr || !has_key || pthread_setspecific(ending, &ending) != 0)
+        return false;
+    return --std::atomic_ref(*thread_count) == 0;
+}
 
 bool leave_this_cpu() {
     cpu_set_t allowed;
@@ -19,24 +53,35 @@ bool leave_this_cpu() {
     return true;
 }
 
-Thread::Thread(const char* name, std::function<void()> body) : body_(std::move(body)) {
+Thread::Thread(const char* name, std::function<void()> body)
+    : body_(std::move(body)), is_process_exiting_(has_no_counted_thread()) {
     const auto run = [](void* self) -> void* {
         Thread& thread = *static_cast<Thread*>(self);
         const auto own_body = std::move(thread.body_);  // a detached one outlives `thread`
+        // If one of ours has started us, the program's last may have ended while we were counted.
+        const bool is_last = uncount_this_thread() && !thread.is_process_exiting_;
         sem_post(&thread.started_);
+        if (is_last) std::exit(EXIT_SUCCESS);
         own_body();
         return nullptr;
     };
     sem_init(&started_, 0, 0);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    // The default follows `ulimit -s`, and may be too small to work in or too large to map.
+    constexpr std::size_t working_room = 2 << 20;
+    if (least_stack_size != nullptr)
+        pthread_attr_setstacksize(&attributes, least_stack_size(&attributes) + working_room);
     sigset_t all;
     sigset_t saved;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &saved);
     pthread_t handle{};
-    errno = pthread_create(&handle, nullptr, run, this);
-    const int result = errno == 0 ? 0 : -1;
+    const int error = pthread_create(&handle, &attributes, run, this);
     pthread_sigmask(SIG_SETMASK, &saved, nullptr);
-    check(result, "cannot start a thread");
+    pthread_attr_destroy(&attributes);
+    errno = error;
+    check(-error, "cannot start a thread (see `ulimit -u` and `ulimit -v`)");
     pthread_setname_np(handle, name);
     handle_ = handle;
 

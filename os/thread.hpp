@@ -15,7 +15,12 @@ namespace softhca::os {
 /// Returns false if there is none.
 bool leave_this_cpu();
 
-/// A thread in someone else's process: it takes none of their signals. Joined on destruction.
+/// For a thread of ours, once: the process then exits when the program's own last thread ends.
+/// Returns whether none of those is left.
+bool uncount_this_thread();
+
+/// A thread in someone else's process: it takes none of their signals, and does not keep the
+/// process alive when their last thread has ended. Joined on destruction.
 class Thread {
 public:
     Thread(const char* name, std::function<void()> body);
@@ -30,6 +35,7 @@ public:
 private:
     std::function<void()> body_;
     sem_t started_{};
+    bool is_process_exiting_;
     std::optional<pthread_t> handle_;
 };
 
