@@ -40,6 +40,7 @@ void CompletionQueue::resize(std::int64_t capacity) {
     transport::Slots<Entry> entries(wanted, 0, memory());
     const std::shared_lock tables(context_.tables());
     const std::lock_guard lock(lock_);
+    compact();
     if (size_ > wanted)
         throw os::Error(EINVAL, "the CQ holds ", size_, " completions, more than ", wanted);
     for (std::uint32_t i = 0; i < size_; ++i) entries[i] = entries_[oldest_ + i];
@@ -72,16 +73,19 @@ std::size_t CompletionQueue::take(std::span<ibv_wc> completions, transport::Time
     if (size_.load(std::memory_order_relaxed) == 0) return 0;
     const std::lock_guard lock(lock_);
     os::race_detector::note_completion();
+    if (!discarded_before_.empty()) return take_among_discarded(completions, time);
     const std::uint32_t size = size_.load(std::memory_order_relaxed);
     const auto count = static_cast<std::uint32_t>(std::min<std::size_t>(size, completions.size()));
-    for (ibv_wc& out : completions.first(count)) {
-        const Entry& entry = take_oldest();
-        translate(entry.completion, entry.qpn, out);
-        if (time != nullptr) *time = entry.time;
-    }
+    for (ibv_wc& out : completions.first(count)) take_into(out, time);
     size_.store(size - count, std::memory_order_relaxed);
     if (size == count) entries_.restart_at(oldest_);
     return count;
+}
+
+void CompletionQueue::take_into(ibv_wc& completion, transport::Time* time) {
+    const Entry& entry = take_oldest();
+    translate(entry.completion, entry.qpn, completion);
+    if (time != nullptr) *time = entry.time;
 }
 
 const CompletionQueue::Entry& CompletionQueue::take_oldest() {
@@ -112,7 +116,8 @@ void CompletionQueue::raise_event_if_due(std::size_t first) {
         Entry& entry = entries_[oldest_ + i];
         const bool is_awaited = arming_ == Arming::any || entry.completion.solicited ||
                                 entry.completion.status != transport::Status::success;
-        if (!is_awaited || std::exchange(entry.has_raised_event, true)) continue;
+        if (!is_awaited || is_discarded(oldest_ + i)) continue;
+        if (std::exchange(entry.has_raised_event, true)) continue;
         arming_ = Arming::none;
         return completion_events_.raise();
     }
@@ -127,6 +132,7 @@ bool CompletionQueue::push(CompletionOrigin& origin,
                            std::span<const transport::Completion> completions) {
     std::unique_lock lock(lock_);
     if (has_overrun_) return false;
+    if (!discarded_before_.empty() && completions.size() > capacity_ - size_) compact();
     std::uint32_t size = size_.load(std::memory_order_relaxed);
     const std::size_t room = options_.ignores_overrun ? completions.size() : capacity_ - size;
     const std::size_t fitting = std::min(completions.size(), room);
@@ -159,12 +165,49 @@ void CompletionQueue::report_overrun(std::string_view comment) {
 
 void CompletionQueue::discard(const CompletionOrigin& origin) {
     const std::lock_guard lock(lock_);
+    if (size_ == 0) return;
+    if (discarded_before_.empty()) compact_at_ = oldest_ + size_;
+    try {
+        discarded_before_[origin.qpn] = oldest_ + size_;
+    } catch (const std::bad_alloc&) {
+        return compact(origin.qpn);
+    }
+    skip_discarded();
+}
+
+bool CompletionQueue::is_discarded(std::uint32_t place) const {
+    if (discarded_before_.empty()) return false;
+    const auto found = discarded_before_.find(entries_[place].qpn);
+    return found != discarded_before_.end() && static_cast<std::int32_t>(place - found->second) < 0;
+}
+
+std::size_t CompletionQueue::take_among_discarded(std::span<ibv_wc> completions,
+                                                  transport::Time* time) {
+    std::size_t count = 0;
+    for (; count < completions.size() && size_ > 0; ++count) {
+        take_into(completions[count], time);
+        --size_;
+        skip_discarded();
+    }
+    return count;
+}
+
+void CompletionQueue::skip_discarded() {
+    if (discarded_before_.empty()) return;
+    for (; size_ > 0 && is_discarded(oldest_); --size_) ++oldest_;
+    // Once in each pass through the queue, so that the places never grow old enough to wrap.
+    if (static_cast<std::int32_t>(oldest_ - compact_at_) >= 0) compact();
+}
+
+void CompletionQueue::compact(std::uint32_t qpn) {
+    if (discarded_before_.empty() && qpn == 0) return;
     std::uint32_t kept = 0;
-    for (std::uint32_t i = 0; i < size_; ++i) {
-        const Entry entry = entries_[oldest_ + i];
-        if (entry.qpn != origin.qpn) entries_[oldest_ + kept++] = entry;
+    for (std::uint32_t place = oldest_; place != oldest_ + size_; ++place) {
+        if (entries_[place].qpn != qpn && !is_discarded(place))
+            entries_[oldest_ + kept++] = entries_[place];
     }
     size_ = kept;
+    discarded_before_ = decltype(discarded_before_)();  // clear() would keep all its buckets
 }
 
 DeliveredEvents CompletionQueue::close() {

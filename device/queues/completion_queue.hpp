@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <unordered_map>
 
 #include "device/memory/domains.hpp"
 #include "os/spin_lock.hpp"
@@ -57,6 +58,7 @@ public:
     bool push(CompletionOrigin& origin, std::span<const transport::Completion> completions);
     /// Behaves from now on as if it had.
     void overrun(std::string_view cause);
+    /// Removes a QP's completions, in constant time on average.
     void discard(const CompletionOrigin& origin);
     /// In a forked child: the event that was asked for is the parent's, who shares the channel.
     void abandon() { arming_ = Arming::none; }
@@ -74,7 +76,14 @@ private:
 
     [[gnu::flatten]] std::size_t poll(std::span<ibv_wc> completions, transport::Time* time);
     std::size_t take(std::span<ibv_wc> completions, transport::Time* time);
+    void take_into(ibv_wc& completion, transport::Time* time);
     const Entry& take_oldest();
+    bool is_discarded(std::uint32_t place) const;
+    [[gnu::cold, gnu::noinline]] std::size_t take_among_discarded(std::span<ibv_wc> completions,
+                                                                  transport::Time* time);
+    void skip_discarded();
+    /// Closes the gaps that discarded entries leave, and discards those of `qpn` too.
+    [[gnu::cold, gnu::noinline]] void compact(std::uint32_t qpn = 0);
     /// For an armed queue. Passes over the `first` oldest completions.
     [[gnu::noinline]] void raise_event_if_due(std::size_t first);
     [[gnu::cold, gnu::noinline]] void report_overrun(std::string_view comment);
@@ -92,6 +101,10 @@ private:
     bool has_overrun_ = false;
     EventSource completion_events_;
     EventSource async_events_;
+    /// For each QP, the place before which its entries are discarded. They stay, and count in
+    /// `size_`, until they are passed or their room is needed. The oldest is never one of them.
+    std::unordered_map<std::uint32_t, std::uint32_t> discarded_before_;
+    std::uint32_t compact_at_ = 0;  ///< the earliest of those places
 };
 
 }  // namespace softhca::device

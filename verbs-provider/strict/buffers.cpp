@@ -190,13 +190,15 @@ void release_at_end(QpShadow& qp) {
     look_for_writes(qp);
     if (qp.psn_moved == 0) return;
     shadows().suspicion.reset();
-    for (const std::uint32_t qpn : shadows().watching) {
+    // Those with nothing left to watch leave the set, so that the next QP's end is quick.
+    std::erase_if(shadows().watching, [&](std::uint32_t qpn) {
         QpShadow* other = shadows().find(qpn);
-        if (other == nullptr) continue;
+        if (other == nullptr) return true;
         const auto is_target = [&](const Work& work) { return touches(work, other->written); };
         if (!are_joined(qp, *other) || std::ranges::any_of(other->requests, is_target))
             other->watched = 0;
-    }
+        return other->watched == 0;
+    });
 }
 
 void require_memory(const ibv_qp& qp, const Work& work, std::string_view kind) {
