@@ -1,14 +1,21 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <mutex>
+#include <span>
+#include <vector>
 
+#include "device/indexed_queue.hpp"
 #include "os/descriptor.hpp"
 
 namespace softhca::device {
+
+/// A completion channel, as the application gets it: a pipe that is open for writing too, so that
+/// it never reads end-of-file.
+os::Descriptor make_completion_pipe();
 
 /// Writes events into a pipe, from which the application takes them with one read() each.
 class EventQueue {
@@ -30,17 +37,23 @@ public:
     void push(const Record& record);
     /// Takes back the unread events of one subject, and returns how many there were.
     std::uint32_t withdraw(std::uint64_t subject);
-    /// The application has taken an event, so the pipe may have room for those that overflowed.
+    /// The application has taken an event, so the pipe may need one from the backlog.
     void refill();
 
 private:
+    static std::array<std::uint64_t, 1> keys_of(const Record& record) { return {record.subject}; }
+
+    std::vector<Record> read_all();
+    /// Writes a few at once. Returns how many, which is all or none.
+    std::size_t write_all(std::span<const Record> records);
+    std::size_t bytes_in_pipe() const;
     void write_backlog();
     bool write(const Record& record);
 
     std::mutex mutex_;
     os::Descriptor pipe_;
     std::size_t record_size_;
-    std::deque<Record> backlog_;
+    IndexedQueue<Record, keys_of> backlog_;  ///< newer than all in the pipe
 };
 
 /// The events of one object on one queue. Its owner's lock guards it.

@@ -6,6 +6,7 @@
 #include <link.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
@@ -24,9 +25,14 @@ struct CallSite {
 
     std::filesystem::path file() const {
         if (module == nullptr) return "?";
-        std::error_code ignored;
-        return *module->l_name != '\0' ? module->l_name
-                                       : std::filesystem::read_symlink("/proc/self/exe", ignored);
+        if (*module->l_name != '\0') return module->l_name;
+        // Valgrind answers only for the first, which goes when the main thread ends.
+        for (const char* link : {"/proc/self/exe", "/proc/thread-self/exe"}) {
+            std::error_code error;
+            std::filesystem::path program = std::filesystem::read_symlink(link, error);
+            if (!error) return program;
+        }
+        return program_invocation_name;
     }
     Hex offset() const {
         return {reinterpret_cast<std::uintptr_t>(address) - (module ? module->l_addr : 0)};

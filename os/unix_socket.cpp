@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
 
@@ -10,17 +11,26 @@
 #include <cstring>
 #include <vector>
 
+#include "os/child_task.hpp"
 #include "os/error.hpp"
 
 namespace softhca::os {
 namespace {
 
-struct SocketAddress : sockaddr_un {
-    SocketAddress(const Descriptor& folder, std::string_view name) : sockaddr_un{AF_UNIX, {}} {
-        text("/proc/self/fd/", folder.get(), '/', name).copy(sun_path, sizeof sun_path - 1);
-    }
-    const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(this); }
-};
+/// Calls bind or connect, for a name within a folder. Returns 0 or the errno.
+int use_name(long call, const Descriptor& socket, const Descriptor& folder, std::string_view name) {
+    // An address is a path, and these calls have no variant that takes an open folder.
+    const std::string link = text("/proc/thread-self/fd/", folder.get(), '/');
+    const bool has_link = faccessat(AT_FDCWD, link.c_str(), F_OK, 0) == 0 || errno != ENOENT;
+    sockaddr_un address{AF_UNIX, {}};
+    text(has_link ? link : "", name).copy(address.sun_path, sizeof address.sun_path - 1);
+    const auto make_call = [&] {
+        return syscall(call, socket.get(), &address, sizeof address) < 0 ? errno : 0;
+    };
+    if (has_link) return make_call();
+    // After chroot. The working folder is the program's, so a child has to enter ours.
+    return run_in_child([&] { return fchdir(folder.get()) < 0 ? errno : make_call(); });
+}
 
 Descriptor message_socket() {
     return Descriptor(check(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
@@ -40,20 +50,20 @@ struct Envelope {
 
 Descriptor listen_in(const Descriptor& folder, std::string_view name) {
     Descriptor listener = message_socket();
-    const SocketAddress address(folder, name);
-    unlink(address.sun_path);
-    check(bind(listener.get(), address.get(), sizeof address), "cannot create socket ", name);
-    check(chmod(address.sun_path, 0666), "cannot open up socket ", name);
+    const std::string file(name);
+    unlinkat(folder.get(), file.c_str(), 0);
+    errno = use_name(SYS_bind, listener, folder, name);
+    check(-errno, "cannot create socket ", name);
+    check(fchmodat(folder.get(), file.c_str(), 0666, 0), "cannot open up socket ", name);
     check(listen(listener.get(), SOMAXCONN), "cannot listen on socket ", name);
     return listener;
 }
 
 Descriptor connect_in(const Descriptor& folder, std::string_view name) {
     Descriptor connection = message_socket();
-    const SocketAddress address(folder, name);
-    const int result = connect(connection.get(), address.get(), sizeof address);
-    if (result < 0 && (errno == ENOENT || errno == ECONNREFUSED)) return {};
-    check(result, "cannot connect to socket ", name);
+    errno = use_name(SYS_connect, connection, folder, name);
+    if (errno == ENOENT || errno == ECONNREFUSED) return {};
+    check(-errno, "cannot connect to socket ", name);
     return connection;
 }
 
@@ -61,6 +71,19 @@ Descriptor accept_from(const Descriptor& listener) {
     const int number = accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (number < 0 && (errno == EAGAIN || errno == ECONNABORTED)) return {};
     return Descriptor(check(number, "cannot accept a connection"));
+}
+
+void refuse_waiting(const Descriptor& listener) {
+    // Refusing takes a descriptor too. A child can free one without the program's noticing, and
+    // without another thread taking it first.
+    run_in_child([&] {
+        const int number = listener.get() == 0 ? 1 : 0;
+        for (int refused = 0; refused <= SOMAXCONN; ++refused) {
+            syscall(SYS_close, number);
+            if (syscall(SYS_accept4, listener.get(), nullptr, nullptr, 0) < 0) break;
+        }
+        return 0;
+    });
 }
 
 Transfer send_message(int socket, std::span<const std::uint8_t> message, int attachment) {

@@ -10,6 +10,7 @@
 #include "os/log.hpp"
 #include "verbs-provider/cm/node.hpp"
 #include "verbs-provider/cm/write.hpp"
+#include "verbs-provider/gid_queries.hpp"
 #include "verbs-provider/hooks.hpp"
 #include "verbs-provider/interfaces.hpp"
 #include "verbs-provider/live_attributes.hpp"
@@ -53,17 +54,21 @@ const device::View::Device* find_device(std::string_view name) {
 void* open_device(std::string_view name, ibv_context* context) {
     return at_edge(name, "ibv_open_device", [&] {
         attachment()->check_call("ibv_open_device", *find_device(name));
-        auto* opened = new OpenDevice(*attachment(), *find_device(name));
+        auto opened = std::make_unique<OpenDevice>(*attachment(), *find_device(name));
+        start_gid_queries(opened->core, context->cmd_fd);
         context->async_fd = opened->core.async_descriptor();
         opened->command_descriptor = os::Descriptor(context->cmd_fd);
         context->cmd_fd = opened->command_descriptor.get();
         context->num_comp_vectors = device::limits::completion_vectors;
-        return opened;
+        return opened.release();
     });
 }
 
 void close_device(ibv_context* context) {
-    verb("ibv_close_device", context, [](OpenDevice& device) { delete &device; });
+    verb("ibv_close_device", context, [](OpenDevice& device) {
+        stop_gid_queries(device.core);
+        delete &device;
+    });
     context->cmd_fd = -1;
 }
 
@@ -116,6 +121,19 @@ void offer_driver() noexcept {
     library::register_driver(driver);
 }
 
+int open_completion_channel() noexcept {
+    int channel = -1;
+    const int error = at_edge("softhca", "ibv_create_comp_channel",
+                              [&] { channel = device::make_completion_pipe().release(); });
+    return error != 0 ? -error : channel;
+}
+
+int answer_gid_query(ino_t node, std::uint32_t index, ib_uverbs_gid_entry& entry) noexcept {
+    if (attachment() == nullptr) return EPROTONOSUPPORT;
+    return at_edge("softhca", "ibv_query_gid",
+                   [&] { return query_gid(*attachment(), node, index, entry); });
+}
+
 int open_cm_channel() noexcept {
     return attachment() != nullptr ? cm::open_channel(*attachment()) : -ENODEV;
 }
@@ -150,6 +168,8 @@ const softhca::ProviderHooks* softhca_provider_hooks() {
                                                   softhca::provider::offer_driver,
                                                   softhca::provider::refresh_file,
                                                   softhca::provider::hides_node,
+                                                  softhca::provider::open_completion_channel,
+                                                  softhca::provider::answer_gid_query,
                                                   softhca::provider::open_cm_channel,
                                                   softhca::provider::cm::write_command,
                                                   softhca::provider::cm::note_new_session,

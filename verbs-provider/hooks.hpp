@@ -3,8 +3,10 @@
 #include <sys/types.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 
+struct ib_uverbs_gid_entry;
 struct ifaddrs;
 
 namespace softhca {
@@ -32,6 +34,12 @@ struct ProviderHooks {
     int (*refresh_attribute)(int descriptor, const char* path) noexcept;
     /// Whether a name in /dev/infiniband must seem absent for now.
     bool (*is_removed_node)(std::string_view node) noexcept;
+
+    /// The descriptor of a new completion channel, or minus the errno.
+    int (*open_completion_channel)() noexcept;
+    /// `node` is the inode of an open device's uverbs node. Returns 0 or the errno, which is
+    /// ENODATA for an empty entry and EINVAL past the last.
+    int (*query_gid)(ino_t node, std::uint32_t index, ib_uverbs_gid_entry& entry) noexcept;
 
     /// The read end of a new rdma_cm event channel, or minus the errno.
     int (*open_cm_channel)() noexcept;

@@ -5,6 +5,7 @@
 
 #include "device/mad/long_message.hpp"
 #include "os/log.hpp"
+#include "os/proc_folder.hpp"
 
 namespace softhca::device::mad {
 namespace {
@@ -24,9 +25,7 @@ void register_again(DaemonConnection& daemon, AgentId agent, Registration& regis
 
 /// Only the daemon keeps one, so that its death wakes whoever waits for the pipe.
 os::Descriptor new_writer_for(int reader) {
-    const std::string path = os::text("/proc/self/fd/", reader);
-    return os::Descriptor(os::check(::open(path.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC),
-                                    "cannot open the management port's pipe"));
+    return os::reopen(reader, O_WRONLY | O_NONBLOCK, "cannot open the management port's pipe");
 }
 
 }  // namespace

@@ -1,13 +1,17 @@
 #include "verbs-provider/mad/node.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-#include <filesystem>
+#include <array>
 #include <map>
+#include <memory>
 #include <mutex>
 
+#include "os/proc_folder.hpp"
 #include "verbs-provider/edge.hpp"
 #include "verbs-provider/mad/file.hpp"
 
@@ -28,14 +32,19 @@ OpenFiles& open_files() {
 /// The program may have duplicated or closed its descriptors, and says nothing of it.
 std::map<ino_t, int> readers_of_pipes() {
     std::map<ino_t, int> readers;
-    std::error_code ignored;
-    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
-        const int number = std::stoi(entry.path().filename());
+    const std::unique_ptr<DIR, int (*)(DIR*)> listing(
+        fdopendir(os::open_descriptor_folder().release()), closedir);
+    while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
         // Not by fstat, in which the shim has these pipes pass for devices.
         constexpr std::string_view prefix = "pipe:[";
-        const std::string file = std::filesystem::read_symlink(entry.path(), ignored);
-        if (file.starts_with(prefix) && (fcntl(number, F_GETFL) & O_ACCMODE) == O_RDONLY)
-            readers[std::stoull(file.substr(prefix.size()))] = number;
+        std::array<char, 32> file{};
+        if (readlinkat(dirfd(listing.get()), entry->d_name, file.data(), file.size() - 1) < 0 ||
+            !std::string_view(file.data()).starts_with(prefix)) {
+            continue;
+        }
+        const int number = std::stoi(entry->d_name);
+        if ((fcntl(number, F_GETFL) & O_ACCMODE) == O_RDONLY)
+            readers[std::stoull(file.data() + prefix.size())] = number;
     }
     return readers;
 }

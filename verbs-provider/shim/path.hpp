@@ -41,12 +41,13 @@ private:
     bool valid_ = true;
 };
 
-/// The link through which a descriptor's file can be named, or opened afresh.
+/// The link through which a descriptor's file can be named, or opened afresh. Those in
+/// /proc/self/fd go when the main thread ends.
 inline Path<32> link_to(int descriptor) {
     std::array<char, 12> digits{};
     std::to_chars(digits.begin(), digits.end(), descriptor);
     Path<32> link;
-    (link += "/proc/self/fd/") += digits.data();
+    (link += "/proc/thread-self/fd/") += digits.data();
     return link;
 }
 

@@ -93,6 +93,18 @@ bool is_removed_node(std::string_view node) {
     return provider && provider->is_removed_node(node);
 }
 
+int open_completion_channel() {
+    const ProviderVisit visit;
+    const ProviderHooks* provider = hooks();
+    return provider ? provider->open_completion_channel() : -ENODEV;
+}
+
+int query_gid(ino_t node, std::uint32_t index, ib_uverbs_gid_entry& entry) {
+    const ProviderVisit visit;
+    const ProviderHooks* provider = loaded;
+    return provider ? provider->query_gid(node, index, entry) : EPROTONOSUPPORT;
+}
+
 int open_cm_channel() {
     const ProviderVisit visit;
     const ProviderHooks* provider = hooks();

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <ifaddrs.h>
+#include <rdma/ib_user_ioctl_verbs.h>
 #include <sys/types.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 
 // The provider's hooks, loaded on first use. These calls leave errno alone.
@@ -25,6 +27,11 @@ void register_driver();
 /// 0 or the errno.
 int refresh_attribute(int descriptor, const char* path);
 bool is_removed_node(std::string_view node);
+
+/// A descriptor, or minus the errno.
+int open_completion_channel();
+/// 0 or the errno.
+int query_gid(ino_t node, std::uint32_t index, ib_uverbs_gid_entry& entry);
 
 /// A descriptor, or minus the errno.
 int open_cm_channel();

@@ -4,17 +4,15 @@
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstring>
 #include <span>
 
 #include "verbs-provider/shim/guest.hpp"
-#include "verbs-provider/shim/next.hpp"
-#include "verbs-provider/shim/path.hpp"
 #include "verbs-provider/shim/provider.hpp"
 #include "verbs-provider/shim/stand_in.hpp"
 
@@ -29,20 +27,13 @@ int open_idle_pipe() {
     return ends[0];
 }
 
-// A channel is a pipe that is open for writing too, so that it never reads end-of-file. The
-// provider opens it again to post events, perhaps after the program has changed its user.
 int create_completion_channel(std::uint64_t response_address, std::size_t response_size) {
     ib_uverbs_create_comp_channel_resp response{};
     if (response_size < sizeof response) return fail(ENOSPC);
     if (!response_address) return fail(EFAULT);
 
-    const NoCancellation no_cancellation;
-    const int pipe = open_idle_pipe();
-    if (pipe < 0) return -1;
-    fchmod(pipe, DEFFILEMODE);
-    const int channel = SOFTHCA_NEXT(open)(link_to(pipe).c_str(), O_RDWR | O_CLOEXEC);
-    close(pipe);
-    if (channel < 0) return -1;
+    const int channel = open_completion_channel();
+    if (channel < 0) return fail(-channel);
     response.fd = channel;
     std::memcpy(reinterpret_cast<void*>(response_address), &response, sizeof response);
     return 0;
@@ -82,7 +73,52 @@ int invoke_write(const ib_uverbs_ioctl_hdr& request) {
     }
 }
 
-int ioctl_uverbs(int, ino_t, unsigned long number, void* argument) {
+/// Cuts the value off, or pads it with zeros, as the kernel does for a caller of another version.
+template <typename Value>
+void copy_out(std::uint64_t address, std::size_t room, const Value& value) {
+    std::memset(reinterpret_cast<void*>(address), 0, room);
+    std::memcpy(reinterpret_cast<void*>(address), &value, std::min(room, sizeof value));
+}
+
+int query_gid_entry(ino_t node, const ib_uverbs_ioctl_hdr& request) {
+    const auto index = attribute(request, UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX).data;
+    ib_uverbs_gid_entry entry{};
+    const int error = query_gid(node, static_cast<std::uint32_t>(index), entry);
+    // For a node that no context has. This answer makes the library read sysfs instead.
+    if (error == EPROTONOSUPPORT) return fail(error);
+    if (attribute(request, UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS).data != 0 ||
+        attribute(request, UVERBS_ATTR_QUERY_GID_ENTRY_PORT).data != 1) {
+        return fail(EINVAL);
+    }
+    if (error != 0) return fail(error);
+    const ib_uverbs_attr result = attribute(request, UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY);
+    if (!result.data) return fail(EFAULT);
+    copy_out(result.data, result.len, entry);
+    return 0;
+}
+
+int query_gid_table(ino_t node, const ib_uverbs_ioctl_hdr& request) {
+    ib_uverbs_gid_entry entry{};
+    if (query_gid(node, 0, entry) == EPROTONOSUPPORT) return fail(EPROTONOSUPPORT);
+    const auto entry_size = attribute(request, UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE).data;
+    const ib_uverbs_attr table = attribute(request, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES);
+    const ib_uverbs_attr total = attribute(request, UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES);
+    if (entry_size == 0 || attribute(request, UVERBS_ATTR_QUERY_GID_TABLE_FLAGS).data != 0)
+        return fail(EINVAL);
+    if (!table.data || !total.data) return fail(EFAULT);
+    std::uint64_t count = 0;
+    for (std::uint32_t index = 0;; ++index) {
+        const int error = query_gid(node, index, entry);
+        if (error == ENODATA) continue;
+        if (error != 0) break;
+        if (count == table.len / entry_size) return fail(EINVAL);
+        copy_out(table.data + count++ * entry_size, entry_size, entry);
+    }
+    copy_out(total.data, total.len, count);
+    return 0;
+}
+
+int ioctl_uverbs(int, ino_t node, unsigned long number, void* argument) {
     if (static_cast<std::uint32_t>(number) != RDMA_VERBS_IOCTL) return fail(ENOTTY);
     if (!argument) return fail(EFAULT);
     const auto& request = *static_cast<const ib_uverbs_ioctl_hdr*>(argument);
@@ -92,9 +128,8 @@ int ioctl_uverbs(int, ino_t, unsigned long number, void* argument) {
     if (request.object_id != UVERBS_OBJECT_DEVICE) return fail(EOPNOTSUPP);
     switch (request.method_id) {
     case UVERBS_METHOD_INVOKE_WRITE: return invoke_write(request);
-    // This answer makes the library read sysfs instead.
-    case UVERBS_METHOD_QUERY_GID_ENTRY:
-    case UVERBS_METHOD_QUERY_GID_TABLE: return fail(EPROTONOSUPPORT);
+    case UVERBS_METHOD_QUERY_GID_ENTRY: return query_gid_entry(node, request);
+    case UVERBS_METHOD_QUERY_GID_TABLE: return query_gid_table(node, request);
     default: return fail(EOPNOTSUPP);
     }
 }
