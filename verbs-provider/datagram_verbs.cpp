@@ -15,15 +15,15 @@ int destroy_ah(ibv_ah* ah) {
     });
 }
 
-int attach_mcast(ibv_qp* qp, const ibv_gid* gid, std::uint16_t /*lid*/) {
+int attach_mcast(ibv_qp* qp, const ibv_gid* gid, std::uint16_t lid) {
     return verb("ibv_attach_mcast", qp->context, [&](OpenDevice& device) {
-        device.qps.require(Qp::of(qp)).core.attach(transport::IpAddress::from(gid->raw));
+        device.qps.require(Qp::of(qp)).core.attach(transport::IpAddress::from(gid->raw), lid);
     });
 }
 
-int detach_mcast(ibv_qp* qp, const ibv_gid* gid, std::uint16_t /*lid*/) {
+int detach_mcast(ibv_qp* qp, const ibv_gid* gid, std::uint16_t lid) {
     return verb("ibv_detach_mcast", qp->context, [&](OpenDevice& device) {
-        device.qps.require(Qp::of(qp)).core.detach(transport::IpAddress::from(gid->raw));
+        device.qps.require(Qp::of(qp)).core.detach(transport::IpAddress::from(gid->raw), lid);
     });
 }
 

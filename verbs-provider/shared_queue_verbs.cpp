@@ -10,7 +10,8 @@ ibv_srq* create_srq_ex(ibv_context* context, ibv_srq_init_attr_ex* wanted) {
         require_known(wanted->comp_mask, IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD | for_xrc,
                       "comp_mask");
         const ibv_srq_type type = has(IBV_SRQ_INIT_ATTR_TYPE) ? wanted->srq_type : IBV_SRQT_BASIC;
-        if (type > IBV_SRQT_XRC) throw os::Error(EOPNOTSUPP, "tag matching is not supported");
+        device::limits::require("srq_type", type, IBV_SRQT_BASIC, IBV_SRQT_TM);
+        if (type == IBV_SRQT_TM) throw os::Error(EOPNOTSUPP, "tag matching is not supported");
         if (!has(IBV_SRQ_INIT_ATTR_PD) || wanted->pd == nullptr)
             throw os::Error(EINVAL, "an SRQ needs a PD");
 

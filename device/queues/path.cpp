@@ -17,6 +17,12 @@ NetworkHeader with_global_route(const ibv_global_route& route, const transport::
             .flow_label = route.flow_label & IB_GRH_FLOWLABEL_MASK};
 }
 
+/// Linux tells an index beyond the table from an empty entry.
+os::Error no_such_gid(std::uint8_t index, std::size_t table_size, int suggestion) {
+    return os::Error(index < table_size ? ENODATA : EINVAL, "sgid_index ", +index,
+                     " names no GID (try ", suggestion, ")");
+}
+
 NetworkHeader resolve_on_ethernet(const Context& context, const ibv_ah_attr& vector) {
     if (vector.is_global == 0) {
         throw os::Error(EINVAL, "RoCE needs ah_attr.is_global = 1 and a GID (try -g 1)");
@@ -25,7 +31,7 @@ NetworkHeader resolve_on_ethernet(const Context& context, const ibv_ah_attr& vec
     const Adapter& adapter = context.adapter();
     if (route.sgid_index >= adapter.gids.size() ||
         adapter.gids[route.sgid_index].is_unspecified()) {
-        throw os::Error(EINVAL, "sgid_index ", +route.sgid_index, " names no GID (try 1)");
+        throw no_such_gid(route.sgid_index, adapter.gids.size(), 1);
     }
     const auto destination = transport::IpAddress::from(route.dgid.raw);
     // Programs make up IPv6 groups, whichever GID they send from.
@@ -59,7 +65,7 @@ NetworkHeader resolve_on_infiniband(const EndPort& port, const ibv_ah_attr& vect
     if (vector.is_global != 0) {
         const transport::IpAddress source = port.gid(vector.grh.sgid_index);
         if (source.is_unspecified()) {
-            throw os::Error(EINVAL, "sgid_index ", +vector.grh.sgid_index, " names no GID (try 0)");
+            throw no_such_gid(vector.grh.sgid_index, guid_table_size, 0);
         }
         header = with_global_route(vector.grh, source);
         header.routing = transport::Routing::global;

@@ -111,7 +111,7 @@ QueuePair::~QueuePair() {
     const std::lock_guard tables(context_.tables());
     discard_completions();
     if (engine_ == nullptr) return;
-    for (const transport::IpAddress& group : groups_) {
+    for (const auto& [group, lids] : groups_) {
         engine_->detach(group, port_towards(context_.adapter(), group), *this);
     }
 
@@ -169,34 +169,43 @@ std::uint32_t QueuePair::close() {
     return events_.close();
 }
 
-void QueuePair::attach(const transport::IpAddress& group) {
+void QueuePair::attach(const transport::IpAddress& group, std::uint16_t lid) {
     if (!is_datagram()) throw os::Error(EINVAL, "only a UD QP can join a group");
     if (!group.is_multicast()) throw os::Error(EINVAL, group, " is not a multicast address");
     const Adapter& adapter = context_.adapter();
+    if (adapter.is_infiniband() &&
+        (lid < transport::first_multicast_lid || lid == transport::permissive_lid))
+        throw os::Error(EINVAL, "the LID is ", os::Hex{lid}, ", but a group's is 0xc000 to 0xfffe");
     if (adapter.link == LinkKind::udp && group.is_v4() != adapter.gids[1].is_v4()) {
         throw os::Error(EINVAL, "a UDP port at ", adapter.gids[1], " cannot join ", group,
                         ", which is of the other IP family");
     }
     std::unique_lock tables(context_.tables());
-    if (std::ranges::count(groups_, group) > 0) return;
+    if (const auto joined = groups_.find(group); joined != groups_.end()) {
+        joined->second.insert(lid);
+        return;
+    }
     const std::uint64_t port_guid = port_towards(adapter, group);
     if (engine_ != nullptr) engine_->attach(group, port_guid, *this);
-    groups_.push_back(group);
+    groups_[group] = {lid};
     tables.unlock();
     if (engine_ != nullptr && port_guid != 0) engine_->await_groups(port_guid);
 }
 
-void QueuePair::detach(const transport::IpAddress& group) {
+void QueuePair::detach(const transport::IpAddress& group, std::uint16_t lid) {
     const std::lock_guard tables(context_.tables());
-    if (std::erase(groups_, group) == 0)
-        throw os::Error(EINVAL, "the QP is not attached to ", group);
+    const auto joined = groups_.find(group);
+    if (joined == groups_.end() || joined->second.erase(lid) == 0)
+        throw os::Error(EINVAL, "the QP is not attached to ", group, " with LID ", os::Hex{lid});
+    if (!joined->second.empty()) return;
+    groups_.erase(joined);
     if (engine_ != nullptr) engine_->detach(group, port_towards(context_.adapter(), group), *this);
 }
 
 void QueuePair::require_detached() {
     const std::shared_lock tables(context_.tables());
     if (!groups_.empty())
-        throw os::Error(EBUSY, "it is still attached to the group ", groups_.front());
+        throw os::Error(EBUSY, "it is still attached to the group ", groups_.begin()->first);
 }
 
 void QueuePair::abandon() {

@@ -4,9 +4,10 @@
 #include <infiniband/verbs.h>
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <optional>
-#include <vector>
+#include <set>
 
 #include "device/engine/uplink.hpp"
 #include "device/memory/keyed_memory.hpp"
@@ -44,8 +45,9 @@ public:
     ibv_qp_attr query();
     /// Why it last went into error, with what is known of its peer's part.
     std::string last_failure();
-    void attach(const transport::IpAddress& group);
-    void detach(const transport::IpAddress& group);
+    /// Frames find a group by its GID alone. As in Linux, detaching must name the same LID.
+    void attach(const transport::IpAddress& group, std::uint16_t lid);
+    void detach(const transport::IpAddress& group, std::uint16_t lid);
     /// Throws EBUSY while it is attached to a group.
     void require_detached();
     /// Ends its events. Returns how many the application has been given.
@@ -162,7 +164,7 @@ private:
     std::optional<transport::NetworkHeader> path_;
     std::string label_;
     std::string last_failure_;
-    std::vector<transport::IpAddress> groups_;
+    std::map<transport::IpAddress, std::set<std::uint16_t>> groups_;  ///< with their LIDs
     EventSource events_;
 };
 
