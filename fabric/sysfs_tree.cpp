@@ -177,19 +177,12 @@ std::string SysfsTree::publish_in(const fs::path& parent) const {
 }
 
 void SysfsTree::write(const fs::path& root) const {
-    // Most attributes read alike, and a file of its own for each makes a large fabric slow to
-    // remove.
-    std::map<std::string_view, fs::path> first_with;
     for (const auto& [relative, entry] : entries_) {
         const fs::path path = root / relative;
         create_directories(path.parent_path());
         if (entry.kind == Kind::link) {
             fs::create_symlink(entry.content, path);
             continue;
-        }
-        if (entry.kind == Kind::attribute) {
-            const auto [first, is_new] = first_with.try_emplace(entry.content, path);
-            if (!is_new && link(first->second.c_str(), path.c_str()) == 0) continue;
         }
         constexpr auto what = "cannot write the device's sysfs tree";
         const mode_t mode = entry.kind == Kind::node ? 0666 : 0444;

@@ -7,6 +7,8 @@
 
 #include <optional>
 
+#include "device/client/fabric_folder.hpp"
+#include "device/client/node_description.hpp"
 #include "device/client/sysfs_text.hpp"
 #include "device/counters/census.hpp"
 #include "os/error.hpp"
@@ -24,6 +26,9 @@ struct ShownDevice {
     const device::View::Device& device;
 
     device::Condition condition() const { return attachment.condition_of(device); }
+    os::Descriptor state_folder() const {
+        return device::visit_state_folder(attachment.settings());
+    }
 };
 
 template <auto text_of>
@@ -89,6 +94,10 @@ Content counter_content(const ShownDevice& shown, std::string_view path) {
 Content present_content(const ShownDevice& shown, std::string_view path) {
     if (Content content = counter_content(shown, path)) return content;
     const device::Adapter& adapter = shown.device.adapter;
+    if (path == "node_desc") {
+        if (const auto written = device::read_node_description(shown.state_folder(), adapter.guid))
+            return std::string(written->view());
+    }
     if (adapter.is_infiniband() && !(path.ends_with("state") && shown.condition().is_port_down)) {
         if (Content content = end_port_content(shown.attachment.end_port_of(adapter), path))
             return content;
@@ -106,8 +115,12 @@ bool skip_past(std::string_view& path, std::string_view mark) {
 }
 
 /// The descriptor keeps its number and its flag, so a stream on top of it notices nothing.
+void redirect_descriptor(int descriptor, const os::Descriptor& file) {
+    const bool closes_on_exec = (fcntl(descriptor, F_GETFD) & FD_CLOEXEC) != 0;
+    os::check(dup3(file.get(), descriptor, closes_on_exec ? O_CLOEXEC : 0), "cannot open it");
+}
+
 void replace_content(int descriptor, std::string_view content) {
-    if ((fcntl(descriptor, F_GETFL) & (O_ACCMODE | O_PATH)) != O_RDONLY) return;
     constexpr auto what = "cannot make a file for its value";
     os::require_file_size(content.size(), what);
     const os::Descriptor file(
@@ -115,8 +128,7 @@ void replace_content(int descriptor, std::string_view content) {
     os::check(pwrite(file.get(), content.data(), content.size(), 0), what);
     fcntl(file.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK);
     fchmod(file.get(), 0444);
-    const bool closes_on_exec = (fcntl(descriptor, F_GETFD) & FD_CLOEXEC) != 0;
-    os::check(dup3(file.get(), descriptor, closes_on_exec ? O_CLOEXEC : 0), what);
+    redirect_descriptor(descriptor, file);
 }
 
 }  // namespace
@@ -129,8 +141,13 @@ void refresh_attribute(device::Attachment& attachment, int descriptor, std::stri
     const auto& devices = attachment.view().devices;
     const auto device = std::ranges::find(devices, name, &device::View::Device::name);
     if (device == devices.end() || !skip_past(path, "/")) return;
-    if (const Content content = present_content({attachment, *device}, path)) {
-        replace_content(descriptor, *content + '\n');
+    const ShownDevice shown{attachment, *device};
+    if ((fcntl(descriptor, F_GETFL) & (O_ACCMODE | O_PATH)) == O_RDONLY) {
+        if (const Content content = present_content(shown, path))
+            replace_content(descriptor, *content + '\n');
+    } else if (path == "node_desc") {
+        redirect_descriptor(
+            descriptor, device::open_node_description(shown.state_folder(), device->adapter.guid));
     }
 }
 

@@ -9,7 +9,7 @@
 namespace softhca::provider {
 
 /// If `descriptor`, just opened at this canonical path, is a live attribute, makes it refer to the
-/// present content.
+/// present content. One that is open for writing node_desc then sets the description.
 void refresh_attribute(device::Attachment& attachment, int descriptor, std::string_view path);
 
 /// Whether this name in /dev/infiniband is the node of a device that a fault has removed.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "device/client/node_description.hpp"
 #include "device/faults/fault_list.hpp"
 #include "fabric/subnet/administrator.hpp"
 #include "fabric/subnet/manager.hpp"
@@ -71,6 +72,7 @@ void Subnet::plug(std::span<const device::Adapter> adapters,
             apply_faults(*node, adapter);
             model_->train(*node);
         }
+        update_description(*node);
         model_->registers.links[*node].mtu = adapter.mtu;
         last_used_[*node] = Clock::now();
     }
@@ -142,6 +144,12 @@ void Subnet::apply_faults(Node node, const device::Adapter& adapter) {
     model_->set_cut(node, condition.is_port_down || condition.is_removed);
 }
 
+void Subnet::update_description(Node node) {
+    device::EndPort& port = model_->state.nodes[node];
+    if (const auto written = device::read_node_description(folder_.descriptor(), port.guid))
+        port.description = *written;
+}
+
 void Subnet::send(std::uint64_t from_guid, transport::mad::Datagram datagram) {
     if (!model_) return;
     if (!subnet::is_well_formed(datagram) && report_malformed_)
@@ -202,6 +210,7 @@ void Subnet::review() {
     for (Node node = 1; node < node_count; ++node) {
         if (!model_->is_plugged(node)) continue;
         if (const device::Adapter* adapter = adapter_at(node)) apply_faults(node, *adapter);
+        update_description(node);
         if (is_in_use(node)) last_used_[node] = now;
         if (now - last_used_[node] < unplug_delay) {
             keep_reviewing();

@@ -59,6 +59,8 @@ private:
     void stand_in_for_absent_members(const device::Adapter& newcomer) const;
     void make_room(std::span<const device::Adapter> adapters);
     void apply_faults(subnet::Node node, const device::Adapter& adapter);
+    /// Takes over what root has written to the adapter's node_desc.
+    void update_description(subnet::Node node);
     /// Runs `work` after `delay`, unless `is_due` says that it is going to run already.
     void schedule(bool& is_due, Clock::duration delay, void (Subnet::*work)());
     void keep_reviewing();

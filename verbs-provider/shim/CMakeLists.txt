@@ -16,7 +16,7 @@ target_link_options(softhca-shim PRIVATE -fno-sanitize=all -nodefaultlibs
   LINKER:-Bsymbolic-functions LINKER:-z,now LINKER:-z,defs)
 
 set(aliases eaccess=euidaccess __open64_2=__open_2 __openat64_2=__openat_2)
-foreach(call open openat fopen freopen stat lstat fstat fstatat readdir scandir glob
+foreach(call open openat creat fopen freopen stat lstat fstat fstatat readdir scandir glob
              __xstat __lxstat __fxstat __fxstatat)
   list(APPEND aliases ${call}64=${call})
 endforeach()

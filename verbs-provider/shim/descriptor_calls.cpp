@@ -8,11 +8,13 @@
 
 #include <cstdarg>
 #include <cstdio>
+#include <cstring>
 
 #include "verbs-provider/shim/live_files.hpp"
 #include "verbs-provider/shim/next.hpp"
 #include "verbs-provider/shim/redirection.hpp"
 #include "verbs-provider/shim/stand_in.hpp"
+#include "verbs-provider/shim/sysfs_writes.hpp"
 
 namespace softhca::shim {
 namespace {
@@ -27,9 +29,20 @@ int open_target(int folder, const char* path, int flags, Open open_file) {
     return with_target(folder, path, [=](const Target& target) {
         const NodeKind* kind = target.node.empty() ? nullptr : kind_of_node(target.node);
         if (flags & (O_PATH | O_DIRECTORY)) return open_file(target.path);
+        const bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
+        if (!kind && writes) return open_for_writing(folder, target.path, open_file);
         if (!kind) return refreshed(open_file(target.path), target.path);
         if (SOFTHCA_NEXT(access)(target.path, F_OK) < 0) return -1;
         return open_stand_in(*kind, target.node, flags);
+    });
+}
+
+template <typename Open>
+FILE* open_stream(const char* path, const char* mode, Open open_file) {
+    return with_target(AT_FDCWD, path, [=](const Target& target) {
+        const bool writes = *mode != 'r' || std::strchr(mode, '+');
+        return writes ? open_for_writing(AT_FDCWD, target.path, open_file)
+                      : refreshed(open_file(target.path), target.path);
     });
 }
 
@@ -70,12 +83,18 @@ int openat(int folder, const char* path, int flags, ...) {
     });
 }
 
+int creat(const char* path, mode_t mode) {
+    return open(path, O_WRONLY | O_CREAT | O_TRUNC, mode);
+}
+
 FILE* fopen(const char* path, const char* mode) {
-    return refreshed(redirect(SOFTHCA_NEXT(fopen), path, mode), path);
+    return open_stream(path, mode,
+                       [=](const char* file) { return SOFTHCA_NEXT(fopen)(file, mode); });
 }
 
 FILE* freopen(const char* path, const char* mode, FILE* stream) {
-    return refreshed(redirect(SOFTHCA_NEXT(freopen), path, mode, stream), path);
+    return open_stream(path, mode,
+                       [=](const char* file) { return SOFTHCA_NEXT(freopen)(file, mode, stream); });
 }
 
 // Without RDMA's netlink, the libraries look for devices in sysfs.

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <climits>
-#include <cstring>
 
 #include "verbs-provider/live_names.hpp"
 #include "verbs-provider/shim/guest.hpp"
@@ -28,25 +27,41 @@ bool may_be_live(const char* path) {
     const long size = syscall(SYS_readlinkat, AT_FDCWD, link_to(descriptor).c_str(), path.data(),
                               path.size() - 1);
     path[std::max(size, 0L)] = '\0';
-    const bool is_in_tree = std::strstr(path.data(), "/softhca.d/sysfs-") != nullptr;
-    return is_in_tree ? refresh_attribute(descriptor, path.data()) : 0;
+    return is_in_tree(path.data()) ? refresh_attribute(descriptor, path.data()) : 0;
 }
 
-}  // namespace
-
-int refreshed(int descriptor, const char* path) {
-    const int error = descriptor >= 0 && may_be_live(path) ? refresh_if_in_tree(descriptor) : 0;
+int unless_failed(int descriptor, int error) {
     if (!error) return descriptor;
     close(descriptor);
     return fail(error);
 }
 
-// freopen takes a null path.
-FILE* refreshed(FILE* stream, const char* path) {
-    const int error = stream && path && may_be_live(path) ? refresh_if_in_tree(fileno(stream)) : 0;
+FILE* unless_failed(FILE* stream, int error) {
     if (!error) return stream;
     std::fclose(stream);
     return fail<FILE*>(error);
+}
+
+}  // namespace
+
+int refreshed(int descriptor, const char* path) {
+    if (descriptor < 0 || !may_be_live(path)) return descriptor;
+    return unless_failed(descriptor, refresh_if_in_tree(descriptor));
+}
+
+// freopen takes a null path.
+FILE* refreshed(FILE* stream, const char* path) {
+    if (!stream || !path || !may_be_live(path)) return stream;
+    return unless_failed(stream, refresh_if_in_tree(fileno(stream)));
+}
+
+int refreshed_as(int descriptor, const char* attribute) {
+    if (descriptor < 0) return descriptor;
+    return unless_failed(descriptor, refresh_attribute(descriptor, attribute));
+}
+
+FILE* refreshed_as(FILE* stream, const char* attribute) {
+    return stream ? unless_failed(stream, refresh_attribute(fileno(stream), attribute)) : nullptr;
 }
 
 }  // namespace softhca::shim

@@ -10,4 +10,8 @@ namespace softhca::shim {
 int refreshed(int descriptor, const char* path);
 FILE* refreshed(FILE* stream, const char* path);
 
+/// The same for a file that has been opened in place of the attribute at this canonical path.
+int refreshed_as(int descriptor, const char* attribute);
+FILE* refreshed_as(FILE* stream, const char* attribute);
+
 }  // namespace softhca::shim

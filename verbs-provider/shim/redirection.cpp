@@ -13,8 +13,6 @@ namespace {
 constexpr std::string_view sysfs_mount = "/sys";
 constexpr std::string_view node_folder = "/dev/infiniband";
 
-// The way to one of our folders is short, so a longer one can be given up.
-constexpr std::size_t longest_approach = 256;
 using Approach = Path<longest_approach>;
 
 bool is_entrance(std::string_view path) {
@@ -39,19 +37,28 @@ const char* walk(Approach& place, const char* path) {
     return nullptr;
 }
 
-// Raw system calls, since these must not come back into the shim, or allocate.
 bool start_at(Approach& place, int folder) {
-    const KeepErrno keep_errno;
-    std::array<char, longest_approach> name{};
-    const std::size_t room = name.size() - 1;
-    const long size = folder == AT_FDCWD ? syscall(SYS_getcwd, name.data(), room)
-                                         : syscall(SYS_readlinkat, AT_FDCWD,
-                                                   link_to(folder).c_str(), name.data(), room);
+    FolderName name{};
+    const long size = name_folder(folder, name);
     if (size > 0 && std::string_view(name.data()) != "/") place += name.data();
     return size > 0;
 }
 
 }  // namespace
+
+// Raw system calls, since these must not come back into the shim, or allocate.
+long name_folder(int folder, FolderName& name) {
+    const KeepErrno keep_errno;
+    const std::size_t room = name.size() - 1;
+    const long size = folder == AT_FDCWD ? syscall(SYS_getcwd, name.data(), room)
+                                         : syscall(SYS_readlinkat, AT_FDCWD,
+                                                   link_to(folder).c_str(), name.data(), room);
+    return size < 0 ? -errno : size;
+}
+
+bool is_in_tree(const char* path) {
+    return std::strstr(path, "softhca.d/sysfs-") != nullptr;
+}
 
 bool may_be_ours(const char* path) {
     // libc declares paths non-null, so a plain test would be dropped. Programs do probe with null.

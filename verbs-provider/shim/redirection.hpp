@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <array>
 #include <climits>
 #include <string_view>
 
@@ -13,6 +14,16 @@ namespace softhca::shim {
 
 /// A quick test that nearly every other path fails, null included.
 bool may_be_ours(const char* path);
+
+/// Whether a path is spelled as one within a tree that the daemon has written.
+bool is_in_tree(const char* path);
+
+/// The way to one of our folders is short, so a longer one can be given up.
+inline constexpr std::size_t longest_approach = 256;
+using FolderName = std::array<char, longest_approach>;
+
+/// Finds the path of a folder's descriptor, or of AT_FDCWD. Returns its size, or minus the errno.
+long name_folder(int folder, FolderName& name);
 
 /// Where a path really leads.
 struct Target {
