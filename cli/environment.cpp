@@ -16,8 +16,6 @@
 namespace softhca::cli {
 namespace {
 
-constexpr std::string_view shim_name = "libsofthca-shim.so";
-
 std::string_view inherited(const char* variable) {
     const char* value = std::getenv(variable);
     return value != nullptr ? value : "";

@@ -8,6 +8,8 @@
 
 namespace softhca::cli {
 
+inline constexpr const char* shim_name = "libsofthca-shim.so";
+
 using Variables = std::map<std::string, std::string>;
 
 /// Sets them in this process.

@@ -1,12 +1,15 @@
 #include "cli/launch.hpp"
 
+#include <dlfcn.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include <cstring>
 
+#include "cli/environment.hpp"
 #include "cli/exit_status.hpp"
 #include "device/client/daemon_connection.hpp"
+#include "device/client/program_check.hpp"
 #include "device/port/ownership.hpp"
 
 namespace softhca::cli {
@@ -29,6 +32,9 @@ void start_ports(const device::View& view, const device::Settings& settings) {
 int become(std::vector<std::string> program) {
     std::vector<char*> arguments(program.size() + 1);
     for (std::size_t i = 0; i < program.size(); ++i) arguments[i] = program[i].data();
+    // Under another `softhca run`, the shim checks in execvp.
+    if (dlopen(shim_name, RTLD_LAZY | RTLD_NOLOAD) == nullptr)
+        device::check_program_named(arguments[0]);
     execvp(program[0].c_str(), arguments.data());
     const int error = errno;
     fmt::print(stderr, "softhca: cannot run '{}': {}\n", program[0], std::strerror(error));

@@ -4,7 +4,8 @@ softhca_test_suite(shim USES test-support verbs-library ibverbs
 
 # A sanitized provider cannot be loaded into programs that were built without the sanitizer.
 if(SOFTHCA_SANITIZE)
-  set_source_files_properties(script_test.cpp PROPERTIES HEADER_FILE_ONLY ON)
+  set_source_files_properties(script_test.cpp no_device_test.cpp sysfs_write_test.cpp
+    PROPERTIES HEADER_FILE_ONLY ON)
 endif()
 
 add_executable(list-devices programs/list_devices.cpp)
@@ -20,6 +21,35 @@ foreach(impostor unversioned rearranged)
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/programs/${impostor}.map)
 endforeach()
 
-add_dependencies(shim-tests list-devices unversioned-ibverbs rearranged-ibverbs
+# Programs that cannot get the device. None is sanitized, since that rules out how they are linked.
+function(softhca_plain_program name source)
+  add_executable(${name} programs/${source})
+  target_compile_options(${name} PRIVATE -fno-sanitize=all)
+  target_link_options(${name} PRIVATE -fno-sanitize=all)
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  add_dependencies(shim-tests ${name})
+endfunction()
+set(verbs_archives -l:libibverbs.a -l:libnl-route-3.a -l:libnl-3.a)
+softhca_plain_program(count-shared count_devices.cpp ibverbs)
+softhca_plain_program(count-archive count_devices.cpp ${verbs_archives})
+softhca_plain_program(count-static count_devices.cpp -static ${verbs_archives})
+# libnl never gets to call these here, and linking glibc's statically draws warnings.
+foreach(unused getaddrinfo getprotobyname getprotobynumber)
+  target_link_options(count-static PRIVATE LINKER:--defsym=${unused}=0)
+endforeach()
+softhca_plain_program(start-static start.cpp -static)
+softhca_plain_program(start start.cpp)
+softhca_plain_program(load-plug-in load_plug_in.cpp ${CMAKE_DL_LIBS})
+softhca_plain_program(load-plug-in-by-runpath load_plug_in.cpp ${CMAKE_DL_LIBS})
+set_target_properties(load-plug-in-by-runpath PROPERTIES BUILD_RPATH $ORIGIN/plug-ins)
+
+add_library(counting-plug-in MODULE programs/count_devices.cpp)
+set_target_properties(counting-plug-in PROPERTIES CXX_VISIBILITY_PRESET default
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/plug-ins)
+target_compile_options(counting-plug-in PRIVATE -fno-sanitize=all)
+target_link_options(counting-plug-in PRIVATE -fno-sanitize=all)
+target_link_libraries(counting-plug-in PRIVATE ibverbs)
+
+add_dependencies(shim-tests counting-plug-in list-devices unversioned-ibverbs rearranged-ibverbs
   softhca-shim softhca-verbs)
 target_compile_definitions(shim-tests PRIVATE PROGRAMS_DIR="${CMAKE_CURRENT_BINARY_DIR}")

@@ -5,6 +5,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "verbs-provider/shim/library_checks.hpp"
 #include "verbs-provider/shim/next.hpp"
 #include "verbs-provider/shim/redirection.hpp"
 #include "verbs-provider/shim/stand_in.hpp"
@@ -51,7 +52,10 @@ int access_target(Access* access_file, const char* path, int wanted) {
 extern "C" {
 
 int stat(const char* path, struct stat* status) noexcept {
-    return stat_target(AT_FDCWD, path, status, SOFTHCA_NEXT(stat));
+    const int result = stat_target(AT_FDCWD, path, status, SOFTHCA_NEXT(stat));
+    if (result == 0 && status->st_mode == node_mode && may_be_ours(path))
+        check_for_private_libibverbs(__builtin_return_address(0));
+    return result;
 }
 
 int lstat(const char* path, struct stat* status) noexcept {
