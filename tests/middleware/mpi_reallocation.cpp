@@ -4,6 +4,7 @@
 #include <mpi.h>
 #include <sys/mman.h>
 
+#include <array>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -14,7 +15,7 @@ namespace {
 
 constexpr int rounds = 3;
 /// From eager sends to rendezvous, and from glibc's heap to its own mappings.
-constexpr std::size_t sizes[] = {1000, 40'000, 300'000, 2'000'000};
+constexpr std::array<std::size_t, 4> sizes{1000, 40'000, 300'000, 2'000'000};
 constexpr int mmap_threshold = 128 * 1024;
 
 int rank = 0;
@@ -24,6 +25,7 @@ void require(bool holds, const char* complaint) {
     if (holds) return;
     std::fprintf(stderr, "rank %d: %s\n", rank, complaint);
     MPI_Abort(MPI_COMM_WORLD, 1);
+    std::abort();
 }
 
 /// How a buffer's pages are given back.

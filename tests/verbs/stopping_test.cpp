@@ -15,7 +15,7 @@ void expect_late_write_to_succeed(const std::function<void(Qp&)>& stop) {
         for (const Device device;;) {
             Qp qp(device);
             test.connect(qp);
-            EXPECT_THAT(qp.perform({IBV_WR_RDMA_WRITE}), Succeeded());
+            EXPECT_EQ(qp.perform({IBV_WR_RDMA_WRITE}).status, IBV_WC_SUCCESS);
             test.tell('.');
             stop(qp);
         }
