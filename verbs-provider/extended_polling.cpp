@@ -1,7 +1,6 @@
 #include "verbs-provider/extended_polling.hpp"
 
-#include <chrono>
-
+#include "os/wall_clock.hpp"
 #include "verbs-provider/objects.hpp"
 
 namespace softhca::provider {
@@ -39,8 +38,7 @@ std::uint64_t read_timestamp(ibv_cq_ex* cq) {
 }
 
 std::uint64_t read_wall_clock(ibv_cq_ex* cq) {
-    const transport::Duration age = transport::Time::clock::now() - queue_of(cq).current_time;
-    return transport::Duration(std::chrono::system_clock::now().time_since_epoch() - age).count();
+    return os::wall_clock_at(queue_of(cq).current_time).count();
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Parent domains, and the extended ways to post and poll.
 #include <array>
+#include <chrono>
 #include <cstdlib>
 #include <set>
 
@@ -151,6 +152,31 @@ TEST_F(ExtendedCq, GivesEachFieldAndTheTimeOfCompletion) {
     EXPECT_LE(ibv_wc_read_completion_ts(extended), clock());
     EXPECT_EQ(ibv_next_poll(extended), ENOENT);
     ibv_end_poll(extended);
+}
+
+TEST_F(ExtendedCq, WallClockTimestampsTellTheTimeAndKeepStepWithTheRawOnes) {
+    using namespace std::chrono_literals;
+    constexpr int count = 200;
+    ibv_cq_ex* extended = create({.cqe = count,
+                                  .wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP |
+                                              IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK});
+    const Qp qp(device, {.capacity = {1, count}, .shared_cq = cq.get()});
+    qp.enter(IBV_QPS_INIT);
+    for (int i = 0; i < count; ++i) qp.receive();
+    const auto before = std::chrono::system_clock::now().time_since_epoch();
+    qp.enter(IBV_QPS_ERR);
+    const auto after = std::chrono::system_clock::now().time_since_epoch();
+
+    std::set<std::uint64_t> offsets;
+    ibv_poll_cq_attr plain{};
+    ASSERT_EQ(ibv_start_poll(extended, &plain), 0);
+    do {
+        const std::chrono::nanoseconds wall(ibv_wc_read_completion_wallclock_ns(extended));
+        EXPECT_TRUE(before - 1ms < wall && wall < after + 1ms);
+        offsets.insert(wall.count() - ibv_wc_read_completion_ts(extended));
+    } while (ibv_next_poll(extended) == 0);
+    ibv_end_poll(extended);
+    EXPECT_EQ(offsets.size(), 1);
 }
 
 TEST_F(ExtendedCq, RefusesFieldsThatItLacks) {
