@@ -58,7 +58,8 @@ ibv_device_attr_ex Context::query_device() const {
     device.node_guid = device.sys_image_guid = htobe64(adapter().guid);
     device.device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
                               IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_MEM_WINDOW |
-                              IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_XRC;
+                              IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_MEM_MGT_EXTENSIONS |
+                              IBV_DEVICE_XRC;
     device.vendor_id = 0x020000;  // a locally administered OUI: programs take 0 for an error
     device.phys_port_cnt = 1;
     device.max_pkeys = adapter().is_infiniband() ? pkey_table_size : 1;

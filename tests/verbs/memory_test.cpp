@@ -146,6 +146,8 @@ TEST_F(Windows, Type2CannotBeEmptyOrBoundTwice) {
 }
 
 TEST_F(Windows, SendWithInvalidateClosesOneAndNamesItInTheReceive) {
+    // SPDK uses the opcode only where it finds this flag.
+    EXPECT_NE(device.limits().device_cap_flags & IBV_DEVICE_MEM_MGT_EXTENSIONS, 0);
     bind(pair.b, type_2, quarter());
     pair.b.receive();
     EXPECT_THAT(pair.a.perform({.opcode = IBV_WR_SEND_WITH_INV, .immediate = type_2->rkey}),
