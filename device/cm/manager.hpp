@@ -100,6 +100,8 @@ private:
     void tell_faults();
     bool is_removed(std::uint64_t guid) const;
     void take_device_from(Identifier& id);
+    /// A peer's offer, with no greater read depths than the id's device can match.
+    Offer within_limits(const Identifier& id, Offer offer) const;
 
     Attachment& attachment_;
     const Settings& settings_ = attachment_.settings();

@@ -1,5 +1,7 @@
 // What faults do to the ids. The daemon applies those that befall the frames of QP 1.
 
+#include <algorithm>
+
 #include "device/cm/manager.hpp"
 
 namespace softhca::device::cm {
@@ -28,6 +30,16 @@ void Manager::note_condition(const Adapter& adapter, const Condition& before,
 bool Manager::is_removed(std::uint64_t guid) const {
     const auto found = conditions_.find(guid);
     return found != conditions_.end() && found->second.is_removed != 0;
+}
+
+Offer Manager::within_limits(const Identifier& id, Offer offer) const {
+    const PortState& port = attachment_.port_state(adapter_of(id));
+    const auto lower = [&](std::uint8_t& depth, Limit limit) {
+        depth = static_cast<std::uint8_t>(std::min<std::uint64_t>(depth, port.limit(limit)));
+    };
+    lower(offer.initiator_depth, Limit::max_qp_rd_atom);
+    lower(offer.responder_resources, Limit::max_qp_init_rd_atom);
+    return offer;
 }
 
 void Manager::take_device_from(Identifier& id) {

@@ -47,7 +47,7 @@ void Manager::handle(const Request& request) {
     id.route = request.route;
     id.traffic_class = listener->traffic_class;
     id.ack_timeout = listener->ack_timeout;
-    id.peer = request.offer;
+    id.peer = within_limits(id, request.offer);
     id.retry_count = request.offer.retry_count;
 
     ++listener->unread_requests;
@@ -56,7 +56,7 @@ void Manager::handle(const Request& request) {
                       .owner = listener->handle,
                       .uid = listener->uid,
                       .is_datagram = id.is_datagram(),
-                      .offer = request.offer});
+                      .offer = *id.peer});
 }
 
 void Manager::handle(const Notice& notice) {
@@ -69,8 +69,8 @@ void Manager::handle(const Notice& notice) {
     case EventType::device_removal: return lose(*id);
     case EventType::connect_response:
         id->state = State::replied;
-        id->peer = notice.offer;
-        break;
+        id->peer = within_limits(*id, notice.offer);
+        return post(*id, {.type = notice.type, .status = notice.status, .offer = *id->peer});
     default:
         // A program that has seen ESTABLISHED expects its connection to end as any other does.
         if (id->state == State::established) {

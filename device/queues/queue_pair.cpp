@@ -264,7 +264,9 @@ void QueuePair::apply(const ibv_qp_attr& next, int mask) {
     attributes_.timeout = next.timeout;
     attributes_.retry_count = next.retry_cnt;
     attributes_.rnr_retry = next.rnr_retry;
-    attributes_.max_rd_atomic = next.max_rd_atomic;
+    // The limit for requesters is the higher one, and a peer like us must not be overrun.
+    attributes_.max_rd_atomic = static_cast<std::uint8_t>(
+        std::min<std::uint64_t>(next.max_rd_atomic, context_.limit(Limit::max_qp_rd_atom)));
     attributes_.min_rnr_timer = next.min_rnr_timer;
     attributes_.max_dest_rd_atomic = next.max_dest_rd_atomic;
     attributes_.allows_read = (next.qp_access_flags & IBV_ACCESS_REMOTE_READ) != 0;
@@ -312,7 +314,7 @@ void QueuePair::publish_settings(int mask) {
     record_->mtu = settings_.path_mtu != 0 ? bytes_of(settings_.path_mtu) : 0;
     record_->first_send_psn = send_psn.value();
     record_->first_receive_psn = receive_psn.value();
-    record_->max_rd_atomic = settings_.max_rd_atomic;
+    record_->max_rd_atomic = attributes_.max_rd_atomic;
     record_->max_dest_rd_atomic = settings_.max_dest_rd_atomic;
     set_state(state());
 }

@@ -43,6 +43,23 @@ protected:
     std::filesystem::path file = fabric.scratch() / "frames.pcapng";
 };
 
+TEST_F(CmFaults, ReadDepthsAreAgreedWithinLoweredLimits) {
+    if (rerun_with({"--fault", "max_qp_rd_atom=2; max_qp_init_rd_atom=8"})) return;
+    rdma_conn_param most = saying();
+    most.responder_resources = 2;
+    most.initiator_depth = 8;
+    for (const bool echoes_request : {true, false}) {
+        Parties parties;
+        parties.listener.listen("127.0.0.1", service_port);
+        rdma_conn_param asked = parties.request("127.0.0.1", most).param.conn;
+        asked.private_data_len = 0;
+        parties.server->accept(echoes_request ? asked : most);
+        parties.client_side.expect(RDMA_CM_EVENT_ESTABLISHED);
+        EXPECT_EQ(parties.client.attributes().max_dest_rd_atomic, 2);
+        EXPECT_EQ(parties.server->attributes().max_dest_rd_atomic, 2);
+    }
+}
+
 TEST_F(CmFaults, ALostReqIsSentAgain) {
     expect_story("drop,type=cm,nth=1", "REQ! REQ REP RTU DREQ DREP");
 }
