@@ -8,6 +8,7 @@
 
 #include "device/client/refusals.hpp"
 #include "device/client/subscriptions.hpp"
+#include "device/client/waiting_answers.hpp"
 #include "os/descriptor.hpp"
 #include "os/mapping.hpp"
 
@@ -40,6 +41,7 @@ public:
         Refusals refusals;
         /// Rises when the daemon has published something that members must apply.
         std::atomic<std::uint64_t> news;
+        WaitingAnswers waiting_answers;
     };
 
     /// For the daemon: opens the file in the fabric's state folder, and makes it if need be.

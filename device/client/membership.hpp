@@ -32,6 +32,7 @@ public:
 
     Subscriptions& subscriptions() const { return directory_.contents().subscriptions; }
 
+    WaitingAnswers& waiting_answers() const { return directory_.contents().waiting_answers; }
     Refusals& refusals() const { return directory_.contents().refusals; }
     std::uint64_t news() const { return directory_.contents().news; }
     /// What a QP's process has published of it, and of itself.

@@ -106,6 +106,7 @@ private:
     void restore_doorbells();
     void hand_over_backlog();
     void run_timers(transport::Time now);
+    void run_timer(const Timers::Entry& due);
     /// Returns false if some link must be polled all the same.
     bool arm_doorbells();
     /// Takes the lock as it needs it.

@@ -1,4 +1,6 @@
 // The engine's data path: polling, lingering, doorbells and timers.
+#include <boost/container/small_vector.hpp>
+
 #include "device/engine/courtesy.hpp"
 #include "device/engine/engine.hpp"
 #include "os/cpu.hpp"
@@ -101,18 +103,24 @@ void Engine::include_in_round(std::uint32_t qpn, bool is_included) {
 }
 
 void Engine::run_timers(Time now) {
-    bool has_drained = false;
-    while (now >= timers_.earliest()) {
-        // The answer may be here already, above all if this process has been stopped.
-        if (!std::exchange(has_drained, true)) inputs_.drain();
-        const std::optional<Timers::Entry> due = timers_.take_due(now);
-        if (!due) return;
-        if (due->qpn == round_of_all) {
-            is_round_scheduled_ = false;  // first, so that a mark which we miss brings a new round
-            stations_.for_each_marked([](Station& one) { one.tick(transport::before_long); });
-        } else if (Station* station = stations_.find(due->qpn)) {
-            station->tick(due->when);
-        }
+    if (now < timers_.earliest()) return;
+    boost::container::small_vector<Timers::Entry, 16> due;
+    while (const std::optional<Timers::Entry> entry = timers_.take_due(now)) {
+        due.push_back(*entry);
+        if (Station* station = stations_.find(entry->qpn)) station->prepare_tick(entry->when);
+    }
+    // An answer that was neither lost nor found delayed just now is in a ring by now.
+    inputs_.drain();
+    for (const Timers::Entry& entry : due) run_timer(entry);
+    while (const std::optional<Timers::Entry> entry = timers_.take_due(now)) run_timer(*entry);
+}
+
+void Engine::run_timer(const Timers::Entry& due) {
+    if (due.qpn == round_of_all) {
+        is_round_scheduled_ = false;  // first, so that a mark which we miss brings a new round
+        stations_.for_each_marked([](Station& one) { one.tick(transport::before_long); });
+    } else if (Station* station = stations_.find(due.qpn)) {
+        station->tick(due.when);
     }
 }
 

@@ -68,6 +68,7 @@ public:
 
     MemberId self() const { return membership_.id(); }
     MemberId owner_of(std::uint32_t qpn) const { return membership_.owner_of(qpn); }
+    WaitingAnswers& waiting_answers() const { return membership_.waiting_answers(); }
 
     /// Null if nobody is there. `hint` is the slot where it was found last time.
     Outlet* reach(const Destination& destination, std::size_t hint) {

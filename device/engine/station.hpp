@@ -17,7 +17,9 @@ public:
     virtual std::size_t receive(std::span<const transport::Frame> frames) = 0;
     /// It was waiting for a link, and its turn has come.
     virtual void take_turn() = 0;
-    /// The time that it asked for has come.
+    /// The time that it asked for has come. The engine delivers all that has arrived between these
+    /// two calls.
+    virtual void prepare_tick(transport::Time /*asked*/) {}
     virtual void tick(transport::Time /*asked*/) {}
     /// Where its frames are counted, if not with the port's.
     virtual Counters* counters() { return nullptr; }

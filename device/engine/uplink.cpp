@@ -1,6 +1,5 @@
 #include "device/engine/uplink.hpp"
 
-#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -35,6 +34,13 @@ void Uplink::aim_at(const transport::Recipient& recipient, std::uint64_t port_gu
                  .leaves_by_port = port_guid != 0};
 }
 
+void Uplink::forget_peer() {
+    awaited_ = nullptr;
+    sent_position_ = marked_position_ = 0;
+    set_answer_waiting(false);
+    outputs_->waiting_answers().erase(own_qpn_);  // a peer that has died cannot
+}
+
 void Uplink::lose_patience() {
     if (!is_waiting() || !std::exchange(is_impatient_, true)) return;
     if (Outlet* way = outlet()) {
@@ -46,19 +52,35 @@ void Uplink::lose_patience() {
 void Uplink::change_lane() {
     const std::uint32_t lane = lane_of_this_thread();
     if (lane != destination_.lane && !leads_to_port()) {
-        if (is_held_up()) return;
+        if (is_waiting() || is_unread(sent_position_)) return;
         destination_.lane = lane;
-        sent_position_ = 0;
+        sent_position_ = marked_position_ = 0;
     }
     followed_thread_ = os::thread_identity();
 }
 
-bool Uplink::is_held_up() {
-    if (is_waiting()) return true;
-    Outlet* way = sent_position_ != 0 ? outlet() : nullptr;
+// In this order: a peer publishes that its answer waits before it releases the request's frame.
+bool Uplink::delays_answer() {
+    if (is_unread(marked_position_)) return true;
+    return !leads_to_port() && outputs_->waiting_answers().contains(own_qpn_) &&
+           outlet() != nullptr;
+}
+
+void Uplink::publish_waiting_answer(bool is_waiting) {
+    // Beyond a port, the peer's number may by chance be that of a QP in this fabric.
+    const std::uint32_t peer = is_waiting && !leads_to_port() ? remote_qpn_ : nobody;
+    const std::uint32_t former = std::exchange(waiting_answer_for_, peer);
+    if (former == peer) return;
+    if (former != nobody) outputs_->waiting_answers().erase(former);
+    if (peer != nobody) outputs_->waiting_answers().insert(peer);
+}
+
+bool Uplink::is_unread(std::uint64_t position) {
+    Outlet* way = position != 0 ? outlet() : nullptr;
     if (way == nullptr) return false;
     const std::lock_guard lock(way->lock);
-    return way->link->is_unread(std::min(sent_position_, way->link->position()));
+    // A position beyond the end was one on a former link.
+    return position <= way->link->position() && way->link->is_unread(position);
 }
 
 Outlet* Uplink::outlet() {

@@ -7,27 +7,27 @@
 #include "device/engine/outputs.hpp"
 #include "os/cpu.hpp"
 #include "transport/frame_sink.hpp"
+#include "transport/link_backlog.hpp"
 #include "transport/work.hpp"
 
 namespace softhca::device {
 
 /// One QP's way out. Its owner's lock guards it.
-class Uplink {
+class Uplink final : public transport::LinkBacklog {
 public:
     /// A QP number that no process holds, so that frames for it are lost.
     static constexpr std::uint32_t nobody = 0;
 
-    Uplink(Outputs& outputs, std::uint32_t own_qpn) : outputs_(&outputs), own_qpn_(own_qpn) {}
+    Uplink(Outputs& outputs, std::uint32_t own_qpn) : outputs_(&outputs), own_qpn_(own_qpn) {
+        forget_peer();
+    }
 
     /// Frames go through the port of the adapter with this GUID, or if that is 0, by ring.
     void aim_at(std::uint32_t remote_qpn, std::uint64_t port_guid);
     /// The same for one run of datagrams, which may be for a group.
     void aim_at(const transport::Recipient& recipient, std::uint64_t port_guid);
     /// The QP starts afresh, and no longer waits for its former peer.
-    void forget_peer() {
-        awaited_ = nullptr;
-        sent_position_ = 0;
-    }
+    void forget_peer();
     /// Where the frames sent are counted; null for nowhere.
     void count_in(Counters* counters) { counters_ = counters; }
     bool leads_to_port() const { return destination_.port_guid != 0; }
@@ -52,13 +52,17 @@ public:
         has_turn_ = true;
     }
     void end_turn() { has_turn_ = false; }
-    bool is_waiting() const { return awaited_ != nullptr; }
+    bool is_waiting() const override { return awaited_ != nullptr; }
     /// For datagrams, which wait only so long. If no turn has come since the last call, those for
     /// this link are dropped until it has room again.
     void lose_patience();
 
-    /// Whether frames wait for the link, or lie on it unread by a living peer.
-    bool is_held_up();
+    void mark_sent_frames() override { marked_position_ = sent_position_; }
+    bool delays_answer() override;
+    /// Tells a peer at the other end of a ring whether an answer for it waits for room.
+    void set_answer_waiting(bool is_waiting) {
+        if (is_waiting || waiting_answer_for_ != nobody) publish_waiting_answer(is_waiting);
+    }
 
 private:
     /// Holds the link, and allows a fair share of it. Without a link, frames are lost.
@@ -88,6 +92,9 @@ private:
     };
 
     [[gnu::noinline]] void change_lane();
+    [[gnu::noinline]] void publish_waiting_answer(bool is_waiting);
+    /// Whether a living peer has yet to read the link up to there.
+    bool is_unread(std::uint64_t position);
     Outlet* outlet();
     bool is_for_group() const { return sends_datagrams_ && remote_qpn_ == transport::multicast_qp; }
 
@@ -99,6 +106,8 @@ private:
     std::uintptr_t followed_thread_ = 0;
     std::size_t slot_hint_ = 0;
     std::uint64_t sent_position_ = 0;
+    std::uint64_t marked_position_ = 0;
+    std::uint32_t waiting_answer_for_ = nobody;
     bool sends_datagrams_ = false;
     Audience audience_;
     const Outlet* awaited_ = nullptr;  ///< in whose line the QP stands; only for comparing

@@ -38,7 +38,8 @@ bool Tap::transmit(transport::Endpoint& endpoint, transport::FrameSink& link) {
     const Time resumed_at = resume_at_;
     const bool is_done = endpoint.transmit(*this);
     // On a slow link, the next packet that asks for an acknowledgement may be a long way off.
-    if (is_holding_back_ && resume_at_ != resumed_at) endpoint.extend_timeout();
+    if (is_holding_back_ && resume_at_ != resumed_at && endpoint.has_request_to_send())
+        endpoint.extend_timeout();
     if (is_done) is_backlogged_ = false;
     is_backlogged_ |= is_holding_back_;
     return is_done || is_holding_back_;

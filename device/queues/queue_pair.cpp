@@ -111,6 +111,7 @@ QueuePair::~QueuePair() {
     const std::lock_guard tables(context_.tables());
     discard_completions();
     if (engine_ == nullptr) return;
+    uplink_->set_answer_waiting(false);
     for (const auto& [group, lids] : groups_) {
         engine_->detach(group, port_towards(context_.adapter(), group), *this);
     }

@@ -67,6 +67,7 @@ private:
     // Station
     [[gnu::flatten]] std::size_t receive(std::span<const transport::Frame> frames) override;
     void take_turn() override;
+    void prepare_tick(transport::Time asked) override;
     void tick(transport::Time asked) override;
     Counters* counters() override { return &record_->counters; }
     void review(std::span<const Rule> blows) override;

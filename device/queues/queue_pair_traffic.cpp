@@ -167,6 +167,11 @@ void QueuePair::take_turn() {
     uplink_->end_turn();
 }
 
+void QueuePair::prepare_tick(transport::Time asked) {
+    const std::lock_guard lock(lock_);
+    if (asked == next_tick_) endpoint_->allow_for(*uplink_);
+}
+
 void QueuePair::tick(transport::Time asked) {
     const std::lock_guard lock(lock_);
     if (asked == next_tick_) {
@@ -175,7 +180,7 @@ void QueuePair::tick(transport::Time asked) {
         return;
     }
     if (is_datagram()) uplink_->lose_patience();
-    if (uplink_->is_held_up()) endpoint_->extend_timeout();
+    endpoint_->allow_for(*uplink_);
     endpoint_->tick(transport::Time::clock::now());
     settle();
 }
@@ -239,7 +244,10 @@ void QueuePair::transmit() {
     const auto write = [&](transport::FrameSink& sink) {
         return tap_ ? transmit_tapped(sink) : endpoint_->transmit(sink);
     };
-    if (!is_datagram()) return static_cast<void>(uplink_->transmit(write));
+    if (!is_datagram()) {
+        const bool is_done = uplink_->transmit(write);
+        return uplink_->set_answer_waiting(!is_done && endpoint_->has_answer_to_send());
+    }
 
     do {
         if (const transport::Recipient* recipient = endpoint_->next_recipient()) aim_at(*recipient);

@@ -44,6 +44,18 @@ TEST_F(RcDesign, SelectiveRepeatResendsOnlyWhatWasLost) {
     EXPECT_LT(sent_by(b).back().time - start, 3 * round_trip);
 }
 
+TEST_F(RcDesign, ALostRequestIsResentOnTimeWhileResponsesArePaced) {
+    use(with_dcqcn(1e7));
+    network.drop_first(Opcode::write_only);
+    write(8);
+    const Range source = full_buffer(a, 1 << 20);  // takes 12 time-outs
+    b.post(
+        {.operation = Operation::read, .remote_key = source.key, .remote_address = source.address},
+        {empty_buffer(b, source.length)});
+    network.run_for(timeout + timeout / 4);
+    EXPECT_THAT(statuses(a.completions()), successes(1));
+}
+
 TEST_F(RcDesign, SelectiveRepeatFindsALossJustBeforeThePsnsWrap) {
     use({.recovery = &recovery::selective_repeat});
     connect(Psn(0xfffffe));

@@ -18,6 +18,9 @@ public:
     Psn next_psn() const override { return requester_.next_psn(); }
 
     void extend_timeout() override { requester_.extend_timeout(); }
+    void allow_for(LinkBacklog& link) override { requester_.allow_for(link); }
+    bool has_request_to_send() const override { return requester_.has_packet_to_send(); }
+    bool has_answer_to_send() const override { return responder_.wants_to_transmit(); }
 
     void flush() override {
         requester_.flush();
@@ -34,9 +37,27 @@ protected:
     ReliableEndpoint(const Attributes& attributes, SendQueue& queue, Host& host)
         : requester_(attributes, queue, host), responder_(attributes, host) {}
 
-    bool responses_filled_sink_ = false;
+    /// Responses go first, but a peer that reads without pause must not starve our requests. So
+    /// once responses have filled the sink, requests get the next room that it has.
+    bool send_responses(FrameSink& sink) {
+        if (requests_go_first_) [[unlikely]]
+            return send_requests_first(sink);
+        if (responder_.transmit(sink)) return true;
+        requests_go_first_ = responder_.take_has_responded();
+        return false;
+    }
+
     Requester requester_;
     Responder responder_;
+
+private:
+    [[gnu::noinline]] bool send_requests_first(FrameSink& sink) {
+        const Psn before = requester_.flight().next;
+        requests_go_first_ = !requester_.transmit(sink) && requester_.flight().next == before;
+        return responder_.transmit(sink);
+    }
+
+    bool requests_go_first_ = false;
 };
 
 /// The standard's.
@@ -58,19 +79,11 @@ public:
     }
 
     [[gnu::flatten]] bool transmit(FrameSink& sink) override {
-        // Responses go first, but a peer that reads without pause must not starve our requests.
-        if (responses_filled_sink_) [[unlikely]]
-            send_requests_first(sink);
-        const bool responded = responder_.transmit(sink);
-        responses_filled_sink_ = !responded && !responses_filled_sink_;
-        return responded && (responder_.has_failed() || requester_.transmit(sink));
+        return send_responses(sink) && (responder_.has_failed() || requester_.transmit(sink));
     }
 
     Time next_tick() const override { return requester_.next_tick(); }
     void tick(Time now) override { requester_.tick(now); }
-
-private:
-    [[gnu::noinline]] void send_requests_first(FrameSink& sink) { requester_.transmit(sink); }
 };
 
 }  // namespace softhca::transport

@@ -35,6 +35,14 @@ void Requester::flush() {
 
 // Transmitting
 
+bool Requester::has_packet_to_send() const {
+    if (!wants_to_transmit() || next_psn_.since(unacked_psn_) >= window()) return false;
+    if (doomed_ && doomed_->index == current_) return false;
+    const SendEntry& entry = queue_[current_];
+    if (current_ == unstarted_) return !must_wait(entry);
+    return is_local(entry.operation) || next_portion(entry).psns != 0;
+}
+
 bool Requester::transmit(FrameSink& sink) {
     while (wants_to_transmit() && next_psn_.since(unacked_psn_) < window()) {
         if (doomed_ && doomed_->index == current_) break;
@@ -274,6 +282,17 @@ void Requester::extend_timeout() {
     if (state_ == State::sending && timer_.is_running()) restart_timeout();
 }
 
+// Only the oldest request counts. The QP's later requests and its responses may keep the link busy
+// for ever, and say nothing of whether that one was lost.
+void Requester::allow_for(LinkBacklog& link) {
+    if (state_ != State::sending || !timer_.is_running()) return;
+    const bool is_oldest_unsent = current_ == queue_.oldest() && has_packet_to_send();
+    if (is_oldest_unsent && link.is_waiting()) return restart_timeout();
+    if (!has_marked_frames_) link.mark_sent_frames();
+    if (link.delays_answer()) restart_timeout();
+    has_marked_frames_ = true;
+}
+
 void Requester::recover_from_gap() {
     if (is_recovering_ || state_ == State::waiting_for_receive) return;
     is_recovering_ = true;
@@ -306,6 +325,7 @@ void Requester::go_back() {
 }
 
 void Requester::restart_timeout() {
+    has_marked_frames_ = false;
     if (unacked_psn_ == unsent_psn_ || attributes_.timeout == 0) return timer_.stop();
     timer_.restart(lossy_ ? lossy_->longest_silence() : ack_timeout(attributes_.timeout));
 }

@@ -7,6 +7,7 @@
 #include "transport/attributes.hpp"
 #include "transport/frame_sink.hpp"
 #include "transport/host.hpp"
+#include "transport/link_backlog.hpp"
 #include "transport/rc/lossy_path.hpp"
 #include "transport/rc/syndrome.hpp"
 #include "transport/send_queue.hpp"
@@ -32,6 +33,8 @@ public:
     bool wants_to_transmit() const {
         return state_ == State::sending && current_ != (is_paused_ ? unstarted_ : queue_.end());
     }
+    /// Whether transmit() would send something, given room.
+    bool has_packet_to_send() const;
     bool transmit(FrameSink& sink);
 
     void receive(const Packet& response, Bytes payload);
@@ -40,6 +43,7 @@ public:
     /// Returns whether it has gone back, for want of an answer.
     bool tick(Time now);
     void extend_timeout();
+    void allow_for(LinkBacklog& link);
 
     void flush();
 
@@ -99,6 +103,7 @@ private:
     std::uint8_t rnr_retries_ = 0;
     /// One loss shows in every response behind it, and must cost one retry only.
     bool is_recovering_ = false;
+    bool has_marked_frames_ = false;    ///< on the link, since the time-out was restarted
     std::unique_ptr<LossyPath> lossy_;  ///< null on a path that loses nothing
     Countdown timer_;  ///< the ACK time-out, the patience, or the wait that an RNR NAK asked for
     std::optional<Doomed> doomed_;

@@ -255,7 +255,7 @@ Emitted Responder::emit_response(FrameSink& sink, Response& response) {
     if (emitted == Emitted::sent) {
         ++response.next_psn;
         response.rest = response.rest.part(size, response.rest.length - size);
-        response.has_begun = true;
+        response.has_begun = has_responded_ = true;
     }
     return emitted;
 }

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "transport/attributes.hpp"
@@ -28,6 +29,8 @@ public:
 
     bool wants_to_transmit() const { return owed_ || !responses_.empty(); }
     bool transmit(FrameSink& sink);
+    /// Whether a response has left since the last call.
+    bool take_has_responded() { return std::exchange(has_responded_, false); }
 
     void flush();
     /// Expects the message under way once more from its start.
@@ -79,6 +82,7 @@ private:
     std::uint32_t msn_ = 0;
     bool has_nakked_ = false;
     bool has_failed_ = false;
+    bool has_responded_ = false;
     std::optional<Syndrome> owed_;     ///< goes out after the responses
     std::vector<Response> responses_;  ///< in PSN order
     std::uint64_t atomics_run_ = 0;

@@ -51,6 +51,7 @@ void Node::transmit(FrameSink& sink) {
 }
 
 void Node::tick(Time now) {
+    if (backlog != nullptr) endpoint_->allow_for(*backlog);
     endpoint_->tick(now);
     flush_if_in_error();
 }

@@ -33,6 +33,7 @@ public:
     Attributes attributes{.allows_read = true, .allows_write = true, .allows_atomic = true};
     Regions regions;
     bool shares_receives = false;  ///< as with an SRQ
+    LinkBacklog* backlog = nullptr;
 
     /// Makes the QP ready to send to `peer`, and to receive from it.
     void connect(const Node& peer, Psn first_sent, Psn first_expected);
