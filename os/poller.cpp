@@ -2,10 +2,13 @@
 
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <vector>
 
 #include "os/error.hpp"
 
@@ -54,6 +57,16 @@ void Poller::wait(std::optional<std::chrono::nanoseconds> limit,
     if (count < 0 && errno == EINTR) return;
     check(count, "cannot wait for events");
     for (int i = 0; i < count; ++i) ready(events[i].data.fd);
+}
+
+bool is_any_readable(std::span<const int> descriptors) {
+    std::vector<pollfd> polled;
+    polled.reserve(descriptors.size());
+    for (const int descriptor : descriptors) polled.push_back({descriptor, POLLIN, 0});
+    timespec no_time{};
+    syscall(SYS_ppoll, polled.data(), polled.size(), &no_time, nullptr, 0);
+    return std::ranges::any_of(polled,
+                               [](const pollfd& one) { return (one.revents & POLLIN) != 0; });
 }
 
 }  // namespace softhca::os

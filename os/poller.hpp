@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 
 #include "os/descriptor.hpp"
 
@@ -28,5 +29,8 @@ private:
 
     Descriptor epoll_;
 };
+
+/// Does not wait, and is no cancellation point. Negative descriptors are passed over.
+bool is_any_readable(std::span<const int> descriptors);
 
 }  // namespace softhca::os

@@ -62,9 +62,18 @@ Gate& Engine::add_gate(std::unique_ptr<Gate> added) {
 }
 
 void Engine::send_through(const Gate& gate, transport::Bytes frame) {
+    // A disconnect must not overtake the acknowledgements that were sent before it.
+    await_new_rings();
     const std::shared_lock lock(tables_);
+    inputs_.drain_towards(gate);
     if (outputs_.send(*gate.outlet, {&frame, 1}) == 0) outputs_.count_unsent(gate.adapter.guid);
     hand_over_backlog();
+}
+
+void Engine::receive_arrivals() {
+    await_new_rings();
+    const std::shared_lock lock(tables_);
+    drain();
 }
 
 void Engine::await_groups(std::uint64_t port_guid) {

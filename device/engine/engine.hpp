@@ -39,7 +39,10 @@ public:
     void open(const Adapter& adapter, PortState& state, PortShare::Post post = {});
     /// Puts a port that this process has come to own into the data path.
     Gate& add_gate(std::unique_ptr<Gate> gate);
+    /// The frame leaves after those that other processes have already handed in.
     void send_through(const Gate& gate, transport::Bytes frame);
+    /// Delivers all frames that have arrived, even in rings that are new.
+    void receive_arrivals();
     /// Waits, for a moment at most, until the port has joined the groups asked for so far.
     void await_groups(std::uint64_t port_guid);
     /// Makes sure that add_station has a number to give. Hold the result until then.
@@ -76,6 +79,8 @@ public:
     void finish_sending(std::shared_lock<os::ReadMostlyLock>& tables);
     /// The application has polled in vain for a while, and has time for housekeeping.
     [[gnu::noinline]] void pass_time(transport::Time now);
+    /// Delivers the frames that have arrived. The caller holds no QP's lock.
+    void drain();
     /// The application has asked for an event, and may block at any moment.
     void expect_sleep();
 
@@ -112,6 +117,9 @@ private:
     /// Takes the lock as it needs it.
     void handle(int descriptor);
     void accept_rings(const os::Descriptor& listener, const Gate* onward);
+    /// Waits, for a moment at most, until the progress thread has opened the rings offered so far.
+    void await_new_rings();
+    bool has_new_ring();
     const Gate* gate_with_listener(int descriptor);
     void answer_doorbell(int descriptor);
     void watch_daemon();

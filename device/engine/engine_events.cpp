@@ -1,6 +1,9 @@
 // What the progress thread does when a descriptor wakes it: rings come and go, and so do daemons.
+#include <thread>
+
 #include "device/engine/engine.hpp"
 #include "device/link/ring_link.hpp"
+#include "os/no_cancellation.hpp"
 #include "os/unix_socket.hpp"
 
 namespace softhca::device {
@@ -31,6 +34,10 @@ transport::Time Engine::review_if_due() {
     }
     const std::uint64_t news = membership_.news();
     next_review_ = transport::Time::clock::now() + std::chrono::seconds(1);  // should it throw
+    {
+        const std::shared_lock lock(tables_);
+        inputs_.drain();  // what has arrived counts before a fault puts QPs into error
+    }
     next_review_ = review_();
     board_.process().news_seen = news;
     return next_review_;
@@ -54,15 +61,33 @@ void Engine::accept_rings(const os::Descriptor& listener, const Gate* onward) {
     while (os::Descriptor socket = os::accept_from(listener)) {
         Inputs::Inlet& inlet = inputs_.add(accept_ring(std::move(socket)));
         inlet.onward = onward;
+        inlet.is_new = true;
         poller_.watch(inlet.link->descriptor());
     }
+}
+
+void Engine::await_new_rings() {
+    const auto deadline = transport::Time::clock::now() + std::chrono::seconds(1);
+    while (has_new_ring() && transport::Time::clock::now() < deadline) {
+        const os::NoCancellation no_cancellation;
+        std::this_thread::sleep_for(std::chrono::microseconds(50));
+    }
+}
+
+bool Engine::has_new_ring() {
+    const std::shared_lock lock(tables_);  // so that no ring is between its listener and its inlet
+    std::vector<int> descriptors = inputs_.new_descriptors();
+    descriptors.push_back(membership_.listener().get());
+    descriptors.push_back(relay_listener_);
+    for (const auto& gate : gates_) descriptors.push_back(gate->listener.get());
+    return os::is_any_readable(descriptors);
 }
 
 void Engine::answer_doorbell(int descriptor) {
     std::shared_lock reading(tables_);
     Inputs::Inlet* inlet = inputs_.with_descriptor(descriptor);
     Outlet* outlet = inlet == nullptr ? outputs_.with_descriptor(descriptor) : nullptr;
-    if (inlet != nullptr && inlet->link->answer()) return inputs_.watch(*inlet);
+    if (inlet != nullptr && Inputs::answer(*inlet)) return inputs_.watch(*inlet);
     if (inlet == nullptr && (outlet == nullptr || outlet->link->answer())) return;
     reading.unlock();
 

@@ -33,6 +33,21 @@ Inputs::Inlet* Inputs::with_descriptor(int descriptor) const {
         [&](const Inlet& inlet) { return inlet.link->descriptor() == descriptor; });
 }
 
+std::vector<int> Inputs::new_descriptors() const {
+    std::vector<int> descriptors;
+    inlets_.slots().for_each([&](std::size_t slot) {
+        if (inlets_[slot].is_new) descriptors.push_back(inlets_[slot].link->descriptor());
+    });
+    return descriptors;
+}
+
+bool Inputs::answer(Inlet& inlet) {
+    if (!inlet.is_new) return inlet.link->answer();
+    const std::lock_guard lock(inlet.lock);  // so that drain() waits until the ring is mapped
+    inlet.is_new = false;
+    return inlet.link->answer();
+}
+
 Inputs::Haul Inputs::poll() {
     Haul haul = Haul::nothing;
     watched_.for_each([&](std::size_t slot) {
@@ -49,6 +64,12 @@ Inputs::Haul Inputs::poll() {
 
 void Inputs::drain() {
     inlets_.slots().for_each([&](std::size_t slot) { drain(inlets_[slot]); });
+}
+
+void Inputs::drain_towards(const Gate& gate) {
+    inlets_.slots().for_each([&](std::size_t slot) {
+        if (inlets_[slot].onward == &gate) drain(inlets_[slot]);
+    });
 }
 
 void Inputs::drain(Inlet& inlet) {

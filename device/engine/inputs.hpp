@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "device/engine/groups.hpp"
 #include "device/engine/relay.hpp"
@@ -25,6 +26,7 @@ public:
         const Gate* onward = nullptr;  ///< if it is a ring of frames that leave by one
         os::SpinLock lock;
         std::atomic<bool> was_used = true;
+        std::atomic<bool> is_new = false;  ///< a ring whose first doorbell has yet to be answered
     };
 
     Inputs(const StationTable& stations, const Groups& groups, Outputs& outputs, const Board& board)
@@ -34,12 +36,18 @@ public:
     void remove(Inlet& inlet);
     Inlet* with_descriptor(int descriptor) const;
 
+    std::vector<int> new_descriptors() const;
+    /// Answers its doorbell. Returns false if the other end has gone.
+    static bool answer(Inlet& inlet);
+
     enum class Haul { nothing, frames, message };
     /// Delivers a burst from each link that no other thread is at.
     Haul poll();
     /// Delivers what has arrived so far, waiting for other threads if need be.
     void drain();
     void drain(Inlet& inlet);
+    /// The same for the frames that leave by this port, as far as it has room.
+    void drain_towards(const Gate& gate);
 
     void watch(const Inlet& inlet) { watched_.insert(inlet.slot); }
     /// Stops polling the links that have been silent since the last call.

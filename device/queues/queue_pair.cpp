@@ -236,9 +236,12 @@ void QueuePair::modify(const ibv_qp_attr& changes, int mask) {
     if ((mask & IBV_QP_STATE) != 0 &&
         (changes.qp_state == IBV_QPS_ERR || changes.qp_state == IBV_QPS_RESET)) {
         pause_before_stopping();
+        // An adapter would have dealt with all that has arrived.
+        if (engine_ != nullptr) engine_->receive_arrivals();
     }
     const std::shared_lock tables(context_.tables());
     std::unique_lock lock(lock_);
+    if (tap_) settle();  // delivers the delayed frames that are due
     const ibv_qp_state target = (mask & IBV_QP_STATE) != 0 ? changes.qp_state : state();
     try {
         if (engine_ == nullptr) throw os::Error(EINVAL, "it belongs to the parent process");

@@ -1,5 +1,6 @@
 // A QP under faults or a capture: its frames then go through a Tap.
 
+#include <algorithm>
 #include <mutex>
 
 #include "device/faults/tap.hpp"
@@ -85,6 +86,17 @@ bool QueuePair::transmit_tapped(transport::FrameSink& link) {
     const bool is_done = tap_->transmit(*endpoint_, link);
     heed_tap();
     return is_done;
+}
+
+/// A request may set off a fault that flushes the QP, and what has arrived counts before that.
+void QueuePair::drain_before_fault() {
+    const auto can_flush = [](const Rule& rule) {
+        using Kind = Fault::Kind;
+        const Kind kind = rule.fault.kind;
+        return kind == Kind::qp_error || kind == Kind::cq_overrun || kind == Kind::fatal ||
+               kind == Kind::remove;
+    };
+    if (std::ranges::any_of(context_.attachment().faults().rules(), can_flush)) engine_->drain();
 }
 
 void QueuePair::tend_tap() {
