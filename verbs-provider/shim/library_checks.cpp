@@ -81,9 +81,8 @@ void explain_deep_binding(const RdmaLibrary& library) {
 
 [[gnu::noinline]] void check_name(const char* file) {
     for (const RdmaLibrary& library : rdma_libraries) {
-        const std::string_view name = library.file;
-        const std::string_view unversioned(name.data(), name.rfind('.'));
-        if (std::string_view(file).find(unversioned) != name.npos && !is_loaded(library))
+        const std::string_view unversioned(library.file, std::strrchr(library.file, '.'));
+        if (std::string_view(file).find(unversioned) != unversioned.npos && !is_loaded(library))
             explain_deep_binding(library);
     }
 }
