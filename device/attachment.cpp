@@ -87,7 +87,7 @@ std::optional<QpRecord> Attachment::look_up(std::uint32_t qpn) {
 
 Engine& Attachment::start_engine(const Adapter& adapter) try {
     if (!engine_) {
-        auto engine = std::make_unique<Engine>(settings_, view_, tables_);
+        auto engine = std::make_unique<Engine>(settings_, view_, tables_, inherited_folder_);
         first_review(*engine);
         const std::lock_guard lock(tables_);
         engine_ = std::move(engine);
@@ -107,6 +107,7 @@ void Attachment::stop_engine() {
     std::unique_ptr<Engine> engine = std::move(engine_);
     lock.unlock();
     engine.reset();
+    inherited_folder_.reset();
     report_drops();
 }
 
@@ -136,6 +137,7 @@ void Attachment::install_process_handlers() {
         for (Attachment* attachment : this_process().attachments) {
             if (attachment->engine_) attachment->engine_->control().unlock();
             if (is_child && attachment->engine_) {
+                attachment->inherited_folder_ = attachment->engine_->membership().folder();
                 attachment->engine_->abandon();
                 attachment->engine_.reset();
                 // The pipes of inherited contexts are the parent's to fill.

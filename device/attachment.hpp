@@ -101,6 +101,8 @@ private:
     std::atomic<unsigned> holding_generation_ = -1;
     std::map<std::uint64_t, PortState> ports_;  ///< by GUID, for every device
     std::map<std::uint64_t, std::weak_ptr<XrcDomain>> xrc_domains_;
+    /// For the engine of a forked child, which may change its root before it needs one.
+    std::optional<FabricFolder> inherited_folder_;
     std::unique_ptr<Engine> engine_;
     os::ReadMostlyLock tables_;
 };

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <ctime>
 
@@ -45,6 +46,13 @@ void warn(std::string_view line) noexcept {
     const unsigned earlier = lines_this_second++;
     if (earlier < lines_a_second) write_line(line);
     if (earlier == lines_a_second) write_line("softhca: more messages follow; --verbose shows all");
+}
+
+void warn_of(std::string_view lead, const std::exception& error) noexcept {
+    std::array<char, 1024> line;
+    std::size_t size = lead.copy(line.data(), line.size());
+    size += std::string_view(error.what()).copy(line.data() + size, line.size() - size);
+    warn({line.data(), size});
 }
 
 void note(std::string_view line) noexcept {

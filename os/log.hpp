@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <string_view>
 
 namespace softhca::os {
@@ -12,6 +13,10 @@ Verbosity verbosity();
 /// Writes one line to standard error, unless quiet. A flood of lines is thinned out. It raises no
 /// signal, allocates nothing, and drops the line if standard error has no room within a moment.
 [[gnu::cold, gnu::noinline]] void warn(std::string_view line) noexcept;
+
+/// The same with an error's text after `lead`, for handlers that may find memory exhausted.
+[[gnu::cold, gnu::noinline]] void warn_of(std::string_view lead,
+                                          const std::exception& error) noexcept;
 
 /// The same, for what only --verbose shows.
 [[gnu::cold, gnu::noinline]] void note(std::string_view line) noexcept;

@@ -13,19 +13,22 @@ struct Membership::Admission {
     DaemonConnection daemon;
 };
 
-Membership::Admission Membership::admit(const Settings& settings, const View& view, int bell) {
+Membership::Admission Membership::admit(const Settings& settings, const View& view, int bell,
+                                        const std::optional<FabricFolder>& inherited) {
     protocol::Join request;
     for (const View::Device& device : view.devices) request.adapters.add(device.adapter);
     return with_retries([&] {
-        FabricFolder folder(settings);
+        const bool has_folder = inherited && !is_removed(inherited->state());
+        FabricFolder folder = has_folder ? *inherited : FabricFolder(settings);
         DaemonConnection daemon(folder);
         const MemberId id = daemon.call(request, bell).member;
         return Admission{std::move(folder), request.adapters, bell, id, std::move(daemon)};
     });
 }
 
-Membership::Membership(const Settings& settings, const View& view, int bell)
-    : Membership(admit(settings, view, bell)) {}
+Membership::Membership(const Settings& settings, const View& view, int bell,
+                       const std::optional<FabricFolder>& inherited)
+    : Membership(admit(settings, view, bell, inherited)) {}
 
 Membership::Membership(Admission admission)
     : folder_(std::move(admission.folder)),
@@ -68,7 +71,7 @@ void Membership::rejoin() {
     try {
         with_retries([&] { reconnect(); });
     } catch (const std::exception& error) {
-        os::warn(os::text("softhca: cannot rejoin the fabric: ", error.what()));
+        os::warn_of("softhca: cannot rejoin the fabric: ", error);
     }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "device/client/board.hpp"
 #include "device/client/daemon_connection.hpp"
@@ -17,8 +18,9 @@ namespace softhca::device {
 class Membership {
 public:
     /// Joins as a user of the view's adapters. The daemon writes to the eventfd `bell` when it has
-    /// news.
-    Membership(const Settings& settings, const View& view, int bell = -1);
+    /// news. An `inherited` folder is used in place of the settings' path, unless it has gone.
+    Membership(const Settings& settings, const View& view, int bell = -1,
+               const std::optional<FabricFolder>& inherited = {});
 
     MemberId id() const { return id_; }
     const FabricFolder& folder() const { return folder_; }
@@ -64,7 +66,8 @@ public:
 private:
     struct Admission;
     explicit Membership(Admission admission);
-    static Admission admit(const Settings& settings, const View& view, int bell);
+    static Admission admit(const Settings& settings, const View& view, int bell,
+                           const std::optional<FabricFolder>& inherited);
 
     /// False if the fabric is down.
     bool reconnect();

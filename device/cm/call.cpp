@@ -80,15 +80,9 @@ Handle Manager::Call::create_id(std::uint64_t uid, PortSpace space, QpKind qp_ki
     return created.handle;
 }
 
-Channel::Events Manager::Call::extract_events(const Identifier& id, int reader) {
-    return id.channel->extract(reader, [&](const Event& event) {
-        return event.owner == id.handle || event.id == id.handle;
-    });
-}
-
 std::uint32_t Manager::Call::destroy_id(Handle handle) {
     Identifier& doomed = id_on(*channel_, handle);
-    for (const Event& event : extract_events(doomed, reader_)) {
+    for (const Event& event : channel_->extract_of_id(reader_, handle)) {
         if (event.id != handle) manager_.remove_id(id_on(*channel_, event.id));
     }
     const std::uint32_t reported = doomed.events_reported;
@@ -98,11 +92,15 @@ std::uint32_t Manager::Call::destroy_id(Handle handle) {
 
 std::uint32_t Manager::Call::migrate_id(Handle handle, int old_reader) {
     Identifier& moving = id_on(*manager_.channel_of(pipe_of(old_reader)), handle);
-    for (const Event& event : extract_events(moving, old_reader)) {
-        manager_.ids_.find(event.id)->channel = channel_.get();
+    const auto adopt = [this](Identifier& id) {
+        channel_->ids().insert(id.channel->ids().extract(id.handle));
+        id.channel = channel_.get();
+    };
+    for (const Event& event : moving.channel->extract_of_id(old_reader, handle)) {
+        adopt(*manager_.ids_.find(event.id));
         channel_->push(event);
     }
-    moving.channel = channel_.get();
+    adopt(moving);
     return moving.events_reported;
 }
 
@@ -128,8 +126,10 @@ void Manager::Call::claim(Identifier& id, Claim request) {
     if (!id.has_address()) require_right_to(request.binding.address.port);
     // Closing a channel frees its ports at once, even if the thread has not noticed yet.
     if (request.binding.address.port != 0) manager_.drop_closed_channels();
-    manager_.reach_daemon();
     const Serial serial = request.id = id.serial;
+    manager_.reach_daemon();
+    require_that(manager_.find_id(serial) != nullptr && !id.claim,
+                 "another thread is using the id");
     id.claim = request;
     id.is_known_to_daemon = true;
     manager_.tell_daemon(request);
@@ -198,6 +198,7 @@ Handle Manager::Call::join_group(Handle handle, std::uint64_t uid, const IpAddre
     const ibv_ah_attr address = address_of_group(self, manager_.adapter_of(self), group);
     Join& join = manager_.joins_.add();
     join.id = handle;
+    self.joins.insert(join.handle);
     manager_.post(self, {.type = EventType::multicast_join,
                          .join = join.handle,
                          .uid = uid,
@@ -209,21 +210,20 @@ Handle Manager::Call::join_group(Handle handle, std::uint64_t uid, const IpAddre
 std::uint32_t Manager::Call::leave_group(Handle join) {
     const Join* joined = manager_.joins_.find(join);
     require_that(joined != nullptr, "the id has not joined that group");
-    id_on(*channel_, joined->id).channel->extract(reader_, [&](const Event& event) {
-        return event.join == join;
-    });
+    id_on(*channel_, joined->id).joins.erase(join);
+    channel_->extract_of_join(reader_, join);
     const std::uint32_t reported = joined->events_reported;
     manager_.joins_.remove(join);
     return reported;
 }
 
 void Manager::Call::connect(Handle handle, Offer offer) {
+    if (id(handle).state == State::route_resolved) manager_.reach_daemon();
     Identifier& self = id(handle);
     require_that(self.state == State::route_resolved, "resolve the route first, and connect once");
     const std::size_t room =
         self.is_datagram() ? sizeof wire::SidrReq::private_data : sizeof wire::Req::private_data;
     require_room(offer, room - wire::IpHeader::size);
-    manager_.reach_daemon();
     limit_retries(offer);
     offer.qp_kind = self.qp_kind;
     offer.starting_psn = self.starting_psn;

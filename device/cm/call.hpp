@@ -51,8 +51,6 @@ public:
 
 private:
     Identifier& id_on(const Channel& channel, Handle handle) const;
-    /// Also takes those of a listener's requests that the program has not seen.
-    Channel::Events extract_events(const Identifier& id, int reader);
     void claim(Identifier& id, Claim request);
     void step(const Identifier& id, Step::Action action, const Offer& offer = {});
 

@@ -62,12 +62,9 @@ std::optional<Event> Channel::pop(int reader) {
     return event;
 }
 
-Channel::Events Channel::extract(int reader, const std::function<bool(const Event&)>& is_wanted) {
+Channel::Events Channel::extract(int reader, std::uint64_t key) {
     Events wanted;
-    for (auto next = events_.begin(); next != events_.end();) {
-        const auto event = next++;
-        if (is_wanted(*event)) wanted.splice(wanted.end(), events_, event);
-    }
+    events_.extract(key, [&](const Event& event) { wanted.push_back(event); });
     if (!wanted.empty()) drain_pipe(reader, events_.size());
     return wanted;
 }

@@ -3,12 +3,14 @@
 #include <infiniband/verbs.h>
 #include <semaphore.h>
 
+#include <array>
 #include <cstdint>
-#include <functional>
-#include <list>
 #include <optional>
+#include <set>
+#include <vector>
 
 #include "device/cm/protocol.hpp"
+#include "device/indexed_queue.hpp"
 #include "os/descriptor.hpp"
 
 namespace softhca::device::cm {
@@ -35,7 +37,7 @@ struct Event {
 /// All but sleep() need the manager's lock.
 class Channel {
 public:
-    using Events = std::list<Event>;
+    using Events = std::vector<Event>;
 
     explicit Channel(os::Descriptor writer);
     Channel(const Channel&) = delete;
@@ -47,7 +49,12 @@ public:
 
     void push(const Event& event);
     std::optional<Event> pop(int reader);
-    Events extract(int reader, const std::function<bool(const Event&)>& is_wanted);
+    /// Takes out the events that are about an id, or count against it.
+    Events extract_of_id(int reader, Handle id) { return extract(reader, id); }
+    Events extract_of_join(int reader, Handle join) { return extract(reader, key_of_join(join)); }
+
+    /// The ids whose events come here.
+    std::set<Handle>& ids() { return ids_; }
 
     /// Makes the next sleep() end at the next push().
     void prepare_to_sleep() { ++sleepers_; }
@@ -59,8 +66,15 @@ public:
     bool is_inherited() const { return is_inherited_; }
 
 private:
+    static std::uint64_t key_of_join(Handle join) { return std::uint64_t{1} << 32 | join; }
+    static std::array<std::uint64_t, 3> keys_of(const Event& event) {
+        return {event.id, event.owner, event.join ? key_of_join(*event.join) : event.id};
+    }
+    Events extract(int reader, std::uint64_t key);
+
     os::Descriptor writer_;
-    Events events_;
+    IndexedQueue<Event, keys_of> events_;
+    std::set<Handle> ids_;
     sem_t wake_up_{};
     unsigned sleepers_ = 0;
     bool is_inherited_ = false;

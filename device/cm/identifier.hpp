@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "device/cm/channel.hpp"
@@ -60,6 +61,7 @@ struct Identifier {
     bool has_disconnected = false;  ///< the program has called rdma_disconnect
     bool has_lost_device = false;   ///< it can only be destroyed
 
+    std::set<Handle> joins;
     std::uint32_t events_reported = 0;
     std::vector<Event> held_events;  ///< until the program is ready for them
 

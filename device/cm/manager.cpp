@@ -16,7 +16,7 @@ os::Descriptor Manager::open_channel() {
     const std::lock_guard lock(mutex_);
     if (!is_thread_running_) drop_closed_channels();
     if (!fabric_ || (channels_.empty() && fabric_->directory.is_stale()))
-        fabric_.emplace(settings_);
+        fabric_ = std::make_shared<const Fabric>(settings_);
 
     std::array<int, 2> ends{};
     os::check(pipe2(ends.data(), O_CLOEXEC), "cannot create an event channel");
@@ -54,12 +54,14 @@ void Manager::drop_closed_channels() {
 }
 
 void Manager::drop_if_closed(int writer) {
-    const auto found = std::ranges::find(channels_, writer,
-                                         [](const auto& entry) { return entry.second->writer(); });
-    if (found == channels_.end() || !found->second->is_closed()) return;
-    ids_.for_each([&](Identifier& id) {
-        if (id.channel == found->second.get()) remove_id(id);
-    });
+    // Another thread may have dropped it since it was reported, and the number may be anything now.
+    struct stat status {};
+    const auto found =
+        fstat(writer, &status) == 0 ? channels_.find(status.st_ino) : channels_.end();
+    if (found == channels_.end()) return;
+    Channel& channel = *found->second;
+    if (channel.writer() != writer || !channel.is_closed()) return;
+    while (!channel.ids().empty()) remove_id(*ids_.find(*channel.ids().begin()));
     poller().forget(writer);
     channels_.erase(found);
 }
@@ -68,6 +70,7 @@ Identifier& Manager::add_id(Channel& channel, Serial serial) {
     Identifier& id = ids_.add();
     id.serial = serial;
     id.channel = &channel;
+    channel.ids().insert(id.handle);
     id.starting_psn = random_() & 0xffffff;
     by_serial_[serial] = &id;
     return id;
@@ -81,9 +84,8 @@ Identifier* Manager::find_id(Serial serial) {
 void Manager::remove_id(Identifier& id) {
     if (id.is_known_to_daemon) tell_daemon(Step{.id = id.serial, .action = Step::Action::release});
     if (id.claim) granted_->notify_all();
-    joins_.for_each([&](const Join& join) {
-        if (join.id == id.handle) joins_.remove(join.handle);
-    });
+    for (const Handle join : id.joins) joins_.remove(join);
+    id.channel->ids().erase(id.handle);
     by_serial_.erase(id.serial);
     ids_.remove(id.handle);
 }

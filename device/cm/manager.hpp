@@ -72,6 +72,7 @@ private:
     const Adapter& adapter_of(const Identifier& id) const;
 
     // manager_link.cpp: the daemon, and its loss
+    /// Like attach(), it may let go of the lock for a while.
     void reach_daemon();
     void attach();
     void detach();
@@ -120,11 +121,12 @@ private:
     Numbered<Join> joins_;
     std::map<std::uint64_t, DeviceCondition> conditions_;  ///< by GUID, of those that have changed
 
-    std::optional<Fabric> fabric_;
+    std::shared_ptr<const Fabric> fabric_;
     std::optional<os::Poller> poller_;
     std::optional<DaemonLink> link_;
     std::optional<os::Thread> thread_;
     bool is_thread_running_ = false;
+    bool is_attaching_ = false;  ///< a thread waits for the daemon, without the lock
     bool has_inheritance_ =
         false;                     ///< ports of the parent, which the daemon has not been asked for
     bool is_daemonising_ = false;  ///< and has made no call since

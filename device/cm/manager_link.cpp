@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <exception>
 
 #include "device/cm/manager.hpp"
 #include "os/log.hpp"
@@ -16,6 +17,11 @@ constexpr std::chrono::milliseconds thread_linger{100};
 }  // namespace
 
 void Manager::reach_daemon() {
+    if (is_attaching_) {
+        std::unique_lock lock(mutex_, std::adopt_lock);
+        granted_->wait(lock, [this] { return !is_attaching_; });
+        lock.release();
+    }
     if (!link_) attach();
     if (is_thread_running_) return;
     thread_.emplace("softhca-cm", [this] { run_thread(); });
@@ -30,14 +36,30 @@ void Manager::attach() {
     }
     const Capture* capture = attachment_.capture();
     for (const IpAddress& address : view_.local_addresses) request.local_addresses.add(address);
-    with_retries([&] {
-        if (!fabric_ || fabric_->directory.is_stale()) {
-            throw os::Error(ENODEV, "the fabric ", settings_.folder, " was taken down");
-        }
-        DaemonConnection daemon(fabric_->folder);
-        daemon.call(request, capture != nullptr ? capture->file().get() : -1);
-        link_.emplace(std::move(daemon), poller());
-    });
+    const std::shared_ptr<const Fabric> fabric = fabric_;
+    DaemonConnection daemon;
+    std::exception_ptr failure;
+
+    // Without the lock, which a fork and the progress thread need, and they must not wait with us.
+    is_attaching_ = true;
+    mutex_.unlock();
+    try {
+        with_retries([&] {
+            if (!fabric || fabric->directory.is_stale()) {
+                throw os::Error(ENODEV, "the fabric ", settings_.folder, " was taken down");
+            }
+            daemon = DaemonConnection(fabric->folder);
+            daemon.call(request, capture != nullptr ? capture->file().get() : -1);
+        });
+    } catch (const std::exception&) {
+        failure = std::current_exception();
+    }
+    mutex_.lock();
+    is_attaching_ = false;
+    granted_->notify_all();
+    if (failure) std::rethrow_exception(failure);
+
+    link_.emplace(std::move(daemon), poller());
     tell_faults();
 }
 
@@ -51,9 +73,13 @@ void Manager::run_thread() {
     try {
         while (take_turn(lock)) continue;
     } catch (const std::exception& error) {
-        os::warn(os::text("softhca: rdma_cm has stopped: ", error.what()));
+        os::warn_of("softhca: rdma_cm has stopped: ", error);
         if (!lock) lock.lock();
-        ids_.for_each([this](Identifier& id) { lose(id); });
+        try {
+            ids_.for_each([this](Identifier& id) { lose(id); });
+        } catch (const std::bad_alloc&) {
+            // Even the events that would say so take memory.
+        }
     }
     detach();
     poller_.reset();
@@ -127,9 +153,14 @@ void Manager::restore(Identifier& id) {
 void Manager::inherit() {
     if (!std::exchange(has_inheritance_, false)) return;
     drop_closed_channels();
-    ids_.for_each([this](Identifier& id) {
-        if (id.port_holder == 0 || id.is_known_to_daemon) return;
-        reach_daemon();
+    const auto is_inherited = [](const Identifier& id) {
+        return id.port_holder != 0 && !id.is_known_to_daemon;
+    };
+    bool has_any = false;
+    ids_.for_each([&](const Identifier& id) { has_any |= is_inherited(id); });
+    if (has_any) reach_daemon();
+    ids_.for_each([&](Identifier& id) {
+        if (!is_inherited(id)) return;
         id.is_known_to_daemon = true;
         tell_daemon(Reclaim{id.serial, id.port_holder, id.binding});
     });
@@ -145,7 +176,7 @@ void Manager::daemonise() {
 void Manager::after_fork_in_child() noexcept {
     const std::lock_guard lock(mutex_, std::adopt_lock);
     if (thread_) thread_->disown();
-    is_thread_running_ = false;
+    is_thread_running_ = is_attaching_ = false;
     // Without detach(), since the parent goes on using the same epoll set.
     link_.reset();
     poller_.reset();

@@ -14,8 +14,9 @@ namespace softhca::device {
 using namespace std::chrono_literals;
 using transport::Time;
 
-Engine::Engine(const Settings& settings, const View& view, os::ReadMostlyLock& tables)
-    : tables_(tables), membership_(settings, view, news_bell_.descriptor()) {
+Engine::Engine(const Settings& settings, const View& view, os::ReadMostlyLock& tables,
+               const std::optional<FabricFolder>& inherited)
+    : tables_(tables), membership_(settings, view, news_bell_.descriptor(), inherited) {
     for (const View::Device& device : view.devices) board_.add_port(device.adapter, device.name);
     poller_.watch(membership_.listener().get());
     watch_daemon();
@@ -24,6 +25,7 @@ Engine::Engine(const Settings& settings, const View& view, os::ReadMostlyLock& t
 Engine::~Engine() {
     for (auto& [guid, share] : shares_) share.stop();
     thread_.stop();
+    rejoiner_.reset();
     Counters all;
     for (const PortRecord& port : board_.process().ports) all += port.counters;
     using enum Counter;
@@ -135,6 +137,7 @@ void Engine::linger() {
 
 void Engine::abandon() {
     thread_.disown();
+    if (rejoiner_) rejoiner_->disown();
     stations_.for_each([](Station& station) { station.abandon(); });
     for (auto& [guid, share] : shares_) share.disown();
     // DPDK's memory is shared with the parent, so even closing its port would disturb the parent.

@@ -30,7 +30,8 @@ namespace softhca::device {
 /// Within that, locks are taken in this order: inlet, QP, then an outlet, a CQ or the timers.
 class Engine {
 public:
-    Engine(const Settings& settings, const View& view, os::ReadMostlyLock& tables);
+    Engine(const Settings& settings, const View& view, os::ReadMostlyLock& tables,
+           const std::optional<FabricFolder>& inherited = {});
     ~Engine();
 
     // These take the lock themselves.
@@ -123,6 +124,11 @@ private:
     const Gate* gate_with_listener(int descriptor);
     void answer_doorbell(int descriptor);
     void watch_daemon();
+    /// On a thread of its own, since the progress thread must not wait for a daemon.
+    void start_rejoining();
+    void rejoin();
+    /// Watches the paused ones again if it is time. Returns when to call it next.
+    transport::Time resume_listeners();
     /// Returns when the next is due.
     transport::Time review_if_due();
 
@@ -137,6 +143,10 @@ private:
     std::atomic<bool> expects_loss_ = false;
     std::atomic<int> daemon_socket_ = -1;
     std::atomic<int> relay_listener_ = -1;
+    std::atomic<unsigned> rejoins_wanted_ = 0;  ///< not 0 while `rejoiner_` has work
+    std::optional<os::Thread> rejoiner_;
+    std::vector<int> paused_listeners_;
+    transport::Time resume_at_ = transport::never;
     std::map<std::uint64_t, PortShare> shares_;  ///< by GUID
     std::vector<std::unique_ptr<Gate>> gates_;
     StationTable stations_;

@@ -3,6 +3,7 @@
 
 #include "device/engine/engine.hpp"
 #include "device/link/ring_link.hpp"
+#include "os/log.hpp"
 #include "os/no_cancellation.hpp"
 #include "os/unix_socket.hpp"
 
@@ -18,13 +19,9 @@ void Engine::handle(int descriptor) {
     if (descriptor == relay_listener_) return accept_rings(membership_.relay_listener(), nullptr);
     if (const Gate* gate = gate_with_listener(descriptor))
         return accept_rings(gate->listener, gate);
-    if (descriptor == daemon_socket_) {
-        const std::lock_guard control(control_);
-        poller_.forget(membership_.daemon_socket());
-        membership_.rejoin();
-        next_review_ = transport::at_once;
-        return watch_daemon();
-    }
+    // Only once, since the number may soon be a ring's.
+    if (int daemon = descriptor; daemon_socket_.compare_exchange_strong(daemon, -1))
+        return start_rejoining();
     answer_doorbell(descriptor);
 }
 
@@ -38,14 +35,42 @@ transport::Time Engine::review_if_due() {
         const std::shared_lock lock(tables_);
         inputs_.drain();  // what has arrived counts before a fault puts QPs into error
     }
-    next_review_ = review_();
-    board_.process().news_seen = news;
+    try {
+        next_review_ = review_();
+        board_.process().news_seen = news;
+    } catch (const std::exception& error) {
+        os::warn_of("softhca: ", error);  // and traffic goes on meanwhile
+    }
     return next_review_;
 }
 
 void Engine::watch_daemon() {
-    daemon_socket_ = membership_.daemon_socket();
-    if (daemon_socket_ >= 0) poller_.watch(daemon_socket_);
+    const int socket = daemon_socket_ = membership_.daemon_socket();
+    if (socket >= 0) poller_.watch_once(socket);
+}
+
+void Engine::start_rejoining() {
+    const std::shared_lock lock(tables_);  // so that a fork finds `rejoiner_` whole
+    if (rejoins_wanted_++ != 0) return;
+    try {
+        rejoiner_.emplace("softhca-rejoin", [this] { rejoin(); });
+    } catch (const std::exception& error) {
+        rejoins_wanted_ = 0;  // the next lease of QP numbers tries again
+        os::warn_of("softhca: cannot rejoin the fabric: ", error);
+    }
+}
+
+void Engine::rejoin() {
+    for (unsigned wanted = rejoins_wanted_; wanted != 0; wanted = rejoins_wanted_ -= wanted) {
+        try {
+            const std::lock_guard control(control_);
+            membership_.rejoin();
+            watch_daemon();
+        } catch (const std::exception& error) {
+            os::warn_of("softhca: cannot rejoin the fabric: ", error);
+        }
+        ask_for_review();
+    }
 }
 
 const Gate* Engine::gate_with_listener(int descriptor) {
@@ -56,14 +81,30 @@ const Gate* Engine::gate_with_listener(int descriptor) {
     return nullptr;
 }
 
-void Engine::accept_rings(const os::Descriptor& listener, const Gate* onward) {
+void Engine::accept_rings(const os::Descriptor& listener, const Gate* onward) try {
     const std::lock_guard lock(tables_);
     while (os::Descriptor socket = os::accept_from(listener)) {
+        poller_.watch(socket.get());
         Inputs::Inlet& inlet = inputs_.add(accept_ring(std::move(socket)));
         inlet.onward = onward;
         inlet.is_new = true;
-        poller_.watch(inlet.link->descriptor());
     }
+} catch (const std::exception& error) {
+    os::warn_of("softhca: a new peer is refused: ", error);
+    // Frames that lie unread use up no retries, so without a hang-up the peer would wait for ever.
+    os::refuse_waiting(listener);
+    // Refusing is slow, and peers come again, so other work gets its turn first.
+    paused_listeners_.push_back(listener.get());
+    poller_.forget(listener.get());
+    resume_at_ = transport::Time::clock::now() + std::chrono::milliseconds(5);
+}
+
+transport::Time Engine::resume_listeners() {
+    if (paused_listeners_.empty()) return transport::never;
+    if (transport::Time::clock::now() < resume_at_) return resume_at_;
+    for (; !paused_listeners_.empty(); paused_listeners_.pop_back())
+        poller_.watch(paused_listeners_.back());
+    return transport::never;
 }
 
 void Engine::await_new_rings() {

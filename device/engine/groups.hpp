@@ -1,8 +1,8 @@
 #pragma once
 
-#include <algorithm>
 #include <map>
-#include <vector>
+#include <set>
+#include <utility>
 
 #include "device/client/membership.hpp"
 #include "device/engine/station.hpp"
@@ -17,17 +17,20 @@ public:
     /// Returns whether it is the first here to listen to that group by that port.
     bool attach(const transport::IpAddress& group, std::uint64_t port_guid, Station& station) {
         const bool is_first = !has_listener(group, port_guid);
-        if (is_first) {
-            membership_.subscriptions().add(membership_.id(),
-                                            Subscriptions::tag_of(group, port_guid));
+        const std::uint32_t tag = Subscriptions::tag_of(group, port_guid);
+        groups_[group].emplace(port_guid, &station);
+        try {
+            if (is_first) membership_.subscriptions().add(membership_.id(), tag);
+        } catch (const std::exception&) {
+            detach(group, port_guid, station);
+            throw;
         }
-        groups_[group].push_back({&station, port_guid});
         return is_first;
     }
 
     /// Returns whether it was the last.
     bool detach(const transport::IpAddress& group, std::uint64_t port_guid, Station& station) {
-        std::erase_if(groups_[group], [&](const Listener& one) { return one.station == &station; });
+        groups_[group].erase({port_guid, &station});
         if (groups_[group].empty()) groups_.erase(group);
         if (has_listener(group, port_guid)) return false;
         membership_.subscriptions().remove(membership_.id(),
@@ -46,27 +49,25 @@ public:
                 ++strays;
                 continue;
             }
-            for (const Listener& one : group->second) {
-                if (one.port_guid == port_guid) one.station->receive({&frame, 1});
+            for (const auto& [port, station] : group->second) {
+                if (port == port_guid) station->receive({&frame, 1});
             }
         }
         return strays;
     }
 
 private:
-    struct Listener {
-        Station* station;
-        std::uint64_t port_guid;
-    };
+    using Listener = std::pair<std::uint64_t, Station*>;  ///< with its port's GUID
 
     bool has_listener(const transport::IpAddress& group, std::uint64_t port_guid) const {
         const auto found = groups_.find(group);
-        return found != groups_.end() &&
-               std::ranges::count(found->second, port_guid, &Listener::port_guid) > 0;
+        if (found == groups_.end()) return false;
+        const auto next = found->second.lower_bound({port_guid, nullptr});
+        return next != found->second.end() && next->first == port_guid;
     }
 
     const Membership& membership_;
-    std::map<transport::IpAddress, std::vector<Listener>> groups_;
+    std::map<transport::IpAddress, std::set<Listener>> groups_;
 };
 
 }  // namespace softhca::device

@@ -29,6 +29,8 @@ Outlet* Outputs::connect(const Destination& destination) noexcept try {
     const os::NoCancellation no_cancellation;
     const std::lock_guard lock(connecting_);
     if (Outlet* outlet = find()) return outlet;
+    if (Outlet* other = other_lane(destination); other != nullptr && other->serves_all_lanes)
+        return other;
     const bool is_relay = destination.lane == Destination::relay_lane;
     os::Descriptor socket = is_relay ? membership_.connect_for_relay(destination.member)
                             : destination.member != 0
@@ -37,12 +39,25 @@ Outlet* Outputs::connect(const Destination& destination) noexcept try {
     if (!socket) return nullptr;
     std::unique_ptr<Transmitter> ring = create_ring(std::move(socket), destination.port_guid);
     if (is_relay) ring = with_queue(std::move(ring));
-    Outlet& outlet = add(destination, std::move(ring));
-    poller_.watch(outlet.link->descriptor());
-    return &outlet;
+    poller_.watch(ring->descriptor());
+    return &add(destination, std::move(ring));
 } catch (const std::exception& error) {
-    os::warn(os::text("softhca: cannot reach another process: ", error.what()));
-    return nullptr;
+    Outlet* other = share_lanes(destination);
+    if (other == nullptr) os::warn_of("softhca: cannot reach another process: ", error);
+    return other;
+}
+
+Outlet* Outputs::other_lane(const Destination& destination) const {
+    return outlets_.find_if(
+        [&](const Outlet& outlet) { return outlet.destination.is_beside(destination); });
+}
+
+Outlet* Outputs::share_lanes(const Destination& destination) {
+    outlets_.slots().for_each([&](std::size_t slot) {
+        Outlet& outlet = outlets_[slot];
+        if (outlet.destination.is_beside(destination)) outlet.serves_all_lanes = true;
+    });
+    return other_lane(destination);
 }
 
 template <typename Visit>
@@ -91,6 +106,7 @@ void Outputs::remove(Outlet& outlet) {
     backlog_.erase(outlet.slot);
     maybe_unread_.erase(outlet.slot);
     const std::unique_ptr<Outlet> removed = outlets_.take(outlet.slot);
+    share_lanes(removed->destination);  // if the peer lives, it had no room for this ring
     while (removed->has_line()) {
         if (Station* station = stations_.find(removed->leave_line())) station->take_turn();
     }

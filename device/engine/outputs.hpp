@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -26,6 +27,11 @@ struct Destination {
     std::uint64_t port_guid = 0;
 
     bool is_port() const { return member == 0 && port_guid != 0; }
+    /// Whether the two differ at most in the thread whose ring they name.
+    bool is_beside(const Destination& other) const {
+        return member == other.member && port_guid == other.port_guid && lane != relay_lane &&
+               other.lane != relay_lane;
+    }
     bool operator==(const Destination&) const = default;
 };
 
@@ -52,6 +58,8 @@ public:
     os::SpinLock lock;  ///< for the link and the line
     /// It has stayed full for so long that datagrams no longer wait for it.
     bool is_stalled = false;
+    /// One end has had no room for another ring, so threads without one of their own use this.
+    std::atomic<bool> serves_all_lanes = false;
 
 private:
     std::vector<std::uint32_t> line_;
@@ -70,7 +78,8 @@ public:
     MemberId owner_of(std::uint32_t qpn) const { return membership_.owner_of(qpn); }
     WaitingAnswers& waiting_answers() const { return membership_.waiting_answers(); }
 
-    /// Null if nobody is there. `hint` is the slot where it was found last time.
+    /// Null if nobody is there. `hint` is the slot where it was found last time. The ring may be
+    /// that of another lane.
     Outlet* reach(const Destination& destination, std::size_t hint) {
         Outlet* outlet = outlets_.find(hint);
         return outlet != nullptr && outlet->destination == destination ? outlet
@@ -103,6 +112,9 @@ public:
 
 private:
     [[gnu::noinline]] Outlet* connect(const Destination& destination) noexcept;
+    Outlet* other_lane(const Destination& destination) const;
+    /// Has the rings to that process serve all lanes. Returns one, if there is any.
+    Outlet* share_lanes(const Destination& destination);
     [[gnu::noinline]] bool serve_backlog();
     template <typename Visit>
     void for_each_outlet(const Audience& audience, Visit visit);

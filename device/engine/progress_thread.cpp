@@ -59,10 +59,10 @@ void ProgressThread::run() {
     for (Time until = transport::at_once; !is_stopping_;) {
         try {
             const bool was_called = wait(until);
-            const Time next_review = engine_.review_if_due();
-            until = std::min(attend(was_called), next_review);
+            const Time next_duty = std::min(engine_.review_if_due(), engine_.resume_listeners());
+            until = std::min(attend(was_called), next_duty);
         } catch (const std::exception& error) {
-            os::warn(os::text("softhca: ", error.what()));
+            os::warn_of("softhca: ", error);
             std::this_thread::sleep_for(100ms);  // the cause may well persist
             until = transport::at_once;
         }

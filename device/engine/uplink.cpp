@@ -88,7 +88,9 @@ Outlet* Uplink::outlet() {
     // Asked each time, since the number may have been freed and leased to another process.
     if (!leads_to_port()) destination_.member = outputs_->owner_of(remote_qpn_);
     Outlet* found = outputs_->reach(destination_, slot_hint_);
-    if (found != nullptr) slot_hint_ = found->slot;
+    if (found == nullptr) return nullptr;
+    slot_hint_ = found->slot;
+    destination_.lane = found->destination.lane;
     return found;
 }
 

@@ -11,6 +11,7 @@
 #include "device/link/ring.hpp"
 #include "device/link/store_choice.hpp"
 #include "os/cpu.hpp"
+#include "os/error.hpp"
 #include "os/log.hpp"
 #include "os/mapping.hpp"
 #include "os/race_detector.hpp"
@@ -54,8 +55,9 @@ public:
         mapping_ = os::Mapping(memory, sizeof(Ring));
         ring_ = new (mapping_.as<Ring>()) Ring;
         ring_->port_guid = port_guid;
+        if (os::send_message(socket_.get(), chime, memory.get()) == os::Transfer::done) return;
         // If the reader has just gone, the socket's hang-up will say so.
-        os::send_message(socket_.get(), chime, memory.get());
+        if (errno != EPIPE && errno != ECONNRESET) os::check(-1, "cannot pass on a ring");
     }
 
     std::uint8_t* reserve(std::size_t size, Traffic traffic) override {
@@ -251,7 +253,7 @@ public:
 
     int descriptor() const override { return socket_.get(); }
 
-    bool answer() override {
+    bool answer() override try {
         const os::Received received = take_chime(socket_);
         if (received.outcome != os::Transfer::done) return received.outcome != os::Transfer::closed;
         if (ring_ != nullptr) return true;
@@ -262,6 +264,10 @@ public:
         mapping_ = os::Mapping(received.attachment, sizeof(Ring));
         ring_ = mapping_.as<Ring>();
         return true;
+    } catch (const std::exception& error) {
+        if (ring_ != nullptr) throw;
+        os::warn_of("softhca: a new peer is refused: ", error);
+        return false;
     }
 
     bool arm() override {

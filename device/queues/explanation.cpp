@@ -66,7 +66,9 @@ std::string peers_part(const Membership& fabric, const QpRecord& requester,
     const std::optional<ProcessRecord> process = fabric.process_of(qpn);
     const bool is_in_fabric = !is_beyond_port || (peer && peer->address == requester.peer_address);
     std::string known;
-    if (is_in_fabric && (!peer || !process)) {
+    if (is_in_fabric && !fabric.process_of(requester.qpn)) {
+        known = "this process cannot open files, and a new peer takes some; raise `ulimit -n`";
+    } else if (is_in_fabric && (!peer || !process)) {
         known = os::text(name, ", does not exist: it was destroyed, or its process has ended");
     } else if (const std::string why = is_in_fabric ? why_silent(requester, *peer) : "";
                !why.empty()) {
