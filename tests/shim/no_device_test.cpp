@@ -18,6 +18,8 @@ namespace softhca::tests {
 namespace {
 
 constexpr const char* starter = PROGRAMS_DIR "/start";
+constexpr const char* static_starter = PROGRAMS_DIR "/start-static";
+constexpr const char* shared_counter = PROGRAMS_DIR "/count-shared";
 constexpr const char* static_counter = PROGRAMS_DIR "/count-static";
 constexpr const char* plug_in_loader = PROGRAMS_DIR "/load-plug-in";
 constexpr const char* runpath_loader = PROGRAMS_DIR "/load-plug-in-by-runpath";
@@ -66,8 +68,7 @@ TEST(NoDevice, IsExplainedHoweverTheProgramIsStarted) {
 }
 
 TEST(NoDevice, IsNotMentionedToAStaticProgramWithoutVerbsWhoseChildHasTheDevice) {
-    const Outcome outcome = launch(
-        {"--", PROGRAMS_DIR "/start-static", "execv", PROGRAMS_DIR "/count-shared", "a", "b"});
+    const Outcome outcome = launch({"--", static_starter, "execv", shared_counter, "a", "b"});
     EXPECT_EQ(outcome.output, "1 devices\n");
 }
 
@@ -80,7 +81,7 @@ TEST(NoDevice, IsExplainedToAProgramWithLibibverbsInside) {
 TEST(NoDevice, IsExplainedToASetgidProgram) {
     const ScratchFabric files;
     const std::string program = files.scratch() / "count";
-    std::filesystem::copy(PROGRAMS_DIR "/count-shared", program);
+    std::filesystem::copy(shared_counter, program);
     struct statvfs mount {};
     statvfs(program.c_str(), &mount);
     if (chown(program.c_str(), getuid(), getgid() + 1) != 0 || (mount.f_flag & ST_NOSUID) != 0 ||
