@@ -11,6 +11,7 @@
 
 #include "os/log.hpp"
 #include "os/race_detector.hpp"
+#include "os/signal_deferral.hpp"
 
 namespace softhca::device {
 namespace {
@@ -168,6 +169,7 @@ void Attachment::linger_at_exit() {
         return;
     }
 
+    const os::SignalDeferral deferral;
     const std::unique_lock lock(this_process().mutex, std::try_to_lock);
     if (!lock) return;
     for (Attachment* attachment : this_process().attachments) {

@@ -113,7 +113,8 @@ private:
             iovec{const_cast<char*>(text.data()), of_text},
             iovec{const_cast<char*>(ending.data()), std::min(ending.size(), PIPE_BUF - of_text)}};
         if (flags_ == 0) return syscall(SYS_writev, descriptor_, parts.data(), parts.size());
-        return syscall(SYS_pwritev2, descriptor_, parts.data(), parts.size(), -1L, -1L, flags_);
+        return syscall(SYS_pwritev2, descriptor_, parts.data(), parts.size(), -1L, -1L,
+                       long{flags_});
     }
 
     /// Terminals, FIFOs and the pipes of older kernels refuse RWF_NOWAIT, so we open the file anew

@@ -92,6 +92,7 @@ int destroy_cq(ibv_cq* cq) {
 
 int poll_cq(ibv_cq* cq, int count, ibv_wc* completions) try {
     if (count < 0) return -EINVAL;
+    const os::SignalDeferral deferral;
     return static_cast<int>(Cq::of(cq).core.poll({completions, static_cast<std::size_t>(count)}));
 } catch (const std::exception&) {
     return -report_failure(cq->context->device->name, "ibv_poll_cq");
@@ -111,7 +112,10 @@ void add_completion_verbs(library::Ops& ops) {
     ops.destroy_cq = destroy_cq;
     ops.poll_cq = poll_cq;
     ops.req_notify_cq = req_notify_cq;
-    ops.cq_event = [](ibv_cq* cq) { Cq::of(cq).core.note_event_read(); };
+    ops.cq_event = [](ibv_cq* cq) {
+        const os::SignalDeferral deferral;
+        Cq::of(cq).core.note_event_read();
+    };
 }
 
 }  // namespace softhca::provider

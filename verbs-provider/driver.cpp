@@ -6,6 +6,7 @@
 #include <cstring>
 #include <shared_mutex>
 
+#include "device/memory/pinning/memory_observer.hpp"
 #include "os/hidden_descriptors.hpp"
 #include "os/log.hpp"
 #include "verbs-provider/cm/node.hpp"
@@ -32,6 +33,12 @@ device::Attachment* attachment() noexcept {
         return std::make_unique<device::Attachment>(std::move(settings)).release();
     });
     return instance;
+}
+
+device::MemoryObserver& start(std::ptrdiff_t thread_state_offset) noexcept {
+    static std::once_flag once;  // threads may race to load the provider
+    std::call_once(once, [&] { os::ThreadState::offset = thread_state_offset; });
+    return device::memory_observer();
 }
 
 void amend_interfaces(ifaddrs* list) noexcept {
@@ -96,6 +103,7 @@ int query_clock(ibv_context* /*context*/, ibv_values_ex* values) {
 }
 
 void note_async_event(ibv_context* context, ibv_async_event* /*event*/) {
+    const os::SignalDeferral deferral;
     device::Context& device = OpenDevice::of(context).core;
     const std::shared_lock tables(device.tables());
     device.async_events().refill();
@@ -162,7 +170,8 @@ const char* sysfs_root() noexcept {
 }  // namespace softhca::provider
 
 const softhca::ProviderHooks* softhca_provider_hooks() {
-    static constexpr softhca::ProviderHooks hooks{softhca::os::first_hidden,
+    static constexpr softhca::ProviderHooks hooks{softhca::provider::start,
+                                                  softhca::os::first_hidden,
                                                   softhca::provider::amend_interfaces,
                                                   softhca::provider::sysfs_root,
                                                   softhca::provider::offer_driver,

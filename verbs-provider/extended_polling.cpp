@@ -11,6 +11,7 @@ Cq& queue_of(ibv_cq_ex* cq) {
 }
 
 int next_poll(ibv_cq_ex* cq) try {
+    const os::SignalDeferral deferral;
     Cq& queue = queue_of(cq);
     if (!queue.core.poll_one(queue.current, queue.current_time)) return ENOENT;
     cq->wr_id = queue.current.wr_id;

@@ -14,6 +14,7 @@ Batch& batch_of(ibv_qp_ex* qp) {
 /// These calls return nothing, so the first failure is kept for ibv_wr_complete.
 template <typename Action>
 void build(ibv_qp_ex* qp, Action action) noexcept {
+    const os::SignalDeferral deferral;
     Batch& batch = batch_of(qp);
     try {
         if (batch.error == 0) action(batch);

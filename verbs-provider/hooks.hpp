@@ -11,10 +11,18 @@ struct ifaddrs;
 
 namespace softhca {
 
+namespace device {
+class MemoryObserver;
+}
+
 /// What the shim asks of the provider, which it loads when a program first looks for RDMA devices.
 /// Any thread may call these, and several at once. They run with cancellation disabled, and see
 /// the machine's own files: the shim redirects nothing for a thread that is inside one.
 struct ProviderHooks {
+    /// Called before any other, with the shim's os::ThreadState::offset. From then on the shim
+    /// tells the result of the program's memory calls.
+    device::MemoryObserver& (*start)(std::ptrdiff_t thread_state_offset) noexcept;
+
     /// The lowest of the provider's own descriptors in a range, or -1. Async-signal-safe.
     int (*first_hidden_descriptor)(unsigned first, unsigned last) noexcept;
 

@@ -45,8 +45,8 @@ int rereg_mr(ibv_mr* mr, int changes, ibv_pd* pd, void* address, std::size_t len
         if (domain == nullptr) throw os::Error(EINVAL, "the new PD is null");
         region.change(*domain,
                       (changes & IBV_REREG_MR_CHANGE_TRANSLATION) != 0
-                          ? device::MemoryRegion::Extent{start, length, start}
-                          : region.extent(),
+                          ? std::optional(device::MemoryRegion::Extent{start, length, start})
+                          : std::nullopt,
                       (changes & IBV_REREG_MR_CHANGE_ACCESS) != 0 ? access : region.access);
     });
 }

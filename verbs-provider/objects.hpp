@@ -124,6 +124,7 @@ void await_acknowledgements(Public& object, const std::uint32_t& acknowledged,
     const auto is_waiting = [&] {
         return delivered != 0 && static_cast<std::int32_t>(delivered - acknowledged) > 0;
     };
+    const os::SignalWindow window;
     pthread_mutex_lock(&object.mutex);
     if (const auto on_stall = OpenDevice::of(object.context).on_stall) {
         timespec deadline{};

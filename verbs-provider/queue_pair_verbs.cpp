@@ -100,6 +100,7 @@ int destroy_qp(ibv_qp* qp) {
 }
 
 int post_send(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad) try {
+    const os::SignalDeferral deferral;
     return Qp::of(qp).core.post_send(list, bad);
 } catch (const std::exception&) {
     *bad = list;
@@ -107,6 +108,7 @@ int post_send(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad) try {
 }
 
 int post_recv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad) try {
+    const os::SignalDeferral deferral;
     return Qp::of(qp).core.post_receive(list, bad);
 } catch (const std::exception&) {
     *bad = list;

@@ -68,6 +68,7 @@ int destroy_srq(ibv_srq* srq) {
 }
 
 int post_srq_recv(ibv_srq* srq, ibv_recv_wr* list, ibv_recv_wr** bad) try {
+    const os::SignalDeferral deferral;
     return Srq::of(srq).core.post(list, bad);
 } catch (const std::exception&) {
     *bad = list;

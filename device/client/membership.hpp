@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 
 #include "device/client/board.hpp"
@@ -74,7 +73,7 @@ private:
     bool reconnect();
 
     FabricFolder folder_;
-    std::unique_ptr<protocol::Join> request_;  ///< too large for a small stack
+    protocol::AdapterList adapters_;
     int bell_;
     MemberId id_;
     DaemonConnection daemon_;  // closes last, so the daemon finds the proof of life already gone

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <mutex>
 
-#include "os/log.hpp"
-
 namespace softhca::device {
 
 using transport::Frame;
@@ -101,13 +99,7 @@ std::size_t Inputs::deliver_burst(Burst& inlet) {
             inlet.has_ended_message |= ends_message(frame.packet.opcode);
         }
     }
-    std::size_t strays = 0;
-    try {
-        strays = dispatch(inlet, sound);
-    } catch (const std::bad_alloc&) {
-        // The rest of the burst is lost. Left in the ring, it would never be sent again.
-        os::warn("softhca: frames are dropped: out of memory");
-    }
+    const std::size_t strays = dispatch(inlet, sound);
     inlet.link->release();
     if (inlet.from != nullptr && count + strays > sound) {
         inlet.from->dropped_frames += count + strays - sound;

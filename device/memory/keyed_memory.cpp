@@ -2,9 +2,10 @@
 
 #include <array>
 #include <atomic>
-#include <cstring>
 
+#include "device/memory/placement.hpp"
 #include "os/address_space.hpp"
+#include "os/log.hpp"
 #include "os/text.hpp"
 
 namespace softhca::device {
@@ -35,42 +36,16 @@ constexpr Requirement requirement_for(Access access) {
     return {local, 0, ""};
 }
 
-template <typename Word>
-bool copy_with_last_word(std::uint8_t* to, const std::uint8_t* from, std::size_t size) {
-    if (size < sizeof(Word) || reinterpret_cast<std::uintptr_t>(to + size) % sizeof(Word) != 0)
-        return false;
-    const std::size_t body = size - sizeof(Word);
-    std::memcpy(to, from, body);
-    Word last = 0;
-    std::memcpy(&last, from + body, sizeof last);
-    std::atomic_ref(*reinterpret_cast<Word*>(to + body)).store(last, std::memory_order_release);
-    return true;
-}
-
-/// Programs poll the end of a write, so that arrives last, in one piece and only once.
-void place(std::uint8_t* to, const std::uint8_t* from, std::size_t size) {
-    if (copy_with_last_word<std::uint64_t>(to, from, size)) return;
-    if (copy_with_last_word<std::uint32_t>(to, from, size)) return;
-    if (copy_with_last_word<std::uint16_t>(to, from, size)) return;
-    copy_with_last_word<std::uint8_t>(to, from, size);
-}
-
-/// The last byte goes by itself, for the same reason.
-[[gnu::noinline]] bool place_on_demand(std::uintptr_t to, transport::Bytes from) {
-    return os::copy_to_unchecked(to, from.first(from.size() - 1)) &&
-           os::copy_to_unchecked(to + from.size() - 1, from.last(1));
-}
-
-[[gnu::noinline]] bool append_indirectly(const Grant& grant, const Range& range,
-                                         transport::FrameWriter& out) {
-    std::array<std::uint8_t, transport::max_mtu> buffer{};
-    const auto bytes = std::span(buffer).first(range.length);
-    if (grant.backing == Grant::Backing::on_demand &&
-        !os::copy_from_unchecked(bytes, grant.place_of(range.address))) {
-        return false;
+std::string_view user_of(Access access) {
+    switch (access) {
+    case Access::local_read: return "a send or write";
+    case Access::local_write: return "the answer to a read or atomic";
+    case Access::receive: return "a receive";
+    case Access::remote_read: return "a peer's read";
+    case Access::remote_write: return "a peer's write";
+    case Access::remote_atomic: break;
     }
-    out.append(bytes);
-    return true;
+    return "a peer's atomic";
 }
 
 MemoryWindow::Binder new_identity() {
@@ -122,10 +97,29 @@ bool KeyedMemory::read(Access access, const Range& range, transport::FrameWriter
     WindowLock lock;
     const Grant* grant = locate(access, range, lock);
     if (grant == nullptr) return false;
-    if (grant->backing != Grant::Backing::mapped)
-        return append_indirectly(*grant, range, out) || refuse_unmapped(range);
-    out.append(
-        {reinterpret_cast<const std::uint8_t*>(grant->place_of(range.address)), range.length});
+    const auto append = [&] {
+        out.append(
+            {reinterpret_cast<const std::uint8_t*>(grant->place_of(range.address)), range.length});
+    };
+    return (grant->pin != nullptr && direct_.attempt(*grant->pin, append)) ||
+           read_indirectly(*grant, access, range, out);
+}
+
+bool KeyedMemory::read_indirectly(const Grant& grant, Access access, const Range& range,
+                                  transport::FrameWriter& out) {
+    std::array<std::uint8_t, transport::max_mtu> buffer{};
+    const auto bytes = std::span(buffer).first(range.length);
+    const std::uintptr_t source = grant.place_of(range.address);
+    switch (grant.backing) {
+    case Grant::Backing::pinned:
+        if (!accept(grant.pin->read(source, bytes), grant, access, range)) return false;
+        break;
+    case Grant::Backing::on_demand:
+        if (!os::copy_from_unchecked(bytes, source)) return refuse_unmapped(range);
+        break;
+    case Grant::Backing::nothing: break;
+    }
+    out.append(bytes);
     return true;
 }
 
@@ -133,13 +127,22 @@ bool KeyedMemory::write(Access access, const Range& range, const std::uint8_t* b
     WindowLock lock;
     const Grant* grant = locate(access, range, lock);
     if (grant == nullptr) return false;
-    const std::uintptr_t target = grant->place_of(range.address);
-    switch (grant->backing) {
-    case Grant::Backing::mapped:
-        place(reinterpret_cast<std::uint8_t*>(target), bytes, range.length);
-        break;
+    const auto place = [&] {
+        place_directly(grant->place_of(range.address), {bytes, range.length});
+    };
+    return (grant->pin != nullptr && direct_.attempt(*grant->pin, place)) ||
+           write_indirectly(*grant, access, range, bytes);
+}
+
+bool KeyedMemory::write_indirectly(const Grant& grant, Access access, const Range& range,
+                                   const std::uint8_t* bytes) {
+    const std::uintptr_t target = grant.place_of(range.address);
+    const transport::Bytes from{bytes, range.length};
+    switch (grant.backing) {
+    case Grant::Backing::pinned:
+        return accept(grant.pin->write(target, from), grant, access, range);
     case Grant::Backing::on_demand:
-        return place_on_demand(target, {bytes, range.length}) || refuse_unmapped(range);
+        return place_by(os::copy_to_unchecked, target, from) || refuse_unmapped(range);
     case Grant::Backing::nothing: break;
     }
     return true;
@@ -150,18 +153,52 @@ std::optional<std::uint64_t> KeyedMemory::atomic(transport::Opcode opcode, const
     WindowLock lock;
     const Grant* grant = locate(Access::remote_atomic, range, lock);
     if (grant == nullptr) return std::nullopt;
-    const std::uintptr_t target = grant->place_of(range.address);
-    if (grant->backing == Grant::Backing::on_demand &&
-        !os::is_accessible(target, range.length, true)) {
-        refuse_unmapped(range);
-        return std::nullopt;
-    }
     // The processor's own atomics, since other processes may have registered the same page.
-    const std::atomic_ref word(*reinterpret_cast<std::uint64_t*>(target));
-    if (opcode == transport::Opcode::fetch_add) return word.fetch_add(operands.swap_or_add);
-    std::uint64_t original = operands.compare;
-    word.compare_exchange_strong(original, operands.swap_or_add);
+    const auto operation = [&](std::uint64_t& plain_word) {
+        const std::atomic_ref word(plain_word);
+        if (opcode == transport::Opcode::fetch_add) return word.fetch_add(operands.swap_or_add);
+        std::uint64_t found = operands.compare;
+        word.compare_exchange_strong(found, operands.swap_or_add);
+        return found;
+    };
+    const std::uintptr_t target = grant->place_of(range.address);
+    if (grant->pin == nullptr) {
+        const std::optional<std::uint64_t> result = apply_on_demand(target, operation);
+        if (!result) refuse_unmapped(range);
+        return result;
+    }
+    std::uint64_t original = 0;
+    const auto apply = [&] { original = operation(*reinterpret_cast<std::uint64_t*>(target)); };
+    if (direct_.attempt(*grant->pin, apply)) return original;
+    const Pin::Outcome outcome = grant->pin->apply(target, operation, original);
+    if (!accept(outcome, *grant, Access::remote_atomic, range)) return std::nullopt;
     return original;
+}
+
+bool KeyedMemory::accept(Pin::Outcome outcome, const Grant& grant, Access access,
+                         const Range& range) {
+    if (outcome == Pin::Outcome::done) return true;
+    if (outcome == Pin::Outcome::failed) {
+        refuse("the program has changed the mapping of the ", range.length, " bytes at ",
+               Hex{range.address}, " in the region with key ", Hex{range.key},
+               ", and their pages could not be kept");
+        return false;
+    }
+    const auto& report = grant.pin->report_stale_use;
+    if (!grant.pin->note_stale_use() && !report) return true;
+    const std::string what = os::text(
+        user_of(access), " uses the ", range.length, " bytes at ", Hex{range.address},
+        " in the region with key ", Hex{range.key},
+        ", which were unmapped while registered; the adapter keeps the old pages, and does "
+        "not see what is at that address now; deregister memory before unmapping or "
+        "freeing it");
+    if (!report) {
+        os::warn(os::text(grant.protection->context().name(), ": ", what));
+        return true;
+    }
+    if (requirement_for(access).is_remote) report(what);
+    refuse(what);
+    return false;
 }
 
 const Grant* KeyedMemory::locate(Access access, const Range& range, WindowLock& lock) {

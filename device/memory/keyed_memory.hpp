@@ -5,6 +5,7 @@
 #include <string>
 
 #include "device/memory/memory_window.hpp"
+#include "device/memory/pinning/pin.hpp"
 #include "transport/memory.hpp"
 
 namespace softhca::device {
@@ -37,6 +38,17 @@ private:
 
     /// Null if the access is refused. If the key is a window's, `lock` holds that.
     const Grant* locate(transport::Access access, const transport::Range& range, WindowLock& lock);
+    // For all but pinned memory that is as it was registered.
+    [[gnu::noinline]] bool read_indirectly(const Grant& grant, transport::Access access,
+                                           const transport::Range& range,
+                                           transport::FrameWriter& out);
+    [[gnu::noinline]] bool write_indirectly(const Grant& grant, transport::Access access,
+                                            const transport::Range& range,
+                                            const std::uint8_t* bytes);
+    /// Tells of a stale access. Returns whether the access counts as done.
+    bool accept(Pin::Outcome outcome, const Grant& grant, transport::Access access,
+                const transport::Range& range);
+
     [[gnu::noinline]] MemoryWindow* lock_window(std::uint32_t key, WindowLock& lock);
     [[gnu::noinline]] bool accept_unless(std::string_view why, std::uint32_t window_key);
     template <typename... Parts>
@@ -49,6 +61,7 @@ private:
     const ProtectionDomain* protection_ = nullptr;
     const ProtectionDomain* receive_protection_ = nullptr;
     MemoryWindow::Binder identity_;
+    DirectAccess direct_;
     std::string explanation_;
 };
 

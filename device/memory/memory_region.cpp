@@ -4,29 +4,46 @@
 #include <mutex>
 #include <shared_mutex>
 
+#include "device/memory/pinning/pin.hpp"
 #include "os/address_space.hpp"
 #include "os/error.hpp"
 
 namespace softhca::device {
 namespace {
 
-Grant checked_grant(const ProtectionDomain& domain, const MemoryRegion::Extent& extent,
-                    unsigned access) {
+void check_access(unsigned access) {
     constexpr unsigned supported = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
                                    remote_changes | IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED |
                                    IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB |
                                    IBV_ACCESS_OPTIONAL_RANGE;
-    if (const unsigned rest = access & ~supported) {
-        throw os::Error(EOPNOTSUPP, "the access flags ", os::Hex{rest}, " are not supported");
-    }
-    Grant grant{domain.protection(), extent.iova, extent.length, extent.start, access};
-    if (grant.allows(IBV_ACCESS_ZERO_BASED)) grant.iova = 0;
-    if (grant.allows(IBV_ACCESS_ON_DEMAND)) grant.backing = Grant::Backing::on_demand;
-
-    const bool is_writable = grant.allows(IBV_ACCESS_LOCAL_WRITE);
-    if ((access & remote_changes) != 0 && !is_writable) {
+    constexpr unsigned flushes = 1 << 8 | 1 << 9;  // older headers lack IBV_ACCESS_FLUSH_*
+    if ((access & remote_changes) != 0 && (access & IBV_ACCESS_LOCAL_WRITE) == 0) {
         throw os::Error(EINVAL, "remote write and atomic access need IBV_ACCESS_LOCAL_WRITE too");
     }
+    if (const unsigned rest = access & ~(supported | flushes)) {
+        throw os::Error(EINVAL, "the access flags ", os::Hex{rest}, " are unknown");
+    }
+    if ((access & flushes) != 0) throw os::Error(EOPNOTSUPP, "flush access is not supported");
+}
+
+/// The rules of Linux's ib_uverbs_reg_mr and ib_umem_get, which hold on every adapter.
+const MemoryRegion::Extent& checked_extent(const MemoryRegion::Extent& extent) {
+    const std::uint64_t offset = extent.start % os::page_size();
+    if (extent.iova % os::page_size() != offset) {
+        throw os::Error(EINVAL, "the iova ", os::Hex{extent.iova}, " and the address ",
+                        os::Hex{extent.start}, " must have the same offset in a page");
+    }
+    if (extent.length == 0 && offset == 0) throw os::Error(EINVAL, "the length must not be 0");
+    return extent;
+}
+
+Grant checked_grant(const ProtectionDomain& domain, const MemoryRegion::Extent& extent,
+                    unsigned access) {
+    check_access(access);
+    Grant grant{domain.protection(), extent.iova, extent.length, extent.start, access};
+    if (grant.allows(IBV_ACCESS_ZERO_BASED)) grant.iova = 0;
+    if (grant.allows(IBV_ACCESS_ON_DEMAND) || grant.length == 0)
+        grant.backing = Grant::Backing::on_demand;
     if (grant.length > 0 && grant.length - 1 > ~std::max<std::uint64_t>(grant.iova, grant.start)) {
         throw os::Error(EINVAL, "the region's addresses wrap around");
     }
@@ -37,12 +54,23 @@ Grant checked_grant(const ProtectionDomain& domain, const MemoryRegion::Extent& 
     if (!grant.keeps_alignment()) {
         throw os::Error(EINVAL, "for atomics, iova and address must be alike in their low 3 bits");
     }
-    if (grant.backing == Grant::Backing::mapped &&
-        !os::is_accessible(grant.start, grant.length, is_writable)) {
+    return grant;
+}
+
+/// As in Linux's ib_access_writable, since a window may later allow writes.
+bool needs_writable_pages(const Grant& grant) {
+    return grant.allows(IBV_ACCESS_LOCAL_WRITE) || grant.allows(IBV_ACCESS_MW_BIND);
+}
+
+std::shared_ptr<Pin> pin_for(Context& context, const Grant& grant) {
+    if (grant.backing != Grant::Backing::pinned) return nullptr;
+    const os::AddressRange range{grant.start, grant.start + grant.length};
+    const bool is_writable = needs_writable_pages(grant);
+    if (!os::is_accessible(range, is_writable)) {
         throw os::Error(EFAULT, "the ", grant.length, " bytes at ", os::Hex{grant.start},
                         " are not all mapped and ", is_writable ? "writable" : "readable");
     }
-    return grant;
+    return std::make_shared<Pin>(range, is_writable, context.attachment().settings().strict);
 }
 
 MemoryRegion::Extent extent_in(const DeviceMemory& memory, std::uint64_t offset, std::uint64_t size,
@@ -56,11 +84,11 @@ MemoryRegion::Extent extent_in(const DeviceMemory& memory, std::uint64_t offset,
 }  // namespace
 
 MemoryRegion::MemoryRegion(ProtectionDomain& domain, const Extent& extent, unsigned flags)
-    : MemoryRegion(domain, checked_grant(domain, extent, flags)) {}
+    : MemoryRegion(domain, checked_grant(domain, checked_extent(extent), flags)) {}
 
 MemoryRegion::MemoryRegion(ProtectionDomain& domain, DeviceMemory& memory, std::uint64_t offset,
                            std::uint64_t size, unsigned flags)
-    : MemoryRegion(domain, extent_in(memory, offset, size, flags), flags) {
+    : MemoryRegion(domain, checked_grant(domain, extent_in(memory, offset, size, flags), flags)) {
     device_memory_ = Use(&memory);
 }
 
@@ -71,7 +99,8 @@ MemoryRegion::MemoryRegion(ProtectionDomain& domain)
                                  .backing = Backing::nothing}) {}
 
 MemoryRegion::MemoryRegion(ProtectionDomain& domain, const Grant& grant)
-    : Grant(grant), domain_(&domain) {
+    : Grant(grant), domain_(&domain), pin_(pin_for(domain.context(), grant)) {
+    pin = pin_.get();
     Context& context = domain.context();
     const std::lock_guard lock(context.tables());
     context.keys().reserve(2);
@@ -97,13 +126,19 @@ void MemoryRegion::erase_keys() {
     domain_->context().keys().erase(std::exchange(remote_key_, 0));
 }
 
-void MemoryRegion::change(ProtectionDomain& domain, const Extent& extent, unsigned flags) {
+void MemoryRegion::change(ProtectionDomain& domain, const std::optional<Extent>& new_extent,
+                          unsigned flags) {
     if (device_memory_) throw os::Error(EINVAL, "a region of device memory cannot be changed");
-    const Grant grant = checked_grant(domain, extent, flags);
+    Grant grant = checked_grant(domain, new_extent ? checked_extent(*new_extent) : extent(), flags);
+    const bool keeps_pages = !new_extent && pin_ && grant.backing == Backing::pinned &&
+                             (pin_->is_writable() || !needs_writable_pages(grant));
+    std::shared_ptr<Pin> pages = keeps_pages ? pin_ : pin_for(domain.context(), grant);
+    grant.pin = pages.get();
     const std::lock_guard lock(domain.context().tables());
     require_unused("a bound memory window");
     static_cast<Grant&>(*this) = grant;
     domain_ = Use(&domain);
+    pin_.swap(pages);
 }
 
 void advise(const ProtectionDomain& domain, ibv_advise_mr_advice advice, bool must_succeed,
@@ -130,8 +165,9 @@ void advise(const ProtectionDomain& domain, ibv_advise_mr_advice advice, bool mu
             throw os::Error(EFAULT, "a range leaves the region ", key);
         if (advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT) continue;
         const std::uintptr_t start = grant.place_of(range.addr);
-        if (!os::fault_in(start, range.length, for_writing) && must_succeed &&
-            !os::is_accessible(start, range.length, for_writing)) {
+        const os::AddressRange bytes{start, start + range.length};
+        if (!os::fault_in(bytes, for_writing) && must_succeed &&
+            !os::is_accessible(bytes, for_writing)) {
             throw os::Error(EFAULT, "the ", range.length, " bytes at ", os::Hex{start},
                             " are not all mapped");
         }

@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <span>
 
 #include "device/memory/device_memory.hpp"
@@ -9,10 +11,12 @@
 
 namespace softhca::device {
 
+class Pin;
+
 /// What a key gives access to.
 struct Grant {
     enum class Backing : std::uint8_t {
-        mapped,
+        pinned,
         on_demand,  ///< any page may be unmapped at any time
         nothing,    ///< reads as zeros, and swallows writes
     };
@@ -20,9 +24,10 @@ struct Grant {
     const ProtectionDomain* protection = nullptr;
     std::uint64_t iova = 0;  ///< the address by which requests name the first byte
     std::uint64_t length = 0;
-    std::uintptr_t start = 0;  ///< where that byte is
+    std::uintptr_t start = 0;  ///< where that byte was when it was registered
     unsigned access = 0;       ///< ibv_access_flags
-    Backing backing = Backing::mapped;
+    Backing backing = Backing::pinned;
+    Pin* pin = nullptr;  ///< if the backing is that
 
     bool allows(unsigned flags) const { return (access & flags) == flags; }
     bool covers(std::uint64_t address, std::uint64_t size) const {
@@ -37,7 +42,7 @@ struct Grant {
 
 inline constexpr unsigned remote_changes = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
 
-/// Registered memory. Nothing is pinned. Once it is destroyed, no thread touches the memory.
+/// Registered memory. Once it is destroyed, no thread touches the memory.
 class MemoryRegion : public Grant, public Usable {
 public:
     struct Extent {
@@ -59,10 +64,14 @@ public:
     ProtectionDomain& domain() const { return *domain_; }
     Extent extent() const { return {start, length, iova}; }
 
+    /// Null unless it is pinned.
+    const std::shared_ptr<Pin>& pinned_pages() const { return pin_; }
+
     /// Ends its keys, unless a window is bound to it (EBUSY). Only destruction may follow.
     void revoke();
-    /// Registers it anew under the same keys. Changes nothing if it throws.
-    void change(ProtectionDomain& domain, const Extent& extent, unsigned flags);
+    /// Registers it anew under the same keys. Without an extent it keeps its pages, unless they
+    /// must become writable. Changes nothing if it throws.
+    void change(ProtectionDomain& domain, const std::optional<Extent>& new_extent, unsigned flags);
 
 private:
     MemoryRegion(ProtectionDomain& domain, const Grant& grant);
@@ -70,6 +79,7 @@ private:
 
     Use<ProtectionDomain> domain_;
     Use<DeviceMemory> device_memory_;
+    std::shared_ptr<Pin> pin_;
     std::uint32_t local_key_ = 0;
     std::uint32_t remote_key_ = 0;
 };

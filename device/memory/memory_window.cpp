@@ -64,6 +64,7 @@ std::string_view MemoryWindow::bind(const transport::WindowBinding& binding, Mem
         if (const auto why = check_binding(grant, region, binding.address); !why.empty())
             return why;
         grant.backing = region->backing;
+        grant.pin = region->pin;
     }
     static_cast<Grant&>(*this) = grant;
     key_ = (key_ & ~chosen_key_bits) | (binding.new_key & chosen_key_bits);

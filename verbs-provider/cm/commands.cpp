@@ -289,6 +289,7 @@ bool deliver_event(Wait* wait) noexcept {
 }
 
 void end_wait(void* wait) noexcept {
+    const os::SignalDeferral deferral;
     const os::NoCancellation no_cancellation;
     delete static_cast<Wait*>(wait);
 }

@@ -11,13 +11,25 @@ target_compile_options(softhca-shim PRIVATE -O2
   -fno-sanitize=all -fno-exceptions -fno-rtti -fasynchronous-unwind-tables
   -fno-semantic-interposition -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)
 target_link_libraries(softhca-shim PRIVATE c gcc)
+
+# The version under which libc exports its oldest calls differs between architectures.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libc.so.6
+  OUTPUT_VARIABLE libc OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+execute_process(COMMAND ${CMAKE_NM} --dynamic ${libc}
+  OUTPUT_VARIABLE libc_symbols COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCH " munmap@@(GLIBC_[0-9.]+)" match "${libc_symbols}")
+set(SOFTHCA_LIBC_VERSION ${CMAKE_MATCH_1})
+configure_file(exports.map.in exports.map @ONLY)
+target_compile_definitions(softhca-shim PRIVATE SOFTHCA_LIBC_VERSION="${SOFTHCA_LIBC_VERSION}")
+
 target_link_options(softhca-shim PRIVATE -fno-sanitize=all -nodefaultlibs
-  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map
   LINKER:-Bsymbolic-functions LINKER:-z,now LINKER:-z,defs)
 
-set(aliases eaccess=euidaccess __open64_2=__open_2 __openat64_2=__openat_2)
+set(aliases eaccess=euidaccess __open64_2=__open_2 __openat64_2=__openat_2
+            __sysv_signal=sysv_signal bsd_signal=signal ssignal=signal)
 foreach(call open openat creat fopen freopen stat lstat fstat fstatat readdir scandir glob
-             __xstat __lxstat __fxstat __fxstatat)
+             __xstat __lxstat __fxstat __fxstatat ftruncate truncate fallocate)
   list(APPEND aliases ${call}64=${call})
 endforeach()
 list(TRANSFORM aliases PREPEND LINKER:--defsym=)

@@ -4,6 +4,7 @@
 #include <linux/netlink.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdarg>
@@ -11,6 +12,7 @@
 #include <cstring>
 
 #include "verbs-provider/shim/live_files.hpp"
+#include "verbs-provider/shim/memory_changes.hpp"
 #include "verbs-provider/shim/next.hpp"
 #include "verbs-provider/shim/redirection.hpp"
 #include "verbs-provider/shim/stand_in.hpp"
@@ -24,13 +26,27 @@ mode_t mode_argument(int flags, std::va_list arguments) {
     return creates ? va_arg(arguments, mode_t) : 0;
 }
 
+/// Returns `open_file(path)`, which empties the file. Registered memory may be mapped from it.
+template <typename Open>
+auto open_and_truncate(int folder, const char* path, Open open_file) {
+    decltype(open_file(path)) result{};
+    observe_call(SYS_openat, {folder, reinterpret_cast<long>(path), O_TRUNC}, [&]() -> long {
+        result = open_file(path);
+        return result == fail<decltype(result)>(errno) ? -1 : 0;
+    });
+    return result;
+}
+
 template <typename Open>
 int open_target(int folder, const char* path, int flags, Open open_file) {
     return with_target(folder, path, [=](const Target& target) {
         const NodeKind* kind = target.node.empty() ? nullptr : kind_of_node(target.node);
         if (flags & (O_PATH | O_DIRECTORY)) return open_file(target.path);
         const bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
-        if (!kind && writes) return open_for_writing(folder, target.path, open_file);
+        const auto write_file = [=](const char* file) {
+            return flags & O_TRUNC ? open_and_truncate(folder, file, open_file) : open_file(file);
+        };
+        if (!kind && writes) return open_for_writing(folder, target.path, write_file);
         if (!kind) return refreshed(open_file(target.path), target.path);
         if (SOFTHCA_NEXT(access)(target.path, F_OK) < 0) return -1;
         return open_stand_in(*kind, target.node, flags);
@@ -41,7 +57,10 @@ template <typename Open>
 FILE* open_stream(const char* path, const char* mode, Open open_file) {
     return with_target(AT_FDCWD, path, [=](const Target& target) {
         const bool writes = *mode != 'r' || std::strchr(mode, '+');
-        return writes ? open_for_writing(AT_FDCWD, target.path, open_file)
+        const auto write_file = [=](const char* file) {
+            return *mode == 'w' ? open_and_truncate(AT_FDCWD, file, open_file) : open_file(file);
+        };
+        return writes ? open_for_writing(AT_FDCWD, target.path, write_file)
                       : refreshed(open_file(target.path), target.path);
     });
 }

@@ -9,7 +9,10 @@
 #include "os/bounded_write.hpp"
 #include "verbs-provider/hooks.hpp"
 #include "verbs-provider/shim/guest.hpp"
+#include "verbs-provider/shim/heap_calls.hpp"
+#include "verbs-provider/shim/memory_changes.hpp"
 #include "verbs-provider/shim/path.hpp"
+#include "verbs-provider/shim/thread_state.hpp"
 
 namespace softhca::shim {
 namespace {
@@ -23,6 +26,7 @@ public:
     ~ProviderVisit() { visiting_provider = false; }
 
 private:
+    os::SignalDeferral deferral_{&this_thread};
     KeepErrno keep_errno_;
     NoCancellation no_cancellation_;
 };
@@ -35,7 +39,14 @@ const ProviderHooks* load_hooks() {
     path += "/libsofthca-verbs.so";
     void* provider = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
     void* entry = provider ? dlsym(provider, "softhca_provider_hooks") : nullptr;
-    return entry ? reinterpret_cast<decltype(&softhca_provider_hooks)>(entry)() : nullptr;
+    if (!entry) return nullptr;
+    const ProviderHooks* found = reinterpret_cast<decltype(&softhca_provider_hooks)>(entry)();
+    const auto state = reinterpret_cast<std::uintptr_t>(&this_thread);
+    device::MemoryObserver& observer =
+        found->start(static_cast<std::ptrdiff_t>(state - os::thread_identity()));
+    memory_observer = &observer;
+    observe_heap(observer);
+    return found;
 }
 
 std::atomic<const ProviderHooks*> loaded;

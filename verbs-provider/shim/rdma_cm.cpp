@@ -6,6 +6,7 @@
 #include "verbs-provider/shim/next.hpp"
 #include "verbs-provider/shim/provider.hpp"
 #include "verbs-provider/shim/stand_in.hpp"
+#include "verbs-provider/shim/thread_state.hpp"
 
 namespace softhca::shim {
 namespace {
@@ -40,6 +41,7 @@ pid_t setsid() noexcept {
 }
 
 int daemon(int keep_folder, int keep_output) noexcept {
+    const os::SignalDeferral deferral(&this_thread);  // as for fork
     const int result = SOFTHCA_NEXT(daemon)(keep_folder, keep_output);
     if (result == 0) note_new_session();
     return result;

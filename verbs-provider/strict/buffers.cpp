@@ -11,13 +11,16 @@ constexpr std::string_view keep_memory =
     "; keep a buffer mapped and registered until its work has completed, or its QP is destroyed, "
     "reset or in error";
 
-/// Nothing if it is not all mapped.
-std::optional<std::size_t> digest_of(const Span& span) {
+/// Of what the adapter would send. Nothing if the program no longer has all of it.
+std::optional<std::size_t> digest_of(const Piece& piece) {
+    const std::shared_ptr<device::Pin> pin = piece.region->pin.lock();
     static std::array<std::uint8_t, 64 * 1024> copy;
     std::size_t digest = 0;
-    for (std::uintptr_t at = span.start; at < span.end; at += copy.size()) {
-        const auto part = std::span(copy).first(std::min(copy.size(), span.end - at));
-        if (!os::copy_from_unchecked(part, at)) return std::nullopt;
+    for (std::uintptr_t at = piece.start; at < piece.end; at += copy.size()) {
+        const auto part = std::span(copy).first(std::min(copy.size(), piece.end - at));
+        const bool is_read = pin ? pin->read(at, part) == device::Pin::Outcome::done
+                                 : os::copy_from_unchecked(part, at);
+        if (!is_read) return std::nullopt;
         digest = digest * 31 + std::hash<std::string_view>{}(
                                    {reinterpret_cast<const char*>(part.data()), part.size()});
     }
@@ -25,7 +28,8 @@ std::optional<std::size_t> digest_of(const Span& span) {
 }
 
 bool is_unmapped(const Piece& piece) {
-    return !piece.region->is_on_demand && !os::is_accessible(piece.start, piece.size(), false);
+    const std::shared_ptr<device::Pin> pin = piece.region->pin.lock();
+    return pin && pin->has_gone(piece);
 }
 
 bool touches(const Work& work, const Span& span) {
@@ -104,8 +108,7 @@ bool has_only_received(std::uint32_t qpn) {
     return qp != nullptr && qp->core().query().rq_psn == qp->psn_of_receives;
 }
 
-void require_mapped_at_post(const ibv_context& context, const Work& work, const Span& span) {
-    if (os::is_accessible(span.start, span.size(), false)) return;
+[[noreturn]] void report_unmapped(const ibv_context& context, const Work& work, const Span& span) {
     Finding(context, span, " are posted with wr_id ", work.id, ", but have been unmapped",
             "; deregister memory before unmapping or freeing it, and post it no more")
         .report();
@@ -120,9 +123,9 @@ void locate(Work& work, const ibv_context& context, std::span<const ibv_sge> lis
         const auto& [start, length, iova] = found->second->extent;
         const device::Grant grant{.iova = iova, .length = length, .start = start};
         if (!grant.covers(entry.addr, entry.length)) continue;
-        const Span span{grant.place_of(entry.addr), grant.place_of(entry.addr) + entry.length};
-        if (!found->second->is_on_demand) require_mapped_at_post(context, work, span);
+        const Span span{{grant.place_of(entry.addr), grant.place_of(entry.addr) + entry.length}};
         work.pieces.push_back({span, found->second});
+        if (is_unmapped(work.pieces.back())) report_unmapped(context, work, span);
     }
 }
 
@@ -136,16 +139,15 @@ void watch(QpShadow& qp, Request& request, const ibv_send_wr& posted) {
     }
     const std::span<const ibv_sge> list(posted.sg_list, posted.num_sge);
     if (posted.opcode == IBV_WR_RDMA_WRITE || posted.opcode == IBV_WR_RDMA_WRITE_WITH_IMM) {
-        Span target{posted.wr.rdma.remote_addr, posted.wr.rdma.remote_addr};
+        os::AddressRange target{posted.wr.rdma.remote_addr, posted.wr.rdma.remote_addr};
         for (const ibv_sge& entry : list) target.end += entry.length;
-        if (qp.written.size() == 0) qp.written = target;
-        qp.written = {std::min(qp.written.start, target.start),
-                      std::max(qp.written.end, target.end)};
+        qp.written = {qp.written | target};
     }
     if ((posted.send_flags & IBV_SEND_INLINE) != 0 && !request.fetches) {
-        for (const ibv_sge& entry : list)
-            require_mapped_at_post(*qp.qp->context, request,
-                                   {entry.addr, entry.addr + entry.length});
+        for (const ibv_sge& entry : list) {
+            const Span span{{entry.addr, entry.addr + entry.length}};
+            if (!os::is_accessible(span, false)) report_unmapped(*qp.qp->context, request, span);
+        }
         return;
     }
     locate(request, *qp.qp->context, list);

@@ -89,6 +89,7 @@ void note_polled(ibv_cq* cq, const ibv_wc& completion, transport::Time arrival,
 /// One at a time, since only that gives each completion's time.
 int checked_poll_cq(ibv_cq* cq, int count, ibv_wc* completions) {
     if (count <= 0) return inner.ops.poll_cq(cq, count, completions);
+    const os::SignalDeferral deferral;
     int taken = 0;
     try {
         for (transport::Time arrival; taken < count; ++taken) {

@@ -78,20 +78,13 @@ void require_remote_key(const QpShadow& qp, const ibv_send_wr& posted) {
         .report();
 }
 
-void judge_remote_access(const QpShadow& qp, const Request* request) {
+void judge_remote_access(const QpShadow& qp, const Request& request) {
     const std::string why = qp.core().last_failure();
-    if (request != nullptr && why.find("is an lkey, not an rkey") != std::string::npos) {
-        Finding(*qp.qp, "the request with wr_id ", request->id,
-                " used a local key as a remote one (", why, ")", use_rkey)
-            .at("posted", request->posting)
-            .report();
-    }
-    if (why.find("are not mapped") != std::string::npos) {
-        Finding(*qp.qp, "a remote access met memory that was unmapped while registered (", why,
-                "); deregister memory before unmapping or freeing it")
-            .at("posted", request != nullptr ? request->posting : nullptr)
-            .report();
-    }
+    if (why.find("is an lkey, not an rkey") == std::string::npos) return;
+    Finding(*qp.qp, "the request with wr_id ", request.id, " used a local key as a remote one (",
+            why, ")", use_rkey)
+        .at("posted", request.posting)
+        .report();
 }
 
 }  // namespace softhca::provider::strict

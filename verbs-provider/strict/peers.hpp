@@ -11,8 +11,7 @@ void compare_with_peer(QpShadow& qp);
 void require_read_depth(const QpShadow& qp);
 /// Before a request is posted.
 void require_remote_key(const QpShadow& qp, const ibv_send_wr& posted);
-/// Reports if a remote access has failed, in either direction, through a misuse. `request` is the
-/// QP's own that the peer refused, or null.
-void judge_remote_access(const QpShadow& qp, const Request* request);
+/// Reports if the peer has refused the request's access because of a misuse.
+void judge_remote_access(const QpShadow& qp, const Request& request);
 
 }  // namespace softhca::provider::strict

@@ -18,17 +18,13 @@ namespace softhca::provider::strict {
 
 struct Region {
     device::MemoryRegion::Extent extent;
-    bool is_on_demand = false;  ///< so the program may leave it unmapped
+    /// Empty if it is on demand, so that the program may leave it unmapped, or deregistered.
+    std::weak_ptr<device::Pin> pin;
     Stack deregistration;
 };
 
 /// Some of the process's memory.
-struct Span {
-    std::uintptr_t start = 0;
-    std::uintptr_t end = 0;
-
-    std::size_t size() const { return end - start; }
-    bool overlaps(const Span& other) const { return start < other.end && other.start < end; }
+struct Span : os::AddressRange {
     friend std::ostream& operator<<(std::ostream& out, const Span& span) {
         return out << "the " << span.size() << " bytes at " << os::Hex{span.start};
     }

@@ -77,10 +77,6 @@ ibv_pd* checked_alloc_pd(ibv_context* context) {
 void checked_async_event(ibv_context* context, ibv_async_event* event) {
     inner.ops.async_event(context, event);
     if (event->event_type == IBV_EVENT_CQ_ERR) drain(event->element.cq);
-    if (event->event_type != IBV_EVENT_QP_ACCESS_ERR) return;
-    shadowed([&](Shadows& all) {
-        if (QpShadow* qp = all.find(event->element.qp->qp_num)) judge_remote_access(*qp, nullptr);
-    });
 }
 
 // Regions
@@ -89,10 +85,14 @@ void shadow_region(Shadows& all, ibv_mr* mr) {
     device::MemoryRegion& core = Mr::of(mr).core;
     all.is_writable |= (core.access & (device::remote_changes | IBV_ACCESS_MW_BIND)) != 0;
     all.regions[{mr->context, core.local_key()}] =
-        std::make_shared<Region>(Region{core.extent(), core.allows(IBV_ACCESS_ON_DEMAND)});
-    // The adapter then copies through the kernel, and memory that has gone is an error, no signal.
+        std::make_shared<Region>(Region{core.extent(), core.pinned_pages()});
+    if (!core.pinned_pages()) return;
+    const Stack registration = current_stack();
     const std::lock_guard tables(OpenDevice::of(mr->context).core.tables());
-    core.backing = device::Grant::Backing::on_demand;
+    core.pinned_pages()->report_stale_use = [context = mr->context,
+                                             registration](std::string_view what) {
+        Finding(*context, what).at("registered", registration).report();
+    };
 }
 
 ibv_mr* checked_reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova,

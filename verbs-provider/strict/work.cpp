@@ -52,7 +52,7 @@ void complete_request(QpShadow& qp, const ibv_wc& completion) {
             if (candidate.id == completion.wr_id) require_memory(*qp.qp, candidate, "request");
         }
     } else if (completion.status == IBV_WC_REM_ACCESS_ERR) {
-        judge_remote_access(qp, &*request);
+        judge_remote_access(qp, *request);
     }
     if (!succeeded) qp.watched = 0;
     retire(qp, count);

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "os/address_range.hpp"
+
+namespace softhca::device {
+
+/// Tells without a lock that a range holds no registered memory, which spares nearly every call of
+/// free() and munmap() a look at the pin table. It may err only on the side of a look.
+///
+/// The table's lock guards its changes. It is zero at first, so it costs memory only as it is used.
+class PageFilter {
+public:
+    /// A block of this size touches two granules at most.
+    static constexpr std::size_t small_block = 4096;
+
+    /// Whether free() need not tell of the block. This is on the path of every small block.
+    bool lets_pass(os::AddressRange block) const {
+        if (block.size() > largest_passing_.load(std::memory_order_relaxed)) return false;
+        if ((count_at(block.start) | count_at(block.end - 1)) == 0) [[likely]]
+            return true;
+        return is_exempt(block);
+    }
+
+    bool may_overlap(os::AddressRange range) const {
+        const std::size_t count = std::min(granules_in(range), counts_.size());
+        for (std::size_t i = 0; i < count; ++i) {
+            if (count_at(range.start + i * granule) != 0) return true;
+        }
+        return false;
+    }
+
+    void insert(os::AddressRange range) { add(range, 1); }
+    void erase(os::AddressRange range) { add(range, -1); }
+
+    /// Larger blocks are all told of, wherever they are.
+    void let_pass_up_to(std::size_t size) { largest_passing_ = size; }
+
+    // A small block often shares a page with a region. Once the table has found that freeing it
+    // changes nothing, it is exempt until more memory is registered.
+
+    bool is_exempt(os::AddressRange block) const {
+        return std::atomic_ref(exempt_[slot_of(block)]).load(std::memory_order_relaxed) ==
+               key_of(block);
+    }
+
+    void exempt(os::AddressRange block) {
+        if (block.size() <= small_block)
+            std::atomic_ref(exempt_[slot_of(block)]).store(key_of(block));
+    }
+
+    /// For the blocks that may overlap the range.
+    void end_exemptions(os::AddressRange range) {
+        const std::size_t slots = (range.size() + small_block) / block_spacing + 2;
+        const std::size_t first = (range.start - small_block) / block_spacing;
+        for (std::size_t i = 0; i < std::min(slots, exempt_.size()); ++i) {
+            const std::atomic_ref slot(exempt_[(first + i) % exempt_.size()]);
+            if (slot.load(std::memory_order_relaxed) != 0) slot = 0;
+        }
+    }
+
+private:
+    static constexpr std::size_t granule = 4096;
+    static constexpr std::size_t block_spacing = 32;  ///< the least that glibc leaves
+    static constexpr int saturated = UINT8_MAX;       ///< a count that gets there stays there
+
+    static std::size_t granules_in(os::AddressRange range) {
+        return range.empty() ? 0 : (range.end - 1) / granule - range.start / granule + 1;
+    }
+
+    std::uint8_t count_at(std::uintptr_t address) const {
+        return std::atomic_ref(counts_[address / granule % counts_.size()])
+            .load(std::memory_order_relaxed);
+    }
+
+    void add(os::AddressRange range, int amount) {
+        // A range that is longer than the table passes over each count several times.
+        const std::size_t rounds = granules_in(range) / counts_.size();
+        const std::size_t rest = granules_in(range) % counts_.size();
+        for (std::size_t i = 0; i < (rounds > 0 ? counts_.size() : rest); ++i) {
+            const std::atomic_ref count(counts_[(range.start / granule + i) % counts_.size()]);
+            const long old = count.load(std::memory_order_relaxed);
+            const long times = static_cast<long>(rounds) + (i < rest ? 1 : 0);
+            const long sum =
+                old == saturated ? old : std::min<long>(old + amount * times, saturated);
+            count.store(static_cast<std::uint8_t>(sum), std::memory_order_relaxed);
+        }
+    }
+
+    std::size_t slot_of(os::AddressRange block) const {
+        return block.start / block_spacing % exempt_.size();
+    }
+
+    static std::uint64_t key_of(os::AddressRange block) { return block.start ^ block.size() << 48; }
+
+    std::atomic<std::size_t> largest_passing_ = 0;
+    /// How many segments touch each granule, by its address modulo 4 GiB.
+    mutable std::array<std::uint8_t, 1 << 20> counts_{};
+    mutable std::array<std::uint64_t, 1 << 15> exempt_{};
+};
+
+}  // namespace softhca::device

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "os/cpu.hpp"
+
+namespace softhca::os {
+
+/// What the shim and the provider both know of a thread. The thread's signal handlers use it too.
+struct ThreadState {
+    unsigned deferrals = 0;              ///< how many SignalDeferrals it is inside
+    unsigned memory_calls = 0;           ///< how many observed memory calls it is inside
+    std::uint64_t deferred_signals = 0;  ///< bit 0 is signal 1
+
+    /// The state lies in the shim's static thread-local storage, at the same distance from every
+    /// thread's pointer. The provider's own would cost a call, which may allocate.
+    static inline std::ptrdiff_t offset = 0;
+
+    /// Null in a process that has no shim.
+    static ThreadState* current() {
+        return offset != 0 ? reinterpret_cast<ThreadState*>(thread_identity() + offset) : nullptr;
+    }
+};
+
+}  // namespace softhca::os
