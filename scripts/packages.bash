@@ -7,7 +7,7 @@ declare -A packages=(
   [dpdk]="libdpdk-dev libbsd-dev libnuma-dev"
   [programs]="ibverbs-utils perftest iproute2"
   [tests]="libgtest-dev libgmock-dev libbenchmark-dev librdmacm-dev dapl2-utils python3
-           gdb iputils-ping nftables rdmacm-utils valgrind
+           gdb iputils-ping libjemalloc2 libtcmalloc-minimal4 nftables rdmacm-utils valgrind
            libibumad-dev infiniband-diags opensm"
   [middleware]="iproute2 libfabric-bin libgloo-dev libopenmpi-dev openmpi-bin"
   [java]="default-jdk-headless junit5 librdmacm-dev rdmacm-utils"

@@ -39,6 +39,15 @@ protected:
         EXPECT_EQ(outcome.status, 0);
     }
 
+    /// Its memory goes three times, and once is only protected.
+    void expect_pinning_in(Command program) const {
+        program.emplace_back("lose-memory");
+        const Outcome outcome = launch(program);
+        EXPECT_THAT(outcome.output,
+                    ::testing::MatchesRegex("([^\n]* unmapped while registered[^\n]*\n){3}done\n"));
+        EXPECT_EQ(outcome.status, 0);
+    }
+
     ScratchFabric fabric;
 };
 
@@ -76,6 +85,38 @@ TEST_F(Host, UnderValgrindSeesNoErrorAndReceivesDefinedData) {
     expect_no_complaint_from({"valgrind", "--quiet", "--error-exitcode=9", "--leak-check=full",
                               "--show-leak-kinds=definite", "--errors-for-leak-kinds=definite",
                               host, "threads"});
+}
+
+TEST_F(Host, FindsLibcsOwnMemoryCallsWhenItWantsToPatchThem) {
+    expect_no_complaint_from({host, "look-up"});
+}
+
+TEST_F(Host, KeepsItsRegisteredPages) {
+    expect_pinning_in({host});
+}
+
+TEST_F(Host, WithASanitizerKeepsItsRegisteredPages) {
+    if (!is_built(host_with_asan) || !is_built(host_with_tsan))
+        GTEST_SKIP() << "the compiler lacks a sanitizer";
+    expect_pinning_in({host_with_asan});
+    expect_pinning_in({host_with_tsan});
+}
+
+TEST_F(Host, UnderValgrindKeepsItsRegisteredPages) {
+    if (!works("valgrind --version")) GTEST_SKIP() << "valgrind is not installed";
+    expect_pinning_in({"valgrind", "--quiet", "--error-exitcode=9", host});
+}
+
+TEST_F(Host, WithAnotherAllocatorKeepsItsRegisteredPages) {
+    for (const std::string library : {"libjemalloc.so.2", "libtcmalloc_minimal.so.4"}) {
+        if (!run({"env", "LD_PRELOAD=" + library, "true"}).output.empty())
+            GTEST_SKIP() << library << " is not installed";
+        // The user's preloads come before the shim, and a program's own libraries after it.
+        for (const std::string& order : {library + ":$LD_PRELOAD", "$LD_PRELOAD:" + library}) {
+            SCOPED_TRACE(order);
+            expect_pinning_in({"sh", "-c", "LD_PRELOAD=" + order + " exec \"$@\"", "-", host});
+        }
+    }
 }
 
 TEST_F(Host, StoppedInGdbFarBeyondItsPeersRetriesGetsTheMessageAfterwards) {

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <set>
 
-#include "tests/verbs/support.hpp"
+#include "tests/verbs/mapped_memory.hpp"
 
 namespace softhca::tests {
 namespace {
@@ -126,6 +126,33 @@ TEST_F(Registration, NeedsEveryPageMappedWithTheRightsAskedFor) {
         }
     }
     EXPECT_EQ(try_register(nullptr, 1, 0), EFAULT);
+}
+
+TEST_F(Registration, NeedsAllOfAMappedFile) {
+    const std::size_t size = 4 << 20;
+    const os::Descriptor file = memory_file(size / 2);
+    EXPECT_EQ(try_register(map_file(file, size).data(), size, 0), EFAULT);
+}
+
+TEST_F(Registration, OfALargeRangeNeedsNoDescriptorAndMakesFewPagesResident) {
+    const Memory memory = map_private(256 << 20);
+    madvise(memory.data(), memory.size(), MADV_NOHUGEPAGE);
+    const std::size_t before = resident_bytes();
+    without_descriptors(
+        [&] { EXPECT_EQ(try_register(memory.data(), memory.size(), full_access), 0); });
+    EXPECT_LT(resident_bytes(), before + memory.size() / 8);
+}
+
+TEST_F(Registration, IsRefusedWhereLinuxRefusesItOnEveryAdapter) {
+    std::uint8_t* page = map_private(page_bytes).data();
+    EXPECT_EQ(error_of(ibv_reg_mr_iova(device.pd.get(), page + 64, 64, 0, 0)), EINVAL);
+    own(ibv_reg_mr_iova(device.pd.get(), page + 64, 64, 64, 0));
+    EXPECT_EQ(try_register(page, 0, 0), EINVAL);
+    EXPECT_EQ(try_register(nullptr, 0, 0), EINVAL);
+    EXPECT_EQ(try_register(page + 64, 0, 0), 0);  // the core counts a page for it
+    EXPECT_EQ(try_register(page, 64, 1 << 15), EINVAL);
+    mprotect(page, page_bytes, PROT_READ);
+    EXPECT_EQ(try_register(page, 64, IBV_ACCESS_MW_BIND), EFAULT);
 }
 
 TEST_F(Registration, RemoteChangesNeedLocalWrite) {

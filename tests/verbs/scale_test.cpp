@@ -3,7 +3,7 @@
 
 #include <fstream>
 
-#include "tests/verbs/support.hpp"
+#include "tests/verbs/mapped_memory.hpp"
 
 namespace softhca::tests {
 namespace {
@@ -11,13 +11,6 @@ namespace {
 /// Sanitizers multiply time and memory, so under them the tests stop short of the limit.
 constexpr std::size_t scaled(std::size_t limit) {
     return is_sanitized ? limit / 64 : limit;
-}
-
-std::size_t resident_bytes() {
-    std::size_t mapped_pages = 0;
-    std::size_t resident_pages = 0;
-    std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
-    return resident_pages * getpagesize();
 }
 
 class Scale : public VerbsTest {

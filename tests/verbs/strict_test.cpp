@@ -181,6 +181,29 @@ void unmap_under_peers_write(bool bug) {
     succeed(scene.a);
 }
 
+/// The classic bug of a registration cache.
+void send_from_memory_mapped_anew(bool bug) {
+    const Scene scene;
+    const Mapped memory(scene.device);
+    if (bug) {
+        memory.unmap();
+        must(mprotect(memory.start, mapping_size, PROT_READ | PROT_WRITE), "mprotect");
+    }
+    scene.a.post({IBV_WR_RDMA_WRITE, {memory.head()}, scene.in.remote()});
+    succeed(scene.a);
+}
+
+/// The twin only moves and protects the pages, which the adapter still shares with it.
+void send_from_discarded_memory(bool bug) {
+    const Scene scene;
+    const Mapped memory(scene.device), target(scene.device);
+    if (bug) must(madvise(memory.start, mapping_size, MADV_DONTNEED), "madvise");
+    mremap(memory.start, mapping_size, mapping_size, MREMAP_MAYMOVE | MREMAP_FIXED, target.start);
+    must(mprotect(target.start, mapping_size, PROT_NONE), "mprotect");
+    scene.a.post({IBV_WR_RDMA_WRITE, {memory.head()}, scene.in.remote()});
+    succeed(scene.a);
+}
+
 // Queues
 
 void signal_seldom(bool bug) {
@@ -326,6 +349,8 @@ constexpr auto programs = std::to_array<Program>({
     {"unmap_under_shared_receive", unmap_under_shared_receive, "wr_id 9 were unmapped"},
     {"unmap_before_post", unmap_before_post, "but have been unmapped"},
     {"unmap_under_peers_write", unmap_under_peers_write, "unmapped while registered"},
+    {"send_from_memory_mapped_anew", send_from_memory_mapped_anew, "but have been unmapped"},
+    {"send_from_discarded_memory", send_from_discarded_memory, "but have been unmapped"},
     {"signal_seldom", signal_seldom, "queue of 4 is filled by 4 unsignalled requests"},
     {"crowd_cq_with_requests", crowd_cq_with_requests, "of 2 entries is too small: 3 signalled"},
     {"crowd_cq_with_receives", crowd_cq_with_receives, "of 2 entries is too small: 3 completed"},

@@ -1,6 +1,8 @@
 // A verbs program with awkward habits. Its first argument picks one, and it prints "done".
 #include <fcntl.h>
+#include <malloc.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -89,6 +91,65 @@ void race() {
     REQUIRE(pthread_join(thread, nullptr) == 0);
 }
 
+/// Registers `memory`, calls `lose`, and checks that the region has kept its contents.
+template <typename Lose>
+void keep_registered(const Link& link, void* memory, Lose lose) {
+    End stale = link.a;
+    stale.buffer = static_cast<std::uint8_t*>(memory);
+    stale.mr = VERB(ibv_reg_mr)(stale.pd, memory, message_size, IBV_ACCESS_LOCAL_WRITE);
+    REQUIRE(stale.mr);
+    write_message(stale, 7);
+    lose();
+    post_receive(link.b);
+    post_send(stale);
+    await_success(link.b, false);
+    await_success(stale, false);
+    check_message(link.b, 7);
+
+    write_message(link.b, 8);
+    post_receive(stale);
+    post_send(link.b);
+    await_success(stale, false);
+    await_success(link.b, false);
+    REQUIRE(VERB(ibv_dereg_mr)(stale.mr) == 0);
+}
+
+void lose_registered_memory() {
+    const Link link;
+    const auto map = [](void* at) {
+        return mmap(at, message_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    };
+    void* memory = map(nullptr);
+    keep_registered(link, memory, [&] {
+        munmap(memory, message_size);
+        memory = map(memory);
+    });
+    REQUIRE(static_cast<char*>(memory)[message_size / 2] == 0);
+    keep_registered(link, memory, [&] { madvise(memory, message_size, MADV_DONTNEED); });
+    REQUIRE(static_cast<char*>(memory)[message_size / 2] == 0);
+    keep_registered(link, memory, [&] { mprotect(memory, message_size, PROT_NONE); });
+
+    // Every allocator gives such a block back to the kernel, at once or when it is asked to.
+    constexpr std::size_t large = 64 << 20;
+    char* block = static_cast<char*>(std::malloc(large));
+    keep_registered(link, block + large / 2, [&] {
+        std::free(block);
+        using Release = void (*)();
+        if (void* release = dlsym(RTLD_DEFAULT, "MallocExtension_ReleaseFreeMemory"))
+            reinterpret_cast<Release>(release)();
+    });
+}
+
+/// Open MPI, UCX and libfabric patch what they find this way, to see the calls inside free() too.
+void look_up_memory_calls() {
+    void* libc = dlopen("libc.so.6", RTLD_NOW | RTLD_NOLOAD);
+    for (const char* name :
+         {"mmap", "munmap", "mremap", "madvise", "shmat", "shmdt", "brk", "sbrk"}) {
+        REQUIRE(dlsym(RTLD_DEFAULT, name) == dlsym(libc, name));
+        REQUIRE(dlsym(RTLD_NEXT, name) == dlsym(libc, name));
+    }
+}
+
 int descriptors_of_a_command() {
     FILE* listing = popen("ls /proc/self/fd", "r");
     REQUIRE(listing);
@@ -171,6 +232,10 @@ int main(int count, char** arguments) {
         send_undefined_bytes();
     } else if (wants("race")) {
         race();
+    } else if (wants("lose-memory")) {
+        lose_registered_memory();
+    } else if (wants("look-up")) {
+        look_up_memory_calls();
     } else if (wants("commands")) {
         run_commands();
     } else if (wants("debugged", 2)) {
@@ -180,8 +245,10 @@ int main(int count, char** arguments) {
         load_twice();
 #endif
     } else {
-        std::fputs("Usage: host threads | race | commands | debugged FIFO SECONDS | load-twice\n",
-                   stderr);
+        std::fputs(
+            "Usage: host threads | race | lose-memory | look-up | commands | debugged FIFO SECONDS "
+            "| load-twice\n",
+            stderr);
         return 2;
     }
     std::puts("done");

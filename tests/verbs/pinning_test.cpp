@@ -1,0 +1,519 @@
+// Registered memory acts as pinned, whatever the program does to its addresses.
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+
+#include <atomic>
+#include <cstring>
+#include <fstream>
+#include <thread>
+
+#include "tests/verbs/mapped_memory.hpp"
+
+namespace softhca::tests {
+namespace {
+
+using ::testing::Each;
+
+#ifdef SOFTHCA_SANITIZED
+constexpr bool has_glibc_malloc = false;
+#else
+constexpr bool has_glibc_malloc = true;
+#endif
+
+/// Larger than any threshold of malloc's, so such a block has a mapping of its own.
+constexpr std::size_t huge_block = 40 << 20;
+
+Memory allocate(std::size_t size) {
+    return {static_cast<std::uint8_t*>(std::malloc(size)), size};
+}
+
+class Pinning : public VerbsTest {
+protected:
+    /// Fills the memory with ones first.
+    Handle<ibv_mr> pin(Memory memory) const {
+        std::ranges::fill(memory, 1);
+        return register_memory(device, memory);
+    }
+
+    Data read_all(const Handle<ibv_mr>& region) {
+        EXPECT_THAT(
+            pair.a.perform({IBV_WR_RDMA_READ, {local.part(0, region->length)}, remote_of(region)}),
+            Succeeded());
+        return copy_of(Memory(local.bytes).first(region->length));
+    }
+
+    void write_all(const Handle<ibv_mr>& region, std::uint8_t value) {
+        std::ranges::fill(local.bytes, value);
+        EXPECT_THAT(
+            pair.a.perform({IBV_WR_RDMA_WRITE, {local.part(0, region->length)}, remote_of(region)}),
+            Succeeded());
+    }
+
+    ibv_wc_status add_one(const Qp& qp, Remote word) const {
+        return qp
+            .perform({.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
+                      .local = {local.part(0, 8)},
+                      .remote = word,
+                      .compare_add = 1})
+            .status;
+    }
+
+    /// The region has kept its ones, and goes on working, apart from the program's `fresh` memory.
+    void expect_old_pages(const Handle<ibv_mr>& region, Memory fresh = {}) {
+        std::ranges::fill(fresh, 2);
+        EXPECT_THAT(read_all(region), Each(1));
+        write_all(region, 3);
+        EXPECT_THAT(read_all(region), Each(3));
+        EXPECT_TRUE(copy_of(fresh) == Data(fresh.size(), 2));
+        EXPECT_THAT(messages.lines(), ElementsAre(HasSubstr("unmapped while registered")));
+    }
+
+    /// The region and `memory` are still the same pages.
+    void expect_shared(const Handle<ibv_mr>& region, Memory memory) {
+        EXPECT_THAT(read_all(region), Each(1));
+        write_all(region, 3);
+        EXPECT_THAT(copy_of(memory), Each(3));
+        std::ranges::fill(memory, 4);
+        EXPECT_THAT(read_all(region), Each(4));
+        EXPECT_THAT(messages.lines(), IsEmpty());
+    }
+
+    const std::size_t size = 4 * page_bytes;
+    Pair pair{device};
+    Buffer local{device, size};
+    Messages messages;
+};
+
+// Pages that go
+
+TEST_F(Pinning, KeepsPagesThatAreUnmappedAndLeavesTheirAddressesFree) {
+    const Memory first = map_private(size), second = map_private(size);
+    const auto region = pin(first), other = pin(second);
+    munmap(first.data(), size);
+    munmap(second.data(), size);
+    const Memory fresh = map_private(size, first.data());
+    if (has_glibc_malloc) {  // a sanitizer leaves no remote addresses for the kept pages
+        EXPECT_EQ(fresh.data(), first.data());
+    }
+    expect_old_pages(region, fresh);
+}
+
+TEST_F(Pinning, KeepsPagesThatAreMappedOver) {
+    const Memory memory = map_private(size);
+    const auto region = pin(memory);
+    expect_old_pages(region, map_private(size, memory.data(), MAP_FIXED));
+}
+
+TEST_F(Pinning, KeepsPagesThatAnotherMappingIsMovedOnto) {
+    const Memory memory = map_private(size);
+    const auto region = pin(memory);
+    mapped_memory(
+        mremap(map_private(size).data(), size, size, MREMAP_MAYMOVE | MREMAP_FIXED, memory.data()),
+        size);
+    expect_old_pages(region, memory);
+}
+
+TEST_F(Pinning, KeepsPagesThatAreDiscarded) {
+    const Memory memory = map_private(size);
+    const auto region = pin(memory);
+    ASSERT_EQ(madvise(memory.data(), size, MADV_DONTNEED), 0);
+    EXPECT_THAT(copy_of(memory), Each(0));
+    expect_old_pages(region, memory);
+}
+
+TEST_F(Pinning, KeepsPagesThatAreCutOffByShrinking) {
+    const Memory memory = map_private(2 * size);
+    const auto region = pin(memory.last(size));
+    mapped_memory(mremap(memory.data(), 2 * size, size, 0), size);
+    expect_old_pages(region);
+}
+
+TEST_F(Pinning, KeepsPagesThatAreUnmappedThroughSyscall) {
+    const Memory memory = map_private(size);
+    const auto region = pin(memory);
+    ASSERT_EQ(syscall(SYS_munmap, memory.data(), size), 0);
+    expect_old_pages(region, map_private(size, memory.data()));
+}
+
+TEST_F(Pinning, KeepsPagesThatWereForbiddenAndThenUnmapped) {
+    const Memory memory = map_private(size);
+    const auto region = pin(memory);
+    ASSERT_EQ(mprotect(memory.data(), size, PROT_NONE), 0);
+    munmap(memory.data(), size);
+    expect_old_pages(region);
+}
+
+TEST_F(Pinning, KeepsALargeBlockThatIsFreed) {
+    const Memory block = allocate(huge_block);
+    const auto region = pin(block.subspan(100, size));
+    std::free(block.data());
+    const Memory fresh = allocate(huge_block);
+    expect_old_pages(region, fresh.first(2 * size));
+    std::free(fresh.data());
+}
+
+TEST_F(Pinning, KeepsAllOfAVeryLargeMapping) {
+    const Memory memory = map_private(96 << 20);
+    const auto whole = register_memory(device, memory), region = pin(memory.last(size));
+    munmap(memory.data(), memory.size());
+    expect_old_pages(region);
+}
+
+TEST_F(Pinning, KeepsADetachedSystemVSegment) {
+    const int id = shmget(IPC_PRIVATE, size, 0600);
+    const Memory memory = mapped_memory(shmat(id, nullptr, 0), size);
+    shmctl(id, IPC_RMID, nullptr);
+    const auto region = pin(memory);
+    ASSERT_EQ(shmdt(memory.data()), 0);
+    expect_old_pages(region, map_private(size, memory.data()));
+}
+
+TEST_F(Pinning, KeepsThePagesOfALibraryThatIsUnloaded) {
+    void* library = dlopen("libBrokenLocale.so.1", RTLD_NOW);
+    Dl_info file{};
+    ASSERT_NE(dladdr(dlsym(library, "__ctype_get_mb_cur_max"), &file), 0);
+    const Memory header(static_cast<std::uint8_t*>(file.dli_fbase), 64);
+    const Data contents = copy_of(header);
+    const auto region = register_memory(device, header, IBV_ACCESS_REMOTE_READ);
+    dlclose(library);
+    EXPECT_EQ(read_all(region), contents);
+}
+
+TEST_F(Pinning, SurvivesTheEndOfAThreadWhoseStackIsRegistered) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 64 << 20);  // more than glibc keeps for other threads
+    const auto pin_own_stack = [](void* opened) -> void* {
+        const Memory buffer(static_cast<std::uint8_t*>(alloca(256)), 256);
+        return register_memory(*static_cast<Device*>(opened), buffer).release();
+    };
+    pthread_t thread{};
+    void* result = nullptr;
+    must(pthread_create(&thread, &attributes, pin_own_stack, &device), "pthread_create");
+    pthread_join(thread, &result);
+    const auto region = own(static_cast<ibv_mr*>(result));
+    write_all(region, 3);
+    EXPECT_THAT(read_all(region), Each(3));
+}
+
+/// A way to take the pages of a file away, which leaves the file as long as it was.
+using Removal = std::function<void(int file, Memory memory)>;
+
+class PinningOfFiles : public Pinning,
+                       public ::testing::WithParamInterface<std::pair<const char*, Removal>> {};
+
+std::string path_of(int file) {
+    return "/proc/self/fd/" + std::to_string(file);
+}
+
+TEST_P(PinningOfFiles, KeepsPagesThatLeaveTheFile) {
+    const os::Descriptor file = memory_file(size);
+    const Memory memory = map_file(file, size);
+    const auto region = pin(memory);
+    GetParam().second(file.get(), memory);
+    EXPECT_THAT(read_all(region), Each(1));
+    ASSERT_EQ(ftruncate(file.get(), std::ssize(memory)), 0);
+    EXPECT_THAT(copy_of(memory), Each(0));
+    expect_old_pages(region, memory);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    By, PinningOfFiles,
+    ::testing::ValuesIn(std::vector<PinningOfFiles::ParamType>{
+        {"ftruncate", [](int file, Memory) { must_succeed(ftruncate(file, 0), "ftruncate"); }},
+        {"truncate",
+         [](int file, Memory) { must_succeed(truncate(path_of(file).c_str(), 0), "truncate"); }},
+        {"open", [](int file, Memory) { close(open(path_of(file).c_str(), O_WRONLY | O_TRUNC)); }},
+        {"fopen", [](int file, Memory) { std::ofstream{path_of(file)}; }},
+        {"fallocate",
+         [](int file, Memory memory) {
+             fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, std::ssize(memory));
+         }},
+        {"madvise",
+         [](int, Memory memory) { madvise(memory.data(), memory.size(), MADV_REMOVE); }}}),
+    [](const auto& way) { return way.param.first; });
+
+TEST_F(Pinning, SurvivesATruncationAtTheDescriptorLimit) {
+    const os::Descriptor file = memory_file(size);
+    const auto region = pin(map_file(file, size));
+    write_all(region, 1);  // the rings exist from here on
+    without_descriptors([&] { EXPECT_EQ(ftruncate(file.get(), 0), 0); });
+    write_all(region, 3);
+    EXPECT_THAT(read_all(region), Each(3));
+}
+
+// Pages that stay
+
+TEST_F(Pinning, SharesPagesThatHaveMoved) {
+    const Memory memory = map_private(size), target = map_private(2 * size);
+    const auto region = pin(memory);
+    mapped_memory(
+        mremap(memory.data(), size, 2 * size, MREMAP_MAYMOVE | MREMAP_FIXED, target.data()), size);
+    const Memory fresh = map_private(size, memory.data());
+    expect_shared(region, target.first(size));
+    EXPECT_THAT(copy_of(fresh), Each(0));
+}
+
+TEST_F(Pinning, SharesPagesThatReallocHasMoved) {
+    if (!has_glibc_malloc) GTEST_SKIP() << "a sanitizer's realloc copies";
+    Memory block = allocate(huge_block);
+    const auto region = pin(block.first(size));
+    block = {static_cast<std::uint8_t*>(std::realloc(block.data(), 4 * huge_block)), size};
+    expect_shared(region, block);
+    std::free(block.data());
+}
+
+TEST_F(Pinning, SharesWhatIsLeftOfAPartlyUnmappedRegion) {
+    const Memory memory = map_private(size);
+    const auto region = pin(memory);
+    munmap(&memory[page_bytes], page_bytes);
+    EXPECT_THAT(pair.a.perform({IBV_WR_RDMA_READ, {local.part(0, page_bytes)}, remote_of(region)}),
+                Succeeded());
+    EXPECT_THAT(messages.lines(), IsEmpty());
+    write_all(region, 3);
+    EXPECT_THAT(read_all(region), Each(3));
+    EXPECT_THAT(copy_of(memory.first(page_bytes)), Each(3));
+    EXPECT_THAT(copy_of(memory.last(2 * page_bytes)), Each(3));
+}
+
+TEST_F(Pinning, SharesUnmappedPagesWithTheirFile) {
+    const os::Descriptor file = memory_file(size);
+    const Memory memory = map_file(file, size);
+    const auto region = pin(memory);
+    munmap(memory.data(), size);
+    const Memory again = map_file(file, size);
+    write_all(region, 3);
+    EXPECT_THAT(copy_of(again), Each(3));
+    std::ranges::fill(again, 4);
+    EXPECT_THAT(read_all(region), Each(4));
+}
+
+TEST_F(Pinning, SharesPagesAfterCallsThatLeaveThem) {
+    const os::Descriptor file = memory_file(2 * size), other_file = memory_file(size);
+    const Memory memory = map_file(file, size);
+    const auto region = pin(memory);
+    EXPECT_EQ(madvise(memory.data(), size, MADV_DONTNEED), 0);
+    EXPECT_EQ(ftruncate(file.get(), std::ssize(memory) - 1), 0);
+    EXPECT_EQ(ftruncate(file.get(), std::ssize(memory)), 0);
+    EXPECT_EQ(ftruncate(other_file.get(), 0), 0);
+    memory.back() = 1;
+    expect_shared(region, memory);
+}
+
+TEST_F(Pinning, SharesPagesAfterCallsThatFailWithTheirOwnErrors) {
+    const Memory memory = map_private(size);
+    const auto region = pin(memory);
+    EXPECT_EQ(mmap(memory.data(), size, read_write, MAP_SHARED | MAP_FIXED, -1, 0), MAP_FAILED);
+    EXPECT_EQ(errno, EBADF);
+    EXPECT_EQ(syscall(SYS_munmap, &memory[1], size), -1);
+    EXPECT_EQ(errno, EINVAL);
+    EXPECT_EQ(mprotect(memory.data(), size, PROT_GROWSUP | PROT_GROWSDOWN), -1);
+    EXPECT_EQ(errno, EINVAL);
+    expect_shared(region, memory);
+}
+
+TEST_F(Pinning, KeepsTheKernelFromReclaimingLazilyFreedPages) {
+    const Memory memory = map_private(size);
+    const auto region = pin(memory);
+    ASSERT_EQ(madvise(memory.data(), size, MADV_FREE), 0);
+    madvise(memory.data(), size, MADV_PAGEOUT);
+    expect_shared(region, memory);
+}
+
+TEST_F(Pinning, PassesProtectionsThatStillHoldForTheProgram) {
+    const os::Descriptor file = memory_file(size);
+    for (const Memory memory : {map_private(size), map_file(file, size)}) {
+        for (const int protection : {PROT_READ, PROT_NONE}) {
+            const auto region = pin(memory);
+            ASSERT_EQ(mprotect(memory.data(), size, protection), 0);
+            EXPECT_EQ(add_one(pair.a, remote_of(region)), IBV_WC_SUCCESS);
+            EXPECT_EQ(read_all(region)[0], 2);
+            write_all(region, 1);
+            EXPECT_EQ(error_of(ibv_reg_mr(device.pd.get(), memory.data(), size, full_access)),
+                      EFAULT);
+            ASSERT_EQ(mprotect(memory.data(), size, read_write), 0);
+            EXPECT_THAT(copy_of(memory), Each(1));
+        }
+    }
+}
+
+TEST_F(Pinning, PassesProtectionsAtTheDescriptorLimit) {
+    const Memory memory = map_private(size);
+    const auto region = pin(memory);
+    write_all(region, 1);
+    ASSERT_EQ(mprotect(memory.data(), size, PROT_READ), 0);
+    without_descriptors([&] { write_all(region, 3); });
+    EXPECT_THAT(copy_of(memory), Each(3));
+    EXPECT_EQ(error_of(ibv_reg_mr(device.pd.get(), memory.data(), size, full_access)), EFAULT);
+}
+
+// The heap
+
+class PinningInHeap : public Pinning {
+protected:
+    void SetUp() override {
+        if (!has_glibc_malloc) GTEST_SKIP() << "a sanitizer has its own heap";
+        mallopt(M_MMAP_THRESHOLD, 32 << 20);
+        mallopt(M_TRIM_THRESHOLD, 128 << 10);
+    }
+
+    /// The two last blocks of the heap. There is room below them for what others allocate.
+    static std::pair<Memory, Memory> allocate_at_top() {
+        void* volatile room = std::malloc(block_size / 4);
+        [[maybe_unused]] static void* volatile divider;
+        divider = std::malloc(block_size / 4);
+        const std::pair blocks{allocate(block_size), allocate(block_size)};
+        std::free(room);
+        return blocks;
+    }
+
+    static constexpr std::size_t block_size = 4 << 20;
+};
+
+TEST_F(PinningInHeap, SharesAFreedBlockThatIsHandedOutAgain) {
+    const auto [block, above] = allocate_at_top();
+    const auto region = pin(block.subspan(64, size));
+    const auto address = reinterpret_cast<std::uintptr_t>(block.data());
+    std::free(block.data());
+    const Memory again = allocate(block_size);
+    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(again.data()), address);
+    expect_shared(region, again.subspan(64, size));
+    std::free(again.data());
+    std::free(above.data());
+}
+
+TEST_F(PinningInHeap, KeepsAFreedBlockWhenTheHeapShrinksLater) {
+    const auto [block, above] = allocate_at_top();
+    const auto region = pin(block.subspan(block_size / 2, size));
+    std::free(block.data());
+    std::free(above.data());
+    ASSERT_LT(sbrk(0), region->addr);
+    const Memory fresh = allocate(2 * block_size);
+    expect_old_pages(region, fresh);
+    std::free(fresh.data());
+}
+
+TEST_F(PinningInHeap, KeepsAFreedBlockThatMallocTrimEmpties) {
+    const auto [block, above] = allocate_at_top();
+    const auto region = pin(block.subspan(block_size / 2, size));
+    std::free(block.data());
+    malloc_trim(0);
+    const Memory fresh = allocate(block_size);
+    expect_old_pages(region, fresh);
+    std::free(fresh.data());
+    std::free(above.data());
+}
+
+TEST_F(PinningInHeap, KeepsAFreedBlockOfAThreadsHeap) {
+    Handle<ibv_mr> region;
+    std::thread([&] {
+        const Memory block = allocate_at_top().second;
+        region = pin(block.subspan(block_size / 2, size));
+        std::free(block.data());
+    }).join();
+    expect_old_pages(region);
+}
+
+TEST_F(PinningInHeap, NoticesASmallBlockThatWasFreedBeforeWithoutARegion) {
+    std::vector<void*> blocks(4096);
+    for (void*& block : blocks) block = std::malloc(1000);
+    const auto small = [&](int index) {
+        return Memory(static_cast<std::uint8_t*>(blocks[index]), 1000);
+    };
+    const auto neighbours = std::array{pin(small(3999)), pin(small(4001))};
+    std::free(blocks[4000]);
+    blocks[4000] = std::malloc(1000);
+    const auto region = pin(small(4000).subspan(64, 512));
+    for (void* block : blocks) std::free(block);
+    malloc_trim(0);
+    expect_old_pages(region);
+}
+
+// Regions and windows
+
+TEST_F(Pinning, OverlappingRegionsAndWindowsShareTheKeptPagesUntilTheLastGoes) {
+    const Memory memory = map_private(size);
+    auto first = pin(memory);
+    const auto second =
+        register_memory(device, memory.last(page_bytes), full_access | IBV_ACCESS_MW_BIND);
+    const auto window = own(ibv_alloc_mw(device.pd.get(), IBV_MW_TYPE_1));
+    ibv_mw_bind binding{0,
+                        IBV_SEND_SIGNALED,
+                        {second.get(), remote_of(second).address, 8, IBV_ACCESS_REMOTE_ATOMIC}};
+    must(ibv_bind_mw(pair.b.qp.get(), window.get(), &binding), "ibv_bind_mw");
+    EXPECT_THAT(pair.b.next(), Succeeded());
+    munmap(memory.data(), size);
+
+    write_all(first, 3);
+    first.reset();
+    EXPECT_THAT(read_all(second), Each(3));
+    EXPECT_EQ(add_one(pair.a, {remote_of(second).address, window->rkey}), IBV_WC_SUCCESS);
+    EXPECT_EQ(read_all(second)[0], 4);
+}
+
+TEST_F(Pinning, ChangingOnlyARegionsRightsKeepsItsPages) {
+    const Memory memory = map_private(size);
+    const auto region = pin(memory);
+    map_private(size, memory.data(), MAP_FIXED);
+    ASSERT_EQ(ibv_rereg_mr(region.get(), IBV_REREG_MR_CHANGE_ACCESS, nullptr, nullptr, 0,
+                           full_access & ~IBV_ACCESS_REMOTE_ATOMIC),
+              0);
+    expect_old_pages(region, memory);
+}
+
+TEST_F(Pinning, DeregistrationFreesThePagesThatNoOtherRegionNeeds) {
+    if (!has_glibc_malloc) GTEST_SKIP() << "a sanitizer's own memory hides the difference";
+    const Memory memory = map_private(32 << 20);
+    auto whole = pin(memory);
+    const auto part = pin(memory.last(size));
+    munmap(memory.data(), memory.size());
+    const std::size_t before = resident_bytes();
+    whole.reset();
+    EXPECT_LT(resident_bytes(), before - memory.size() * 9 / 10);
+    expect_old_pages(part);
+}
+
+TEST_F(Pinning, AForkedChildKeepsItsOwnCopy) {
+    const Memory memory = map_private(size);
+    const auto region = pin(memory);
+    munmap(memory.data(), size);
+    EXPECT_EQ(Peer([&](const SideChannel&) { ibv_dereg_mr(region.get()); }).wait(), 0);
+    expect_old_pages(region);
+}
+
+// Atomics
+
+TEST_F(Pinning, OnDemandAtomicsSurvivePagesThatComeAndGo) {
+    const Memory memory = map_private(page_bytes);
+    const auto region = register_memory(device, memory, full_access | IBV_ACCESS_ON_DEMAND);
+    const std::jthread changer([&](const std::stop_token& stop) {
+        while (!stop.stop_requested()) {
+            mprotect(memory.data(), page_bytes, PROT_NONE);
+            mprotect(memory.data(), page_bytes, read_write);
+        }
+    });
+    for (int refusals = 0, successes = 0; refusals < 50 || successes < 50; ++refusals) {
+        const Pair fresh(device);
+        ibv_wc_status status = IBV_WC_SUCCESS;
+        while ((status = add_one(fresh.a, remote_of(region))) == IBV_WC_SUCCESS) ++successes;
+        ASSERT_EQ(status, IBV_WC_REM_ACCESS_ERR);
+    }
+}
+
+TEST_F(Pinning, OnDemandAtomicsStayAtomicAgainstTheProcessor) {
+    Buffer counter(device, 8, full_access | IBV_ACCESS_ON_DEMAND);
+    std::uint64_t own_additions = 0;
+    {
+        const std::jthread adder([&](const std::stop_token& stop) {
+            for (; !stop.stop_requested(); ++own_additions) ++std::atomic_ref(counter.word());
+        });
+        for (int i = 0; i < 500; ++i) ASSERT_EQ(add_one(pair.a, counter.remote()), IBV_WC_SUCCESS);
+    }
+    EXPECT_EQ(counter.word(), own_additions + 500);
+}
+
+}  // namespace
+}  // namespace softhca::tests
