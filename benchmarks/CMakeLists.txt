@@ -15,3 +15,6 @@ add_dependencies(softhca-connection-bench scripted-host)
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 add_executable(softhca-many-qps many_qps.cpp)
 target_link_libraries(softhca-many-qps PRIVATE PkgConfig::IBVERBS)
+
+add_executable(softhca-malloc-bench malloc_benchmark.cpp)
+target_link_libraries(softhca-malloc-bench PRIVATE PkgConfig::IBVERBS ${CMAKE_DL_LIBS})
