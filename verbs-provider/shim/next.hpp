@@ -21,9 +21,12 @@ inline void* next_address = dlsym(RTLD_NEXT, symbol.name.data());
 
 template <Symbol symbol, typename Function>
 Function* next(Function*) {
-    void* address = next_address<symbol>;
-    // Other libraries' constructors may run before ours.
-    return reinterpret_cast<Function*>(address ? address : dlsym(RTLD_NEXT, symbol.name.data()));
+    // Other libraries' constructors may run before ours. Storing the result also keeps this from
+    // being a tail call, which would make dlsym search after our caller, and not after us.
+    void*& address = next_address<symbol>;
+    if (address == nullptr) [[unlikely]]
+        address = dlsym(RTLD_NEXT, symbol.name.data());
+    return reinterpret_cast<Function*>(address);
 }
 
 }  // namespace softhca::shim

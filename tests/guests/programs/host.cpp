@@ -142,13 +142,22 @@ void lose_registered_memory() {
 
 /// Open MPI, UCX and libfabric patch what they find this way, to see the calls inside free() too.
 void look_up_memory_calls() {
-    void* libc = dlopen("libc.so.6", RTLD_NOW | RTLD_NOLOAD);
+    const auto is_libcs = [](void* function) {
+        Dl_info found{};
+        return dladdr(function, &found) != 0 && std::strstr(found.dli_fname, "/libc.so") != nullptr;
+    };
     for (const char* name :
          {"mmap", "munmap", "mremap", "madvise", "shmat", "shmdt", "brk", "sbrk"}) {
-        REQUIRE(dlsym(RTLD_DEFAULT, name) == dlsym(libc, name));
-        REQUIRE(dlsym(RTLD_NEXT, name) == dlsym(libc, name));
+        REQUIRE(is_libcs(dlsym(RTLD_DEFAULT, name)));
+        REQUIRE(is_libcs(dlsym(RTLD_NEXT, name)));
     }
 }
+
+/// They may do so in a constructor that runs before the shim's.
+void look_up_early(int count, char** arguments, char** /*environment*/) {
+    if (count == 2 && std::strcmp(arguments[1], "look-up") == 0) look_up_memory_calls();
+}
+[[gnu::section(".preinit_array"), gnu::used]] const auto run_first = &look_up_early;
 
 int descriptors_of_a_command() {
     FILE* listing = popen("ls /proc/self/fd", "r");
