@@ -40,12 +40,12 @@ Function* choose_for_dlsym(Function* own) {
 
 /// Exports softhca_NAME under libc's version of NAME, which is not our default version. Only the
 /// default one is what dlsym finds.
-#define SOFTHCA_EXPORT_TO_LOADER(name)                                           \
-    void* softhca_choose_##name() {                                              \
-        return reinterpret_cast<void*>(choose_for_dlsym<#name>(softhca_##name)); \
-    }                                                                            \
-    [[gnu::ifunc("softhca_choose_" #name)]] void softhca_dlsym_##name();         \
-    asm(".symver softhca_" #name ", " #name "@" SOFTHCA_LIBC_VERSION);           \
+#define SOFTHCA_EXPORT_TO_LOADER(name)                                                     \
+    auto* softhca_choose_##name() {                                                        \
+        return choose_for_dlsym<#name>(softhca_##name);                                    \
+    }                                                                                      \
+    [[gnu::ifunc("softhca_choose_" #name)]] decltype(softhca_##name) softhca_dlsym_##name; \
+    asm(".symver softhca_" #name ", " #name "@" SOFTHCA_LIBC_VERSION);                     \
     asm(".symver softhca_dlsym_" #name ", " #name "@@SOFTHCA")
 
 extern "C" {
