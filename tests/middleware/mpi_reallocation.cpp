@@ -4,6 +4,7 @@
 #include <mpi.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <cstdio>
@@ -81,14 +82,28 @@ std::uint8_t byte_of(int sender, int message, std::size_t index) {
     return 1 + (index + index / 251 + message * 7 + sender * 61) % 255;
 }
 
-/// Sends to the next rank, and receives from the previous one.
-void exchange(std::span<std::uint8_t> out, std::span<std::uint8_t> in, int message) {
+/// Sends to the next rank, and receives from the previous one, which it returns.
+int pass_on(std::span<std::uint8_t> out, std::span<std::uint8_t> in) {
     const int next = (rank + 1) % ranks;
     const int previous = (rank + ranks - 1) % ranks;
     const int size = static_cast<int>(out.size());
-    for (std::size_t i = 0; i < out.size(); ++i) out[i] = byte_of(rank, message, i);
     MPI_Sendrecv(out.data(), size, MPI_BYTE, next, 0, in.data(), size, MPI_BYTE, previous, 0,
                  MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    return previous;
+}
+
+/// Nothing but the registration faults these pages in.
+void exchange_untouched_pages() {
+    const Buffer out(sizes.back(), Release::munmap);
+    const Buffer in(sizes.back(), Release::munmap);
+    std::ranges::fill(in.bytes(), 1);
+    pass_on(out.bytes(), in.bytes());
+    for (const std::uint8_t byte : in.bytes()) require(byte == 0, "a byte is not zero");
+}
+
+void exchange(std::span<std::uint8_t> out, std::span<std::uint8_t> in, int message) {
+    for (std::size_t i = 0; i < out.size(); ++i) out[i] = byte_of(rank, message, i);
+    const int previous = pass_on(out, in);
     for (std::size_t i = 0; i < in.size(); ++i) {
         require(in[i] == byte_of(previous, message, i), "a byte is wrong");
     }
@@ -103,7 +118,8 @@ int main(int count, char** arguments) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 
-    int messages = 0;
+    exchange_untouched_pages();
+    int messages = 1;
     int reused = 0;
     for (const Release release :
          {Release::free, Release::realloc, Release::munmap, Release::madvise}) {

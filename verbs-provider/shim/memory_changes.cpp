@@ -191,12 +191,22 @@ long observe_fallocate(MemoryObserver& observer, const Arguments& arguments, Rea
     return call();
 }
 
+long observe_userfaultfd(RealCall call) {
+    const long result = call();
+    if (result == -1) return result;
+    // The flag first: either we see the provider, or the thread that loads it sees the flag.
+    has_opened_userfaultfd = true;
+    if (MemoryObserver* const observer = memory_observer) observer->note_userfaultfd();
+    return result;
+}
+
 }  // namespace
 
 long observe_call(long number, const Arguments& arguments, RealCall call) {
     MemoryObserver* const observer = memory_observer;
     if (number == SYS_shmat) return observe_shmat(observer, arguments, call);
     if (number == SYS_shmdt) return observe_shmdt(observer, arguments[0], call);
+    if (number == SYS_userfaultfd) return observe_userfaultfd(call);
     if (observer == nullptr) return call();
 
     const auto path = [&](int index) { return reinterpret_cast<const char*>(arguments[index]); };

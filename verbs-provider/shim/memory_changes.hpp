@@ -10,6 +10,8 @@ namespace softhca::shim {
 
 /// Null until the provider has been loaded.
 inline constinit std::atomic<device::MemoryObserver*> memory_observer = nullptr;
+/// The program may open one before the provider has been loaded.
+inline constinit std::atomic<bool> has_opened_userfaultfd = false;
 
 using Arguments = std::array<long, 6>;
 /// Makes the real call, by whatever way the program asked for it. Returns -1 if it failed.

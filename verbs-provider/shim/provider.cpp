@@ -45,6 +45,7 @@ const ProviderHooks* load_hooks() {
     device::MemoryObserver& observer =
         found->start(static_cast<std::ptrdiff_t>(state - os::thread_identity()));
     memory_observer = &observer;
+    if (has_opened_userfaultfd) observer.note_userfaultfd();
     observe_heap(observer);
     return found;
 }

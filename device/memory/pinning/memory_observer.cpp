@@ -141,6 +141,9 @@ public:
         });
     }
 
+    void note_userfaultfd() override { has_userfaultfd_ = true; }
+    bool has_userfaultfd() const override { return has_userfaultfd_; }
+
     void note_new_mapping(os::AddressRange pages) override {
         const ObservedCall observed(table_);
         if (observed.may_concern(pages))
@@ -236,6 +239,7 @@ private:
     }
 
     PinTable& table_ = PinTable::of_this_process();
+    std::atomic<bool> has_userfaultfd_ = false;
 };
 
 }  // namespace

@@ -54,6 +54,10 @@ public:
     /// The program has mapped these pages anew, so what was registered there has gone unseen.
     virtual void note_new_mapping(os::AddressRange pages) = 0;
 
+    /// The program has opened a userfaultfd, and so may handle some of its page faults itself.
+    virtual void note_userfaultfd() = 0;
+    virtual bool has_userfaultfd() const = 0;
+
 protected:
     ~MemoryObserver() = default;
 };
