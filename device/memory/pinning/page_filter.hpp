@@ -14,13 +14,14 @@ namespace softhca::device {
 /// The table's lock guards its changes. It is zero at first, so it costs memory only as it is used.
 class PageFilter {
 public:
-    /// A block of this size touches two granules at most.
+    /// A block of this size reaches no further than the granule after the one that it starts in.
     static constexpr std::size_t small_block = 4096;
 
     /// Whether free() need not tell of the block. This is on the path of every small block.
     bool lets_pass(os::AddressRange block) const {
-        if (block.size() > largest_passing_.load(std::memory_order_relaxed)) return false;
-        if ((count_at(block.start) | count_at(block.end - 1)) == 0) [[likely]]
+        if (block.size() > largest_passing_.load(std::memory_order_relaxed)) [[unlikely]]
+            return false;
+        if (count_at(block.start) == 0) [[likely]]
             return true;
         return is_exempt(block);
     }
@@ -33,8 +34,11 @@ public:
         return false;
     }
 
-    void insert(os::AddressRange range) { add(range, 1); }
-    void erase(os::AddressRange range) { add(range, -1); }
+    // A segment also counts in the granule before it, so a small block needs only one look.
+    void insert(os::AddressRange place) { add(with_granule_before(place), 1); }
+    void erase(os::AddressRange place) { add(with_granule_before(place), -1); }
+    /// A segment becomes two, where a page starts.
+    void split_at(std::uintptr_t address) { add({address - granule, address}, 1); }
 
     /// Larger blocks are all told of, wherever they are.
     void let_pass_up_to(std::size_t size) { largest_passing_ = size; }
@@ -67,12 +71,18 @@ private:
     static constexpr std::size_t block_spacing = 32;  ///< the least that glibc leaves
     static constexpr int saturated = UINT8_MAX;       ///< a count that gets there stays there
 
+    static os::AddressRange with_granule_before(os::AddressRange place) {
+        return place.empty()
+                   ? place
+                   : os::AddressRange{place.start - std::min(place.start, granule), place.end};
+    }
+
     static std::size_t granules_in(os::AddressRange range) {
         return range.empty() ? 0 : (range.end - 1) / granule - range.start / granule + 1;
     }
 
     std::uint8_t count_at(std::uintptr_t address) const {
-        return std::atomic_ref(counts_[address / granule % counts_.size()])
+        return std::atomic_ref(counts_[static_cast<std::uint32_t>(address) / granule])
             .load(std::memory_order_relaxed);
     }
 
@@ -97,8 +107,8 @@ private:
     static std::uint64_t key_of(os::AddressRange block) { return block.start ^ block.size() << 48; }
 
     std::atomic<std::size_t> largest_passing_ = 0;
-    /// How many segments touch each granule, by its address modulo 4 GiB.
-    mutable std::array<std::uint8_t, 1 << 20> counts_{};
+    /// How many segments count in each granule, by its address modulo 4 GiB.
+    mutable std::array<std::uint8_t, (std::size_t{1} << 32) / granule> counts_{};
     mutable std::array<std::uint64_t, 1 << 15> exempt_{};
 };
 

@@ -144,7 +144,7 @@ Segment* PinTable::split(Segment& segment, std::uintptr_t address) {
         update(segment, [&] { segment.place = {}; });
         return nullptr;
     }
-    // The filter stays as it is, since `address` starts a page.
+    filter_.split_at(address);
     contents_.index.erase(segment);
     segment.registered.end = rest->registered.start += address - segment.place.start;
     segment.place.end = rest->place.start = address;
