@@ -33,6 +33,17 @@ void count_this_thread_again(void* /*value*/) {
     for (unsigned old = count; !count.compare_exchange_weak(old, old == 0 ? 2 : old + 1);) continue;
 }
 
+/// glibc allocates a loaded library's thread-local variables on first use, and ends the process if
+/// it cannot. So a new thread looks whether there is memory, and uses them at once.
+bool allocate_thread_locals() {
+    void* volatile probe = std::malloc(2048);
+    if (probe == nullptr) return false;
+    std::free(probe);
+    static constinit thread_local volatile bool is_allocated = false;
+    is_allocated = true;
+    return is_allocated;
+}
+
 }  // namespace
 
 bool uncount_this_thread() {
@@ -60,9 +71,10 @@ Thread::Thread(const char* name, std::function<void()> body)
         const auto own_body = std::move(thread.body_);  // a detached one outlives `thread`
         // If one of ours has started us, the program's last may have ended while we were counted.
         const bool is_last = uncount_this_thread() && !thread.is_process_exiting_;
+        const bool can_work = thread.has_memory_ = allocate_thread_locals();
         sem_post(&thread.started_);
         if (is_last) std::exit(EXIT_SUCCESS);
-        own_body();
+        if (can_work) own_body();
         return nullptr;
     };
     sem_init(&started_, 0, 0);
@@ -89,6 +101,9 @@ Thread::Thread(const char* name, std::function<void()> body)
     // good.
     const NoCancellation no_cancellation;
     while (sem_wait(&started_) != 0) continue;  // interrupted
+    if (has_memory_) return;
+    pthread_join(handle, nullptr);
+    throw Error(ENOMEM, "cannot start a thread: out of memory");
 }
 
 Thread::~Thread() {

@@ -36,6 +36,7 @@ private:
     std::function<void()> body_;
     sem_t started_{};
     bool is_process_exiting_;
+    bool has_memory_ = false;
     std::optional<pthread_t> handle_;
 };
 

@@ -29,9 +29,16 @@ public:
     /// Throws a refusal as an os::Error; EAGAIN says that the daemon went away.
     template <typename Request>
     typename Request::Reply call(const Request& request, int attachment = -1) {
+        typename Request::Reply reply;
+        call(request, reply, attachment);
+        return reply;
+    }
+    /// The same, for a reply that is too large for a small stack.
+    template <typename Request>
+    void call(const Request& request, typename Request::Reply& reply, int attachment) {
         // If sending fails, the answer says why: the daemon's last words, or its hang-up.
         Message::send(socket_.get(), request, attachment);
-        if (const auto reply = await_answer().as<typename Request::Reply>()) return *reply;
+        if (await_answer().copy_to(reply)) return;
         throw os::Error(EPROTO, "the daemon of ", fabric_, " gave a malformed answer");
     }
 

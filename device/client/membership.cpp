@@ -7,7 +7,7 @@ namespace softhca::device {
 
 struct Membership::Admission {
     FabricFolder folder;
-    protocol::AdapterList adapters;
+    std::unique_ptr<protocol::Join> request;
     int bell;
     MemberId id;
     DaemonConnection daemon;
@@ -15,14 +15,14 @@ struct Membership::Admission {
 
 Membership::Admission Membership::admit(const Settings& settings, const View& view, int bell,
                                         const std::optional<FabricFolder>& inherited) {
-    protocol::Join request;
-    for (const View::Device& device : view.devices) request.adapters.add(device.adapter);
+    auto request = std::make_unique<protocol::Join>();
+    for (const View::Device& device : view.devices) request->adapters.add(device.adapter);
     return with_retries([&] {
         const bool has_folder = inherited && !is_removed(inherited->state());
         FabricFolder folder = has_folder ? *inherited : FabricFolder(settings);
         DaemonConnection daemon(folder);
-        const MemberId id = daemon.call(request, bell).member;
-        return Admission{std::move(folder), request.adapters, bell, id, std::move(daemon)};
+        const MemberId id = request->member = daemon.call(*request, bell).member;
+        return Admission{std::move(folder), std::move(request), bell, id, std::move(daemon)};
     });
 }
 
@@ -32,7 +32,7 @@ Membership::Membership(const Settings& settings, const View& view, int bell,
 
 Membership::Membership(Admission admission)
     : folder_(std::move(admission.folder)),
-      adapters_(admission.adapters),
+      request_(std::move(admission.request)),
       bell_(admission.bell),
       id_(admission.id),
       daemon_(std::move(admission.daemon)),
@@ -80,7 +80,7 @@ bool Membership::reconnect() {
     daemon_ = {};
     if (directory_.is_stale()) return false;
     DaemonConnection daemon(folder_);
-    daemon.call(protocol::Join{.member = id_, .adapters = adapters_}, bell_);
+    daemon.call(*request_, bell_);
     daemon_ = std::move(daemon);
     return true;
 }

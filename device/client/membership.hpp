@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "device/client/board.hpp"
@@ -73,7 +74,7 @@ private:
     bool reconnect();
 
     FabricFolder folder_;
-    protocol::AdapterList adapters_;
+    std::unique_ptr<protocol::Join> request_;  ///< too large for a small stack
     int bell_;
     MemberId id_;
     DaemonConnection daemon_;  // closes last, so the daemon finds the proof of life already gone

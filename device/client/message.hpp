@@ -101,10 +101,15 @@ public:
     /// Nothing if the message is of another kind or size.
     template <MessageBody Body>
     std::optional<Body> as() const {
-        if (header_.kind != Body::kind || body_.size() != size_of<Body>) return std::nullopt;
         Body body;
+        return copy_to(body) ? std::optional(body) : std::nullopt;
+    }
+    /// The same, for a body that is too large for a small stack.
+    template <MessageBody Body>
+    bool copy_to(Body& body) const {
+        if (header_.kind != Body::kind || body_.size() != size_of<Body>) return false;
         if constexpr (size_of<Body> != 0) std::memcpy(&body, body_.data(), sizeof body);
-        return body;
+        return true;
     }
 
 private:

@@ -87,11 +87,13 @@ View describe(const Settings& settings, Hold hold) {
         process = os::Descriptor(os::check(static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0)),
                                            "cannot open a pidfd (it needs Linux 5.3)"));
     }
-    const protocol::Description description = with_retries(
-        [&] { return DaemonConnection(FabricFolder(settings)).call(request, process.get()); });
+    const auto description = std::make_unique<protocol::Description>();
+    with_retries([&] {
+        DaemonConnection(FabricFolder(settings)).call(request, *description, process.get());
+    });
 
-    View view{settings.folder / state_folder_name / description.sysfs_folder.view()};
-    for (const Adapter& adapter : description.adapters.items()) {
+    View view{settings.folder / state_folder_name / description->sysfs_folder.view()};
+    for (const Adapter& adapter : description->adapters.items()) {
         view.devices.push_back({settings.device_name(view.devices.size()), adapter});
     }
     view.network_namespace = request.network_namespace;

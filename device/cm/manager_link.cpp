@@ -29,13 +29,15 @@ void Manager::reach_daemon() {
 }
 
 void Manager::attach() {
-    Attach request{.process = process_, .network_namespace = view_.network_namespace};
+    const auto request = std::make_unique<Attach>();  // too large for a small stack
+    request->process = process_;
+    request->network_namespace = view_.network_namespace;
     for (const View::Device& device : view_.devices) {
-        request.adapters.add(device.adapter);
-        request.device_names.add(decltype(protocol::WantedDevice::name)::of(device.name));
+        request->adapters.add(device.adapter);
+        request->device_names.add(decltype(protocol::WantedDevice::name)::of(device.name));
     }
     const Capture* capture = attachment_.capture();
-    for (const IpAddress& address : view_.local_addresses) request.local_addresses.add(address);
+    for (const IpAddress& address : view_.local_addresses) request->local_addresses.add(address);
     const std::shared_ptr<const Fabric> fabric = fabric_;
     DaemonConnection daemon;
     std::exception_ptr failure;
@@ -49,7 +51,7 @@ void Manager::attach() {
                 throw os::Error(ENODEV, "the fabric ", settings_.folder, " was taken down");
             }
             daemon = DaemonConnection(fabric->folder);
-            daemon.call(request, capture != nullptr ? capture->file().get() : -1);
+            daemon.call(*request, capture != nullptr ? capture->file().get() : -1);
         });
     } catch (const std::exception&) {
         failure = std::current_exception();

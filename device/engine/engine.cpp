@@ -30,8 +30,13 @@ Engine::~Engine() {
     for (const PortRecord& port : board_.process().ports) all += port.counters;
     using enum Counter;
     if (all[malformed] + all[bad_icrc] + all[stray] + all[unsent] == 0) return;
-    os::note(os::text("softhca: dropped frames: ", all[malformed], " malformed, ", all[bad_icrc],
-                      " with a bad ICRC, ", all[stray], " stray, ", all[unsent], " unsent"));
+    try {
+        os::note(os::text("softhca: dropped frames: ", all[malformed], " malformed, ",
+                          all[bad_icrc], " with a bad ICRC, ", all[stray], " stray, ", all[unsent],
+                          " unsent"));
+    } catch (const std::bad_alloc&) {
+        // The counters have it too.
+    }
 }
 
 void Engine::open(const Adapter& adapter, PortState& state, PortShare::Post post) {
@@ -119,8 +124,8 @@ void Engine::remove_station(std::uint32_t qpn, std::unique_ptr<DepartedQp> stand
         stations_.remove(departures_.front().qpn);
     }
     if (!stand_in) return stations_.remove(qpn);
-    stations_.replace(qpn, stand_in.get());
     departures_.push_back({now + 2s, qpn, std::move(stand_in)});
+    stations_.replace(qpn, departures_.back().stand_in.get());
 }
 
 void Engine::linger() {

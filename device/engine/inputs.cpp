@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <mutex>
 
+#include "os/log.hpp"
+
 namespace softhca::device {
 
 using transport::Frame;
@@ -99,7 +101,13 @@ std::size_t Inputs::deliver_burst(Burst& inlet) {
             inlet.has_ended_message |= ends_message(frame.packet.opcode);
         }
     }
-    const std::size_t strays = dispatch(inlet, sound);
+    std::size_t strays = 0;
+    try {
+        strays = dispatch(inlet, sound);
+    } catch (const std::bad_alloc&) {
+        // The rest of the burst is lost. Left in the ring, it would never be sent again.
+        os::warn("softhca: frames are dropped: out of memory");
+    }
     inlet.link->release();
     if (inlet.from != nullptr && count + strays > sound) {
         inlet.from->dropped_frames += count + strays - sound;

@@ -25,7 +25,11 @@ void StationTable::replace(std::uint32_t qpn, Station* station) {
 
 void StationTable::remove(std::uint32_t qpn) {
     replace(qpn, nullptr);
-    free_.push_back(qpn);
+    try {
+        free_.push_back(qpn);
+    } catch (const std::bad_alloc&) {
+        // Destroying a QP cannot fail, so its number stays unused.
+    }
 }
 
 void StationTable::for_each(const std::function<void(Station&)>& visit) const {

@@ -23,6 +23,13 @@ public:
         bool operator>(const Entry& other) const { return when > other.when; }
     };
 
+    /// With room from the start, so that a process which has run out of memory keeps its timers.
+    Timers() {
+        std::vector<Entry> room;
+        room.reserve(4096);
+        entries_ = decltype(entries_)(std::greater<>(), std::move(room));
+    }
+
     transport::Time earliest() const { return earliest_; }
 
     void add(const Entry& entry) {

@@ -116,24 +116,27 @@ QueuePair::~QueuePair() {
         engine_->detach(group, port_towards(context_.adapter(), group), *this);
     }
 
-    // What a fault delays has left the adapter, and so arrives all the same.
-    for (transport::Time before = transport::at_once;
-         tap_ && before != tap_->next_due(Direction::out);) {
-        before = tap_->next_due(Direction::out);
-        uplink_->begin_turn();
-        send_late_frames(transport::never);
+    try {
+        // What a fault delays has left the adapter, and so arrives all the same.
+        for (transport::Time before = transport::at_once;
+             tap_ && before != tap_->next_due(Direction::out);) {
+            before = tap_->next_due(Direction::out);
+            uplink_->begin_turn();
+            send_late_frames(transport::never);
+        }
+        const bool is_cut_off = context_.is_dead() || context_.port().condition().is_cut_off() ||
+                                (tap_ && tap_->loses_every_ack());
+        std::unique_ptr<DepartedQp> stand_in;
+        const std::optional<transport::Packet> ack = endpoint_->last_acknowledgement();
+        const bool may_be_lost = uplink_->leads_to_port() || engine_->expects_loss();
+        if (ack && !is_cut_off && (may_be_lost || endpoint_->wants_to_transmit())) {
+            stand_in = std::make_unique<DepartedQp>(*uplink_, attributes_.route, *ack);
+        }
+        engine_->remove_station(number(), std::move(stand_in));
+    } catch (const std::bad_alloc&) {
+        engine_->remove_station(number(), nullptr);  // and its last frames are lost
     }
-    const bool is_cut_off = context_.is_dead() || context_.port().condition().is_cut_off() ||
-                            (tap_ && tap_->loses_every_ack());
     engine_->board().retire(*record_);
-
-    std::unique_ptr<DepartedQp> stand_in;
-    const std::optional<transport::Packet> ack = endpoint_->last_acknowledgement();
-    const bool may_be_lost = uplink_->leads_to_port() || engine_->expects_loss();
-    if (ack && !is_cut_off && (may_be_lost || endpoint_->wants_to_transmit())) {
-        stand_in = std::make_unique<DepartedQp>(*uplink_, attributes_.route, *ack);
-    }
-    engine_->remove_station(number(), std::move(stand_in));
 }
 
 /// An adapter's firmware takes a while to stop a QP, which answers its peer meanwhile. Programs

@@ -118,6 +118,9 @@ private:
     [[gnu::cold, gnu::noinline]] void flush();
     [[gnu::cold, gnu::noinline]] void announce_quiet();
     bool publish();
+    /// Makes room for a completion, even when memory is exhausted.
+    transport::Completion& add_finished();
+    void explain(const transport::Failure& failure, bool is_responder);
     CompletionQueue* queue_for(const transport::Completion& completion) const;
     std::pmr::memory_resource* queue_memory() const;
     void discard_completions();

@@ -47,6 +47,17 @@ void QueuePair::fail(const transport::Failure& failure) {
     if (failure.status == Status::rnr_retry_exceeded)
         add(record_->counters, Counter::rnr_retries_exceeded);
 
+    // First, so that the reason is there for a program that the event wakes.
+    try {
+        explain(failure, is_responder);
+    } catch (const std::bad_alloc&) {
+        os::warn("softhca: a QP has failed, and there is no memory to say why");
+    }
+    if (has_event) events_.raise(is_access ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
+}
+
+void QueuePair::explain(const transport::Failure& failure, bool is_responder) {
+    using transport::Status;
     std::string why = spell_out(failure);
     if (const std::string detail = memory_.take_explanation(); !detail.empty())
         why += ": " + detail;
@@ -65,8 +76,8 @@ void QueuePair::fail(const transport::Failure& failure) {
         engine_->membership().refusals().post(number(), attributes_.remote_qp, why);
     }
 
-    if (has_event) {
-        events_.raise(is_access ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
+    if (failure.event != transport::FailureEvent::none) {
+        const bool is_access = failure.event == transport::FailureEvent::access_violation;
         last_failure_ = os::text(
             is_access ? "access violation by the peer: " : "invalid request from the peer: ", why);
     } else {

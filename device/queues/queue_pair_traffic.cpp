@@ -203,16 +203,22 @@ bool QueuePair::claim_receive(transport::Receive& receive) {
     return false;
 }
 
+inline transport::Completion& QueuePair::add_finished() try {
+    return finished_.emplace_back();
+} catch (const std::bad_alloc&) {
+    publish();  // an overrun shows at the next one too
+    return finished_.emplace_back();
+}
+
 void QueuePair::complete(const transport::Completion& completion) {
     // Field by field: a copy of the whole would load in wide pieces what the caller has just stored
     // in narrow ones, and stall.
     const auto& [id, status, operation, extra, solicited, length, immediate, sends_finished,
                  source_qp, xrc_srq, grh, level, source_lid, lid] = completion;
     const std::uint16_t path_bits = lid != 0 ? context_.port().end_port().path_bits(lid) : 0;
-    finished_.emplace_back() = {
-        id,     status,    operation,      extra,     solicited,
-        length, immediate, sends_finished, source_qp, receives_.claimed_from(),
-        grh,    level,     source_lid,     path_bits};
+    add_finished() = {id,     status,    operation,      extra,     solicited,
+                      length, immediate, sends_finished, source_qp, receives_.claimed_from(),
+                      grh,    level,     source_lid,     path_bits};
 }
 
 // Whatever has happened, this follows
@@ -238,7 +244,9 @@ void QueuePair::ask_for_tick(transport::Time when) {
     if (std::exchange(is_in_round_, can_wait) != can_wait) {
         engine_->include_in_round(number(), can_wait);
     }
-    if (!can_wait && when < next_tick_) engine_->schedule(number(), next_tick_ = when);
+    if (can_wait || when >= next_tick_) return;
+    engine_->schedule(number(), when);
+    next_tick_ = when;
 }
 
 void QueuePair::transmit() {

@@ -1,0 +1,72 @@
+// A whole program under tight limits: it works or fails, but by no signal, and in time.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include "os/text.hpp"
+#include "tests/support/scratch_fabric.hpp"
+
+namespace softhca::tests {
+namespace {
+
+class Limits : public ::testing::Test {
+protected:
+    /// The fabric's daemon starts outside the limit.
+    Outcome converse_under(const std::string& limit) const {
+        return run(fabric.command(
+            "run",
+            {"--", "sh", "-c", os::text("ulimit ", limit, "; exec " HOSTS_DIR "/host threads")}));
+    }
+
+    /// Raises the limit until the program works. Returns what the failures have said.
+    std::string climb(const char* option, int first, int step) const {
+        std::string complaints;
+        for (int value = first; value < first + 100 * step; value += step) {
+            const Outcome outcome = converse_under(os::text(option, ' ', value));
+            if (outcome.status == 0) return complaints;
+            // The loader gives 127 if even the program's own libraries do not fit.
+            EXPECT_THAT(outcome.status, ::testing::AnyOf(1, 127))
+                << value << ": " << outcome.output;
+            complaints += outcome.output;
+        }
+        ADD_FAILURE() << "it never worked: " << complaints;
+        return complaints;
+    }
+
+    ScratchFabric fabric;
+};
+
+TEST_F(Limits, OnDescriptorsFailACallAndAreNamed) {
+    EXPECT_THAT(climb("-n", 4, 2), ::testing::HasSubstr("ulimit -n"));
+}
+
+TEST_F(Limits, OnAddressSpaceFailACallAndAreNamed) {
+    EXPECT_THAT(climb("-v", 8000, 1000), ::testing::HasSubstr("ulimit -v"));
+}
+
+TEST_F(Limits, OnDataFailACall) {
+    climb("-d", 2000, 1000);
+}
+
+TEST_F(Limits, OnTheStackAndOnLockedMemoryDoNoHarm) {
+    // Some machines allow no thread less than 128 KiB.
+    const long kibibytes = std::max(64L, sysconf(_SC_THREAD_STACK_MIN) / 1024);
+    for (const std::string& limit : {os::text("-s ", kibibytes), std::string("-l 0")})
+        EXPECT_EQ(converse_under(limit).output, "done\n") << limit;
+}
+
+TEST_F(Limits, OfWhoeverStartsTheDaemonAreNotItsOwn) {
+    const Command shell{"sh", "-c", R"(ulimit -S -f 1; exec "$0" run --fabric "$1" -- true)",
+                        SOFTHCA_COMMAND, fabric.folder()};
+    const Outcome outcome = run(shell);
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
+}
+
+TEST_F(Limits, OnMemoryAreSurvivedAtEachAllocation) {
+    const Outcome outcome =
+        run(fabric.command("run", {"--quiet", "--", HOSTS_DIR "/out-of-memory"}));
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
+}
+
+}  // namespace
+}  // namespace softhca::tests
