@@ -28,7 +28,7 @@ endforeach()
 set(wrapped
   eal_create_runtime_dir eal_log_init setrlimit64 sigaction         # eal/guest.cpp
   printf __printf_chk puts putchar getopt_long optarg optind optopt
-  rte_eal_iopl_init
+  rte_eal_iopl_init pthread_create
   stderr                                                            # eal/log.cpp
   socket setsockopt mmap64                                          # ethdev/af_packet.cpp
   epoll_wait rte_intr_callback_register rte_intr_callback_unregister_pending)  # ethdev/memif.cpp

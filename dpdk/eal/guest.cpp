@@ -2,12 +2,19 @@
 // calls that would disturb the application. Only code inside the plug-in is affected.
 
 #include <getopt.h>
+#include <pthread.h>
 #include <sys/resource.h>
 
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <memory>
+#include <new>
 #include <string_view>
+#include <tuple>
+
+#include "os/thread.hpp"
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 extern "C" {
@@ -31,6 +38,27 @@ int __wrap_setrlimit64(int /*resource*/, const rlimit64* /*limit*/) {
 /// threads, which would crash on a legacy device under UIO; now that device is refused instead.
 int __wrap_rte_eal_iopl_init() {
     return -1;
+}
+
+/// EAL's threads never end, and would keep the process alive after the application's last thread.
+int __real_pthread_create(pthread_t* handle, const pthread_attr_t* attributes, void* (*body)(void*),
+                          void* argument);
+int __wrap_pthread_create(pthread_t* handle, const pthread_attr_t* attributes, void* (*body)(void*),
+                          void* argument) {
+    struct Start {
+        void* (*body)(void*);
+        void* argument;
+    };
+    // Nothing is left to clean up in this frame, since drivers cancel their threads.
+    const auto run = [](void* own) {
+        const Start start = *std::unique_ptr<Start>(static_cast<Start*>(own));
+        softhca::os::uncount_this_thread();
+        return start.body(start.argument);
+    };
+    std::unique_ptr<Start> start(new (std::nothrow) Start{body, argument});
+    const int error = start ? __real_pthread_create(handle, attributes, run, start.get()) : EAGAIN;
+    if (error == 0) std::ignore = start.release();
+    return error;
 }
 
 /// The tap driver installs a handler for a free real-time signal. It polls if it finds none.
