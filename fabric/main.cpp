@@ -64,7 +64,9 @@ int serve(std::string_view role, const char* fabric) {
         daemon.run(os::Descriptor(first_client.release()));
         return EXIT_SUCCESS;
     } catch (const os::Error& error) {
-        if (first_client) send_refusal(first_client.get(), error);
+        // A client that sees its child fail does not read why.
+        if (first_client && send_refusal(first_client.get(), error) == os::Transfer::done)
+            return EXIT_SUCCESS;
     } catch (const std::exception& error) {
         if (first_client) send_refusal(first_client.get(), os::Error(EIO, error.what()));
     }

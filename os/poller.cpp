@@ -26,6 +26,10 @@ void Poller::watch_once(int descriptor) {
     set(descriptor, EPOLLIN | EPOLLONESHOT);
 }
 
+void Poller::watch_for_hang_up(int descriptor) {
+    set(descriptor, EPOLLRDHUP | EPOLLONESHOT);
+}
+
 void Poller::set(int descriptor, std::uint32_t events) {
     epoll_event event{events, {}};
     event.data.fd = descriptor;

@@ -19,6 +19,8 @@ public:
     void watch(int descriptor, bool for_writing = false);
     /// Reports it once, when it is readable, and then not until this is called again.
     void watch_once(int descriptor);
+    /// Reports it once, when its peer has hung up, and not for what arrives before.
+    void watch_for_hang_up(int descriptor);
     void forget(int descriptor);
 
     /// Waits until something is ready or `limit` has passed, and calls `ready` for each descriptor.

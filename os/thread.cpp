@@ -93,7 +93,7 @@ Thread::Thread(const char* name, std::function<void()> body)
     pthread_sigmask(SIG_SETMASK, &saved, nullptr);
     pthread_attr_destroy(&attributes);
     errno = error;
-    check(-error, "cannot start a thread (see `ulimit -u` and `ulimit -v`)");
+    check(-error, "cannot start a thread (see `ulimit -u`, `-v`, `-d` and `-l`)");
     pthread_setname_np(handle, name);
     handle_ = handle;
 

@@ -54,6 +54,8 @@ public:
         pid_t child = 0;
         errno = posix_spawn(&child, program.c_str(), &actions_, &attributes_, arguments.data(),
                             environment.data());
+        // Not as EAGAIN, on which the caller would try again.
+        if (errno == EAGAIN) throw os::Error(ENOMEM, "cannot start ", program, ": see `ulimit -u`");
         os::check(-errno, "cannot start ", program);
         int status = 0;  // stays so if the application reaps its children first
         while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;

@@ -46,7 +46,7 @@ transport::Time Engine::review_if_due() {
 
 void Engine::watch_daemon() {
     const int socket = daemon_socket_ = membership_.daemon_socket();
-    if (socket >= 0) poller_.watch_once(socket);
+    if (socket >= 0) poller_.watch_for_hang_up(socket);
 }
 
 void Engine::start_rejoining() {

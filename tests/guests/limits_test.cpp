@@ -48,6 +48,26 @@ TEST_F(Limits, OnDataFailACall) {
     climb("-d", 2000, 1000);
 }
 
+TEST_F(Limits, OnProcessesFailACallAndAreNamed) {
+    // The limit counts all of a user's processes and spares root, so this takes an unused user.
+    const std::string user = std::to_string(100'000 + getpid());
+    const Command become{"setpriv", "--reuid", user, "--regid", user, "--clear-groups"};
+    const auto run_as_user = [&](const Command& words) {
+        Command command = become;
+        command.insert(command.end(), words.begin(), words.end());
+        return run(command);
+    };
+    if (run_as_user({"prlimit", SOFTHCA_COMMAND, "--version"}).status != 0)
+        GTEST_SKIP() << "it takes root, util-linux and a build that others may run";
+    std::filesystem::permissions(fabric.scratch(), std::filesystem::perms::all);
+    for (const char* limit : {"--nproc=1", "--nproc=2"}) {
+        const Outcome outcome = run_as_user({"prlimit", limit, SOFTHCA_COMMAND, "run", "--fabric",
+                                             fabric.folder(), "--", HOSTS_DIR "/host", "threads"});
+        EXPECT_THAT(outcome.status, ::testing::AnyOf(1, 2));
+        EXPECT_THAT(outcome.output, ::testing::HasSubstr("ulimit -u"));
+    }
+}
+
 TEST_F(Limits, OnTheStackAndOnLockedMemoryDoNoHarm) {
     // Some machines allow no thread less than 128 KiB.
     const long kibibytes = std::max(64L, sysconf(_SC_THREAD_STACK_MIN) / 1024);
