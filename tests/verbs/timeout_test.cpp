@@ -52,7 +52,7 @@ protected:
         EXPECT_EQ(reader.wait(), 0);
     }
 
-    /// Lends a buffer to this many QPs. Each time the test meets it, it destroys the last one.
+    /// Lends a buffer to this many QPs. When the test meets it, it destroys the last one.
     static auto lender_to(int count) {
         return [=](const SideChannel& test) {
             const Device own_device;
@@ -60,7 +60,10 @@ protected:
             std::vector<Qp> qps;
             for (int i = 0; i < count; ++i) test.connect(qps.emplace_back(own_device));
             test.tell(buffer.remote());
-            for (;; qps.pop_back()) test.meet();
+            test.meet();
+            qps.pop_back();
+            test.tell('.');
+            test.meet();
         };
     }
 };
@@ -102,13 +105,13 @@ TEST_F(BusyRings, ASilentQpIsNoticedWhileOthersOfItsProcessAnswer) {
     lender.connect(lonely);
     const auto remote = lender.hear<Remote>();
     const Buffer into(device, read_size);
-    for (int i = 0; i < 60; ++i) lonely.post({IBV_WR_RDMA_READ, {into.all()}, remote, 0, 0});
+    ASSERT_THAT(busy.perform({IBV_WR_RDMA_WRITE}), Succeeded());  // makes the rings
+    const Request unsignaled_read{IBV_WR_RDMA_READ, {into.all()}, remote, 0, 0};
+    for (int i = 0; i < 60; ++i) lonely.post(unsignaled_read);
     lender.meet();
-    lonely.post({IBV_WR_RDMA_WRITE, {}, {}, 0, 0});
-    keep_reading(busy, into, remote, [&] {
-        lonely.try_post({IBV_WR_RDMA_WRITE, {}, {}, 0, 0});
-        return lonely.state() == IBV_QPS_ERR;
-    });
+    lender.hear<char>();
+    lonely.post({IBV_WR_RDMA_WRITE});
+    keep_reading(busy, into, remote, [&] { return lonely.state() == IBV_QPS_ERR; });
     EXPECT_THAT(lonely.next(), Completed(IBV_WC_RETRY_EXC_ERR));
 }
 
