@@ -18,12 +18,16 @@ namespace {
 void expect_new_objects_to_work(const Device& device) {
     const auto channel = own(ibv_create_comp_channel(device.context.get()));
     const Pair pair(device, {.channel = channel.get()});
-    pair.b.receive();
+    Buffer out(device, 1 << 20);
+    const Buffer in(device, 1 << 20);
+    out.fill();
+    pair.b.receive({in.all()});
     must(ibv_req_notify_cq(pair.b.cq, 0), "ibv_req_notify_cq");
-    pair.a.post({});
+    pair.a.post({IBV_WR_SEND, {out.all()}});
     EXPECT_EQ(next_cq_event(channel.get()), pair.b.cq);
     EXPECT_THAT(pair.b.next(), Succeeded());
     EXPECT_THAT(pair.a.next(), Succeeded());
+    EXPECT_TRUE(in.bytes == out.bytes);
 }
 
 void expect_to_reach(const Target& target, const Device& device) {
