@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <sys/syscall.h>
 
+#include "os/machine_word.hpp"
+
 namespace softhca::os {
 
 inline const auto libc_syscall = reinterpret_cast<long (*)(long, ...)>(dlsym(RTLD_NEXT, "syscall"));
@@ -11,7 +13,7 @@ inline const auto libc_syscall = reinterpret_cast<long (*)(long, ...)>(dlsym(RTL
 /// that UCX, libfabric and Open MPI patch into libc. It is no cancellation point.
 template <typename... Arguments>
 long direct_syscall(long number, Arguments... arguments) {
-    return libc_syscall(number, (long)arguments...);  // a C cast takes integers and pointers alike
+    return libc_syscall(number, to_word(arguments)...);
 }
 
 }  // namespace softhca::os

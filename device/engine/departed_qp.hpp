@@ -12,8 +12,8 @@ namespace softhca::device {
 /// acknowledges duplicates, so that the sender succeeds although the receiver has finished.
 class DepartedQp final : public Station {
 public:
-    DepartedQp(const Uplink& uplink, const transport::Route& route, const transport::Packet& ack)
-        : uplink_(uplink), route_(route), ack_(ack) {
+    DepartedQp(Uplink uplink, const transport::Route& route, const transport::Packet& ack)
+        : uplink_(std::move(uplink)), route_(route), ack_(ack) {
         uplink_.count_in(nullptr);
     }
 

@@ -28,7 +28,7 @@ void check_access(unsigned access) {
 }
 
 /// The rules of Linux's ib_uverbs_reg_mr and ib_umem_get, which hold on every adapter.
-const MemoryRegion::Extent& checked_extent(const MemoryRegion::Extent& extent) {
+MemoryRegion::Extent checked_extent(const MemoryRegion::Extent& extent) {
     const std::uint64_t offset = extent.start % os::page_size();
     if (extent.iova % os::page_size() != offset) {
         throw os::Error(EINVAL, "the iova ", os::Hex{extent.iova}, " and the address ",

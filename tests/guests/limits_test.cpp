@@ -60,9 +60,10 @@ TEST_F(Limits, OnProcessesFailACallAndAreNamed) {
     if (run_as_user({"prlimit", SOFTHCA_COMMAND, "--version"}).status != 0)
         GTEST_SKIP() << "it takes root, util-linux and a build that others may run";
     std::filesystem::permissions(fabric.scratch(), std::filesystem::perms::all);
+    const char* const program = HOSTS_DIR "/host";
     for (const char* limit : {"--nproc=1", "--nproc=2"}) {
         const Outcome outcome = run_as_user({"prlimit", limit, SOFTHCA_COMMAND, "run", "--fabric",
-                                             fabric.folder(), "--", HOSTS_DIR "/host", "threads"});
+                                             fabric.folder(), "--", program, "threads"});
         EXPECT_THAT(outcome.status, ::testing::AnyOf(1, 2));
         EXPECT_THAT(outcome.output, ::testing::HasSubstr("ulimit -u"));
     }

@@ -46,7 +46,8 @@ inline int run_past_main_thread(const std::function<void()>& first,
     std::fflush(nullptr);
     // The thread that forks is the child's main thread, and it can end without unwinding a test.
     std::thread([&] {
-        if ((child = fork()) != 0) return;
+        child = fork();
+        if (child != 0) return;
         first();
         std::thread(survive).detach();
     }).join();

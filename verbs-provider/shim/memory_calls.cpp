@@ -7,6 +7,7 @@
 
 #include <cstdarg>
 
+#include "os/machine_word.hpp"
 #include "verbs-provider/shim/memory_changes.hpp"
 #include "verbs-provider/shim/next.hpp"
 
@@ -16,9 +17,9 @@ namespace {
 /// Calls a function of libc that takes the same arguments as the system call `number`.
 template <typename Function, typename... Given>
 auto observe_as(long number, Function* function, Given... given) {
-    // C casts take integers and pointers alike.
-    using Result = decltype(function(given...));
-    return (Result)observe_call(number, {(long)given...}, [&] { return (long)function(given...); });
+    const auto call = [&] { return os::to_word(function(given...)); };
+    return os::from_word<decltype(function(given...))>(
+        observe_call(number, {os::to_word(given)...}, call));
 }
 
 /// What dlsym gives for a function that Open MPI, UCX and libfabric patch.

@@ -11,7 +11,8 @@
 #include "os/signal_deferral.hpp"
 
 /// The end of glibc's main heap. sbrk(0) would tell it too, but through other people's hooks.
-extern "C" void* __curbrk;  // NOLINT(bugprone-reserved-identifier)
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): glibc chose the name
+extern "C" void* __curbrk;
 
 namespace softhca::device {
 namespace {

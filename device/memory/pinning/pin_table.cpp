@@ -8,6 +8,9 @@
 namespace softhca::device {
 namespace {
 
+/// In static storage, where its zeros cost no memory.
+constinit PageFilter process_filter;
+
 /// Has every other thread execute a memory barrier, which spares the data path one of its own.
 void fence_all_threads() {
     const auto membarrier = [](int command) {
@@ -21,8 +24,6 @@ void fence_all_threads() {
 
 }  // namespace
 
-constinit PageFilter PinTable::filter_;
-
 PinTable& PinTable::of_this_process() {
     static auto& table = *new PinTable;  // never destroyed: free() is called until the very end
     return table;
@@ -30,7 +31,7 @@ PinTable& PinTable::of_this_process() {
 
 // The lock is not held across a fork. The allocator takes its own locks after ours, and a thread
 // that holds one of those may be waiting for this one.
-PinTable::PinTable() {
+PinTable::PinTable() : filter_(process_filter) {
     adjust_filter();
     pthread_atfork([] { of_this_process().forking_thread_ = os::thread_identity(); },
                    [] { of_this_process().forking_thread_ = 0; },

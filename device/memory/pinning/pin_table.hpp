@@ -100,7 +100,7 @@ private:
     void adjust_filter();
     void start_in_child();
 
-    static PageFilter filter_;
+    PageFilter& filter_;
     os::SpinLock lock_;
     Contents contents_;
     std::atomic<std::size_t> pins_ = 0;
