@@ -25,6 +25,7 @@ Engine::Engine(const Settings& settings, const View& view, os::ReadMostlyLock& t
 Engine::~Engine() {
     for (auto& [guid, share] : shares_) share.stop();
     thread_.stop();
+    order_rejoiner(RejoinOrder::stop);
     rejoiner_.reset();
     Counters all;
     for (const PortRecord& port : board_.process().ports) all += port.counters;

@@ -106,6 +106,7 @@ private:
     };
 
     enum class Driver { application, thread };
+    enum class RejoinOrder { none, rejoin, stop };
 
     bool progress(Driver driver);
     [[gnu::noinline]] void await_answer(std::shared_lock<os::ReadMostlyLock>& tables);
@@ -126,6 +127,7 @@ private:
     void watch_daemon();
     /// On a thread of its own, since the progress thread must not wait for a daemon.
     void start_rejoining();
+    void order_rejoiner(RejoinOrder order);
     void rejoin();
     /// Watches the paused ones again if it is time. Returns when to call it next.
     transport::Time resume_listeners();
@@ -143,7 +145,7 @@ private:
     std::atomic<bool> expects_loss_ = false;
     std::atomic<int> daemon_socket_ = -1;
     std::atomic<int> relay_listener_ = -1;
-    std::atomic<unsigned> rejoins_wanted_ = 0;  ///< not 0 while `rejoiner_` has work
+    std::atomic<RejoinOrder> rejoin_order_ = RejoinOrder::none;
     std::optional<os::Thread> rejoiner_;
     std::vector<int> paused_listeners_;
     transport::Time resume_at_ = transport::never;

@@ -49,19 +49,24 @@ void Engine::watch_daemon() {
     if (socket >= 0) poller_.watch_for_hang_up(socket);
 }
 
-void Engine::start_rejoining() {
+void Engine::start_rejoining() try {
     const std::shared_lock lock(tables_);  // so that a fork finds `rejoiner_` whole
-    if (rejoins_wanted_++ != 0) return;
-    try {
-        rejoiner_.emplace("softhca-rejoin", [this] { rejoin(); });
-    } catch (const std::exception& error) {
-        rejoins_wanted_ = 0;  // the next lease of QP numbers tries again
-        os::warn_of("softhca: cannot rejoin the fabric: ", error);
-    }
+    order_rejoiner(RejoinOrder::rejoin);
+    if (!rejoiner_) rejoiner_.emplace("softhca-rejoin", [this] { rejoin(); });
+} catch (const std::exception& error) {
+    // The next lease of QP numbers tries again.
+    os::warn_of("softhca: cannot rejoin the fabric: ", error);
 }
 
+void Engine::order_rejoiner(RejoinOrder order) {
+    rejoin_order_ = order;
+    rejoin_order_.notify_one();
+}
+
+// It stays until the engine ends, since ThreadSanitizer reports a finished thread as a leak.
 void Engine::rejoin() {
-    for (unsigned wanted = rejoins_wanted_; wanted != 0; wanted = rejoins_wanted_ -= wanted) {
+    for (; rejoin_order_.exchange(RejoinOrder::none) != RejoinOrder::stop;
+         rejoin_order_.wait(RejoinOrder::none)) {
         try {
             const std::lock_guard control(control_);
             membership_.rejoin();

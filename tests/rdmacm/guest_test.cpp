@@ -32,7 +32,7 @@ TEST(MainThread, MayEndAndTheProcessEndsWithItsLastThreadThoughItListens) {
               0);
 }
 
-TEST(DescriptorLimit, OfAServerLeavesItsClientsConnectedAndFailsANewOne) {
+TEST_F(DescriptorLimit, OfAServerLeavesItsClientsConnectedAndFailsANewOne) {
     constexpr std::uint8_t timeout = 12;
     const auto client = [](const SideChannel& server) {
         const EventChannel channel;
@@ -71,7 +71,7 @@ TEST(DescriptorLimit, OfAServerLeavesItsClientsConnectedAndFailsANewOne) {
     accepted.pop_back();
 }
 
-TEST(DescriptorLimit, FailsTheFirstCallThatNeedsTheDaemon) {
+TEST_F(DescriptorLimit, FailsTheFirstCallThatNeedsTheDaemon) {
     const EventChannel channel;
     const CmId id(channel);
     use_up_descriptors();

@@ -50,7 +50,7 @@ void expect_only_new_peers_to_fail(const std::function<void()>& reach_limit) {
     knock_from_new_threads(established);
 }
 
-TEST(DescriptorLimit, OfATargetFailsOnlyNewPeers) {
+TEST_F(DescriptorLimit, OfATargetFailsOnlyNewPeers) {
     // A peer takes a socket, then a ring, and then the same again for the way back.
     for (const int spare : {0, 1, 2})
         expect_only_new_peers_to_fail([&] { use_up_descriptors(spare); });
@@ -65,7 +65,7 @@ TEST(FileSizeLimit, OfATargetFailsOnlyNewPeers) {
     expect_only_new_peers_to_fail([] { lower_limit(RLIMIT_FSIZE, 0); });
 }
 
-TEST(DescriptorLimit, OfATargetCanBeLiftedAgain) {
+TEST_F(DescriptorLimit, OfATargetCanBeLiftedAgain) {
     const Target target([is_limited = false]() mutable {
         std::exchange(is_limited, true) ? lower_limit(RLIMIT_NOFILE, 1024) : use_up_descriptors();
     });
@@ -103,7 +103,7 @@ void expect_only_new_targets_to_fail(const std::function<void()>& reach_limit, c
     EXPECT_THAT(messages.lines(), Not(Contains(HasSubstr("does not exist"))));
 }
 
-TEST(DescriptorLimit, OfASenderFailsOnlyNewPeers) {
+TEST_F(DescriptorLimit, OfASenderFailsOnlyNewPeers) {
     expect_only_new_targets_to_fail([] { use_up_descriptors(); }, "ulimit -n");
 }
 

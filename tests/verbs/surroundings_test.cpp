@@ -86,7 +86,7 @@ TEST(GidQueries, AgreeWithSysfsAndTakeNoDescriptor) {
     ASSERT_GE(listed.size(), 4U);
 
     Peer program([&](const SideChannel&) {
-        use_up_descriptors();
+        if (may_use_up_descriptors()) use_up_descriptors();
         ibv_context* context = device.context.get();
         std::array<ibv_gid_entry, 16> table{};
         ASSERT_EQ(ibv_query_gid_table(context, table.data(), table.size(), 0), std::ssize(listed));

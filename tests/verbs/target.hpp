@@ -9,6 +9,7 @@
 #include <functional>
 #include <vector>
 
+#include "os/race_detector.hpp"
 #include "tests/verbs/support.hpp"
 
 namespace softhca::tests {
@@ -57,6 +58,18 @@ inline void lower_limit(decltype(RLIMIT_NOFILE) resource, rlim_t value) {
     limit.rlim_cur = value;
     must(setrlimit(resource, &limit) == 0 ? 0 : errno, "setrlimit");
 }
+
+/// UBSan takes a pipe to check an object's type, and reports an error if it gets none.
+inline bool may_use_up_descriptors() {
+    return !is_sanitized || os::race_detector::is_present();
+}
+
+class DescriptorLimit : public ::testing::Test {
+protected:
+    void SetUp() override {
+        if (!may_use_up_descriptors()) GTEST_SKIP() << "UBSan needs descriptors of its own";
+    }
+};
 
 /// Leaves the process `spare` descriptors.
 inline void use_up_descriptors(int spare = 0) {

@@ -19,6 +19,7 @@ void write_buffered_output() {
     if (ftrylockfile(stdout) != 0 || std::fwide(stdout, 0) > 0) return;
     os::BoundedWrite(fileno(stdout), finding_patience)
         .write({stdout->_IO_write_base, __fpending(stdout)});
+    __fpurge(stdout);  // ThreadSanitizer's _exit would flush it once more
 }
 
 }  // namespace
