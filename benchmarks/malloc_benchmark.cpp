@@ -84,6 +84,10 @@ void measure() {
     compare("64 blocks", few);
     compare("100,000 blocks", many);
     compare("1,000 blocks, each between regions", between);
+
+    // From here on, free() must look whether glibc has shrunk its heap.
+    buffers.pop_back();
+    compare("64 blocks, after freeing a region's", few);
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 
 #include "os/direct_syscall.hpp"
 #include "os/pages.hpp"
+#include "os/proc_folder.hpp"
 
 namespace softhca::os {
 namespace {
@@ -62,8 +63,7 @@ bool copy_by_kernel(long call, AddressRange safe, std::uintptr_t unchecked) {
 
 /// `call` is pread or pwrite. Like a debugger, this passes the protection of private pages.
 bool copy_by_memory_file(long call, AddressRange safe, std::uintptr_t unchecked) {
-    const long file =
-        direct_syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", O_RDWR | O_CLOEXEC);
+    const int file = open_in_proc("thread-self/mem", O_RDWR);
     if (file < 0) return false;
     const long count = direct_syscall(call, file, safe.start, safe.size(), unchecked);
     direct_syscall(SYS_close, file);

@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "os/direct_syscall.hpp"
+#include "os/proc_folder.hpp"
 
 namespace softhca::os {
 namespace {
@@ -50,8 +51,7 @@ bool FileMapping::is_of(const struct stat& file) const {
 }
 
 bool for_each_file_mapping(FunctionRef<void(const FileMapping&)> visit) {
-    const long list =
-        direct_syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+    const int list = open_in_proc("thread-self/maps", O_RDONLY);
     if (list < 0) return false;
     std::array<char, PATH_MAX + 128> text;  // the longest line
     char* end = text.data();

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <atomic>
+#include <cstring>
 
 #include "os/direct_syscall.hpp"
 
@@ -31,6 +32,7 @@ AddressRange map_pages(std::size_t size) {
 }
 
 AddressRange map_shared_pages_again(AddressRange pages) {
+    if (has_userfaultfd) return {};
     // An old size of 0 asks for a second view. It is made and then moved, because a failed mremap
     // may or may not have unmapped its destination.
     const std::size_t size = pages.size();
@@ -44,6 +46,22 @@ AddressRange map_shared_pages_again(AddressRange pages) {
     }
     if (!protect_pages(view, PROT_READ | PROT_WRITE)) protect_pages(view, PROT_READ);
     return view;
+}
+
+bool take_pages(AddressRange pages, std::uintptr_t to) {
+    if (has_userfaultfd) return false;
+    // In two steps, for the same reason.
+    const std::size_t size = pages.size();
+    const long taken =
+        direct_syscall(SYS_mremap, pages.start, size, size, MREMAP_MAYMOVE | MREMAP_DONTUNMAP, 0);
+    if (taken == -1) return false;
+    protect_pages(pages.moved_to(taken), PROT_READ | PROT_WRITE);
+    if (direct_syscall(SYS_mremap, taken, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) != -1)
+        return true;
+    // The process has all the mappings that it may have.
+    std::memcpy(pages.moved_to(to).data(), pages.moved_to(taken).data(), size);
+    unmap_pages(pages.moved_to(taken));
+    return true;
 }
 
 void unmap_pages(AddressRange pages) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <span>
 
@@ -10,12 +11,20 @@
 // not take the addresses that it has just unmapped and may want to map again.
 namespace softhca::os {
 
+/// Whether the program has opened one. Its monitor would be told whenever we map its pages again or
+/// take them, and our call would wait for that monitor, which may be waiting for us.
+inline constinit std::atomic<bool> has_userfaultfd = false;
+
 /// Zeroed pages, which cost memory only once they are written. Empty on failure.
 AddressRange map_pages(std::size_t size);
 
 /// A second view of pages that lie in one mapping, writable if that is allowed. It outlives the
-/// first. Empty if the mapping is private.
+/// first. Empty if the mapping is private, or the program has a userfaultfd.
 AddressRange map_shared_pages_again(AddressRange pages);
+
+/// Moves pages that lie in one mapping to `to`, in place of ours there. Their old addresses stay
+/// mapped, but empty. Returns false, and changes nothing, if the kernel cannot do that.
+bool take_pages(AddressRange pages, std::uintptr_t to);
 
 void unmap_pages(AddressRange pages);
 bool protect_pages(AddressRange pages, int protection);

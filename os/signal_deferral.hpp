@@ -52,7 +52,7 @@ private:
     ThreadState* thread_;
 };
 
-/// Suspends one deferral, for a wait that may be endless and holds no lock.
+/// Suspends one deferral, for a wait that may be endless and holds no lock of ours.
 class SignalWindow {
 public:
     SignalWindow() { end_signal_deferral(); }

@@ -11,6 +11,7 @@ namespace softhca::os {
 struct ThreadState {
     unsigned deferrals = 0;              ///< how many SignalDeferrals it is inside
     unsigned memory_calls = 0;           ///< how many observed memory calls it is inside
+    bool holds_pin_table = false;        ///< for one of those
     std::uint64_t deferred_signals = 0;  ///< bit 0 is signal 1
 
     /// The state lies in the shim's static thread-local storage, at the same distance from every

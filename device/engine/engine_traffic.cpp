@@ -114,7 +114,8 @@ void Engine::run_timers(Time now) {
         due.push_back(*entry);
         if (Station* station = stations_.find(entry->qpn)) station->prepare_tick(entry->when);
     }
-    // An answer that was neither lost nor found delayed just now is in a ring by now.
+    // An answer that no longer waited at the peer when we looked is in a ring, and must count
+    // before its request times out.
     inputs_.drain();
     for (const Timers::Entry& entry : due) run_timer(entry);
     while (const std::optional<Timers::Entry> entry = timers_.take_due(now)) run_timer(*entry);

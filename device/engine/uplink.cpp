@@ -38,7 +38,8 @@ void Uplink::forget_peer() {
     awaited_ = nullptr;
     sent_position_ = marked_position_ = 0;
     set_answer_waiting(false);
-    outputs_->waiting_answers().erase(own_qpn_);  // a peer that has died cannot
+    // The peer normally takes this entry back, but it may have died first.
+    outputs_->waiting_answers().erase(own_qpn_);
 }
 
 void Uplink::lose_patience() {

@@ -189,9 +189,9 @@ bool KeyedMemory::accept(Pin::Outcome outcome, const Grant& grant, Access access
     const std::string what = os::text(
         user_of(access), " uses the ", range.length, " bytes at ", Hex{range.address},
         " in the region with key ", Hex{range.key},
-        ", which were unmapped while registered; the adapter keeps the old pages, and does "
-        "not see what is at that address now; deregister memory before unmapping or "
-        "freeing it");
+        ", which were freed, discarded or unmapped while registered; the adapter keeps the old "
+        "pages, and does not see what is at that address now; deregister memory before giving it "
+        "up");
     if (!report) {
         os::warn(os::text(grant.protection->context().name(), ": ", what));
         return true;

@@ -4,10 +4,10 @@
 #include <mutex>
 #include <shared_mutex>
 
-#include "device/memory/pinning/memory_observer.hpp"
 #include "device/memory/pinning/pin.hpp"
 #include "os/address_space.hpp"
 #include "os/error.hpp"
+#include "os/pages.hpp"
 
 namespace softhca::device {
 namespace {
@@ -73,7 +73,7 @@ std::shared_ptr<Pin> pin_for(Context& context, const Grant& grant) {
     }
     // Linux faults in every page that it pins. We leave a large range until it is used, unless the
     // program would see those faults: libfabric's monitor never answers one that is for a read.
-    if (memory_observer().has_userfaultfd()) os::fault_in(range, is_writable);
+    if (os::has_userfaultfd) os::fault_in(range, is_writable);
     return std::make_shared<Pin>(range, is_writable, context.attachment().settings().strict);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <cstring>
@@ -28,10 +29,13 @@ inline void place_directly(std::uintptr_t to, std::span<const std::uint8_t> from
     copy_with_last_word<std::uint8_t>(to, from);
 }
 
-/// The kernel's `copy` keeps no order, so the last byte goes by itself.
+/// The kernel's `copy` keeps no order, so the same last word goes by itself.
 template <typename Copy>
 bool place_by(Copy copy, std::uintptr_t to, std::span<const std::uint8_t> from) {
-    return copy(to, from.first(from.size() - 1)) && copy(to + from.size() - 1, from.last(1));
+    std::size_t word = sizeof(std::uint64_t);
+    while (word > 1 && (from.size() < word || (to + from.size()) % word != 0)) word /= 2;
+    const std::size_t body = from.size() - std::min(word, from.size());
+    return (body == 0 || copy(to, from.first(body))) && copy(to + body, from.subspan(body));
 }
 
 }  // namespace softhca::device

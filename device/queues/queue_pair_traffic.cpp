@@ -206,7 +206,7 @@ bool QueuePair::claim_receive(transport::Receive& receive) {
 inline transport::Completion& QueuePair::add_finished() try {
     return finished_.emplace_back();
 } catch (const std::bad_alloc&) {
-    publish();  // an overrun shows at the next one too
+    publish();  // if the CQ has overrun, the next publish() will find that too
     return finished_.emplace_back();
 }
 

@@ -95,6 +95,13 @@ TEST_F(Host, KeepsItsRegisteredPages) {
     expect_pinning_in({host});
 }
 
+TEST_F(Host, ThatWrapsFreeKeepsItsRegisteredPages) {
+    expect_pinning_in({HOSTS_DIR "/host-wrapping-free"});
+    const std::string library = HOSTS_DIR "/libfree-wrapper.so";
+    expect_pinning_in(
+        {"sh", "-c", "LD_PRELOAD=$LD_PRELOAD:" + library + " exec \"$@\"", "-", host});
+}
+
 TEST_F(Host, WithASanitizerKeepsItsRegisteredPages) {
     if (!is_built(host_with_asan) || !is_built(host_with_tsan))
         GTEST_SKIP() << "the compiler lacks a sanitizer";

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include <atomic>
+#include <bit>
 #include <cstring>
 #include <fstream>
 #include <thread>
@@ -79,6 +80,18 @@ protected:
         std::ranges::fill(memory, 4);
         EXPECT_THAT(read_all(region), Each(4));
         EXPECT_THAT(messages.lines(), IsEmpty());
+    }
+
+    /// The adapter and the processor add to the same word at once.
+    void expect_no_lost_update(Remote remote, std::uint64_t& word) const {
+        std::uint64_t own_additions = 0;
+        {
+            const std::jthread adder([&](const std::stop_token& stop) {
+                for (; !stop.stop_requested(); ++own_additions) ++std::atomic_ref(word);
+            });
+            for (int i = 0; i < 500; ++i) ASSERT_EQ(add_one(pair.a, remote), IBV_WC_SUCCESS);
+        }
+        EXPECT_EQ(word, own_additions + 500);
     }
 
     const std::size_t size = 4 * page_bytes;
@@ -171,32 +184,42 @@ TEST_F(Pinning, KeepsADetachedSystemVSegment) {
     expect_old_pages(region, map_private(size, memory.data()));
 }
 
-TEST_F(Pinning, KeepsThePagesOfALibraryThatIsUnloaded) {
-    void* library = dlopen("libBrokenLocale.so.1", RTLD_NOW);
+TEST_F(Pinning, KeepsThePagesOfALibraryThatIsUnloadedAndReplaced) {
+    void* first = dlopen("libBrokenLocale.so.1", RTLD_NOW);
     Dl_info file{};
-    ASSERT_NE(dladdr(dlsym(library, "__ctype_get_mb_cur_max"), &file), 0);
-    const Memory header(static_cast<std::uint8_t*>(file.dli_fbase), 64);
+    ASSERT_NE(dladdr(dlsym(first, "__ctype_get_mb_cur_max"), &file), 0);
+    const Memory header(static_cast<std::uint8_t*>(file.dli_fbase), page_bytes);
     const Data contents = copy_of(header);
     const auto region = register_memory(device, header, IBV_ACCESS_REMOTE_READ);
-    dlclose(library);
+    dlclose(dlopen("libanl.so.1", RTLD_NOW));
     EXPECT_EQ(read_all(region), contents);
+    EXPECT_THAT(messages.lines(), IsEmpty());
+
+    dlclose(first);
+    ASSERT_NE(dlopen("libanl.so.1", RTLD_NOW), nullptr);
+    EXPECT_EQ(read_all(region), contents);
+    EXPECT_THAT(messages.lines(), ElementsAre(HasSubstr("unmapped while registered")));
 }
 
-TEST_F(Pinning, SurvivesTheEndOfAThreadWhoseStackIsRegistered) {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, 64 << 20);  // more than glibc keeps for other threads
-    const auto pin_own_stack = [](void* opened) -> void* {
-        const Memory buffer(static_cast<std::uint8_t*>(alloca(256)), 256);
-        return register_memory(*static_cast<Device*>(opened), buffer).release();
+TEST_F(Pinning, KeepsTheStackOfAThreadThatHasEnded) {
+    Handle<ibv_mr> region;
+    // Well below the top, where the ending thread still runs.
+    const auto on_stack = [](void* bottom, std::size_t length) {
+        return Memory(static_cast<std::uint8_t*>(bottom), length);
     };
-    pthread_t thread{};
-    void* result = nullptr;
-    must(pthread_create(&thread, &attributes, pin_own_stack, &device), "pthread_create");
-    pthread_join(thread, &result);
-    const auto region = own(static_cast<ibv_mr*>(result));
-    write_all(region, 3);
-    EXPECT_THAT(read_all(region), Each(3));
+    std::thread([&] { region = pin(on_stack(alloca(8 * size), size)); }).join();
+    // glibc gives the next thread the same stack.
+    std::thread([&] { expect_old_pages(region, on_stack(alloca(9 * size), 9 * size)); }).join();
+}
+
+TEST_F(Pinning, KeepsSharedMemoryThatShmOpenEmpties) {
+    const std::string name = "/softhca-test-" + std::to_string(getpid());
+    const os::Descriptor file(shm_open(name.c_str(), O_RDWR | O_CREAT | O_EXCL, 0600));
+    must_succeed(ftruncate(file.get(), static_cast<off_t>(size)), "ftruncate");
+    const auto region = pin(map_file(file, size));
+    close(shm_open(name.c_str(), O_RDWR | O_TRUNC, 0));
+    shm_unlink(name.c_str());
+    expect_old_pages(region);
 }
 
 /// A way to take the pages of a file away, which leaves the file as long as it was.
@@ -257,13 +280,45 @@ TEST_F(Pinning, SharesPagesThatHaveMoved) {
     EXPECT_THAT(copy_of(fresh), Each(0));
 }
 
-TEST_F(Pinning, SharesPagesThatReallocHasMoved) {
+TEST_F(Pinning, SharesPagesThatReallocHasMovedButTellsOfTheirUse) {
     if (!has_glibc_malloc) GTEST_SKIP() << "a sanitizer's realloc copies";
-    Memory block = allocate(huge_block);
+    const Memory block = allocate(huge_block);
     const auto region = pin(block.first(size));
-    block = {static_cast<std::uint8_t*>(std::realloc(block.data(), 4 * huge_block)), size};
-    expect_shared(region, block);
-    std::free(block.data());
+    const auto grown =
+        Memory(static_cast<std::uint8_t*>(std::realloc(block.data(), 64 * huge_block)), size);
+    ASSERT_NE(grown.data(), region->addr);
+    write_all(region, 3);
+    EXPECT_THAT(copy_of(grown), Each(3));
+    EXPECT_THAT(messages.lines(), ElementsAre(HasSubstr("unmapped while registered")));
+    std::free(grown.data());
+}
+
+TEST_F(Pinning, NeedsNoSecondCopyOfLargeMemoryThatMovesOrGoes) {
+    if (!has_glibc_malloc) GTEST_SKIP() << "a sanitizer's own memory hides the difference";
+    const auto peak = [] {
+        rusage usage{};
+        getrusage(RUSAGE_SELF, &usage);
+        return static_cast<std::size_t>(usage.ru_maxrss) * 1024;
+    };
+    const Memory memory = map_private(huge_block), target = map_private(huge_block);
+    std::memset(memory.data(), 1, huge_block);
+    const auto whole = register_memory(device, memory), region = pin(memory.last(size));
+    const std::size_t before = peak();
+    mapped_memory(
+        mremap(memory.data(), huge_block, huge_block, MREMAP_MAYMOVE | MREMAP_FIXED, target.data()),
+        huge_block);
+    munmap(target.data(), huge_block);
+    EXPECT_LT(peak(), before + huge_block / 4);
+    expect_old_pages(region);
+}
+
+TEST_F(Pinning, SaysNothingOfAFileThatIsMappedAgainInPlace) {
+    const os::Descriptor file = memory_file(2 * size);
+    const Memory memory = map_file(file, 2 * size);
+    const auto region = pin(memory.last(size));
+    mapped_memory(mmap(memory.data(), 2 * size, read_write, MAP_SHARED | MAP_FIXED, file.get(), 0),
+                  size);
+    expect_shared(region, memory.last(size));
 }
 
 TEST_F(Pinning, SharesWhatIsLeftOfAPartlyUnmappedRegion) {
@@ -313,6 +368,14 @@ TEST_F(Pinning, SharesPagesAfterCallsThatFailWithTheirOwnErrors) {
     EXPECT_EQ(mprotect(memory.data(), size, PROT_GROWSUP | PROT_GROWSDOWN), -1);
     EXPECT_EQ(errno, EINVAL);
     expect_shared(region, memory);
+}
+
+TEST_F(Pinning, LeavesAVeryLargeMappingWholeIfUnmappingItFails) {
+    const Memory memory = map_private(80 << 20);
+    const auto whole = register_memory(device, memory),
+               region = pin(memory.last(2 * size).first(size));
+    EXPECT_EQ(syscall(SYS_munmap, memory.data(), std::size_t{1} << 60), -1);
+    expect_shared(region, memory.last(2 * size).first(size));
 }
 
 TEST_F(Pinning, KeepsTheKernelFromReclaimingLazilyFreedPages) {
@@ -417,6 +480,28 @@ TEST_F(PinningInHeap, KeepsAFreedBlockOfAThreadsHeap) {
     expect_old_pages(region);
 }
 
+TEST_F(PinningInHeap, KeepsAFreedBlockWhenAThreadsHeapShrinksOrGoesLater) {
+    // The first heap of a thread has 64 MiB, and only shrinks. A second is unmapped.
+    for (const std::size_t count : {4, 24}) {
+        const Messages only_this_rounds;
+        std::thread([&] {
+            const Memory room = allocate(block_size / 4);
+            std::vector<Memory> blocks(count);
+            for (Memory& block : blocks) block = allocate(block_size);
+            std::free(room.data());
+            const auto region = pin(blocks[count - 2].subspan(block_size / 2, size));
+            std::free(blocks[count - 2].data());
+            blocks.erase(blocks.end() - 2);
+            for (const Memory block : std::span(blocks).subspan(1)) std::free(block.data());
+            // The new blocks get the same addresses, but other pages.
+            for (Memory& block : std::span(blocks).subspan(1)) block = allocate(block_size);
+            EXPECT_THAT(read_all(region), Each(1));
+            for (const Memory block : blocks) std::free(block.data());
+        }).join();
+        EXPECT_THAT(only_this_rounds.lines(), ElementsAre(HasSubstr("unmapped while registered")));
+    }
+}
+
 TEST_F(PinningInHeap, NoticesASmallBlockThatWasFreedBeforeWithoutARegion) {
     std::vector<void*> blocks(4096);
     for (void*& block : blocks) block = std::malloc(1000);
@@ -430,6 +515,22 @@ TEST_F(PinningInHeap, NoticesASmallBlockThatWasFreedBeforeWithoutARegion) {
     for (void* block : blocks) std::free(block);
     malloc_trim(0);
     expect_old_pages(region);
+}
+
+TEST_F(PinningInHeap, WritesALastWordInOnePieceToABlockThatWasFreed) {
+    Memory block = allocate_at_top().first;
+    const auto region = pin(block.subspan(64, 64));
+    std::free(block.data());
+    block = allocate(block_size);
+    ASSERT_EQ(&block[64], region->addr);
+    std::atomic<int> torn = 0;
+    const std::jthread poller([&](const std::stop_token& stop) {
+        const std::atomic_ref last(*reinterpret_cast<std::uint64_t*>(&block[120]));
+        for (std::uint64_t seen = 0; !stop.stop_requested(); seen = last)
+            torn += seen != std::rotl(seen, 8) ? 1 : 0;
+    });
+    for (int round = 0; round < 500; ++round) write_all(region, static_cast<std::uint8_t>(round));
+    EXPECT_EQ(torn, 0);
 }
 
 // Regions and windows
@@ -484,6 +585,24 @@ TEST_F(Pinning, AForkedChildKeepsItsOwnCopy) {
     expect_old_pages(region);
 }
 
+TEST_F(Pinning, AChildCanUseItsRegionsWhateverOtherThreadsDoAtTheFork) {
+    if (!has_glibc_malloc) GTEST_SKIP() << "a sanitizer's child cannot start threads";
+    const Memory memory = map_private(size), busy = map_private(size);
+    const auto region = pin(memory), other = pin(busy);
+    ASSERT_EQ(mprotect(memory.data(), size, PROT_READ), 0);
+    const std::jthread changer([&](const std::stop_token& stop) {
+        while (!stop.stop_requested()) mprotect(busy.data(), size, read_write);
+    });
+    for (int round = 0; round < 5; ++round) {
+        Peer child([&](const SideChannel&) {
+            EXPECT_THAT(
+                Pair(device).a.perform({IBV_WR_RDMA_READ, {local.all()}, remote_of(region)}),
+                Succeeded());
+        });
+        EXPECT_EQ(child.wait(), 0);
+    }
+}
+
 // Atomics
 
 TEST_F(Pinning, OnDemandAtomicsSurvivePagesThatComeAndGo) {
@@ -503,16 +622,18 @@ TEST_F(Pinning, OnDemandAtomicsSurvivePagesThatComeAndGo) {
     }
 }
 
+TEST_F(Pinning, AtomicsOnProtectedSharedPagesStayAtomicAgainstTheProcessor) {
+    const os::Descriptor file = memory_file(page_bytes);
+    const Memory memory = map_file(file, page_bytes);
+    const auto region = register_memory(device, memory);
+    ASSERT_EQ(mprotect(memory.data(), page_bytes, PROT_READ), 0);
+    expect_no_lost_update(remote_of(region),
+                          *reinterpret_cast<std::uint64_t*>(map_file(file, page_bytes).data()));
+}
+
 TEST_F(Pinning, OnDemandAtomicsStayAtomicAgainstTheProcessor) {
     Buffer counter(device, 8, full_access | IBV_ACCESS_ON_DEMAND);
-    std::uint64_t own_additions = 0;
-    {
-        const std::jthread adder([&](const std::stop_token& stop) {
-            for (; !stop.stop_requested(); ++own_additions) ++std::atomic_ref(counter.word());
-        });
-        for (int i = 0; i < 500; ++i) ASSERT_EQ(add_one(pair.a, counter.remote()), IBV_WC_SUCCESS);
-    }
-    EXPECT_EQ(counter.word(), own_additions + 500);
+    expect_no_lost_update(counter.remote(), counter.word());
 }
 
 }  // namespace

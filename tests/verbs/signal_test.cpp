@@ -1,4 +1,5 @@
 // Signal handlers that use verbs, exit or fork, whatever call they interrupt.
+#include <malloc.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -67,6 +68,21 @@ TEST_F(SignalHandler, MayDestroyTheObjectsInUseAndExit) {
     }
 }
 
+TEST_F(SignalHandler, ForAnAbortThatAnotherProcessSendsMayCleanUp) {
+    for (int round = 0; round < 4; ++round) {
+        Peer busy([](const SideChannel& test) {
+            interrupted_connection = new BusyConnection;
+            signal(SIGABRT,
+                   [](int) { _exit(42 + ibv_dereg_mr(interrupted_connection->buffer.mr.get())); });
+            for (test.tell(getpid());;) interrupted_connection->work();
+        });
+        const auto pid = busy.hear<pid_t>();
+        usleep(2000);
+        kill(pid, SIGABRT);
+        EXPECT_EQ(busy.wait(), 42);
+    }
+}
+
 TEST_F(SignalHandler, MayFork) {
     const auto fork_once = [](int) {
         const pid_t child = fork();
@@ -77,28 +93,28 @@ TEST_F(SignalHandler, MayFork) {
         EXPECT_EQ(status_after(fork_once, signal, delay), 42);
 }
 
-TEST_F(SignalHandler, GetsEveryQueuedSignalWithItsValueAndMayCallVerbs) {
+TEST_F(SignalHandler, GetsEveryQueuedSignalInOrderAndMayCallVerbs) {
     BusyConnection connection;
     interrupted_connection = &connection;
     struct sigaction action {};
     action.sa_flags = SA_SIGINFO;
     action.sa_sigaction = [](int, siginfo_t* info, void*) {
         interrupted_connection->pair.a.query();
-        handler_runs += info->si_value.sival_int;
+        if (info->si_value.sival_int == handler_runs + 1 && info->si_errno == 0) ++handler_runs;
     };
     sigaction(SIGRTMIN, &action, nullptr);
     std::atomic<bool> has_sent = false;
     const std::jthread sender([&, worker = pthread_self()] {
         for (int value = 1; value <= 200; ++value) {
             pthread_sigqueue(worker, SIGRTMIN, {value});
-            usleep(value % 4 * 20);
+            if (value % 4 == 0) usleep(50);
         }
         has_sent = true;
     });
     while (!has_sent) connection.work();
     connection.work();
     sched_yield();
-    EXPECT_EQ(handler_runs, 200 * 201 / 2);
+    EXPECT_EQ(handler_runs, 200);
 }
 
 TEST_F(SignalHandler, RunsWhileADestroyWaitsForAnAcknowledgement) {
@@ -119,6 +135,44 @@ TEST_F(SignalHandler, RunsWhileADestroyWaitsForAnAcknowledgement) {
         ibv_ack_cq_events(cq, 1);
     });
     EXPECT_EQ(ibv_destroy_cq(cq), 0);
+}
+
+TEST_F(SignalHandler, StopsAThreadThatWaitsInFreeForAnotherThatIsStopped) {
+    // A garbage collector stops all threads like this, wherever they are.
+    mallopt(M_ARENA_MAX, 1);
+    const BusyConnection connection;
+    static std::atomic<bool> is_stopping;
+    signal(SIGUSR1, [](int) {
+        for (++handler_runs; is_stopping;) sched_yield();
+        --handler_runs;
+    });
+    const auto churn = [](const std::stop_token& stop) {
+        while (!stop.stop_requested()) {
+            void* volatile block = std::malloc(8192);
+            std::free(block);
+        }
+    };
+    std::array threads{std::jthread(churn), std::jthread(churn), std::jthread(churn)};
+    for (int round = 0; round < 100; ++round, usleep(200)) {
+        is_stopping = true;
+        for (std::jthread& thread : threads) pthread_kill(thread.native_handle(), SIGUSR1);
+        while (handler_runs < std::ssize(threads)) sched_yield();
+        is_stopping = false;
+        while (handler_runs > 0) sched_yield();
+    }
+    connection.work();
+}
+
+TEST_F(SignalHandler, ThatAChildOfVforkInstallsIsNotTheParents) {
+    signal(SIGUSR1, [](int) { handler_runs = 1; });
+    // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    if (vfork() == 0) {
+        signal(SIGUSR1, [](int) { handler_runs = 2; });
+        _exit(0);
+    }
+    // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    raise(SIGUSR1);
+    EXPECT_EQ(handler_runs, 1);
 }
 
 TEST(SignalAction, ReadsBackAsItWasSet) {

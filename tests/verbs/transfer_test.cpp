@@ -145,10 +145,11 @@ TEST_F(Transfer, ReadsBeyondMaxRdAtomicWaitTheirTurn) {
 }
 
 TEST_F(Transfer, RemoteAddressesCountFromTheIova) {
+    const std::uint64_t iova = 0x100000 + there.all().addr % getpagesize();
     const auto region =
-        own(ibv_reg_mr_iova(device.pd.get(), there.bytes.data(), 64, 0x1000, full_access));
+        own(ibv_reg_mr_iova(device.pd.get(), there.bytes.data(), 64, iova, full_access));
     here.word() = 5;
-    EXPECT_THAT(a.perform({IBV_WR_RDMA_WRITE, {here.part(0, 8)}, {0x1010, region->rkey}}),
+    EXPECT_THAT(a.perform({IBV_WR_RDMA_WRITE, {here.part(0, 8)}, {iova + 0x10, region->rkey}}),
                 Succeeded());
     EXPECT_EQ(there.word(2), 5);
 }

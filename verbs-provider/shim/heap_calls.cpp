@@ -5,16 +5,19 @@
 #include "verbs-provider/shim/heap_calls.hpp"
 
 #include <gnu/libc-version.h>
-#include <link.h>
 #include <malloc.h>
 
 #include <cstdlib>
 
+#include "verbs-provider/shim/glibc_heap.hpp"
 #include "verbs-provider/shim/memory_changes.hpp"
 #include "verbs-provider/shim/next.hpp"
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the sanitizers chose the names
+// NOLINTBEGIN(bugprone-reserved-identifier): glibc and the sanitizers chose the names
 extern "C" {
+void __libc_free(void* block) noexcept;
+void* __libc_realloc(void* block, size_t size) noexcept;
+[[gnu::weak]] void __asan_init();
 [[gnu::weak]] int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void*, size_t),
                                                             void (*)(const volatile void*));
 [[gnu::weak]] int __sanitizer_get_ownership(const volatile void* block);
@@ -28,10 +31,13 @@ namespace {
 using device::PageChange;
 using os::AddressRange;
 
+using Free = void (*)(void*) noexcept;
+using Realloc = void* (*)(void*, size_t) noexcept;
+
 void free_before_lookup(void* block) noexcept;
 
 /// Where free() goes unless the filter stops it.
-std::atomic<void (*)(void*) noexcept> forward_free = free_before_lookup;
+std::atomic<Free> forward_free = free_before_lookup;
 /// Null unless the allocator is glibc's.
 std::atomic<const device::PageFilter*> glibc_filter = nullptr;
 std::atomic<bool> is_under_valgrind = false;
@@ -49,56 +55,76 @@ void free_before_lookup(void* block) noexcept {
     next_free(block);
 }
 
-/// A block of glibc's malloc. The two words before it hold its size and how it was made.
-class GlibcBlock {
-public:
-    explicit GlibcBlock(const void* block) : words_(static_cast<const std::size_t*>(block)) {}
+/// Null if the block needs nothing but to be passed on.
+const device::PageFilter* filter_against(const void* block) {
+    const device::PageFilter* filter = glibc_filter.load(std::memory_order_acquire);
+    return filter && block && !filter->can_ignore(GlibcBlock(block).bytes()) ? filter : nullptr;
+}
 
-    /// For a block with a mapping of its own, this is one word too long.
-    AddressRange bytes() const { return AddressRange::of(words_, size() - sizeof *words_); }
-
-    /// Empty if it lies in a heap.
-    AddressRange own_mapping() const {
-        constexpr std::size_t is_mapped = 2;
-        if ((words_[-1] & is_mapped) == 0) return {};
-        const AddressRange chunk = AddressRange::of(words_ - 2, size());
-        return {chunk.start - words_[-2], chunk.end};
+[[gnu::noinline]] void free_glibc_block(void* block, const device::PageFilter& filter,
+                                        Free next) noexcept {
+    device::MemoryObserver& observer = *memory_observer;
+    const auto call = [&] { watch_heap(observer, filter, block, [&] { next(block); }); };
+    const AddressRange bytes = GlibcBlock(block).bytes();
+    if (!filter.must_tell_of(bytes)) return call();
+    if (const AddressRange mapping = GlibcBlock(block).own_mapping(); !mapping.empty()) {
+        return observer.change(mapping, PageChange::unmap, [&] {
+            next(block);
+            return true;
+        });
     }
-
-private:
-    std::size_t size() const { return words_[-1] & ~std::size_t{7}; }
-
-    const std::size_t* words_;
-};
-
-[[gnu::noinline]] void free_glibc_block(void* block) noexcept {
-    const auto call = [&] { SOFTHCA_NEXT(free)(block); };
-    const AddressRange mapping = GlibcBlock(block).own_mapping();
-    if (mapping.empty()) return memory_observer.load()->free(GlibcBlock(block).bytes(), call);
-    memory_observer.load()->change(mapping, PageChange::unmap, [&] {
+    observer.free(bytes, [&] {
         call();
         return AddressRange{};
     });
 }
 
-void* reallocate_glibc_block(void* block, std::size_t size) {
+/// glibc resizes a block that has a mapping of its own with mremap, and copies it only if that
+/// fails.
+void* remap_glibc_block(device::MemoryObserver& observer, void* block, size_t size, Realloc next) {
+    const AddressRange mapping = GlibcBlock(block).own_mapping();
+    const std::size_t offset = reinterpret_cast<std::uintptr_t>(block) - mapping.start;
+    const std::size_t kept_size = size == 0 ? 0 : offset + std::min(size, mapping.size());
+    const AddressRange kept =
+        AddressRange{mapping.start, mapping.start + kept_size}.pages() & mapping;
     void* result = nullptr;
-    const auto call = [&] { result = SOFTHCA_NEXT(realloc)(block, size); };
-    const AddressRange before = GlibcBlock(block).own_mapping();
-    if (before.empty()) {
-        memory_observer.load()->free(GlibcBlock(block).bytes(), call);
-        return result;
-    }
-    const std::size_t offset = reinterpret_cast<std::uintptr_t>(block) - before.start;
-    memory_observer.load()->change(before, PageChange::remap, [&] {
-        call();
-        if (result == nullptr) return size != 0 ? before : AddressRange{};
-        // glibc moves such a block with mremap, and copies it only if that fails.
-        const AddressRange now = GlibcBlock(result).own_mapping();
-        const bool has_moved = reinterpret_cast<std::uintptr_t>(result) - now.start == offset;
-        return has_moved ? now & before.moved_to(now.start) : AddressRange{};
+    observer.change({kept.end, mapping.end}, PageChange::replace, [&] {
+        observer.move(kept, true, [&]() -> std::uintptr_t {
+            result = next(block, size);
+            if (result == nullptr) return mapping.start;
+            const std::uintptr_t start = GlibcBlock(result).own_mapping().start;
+            return reinterpret_cast<std::uintptr_t>(result) - start == offset ? start : 0;
+        });
+        return result != nullptr || size == 0;
     });
     return result;
+}
+
+void* reallocate_glibc_block(void* block, size_t size, const device::PageFilter& filter,
+                             Realloc next) {
+    device::MemoryObserver& observer = *memory_observer;
+    void* result = nullptr;
+    const auto call = [&] {
+        watch_heap(observer, filter, block, [&] { result = next(block, size); });
+    };
+    const AddressRange bytes = GlibcBlock(block).bytes();
+    if (!filter.must_tell_of(bytes)) {
+        call();
+    } else if (!GlibcBlock(block).own_mapping().empty()) {
+        result = remap_glibc_block(observer, block, size, next);
+    } else {
+        observer.free(bytes, [&] {
+            call();
+            if (result == nullptr) return size != 0 ? bytes : AddressRange{};
+            return GlibcBlock(result).bytes();
+        });
+    }
+    return result;
+}
+
+/// For an allocator that we cannot watch while it frees.
+void note_before_free(AddressRange block) {
+    memory_observer.load()->free(block, [] { return AddressRange{}; });
 }
 
 AddressRange valgrind_block(void* block) {
@@ -106,18 +132,21 @@ AddressRange valgrind_block(void* block) {
 }
 
 void free_under_valgrind(void* block) noexcept {
-    memory_observer.load()->free(valgrind_block(block), [&] { SOFTHCA_NEXT(free)(block); });
+    memory_observer.load()->free(valgrind_block(block), [&] {
+        SOFTHCA_NEXT(free)(block);
+        return AddressRange{};
+    });
 }
 
 /// A sanitizer calls this before it frees, even if it comes before us in the search order.
 void note_sanitizer_free(const volatile void* block) {
-    // A larger block has a mapping of its own, which is never used again.
-    constexpr std::size_t largest_in_heap = 128 * 1024;
+    // A larger block has a mapping of its own, which is never used again. ASan adds a red zone.
+    const std::size_t largest_in_heap = 128 * 1024 - (__asan_init ? 2048 : 0);
     if (__sanitizer_get_ownership(block) == 0) return;
     const auto bytes =
         AddressRange::of(const_cast<void*>(block), __sanitizer_get_allocated_size(block));
-    if (bytes.size() <= largest_in_heap) return memory_observer.load()->free(bytes, [] {});
-    memory_observer.load()->change(bytes.pages(), PageChange::remap, [] { return AddressRange{}; });
+    if (bytes.size() <= largest_in_heap) return note_before_free(bytes);
+    memory_observer.load()->change(bytes.pages(), PageChange::replace, [] { return true; });
 }
 
 bool is_in_libc(void* function) {
@@ -136,18 +165,6 @@ bool has_exact_sizes() {
     return is_exact;
 }
 
-/// The loader unmaps a library by calls of its own. Any but the first object may be about to go.
-int note_unloading(dl_phdr_info* object, std::size_t, void*) {
-    if (*object->dlpi_name == '\0') return 0;
-    for (int i = 0; i < object->dlpi_phnum; ++i) {
-        const ElfW(Phdr)& header = object->dlpi_phdr[i];
-        const AddressRange bytes =
-            AddressRange{0, header.p_memsz}.moved_to(object->dlpi_addr + header.p_vaddr);
-        if (header.p_type == PT_LOAD) memory_observer.load()->free(bytes, [] {});
-    }
-    return 0;
-}
-
 }  // namespace
 
 void observe_heap(const device::MemoryObserver& observer) {
@@ -157,7 +174,9 @@ void observe_heap(const device::MemoryObserver& observer) {
         __sanitizer_install_malloc_and_free_hooks([](const volatile void*, size_t) {},
                                                   note_sanitizer_free);
     } else if (!is_in_libc(reinterpret_cast<void*>(SOFTHCA_NEXT(free)))) {
-        return;
+        // It may be a mere wrapper of glibc's, such as one that counts.
+        if (gives_glibc_blocks(SOFTHCA_NEXT(malloc), SOFTHCA_NEXT(free)))
+            glibc_filter = &observer.filter();
     } else if (has_exact_sizes()) {
         is_under_valgrind = true;
         forward_free = free_under_valgrind;
@@ -166,34 +185,54 @@ void observe_heap(const device::MemoryObserver& observer) {
     }
 }
 
-// These two are weak, because valgrind replaces every strong definition by its own.
+// These are weak, because valgrind replaces every strong definition by its own.
 extern "C" {
 
 [[gnu::weak]] void free(void* block) noexcept {
-    const device::PageFilter* filter = glibc_filter.load(std::memory_order_acquire);
-    if (filter && block && !filter->lets_pass(GlibcBlock(block).bytes())) [[unlikely]]
-        return free_glibc_block(block);
-    forward_free.load(std::memory_order_relaxed)(block);
+    const Free next = forward_free.load(std::memory_order_relaxed);
+    if (const device::PageFilter* filter = filter_against(block)) [[unlikely]]
+        return free_glibc_block(block, *filter, next);
+    next(block);
 }
 
 [[gnu::weak]] void* realloc(void* block, size_t size) noexcept {
-    const device::PageFilter* filter = glibc_filter.load(std::memory_order_acquire);
-    if (filter && block && !filter->lets_pass(GlibcBlock(block).bytes()))
-        return reallocate_glibc_block(block, size);
-    if (is_under_valgrind && block) memory_observer.load()->free(valgrind_block(block), [] {});
+    if (const device::PageFilter* filter = filter_against(block))
+        return reallocate_glibc_block(block, size, *filter, SOFTHCA_NEXT(realloc));
+    if (is_under_valgrind && block) note_before_free(valgrind_block(block));
     return SOFTHCA_NEXT(realloc)(block, size);
 }
 
+// A program that wraps the two above may reach glibc's by these names.
+// NOLINTBEGIN(bugprone-reserved-identifier)
+[[gnu::weak]] void __libc_free(void* block) noexcept {
+    if (const device::PageFilter* filter = filter_against(block))
+        return free_glibc_block(block, *filter, SOFTHCA_NEXT(__libc_free));
+    SOFTHCA_NEXT(__libc_free)(block);
+}
+
+[[gnu::weak]] void* __libc_realloc(void* block, size_t size) noexcept {
+    if (const device::PageFilter* filter = filter_against(block))
+        return reallocate_glibc_block(block, size, *filter, SOFTHCA_NEXT(__libc_realloc));
+    return SOFTHCA_NEXT(__libc_realloc)(block, size);
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
 int malloc_trim(size_t pad) noexcept {
     if (glibc_filter == nullptr) return SOFTHCA_NEXT(malloc_trim)(pad);
+    device::MemoryObserver& observer = *memory_observer;
     int result = 0;
-    memory_observer.load()->trim([&] { result = SOFTHCA_NEXT(malloc_trim)(pad); });
+    observer.trim([&] {
+        watch_heap(observer, *glibc_filter, nullptr,
+                   [&] { result = SOFTHCA_NEXT(malloc_trim)(pad); });
+    });
     return result;
 }
 
 int dlclose(void* library) noexcept {
-    if (memory_observer != nullptr) dl_iterate_phdr(note_unloading, nullptr);
-    return SOFTHCA_NEXT(dlclose)(library);
+    if (memory_observer == nullptr) return SOFTHCA_NEXT(dlclose)(library);
+    int result = 0;
+    memory_observer.load()->unload([&] { result = SOFTHCA_NEXT(dlclose)(library); });
+    return result;
 }
 
 }  // extern "C"

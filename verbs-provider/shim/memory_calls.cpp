@@ -3,13 +3,17 @@
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
+#include <climits>
 #include <cstdarg>
+#include <span>
 
 #include "os/machine_word.hpp"
 #include "verbs-provider/shim/memory_changes.hpp"
 #include "verbs-provider/shim/next.hpp"
+#include "verbs-provider/shim/path.hpp"
 
 namespace softhca::shim {
 namespace {
@@ -121,6 +125,24 @@ int remap_file_pages(void* address, size_t size, int protection, size_t page, in
                       protection, page, flags);
 }
 
+// Linux lets a process discard only its own pages this way, and refuses it for any other.
+ssize_t process_madvise(int process, const iovec* ranges, size_t count, int advice,
+                        unsigned flags) noexcept {
+    const auto next = SOFTHCA_NEXT(process_madvise);
+    if (ranges == nullptr || count == 0 || count > IOV_MAX)
+        return next(process, ranges, count, advice, flags);
+    ssize_t advised = 0;
+    for (const iovec& range : std::span(ranges, count)) {
+        const auto call = [&] { return next(process, &range, 1, advice, flags) < 0 ? -1L : 0L; };
+        if (observe_call(SYS_madvise,
+                         {os::to_word(range.iov_base), os::to_word(range.iov_len), advice},
+                         call) < 0)
+            return advised > 0 ? advised : -1;
+        advised += static_cast<ssize_t>(range.iov_len);
+    }
+    return advised;
+}
+
 int ftruncate(int file, off_t size) noexcept {
     return observe_as(SYS_ftruncate, SOFTHCA_NEXT(ftruncate), file, size);
 }
@@ -131,6 +153,15 @@ int truncate(const char* path, off_t size) noexcept {
 
 int fallocate(int file, int mode, off_t offset, off_t size) {
     return observe_as(SYS_fallocate, SOFTHCA_NEXT(fallocate), file, mode, offset, size);
+}
+
+// glibc opens the file by a call of its own.
+int shm_open(const char* name, int flags, mode_t mode) {
+    Path<PATH_MAX> path;
+    (path += "/dev/shm/") += name;
+    return static_cast<int>(
+        observe_call(SYS_openat, {AT_FDCWD, os::to_word(path.c_str()), flags},
+                     [&] { return long{SOFTHCA_NEXT(shm_open)(name, flags, mode)}; }));
 }
 
 // Allocators come this way, and so do the hooks that replace libc's functions.

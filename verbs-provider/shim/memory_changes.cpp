@@ -31,7 +31,7 @@ std::uintptr_t next_page_start(std::uintptr_t address) {
 /// For a call that takes `pages` away unless it fails.
 long lose_pages(MemoryObserver& observer, AddressRange pages, PageChange kind, RealCall call) {
     long result = -1;
-    observer.change(pages, kind, [&] { return (result = call()) == -1 ? pages : AddressRange{}; });
+    observer.change(pages, kind, [&] { return (result = call()) != -1; });
     return result;
 }
 
@@ -40,9 +40,10 @@ long lose_pages(MemoryObserver& observer, AddressRange pages, PageChange kind, R
 long observe_mmap(MemoryObserver& observer, const Arguments& arguments, RealCall call) {
     const auto [address, size, protection, flags, file, offset] = arguments;
     if ((flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED)
-        return lose_pages(observer, pages_of(address, size), PageChange::remap, call);
+        return lose_pages(observer, pages_of(address, size), PageChange::replace, call);
     const long result = call();
-    if (result != -1) observer.note_new_mapping(pages_of(result, size));
+    // If these addresses were free, whatever was registered there has gone.
+    if (result != -1) observer.note_loss(pages_of(result, size), observer.filter().last_serial());
     return result;
 }
 
@@ -52,18 +53,19 @@ long observe_mremap(MemoryObserver& observer, const Arguments& arguments, RealCa
     const long flags = arguments[3];
     const bool may_move = (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP)) != 0 ||
                           ((flags & MREMAP_MAYMOVE) != 0 && resized.end > before.end);
-    if (!may_move) return lose_pages(observer, {resized.end, before.end}, PageChange::remap, call);
+    const AddressRange tail{resized.end, before.end};
+    if (!may_move) return lose_pages(observer, tail, PageChange::replace, call);
 
-    const auto move = [&] {
+    const auto move_rest = [&] {
         long result = -1;
-        observer.change(before, PageChange::remap, [&] {
-            result = call();
-            return result == -1 ? before : (before & resized).moved_to(result);
+        observer.move(before & resized, false, [&]() -> std::uintptr_t {
+            return (result = call()) == -1 ? before.start : result;
         });
         return result;
     };
+    const auto move = [&] { return lose_pages(observer, tail, PageChange::replace, move_rest); };
     if ((flags & MREMAP_FIXED) == 0) return move();
-    return lose_pages(observer, pages_of(arguments[4], arguments[2]), PageChange::remap, move);
+    return lose_pages(observer, pages_of(arguments[4], arguments[2]), PageChange::replace, move);
 }
 
 long observe_madvise(MemoryObserver& observer, const Arguments& arguments, RealCall call) {
@@ -75,13 +77,10 @@ long observe_madvise(MemoryObserver& observer, const Arguments& arguments, RealC
     const auto takes_effect = [&] { return (result = call()) == 0 || errno == ENOMEM; };
     switch (static_cast<int>(arguments[2])) {
     case MADV_DONTNEED:
-    case dontneed_locked:
-        observer.change(pages, PageChange::discard,
-                        [&] { return takes_effect() ? AddressRange{} : pages; });
-        return result;
+    case dontneed_locked: observer.change(pages, PageChange::discard, takes_effect); return result;
     case MADV_FREE: observer.free_lazily(pages, [&] { result = call(); }); return result;
     case MADV_REMOVE: observer.remove(pages, takes_effect); return result;
-    case guard_install: return lose_pages(observer, pages, PageChange::remap, call);
+    case guard_install: return lose_pages(observer, pages, PageChange::replace, call);
     default: return call();
     }
 }
@@ -102,9 +101,9 @@ long observe_brk(MemoryObserver& observer, std::uintptr_t wanted, RealCall call)
     const AddressRange pages{next_page_start(wanted), end_of_heap()};
     if (pages.empty()) return call();
     long result = -1;
-    observer.change(pages, PageChange::remap, [&] {
+    observer.change(pages, PageChange::replace, [&] {
         result = call();
-        return end_of_heap() < pages.end ? AddressRange{} : pages;
+        return end_of_heap() < pages.end;
     });
     return result;
 }
@@ -149,7 +148,7 @@ long observe_shmat(MemoryObserver* observer, const Arguments& arguments, RealCal
         (flags & SHM_RND) != 0 ? arguments[1] & -long{SHMLBA} : arguments[1];
     const long result =
         observer != nullptr && (flags & SHM_REMAP) != 0
-            ? lose_pages(*observer, pages_of(address, segment.shm_segsz), PageChange::remap, call)
+            ? lose_pages(*observer, pages_of(address, segment.shm_segsz), PageChange::replace, call)
             : call();
     if (result != -1) note_segment(result, segment.shm_segsz);
     return result;
@@ -157,7 +156,7 @@ long observe_shmat(MemoryObserver* observer, const Arguments& arguments, RealCal
 
 long observe_shmdt(MemoryObserver* observer, std::uintptr_t address, RealCall call) {
     const AddressRange pages = forget_segment(address);
-    return observer != nullptr ? lose_pages(*observer, pages, PageChange::remap, call) : call();
+    return observer != nullptr ? lose_pages(*observer, pages, PageChange::replace, call) : call();
 }
 
 // Files
@@ -215,7 +214,7 @@ long observe_call(long number, const Arguments& arguments, RealCall call) {
     switch (number) {
     case SYS_mmap: return observe_mmap(*observer, arguments, call);
     case SYS_munmap: return lose_pages(*observer, pages(), PageChange::unmap, call);
-    case SYS_remap_file_pages: return lose_pages(*observer, pages(), PageChange::remap, call);
+    case SYS_remap_file_pages: return lose_pages(*observer, pages(), PageChange::replace, call);
     case SYS_mremap: return observe_mremap(*observer, arguments, call);
     case SYS_madvise: return observe_madvise(*observer, arguments, call);
     case SYS_mprotect: return observe_mprotect(*observer, arguments, 0, call);
@@ -227,6 +226,9 @@ long observe_call(long number, const Arguments& arguments, RealCall call) {
     case SYS_truncate:
         return lose_file_pages(*observer, AT_FDCWD, path(0), from(arguments[1]), call);
     case SYS_fallocate: return observe_fallocate(*observer, arguments, call);
+#ifdef SYS_open
+    case SYS_open: return observe_call(SYS_openat, {AT_FDCWD, arguments[0], arguments[1]}, call);
+#endif
     case SYS_openat:
         if ((arguments[2] & O_TRUNC) == 0) return call();
         return lose_file_pages(*observer, arguments[0], path(1), from(0), call);

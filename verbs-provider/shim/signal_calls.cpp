@@ -1,5 +1,6 @@
 // The interposed calls that install signal handlers. Each handler is wrapped, so that it can wait
 // until its thread has left the provider: see os/signal_deferral.hpp.
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -20,6 +21,12 @@ using InfoHandler = void (*)(int, siginfo_t*, void*);
 std::array<std::atomic<sighandler_t>, NSIG> plain_handlers;
 std::array<std::atomic<InfoHandler>, NSIG> info_handlers;
 
+/// The process whose handlers those are. The child of a vfork shares our memory, but not them.
+std::atomic<pid_t> owner = [] {
+    pthread_atfork(nullptr, nullptr, [] { owner = getpid(); });
+    return getpid();
+}();
+
 bool can_wait(int signal) {
     switch (signal) {
     // These tell of the instruction that was interrupted.
@@ -29,7 +36,6 @@ bool can_wait(int signal) {
     case SIGILL:
     case SIGTRAP:
     case SIGSYS:
-    case SIGABRT:
     case SIGPROF:
     // The Boehm collector stops all threads with this, and we might be waiting for a stopped one.
     case SIGPWR: return false;
@@ -37,9 +43,33 @@ bool can_wait(int signal) {
     }
 }
 
+/// A real-time signal that is raised again goes behind those that came after it. So its details
+/// stay here, and until it comes round, each delivery passes on the details of the one before.
+[[gnu::tls_model("initial-exec")]] constinit thread_local siginfo_t oldest_signal{};
+constexpr int raised_again = -1;  // in si_errno
+
+void restore_order(int signal, siginfo_t* info) {
+    if (info == nullptr || oldest_signal.si_signo != signal) return;
+    std::swap(*info, oldest_signal);
+    if (oldest_signal.si_errno == raised_again) oldest_signal.si_signo = 0;
+}
+
+bool raise_again(int signal, siginfo_t info) {
+    const bool keeps_order = signal >= SIGRTMIN && oldest_signal.si_signo == 0;
+    if (keeps_order) {
+        oldest_signal = info;
+        info.si_errno = raised_again;
+    }
+    if (SOFTHCA_NEXT(syscall)(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, &info) == 0)
+        return true;
+    if (keeps_order) oldest_signal.si_signo = 0;
+    return false;
+}
+
 /// Returns false if the program's handler may run now.
 bool defer(int signal, siginfo_t* info, void* context, InfoHandler wrapper) {
     if (this_thread.deferrals == 0 || info == nullptr || context == nullptr) return false;
+    if (signal == SIGABRT && info->si_pid == getpid()) return false;  // abort() does not wait
     const KeepErrno keep_errno;
 
     // It is blocked both now, in case of SA_NODEFER, and once the wrapper has returned.
@@ -57,16 +87,19 @@ bool defer(int signal, siginfo_t* info, void* context, InfoHandler wrapper) {
         action.sa_flags |= SA_SIGINFO;
         SOFTHCA_NEXT(sigaction)(signal, &action, nullptr);
     }
-    return SOFTHCA_NEXT(syscall)(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, info) == 0;
+    return raise_again(signal, *info);
 }
 
 void wrap_plain_handler(int signal, siginfo_t* info, void* context) {
-    if (!defer(signal, info, context, wrap_plain_handler)) plain_handlers[signal].load()(signal);
+    if (defer(signal, info, context, wrap_plain_handler)) return;
+    restore_order(signal, info);
+    plain_handlers[signal].load()(signal);
 }
 
 void wrap_info_handler(int signal, siginfo_t* info, void* context) {
-    if (!defer(signal, info, context, wrap_info_handler))
-        info_handlers[signal].load()(signal, info, context);
+    if (defer(signal, info, context, wrap_info_handler)) return;
+    restore_order(signal, info);
+    info_handlers[signal].load()(signal, info, context);
 }
 
 /// The program's handlers for one signal, as they were before a call that may replace them.
@@ -90,6 +123,7 @@ private:
 
 /// Returns whether it has changed the action.
 bool wrap(int signal, struct sigaction& action) {
+    if (owner != 0 && owner != getpid()) return false;
     if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
         action.sa_sigaction == wrap_plain_handler || action.sa_sigaction == wrap_info_handler) {
         return false;

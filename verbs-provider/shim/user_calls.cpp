@@ -66,9 +66,9 @@ void admit(uid_t user) {
     const OpenFile fabric(AT_FDCWD, fabric_folder.c_str(), O_DIRECTORY);
     const OpenFile state(fabric.get(), "softhca.d", O_DIRECTORY);
     if (state.get() < 0) return;
-    // Both folders are locked for as long as the fabric is in use, so a file in them has to serve.
-    const OpenFile turn(state.get(), "directory", O_NONBLOCK);
-    turn.lock();
+    // Both folders are locked for as long as the fabric is in use, so we lock a file in them.
+    const OpenFile lock_file(state.get(), "directory", O_NONBLOCK);
+    lock_file.lock();
     if (fabric.open_to(user, S_IROTH | S_IXOTH) && state.open_to(user, S_IRWXO)) return;
     constexpr std::string_view complaint =
         "softhca: the fabric's folder takes no ACL to let the new user in: give --shared\n";

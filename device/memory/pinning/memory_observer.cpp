@@ -1,80 +1,56 @@
 #include "device/memory/pinning/memory_observer.hpp"
 
+#include <link.h>
 #include <sys/mman.h>
 
 #include <cerrno>
-#include <mutex>
 
+#include "device/memory/pinning/observed_call.hpp"
 #include "device/memory/pinning/retention.hpp"
 #include "os/address_space.hpp"
 #include "os/file_mappings.hpp"
 #include "os/signal_deferral.hpp"
-
-/// The end of glibc's main heap. sbrk(0) would tell it too, but through other people's hooks.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): glibc chose the name
-extern "C" void* __curbrk;
 
 namespace softhca::device {
 namespace {
 
 constexpr os::AddressRange every_page{0, std::uintptr_t{1} << 62};
 
-std::uintptr_t end_of_heap() {
-    const void* end = std::atomic_ref(__curbrk).load(std::memory_order_relaxed);
-    return os::AddressRange::of(end, 0).pages().end;
+void for_each_library_segment(os::FunctionRef<void(os::AddressRange)> visit) {
+    const auto visit_object = [](dl_phdr_info* object, std::size_t, void* erased) {
+        const bool is_library = *object->dlpi_name != '\0';
+        for (const ElfW(Phdr) & header :
+             std::span(object->dlpi_phdr, is_library ? object->dlpi_phnum : 0)) {
+            const std::uintptr_t start = object->dlpi_addr + header.p_vaddr;
+            if (header.p_type == PT_LOAD)
+                (*static_cast<decltype(visit)*>(erased))(
+                    os::AddressRange{start, start + header.p_memsz}.pages());
+        }
+        return 0;
+    };
+    dl_iterate_phdr(visit_object, &visit);
 }
-
-/// One of the program's memory calls, from before the real call until after it.
-class ObservedCall {
-public:
-    explicit ObservedCall(PinTable& table) : table_(table) {
-        if (is_safe_ && thread_.memory_calls++ == 0) table_.memory_calls().lock_shared();
-    }
-
-    ObservedCall(const ObservedCall&) = delete;
-
-    ~ObservedCall() {
-        if (is_safe_ && --thread_.memory_calls == 0) table_.memory_calls().unlock_shared();
-    }
-
-    bool may_concern(os::AddressRange range) const {
-        return is_safe_ && !table_.is_empty() && table_.filter().may_overlap(range);
-    }
-
-    bool may_concern_any() const { return is_safe_ && !table_.is_empty(); }
-
-    /// Runs `step` under the table's lock, and hides what it does to errno.
-    template <typename Step>
-    void locked(Step step) const {
-        const int saved = errno;
-        const std::lock_guard lock(table_);
-        step();
-        errno = saved;
-    }
-
-    /// Another thread may get the same addresses, and register them, as soon as the real call has
-    /// freed them. What we find after that call concerns only the pins from before it.
-    bool was_there_before(const Segment& segment) const { return segment.pin->serial <= serial_; }
-
-private:
-    const os::SignalDeferral deferral_{};
-    PinTable& table_;
-    os::ThreadState& thread_ = *os::ThreadState::current();
-    const bool is_safe_ = !table_.is_forking_here();
-    const std::uint64_t serial_ = table_.last_serial();
-};
 
 class Observer final : public MemoryObserver {
 public:
     const PageFilter& filter() const override { return table_.filter(); }
 
-    void change(os::AddressRange pages, PageChange kind, Call<os::AddressRange> call) override {
+    void change(os::AddressRange pages, PageChange kind, Call<bool> call) override {
         const ObservedCall observed(table_);
         Retention retention(table_);
         if (observed.may_concern(pages))
-            observed.locked([&] { retention.take(pages, method_for(pages, kind)); });
-        const os::AddressRange now = call();
-        if (retention.has_taken()) observed.locked([&] { retention.finish(pages, now); });
+            observed.locked([&] { retention.take(pages, method_for(kind)); });
+        const bool have_gone = call();
+        if (retention.has_taken()) observed.locked([&] { retention.finish(have_gone); });
+    }
+
+    void move(os::AddressRange pages, bool has_given_up, Call<std::uintptr_t> call) override {
+        const ObservedCall observed(table_);
+        if (!observed.may_concern(pages)) return static_cast<void>(call());
+        const os::SignalDeferral deferral;  // traffic to the pages waits for this thread
+        observed.locked([&] { begin_move(table_, pages); });
+        const std::uintptr_t start = call();
+        observed.locked([&] { finish_move(table_, pages, start, has_given_up); });
     }
 
     void protect(os::AddressRange pages, int protection, Call<bool> call) override {
@@ -103,20 +79,54 @@ public:
         });
     }
 
-    void free(os::AddressRange block, Call<void> call) override {
+    void free(os::AddressRange block, Call<os::AddressRange> call) override {
         const ObservedCall observed(table_);
         bool is_backed_up = false;
         if (observed.may_concern(block) && !table_.filter().is_exempt(block))
             observed.locked([&] { is_backed_up = back_up_block(block); });
-        call_allocator(observed, call);
-        if (is_backed_up) observed.locked([&] { find_discarded(observed, block.pages()); });
+        const os::AddressRange left = call() & block;
+        if (!is_backed_up) return;
+        observed.locked([&] {
+            if (!left.empty()) drop_backups(table_, left);
+            find_discarded(observed, block.pages());
+        });
+    }
+
+    void unload(Call<void> call) override {
+        const ObservedCall observed(table_);
+        const auto with_libraries = [&](os::FunctionRef<void(os::AddressRange)> step) {
+            for_each_library_segment([&](os::AddressRange pages) {
+                if (observed.may_concern(pages)) observed.locked([&] { step(pages); });
+            });
+        };
+        const auto lacks_backup = [](const Segment& segment) {
+            return segment.retained == nullptr;
+        };
+        os::AddressRange backed_up;
+        ++unloads_;
+        with_libraries([&](os::AddressRange pages) {
+            back_up(table_, pages, lacks_backup);
+            backed_up = backed_up | pages;
+        });
+        call();
+        if (!backed_up.empty()) {
+            observed.locked([&] {
+                find_losses(table_, backed_up, has_backup,
+                            [](auto page) { return !os::is_mapped(page); });
+            });
+            // Another call may still be counting on the backups of the libraries that are left.
+            with_libraries([&](os::AddressRange pages) {
+                if (unloads_ == 1) drop_backups(table_, pages);
+            });
+        }
+        --unloads_;
     }
 
     void trim(Call<void> call) override {
         const ObservedCall observed(table_);
         if (!observed.may_concern_any()) return call();
         observed.locked([&] { back_up(table_, every_page, has_backup); });
-        call_allocator(observed, call);
+        call();
         observed.locked([&] { find_discarded(observed, every_page); });
     }
 
@@ -142,13 +152,13 @@ public:
         });
     }
 
-    void note_userfaultfd() override { has_userfaultfd_ = true; }
-    bool has_userfaultfd() const override { return has_userfaultfd_; }
+    void note_userfaultfd() override { os::has_userfaultfd = true; }
 
-    void note_new_mapping(os::AddressRange pages) override {
+    void note_loss(os::AddressRange pages, std::uint64_t serial) override {
         const ObservedCall observed(table_);
-        if (observed.may_concern(pages))
-            observed.locked([&] { note_loss(table_, pages, any_segment); });
+        if (!observed.may_concern(pages)) return;
+        const auto is_older = [&](const Segment& segment) { return segment.pin->serial <= serial; };
+        observed.locked([&] { device::note_loss(table_, pages, is_older); });
     }
 
 private:
@@ -156,11 +166,10 @@ private:
 
     static constexpr auto has_backup = [](const Segment& segment) { return segment.has_backup(); };
 
-    static Retention::Method method_for(os::AddressRange pages, PageChange kind) {
+    static Retention::Method method_for(PageChange kind) {
         if (kind == PageChange::discard) return Retention::Method::copy_private;
-        // Even munmap fails if its range leaves the address space.
-        const bool is_certain = kind == PageChange::unmap && os::is_mapped(pages.end - 1);
-        return is_certain ? Retention::Method::view_or_move : Retention::Method::view_or_copy;
+        return kind == PageChange::unmap ? Retention::Method::view_or_move
+                                         : Retention::Method::view_or_copy;
     }
 
     static os::AddressRange pages_at(os::AddressRange offsets, const os::FileMapping& mapping) {
@@ -198,18 +207,6 @@ private:
         return true;
     }
 
-    /// glibc shrinks its main heap by a call of its own, which we see only in the result.
-    void call_allocator(const ObservedCall& observed, Call<void> call) {
-        const std::uintptr_t former_end = end_of_heap();
-        call();
-        const os::AddressRange lost{end_of_heap(), former_end};
-        if (!observed.may_concern(lost)) return;
-        observed.locked([&] {
-            note_loss(table_, lost,
-                      [&](const Segment& one) { return observed.was_there_before(one); });
-        });
-    }
-
     /// Making their backups has just made the pages resident.
     void find_discarded(const ObservedCall& observed, os::AddressRange pages) {
         const auto is_candidate = [&](const Segment& segment) {
@@ -227,20 +224,21 @@ private:
                 observed.locked([&] { retention.take(pages, Retention::Method::copy); });
         };
         const int saved = errno;
-        if (observed.may_concern_any() && !find(take)) observed.locked([&] { distrust_all(); });
+        if (observed.may_concern_any() && !find(take))
+            observed.locked([&] { check_every_access(); });
         errno = saved;
-        const os::AddressRange left = call() ? os::AddressRange{} : every_page;
-        if (retention.has_taken()) observed.locked([&] { retention.finish(every_page, left); });
+        const bool have_gone = call();
+        if (retention.has_taken()) observed.locked([&] { retention.finish(have_gone); });
     }
 
-    void distrust_all() {
-        const auto is_trusted = [](const Segment& segment) { return !segment.may_vanish; };
-        for (Segment& segment : table_.select(every_page, is_trusted))
+    void check_every_access() {
+        const auto is_unchecked = [](const Segment& segment) { return !segment.may_vanish; };
+        for (Segment& segment : table_.select(every_page, is_unchecked))
             table_.update(segment, [&] { segment.may_vanish = true; });
     }
 
     PinTable& table_ = PinTable::of_this_process();
-    std::atomic<bool> has_userfaultfd_ = false;
+    std::atomic<unsigned> unloads_ = 0;  ///< under way
 };
 
 }  // namespace

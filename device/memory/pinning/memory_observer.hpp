@@ -11,8 +11,8 @@ namespace softhca::device {
 
 /// What a call is about to do to some pages.
 enum class PageChange {
-    unmap,    ///< it cannot fail, so their memory may be freed as soon as it has been copied
-    remap,    ///< it may unmap them, move them, or fail
+    unmap,    ///< it hardly ever fails, so they may be taken from the program beforehand
+    replace,  ///< it may unmap them, or fail
     discard,  ///< it empties private pages, and leaves shared ones alone
 };
 
@@ -29,18 +29,26 @@ public:
 
     virtual const PageFilter& filter() const = 0;
 
-    /// `call` returns what is left of `pages` at the address where that is now: all if it failed,
-    /// a first part of them, or nothing.
-    virtual void change(os::AddressRange pages, PageChange kind, Call<os::AddressRange> call) = 0;
+    /// `call` returns whether the pages have gone.
+    virtual void change(os::AddressRange pages, PageChange kind, Call<bool> call) = 0;
 
-    /// `call` returns whether it succeeded. Nobody hooks mprotect, so this one holds a lock.
+    /// `call` returns where the pages begin afterwards, or 0 if they have gone. `has_given_up` is
+    /// for realloc, whose caller cannot know whether the pages or only their bytes will move.
+    virtual void move(os::AddressRange pages, bool has_given_up, Call<std::uintptr_t> call) = 0;
+
+    /// `call` returns whether it succeeded. No registration cache hooks mprotect, so this one holds
+    /// a lock.
     virtual void protect(os::AddressRange pages, int protection, Call<bool> call) = 0;
 
     /// For MADV_FREE, after which the kernel may empty the pages whenever it likes.
     virtual void free_lazily(os::AddressRange pages, Call<void> call) = 0;
 
     /// libc gets `block` back. It may hand it out again, or unmap it without our knowing.
-    virtual void free(os::AddressRange block, Call<void> call) = 0;
+    /// `call` returns the bytes that the program has afterwards, if it is a realloc.
+    virtual void free(os::AddressRange block, Call<os::AddressRange> call) = 0;
+
+    /// For dlclose, which may unmap any library.
+    virtual void unload(Call<void> call) = 0;
 
     /// For malloc_trim, which may empty any page that has been freed.
     virtual void trim(Call<void> call) = 0;
@@ -51,12 +59,12 @@ public:
     /// For MADV_REMOVE, which does the same to whatever file is mapped at `pages`.
     virtual void remove(os::AddressRange pages, Call<bool> call) = 0;
 
-    /// The program has mapped these pages anew, so what was registered there has gone unseen.
-    virtual void note_new_mapping(os::AddressRange pages) = 0;
-
-    /// The program has opened a userfaultfd, and so may handle some of its page faults itself.
+    /// See os::has_userfaultfd.
     virtual void note_userfaultfd() = 0;
-    virtual bool has_userfaultfd() const = 0;
+
+    /// These pages have gone without our being told beforehand. `serial` is the filter's last one
+    /// from before that, since another thread may have got the addresses and registered them since.
+    virtual void note_loss(os::AddressRange pages, std::uint64_t serial) = 0;
 
 protected:
     ~MemoryObserver() = default;

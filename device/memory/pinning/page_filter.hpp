@@ -17,13 +17,22 @@ public:
     /// A block of this size reaches no further than the granule after the one that it starts in.
     static constexpr std::size_t small_block = 4096;
 
-    /// Whether free() need not tell of the block. This is on the path of every small block.
-    bool lets_pass(os::AddressRange block) const {
-        if (block.size() > largest_passing_.load(std::memory_order_relaxed)) [[unlikely]]
+    /// Whether free() need do nothing but forward the block. It is on the path of every small one.
+    bool can_ignore(os::AddressRange block) const {
+        if (block.size() > largest_ignored_.load(std::memory_order_relaxed)) [[unlikely]]
             return false;
         if (count_at(block.start) == 0) [[likely]]
             return true;
         return is_exempt(block);
+    }
+
+    /// If it cannot, whether it must tell of the block. Otherwise it need only watch the heap's
+    /// end.
+    bool must_tell_of(os::AddressRange block) const {
+        if (largest_ignored_.load(std::memory_order_relaxed) == 0) return true;
+        const bool is_near =
+            block.size() <= small_block ? count_at(block.start) != 0 : may_overlap(block);
+        return is_near && !is_exempt(block);
     }
 
     bool may_overlap(os::AddressRange range) const {
@@ -40,8 +49,17 @@ public:
     /// A segment becomes two, where a page starts.
     void split_at(std::uintptr_t address) { add({address - granule, address}, 1); }
 
-    /// Larger blocks are all told of, wherever they are.
-    void let_pass_up_to(std::size_t size) { largest_passing_ = size; }
+    /// With 0, free() must tell of every block.
+    void ignore_up_to(std::size_t size) { largest_ignored_ = size; }
+
+    /// Whether some registered block has been freed, so that any heap's shrinking may matter.
+    bool watches_heaps() const {
+        return largest_ignored_.load(std::memory_order_relaxed) < small_block;
+    }
+
+    /// Pins with a greater serial have been made since this call.
+    std::uint64_t last_serial() const { return last_serial_; }
+    std::uint64_t next_serial() { return ++last_serial_; }
 
     // A small block often shares a page with a region. Once the table has found that freeing it
     // changes nothing, it is exempt until more memory is registered.
@@ -106,7 +124,8 @@ private:
 
     static std::uint64_t key_of(os::AddressRange block) { return block.start ^ block.size() << 48; }
 
-    std::atomic<std::size_t> largest_passing_ = 0;
+    std::atomic<std::size_t> largest_ignored_ = 0;
+    std::atomic<std::uint64_t> last_serial_ = 0;
     /// How many segments count in each granule, by its address modulo 4 GiB.
     mutable std::array<std::uint8_t, (std::size_t{1} << 32) / granule> counts_{};
     mutable std::array<std::uint64_t, 1 << 15> exempt_{};

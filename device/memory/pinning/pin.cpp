@@ -3,12 +3,14 @@
 #include <pthread.h>
 
 #include <mutex>
+#include <tuple>
 
-#include "device/memory/pinning/memory_observer.hpp"
 #include "device/memory/pinning/retention.hpp"
 #include "os/address_space.hpp"
 #include "os/error.hpp"
-#include "os/thread_state.hpp"
+#include "os/file_mappings.hpp"
+#include "os/machine_word.hpp"
+#include "os/signal_deferral.hpp"
 
 namespace softhca::device {
 namespace {
@@ -36,17 +38,43 @@ std::unique_lock<os::ReadMostlyLock> exclude_memory_calls(PinTable& table) {
 bool apply_to(const Segment& segment, std::uintptr_t address, bool is_alone,
               AtomicOperation operation, std::uint64_t& original) {
     std::uint64_t value = 0;
-    if (segment.is_safe() ||
-        (is_alone && !segment.protection && os::is_accessible({address, address + 8}, true))) {
-        original = value = operation(word_at(address));
+    const auto apply_at = [&](std::uintptr_t word) {
+        original = value = operation(word_at(word));
         operation(value);
         segment.note_write(address, bytes_of_word(value));
         return true;
+    };
+    const os::AddressRange word{address, address + sizeof value};
+    if (segment.is_safe() || (is_alone && !segment.protection && os::is_accessible(word, true)))
+        return apply_at(address);
+    if (segment.protection) {
+        // Another process may still write to the page, if it is shared.
+        const os::AddressRange view = os::map_shared_pages_again(word.pages());
+        const bool is_done = !view.empty() && os::is_accessible(view, true) &&
+                             apply_at(view.start + (address - word.pages().start));
+        if (!view.empty()) os::unmap_pages(view);
+        if (is_done) return true;
     }
     // This is atomic only against this process's adapters.
     if (!segment.read(address, bytes_of_word(value))) return false;
     original = operation(value);
     return segment.write(address, bytes_of_word(value));
+}
+
+/// Whether the program has mapped the same part of the same file at the old address again.
+bool is_mapped_again(const Segment& segment) {
+    if (!segment.is_retained() || !segment.retained->is_view) return false;
+    const auto file_page_at = [](os::AddressRange range) {
+        std::optional<std::tuple<dev_t, ino_t, std::uint64_t>> page;
+        os::for_each_file_mapping([&](const os::FileMapping& mapping) {
+            if (mapping.is_shared && (mapping.pages & range) == range)
+                page = {mapping.device, mapping.inode,
+                        mapping.offset + (range.start - mapping.pages.start)};
+        });
+        return page;
+    };
+    const auto programs = file_page_at(segment.registered);
+    return programs && programs == file_page_at(segment.place);
 }
 
 os::AddressRange own_stack() {
@@ -59,27 +87,43 @@ os::AddressRange own_stack() {
     return os::AddressRange::of(start, size);
 }
 
-/// glibc unmaps the stack of a thread that has ended, by a call of its own and at some later time.
+/// glibc empties the stack of a thread that has ended, and reuses or unmaps it, by calls of its
+/// own.
+void leave_own_stack() {
+    // A larger region is a pool of the program's, in which it has placed the stack itself.
+    const os::AddressRange stack = own_stack();
+    const auto is_inside = [&](const Segment& segment) {
+        return !segment.is_retained() && (segment.pin->range() & stack) == segment.pin->range();
+    };
+    PinTable& table = PinTable::of_this_process();
+    const os::SignalDeferral deferral;
+    const std::lock_guard lock(table);
+    back_up(table, stack.pages(), is_inside);
+    note_loss(table, stack.pages(), is_inside);
+}
+
 void watch_own_stack(os::AddressRange registered) {
     // The thread pointer lies at the top of the stack, in every thread but the first.
     const os::AddressRange in_use{reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)),
                                   os::thread_identity()};
-    if (!registered.overlaps(in_use) || os::ThreadState::current() == nullptr) return;
-    static const pthread_key_t at_thread_exit = [] {
-        pthread_key_t key = 0;
-        pthread_key_create(&key, [](void*) { memory_observer().free(own_stack(), [] {}); });
-        return key;
-    }();
-    pthread_setspecific(at_thread_exit, &at_thread_exit);
+    if (!registered.overlaps(in_use) || gettid() == getpid()) return;
+    // The key's value counts rounds of destructors, since other keys' may still use the region.
+    static pthread_key_t at_thread_exit;
+    static const int error = pthread_key_create(&at_thread_exit, [](void* rounds) {
+        if (rounds == os::from_word<void*>(1)) return leave_own_stack();
+        pthread_setspecific(at_thread_exit, os::from_word<void*>(os::to_word(rounds) - 1));
+    });
+    if (error == 0) pthread_setspecific(at_thread_exit, os::from_word<void*>(2));
 }
 
 }  // namespace
 
 Pin::Pin(os::AddressRange range, bool is_writable, bool is_checked) {
     record_.is_writable = is_writable;
+    record_.is_checked = is_checked;
     watch_own_stack(range);
     std::unique_lock lock(PinTable::of_this_process());
-    if (lock.mutex()->add(record_, range, is_checked)) return;
+    if (lock.mutex()->add(record_, range)) return;
     lock.unlock();
     throw os::Error(ENOMEM, "there is no memory left to register it");
 }
@@ -96,7 +140,13 @@ Pin::Outcome Pin::for_each_part(os::AddressRange range, Visit visit) {
     if (!table.knows(record_.serial)) return Outcome::failed;
     Outcome outcome = Outcome::done;
     for (os::AddressRange rest = range; !rest.empty();) {
-        const Segment& segment = record_.segment_at(rest.start);
+        // The wait ends, because the moving thread may be in a hook that waits for our QP.
+        table.wait_while(
+            [&] { return record_.segment_at(rest.start).is_moved_by_another_thread(); },
+            std::chrono::seconds(1));
+        Segment& segment = record_.segment_at(rest.start);
+        if (segment.is_gone && !has_been_used_stale_ && is_mapped_again(segment))
+            segment.is_gone = false;
         if (segment.place.empty()) return Outcome::failed;
         const os::AddressRange part = rest & segment.registered;
         const os::AddressRange place =
@@ -110,7 +160,7 @@ Pin::Outcome Pin::for_each_part(os::AddressRange range, Visit visit) {
         // Some of its pages have vanished unseen. Note that, and try again.
         bool has_found = false;
         const Segment former = segment;
-        if (former.is_retained()) return Outcome::failed;
+        if (former.is_retained() || former.mover != 0) return Outcome::failed;
         find_losses(table, place.pages(), any_segment, [&](std::uintptr_t page) {
             std::uint8_t byte = 0;
             const bool is_lost = !former.read(page, {&byte, 1});

@@ -32,7 +32,7 @@ public:
 
     bool is_writable() const { return record_.is_writable; }
 
-    // The way for when DirectAccess has declined.
+    // These take the table's lock. They are for when DirectAccess::attempt has returned false.
     Outcome read(std::uintptr_t address, std::span<std::uint8_t> to);
     Outcome write(std::uintptr_t address, std::span<const std::uint8_t> from);
     Outcome apply(std::uintptr_t address, AtomicOperation operation, std::uint64_t& original);

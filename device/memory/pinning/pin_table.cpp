@@ -3,13 +3,22 @@
 #include <linux/membarrier.h>
 #include <pthread.h>
 
+#include <mutex>
+
 #include "os/direct_syscall.hpp"
+#include "os/thread_state.hpp"
 
 namespace softhca::device {
 namespace {
 
 /// In static storage, where its zeros cost no memory.
 constinit PageFilter process_filter;
+
+/// Not by nanosleep(), which is a cancellation point.
+void pause_for(std::chrono::nanoseconds length) {
+    const timespec span{0, length.count()};
+    os::direct_syscall(SYS_nanosleep, &span, 0);
+}
 
 /// Has every other thread execute a memory barrier, which spares the data path one of its own.
 void fence_all_threads() {
@@ -19,7 +28,9 @@ void fence_all_threads() {
     if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0) return;
     // Registering takes milliseconds, so only a process that needs the barrier does it.
     membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
-    membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+    if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0) return;
+    // A sandbox refuses it. No processor holds a store back for as long as this.
+    pause_for(std::chrono::milliseconds(1));
 }
 
 }  // namespace
@@ -29,39 +40,66 @@ PinTable& PinTable::of_this_process() {
     return table;
 }
 
-// The lock is not held across a fork. The allocator takes its own locks after ours, and a thread
-// that holds one of those may be waiting for this one.
 PinTable::PinTable() : filter_(process_filter) {
     adjust_filter();
-    pthread_atfork([] { of_this_process().forking_thread_ = os::thread_identity(); },
+    pthread_atfork([] { of_this_process().prepare_fork(); },
                    [] { of_this_process().forking_thread_ = 0; },
                    [] { of_this_process().start_in_child(); });
 }
 
+// A child must not inherit the table in mid-change, so other threads keep out during a fork. They
+// do so only for a while, since one may hold a lock of the allocator's that the fork is waiting
+// for.
+void PinTable::lock() {
+    lock_.lock();
+    is_being_changed_ = true;
+    if (forking_thread_ != 0 && !is_forking_here()) [[unlikely]]
+        wait_while([this] { return forking_thread_ != 0; }, std::chrono::milliseconds(500));
+}
+
+// It counts pauses and reads no clock, since the whole process may have been stopped meanwhile.
+void PinTable::wait_while(os::FunctionRef<bool()> must_wait, std::chrono::milliseconds patience) {
+    constexpr std::chrono::microseconds pause(200);
+    for (auto pauses = patience / pause; pauses > 0 && must_wait(); --pauses) {
+        unlock();
+        pause_for(pause);
+        lock_.lock();
+        is_being_changed_ = true;
+    }
+}
+
+void PinTable::prepare_fork() {
+    forking_thread_ = os::thread_identity();
+    const std::lock_guard wait_for_holder(lock_);
+}
+
 void PinTable::start_in_child() {
-    if (!lock_.try_lock()) {
+    if (is_being_changed_) {
         std::construct_at(&contents_);
-        forgotten_serial_ = last_serial_;
+        forgotten_serial_ = filter_.last_serial();
         pins_ = 0;
     }
-    lock_.unlock();
+    unlock();
     memory_calls_.reset();
+    // A signal handler may have forked from inside a memory call.
+    const os::ThreadState* thread = os::ThreadState::current();
+    if (thread != nullptr && thread->memory_calls > 0) memory_calls_.lock_shared();
     forking_thread_ = 0;
 }
 
 // Pins
 
-bool PinTable::add(PinRecord& pin, os::AddressRange range, bool may_vanish) {
+bool PinTable::add(PinRecord& pin, os::AddressRange range) {
     Segment* segment = contents_.segments.create(Segment{.pin = &pin, .registered = range});
     if (segment == nullptr) return false;
-    pin.serial = ++last_serial_;
+    pin.serial = filter_.next_serial();
     pin.segments.insert(*segment);
     pin.changed_segments = 1;  // it has no place yet
     update(*segment, [&] {
         segment->place = range;
-        segment->may_vanish = may_vanish;
+        segment->may_vanish = pin.is_checked;
     });
-    pin.is_direct = !may_vanish;
+    pin.is_direct = !pin.is_checked;
     ++pins_;
     return true;
 }
@@ -79,7 +117,7 @@ void PinTable::remove(PinRecord& pin) {
 }
 
 void PinTable::add(HazardPointer& hazard) {
-    hazard.serial = ++last_serial_;
+    hazard.serial = filter_.next_serial();
     contents_.hazards.push_back(hazard);
 }
 
@@ -96,19 +134,24 @@ void PinTable::adjust_filter() {
     // Pages with a backup go when glibc shrinks its heap, which freeing any block may make it do,
     // except one that fits its fast bins.
     constexpr std::size_t largest_fast_block = 120;
-    if (observes_every_free_) return filter_.let_pass_up_to(0);
-    filter_.let_pass_up_to(contents_.backups > 0 ? largest_fast_block : PageFilter::small_block);
+    if (observes_every_free_) return filter_.ignore_up_to(0);
+    filter_.ignore_up_to(contents_.backups > 0 ? largest_fast_block : PageFilter::small_block);
 }
 
 // Segments
 
-void PinTable::for_each_run(os::AddressRange pages, Accept accept,
-                            os::FunctionRef<void(os::AddressRange)> visit) {
-    Selection rest;
-    contents_.index.find(pages, [&](Segment& segment) {
-        if (accept(segment)) rest.push_front(segment);
+PinTable::Selection PinTable::overlapping(os::AddressRange range, Accept accept) {
+    Selection found;
+    contents_.index.find(range, [&](Segment& segment) {
+        if (!segment.is_moved_by_another_thread() && accept(segment)) found.push_front(segment);
         return false;
     });
+    return found;
+}
+
+void PinTable::for_each_run(os::AddressRange pages, Accept accept,
+                            os::FunctionRef<void(os::AddressRange)> visit) {
+    Selection rest = overlapping(pages, accept);
     rest.sort([](const Segment& a, const Segment& b) { return a.place.start < b.place.start; });
     while (!rest.empty()) {
         // A run's segments leave the list before the visit, which may select them again.
@@ -120,11 +163,7 @@ void PinTable::for_each_run(os::AddressRange pages, Accept accept,
 }
 
 PinTable::Selection PinTable::select(os::AddressRange pages, Accept accept) {
-    Selection found;
-    contents_.index.find(pages, [&](Segment& segment) {
-        if (accept(segment)) found.push_front(segment);
-        return false;
-    });
+    Selection found = overlapping(pages, accept);
     stop_direct_access(found);
 
     Selection selection;

@@ -3,6 +3,7 @@
 #include <boost/intrusive/list.hpp>
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 
 #include "device/memory/pinning/page_filter.hpp"
@@ -32,14 +33,18 @@ public:
 
     static PinTable& of_this_process();
 
-    void lock() { lock_.lock(); }
-    void unlock() { lock_.unlock(); }
+    void lock();
+    void unlock() {
+        is_being_changed_ = false;
+        lock_.unlock();
+    }
+
+    /// Lets go of the lock for as long as `must_wait` holds, but for about `patience` at most.
+    void wait_while(os::FunctionRef<bool()> must_wait, std::chrono::milliseconds patience);
 
     // These need no lock.
 
     PageFilter& filter() { return filter_; }
-    /// Pins with a greater serial have been made since this call.
-    std::uint64_t last_serial() const { return last_serial_; }
     bool is_empty() const { return pins_ == 0; }
     /// From here on in a fork, the lock may belong to a thread that the child does not have.
     bool is_forking_here() const { return forking_thread_ == os::thread_identity(); }
@@ -50,11 +55,11 @@ public:
     // The rest need it.
 
     /// Returns false if there is no memory for it.
-    bool add(PinRecord& pin, os::AddressRange range, bool may_vanish);
+    bool add(PinRecord& pin, os::AddressRange range);
     void remove(PinRecord& pin);
     void add(HazardPointer& hazard);
     void remove(HazardPointer& hazard);
-    /// False for what a child has inherited, if the table was being changed at the fork.
+    /// False for what a child has inherited, if the table was being changed at the fork after all.
     bool knows(std::uint64_t serial) const { return serial > forgotten_serial_; }
 
     /// Has the shim tell of every free(), so that memory_calls() covers them all.
@@ -93,18 +98,20 @@ private:
 
     PinTable();
 
+    Selection overlapping(os::AddressRange range, Accept accept);
     /// Returns the part from `address` on. If there is no memory, it gives the whole segment up.
     Segment* split(Segment& segment, std::uintptr_t address);
     void stop_direct_access(Selection& selection);
     void discard_unused(os::AddressRange pages);
     void adjust_filter();
+    void prepare_fork();
     void start_in_child();
 
     PageFilter& filter_;
     os::SpinLock lock_;
+    std::atomic<bool> is_being_changed_ = false;  ///< for a forked child to look at
     Contents contents_;
     std::atomic<std::size_t> pins_ = 0;
-    std::atomic<std::uint64_t> last_serial_ = 0;
     std::uint64_t forgotten_serial_ = 0;
     bool observes_every_free_ = false;
     std::atomic<std::uintptr_t> forking_thread_ = 0;

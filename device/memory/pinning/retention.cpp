@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -12,13 +13,11 @@ namespace softhca::device {
 namespace {
 
 /// Leaves out pages of zeros, so that memory which was never used still costs nothing.
-void copy_contents(const RetainedPages& retained, bool empties_original) {
-    // Up to this size both are held at once. Beyond it, that might exhaust the machine's memory.
-    constexpr std::size_t held_twice = 64 << 20;
+void copy_contents(const RetainedPages& retained, os::AddressRange range) {
     constexpr std::size_t smallest_page = 4096;
     static std::array<std::uint8_t, 256 * 1024> buffer;  // the table's lock guards it
 
-    for (os::AddressRange rest = retained.original; !rest.empty();) {
+    for (os::AddressRange rest = range; !rest.empty();) {
         const os::AddressRange part =
             rest & os::AddressRange{rest.start, rest.start + buffer.size()};
         const bool is_all_read = os::copy_from_unchecked({buffer.data(), part.size()}, part.start);
@@ -28,10 +27,19 @@ void copy_contents(const RetainedPages& retained, bool empties_original) {
             if (!os::is_all_zero(page))
                 std::memcpy(retained.retained_for(part).data() + offset, page.data(), page.size());
         }
-        if (empties_original && part.start - retained.original.start >= held_twice)
-            os::discard_pages(part);
         rest.start = part.end;
     }
+}
+
+/// Takes large memory from the program without a copy, which would stall traffic and might exhaust
+/// the machine's memory. The first page is copied, since free() still reads its header there.
+void move_contents(RetainedPages& retained) {
+    constexpr std::size_t smallest_move = 256 << 10;
+    const os::AddressRange rest{retained.original.start + os::page_size(), retained.original.end};
+    if (rest.size() < smallest_move || !os::take_pages(rest, retained.retained_for(rest).start))
+        return copy_contents(retained, retained.original);
+    retained.emptied = rest;
+    copy_contents(retained, {retained.original.start, rest.start});
 }
 
 /// Pages that the program itself may not read were left out above.
@@ -42,7 +50,7 @@ void copy_protected_contents(const Segment& segment, const RetainedPages& retain
     }
 }
 
-/// A second view cannot be had of huge pages, nor under valgrind.
+/// For when no second view can be had, as of huge pages or under valgrind.
 bool is_listed_as_shared(std::uintptr_t address) {
     bool is_shared = false;
     os::for_each_file_mapping([&](const os::FileMapping& mapping) {
@@ -56,6 +64,7 @@ void move_into(PinTable& table, Segment& segment, RetainedPages* retained) {
     table.update(segment, [&] {
         segment.place = retained ? retained->retained_for(segment.place) : os::AddressRange{};
         segment.retained = retained;
+        segment.mover = 0;
     });
 }
 
@@ -87,40 +96,66 @@ void Retention::take_from_one_mapping(os::AddressRange pages, Method method) {
                        .next = taken_});
     if (retained != nullptr) taken_ = retained;
     if (retained != nullptr && !retained->is_view) {
+        const auto is_plain = [](const Segment& segment) {
+            return segment.pin->is_writable && !segment.protection;
+        };
         for (const Segment& segment : selection) copy_protected_contents(segment, *retained);
-        copy_contents(*retained, method == Method::view_or_move);
+        if (method == Method::view_or_move && std::ranges::all_of(selection, is_plain)) {
+            move_contents(*retained);
+        } else {
+            copy_contents(*retained, pages);
+        }
     }
     for (Segment& segment : selection) move_into(table_, segment, retained);
 }
 
-void Retention::finish(os::AddressRange before, os::AddressRange now) {
-    const os::AddressRange left = now.moved_to(before.start);
+void Retention::finish(bool have_gone) {
     while (taken_ != nullptr) {
         RetainedPages& retained = *std::exchange(taken_, taken_->next);
-        if (const os::AddressRange part = retained.original & left; !part.empty()) {
-            PinTable::Selection selection = table_.select(retained.retained_for(part), any_segment);
-            for (Segment& segment : selection)
-                give_back(segment,
-                          now.start + (retained.original_of(segment.place).start - left.start));
-            PinTable::resume_direct_access(selection);
-        }
+        // An mmap that fails may have unmapped all the same.
+        if (!have_gone && os::is_mapped(retained.original.start)) give_back(retained);
         for (Segment& segment : table_.select(retained.pages, any_segment)) segment.is_gone = true;
         table_.release(retained);
     }
 }
 
-void Retention::give_back(Segment& segment, std::uintptr_t address) {
-    if (!os::is_mapped(address)) return;  // an mmap that fails may have unmapped all the same
-    const os::AddressRange written = segment.place & segment.retained->written;
-    if (!written.empty() && !segment.retained->is_view) {
-        os::copy_to_protected(address + (written.start - segment.place.start),
-                              {written.data(), written.size()},
-                              segment.protection.value_or(PROT_READ | PROT_WRITE));
+void Retention::give_back(const RetainedPages& retained) {
+    const auto copy_back = [&](os::AddressRange part, std::optional<int> protection) {
+        if (part.empty() || retained.is_view) return;
+        os::copy_to_protected(retained.original_of(part).start, {part.data(), part.size()},
+                              protection.value_or(PROT_READ | PROT_WRITE));
+    };
+    copy_back(retained.retained_for(retained.emptied), std::nullopt);
+    PinTable::Selection selection = table_.select(retained.pages, any_segment);
+    for (Segment& segment : selection) {
+        copy_back(segment.place & retained.written, segment.protection);
+        table_.update(segment, [&] {
+            segment.place = retained.original_of(segment.place);
+            segment.retained = nullptr;
+        });
     }
-    table_.update(segment, [&] {
-        segment.place = segment.place.moved_to(address);
-        segment.retained = nullptr;
-    });
+    PinTable::resume_direct_access(selection);
+}
+
+void begin_move(PinTable& table, os::AddressRange pages) {
+    for (Segment& segment : table.select(pages, any_segment))
+        table.update(segment, [&] { segment.mover = os::thread_identity(); });
+}
+
+void finish_move(PinTable& table, os::AddressRange pages, std::uintptr_t start, bool has_given_up) {
+    const auto is_moving = [](const Segment& segment) { return segment.mover != 0; };
+    if (start == 0) return note_loss(table, pages, is_moving);
+    PinTable::Selection selection = table.select(pages, is_moving);
+    for (Segment& segment : selection) {
+        table.update(segment, [&] {
+            segment.mover = 0;
+            if (start == pages.start) return;
+            segment.place = segment.place.moved_to(start + (segment.place.start - pages.start));
+            segment.retained = nullptr;
+            segment.is_gone |= has_given_up;
+        });
+    }
+    PinTable::resume_direct_access(selection);
 }
 
 void back_up(PinTable& table, os::AddressRange pages, PinTable::Accept accept) {
@@ -128,7 +163,7 @@ void back_up(PinTable& table, os::AddressRange pages, PinTable::Accept accept) {
         PinTable::Selection selection = table.select(run, accept);
         RetainedPages* backup =
             table.retain({.pages = os::map_pages(run.size()), .original = run, .is_backup = true});
-        if (backup != nullptr) copy_contents(*backup, false);
+        if (backup != nullptr) copy_contents(*backup, run);
         for (Segment& segment : selection) {
             table.update(segment, [&] {
                 segment.may_vanish = true;
@@ -137,6 +172,21 @@ void back_up(PinTable& table, os::AddressRange pages, PinTable::Accept accept) {
         }
         if (backup != nullptr) table.release(*backup);
     });
+}
+
+void drop_backups(PinTable& table, os::AddressRange bytes) {
+    const auto is_inside = [&](const Segment& segment) {
+        return segment.has_backup() && (segment.place & bytes) == segment.place;
+    };
+    PinTable::Selection selection = table.select(bytes.pages(), is_inside);
+    for (Segment& segment : selection) {
+        table.update(segment, [&] {
+            segment.may_vanish = segment.pin->is_checked;
+            segment.retained = nullptr;
+        });
+        table.filter().end_exemptions(segment.place);
+    }
+    PinTable::resume_direct_access(selection);
 }
 
 void note_loss(PinTable& table, os::AddressRange pages, PinTable::Accept accept) {

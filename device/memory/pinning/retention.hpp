@@ -24,21 +24,31 @@ public:
     void take(os::AddressRange pages, Method method);
     bool has_taken() const { return taken_ != nullptr; }
 
-    /// After it. The adapter returns to the first part of `before` that is now at `now`, with what
-    /// it has written meanwhile. The rest has gone.
-    void finish(os::AddressRange before, os::AddressRange now);
+    /// After it. If the pages are still there, the adapter returns to them with what it has
+    /// written.
+    void finish(bool have_gone);
 
 private:
     void take_from_one_mapping(os::AddressRange pages, Method method);
-    void give_back(Segment& segment, std::uintptr_t address);
+    void give_back(const RetainedPages& retained);
 
     PinTable& table_;
     RetainedPages* taken_ = nullptr;
 };
 
+/// Keeps the adapter off these pages while this thread moves them.
+void begin_move(PinTable& table, os::AddressRange pages);
+
+/// They now begin at `start`, or are lost if that is 0. With `has_given_up`, the program must not
+/// count on their registrations any more, if they did move.
+void finish_move(PinTable& table, os::AddressRange pages, std::uintptr_t start, bool has_given_up);
+
 /// Copies the accepted segments on these pages, which the program keeps for now but may lose
 /// without our knowing beforehand. From now on the adapter writes to both.
 void back_up(PinTable& table, os::AddressRange pages, PinTable::Accept accept);
+
+/// These bytes have turned out to stay, so the segments within them need no backups.
+void drop_backups(PinTable& table, os::AddressRange bytes);
 
 /// The program has lost these pages. The accepted segments go on with their backups, or as zeros.
 void note_loss(PinTable& table, os::AddressRange pages, PinTable::Accept accept);

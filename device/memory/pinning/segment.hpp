@@ -9,6 +9,7 @@
 #include <span>
 
 #include "os/address_range.hpp"
+#include "os/cpu.hpp"
 
 namespace softhca::device {
 
@@ -20,6 +21,7 @@ struct RetainedPages {
     bool is_view = false;
     bool is_backup = false;
     os::AddressRange written{};  ///< holds all that the adapter has written to `pages`
+    os::AddressRange emptied{};  ///< the part of `original` whose pages were moved, not copied
     std::size_t users = 0;
     RetainedPages* next = nullptr;  ///< of those that were made for the same call
 
@@ -47,6 +49,7 @@ struct Segment {
     bool may_vanish = false;          ///< it may be unmapped without our knowing beforehand
     bool is_gone = false;             ///< the program no longer has these pages
     std::optional<int> protection{};  ///< if the program has set one that is in the adapter's way
+    std::uintptr_t mover = 0;         ///< the thread that is moving its pages right now, if any
 
     SetHook in_pin{};
     SetHook in_index{};
@@ -59,8 +62,10 @@ struct Segment {
     /// Whether a plain load or store cannot fault.
     bool is_safe() const {
         if (is_retained()) return !retained->is_view || !may_vanish;
-        return !may_vanish && !protection && !place.empty();
+        return !may_vanish && !protection && mover == 0 && !place.empty();
     }
+    /// Then `place` may already hold somebody else's pages.
+    bool is_moved_by_another_thread() const { return mover != 0 && mover != os::thread_identity(); }
     bool is_as_registered() const { return place == registered && is_safe(); }
 
     // `address` lies in `place`. These return false if the pages have vanished.
@@ -78,6 +83,7 @@ struct PinRecord {
     };
 
     bool is_writable = false;
+    bool is_checked = false;  ///< see Pin
     /// All its segments are as registered, so the adapter uses their addresses and takes no lock.
     std::atomic<bool> is_direct = false;
     std::size_t changed_segments = 0;
@@ -86,6 +92,10 @@ struct PinRecord {
         Segment, boost::intrusive::member_hook<Segment, Segment::SetHook, &Segment::in_pin>,
         boost::intrusive::key_of_value<RegisteredStart>>
         segments;
+
+    os::AddressRange range() const {
+        return {segments.begin()->registered.start, segments.rbegin()->registered.end};
+    }
 
     Segment& segment_at(std::uintptr_t registered) { return *--segments.upper_bound(registered); }
 };
