@@ -12,10 +12,6 @@
 #include "verbs-provider/shim/guest.hpp"
 #include "verbs-provider/shim/next.hpp"
 
-/// The end of the main heap. sbrk(0) would tell it too, but through other people's hooks.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): glibc chose the name
-extern "C" void* __curbrk;
-
 namespace softhca::shim {
 namespace {
 
@@ -94,18 +90,10 @@ bool gives_glibc_blocks(void* (*allocate)(std::size_t), void (*release)(void*)) 
     return all_match;
 }
 
-void watch_heap(device::MemoryObserver& observer, const device::PageFilter& filter,
-                const void* block, os::FunctionRef<void()> call) {
+void watch_threads_heap(device::MemoryObserver& observer, const device::PageFilter& filter,
+                        const void* block, os::FunctionRef<void()> call) {
+    if (!knows_thread_heaps) return call();
     const std::uint64_t serial = filter.last_serial();
-    if (block == nullptr || !GlibcBlock(block).is_in_threads_heap() || !knows_thread_heaps) {
-        const auto next_page = [](void* end) { return os::AddressRange::of(end, 0).pages().end; };
-        void* const before = read_shared(__curbrk);
-        call();
-        void* const now = read_shared(__curbrk);
-        if (now < before) observer.note_loss({next_page(now), next_page(before)}, serial);
-        return;
-    }
-
     auto* heap = reinterpret_cast<HeapHeader*>(reinterpret_cast<std::uintptr_t>(block) &
                                                -HeapHeader::spacing);
     if (heap->previous != nullptr) {

@@ -1,8 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 
 #include "device/memory/pinning/memory_observer.hpp"
+
+/// The end of the main heap. sbrk(0) would tell it too, but through other people's hooks.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): glibc chose the name
+extern "C" void* __curbrk;
 
 // What we know of glibc's malloc, which gives memory back by system calls that we cannot see.
 namespace softhca::shim {
@@ -39,9 +44,31 @@ private:
 /// Whether `allocate` gives such blocks.
 bool gives_glibc_blocks(void* (*allocate)(std::size_t), void (*release)(void*));
 
-/// Runs `call`, which frees `block`, and tells the observer if the block's heap has shrunk by that.
-/// Without a block, it is the main heap that is watched.
-void watch_heap(device::MemoryObserver& observer, const device::PageFilter& filter,
-                const void* block, os::FunctionRef<void()> call);
+// These run `call`, and tell the observer if a heap has shrunk by that.
+
+template <typename Call>
+void watch_main_heap(device::MemoryObserver& observer, const device::PageFilter& filter,
+                     Call call) {
+    const auto end_of_heap = [] {
+        return std::atomic_ref(__curbrk).load(std::memory_order_relaxed);
+    };
+    const auto next_page = [](void* end) { return os::AddressRange::of(end, 0).pages().end; };
+    const std::uint64_t serial = filter.last_serial();
+    void* const before = end_of_heap();
+    call();
+    if (void* const now = end_of_heap(); now < before) [[unlikely]]
+        observer.note_loss({next_page(now), next_page(before)}, serial);
+}
+
+void watch_threads_heap(device::MemoryObserver& observer, const device::PageFilter& filter,
+                        const void* block, os::FunctionRef<void()> call);
+
+template <typename Call>
+void watch_heap_of(const void* block, device::MemoryObserver& observer,
+                   const device::PageFilter& filter, Call call) {
+    if (GlibcBlock(block).is_in_threads_heap())
+        return watch_threads_heap(observer, filter, block, call);
+    watch_main_heap(observer, filter, call);
+}
 
 }  // namespace softhca::shim

@@ -61,22 +61,26 @@ const device::PageFilter* filter_against(const void* block) {
     return filter && block && !filter->can_ignore(GlibcBlock(block).bytes()) ? filter : nullptr;
 }
 
-[[gnu::noinline]] void free_glibc_block(void* block, const device::PageFilter& filter,
+[[gnu::noinline]] void free_near_region(void* block, const device::PageFilter& filter,
                                         Free next) noexcept {
     device::MemoryObserver& observer = *memory_observer;
-    const auto call = [&] { watch_heap(observer, filter, block, [&] { next(block); }); };
-    const AddressRange bytes = GlibcBlock(block).bytes();
-    if (!filter.must_tell_of(bytes)) return call();
     if (const AddressRange mapping = GlibcBlock(block).own_mapping(); !mapping.empty()) {
         return observer.change(mapping, PageChange::unmap, [&] {
             next(block);
             return true;
         });
     }
-    observer.free(bytes, [&] {
-        call();
+    observer.free(GlibcBlock(block).bytes(), [&] {
+        watch_heap_of(block, observer, filter, [&] { next(block); });
         return AddressRange{};
     });
+}
+
+[[gnu::noinline]] void free_glibc_block(void* block, const device::PageFilter& filter,
+                                        Free next) noexcept {
+    if (filter.must_tell_of(GlibcBlock(block).bytes()))
+        return free_near_region(block, filter, next);
+    watch_heap_of(block, *memory_observer, filter, [=] { next(block); });
 }
 
 /// glibc resizes a block that has a mapping of its own with mremap, and copies it only if that
@@ -105,7 +109,7 @@ void* reallocate_glibc_block(void* block, size_t size, const device::PageFilter&
     device::MemoryObserver& observer = *memory_observer;
     void* result = nullptr;
     const auto call = [&] {
-        watch_heap(observer, filter, block, [&] { result = next(block, size); });
+        watch_heap_of(block, observer, filter, [&] { result = next(block, size); });
     };
     const AddressRange bytes = GlibcBlock(block).bytes();
     if (!filter.must_tell_of(bytes)) {
@@ -222,8 +226,7 @@ int malloc_trim(size_t pad) noexcept {
     device::MemoryObserver& observer = *memory_observer;
     int result = 0;
     observer.trim([&] {
-        watch_heap(observer, *glibc_filter, nullptr,
-                   [&] { result = SOFTHCA_NEXT(malloc_trim)(pad); });
+        watch_main_heap(observer, *glibc_filter, [&] { result = SOFTHCA_NEXT(malloc_trim)(pad); });
     });
     return result;
 }
