@@ -22,7 +22,7 @@ public:
 private:
     std::span<void* const> callers() const;
 
-    std::array<void*, 32> frames_{};
+    std::array<void*, 64> frames_{};  ///< without inlining, our own may be more than half of them
     std::size_t size_;
 };
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "tests/verbs/mapped_memory.hpp"
+#include "tests/verbs/target.hpp"
 
 namespace softhca::tests {
 namespace {
@@ -135,6 +136,7 @@ TEST_F(Registration, NeedsAllOfAMappedFile) {
 }
 
 TEST_F(Registration, OfALargeRangeNeedsNoDescriptorAndMakesFewPagesResident) {
+    if (!may_use_up_descriptors()) GTEST_SKIP() << "UBSan needs descriptors of its own";
     const Memory memory = map_private(256 << 20);
     madvise(memory.data(), memory.size(), MADV_NOHUGEPAGE);
     const std::size_t before = resident_bytes();

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "tests/verbs/mapped_memory.hpp"
+#include "tests/verbs/target.hpp"
 
 namespace softhca::tests {
 namespace {
@@ -260,6 +261,7 @@ INSTANTIATE_TEST_SUITE_P(
     [](const auto& way) { return way.param.first; });
 
 TEST_F(Pinning, SurvivesATruncationAtTheDescriptorLimit) {
+    if (!may_use_up_descriptors()) GTEST_SKIP() << "UBSan needs descriptors of its own";
     const os::Descriptor file = memory_file(size);
     const auto region = pin(map_file(file, size));
     write_all(region, 1);  // the rings exist from here on
@@ -404,6 +406,7 @@ TEST_F(Pinning, PassesProtectionsThatStillHoldForTheProgram) {
 }
 
 TEST_F(Pinning, PassesProtectionsAtTheDescriptorLimit) {
+    if (!may_use_up_descriptors()) GTEST_SKIP() << "UBSan needs descriptors of its own";
     const Memory memory = map_private(size);
     const auto region = pin(memory);
     write_all(region, 1);

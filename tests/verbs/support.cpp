@@ -374,7 +374,10 @@ bool rerun_with(const Command& options) {
     command.insert(command.end(), options.begin(), options.end());
     command.push_back(std::filesystem::read_symlink("/proc/self/exe"));
     command.push_back(os::text("--gtest_filter=", test.test_suite_name(), '.', test.name()));
-    const Outcome outcome = run(command, {{mark, "1"}});
+    // With faults, an open device already has a thread when the test forks its peer.
+    const char* tsan = std::getenv("TSAN_OPTIONS");
+    const Outcome outcome = run(
+        command, {{mark, "1"}, {"TSAN_OPTIONS", os::text(tsan ? tsan : "", " die_after_fork=0")}});
     EXPECT_EQ(outcome.status, 0) << outcome.output;
     EXPECT_THAT(outcome.output, HasSubstr("1 test."));
     return true;

@@ -17,7 +17,7 @@
 extern "C" {
 void __libc_free(void* block) noexcept;
 void* __libc_realloc(void* block, size_t size) noexcept;
-[[gnu::weak]] void __asan_init();
+[[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* start, size_t size);
 [[gnu::weak]] int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void*, size_t),
                                                             void (*)(const volatile void*));
 [[gnu::weak]] int __sanitizer_get_ownership(const volatile void* block);
@@ -142,15 +142,26 @@ void free_under_valgrind(void* block) noexcept {
     });
 }
 
-/// A sanitizer calls this before it frees, even if it comes before us in the search order.
-void note_sanitizer_free(const volatile void* block) {
+[[gnu::noinline]] void note_sanitizer_free(const volatile void* block) {
     // A larger block has a mapping of its own, which is never used again. ASan adds a red zone.
-    const std::size_t largest_in_heap = 128 * 1024 - (__asan_init ? 2048 : 0);
+    const std::size_t largest_in_heap = 128 * 1024 - (__asan_unpoison_memory_region ? 2048 : 0);
     if (__sanitizer_get_ownership(block) == 0) return;
     const auto bytes =
         AddressRange::of(const_cast<void*>(block), __sanitizer_get_allocated_size(block));
     if (bytes.size() <= largest_in_heap) return note_before_free(bytes);
     memory_observer.load()->change(bytes.pages(), PageChange::replace, [] { return true; });
+}
+
+/// A sanitizer calls this before it frees, even if it comes before us in the search order.
+[[gnu::no_sanitize_address]] void sanitizer_free_hook(const volatile void* block) {
+#ifdef SOFTHCA_SANITIZED
+    // ASan frees in a new thread before it has cleared the red zones of the stack's last user.
+    constexpr std::size_t depth = 16 * 1024;
+    if (__asan_unpoison_memory_region)
+        __asan_unpoison_memory_region(static_cast<char*>(__builtin_frame_address(0)) - depth,
+                                      depth);
+#endif
+    note_sanitizer_free(block);
 }
 
 bool is_in_libc(void* function) {
@@ -176,7 +187,7 @@ void observe_heap(const device::MemoryObserver& observer) {
     if (has_begun.exchange(true)) return;
     if (__sanitizer_install_malloc_and_free_hooks && __sanitizer_get_ownership) {
         __sanitizer_install_malloc_and_free_hooks([](const volatile void*, size_t) {},
-                                                  note_sanitizer_free);
+                                                  sanitizer_free_hook);
     } else if (!is_in_libc(reinterpret_cast<void*>(SOFTHCA_NEXT(free)))) {
         // It may be a mere wrapper of glibc's, such as one that counts.
         if (gives_glibc_blocks(SOFTHCA_NEXT(malloc), SOFTHCA_NEXT(free)))
