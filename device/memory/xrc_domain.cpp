@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <mutex>
 
@@ -67,6 +68,7 @@ std::shared_ptr<XrcDomain> XrcDomain::open(Context& context, int file, int flags
     // Each opening locks anew, so this process's own domains count like any other's.
     auto domain = std::make_shared<XrcDomain>();
     domain->lock_ = lock_xrc_domain(engine.membership().folder(), offset, flags);
+    domain->locker_ = getpid();
     // Closing a duplicate would release the program's own locks on the file, and closing a path
     // does not. Without /proc the inode is not held.
     domain->inode_ =
@@ -75,9 +77,24 @@ std::shared_ptr<XrcDomain> XrcDomain::open(Context& context, int file, int flags
     const std::lock_guard tables(context.tables());
     auto& known = context.attachment().xrc_domains();
     std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
-    if (std::shared_ptr<XrcDomain> earlier = known[offset].lock()) return earlier;
+    if (std::shared_ptr<XrcDomain> earlier = known[offset].lock()) {
+        if (earlier->locker_ != domain->locker_) {  // inherited: the parent may release that lock
+            std::swap(earlier->lock_, domain->lock_);
+            std::swap(earlier->locker_, domain->locker_);
+        }
+        return earlier;
+    }
     known[offset] = domain;
     return domain;
+}
+
+// Closing the descriptor would not release the lock while a forked child has a copy of it.
+XrcDomain::~XrcDomain() {
+    if (locker_ != getpid()) return;
+    struct flock whole_file {
+        .l_type = F_UNLCK, .l_whence = SEEK_SET
+    };
+    fcntl(lock_.get(), F_OFD_SETLK, &whole_file);
 }
 
 XrcSrqNumber::XrcSrqNumber(Context& context, XrcDomain& domain, SharedReceiveQueue& queue)

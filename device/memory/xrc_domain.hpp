@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -19,6 +21,7 @@ public:
     /// As ibv_open_xrcd. A file stands for one domain of the adapter, for as long as any process of
     /// the fabric has that open. With a `file` of -1 the domain is private.
     static std::shared_ptr<XrcDomain> open(Context& context, int file, int flags);
+    ~XrcDomain();
 
     /// Null if it has none such in this process. Needs the tables' lock shared.
     SharedReceiveQueue* find(std::uint32_t number) const {
@@ -31,6 +34,7 @@ private:
 
     std::map<std::uint32_t, SharedReceiveQueue*> queues_;
     os::Descriptor lock_;   ///< tells other processes that the domain exists
+    pid_t locker_ = 0;      ///< a forked child shares the lock, but may not release it
     os::Descriptor inode_;  ///< keeps the file's inode number from going to another file
 };
 

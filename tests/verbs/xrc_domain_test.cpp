@@ -45,6 +45,32 @@ TEST_F(XrcFile, HasADomainFromItsCreationToItsLastClosing) {
     EXPECT_EQ(try_open(device, O_CREAT | O_EXCL), 0);
 }
 
+TEST_F(XrcFile, LosesItsDomainWhenTheOpenerClosesItAndNotWhenAChildDoes) {
+    const Device device;
+    auto domain = own(open_xrcd(device, file.get()));
+    const Peer sleeper([](const SideChannel&) { pause(); });
+    Peer closer([&](const SideChannel&) { domain.reset(); });
+    EXPECT_EQ(closer.wait(), 0);
+    EXPECT_EQ(try_open(device, 0), 0);
+    domain.reset();
+    EXPECT_EQ(try_open(device, 0), EAGAIN);
+}
+
+TEST_F(XrcFile, KeepsADomainThatAChildHasOpenedToo) {
+    if (os::race_detector::is_present())
+        GTEST_SKIP() << "ThreadSanitizer allows no thread in the child of a threaded process";
+    const Device device;
+    auto domain = own(open_xrcd(device, file.get()));
+    const Peer child([&](const SideChannel& test) {
+        const auto opened = own(open_xrcd(device, file.get(), 0));
+        test.meet();
+        for (;;) pause();
+    });
+    child.meet();
+    domain.reset();
+    EXPECT_EQ(try_open(device, 0), 0);
+}
+
 TEST_F(XrcFile, HasADomainOnEachAdapter) {
     if (rerun_with({"--address", "127.0.0.2", "--address", "127.0.0.3"})) return;
     const Device first(0), second(1);
