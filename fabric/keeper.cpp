@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -24,7 +23,6 @@ os::Descriptor capture_standard_error() {
 }  // namespace
 
 void keep_port(const os::Descriptor& starter, const char* fabric) {
-    prctl(PR_SET_NAME, "softhca-keeper");
     std::signal(SIGPIPE, SIG_IGN);
     pollfd readable{starter.get(), POLLIN, 0};
     poll(&readable, 1, -1);

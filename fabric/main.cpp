@@ -2,16 +2,20 @@
 // already in a session of its own and with nothing of theirs but two descriptors.
 
 #include <grp.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
+#include <exception>
+#include <functional>
 
 #include "fabric/daemon.hpp"
 #include "fabric/keeper.hpp"
 #include "os/log.hpp"
+#include "os/thread.hpp"
 
 namespace softhca::fabric {
 namespace {
@@ -48,6 +52,35 @@ void become_owner_of(const os::Descriptor& folder) {
     os::check(setuid(status.st_uid), what);
 }
 
+/// A thread's stack does not depend on `ulimit -s`, but the thread counts against `ulimit -u`.
+void call_with_enough_stack(const std::function<void()>& work) {
+    constexpr rlim_t enough = 1 << 20;
+    rlimit limit{};
+    getrlimit(RLIMIT_STACK, &limit);
+    if (limit.rlim_cur >= enough) return work();
+
+    std::exception_ptr failure;
+    try {
+        const os::Thread thread("softhca-serve", [&] {
+            try {
+                work();
+            } catch (...) {
+                failure = std::current_exception();
+            }
+        });
+    } catch (const os::Error& error) {
+        throw os::Error(ENOMEM, "the daemon ", error.what());  // not as EAGAIN either
+    }
+    if (failure) std::rethrow_exception(failure);
+}
+
+// Out of line, so that its frame is on the stack that was chosen for it.
+[[gnu::noinline]] void serve_fabric(os::Descriptor& first_client, const os::Descriptor& state,
+                                    const char* fabric) {
+    Daemon daemon(StateFolder(state, fabric));
+    daemon.run(os::Descriptor(first_client.release()));
+}
+
 int serve(std::string_view role, const char* fabric) {
     os::Descriptor first_client(device::protocol::first_client_descriptor);
     const os::Descriptor state(device::protocol::state_folder_descriptor);
@@ -55,13 +88,13 @@ int serve(std::string_view role, const char* fabric) {
         relax_limits();
         leave_parent();
         if (role == "port") {
-            keep_port(first_client, fabric);
+            prctl(PR_SET_NAME, "softhca-keeper");
+            call_with_enough_stack([&] { keep_port(first_client, fabric); });
             return EXIT_SUCCESS;
         }
         become_owner_of(state);
         umask(0);  // the fabric's folder is the only gate
-        Daemon daemon(StateFolder(state, fabric));
-        daemon.run(os::Descriptor(first_client.release()));
+        call_with_enough_stack([&] { serve_fabric(first_client, state, fabric); });
         return EXIT_SUCCESS;
     } catch (const os::Error& error) {
         // A client that sees its child fail does not read why.

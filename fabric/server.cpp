@@ -1,10 +1,25 @@
 #include "fabric/server.hpp"
 
+#include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
 
 namespace softhca::fabric {
 
 using namespace std::chrono_literals;
+
+namespace {
+
+/// Empty at the limit.
+os::Descriptor try_duplicate(const os::Descriptor& original) {
+    const int number = fcntl(original.get(), F_DUPFD_CLOEXEC, 0);
+    return number < 0 ? os::Descriptor() : os::Descriptor(number);
+}
+
+}  // namespace
 
 os::Transfer send_refusal(int socket, const os::Error& error) {
     using device::protocol::Refusal;
@@ -13,7 +28,7 @@ os::Transfer send_refusal(int socket, const os::Error& error) {
 }
 
 Server::Server(EventLoop& loop, os::Descriptor listener)
-    : loop_(loop), listener_(std::move(listener)) {
+    : loop_(loop), listener_(std::move(listener)), spare_(try_duplicate(listener_)) {
     listen();
 }
 
@@ -37,10 +52,30 @@ void Server::listen() {
 void Server::accept() {
     try {
         if (os::Descriptor connection = os::accept_from(listener_)) adopt(std::move(connection));
-    } catch (const os::Error&) {  // out of descriptors: newcomers wait until somebody leaves
+    } catch (const os::Error&) {  // out of descriptors
+        // The next turn accepts. Without the spare, newcomers wait until somebody has left.
+        if (std::exchange(spare_, {})) return;
         loop_.forget(listener_.get());
         loop_.after(100ms, [this] { listen(); });
     }
+}
+
+// Linux silently drops the descriptor that a request carries if we have no room for it. So some
+// room stays free for the clients that we have.
+bool Server::admit(int connection) {
+    bool& is_admitted = connections_.at(connection).is_admitted;
+    if (is_admitted) return true;
+    std::array<os::Descriptor, 4> room;
+    std::ranges::generate(room, [this] { return try_duplicate(listener_); });
+    is_admitted = static_cast<bool>(room.back());
+    if (is_admitted) return true;
+
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    send_refusal(connection,
+                 os::Error(EMFILE, "the fabric's daemon is at its limit of ", limit.rlim_cur,
+                           " descriptors: start the fabric under a higher hard `ulimit -n`"));
+    return false;
 }
 
 void Server::await_room(int connection, const device::Outbox& outbox) {
@@ -82,6 +117,7 @@ bool Server::answer(int connection, device::Message& message) {
     }
     const auto service = services_.find(header.kind);
     if (service == services_.end()) return false;
+    if (header.kind != device::MessageKind::stop && !admit(connection)) return false;
     try {
         Caller caller{connection, message.take_attachment()};
         return service->second(caller, message) == os::Transfer::done;
@@ -97,6 +133,7 @@ void Server::drop(int connection) {
     for (const auto& handler : close_handlers_) handler(connection);
     loop_.forget(connection);
     connections_.erase(connection);
+    if (!spare_) spare_ = try_duplicate(listener_);
 }
 
 }  // namespace softhca::fabric

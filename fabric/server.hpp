@@ -73,10 +73,13 @@ private:
     struct Connection {
         os::Descriptor socket;
         device::Outbox outbox;
+        bool is_admitted = false;
     };
 
     void listen();
     void accept();
+    /// Refuses a newcomer if descriptors are running out. Returns whether it may stay.
+    bool admit(int connection);
     void await_room(int connection, const device::Outbox& outbox);
     void flush(int connection);
     /// Whether there was a message, and the connection has stayed.
@@ -87,6 +90,7 @@ private:
 
     EventLoop& loop_;
     os::Descriptor listener_;
+    os::Descriptor spare_;  ///< given up at the limit, to accept a newcomer and tell it so
     std::map<int, Connection> connections_;
     std::map<device::MessageKind, Service> services_;
     std::vector<std::function<void(int)>> close_handlers_;

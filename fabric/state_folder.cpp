@@ -4,11 +4,26 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <vector>
+
 #include "device/client/fabric_folder.hpp"
 #include "device/client/protocol.hpp"
 #include "os/error.hpp"
 
 namespace softhca::fabric {
+namespace {
+
+/// remove_all takes a descriptor for each level, which a daemon at its limit does not have.
+void remove_contents(const std::filesystem::path& folder) {
+    using std::filesystem::directory_iterator;
+    const std::vector entries(directory_iterator(folder), directory_iterator{});
+    for (const auto& entry : entries) {
+        if (is_directory(entry.symlink_status())) remove_contents(entry);
+        std::filesystem::remove(entry);
+    }
+}
+
+}  // namespace
 
 // Opened anew, since a lock on the inherited descriptor would be the client's too.
 StateFolder::StateFolder(const os::Descriptor& inherited, std::filesystem::path fabric)
@@ -40,7 +55,7 @@ bool StateFolder::is_removed() const {
 void StateFolder::remove() const {
     // First, since that tells a waiting `down` that we are at work.
     unlinkat(folder_.get(), device::protocol::daemon_socket_name, 0);
-    for (const auto& entry : std::filesystem::directory_iterator(path())) remove_all(entry);
+    remove_contents(path());
     // Either may rightly stay: it holds the user's files, is a mount point, or is not ours.
     rmdir((fabric_ / device::state_folder_name).c_str());
     rmdir(fabric_.c_str());

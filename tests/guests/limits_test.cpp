@@ -3,6 +3,8 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <list>
+
 #include "os/text.hpp"
 #include "tests/support/scratch_fabric.hpp"
 
@@ -81,6 +83,28 @@ TEST_F(Limits, OfWhoeverStartsTheDaemonAreNotItsOwn) {
                         SOFTHCA_COMMAND, fabric.folder()};
     const Outcome outcome = run(shell);
     EXPECT_EQ(outcome.status, 0) << outcome.output;
+}
+
+TEST_F(Limits, OnTheStackDoNotHarmTheDaemon) {
+    const long kibibytes = std::max(48L, sysconf(_SC_THREAD_STACK_MIN) / 1024);
+    const Outcome outcome = run({"sh", "-c", R"(ulimit -s $2; exec "$0" run --fabric "$1" -- true)",
+                                 SOFTHCA_COMMAND, fabric.folder(), std::to_string(kibibytes)});
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
+}
+
+TEST_F(Limits, OnTheDaemonsDescriptorsAreNamedToANewcomer) {
+    const Command up{"sh", "-c", R"(ulimit -n 32; exec "$0" up --fabric "$1")", SOFTHCA_COMMAND,
+                     fabric.folder()};
+    ASSERT_EQ(run(up).status, 0);
+    std::list<Process> crowd;
+    const Command stay = fabric.command("run", {"--", "sh", "-c", "echo admitted; exec sleep 60"});
+    while (crowd.emplace_back(stay).wait_for_output("admitted")) ASSERT_LT(crowd.size(), 32);
+    EXPECT_THAT(crowd.back().output(), ::testing::HasSubstr("limit of 32 descriptors"));
+
+    crowd.pop_front();
+    EXPECT_TRUE(eventually([&] { return run(fabric.command("run", {"--", "true"})).status == 0; }));
+    while (crowd.emplace_back(stay).wait_for_output("admitted")) ASSERT_LT(crowd.size(), 32);
+    EXPECT_EQ(run(fabric.command("down")).status, 0);
 }
 
 TEST_F(Limits, OnMemoryAreSurvivedAtEachAllocation) {

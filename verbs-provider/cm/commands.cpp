@@ -230,7 +230,7 @@ std::shared_ptr<device::cm::Channel> get_event(Call& call, const Command& comman
 }
 
 /// Programs try ports, addresses and options to see what works, and disconnect to be on the safe
-/// side. So a refusal is explained only with --verbose.
+/// side. So a refusal is explained only with --verbose, unless the daemon or a limit causes it.
 template <typename Action>
 int refusal_of(Action action) {
     return at_edge("softhca", "rdma_cm", [&] {
@@ -238,8 +238,9 @@ int refusal_of(Action action) {
             action();
             return 0;
         } catch (const os::Error& error) {
-            const bool is_daemons_fault = error.code() == ETIMEDOUT || error.code() == EPROTO;
-            (is_daemons_fault ? os::warn : os::note)(os::text("softhca: rdma_cm: ", error.what()));
+            const bool is_worth_telling =
+                error.code() == ETIMEDOUT || error.code() == EPROTO || error.code() == EMFILE;
+            (is_worth_telling ? os::warn : os::note)(os::text("softhca: rdma_cm: ", error.what()));
             return error.code();
         }
     });
