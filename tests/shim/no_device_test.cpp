@@ -103,6 +103,13 @@ TEST(NoDevice, IsExplainedAfterDeepBinding) {
                 explains);
 }
 
+TEST(NoDevice, IsExplainedInAnotherNamespaceOfTheLoader) {
+    EXPECT_THAT(explanations_of({plug_in_loader, "apart", "libibverbs.so.1"}),
+                Explains("libibverbs.so.1", "dlmopen"));
+    EXPECT_EQ(launch({"--", plug_in_loader, "apart", "libm.so.6"}).output, "");
+    EXPECT_EQ(launch({"--", runpath_loader, "apart", "libcounting-plug-in.so"}).status, 0);
+}
+
 TEST(NoDevice, IsNotMentionedWhereDeepBindingDoesNoHarm) {
     EXPECT_EQ(launch({"--", plug_in_loader, "deep", "libm.so.6"}).output, "");
     EXPECT_EQ(launch({"--", "sh", "-c", R"(LD_PRELOAD="$LD_PRELOAD libibverbs.so.1" "$@")", "sh",

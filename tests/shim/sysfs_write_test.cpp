@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -41,6 +42,41 @@ TEST(SysfsWrite, IsRefusedForAReadOnlyAttributeByEveryWay) {
     }
     EXPECT_EQ(errno_unless(std::fopen("node_type", "r+") != nullptr), EACCES);
     EXPECT_EQ(contents_of(file), "1: CA\n");
+}
+
+TEST(SysfsWrite, CannotRemoveTruncateOrAddAFile) {
+    const int refusal = geteuid() == 0 ? EPERM : EACCES;
+    ASSERT_EQ(chdir(device_folder), 0);
+    for (const std::filesystem::path folder : {device_folder, "."}) {
+        SCOPED_TRACE(folder);
+        const auto file = folder / "node_type", absent = folder / "new";
+        EXPECT_EQ(errno_unless(truncate(file.c_str(), 0) == 0), geteuid() == 0 ? 0 : EACCES);
+        EXPECT_EQ(errno_unless(chmod(file.c_str(), 0) == 0), EPERM);
+        EXPECT_EQ(errno_unless(unlink(file.c_str()) == 0), refusal);
+        EXPECT_EQ(errno_unless(unlink(absent.c_str()) == 0), ENOENT);
+        EXPECT_EQ(errno_unless(rename(file.c_str(), absent.c_str()) == 0), refusal);
+        EXPECT_EQ(errno_unless(mkdir(absent.c_str(), 0700) == 0), refusal);
+        EXPECT_EQ(errno_unless(mkdir((folder / "ports/").c_str(), 0700) == 0), EEXIST);
+        EXPECT_EQ(contents_of(file), "1: CA\n");
+    }
+}
+
+TEST(SysfsWrite, ByTheUsualToolsChangesNothing) {
+    EXPECT_EQ(in_device_folder({}, R"sh(
+        show() { ls -lR .; cat fw_ver; }
+        before=$(show)
+        { sed -i s/0/9/ fw_ver; rm -rf board_id device ports; mv node_type x; mkdir y; mkfifo z
+          ln -s hw_rev s; ln hw_rev h; chmod -R 700 .; find . -delete; } 2> /dev/null
+        [ "$before" = "$(show)" ] && echo same)sh"),
+              "same\n");
+}
+
+TEST(SysfsWrite, LeavesLinksToTheTreeAndOtherFabricsRemovable) {
+    EXPECT_EQ(in_device_folder({}, R"sh(
+        outside=$(realpath --relative-to=. "$(mktemp -d)")
+        mkdir -p $outside/softhca.d/sysfs-0/class; ln -s "$(pwd -P)/fw_ver" $outside/link
+        rm $outside/link && rm -r $outside && echo removed)sh"),
+              "removed\n");
 }
 
 TEST(SysfsWrite, CannotReachOneFileThroughAnother) {

@@ -29,7 +29,8 @@ target_link_options(softhca-shim PRIVATE -fno-sanitize=all -nodefaultlibs
 set(aliases eaccess=euidaccess __open64_2=__open_2 __openat64_2=__openat_2
             __sysv_signal=sysv_signal bsd_signal=signal ssignal=signal)
 foreach(call open openat creat fopen freopen stat lstat fstat fstatat readdir scandir glob
-             __xstat __lxstat __fxstat __fxstatat ftruncate truncate fallocate)
+             __xstat __lxstat __fxstat __fxstatat ftruncate truncate fallocate
+             mkstemp mkstemps mkostemp mkostemps)
   list(APPEND aliases ${call}64=${call})
 endforeach()
 list(TRANSFORM aliases PREPEND LINKER:--defsym=)

@@ -79,11 +79,24 @@ void explain_deep_binding(const RdmaLibrary& library) {
     return handle;
 }
 
+bool names(std::string_view file, const RdmaLibrary& library) {
+    const std::string_view unversioned(library.file, std::strrchr(library.file, '.'));
+    return file.find(unversioned) != file.npos;
+}
+
 [[gnu::noinline]] void check_name(const char* file) {
     for (const RdmaLibrary& library : rdma_libraries) {
-        const std::string_view unversioned(library.file, std::strrchr(library.file, '.'));
-        if (std::string_view(file).find(unversioned) != unversioned.npos && !is_loaded(library))
-            explain_deep_binding(library);
+        if (names(file, library) && !is_loaded(library)) explain_deep_binding(library);
+    }
+}
+
+[[gnu::noinline]] void check_name_in_other_namespace(const char* file) {
+    static std::atomic<bool> has_explained;
+    for (const RdmaLibrary& library : rdma_libraries) {
+        if (!names(file, library) || has_explained.exchange(true)) continue;
+        device::explain_no_device(library.file,
+                                  "dlmopen loads it into a namespace that LD_PRELOAD does not "
+                                  "reach: load it with dlopen");
     }
 }
 
@@ -113,6 +126,13 @@ extern "C" void* dlopen(const char* file, int flags) noexcept {
     }
     auto* const load = SOFTHCA_NEXT(dlopen);
     SOFTHCA_TAIL_CALL return load(file, flags);
+}
+
+extern "C" void* dlmopen(Lmid_t space, const char* file, int flags) noexcept {
+    if (file && space != LM_ID_BASE && (flags & RTLD_NOLOAD) == 0)
+        check_name_in_other_namespace(file);
+    auto* const load = SOFTHCA_NEXT(dlmopen);
+    SOFTHCA_TAIL_CALL return load(space, file, flags);
 }
 
 }  // namespace softhca::shim

@@ -14,6 +14,7 @@
 #include "verbs-provider/shim/memory_changes.hpp"
 #include "verbs-provider/shim/next.hpp"
 #include "verbs-provider/shim/path.hpp"
+#include "verbs-provider/shim/sysfs_writes.hpp"
 
 namespace softhca::shim {
 namespace {
@@ -148,6 +149,7 @@ int ftruncate(int file, off_t size) noexcept {
 }
 
 int truncate(const char* path, off_t size) noexcept {
+    if (const auto answer = answer_as_sysfs(Change::set_size, AT_FDCWD, path)) return *answer;
     return observe_as(SYS_truncate, SOFTHCA_NEXT(truncate), path, size);
 }
 

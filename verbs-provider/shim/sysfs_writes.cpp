@@ -1,6 +1,7 @@
 #include "verbs-provider/shim/sysfs_writes.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -11,6 +12,69 @@
 #include "verbs-provider/shim/redirection.hpp"
 
 namespace softhca::shim {
+namespace {
+
+/// Any other fabric's tree is only files to this program, which may be cleaning them up.
+bool is_in_own_tree(const char* canonical_path) {
+    if (!is_in_tree(canonical_path)) return false;
+    const char* fabric = std::getenv("SOFTHCA_FABRIC");
+    if (!fabric) return true;
+    const std::string_view whole = canonical_path;
+    Path<PATH_MAX> holder;
+    holder += whole.substr(0, whole.rfind("softhca.d/sysfs-"));
+    struct stat own {};
+    struct stat found {};
+    return stat(fabric, &own) == 0 && stat(holder.c_str(), &found) == 0 &&
+           own.st_dev == found.st_dev && own.st_ino == found.st_ino;
+}
+
+/// Whether the folder that holds `path` is in the tree, or with `follows`, what `path` leads to.
+[[gnu::noinline]] bool lies_in_own_tree(int folder, std::string_view path, bool follows) {
+    const KeepErrno keep_errno;
+    while (path.ends_with('/')) path.remove_suffix(1);
+    if (path.empty()) return false;
+    Path<PATH_MAX> spelled;
+    if (path[0] != '/') (spelled += folder == AT_FDCWD ? "." : link_to(folder).view()) += "/";
+    spelled += path;
+    if (!follows) spelled.go_up();
+    std::array<char, PATH_MAX> canonical{};
+    return spelled.valid() && SOFTHCA_NEXT(realpath)(spelled.c_str(), canonical.data()) &&
+           is_in_own_tree(canonical.data());
+}
+
+int answer_within_tree(Change change, int folder, const char* path) {
+    struct stat status {};
+    const bool exists = SOFTHCA_NEXT(fstatat)(folder, path, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    const bool is_root = geteuid() == 0;
+    const int refusal = is_root ? EPERM : EACCES;
+    switch (change) {
+    case Change::add: return fail(exists ? EEXIST : refusal);
+    case Change::add_file: return fail(EACCES);
+    case Change::remove: return fail(exists ? refusal : ENOENT);
+    case Change::replace: return fail(refusal);
+    case Change::set_access: return fail(exists ? EPERM : ENOENT);
+    case Change::set_size: break;
+    }
+    if (!S_ISREG(status.st_mode)) return fail(EISDIR);  // every link leads to a folder
+    return is_root ? 0 : fail(EACCES);                  // sysfs ignores the size
+}
+
+}  // namespace
+
+std::optional<int> answer_as_sysfs(Change change, int folder, const char* path, int flags) {
+    const bool follows = (change == Change::set_access || change == Change::set_size) &&
+                         (flags & AT_SYMLINK_NOFOLLOW) == 0;
+    const auto judge = [=](const char* real) -> std::optional<int> {
+        if (!may_lie_in_tree(folder, real) || !lies_in_own_tree(folder, real, follows)) return {};
+        return answer_within_tree(change, folder, real);
+    };
+    std::optional<int> answer;
+    with_target(folder, path, [&](const Target& target) {
+        answer = judge(target.path);
+        return 0;
+    });
+    return answer;
+}
 
 bool may_lie_in_tree(int folder, const char* path) {
     // libc declares paths non-null, so a plain test would be dropped. freopen does take null.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <climits>
+#include <optional>
 
 #include "verbs-provider/shim/guest.hpp"
 #include "verbs-provider/shim/live_files.hpp"
@@ -12,6 +13,12 @@ namespace softhca::shim {
 
 /// A quick test that nearly every other path fails. `path` has been redirected already.
 bool may_lie_in_tree(int folder, const char* path);
+
+/// What a call does to a path, other than opening it.
+enum class Change { add, add_file, remove, replace, set_access, set_size };
+
+/// What sysfs would answer: 0, or -1 with errno. Nothing if the path is not in the tree.
+std::optional<int> answer_as_sysfs(Change change, int folder, const char* path, int flags = 0);
 
 class WriteTarget {
 public:
