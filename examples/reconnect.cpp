@@ -168,7 +168,7 @@ private:
     Owned<ibv_context> context_ = open_first_device();
     Owned<ibv_pd> pd_ = own(ibv_alloc_pd(context_.get()), ibv_dealloc_pd, "allocate a PD");
     Owned<ibv_mr> region_ =
-        own(ibv_reg_mr(pd_.get(), slots_.data(), sizeof slots_, IBV_ACCESS_LOCAL_WRITE),
+        own(ibv_reg_mr(pd_.get(), slots_.data(), sizeof slots_, int{IBV_ACCESS_LOCAL_WRITE}),
             ibv_dereg_mr, "register memory");
     Owned<ibv_cq> cq_ = own(ibv_create_cq(context_.get(), receive_count + 1, nullptr, nullptr, 0),
                             ibv_destroy_cq, "create a CQ");

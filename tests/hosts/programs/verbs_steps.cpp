@@ -22,7 +22,7 @@ public:
         : pd_(must(ibv_alloc_pd(opened_device), "ibv_alloc_pd")),
           cq_(must(ibv_create_cq(opened_device, 4, nullptr, completion_channel, 0),
                    "ibv_create_cq")),
-          mr_(must(ibv_reg_mr(pd_.get(), &header_, sizeof header_, IBV_ACCESS_LOCAL_WRITE),
+          mr_(must(ibv_reg_mr(pd_.get(), &header_, sizeof header_, int{IBV_ACCESS_LOCAL_WRITE}),
                    "ibv_reg_mr")) {
         ibv_qp_init_attr shape{
             .send_cq = cq_.get(), .recv_cq = cq_.get(), .cap = {1, 1, 1, 1}, .qp_type = IBV_QPT_UD};
