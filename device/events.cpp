@@ -14,6 +14,7 @@
 #include "device/attachment.hpp"
 #include "os/error.hpp"
 #include "os/hidden_descriptors.hpp"
+#include "os/log.hpp"
 #include "os/proc_folder.hpp"
 
 namespace softhca::device {
@@ -103,7 +104,12 @@ void EventSource::raise(std::uint32_t type) {
     if (queue_ == nullptr) return;
     ++raised_;
     fork_generation_ = Attachment::fork_generation();
-    queue_->push({subject_, type, 0});
+    try {
+        queue_->push({subject_, type, 0});
+    } catch (const std::bad_alloc&) {
+        --raised_;
+        os::warn("softhca: an event is lost: its channel is full, and memory is exhausted");
+    }
 }
 
 std::uint32_t EventSource::close() {

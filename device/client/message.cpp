@@ -1,8 +1,6 @@
 #include "device/client/message.hpp"
 
 #include <algorithm>
-#include <array>
-#include <memory>
 
 namespace softhca::device {
 
@@ -14,18 +12,20 @@ std::vector<std::uint8_t> Message::encode(MessageKind kind, std::span<const std:
     return bytes;
 }
 
+void Message::reserve() {
+    if (!bytes_) bytes_ = std::make_unique_for_overwrite<Bytes>();
+}
+
 os::Transfer Message::receive(int socket) {
-    constexpr std::size_t largest_message = 32 * 1024;
-    const auto storage =
-        std::make_unique_for_overwrite<std::array<std::uint8_t, largest_message>>();
-    const std::span<std::uint8_t> bytes = *storage;
+    reserve();
+    const std::span<std::uint8_t> bytes = *bytes_;
     os::Received received = os::receive_message(socket, bytes);
     if (received.outcome != os::Transfer::done) return received.outcome;
     if (received.size < sizeof header_ || received.size > bytes.size()) return os::Transfer::closed;
 
     std::memcpy(&header_, bytes.data(), sizeof header_);
     if (header_.magic != MessageHeader::softhca_magic) return os::Transfer::closed;
-    body_.assign(bytes.data() + sizeof header_, bytes.data() + received.size);
+    body_size_ = received.size - sizeof header_;
     attachment_ = std::move(received.attachment);
     return os::Transfer::done;
 }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <optional>
 #include <span>
 #include <type_traits>
@@ -94,6 +96,8 @@ public:
 
     /// Takes the next message from `socket`. One without a proper header counts as a hang-up.
     os::Transfer receive(int socket);
+    /// After this, receive() allocates nothing.
+    void reserve();
 
     const MessageHeader& header() const { return header_; }
     os::Descriptor take_attachment() { return std::move(attachment_); }
@@ -107,8 +111,9 @@ public:
     /// The same, for a body that is too large for a small stack.
     template <MessageBody Body>
     bool copy_to(Body& body) const {
-        if (header_.kind != Body::kind || body_.size() != size_of<Body>) return false;
-        if constexpr (size_of<Body> != 0) std::memcpy(&body, body_.data(), sizeof body);
+        if (header_.kind != Body::kind || body_size_ != size_of<Body>) return false;
+        if constexpr (size_of<Body> != 0)
+            std::memcpy(&body, bytes_->data() + sizeof header_, sizeof body);
         return true;
     }
 
@@ -118,8 +123,11 @@ private:
 
     static std::vector<std::uint8_t> encode(MessageKind kind, std::span<const std::uint8_t> body);
 
+    using Bytes = std::array<std::uint8_t, 32 * 1024>;  ///< fits the largest message
+
     MessageHeader header_;
-    std::vector<std::uint8_t> body_;
+    std::unique_ptr<Bytes> bytes_;
+    std::size_t body_size_ = 0;
     os::Descriptor attachment_;
 };
 

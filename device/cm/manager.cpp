@@ -70,9 +70,14 @@ Identifier& Manager::add_id(Channel& channel, Serial serial) {
     Identifier& id = ids_.add();
     id.serial = serial;
     id.channel = &channel;
-    channel.ids().insert(id.handle);
     id.starting_psn = random_() & 0xffffff;
-    by_serial_[serial] = &id;
+    try {
+        channel.ids().insert(id.handle);
+        by_serial_[serial] = &id;
+    } catch (const std::bad_alloc&) {
+        remove_id(id);
+        throw;
+    }
     return id;
 }
 

@@ -84,11 +84,13 @@ private:
     /// Sleeps once, and handles what woke it. False when the thread is no longer needed.
     bool take_turn(std::unique_lock<std::mutex>& lock);
     void hear_daemon();
+    void handle_news();
     void recover();
     void restore(Identifier& id);
     void inherit();
 
     // manager_news.cpp: what the daemon says
+    // If memory runs out, these three can be called again with the same message.
     void handle(const Grant& grant);
     void handle(const Request& request);
     void handle(const Notice& notice);
@@ -124,6 +126,8 @@ private:
     std::shared_ptr<const Fabric> fabric_;
     std::optional<os::Poller> poller_;
     std::optional<DaemonLink> link_;
+    Message news_;           ///< the daemon's latest
+    bool has_news_ = false;  ///< which has yet to be handled
     std::optional<os::Thread> thread_;
     bool is_thread_running_ = false;
     bool is_attaching_ = false;  ///< a thread waits for the daemon, without the lock

@@ -1,9 +1,11 @@
 // The manager's tie to the daemon, and how it survives the daemon's death and the program's forks.
 
+#include <boost/container/small_vector.hpp>
 #include <unistd.h>
 
 #include <chrono>
 #include <exception>
+#include <thread>
 
 #include "device/cm/manager.hpp"
 #include "os/log.hpp"
@@ -13,6 +15,7 @@ namespace {
 
 /// Every synchronous id has a channel of its own, so the next one often follows at once.
 constexpr std::chrono::milliseconds thread_linger{100};
+constexpr std::chrono::milliseconds pause_for_memory{20};
 
 }  // namespace
 
@@ -29,6 +32,7 @@ void Manager::reach_daemon() {
 }
 
 void Manager::attach() {
+    news_.reserve();
     const auto request = std::make_unique<Attach>();  // too large for a small stack
     request->process = process_;
     request->network_namespace = view_.network_namespace;
@@ -84,16 +88,18 @@ void Manager::run_thread() {
         }
     }
     detach();
+    has_news_ = false;
     poller_.reset();
     thread_->detach();
     is_thread_running_ = false;
 }
 
-bool Manager::take_turn(std::unique_lock<std::mutex>& lock) {
+bool Manager::take_turn(std::unique_lock<std::mutex>& lock) try {
+    handle_news();
     std::optional<std::chrono::nanoseconds> limit;
     if (channels_.empty()) limit = thread_linger;
     os::Poller& descriptors = poller();
-    std::vector<int> ready;
+    boost::container::small_vector<int, 64> ready;
     lock.unlock();
     descriptors.wait(limit, [&](int descriptor) { ready.push_back(descriptor); });
     lock.lock();
@@ -102,25 +108,38 @@ bool Manager::take_turn(std::unique_lock<std::mutex>& lock) {
         is_daemon ? hear_daemon() : drop_if_closed(descriptor);
     }
     return !channels_.empty() || !ready.empty();
+} catch (const std::bad_alloc&) {
+    if (lock) lock.unlock();
+    os::warn("softhca: rdma_cm waits for memory (see ulimit -v and -d)");
+    std::this_thread::sleep_for(pause_for_memory);
+    lock.lock();
+    return true;
 }
 
 void Manager::hear_daemon() {
     if (!link_) return;
     link_->flush();
-    Message message;
-    const os::Transfer outcome = message.receive(link_->socket());
+    const os::Transfer outcome = news_.receive(link_->socket());
     if (outcome == os::Transfer::closed) return recover();
-    if (const auto grant = message.as<Grant>()) handle(*grant);
-    if (const auto request = message.as<Request>()) handle(*request);
-    if (const auto notice = message.as<Notice>()) handle(*notice);
+    has_news_ = outcome == os::Transfer::done;
+    handle_news();
+}
+
+// The daemon says nothing twice, so a message is kept until there is memory for its events.
+void Manager::handle_news() {
+    if (!has_news_) return;
+    if (const auto grant = news_.as<Grant>()) handle(*grant);
+    if (const auto request = news_.as<Request>()) handle(*request);
+    if (const auto notice = news_.as<Notice>()) handle(*notice);
+    has_news_ = false;
 }
 
 void Manager::recover() {
     detach();
     try {
         attach();
-    } catch (const os::Error& error) {
-        os::warn(os::text("softhca: rdma_cm has lost its device: ", error.what()));
+    } catch (const std::exception& error) {
+        os::warn_of("softhca: rdma_cm has lost its device: ", error);
         return ids_.for_each([this](Identifier& id) { lose(id); });
     }
     ids_.for_each([this](Identifier& id) { restore(id); });
@@ -178,7 +197,7 @@ void Manager::daemonise() {
 void Manager::after_fork_in_child() noexcept {
     const std::lock_guard lock(mutex_, std::adopt_lock);
     if (thread_) thread_->disown();
-    is_thread_running_ = is_attaching_ = false;
+    is_thread_running_ = is_attaching_ = has_news_ = false;
     // Without detach(), since the parent goes on using the same epoll set.
     link_.reset();
     poller_.reset();

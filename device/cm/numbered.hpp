@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <map>
 #include <vector>
 
@@ -12,12 +13,10 @@ template <typename Object>
 class Numbered {
 public:
     Object& add() {
-        auto handle = static_cast<Handle>(objects_.size());
-        if (!freed_.empty()) {
-            handle = freed_.back();
-            freed_.pop_back();
-        }
+        freed_.reserve(std::bit_ceil(objects_.size() + 1));  // so that remove() cannot fail
+        const auto handle = freed_.empty() ? static_cast<Handle>(objects_.size()) : freed_.back();
         Object& object = objects_[handle];
+        if (!freed_.empty()) freed_.pop_back();
         object.handle = handle;
         return object;
     }

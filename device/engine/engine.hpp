@@ -69,7 +69,7 @@ public:
 
     Outputs& outputs() { return outputs_; }
     [[gnu::noinline]] void schedule(std::uint32_t qpn, transport::Time when);
-    /// Whether the QP wants a tick `before_long`. It gets that in the next round.
+    /// Whether the QP wants a tick `before_long`. It gets that in the next round. Cannot fail.
     [[gnu::noinline]] void include_in_round(std::uint32_t qpn, bool is_included);
     /// The application polls: receives and transmits a burst. Returns whether there was work.
     bool poll();

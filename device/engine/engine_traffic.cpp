@@ -4,6 +4,7 @@
 #include "device/engine/courtesy.hpp"
 #include "device/engine/engine.hpp"
 #include "os/cpu.hpp"
+#include "os/log.hpp"
 
 namespace softhca::device {
 
@@ -28,9 +29,13 @@ void Engine::finish_posting() {
     hand_over_backlog();
 }
 
-void Engine::finish_sending(std::shared_lock<os::ReadMostlyLock>& tables) {
+void Engine::finish_sending(std::shared_lock<os::ReadMostlyLock>& tables) try {
     finish_posting();
     if (rhythm_.note_post()) await_answer(tables);
+} catch (const std::exception& error) {
+    // The requests are queued, so the post has succeeded.
+    os::warn_of("softhca: ", error);
+    thread_.wake_now();
 }
 
 void Engine::await_answer(std::shared_lock<os::ReadMostlyLock>& tables) {
@@ -103,7 +108,9 @@ void Engine::schedule(std::uint32_t qpn, Time when) {
 void Engine::include_in_round(std::uint32_t qpn, bool is_included) {
     stations_.mark(qpn, is_included);
     if (is_included && !is_round_scheduled_ && !is_round_scheduled_.exchange(true)) {
-        schedule(round_of_all, Time::clock::now() + transport::slack);
+        const Time when = Time::clock::now() + transport::slack;
+        timers_.add_in_spare_room({when, round_of_all});
+        thread_.wake_by(when);
     }
 }
 
@@ -111,8 +118,13 @@ void Engine::run_timers(Time now) {
     if (now < timers_.earliest()) return;
     boost::container::small_vector<Timers::Entry, 16> due;
     while (const std::optional<Timers::Entry> entry = timers_.take_due(now)) {
-        due.push_back(*entry);
         if (Station* station = stations_.find(entry->qpn)) station->prepare_tick(entry->when);
+        try {
+            due.push_back(*entry);
+        } catch (const std::bad_alloc&) {
+            inputs_.drain();
+            run_timer(*entry);
+        }
     }
     // An answer that no longer waited at the peer when we looked is in a ring, and must count
     // before its request times out.

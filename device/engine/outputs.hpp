@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -13,6 +14,7 @@
 #include "device/link/link.hpp"
 #include "os/poller.hpp"
 #include "os/spin_lock.hpp"
+#include "transport/wire/frame.hpp"
 
 namespace softhca::device {
 
@@ -42,15 +44,21 @@ struct Audience {
     bool leaves_by_port = false;
 };
 
+using FrameBuffer = std::array<std::uint8_t, transport::max_frame_size>;
+
 /// A link's transmit side, and the QPs that wait for room on it.
 class Outlet {
 public:
     Outlet(std::size_t its_slot, const Destination& to, std::unique_ptr<Transmitter> by)
-        : slot(its_slot), destination(to), link(std::move(by)) {}
+        : slot(its_slot), destination(to), link(std::move(by)) {
+        line_.reserve(1024);  // so that QPs keep their turns when memory is exhausted
+    }
 
     bool has_line() const { return !line_.empty(); }
     void join_line(std::uint32_t qpn) { line_.push_back(qpn); }
     std::uint32_t leave_line();
+    /// Takes the datagrams that a stalled link drops.
+    FrameBuffer& scratch() { return scratch_; }
 
     const std::size_t slot;
     const Destination destination;
@@ -64,6 +72,7 @@ public:
 private:
     std::vector<std::uint32_t> line_;
     std::size_t front_ = 0;
+    FrameBuffer scratch_{};
 };
 
 /// The transmitting side of the engine. Rings are made on first use. QPs that find a link full
@@ -92,6 +101,13 @@ public:
     /// Sends copies of the frames. Returns how many found room.
     std::size_t send(Outlet& outlet, std::span<const transport::Bytes> frames);
     void count_unsent(std::uint64_t guid = 0) { board_.count(guid, Counter::unsent); }
+
+    /// Room for a frame that is for no link, or for several. It is the caller's while `lock` holds,
+    /// which comes after a QP's and before an outlet's.
+    FrameBuffer& scratch(std::unique_lock<os::SpinLock>& lock) {
+        if (!lock) lock = std::unique_lock(scratch_lock_);
+        return scratch_;
+    }
 
     Outlet& add(const Destination& destination, std::unique_ptr<Transmitter> link);
     void remove(Outlet& outlet);
@@ -128,6 +144,8 @@ private:
     SlotSet maybe_unread_;
     SlotTable<Outlet> outlets_;
     std::mutex connecting_;
+    os::SpinLock scratch_lock_;
+    FrameBuffer scratch_{};
 };
 
 }  // namespace softhca::device

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <functional>
 #include <mutex>
 #include <optional>
-#include <queue>
 #include <vector>
 
 #include "os/spin_lock.hpp"
@@ -24,33 +24,41 @@ public:
     };
 
     /// With room from the start, so that a process which has run out of memory keeps its timers.
-    Timers() {
-        std::vector<Entry> room;
-        room.reserve(4096);
-        entries_ = decltype(entries_)(std::greater<>(), std::move(room));
-    }
+    Timers() { entries_.reserve(4096); }
 
     transport::Time earliest() const { return earliest_; }
 
     void add(const Entry& entry) {
         const std::lock_guard lock(lock_);
-        entries_.push(entry);
-        earliest_ = entries_.top().when;
+        if (entries_.size() + 1 >= entries_.capacity()) entries_.reserve(2 * entries_.capacity());
+        push(entry);
+    }
+    /// Cannot fail: add() leaves room for one such entry at a time.
+    void add_in_spare_room(const Entry& entry) {
+        const std::lock_guard lock(lock_);
+        push(entry);
     }
 
     std::optional<Entry> take_due(transport::Time now) {
         const std::lock_guard lock(lock_);
         if (now < earliest()) return std::nullopt;
-        const Entry entry = entries_.top();
-        entries_.pop();
-        earliest_ = entries_.empty() ? transport::never : entries_.top().when;
+        const Entry entry = entries_.front();
+        std::ranges::pop_heap(entries_, std::greater<>());
+        entries_.pop_back();
+        earliest_ = entries_.empty() ? transport::never : entries_.front().when;
         return entry;
     }
 
 private:
+    void push(const Entry& entry) {
+        entries_.push_back(entry);
+        std::ranges::push_heap(entries_, std::greater<>());
+        earliest_ = entries_.front().when;
+    }
+
     std::atomic<transport::Time> earliest_ = transport::never;
     os::SpinLock lock_;
-    std::priority_queue<Entry, std::vector<Entry>, std::greater<>> entries_;
+    std::vector<Entry> entries_;  ///< a heap
 };
 
 }  // namespace softhca::device

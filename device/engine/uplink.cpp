@@ -103,25 +103,26 @@ Uplink::Turn::Turn(Uplink& uplink) : uplink_(uplink), outlet_(uplink.outlet()) {
 }
 
 std::uint8_t* Uplink::Turn::reserve(std::size_t size, transport::Traffic traffic) {
-    aside_.clear();
+    aside_ = nullptr;
     reserved_ = size;
     if (outlet_ != nullptr) {
         const bool may_go = bytes_ < allowance_ || traffic == transport::Traffic::acknowledgement;
         std::uint8_t* room = may_go ? outlet_->link->reserve(size, traffic) : nullptr;
         if (room != nullptr || !uplink_.sends_datagrams_ || !outlet_->is_stalled) return room;
     }
-    return set_aside(size);
+    return set_aside();
 }
 
-std::uint8_t* Uplink::Turn::set_aside(std::size_t size) {
-    aside_.resize(size);
-    return aside_.data();
+std::uint8_t* Uplink::Turn::set_aside() {
+    FrameBuffer& room = outlet_ != nullptr ? outlet_->scratch() : uplink_.outputs_->scratch(lock_);
+    aside_ = room.data();
+    return room.data();
 }
 
 void Uplink::Turn::commit() {
     ++frames_;
     bytes_ += reserved_;
-    if (!aside_.empty()) return commit_aside();
+    if (aside_ != nullptr) return commit_aside();
     has_sent_ = true;
     outlet_->link->commit();
 }
@@ -131,7 +132,7 @@ void Uplink::Turn::commit_aside() {
         uplink_.counters_ != nullptr ? add(*uplink_.counters_, Counter::unsent)
                                      : uplink_.outputs_->count_unsent();
     } else if (uplink_.is_for_group()) {
-        uplink_.outputs_->multicast(uplink_.audience_, aside_);
+        uplink_.outputs_->multicast(uplink_.audience_, {aside_, reserved_});
     }
 }
 
@@ -143,11 +144,17 @@ void Uplink::Turn::finish(bool is_done) {
     }
     if (outlet_ == nullptr) return;
     if (has_sent_) uplink_.sent_position_ = outlet_->link->position();
-    if (!is_done && std::exchange(uplink_.awaited_, outlet_) != outlet_) {
-        uplink_.is_impatient_ = false;
-        outlet_->join_line(uplink_.own_qpn_);
-    }
+    if (!is_done && uplink_.awaited_ != outlet_) join_line();
     uplink_.outputs_->flush(*outlet_);
+}
+
+void Uplink::Turn::join_line() try {
+    outlet_->join_line(uplink_.own_qpn_);
+    uplink_.awaited_ = outlet_;
+    uplink_.is_impatient_ = false;
+} catch (const std::bad_alloc&) {
+    uplink_.outputs_->flush(*outlet_);
+    throw;
 }
 
 }  // namespace softhca::device

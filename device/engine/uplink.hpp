@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <mutex>
-#include <vector>
 
 #include "device/engine/outputs.hpp"
 #include "os/cpu.hpp"
@@ -72,13 +71,14 @@ private:
         std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override;
         void commit() override;
         transport::Stores stores() const override {
-            return aside_.empty() ? outlet_->link->stores() : transport::Stores::cached;
+            return aside_ == nullptr ? outlet_->link->stores() : transport::Stores::cached;
         }
         void finish(bool is_done);
 
     private:
-        [[gnu::noinline]] std::uint8_t* set_aside(std::size_t size);
+        [[gnu::noinline]] std::uint8_t* set_aside();
         [[gnu::noinline]] void commit_aside();
+        [[gnu::noinline]] void join_line();
 
         Uplink& uplink_;
         Outlet* outlet_;
@@ -88,7 +88,7 @@ private:
         std::size_t reserved_ = 0;
         std::size_t frames_ = 0;
         std::size_t bytes_ = 0;
-        std::vector<std::uint8_t> aside_;  ///< a frame that is for no link, or for several
+        const std::uint8_t* aside_ = nullptr;  ///< a frame that is for no link, or for several
     };
 
     [[gnu::noinline]] void change_lane();

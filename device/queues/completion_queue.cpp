@@ -160,7 +160,12 @@ void CompletionQueue::overrun(std::string_view cause) {
 void CompletionQueue::report_overrun(std::string_view comment) {
     if (std::exchange(has_overrun_, true)) return;
     async_events_.raise(IBV_EVENT_CQ_ERR);
-    os::warn(os::text(context_.name(), ": a CQ of ", capacity_, " entries has overrun; ", comment));
+    try {
+        os::warn(
+            os::text(context_.name(), ": a CQ of ", capacity_, " entries has overrun; ", comment));
+    } catch (const std::bad_alloc&) {
+        os::warn("softhca: a CQ has overrun");
+    }
 }
 
 void CompletionQueue::discard(const CompletionOrigin& origin) {

@@ -106,13 +106,15 @@ private:
     int enqueue(const ibv_send_wr& request, Posting posting);
     template <typename... Parts>
     [[gnu::cold, gnu::noinline]] int refuse(int code, const Parts&... why) const {
-        return refuse_request(code, label_, os::text(why...));
+        return refuse_request(code, label_, why...);
     }
 
     static bool may_be_cold();
     [[gnu::noinline]] void prefetch_self() const;
     [[gnu::noinline]] void prefetch_parts() const;
+    /// Never throws. What it cannot do now, it tries again in the engine's next round.
     void settle();
+    [[gnu::cold, gnu::noinline]] void settle_later(const std::exception& error);
     void ask_for_tick(transport::Time when);
     void transmit();
     [[gnu::cold, gnu::noinline]] void flush();

@@ -90,8 +90,8 @@ void QueuePair::explain(const transport::Failure& failure, bool is_responder) {
 void QueuePair::break_down(std::string_view cause, std::optional<ibv_event_type> event) {
     if (state() == IBV_QPS_ERR) return;
     set_state(IBV_QPS_ERR);
-    last_failure_ = cause;
     if (event) events_.raise(*event);
+    last_failure_ = cause;
     os::warn(os::text(label_, " is in error: ", cause));
 }
 

@@ -107,7 +107,7 @@ int QueuePair::enqueue(const ibv_send_wr& request, Posting posting) {
 
 // From the engine
 
-std::size_t QueuePair::receive(std::span<const transport::Frame> frames) {
+std::size_t QueuePair::receive(std::span<const transport::Frame> frames) try {
     const bool is_cold = may_be_cold();
     if (is_cold) prefetch_self();
     const std::lock_guard lock(lock_);
@@ -115,6 +115,11 @@ std::size_t QueuePair::receive(std::span<const transport::Frame> frames) {
     const std::size_t strays = tap_ ? receive_tapped(frames) : deliver(frames);
     settle();
     return strays;
+} catch (const std::bad_alloc&) {
+    // The frames before the one that failed still need their answers and completions.
+    const std::lock_guard lock(lock_);
+    settle();
+    throw;
 }
 
 std::size_t QueuePair::deliver(std::span<const transport::Frame> frames) {
@@ -179,6 +184,8 @@ void QueuePair::tick(transport::Time asked) {
         next_tick_ = transport::never;
     } else if (asked != transport::before_long) {
         return;
+    } else if (!is_in_round_) {
+        engine_->include_in_round(number(), false);  // it was settle_later() that asked
     }
     if (is_datagram()) uplink_->lose_patience();
     endpoint_->allow_for(*uplink_);
@@ -223,7 +230,7 @@ void QueuePair::complete(const transport::Completion& completion) {
 
 // Whatever has happened, this follows
 
-void QueuePair::settle() {
+void QueuePair::settle() try {
     if (tap_) tend_tap();
     if (has_failed()) flush();
     if (uplink_ && endpoint_->wants_to_transmit()) {
@@ -237,6 +244,14 @@ void QueuePair::settle() {
     }
     if (state() > IBV_QPS_RTS) announce_quiet();
     ask_for_tick(endpoint_->next_tick());
+} catch (const std::exception& error) {
+    settle_later(error);
+}
+
+void QueuePair::settle_later(const std::exception& error) {
+    os::warn_of("softhca: a QP's work is delayed: ", error);
+    is_in_round_ = false;  // the transport must still ask for a round of its own
+    if (engine_ != nullptr) engine_->include_in_round(number(), true);
 }
 
 void QueuePair::ask_for_tick(transport::Time when) {
@@ -264,7 +279,9 @@ void QueuePair::transmit() {
              !(tap_ && is_held_back()));
     if (endpoint_->wants_to_transmit() && next_tick_ == transport::never) {
         constexpr auto patience = std::chrono::milliseconds(100);
-        engine_->schedule(number(), next_tick_ = transport::Time::clock::now() + patience);
+        const transport::Time when = transport::Time::clock::now() + patience;
+        engine_->schedule(number(), when);
+        next_tick_ = when;
     }
 }
 

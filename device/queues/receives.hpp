@@ -2,9 +2,12 @@
 
 #include <infiniband/verbs.h>
 
+#include <cerrno>
 #include <memory_resource>
 #include <string_view>
 
+#include "os/log.hpp"
+#include "os/text.hpp"
 #include "transport/receive_queue.hpp"
 
 namespace softhca::device {
@@ -32,7 +35,15 @@ private:
 };
 
 /// Says why a request was not posted, and returns `code`.
-[[gnu::cold]] int refuse_request(int code, std::string_view queue, std::string_view why);
+template <typename... Parts>
+[[gnu::cold, gnu::noinline]] int refuse_request(int code, std::string_view queue,
+                                                const Parts&... why) try {
+    // Programs post until the queue is full on purpose.
+    (code == ENOMEM ? os::note : os::warn)(os::text(queue, " refuses a request: ", why...));
+    return code;
+} catch (const std::bad_alloc&) {
+    return code;  // an exception would make the requests before this one look refused too
+}
 
 /// The receive queue of a QP or an SRQ. Its owner's lock guards it.
 class Receives : public transport::ReceiveQueue {

@@ -1,5 +1,6 @@
 // rdma_cm in a process that is at a limit, has lost its surroundings, or leaves events unread.
 #include <list>
+#include <thread>
 
 #include "tests/rdmacm/support.hpp"
 #include "tests/verbs/surroundings.hpp"
@@ -78,6 +79,34 @@ TEST_F(DescriptorLimit, FailsTheFirstCallThatNeedsTheDaemon) {
     EXPECT_EQ(id.try_bind("127.0.0.1", service_port), EMFILE);
     lower_limit(RLIMIT_NOFILE, 1024);
     EXPECT_EQ(id.try_bind("127.0.0.1", service_port), 0);
+}
+
+TEST(MemoryLimit, OfAServerOnlyDelaysARequest) {
+    if (is_sanitized) GTEST_SKIP() << "a sanitizer needs memory of its own";
+    Peer server([](const SideChannel& test) {
+        ExhaustedMemory::prepare();
+        Parties parties;
+        expect_a_working_connection(parties);
+        {
+            const ExhaustedMemory exhausted;
+            test.meet();
+            test.meet();
+        }
+        const EventChannel& channel = parties.server_side;
+        const CmId late(channel, channel.expect(RDMA_CM_EVENT_CONNECT_REQUEST));
+        late.accept();
+        channel.expect(RDMA_CM_EVENT_ESTABLISHED);
+        EXPECT_FALSE(is_readable(parties.client_side.descriptor()));
+        EXPECT_TRUE(parties.client.reaches_peer());
+    });
+    const EventChannel channel;
+    const CmId id(channel);
+    server.meet();
+    id.call("127.0.0.1", service_port);
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    server.meet();
+    channel.expect(RDMA_CM_EVENT_ESTABLISHED);
+    EXPECT_EQ(server.wait(), 0);
 }
 
 TEST(SilentDaemons, HoldUpNoCallThatNeedsNone) {

@@ -61,6 +61,53 @@ TEST(AddressSpaceLimit, OfATargetFailsOnlyNewPeers) {
     expect_only_new_peers_to_fail(use_up_address_space);
 }
 
+/// Posts one request more than fits, as one list, and expects the others to succeed.
+void overfill_without_memory(const Qp& qp, ibv_wr_opcode opcode, ibv_sge local, Remote remote) {
+    std::vector<ibv_send_wr> list(qp.options.capacity.max_send_wr + 1);
+    for (ibv_send_wr& request : list) {
+        request = {.next = &request + 1,
+                   .sg_list = &local,
+                   .num_sge = 1,
+                   .opcode = opcode,
+                   .send_flags = IBV_SEND_SIGNALED,
+                   .wr = {.rdma = {remote.address, remote.key}}};
+    }
+    list.back().next = nullptr;
+    const ExhaustedMemory exhausted;
+    ibv_send_wr* bad = nullptr;
+    ASSERT_EQ(ibv_post_send(qp.qp.get(), list.data(), &bad), ENOMEM);
+    ASSERT_EQ(bad, &list.back());
+    for (std::size_t i = 1; i < list.size(); ++i) ASSERT_EQ(qp.next().status, IBV_WC_SUCCESS);
+}
+
+TEST(MemoryLimit, LeavesTrafficOnAnEstablishedQpAlone) {
+    if (is_sanitized) GTEST_SKIP() << "a sanitizer needs memory of its own";
+    for (const ibv_wr_opcode opcode : {IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ}) {
+        Peer program([&](const SideChannel&) {
+            ExhaustedMemory::prepare();
+            const Device device;
+            const Pair pair(device);
+            const Buffer local(device, 1 << 20), remote(device, 1 << 20);  // more than a ring holds
+            ASSERT_THAT(knock(pair.a), Succeeded());
+            overfill_without_memory(pair.a, opcode, local.all(), remote.remote());
+        });
+        EXPECT_EQ(program.wait(), 0);
+    }
+}
+
+TEST(MemoryLimit, LetsARequestToNobodyTimeOut) {
+    if (is_sanitized) GTEST_SKIP() << "a sanitizer needs memory of its own";
+    Peer program([](const SideChannel&) {
+        ExhaustedMemory::prepare();
+        const Device device;
+        const Qp qp(device, impatient);
+        qp.connect({qp.address().gid, 0xabcdef});
+        const ExhaustedMemory exhausted;
+        EXPECT_EQ(knock(qp).status, IBV_WC_RETRY_EXC_ERR);
+    });
+    EXPECT_EQ(program.wait(), 0);
+}
+
 TEST(FileSizeLimit, OfATargetFailsOnlyNewPeers) {
     expect_only_new_peers_to_fail([] { lower_limit(RLIMIT_FSIZE, 0); });
 }

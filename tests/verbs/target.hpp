@@ -2,11 +2,14 @@
 #pragma once
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <deque>
 #include <functional>
+#include <utility>
 #include <vector>
 
 #include "os/race_detector.hpp"
@@ -58,6 +61,31 @@ inline void lower_limit(decltype(RLIMIT_NOFILE) resource, rlim_t value) {
     limit.rlim_cur = value;
     must(setrlimit(resource, &limit) == 0 ? 0 : errno, "setrlimit");
 }
+
+/// While it lives, no thread of the process gets anything from malloc. Not for sanitized builds.
+class ExhaustedMemory {
+public:
+    ExhaustedMemory() {
+        getrlimit(RLIMIT_DATA, &before_);
+        lower_limit(RLIMIT_DATA, 1);  // unlike RLIMIT_AS, it stops threads' arenas from growing
+        for (std::size_t size = 4096; size >= sizeof(void*); size -= sizeof(void*)) {
+            while (void* block = std::malloc(size))
+                *static_cast<void**>(block) = std::exchange(taken_, block);
+        }
+    }
+    ExhaustedMemory(const ExhaustedMemory&) = delete;
+    ~ExhaustedMemory() {
+        setrlimit(RLIMIT_DATA, &before_);
+        while (taken_ != nullptr) std::free(std::exchange(taken_, *static_cast<void**>(taken_)));
+    }
+
+    /// Call it before there are threads, or they keep what is left in arenas of their own.
+    static void prepare() { mallopt(M_ARENA_MAX, 1); }
+
+private:
+    rlimit before_{};
+    void* taken_ = nullptr;
+};
 
 /// UBSan takes a pipe to check an object's type, and reports an error if it gets none.
 inline bool may_use_up_descriptors() {

@@ -97,6 +97,7 @@ Refusal Responder::execute_fetch(const Packet& request) {
             "more reads and atomics arrived at once than max_dest_rd_atomic allows, which is {}",
             {attributes_.max_dest_rd_atomic}};
     }
+    responses_.reserve(responses_.size() + 1);  // if this fails, the request has had no effect
     Response response = response_to(request);
     const bool is_read = request.opcode == Opcode::read_request;
     if (const Refusal refusal =

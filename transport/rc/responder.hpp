@@ -19,7 +19,9 @@ namespace softhca::transport {
 class Responder {
 public:
     Responder(const Attributes& attributes, Host& host)
-        : attributes_(attributes), host_(host), reassembly_(attributes, host) {}
+        : attributes_(attributes), host_(host), reassembly_(attributes, host) {
+        responses_.reserve(max_rd_atomic_limit);  // only replays need more
+    }
 
     void start(Psn expected) { expected_psn_ = expected; }
     Psn expected_psn() const { return expected_psn_; }
