@@ -102,9 +102,22 @@ void CompletionQueue::arm(bool solicited_only) {
     {
         const std::lock_guard lock(lock_);
         arming_ = std::max(arming_, solicited_only ? Arming::solicited : Arming::any);
-        raise_event_if_due(0);
+        raise_event_if_due(count_searched());
     }
     if (Engine* engine = context_.attachment().running_engine()) engine->expect_sleep();
+}
+
+std::uint32_t CompletionQueue::count_searched() const {
+    std::uint32_t low = 0;
+    for (std::uint32_t high = size_.load(std::memory_order_relaxed); low < high;) {
+        const std::uint32_t middle = low + (high - low) / 2;
+        if (entries_[oldest_ + middle].searched_for >= arming_) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    return low;
 }
 
 // As on ConnectX, a completion that came before the arming counts too: UCX polls, arms and sleeps.
@@ -114,6 +127,7 @@ void CompletionQueue::raise_event_if_due(std::size_t first) {
     for (auto i = static_cast<std::uint32_t>(first); i < size_.load(std::memory_order_relaxed);
          ++i) {
         Entry& entry = entries_[oldest_ + i];
+        entry.searched_for = arming_;
         const bool is_awaited = arming_ == Arming::any || entry.completion.solicited ||
                                 entry.completion.status != transport::Status::success;
         if (!is_awaited || is_discarded(oldest_ + i)) continue;
@@ -142,7 +156,7 @@ bool CompletionQueue::push(CompletionOrigin& origin,
             take_oldest();
             --size;
         }
-        entries_[oldest_ + size++] = {completion, origin.qpn, false, &origin, now};
+        entries_[oldest_ + size++] = {completion, origin.qpn, false, Arming::none, &origin, now};
     }
     size_.store(size, std::memory_order_relaxed);
     if (arming_ != Arming::none) raise_event_if_due(size - std::min<std::size_t>(size, fitting));

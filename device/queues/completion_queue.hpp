@@ -70,6 +70,8 @@ private:
         transport::Completion completion;
         std::uint32_t qpn;
         bool has_raised_event;
+        /// The widest arming for which neither this entry nor an older one can raise an event.
+        Arming searched_for;
         CompletionOrigin* origin;  ///< may be gone if it is a receive from an XRC SRQ
         transport::Time time;
     };
@@ -84,6 +86,8 @@ private:
     void skip_discarded();
     /// Closes the gaps that discarded entries leave, and discards those of `qpn` too.
     [[gnu::cold, gnu::noinline]] void compact(std::uint32_t qpn = 0);
+    /// How many of the oldest completions cannot raise the event that the queue is armed for.
+    std::uint32_t count_searched() const;
     /// For an armed queue. Passes over the `first` oldest completions.
     [[gnu::noinline]] void raise_event_if_due(std::size_t first);
     [[gnu::cold, gnu::noinline]] void report_overrun(std::string_view comment);

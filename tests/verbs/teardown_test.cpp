@@ -1,5 +1,6 @@
 // Destroying objects whose events and completions lie unread.
 #include <algorithm>
+#include <ctime>
 #include <deque>
 #include <fstream>
 #include <list>
@@ -114,6 +115,25 @@ TEST_F(Teardown, OfAQpLeavesNoCompletionThatRaisesAnEvent) {
     must(ibv_req_notify_cq(cq.get(), 1), "ibv_req_notify_cq");
     EXPECT_FALSE(is_readable(channel->fd));
     EXPECT_THAT(completions_in(cq.get()), ElementsAre(Succeeded()));
+}
+
+TEST_F(Teardown, IsNotSlowedByArmingACqThatIsFullOfCompletions) {
+    constexpr int count = 20'000;
+    const auto channel = own(ibv_create_comp_channel(device.context.get()));
+    const auto cq = device.create_cq(count, channel.get());
+    const Pair pair(device, {.shared_cq = cq.get()}, {});
+    const std::clock_t start = std::clock();
+    for (int i = 0; i < count; ++i) {
+        pair.a.receive();
+        ASSERT_THAT(pair.b.perform({}), Succeeded());
+    }
+    const std::clock_t filled = std::clock();
+    for (int i = 0; i < count; ++i) must(ibv_req_notify_cq(cq.get(), 1), "ibv_req_notify_cq");
+    EXPECT_LT(std::clock() - filled, 3 * (filled - start)) << "each has searched the whole CQ";
+
+    EXPECT_FALSE(is_readable(channel->fd));
+    must(ibv_req_notify_cq(cq.get(), 0), "ibv_req_notify_cq");
+    EXPECT_EQ(next_cq_event(channel.get()), cq.get());
 }
 
 }  // namespace
