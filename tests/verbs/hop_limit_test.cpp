@@ -37,14 +37,11 @@ TEST_F(HopLimit, OfADatagramForAGroupIsTheProgramsOwn) {
 }
 
 /// Two machines on different subnets, and a router between them.
-class AcrossARouter : public ::testing::TestWithParam<Link> {
+class AcrossARouter : public LinkTest {
 protected:
     void SetUp() override {
-        if (!Host::is_possible()) GTEST_SKIP() << "making network namespaces takes root";
-        if (GetParam().option != "udp" &&
-            access(SOFTHCA_LIB_DIR "/libsofthca-dpdk.so", F_OK) != 0) {
-            GTEST_SKIP() << "this build has no DPDK link";
-        }
+        LinkTest::SetUp();
+        if (IsSkipped()) return;
         router.emplace().shell(is_v4() ? "echo 1 >/proc/sys/net/ipv4/ip_forward"
                                        : "echo 1 >/proc/sys/net/ipv6/conf/all/forwarding;"
                                          "echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad");

@@ -76,7 +76,7 @@ struct Machine : Host {
     ScratchFabric fabric;
 };
 
-class Lan : public ::testing::TestWithParam<Link> {
+class LinkTest : public ::testing::TestWithParam<Link> {
 protected:
     void SetUp() override {
         if (!Host::is_possible()) GTEST_SKIP() << "making network namespaces takes root";
@@ -84,6 +84,14 @@ protected:
             access(SOFTHCA_LIB_DIR "/libsofthca-dpdk.so", F_OK) != 0) {
             GTEST_SKIP() << "this build has no DPDK link";
         }
+    }
+};
+
+class Lan : public LinkTest {
+protected:
+    void SetUp() override {
+        LinkTest::SetUp();
+        if (IsSkipped()) return;
         hub.emplace().shell(
             "ip link add name hub type bridge mcast_snooping 0; ip link set hub up");
         plug_in(left.emplace(GetParam(), 1), "to-left");
