@@ -81,7 +81,8 @@ void Engine::send_through(const Gate& gate, transport::Bytes frame) {
 void Engine::receive_arrivals() {
     await_new_rings();
     const std::shared_lock lock(tables_);
-    drain();
+    inputs_.drain();
+    hand_over_backlog();
 }
 
 void Engine::await_groups(std::uint64_t port_guid) {

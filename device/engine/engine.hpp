@@ -80,8 +80,6 @@ public:
     void finish_sending(std::shared_lock<os::ReadMostlyLock>& tables);
     /// The application has polled in vain for a while, and has time for housekeeping.
     [[gnu::noinline]] void pass_time(transport::Time now);
-    /// Delivers the frames that have arrived. The caller holds no QP's lock.
-    void drain();
     /// The application has asked for an event, and may block at any moment.
     void expect_sleep();
 

@@ -76,11 +76,6 @@ void Engine::pass_time(Time now) {
     hand_over_backlog();
 }
 
-void Engine::drain() {
-    inputs_.drain();
-    hand_over_backlog();
-}
-
 void Engine::expect_sleep() {
     thread_.note_arming();
     restore_doorbells();

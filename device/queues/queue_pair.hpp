@@ -132,7 +132,8 @@ private:
     [[gnu::cold, gnu::noinline]] std::size_t receive_tapped(
         std::span<const transport::Frame> frames);
     [[gnu::cold, gnu::noinline]] bool transmit_tapped(transport::FrameSink& link);
-    [[gnu::cold, gnu::noinline]] void drain_before_fault();
+    [[gnu::cold, gnu::noinline]] void drain_before_fault(
+        std::shared_lock<os::ReadMostlyLock>& tables);
     [[gnu::cold, gnu::noinline]] void tend_tap();
     void send_late_frames(transport::Time now);
     void heed_tap();

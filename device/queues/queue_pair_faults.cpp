@@ -89,14 +89,17 @@ bool QueuePair::transmit_tapped(transport::FrameSink& link) {
 }
 
 /// A request may set off a fault that flushes the QP, and what has arrived counts before that.
-void QueuePair::drain_before_fault() {
+void QueuePair::drain_before_fault(std::shared_lock<os::ReadMostlyLock>& tables) {
     const auto can_flush = [](const Rule& rule) {
         using Kind = Fault::Kind;
         const Kind kind = rule.fault.kind;
         return kind == Kind::qp_error || kind == Kind::cq_overrun || kind == Kind::fatal ||
                kind == Kind::remove;
     };
-    if (std::ranges::any_of(context_.attachment().faults().rules(), can_flush)) engine_->drain();
+    if (std::ranges::none_of(context_.attachment().faults().rules(), can_flush)) return;
+    tables.unlock();  // opening a new ring takes it alone
+    engine_->receive_arrivals();
+    tables.lock();
 }
 
 void QueuePair::tend_tap() {

@@ -39,7 +39,7 @@ int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) 
     if (is_cold) prefetch_self();
     os::race_detector::note_posting();
     std::shared_lock tables(context_.tables());
-    if (tap_) drain_before_fault();
+    if (tap_) drain_before_fault(tables);
     std::unique_lock lock(lock_);
     if (is_cold) prefetch_parts();
     if (tap_ && posting != Posting::window_call) check_call("ibv_post_send");
