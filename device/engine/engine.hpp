@@ -110,6 +110,7 @@ private:
     [[gnu::noinline]] void await_answer(std::shared_lock<os::ReadMostlyLock>& tables);
     void restore_doorbells();
     void hand_over_backlog();
+    [[gnu::noinline]] void schedule_round();
     void run_timers(transport::Time now);
     void run_timer(const Timers::Entry& due);
     /// Returns false if some link must be polled all the same.

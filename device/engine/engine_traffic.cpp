@@ -102,11 +102,14 @@ void Engine::schedule(std::uint32_t qpn, Time when) {
 
 void Engine::include_in_round(std::uint32_t qpn, bool is_included) {
     stations_.mark(qpn, is_included);
-    if (is_included && !is_round_scheduled_ && !is_round_scheduled_.exchange(true)) {
-        const Time when = Time::clock::now() + transport::slack;
-        timers_.add_in_spare_room({when, round_of_all});
-        thread_.wake_by(when);
-    }
+    if (is_included && !is_round_scheduled_) schedule_round();
+}
+
+void Engine::schedule_round() {
+    if (is_round_scheduled_.exchange(true)) return;
+    const Time when = Time::clock::now() + transport::slack;
+    timers_.add_in_spare_room({when, round_of_all});
+    thread_.wake_by(when);
 }
 
 void Engine::run_timers(Time now) {
