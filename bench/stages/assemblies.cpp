@@ -164,14 +164,20 @@ void Assemblies::pass_in_place(std::uint32_t size) {
     }
 }
 
-void Assemblies::carry(std::uint32_t size) {
+void Assemblies::carry(std::uint32_t size, std::shared_lock<os::ReadMostlyLock>& tables) {
     const std::uint32_t packets = std::max(packets_in(size), 1U);
     for (std::uint32_t index = 0; index < packets;) {
+        const std::uint32_t first = index;
         uplink_.transmit([&](transport::FrameSink& sink) {
             while (index < packets && write_frame(sink, size, index)) ++index;
             return true;  // there is no QP to give a turn to, so we come back by ourselves
         });
         while (engine_.poll() && packets > 1) continue;
+        if (index > first) continue;
+        // A new ring fills up until the progress thread opens it, which takes the lock alone.
+        tables.unlock();
+        engine_.receive_arrivals();
+        tables.lock();
     }
 }
 
@@ -180,8 +186,8 @@ double Assemblies::frames_in_place(std::uint32_t size) {
 }
 
 double Assemblies::frames_carried(std::uint32_t size) {
-    const std::shared_lock tables(engine_.tables());
-    return time_batch(packets_in(size), [&] { carry(size); });
+    std::shared_lock tables(engine_.tables());
+    return time_batch(packets_in(size), [&] { carry(size, tables); });
 }
 
 double Assemblies::ack_in_place(std::uint32_t /*size*/) {
@@ -189,10 +195,10 @@ double Assemblies::ack_in_place(std::uint32_t /*size*/) {
 }
 
 double Assemblies::ack_carried(std::uint32_t /*size*/) {
-    const std::shared_lock tables(engine_.tables());
+    std::shared_lock tables(engine_.tables());
     return time_batch(1, [&] {
         engine_.include_in_round(idle_.number(), true);
-        carry(no_payload);
+        carry(no_payload, tables);
         engine_.include_in_round(idle_.number(), false);
     });
 }

@@ -41,7 +41,7 @@ private:
     void send(std::uint32_t size);
     bool write_frame(transport::FrameSink& sink, std::uint32_t size, std::uint32_t index);
     void pass_in_place(std::uint32_t size);
-    void carry(std::uint32_t size);
+    void carry(std::uint32_t size, std::shared_lock<os::ReadMostlyLock>& tables);
 
     Workbench bench_;
     device::QueuePair requester_ = bench_.make_qp();

@@ -73,8 +73,8 @@ void send_undefined_bytes() {
     const Link link;
     post_receive(link.b);
     post_send(link.a);
+    await_success(link.a, false);  // first, since the receive would wait for ever if it failed
     await_success(link.b, false);
-    await_success(link.a, false);
 }
 
 /// A real fault: two threads write a variable, with a device open.
