@@ -9,10 +9,14 @@
 #include "os/cpu.hpp"
 
 namespace softhca::os {
+namespace {
+
+constexpr unsigned spins = 100;
+constexpr unsigned yields = 20;
+
+}  // namespace
 
 void Backoff::wait() {
-    constexpr unsigned spins = 100;
-    constexpr unsigned yields = 20;
     if (++rounds_ <= spins) {
         relax_cpu();
     } else if (rounds_ <= spins + yields) {
@@ -20,6 +24,24 @@ void Backoff::wait() {
     } else {
         const timespec nap{0, 50'000};
         syscall(SYS_nanosleep, &nap, nullptr);
+    }
+}
+
+void SpinLock::wait_for_lock() {
+    waiters_.fetch_add(1, std::memory_order_relaxed);
+    Backoff backoff;
+    do {
+        while (held_.load(std::memory_order_relaxed)) backoff.wait();
+    } while (!try_lock());
+    waiters_.fetch_sub(1, std::memory_order_relaxed);
+}
+
+void SpinLock::wait_for_waiters() const {
+    constexpr unsigned naps = 4;  // long enough for a waiter to wake from its own
+    Backoff backoff;
+    for (unsigned round = 0; round < spins + yields + naps; ++round) {
+        if (waiters_.load(std::memory_order_relaxed) == 0) return;
+        backoff.wait();
     }
 }
 

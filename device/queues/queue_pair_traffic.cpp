@@ -167,6 +167,7 @@ bool QueuePair::heeds_notifications() const {
 }
 
 void QueuePair::take_turn() {
+    lock_.let_waiters_pass();  // while a peer keeps reading, one turn follows another
     const std::lock_guard lock(lock_);
     uplink_->begin_turn();
     settle();
