@@ -41,14 +41,10 @@ public:
 
     virtual Time next_tick() const { return never; }
     virtual void tick(Time /*now*/) {}
-    /// The frames sent are known to be on their way still, so their silence is no loss.
-    virtual void extend_timeout() {}
     /// Extends the time-out if the link delays the oldest request or its answer. Call it before
     /// each tick.
     virtual void allow_for(LinkBacklog& /*link*/) {}
-    /// Whether a request packet lacks only room to be sent.
-    virtual bool has_request_to_send() const { return false; }
-    /// The same for a response or an acknowledgement.
+    /// Whether a response or an acknowledgement lacks only room to be sent.
     virtual bool has_answer_to_send() const { return false; }
 
     /// Completes all unfinished work as flushed. Answers that are already owed still go out.

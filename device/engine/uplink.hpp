@@ -51,7 +51,7 @@ public:
         has_turn_ = true;
     }
     void end_turn() { has_turn_ = false; }
-    bool is_waiting() const override { return awaited_ != nullptr; }
+    bool is_waiting() const { return awaited_ != nullptr; }
     /// For datagrams, which wait only so long. If no turn has come since the last call, those for
     /// this link are dropped until it has room again.
     void lose_patience();

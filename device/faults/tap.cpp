@@ -10,13 +10,15 @@ namespace softhca::device {
 using transport::Frame;
 using transport::Time;
 
-Tap::Tap(Context& context, Engine& engine, QpRecord& record, QpType type)
+Tap::Tap(Context& context, Engine& engine, QpRecord& record, QpType type,
+         transport::LinkBacklog& link_backlog)
     : context_(context),
       engine_(engine),
       record_(record),
       faults_(context.attachment().faults()),
       capture_(context.attachment().capture()),
-      judge_({&context.device().adapter, context.name(), record.qpn, record.index, type}) {
+      judge_({&context.device().adapter, context.name(), record.qpn, record.index, type}),
+      link_backlog_(link_backlog) {
     set_first_psns(transport::Psn(record.first_send_psn), transport::Psn(record.first_receive_psn));
 }
 
@@ -35,11 +37,7 @@ void Tap::check_call(std::string_view verb) {
 bool Tap::transmit(transport::Endpoint& endpoint, transport::FrameSink& link) {
     link_ = &link;
     is_holding_back_ = false;
-    const Time resumed_at = resume_at_;
     const bool is_done = endpoint.transmit(*this);
-    // On a slow link, the next packet that asks for an acknowledgement may be a long way off.
-    if (is_holding_back_ && resume_at_ != resumed_at && endpoint.has_request_to_send())
-        endpoint.extend_timeout();
     if (is_done) is_backlogged_ = false;
     is_backlogged_ |= is_holding_back_;
     return is_done || is_holding_back_;
@@ -63,8 +61,12 @@ void Tap::commit() {
         judge_.judge(faults_.rules(), Direction::out, frame,
                      ends_of(context_, frame.network_header()).destination, now, late);
     const unsigned copies = pass(Direction::out, frame, fate, now);
-    if (fate.holds_sender_until && traffic_ == transport::Traffic::data)
-        resume_at_ = *fate.holds_sender_until - head_start;
+    if (fate.holds_sender_until) {
+        frames_leave_port_ = *fate.holds_sender_until;
+        if (transport::opcodes::responses.contains(frame.packet.opcode))
+            answers_leave_port_ = frames_leave_port_;
+        if (traffic_ == transport::Traffic::data) resume_at_ = frames_leave_port_ - head_start;
+    }
     // The adapter has sent one frame, whatever the network makes of it.
     ++record_.counters[Counter::sent_packets];
     record_.counters[Counter::sent_bytes] += frame_.size();
@@ -85,6 +87,25 @@ bool Tap::loses_every_ack() const {
                rule.is_in_force(Time::clock::now()) && rule.selects(subject()) &&
                rule.selects_peer(record_.peer_address);
     });
+}
+
+void Tap::mark_sent_frames() {
+    link_backlog_.mark_sent_frames();
+    marked_frames_leave_port_ =
+        is_in_port(frames_leave_port_) ? std::optional(frames_leave_port_) : std::nullopt;
+}
+
+bool Tap::delays_answer() {
+    if (!marked_frames_leave_port_) return link_backlog_.delays_answer();
+    if (!is_in_port(*marked_frames_leave_port_)) {
+        marked_frames_leave_port_.reset();
+        link_backlog_.mark_sent_frames();
+    }
+    return true;  // also just after they have left, so that the time-out counts from then
+}
+
+bool Tap::is_in_port(Time leaving) const {
+    return std::min(Time::clock::now(), next_due(Direction::out)) <= leaving;
 }
 
 // Inward

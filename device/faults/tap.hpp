@@ -15,11 +15,15 @@ namespace softhca::device {
 
 /// Stands between a QP's transport and the link, while there are faults or a capture. It sees each
 /// frame whole, and keeps those that are to be late. The QP's lock guards it.
-class Tap final : transport::FrameSink {
+///
+/// A bottleneck without a queue stands for the adapter's own port. The time that a frame spends
+/// there counts towards no ACK time-out.
+class Tap final : transport::FrameSink, public transport::LinkBacklog {
 public:
     using Buffer = std::vector<std::uint8_t>;
 
-    Tap(Context& context, Engine& engine, QpRecord& record, QpType type);
+    Tap(Context& context, Engine& engine, QpRecord& record, QpType type,
+        transport::LinkBacklog& link_backlog);
 
     void set_first_psns(transport::Psn sent, transport::Psn received);
     /// Throws if the call is to fail.
@@ -32,6 +36,10 @@ public:
     /// When a sender that a bottleneck holds back may go on; or never, if there is none.
     transport::Time next_room() const { return is_holding_back_ ? resume_at_ : transport::never; }
     bool loses_every_ack() const;
+
+    void mark_sent_frames() override;
+    bool delays_answer() override;
+    bool has_answer_in_port() const { return next_due(Direction::out) <= answers_leave_port_; }
 
     struct Admission {
         unsigned copies = 0;  ///< to hand to the transport now
@@ -47,6 +55,7 @@ public:
     void forget_frames() {
         lines_ = {};
         is_holding_back_ = is_backlogged_ = false;
+        frames_leave_port_ = answers_leave_port_ = transport::at_once;
         last_sender_.reset();
     }
 
@@ -71,6 +80,9 @@ private:
     std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override;
     void commit() override;
 
+    /// Whether frames that leave the port by then have yet to go, if only because we are late.
+    bool is_in_port(transport::Time leaving) const;
+
     /// Applies the faults to `frame_`. Returns how many copies of it go on now.
     unsigned pass(Direction direction, const transport::Frame& frame, const Fate& fate,
                   transport::Time now);
@@ -90,10 +102,14 @@ private:
     const RuleBook& faults_;
     Capture* capture_;
     FrameJudge judge_;
+    transport::LinkBacklog& link_backlog_;
 
     transport::FrameSink* link_ = nullptr;
     transport::Traffic traffic_{};
     transport::Time resume_at_;
+    transport::Time frames_leave_port_;   ///< all that were sent so far
+    transport::Time answers_leave_port_;  ///< the responses and acknowledgements among them
+    std::optional<transport::Time> marked_frames_leave_port_;  ///< until they are seen to have left
     bool is_holding_back_ = false;
     bool is_backlogged_ = false;  ///< the sender was held back, and has had more to send ever since
     Buffer frame_;

@@ -138,6 +138,8 @@ private:
     void send_late_frames(transport::Time now);
     void heed_tap();
     bool is_held_back() const;
+    bool has_waiting_answer() const;
+    transport::LinkBacklog& link_backlog();
     void suffer(const Fault& fault, Direction direction);
     [[gnu::cold, gnu::noinline]] void break_down(std::string_view cause,
                                                  std::optional<ibv_event_type> event);

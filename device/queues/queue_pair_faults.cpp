@@ -45,8 +45,10 @@ void QueuePair::fit_tap() {
     const bool has_faults = !attachment.faults().rules().empty();
     if (has_faults) engine_->expect_loss();
     if (has_faults || attachment.capture() != nullptr) {
-        if (!tap_)
-            tap_ = std::make_unique<Tap>(context_, *engine_, *record_, fault_type_of(shape_.type));
+        if (!tap_) {
+            tap_ = std::make_unique<Tap>(context_, *engine_, *record_, fault_type_of(shape_.type),
+                                         *uplink_);
+        }
     } else if (tap_ && std::min(tap_->next_due(Direction::out), tap_->next_due(Direction::in)) ==
                            transport::never) {
         tap_.reset();
@@ -110,6 +112,7 @@ void QueuePair::tend_tap() {
         if (parse_frame(*bytes, frame) == transport::Verdict::sound) deliver({&frame, 1});
     }
     send_late_frames(now);
+    uplink_->set_answer_waiting(has_waiting_answer());
     heed_tap();
 }
 
@@ -133,6 +136,15 @@ void QueuePair::send_late_frames(Time now) {
 
 bool QueuePair::is_held_back() const {
     return tap_->next_room() != transport::never;
+}
+
+bool QueuePair::has_waiting_answer() const {
+    return endpoint_->has_answer_to_send() || (tap_ && tap_->has_answer_in_port());
+}
+
+transport::LinkBacklog& QueuePair::link_backlog() {
+    if (tap_) return *tap_;
+    return *uplink_;
 }
 
 void QueuePair::heed_tap() {

@@ -176,7 +176,7 @@ void QueuePair::take_turn() {
 
 void QueuePair::prepare_tick(transport::Time asked) {
     const std::lock_guard lock(lock_);
-    if (asked == next_tick_) endpoint_->allow_for(*uplink_);
+    if (asked == next_tick_) endpoint_->allow_for(link_backlog());
 }
 
 void QueuePair::tick(transport::Time asked) {
@@ -189,7 +189,7 @@ void QueuePair::tick(transport::Time asked) {
         engine_->include_in_round(number(), false);  // it was settle_later() that asked
     }
     if (is_datagram()) uplink_->lose_patience();
-    endpoint_->allow_for(*uplink_);
+    endpoint_->allow_for(link_backlog());
     endpoint_->tick(transport::Time::clock::now());
     settle();
 }
@@ -271,7 +271,7 @@ void QueuePair::transmit() {
     };
     if (!is_datagram()) {
         const bool is_done = uplink_->transmit(write);
-        return uplink_->set_answer_waiting(!is_done && endpoint_->has_answer_to_send());
+        return uplink_->set_answer_waiting((!is_done || tap_) && has_waiting_answer());
     }
 
     do {

@@ -54,6 +54,11 @@ private:
     Buffer bytes_;
 };
 
+struct SlowLink final : LinkBacklog {
+    void mark_sent_frames() override {}
+    bool delays_answer() override { return true; }
+};
+
 class EndpointTrial {
 public:
     explicit EndpointTrial(Bytes input) : choose_(input) {
@@ -120,7 +125,7 @@ private:
         case 11: return arrive(arrived_.empty() ? request() : choose_.recent(arrived_));
         case 12: return tick();
         case 13: now_ += Duration(1LL << choose_.below(36)); return endpoint_.tick(now_);
-        case 14: return choose_.flag() ? endpoint_.extend_timeout() : pause();
+        case 14: return choose_.flag() ? endpoint_.allow_for(slow_link_) : pause();
         default: host_.invalidate(choose_.below(16));
         }
     }
@@ -314,6 +319,7 @@ private:
     StrictHost host_{attributes_, choose_.flag()};
     Endpoint& endpoint_ = host_.endpoint();
     CheckingSink sink_{attributes_};
+    SlowLink slow_link_;
     Time now_ = Time{} + std::chrono::hours(1);
 
     std::vector<Outline> arrived_;

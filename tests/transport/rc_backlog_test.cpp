@@ -7,14 +7,12 @@ namespace {
 
 /// Tells A what the test has set. Positions count A's frames.
 struct ScriptedBacklog final : LinkBacklog {
-    bool is_waiting() const override { return waits_for_room; }
     void mark_sent_frames() override { marked = sent(); }
     bool delays_answer() override { return answer_waits || marked + unread > sent(); }
 
     std::function<std::size_t()> sent;
     std::size_t marked = 0;
     std::size_t unread = 0;  ///< of the latest frames
-    bool waits_for_room = false;
     bool answer_waits = false;
 };
 
@@ -25,10 +23,9 @@ protected:
         a.backlog = &link;
     }
 
-    /// Runs for `length`, in which A always has responses on the link and waiting for it.
+    /// Runs for `length`, in which A always has responses on the link.
     void keep_a_responding(Duration length) {
         link.unread = 1;
-        link.waits_for_room = true;
         const Range source = full_buffer(a, 8), target = empty_buffer(b, 8);
         for (const Time end = network.now() + length; network.now() < end;) {
             b.post({.operation = Operation::read,
@@ -71,7 +68,6 @@ TEST_F(RcBacklog, LaterRequestsDoNotPutOffTheTimeOutOfTheOldest) {
     a.attributes.retry_count = 0;
     network.detach(b);
     link.unread = 1;
-    link.waits_for_room = true;
     for (int i = 0; i < 9; ++i) {
         write(8);
         network.run_for(timeout / 8);
@@ -96,13 +92,34 @@ TEST_F(RcBacklog, NorDoesAnAnswerThatWaitsForRoom) {
     expect_failure_only_after([&] { link.answer_waits = false; });
 }
 
-TEST_F(RcBacklog, NorDoesTheRestOfAMessageThatWaitsForRoom) {
+TEST_F(RcBacklog, NorDoesAMessageWhoseFirstPacketThatAsksForAnAnswerWaitsForRoom) {
     a.attributes.retry_count = 0;
+    connect(Psn(0x101));
     network.conditions.room = 2;
     network.conditions.latency = 100 * timeout;
-    link.waits_for_room = true;
     write(4096);
-    expect_failure_only_after([&] { link.waits_for_room = false; });
+    network.run_for(20 * timeout);
+    EXPECT_THAT(a.completions(), IsEmpty());
+    network.run_until_idle();
+    EXPECT_THAT(statuses(a.completions()), ElementsAre(Status::retry_exceeded));
+}
+
+TEST_F(RcBacklog, AFrameThatIsKnownToBeOnItsWayIsNotResentEarly) {
+    a.attributes.is_lossy = true;
+    connect(Psn(0x100));
+    network.detach(b);
+    link.unread = 1;
+    write(8);
+    network.run_for(timeout);
+    EXPECT_EQ(trace(a), "0a@100");
+}
+
+TEST_F(RcBacklog, AnIdleQpHasNoTimeOutToExtend) {
+    write(8);
+    network.run_for(round_trip);
+    link.answer_waits = true;
+    a.tick(network.now());
+    EXPECT_EQ(a.next_tick(), never);
 }
 
 }  // namespace

@@ -214,16 +214,6 @@ TEST_F(RcLossyPath, NothingIsResentEarlyWithoutATimeOutOrWithoutRetries) {
     EXPECT_EQ(trace(a), "0a@100 0a@101");
 }
 
-TEST_F(RcLossyPath, FramesKnownToBeOnTheirWayAreNotResent) {
-    network.detach(b);
-    write(8);
-    for (int i = 0; i < 100; ++i) {
-        network.run_for(500us);
-        a.endpoint().extend_timeout();
-    }
-    EXPECT_EQ(trace(a), "0a@100");
-}
-
 TEST_F(RcLossyPath, APeerThatPausesGetsFewFramesTwice) {
     network.conditions.burst = 8ms;
     write(1 << 20);

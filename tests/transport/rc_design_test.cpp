@@ -56,6 +56,12 @@ TEST_F(RcDesign, ALostRequestIsResentOnTimeWhileResponsesArePaced) {
     EXPECT_THAT(statuses(a.completions()), successes(1));
 }
 
+TEST_F(RcDesign, PacketsPacedSeveralTimeOutsApartUseUpNoRetry) {
+    a.attributes.retry_count = 0;
+    use(with_dcqcn(3e4));
+    EXPECT_TRUE(write_packets(4));
+}
+
 TEST_F(RcDesign, SelectiveRepeatFindsALossJustBeforeThePsnsWrap) {
     use({.recovery = &recovery::selective_repeat});
     connect(Psn(0xfffffe));

@@ -126,20 +126,6 @@ TEST_F(RcTimeout, ZeroMeansNever) {
     EXPECT_THAT(a.completions(), IsEmpty());
 }
 
-TEST_F(RcTimeout, ExtendingItUsesUpNoRetry) {
-    a.attributes.retry_count = 0;
-    network.detach(b);
-    write(8);
-    for (int i = 0; i < 20; ++i) {
-        network.run_for(timeout / 2);
-        a.endpoint().extend_timeout();
-    }
-    network.run_for(timeout - 1ns);
-    EXPECT_THAT(a.completions(), IsEmpty());
-    network.run_for(3 * timeout);
-    EXPECT_THAT(statuses(a.completions()), ElementsAre(Status::retry_exceeded));
-}
-
 TEST(Countdown, ALongOneCanWaitForItsFirstTickAndAShortOneCannot) {
     Countdown timer;
     timer.restart(2 * slack);
@@ -154,14 +140,6 @@ TEST(Countdown, ALongOneCanWaitForItsFirstTickAndAShortOneCannot) {
     EXPECT_EQ(timer.next_tick(), before_long);
     timer.restart(slack);
     EXPECT_EQ(timer.next_tick(), at_once);
-}
-
-TEST_F(RcTimeout, AnIdleQpHasNoneToExtend) {
-    write(8);
-    network.run_for(round_trip);
-    a.endpoint().extend_timeout();
-    EXPECT_EQ(a.next_tick(), never);
-    EXPECT_FALSE(a.endpoint().wants_to_transmit());
 }
 
 class RcRetryLimit : public RcPair, public testing::WithParamInterface<std::size_t> {};

@@ -1,5 +1,8 @@
 // Shaped links, and the schemes for congestion and loss, under a real program.
 
+#include <list>
+#include <thread>
+
 #include "tests/verbs/support.hpp"
 
 namespace softhca::tests {
@@ -52,6 +55,70 @@ TEST(Shaping, ASlowLinkIsNotTakenForASilentPeer) {
     if (rerun_with({"--fault", "rate=5Mb/s"})) return;
     write_intact(256 * 1024);  // several time-outs long, with few packets that ask for an answer
     EXPECT_EQ(hw_counter("retrans_pkts"), 0);
+}
+
+class SlowPort : public ::testing::TestWithParam<ibv_wr_opcode> {
+protected:
+    /// With no retry to spare, a single time-out fails a request.
+    static constexpr QpOptions unforgiving{.timeout = 12, .retries = 0};
+
+    /// Moves `size` bytes on each of `count` QPs at once.
+    static void transfer(std::size_t size, std::size_t count = 1) {
+        const Device device;
+        Buffer source(device, size);
+        const Buffer target(device, size);
+        source.fill();
+        const bool reads = GetParam() == IBV_WR_RDMA_READ;
+        std::list<Pair> pairs;
+        while (pairs.size() < count) pairs.emplace_back(device, unforgiving);
+        for (const Pair& pair : pairs) {
+            pair.a.post({GetParam(),
+                         {(reads ? target : source).all()},
+                         (reads ? source : target).remote()});
+        }
+        for (const Pair& pair : pairs) EXPECT_THAT(pair.a.next(), Succeeded());
+        EXPECT_EQ(target.bytes, source.bytes);
+    }
+};
+
+TEST_P(SlowPort, UsesUpNoRetryThoughOnePacketTakesSeveralTimeOuts) {
+    if (rerun_with({"--fault", "rate=100kb/s"})) return;
+    transfer(3 * 1024);
+}
+
+TEST_P(SlowPort, UsesUpNoRetryThoughManyQpsShareIt) {
+    if (rerun_with({"--fault", "rate=5Mb/s"})) return;
+    transfer(2 * 1024, 64);
+}
+
+TEST_P(SlowPort, UsesUpNoRetryThoughTheProcessIsKeptFromRunning) {
+    if (rerun_with({"--fault", "rate=5Mb/s"})) return;
+    Peer peer([](const SideChannel& test) {
+        test.meet();
+        transfer(128 * 1024);
+    });
+    peer.meet();
+    for (int i = 0; i < 8; ++i) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+        peer.stop();
+        std::this_thread::sleep_for(std::chrono::milliseconds(50));
+        peer.resume();
+    }
+    EXPECT_EQ(peer.wait(), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Shaping, SlowPort, ::testing::Values(IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ),
+                         [](const auto& info) {
+                             return info.param == IBV_WR_RDMA_READ ? "Read" : "Write";
+                         });
+
+TEST(Shaping, ADelayBeyondThePortStillTimesOut) {
+    if (rerun_with({"--fault", "rate=5Mb/s", "--fault", "delay=5s"})) return;
+    const Device device;
+    const Buffer buffer(device, 4096);
+    const Pair pair(device, impatient);
+    EXPECT_THAT(pair.a.perform({IBV_WR_RDMA_WRITE, {buffer.all()}, buffer.remote()}),
+                Completed(IBV_WC_RETRY_EXC_ERR));
 }
 
 TEST(Shaping, DatagramsWaitForTheLink) {

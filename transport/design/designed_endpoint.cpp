@@ -50,18 +50,11 @@ bool DesignedEndpoint::wants_to_transmit() const {
            recovery_->wants_to_transmit() || (pacer_ && pacer_->is_holding_back());
 }
 
-bool DesignedEndpoint::has_request_to_send() const {
-    return requester_.has_packet_to_send() || recovery_->wants_to_transmit();
-}
-
 bool DesignedEndpoint::transmit(FrameSink& sink) {
     if (!pacer_) return send_in_order(sink);
     pacer_->begin(sink, host_.now());  // first, or a full link would leave its tick due for ever
     if (owes_notification_ && !send_notification(sink)) return false;
-    if (send_in_order(*pacer_)) return true;
-    // At a low rate, the next packet that asks for an acknowledgement may be a long way off.
-    if (pacer_->is_holding_back() && pacer_->has_sent() && has_request_to_send()) extend_timeout();
-    return pacer_->is_holding_back();
+    return send_in_order(*pacer_) || pacer_->is_holding_back();
 }
 
 bool DesignedEndpoint::send_in_order(FrameSink& sink) {

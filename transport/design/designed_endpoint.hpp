@@ -16,7 +16,6 @@ public:
 
     void receive(const Frame& frame) override;
     bool wants_to_transmit() const override;
-    bool has_request_to_send() const override;
     bool transmit(FrameSink& sink) override;
     Time next_tick() const override;
     void tick(Time now) override;

@@ -21,11 +21,10 @@ public:
         now_ = now;
         // A sender that we held back may make up for a late tick. An idle one has saved up nothing.
         next_ = std::max(next_, is_holding_back_ ? now - latest_tick : now);
-        is_holding_back_ = has_sent_ = false;
+        is_holding_back_ = false;
     }
     /// Whether it, and not the link, has refused a frame since.
     bool is_holding_back() const { return is_holding_back_; }
-    bool has_sent() const { return has_sent_; }
     Time next_tick() const { return is_holding_back_ ? next_ : never; }
 
     std::uint8_t* reserve(std::size_t size, Traffic traffic) override {
@@ -39,7 +38,6 @@ public:
         if (paced_size_ == 0) return;
         next_ += time_on_wire(paced_size_, std::max(least_rate, control_->rate(now_)));
         control_->on_sent(paced_size_, now_);
-        has_sent_ = true;
     }
 
 private:
@@ -52,7 +50,6 @@ private:
     Time next_;
     std::size_t paced_size_ = 0;
     bool is_holding_back_ = false;
-    bool has_sent_ = false;
 };
 
 }  // namespace softhca::transport

@@ -17,9 +17,7 @@ public:
     Psn expected_psn() const override { return responder_.expected_psn(); }
     Psn next_psn() const override { return requester_.next_psn(); }
 
-    void extend_timeout() override { requester_.extend_timeout(); }
     void allow_for(LinkBacklog& link) override { requester_.allow_for(link); }
-    bool has_request_to_send() const override { return requester_.has_packet_to_send(); }
     bool has_answer_to_send() const override { return responder_.wants_to_transmit(); }
 
     void flush() override {

@@ -10,7 +10,7 @@ namespace softhca::transport {
 void Requester::start(Psn first) {
     state_ = State::sending;
     current_ = unstarted_ = queue_.oldest();
-    unacked_psn_ = next_psn_ = unsent_psn_ = first;
+    unacked_psn_ = unsolicited_psn_ = next_psn_ = unsent_psn_ = first;
     adapt_to_path();
 }
 
@@ -71,8 +71,11 @@ bool Requester::transmit(FrameSink& sink) {
         } else {
             host_.note(Incident::retransmission);
         }
-        if (next_psn_ == entry.end_psn()) ++current_;
-        if (!timer_.is_running()) restart_timeout();
+        // The time-out counts from the first packet that asks for an answer.
+        if (!is_answer_due()) restart_timeout();
+        const bool is_last = next_psn_ == entry.end_psn();
+        if (is_last) ++current_;
+        if (is_last || portion.wants_ack || fetches(entry.operation)) unsolicited_psn_ = next_psn_;
     }
     return true;
 }
@@ -210,7 +213,9 @@ bool Requester::acknowledge_before(Psn end) {
 
 void Requester::advance(std::uint32_t psns) {
     const bool overtakes_resending = psns >= next_psn_.since(unacked_psn_);
+    const bool answers_all = psns >= unsolicited_psn_.since(unacked_psn_);
     unacked_psn_ += psns;
+    if (answers_all) unsolicited_psn_ = unacked_psn_;
     state_ = State::sending;
     retries_ = rnr_retries_ = 0;
     is_recovering_ = false;
@@ -238,6 +243,8 @@ void Requester::retire() {
 
 bool Requester::tick(Time now) {
     if (lossy_ && lossy_->patience().tick()) extend_timeout();  // count the new length from now
+    // On a slow or crowded link, the next packet that asks for an answer may be a long way off.
+    if (!is_answer_due() && has_packet_to_send()) extend_timeout();
     if (!timer_.tick(now)) return false;
     is_recovering_ = false;
     if (state_ == State::waiting_for_receive) {
@@ -278,16 +285,10 @@ bool Requester::resend(FrameSink& sink, Psn psn) {
     return emitted != Emitted::no_room;
 }
 
-void Requester::extend_timeout() {
-    if (state_ == State::sending && timer_.is_running()) restart_timeout();
-}
-
-// Only the oldest request counts. The QP's later requests and its responses may keep the link busy
-// for ever, and say nothing of whether that one was lost.
+// Only the frames sent before the first tick count. The QP's later requests and its responses may
+// keep the link busy for ever, and say nothing of whether the oldest request was lost.
 void Requester::allow_for(LinkBacklog& link) {
     if (state_ != State::sending || !timer_.is_running()) return;
-    const bool is_oldest_unsent = current_ == queue_.oldest() && has_packet_to_send();
-    if (is_oldest_unsent && link.is_waiting()) return restart_timeout();
     if (!has_marked_frames_) link.mark_sent_frames();
     if (link.delays_answer()) restart_timeout();
     has_marked_frames_ = true;
@@ -321,13 +322,17 @@ void Requester::retry() {
 
 void Requester::go_back() {
     current_ = queue_.oldest();
-    next_psn_ = unacked_psn_;
+    unsolicited_psn_ = next_psn_ = unacked_psn_;
 }
 
 void Requester::restart_timeout() {
     has_marked_frames_ = false;
     if (unacked_psn_ == unsent_psn_ || attributes_.timeout == 0) return timer_.stop();
     timer_.restart(lossy_ ? lossy_->longest_silence() : ack_timeout(attributes_.timeout));
+}
+
+void Requester::extend_timeout() {
+    if (state_ == State::sending && timer_.is_running()) restart_timeout();
 }
 
 void Requester::fail(const Failure& failure) {

@@ -18,8 +18,8 @@ namespace softhca::transport {
 /// The sending half of an RC QP. It turns requests into packets, goes back to the first
 /// unacknowledged one when something is lost, and completes requests in order.
 ///
-///     requests:  queue.oldest() <= current_    <= unstarted_  <= queue.end()
-///     PSNs:      unacked_psn_   <= next_psn_   <= unsent_psn_
+///     requests:  queue.oldest() <= current_         <= unstarted_ <= queue.end()
+///     PSNs:      unacked_psn_   <= unsolicited_psn_ <= next_psn_  <= unsent_psn_
 class Requester {
 public:
     Requester(const Attributes& attributes, SendQueue& queue, Host& host)
@@ -33,8 +33,6 @@ public:
     bool wants_to_transmit() const {
         return state_ == State::sending && current_ != (is_paused_ ? unstarted_ : queue_.end());
     }
-    /// Whether transmit() would send something, given room.
-    bool has_packet_to_send() const;
     bool transmit(FrameSink& sink);
 
     void receive(const Packet& response, Bytes payload);
@@ -42,7 +40,6 @@ public:
     Time next_tick() const { return timer_.next_tick(); }
     /// Returns whether it has gone back, for want of an answer.
     bool tick(Time now);
-    void extend_timeout();
     void allow_for(LinkBacklog& link);
 
     void flush();
@@ -66,6 +63,9 @@ private:
     void adapt_to_path();
     std::uint32_t window() const { return lossy_ ? lossy_->window() : attributes_.window; }
     Portion next_portion(const SendEntry& entry) const;
+    /// Whether transmit() would send something, given room.
+    bool has_packet_to_send() const;
+    bool is_answer_due() const { return unsolicited_psn_ != unacked_psn_; }
 
     bool start_request();
     bool must_wait(const SendEntry& entry) const;
@@ -85,6 +85,7 @@ private:
     void retry();
     void go_back();
     void restart_timeout();
+    void extend_timeout();
     [[gnu::cold, gnu::noinline]] void fail(const Failure& failure);
 
     const Attributes& attributes_;
@@ -96,6 +97,7 @@ private:
     std::uint32_t current_ = 0;
     std::uint32_t unstarted_ = 0;
     Psn unacked_psn_;
+    Psn unsolicited_psn_;  ///< no packet in flight from here on has asked for an answer
     Psn next_psn_;
     Psn unsent_psn_;
     std::uint8_t fetches_in_flight_ = 0;
