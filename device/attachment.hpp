@@ -92,6 +92,7 @@ private:
     const Settings settings_;
     const View view_;
     RuleBook faults_{settings_};
+    transport::Time last_review_;
     std::unique_ptr<const SubnetState> subnet_;
     std::vector<Observer> observers_;
     std::optional<Capture> capture_;

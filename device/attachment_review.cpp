@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <shared_mutex>
+#include <utility>
 
 #include "device/attachment.hpp"
 #include "device/faults/fault_list.hpp"
@@ -65,7 +66,7 @@ void Attachment::catch_up_without_engine() {
 void Attachment::first_review(Engine& engine) {
     const std::vector<Rule> listed = read_fault_list(engine.membership().folder().state());
     const std::lock_guard tables(tables_);
-    const Time now = Time::clock::now();
+    const Time now = last_review_ = Time::clock::now();
     faults_.set_fabric_rules(listed);
     faults_.turn_page(now);
     apply_subnet(engine);
@@ -76,21 +77,30 @@ void Attachment::first_review(Engine& engine) {
 Time Attachment::review(Engine& engine) {
     // Locked first, so that no fork finds us reading, and so inside a sanitizer's allocator.
     std::unique_lock tables(tables_);
-    faults_.set_fabric_rules(read_fault_list(engine.membership().folder().state()));
+    std::vector<Rule> listed = read_fault_list(engine.membership().folder().state());
+    // A rule is dated just before it is listed, so the last review may lie between the two.
+    for (Rule& rule : listed) rule.since = std::max(rule.since, last_review_);
+    faults_.set_fabric_rules(listed);
     const Time now = Time::clock::now();
     const std::vector<Rule> blows = faults_.turn_page(now);
 
     apply_subnet(engine);
 
     std::vector<std::function<void()>> notices;
-    for (const View::Device& device : view_.devices) {
-        const Condition before = port_state(device.adapter).condition();
-        const Condition after = apply_faults(engine, device, blows, now);
-        if (after == before) continue;
-        for (const Observer& observer : observers_) {
-            notices.emplace_back([=, &device] { observer(device, before, after); });
+    const auto advance_to = [&](Time when, std::span<const Rule> due) {
+        for (const View::Device& device : view_.devices) {
+            const Condition before = port_state(device.adapter).condition();
+            const Condition after = apply_faults(engine, device, due, when);
+            if (after == before) continue;
+            for (const Observer& observer : observers_) {
+                notices.emplace_back([=, &device] { observer(device, before, after); });
+            }
         }
-    }
+    };
+    // A fault that began and ended while this thread was not running still raises its events.
+    for (Time when = std::exchange(last_review_, now); when < now; when = faults_.next_change(when))
+        advance_to(when, {});
+    advance_to(now, blows);
     engine.for_each_station([&](Station& station) { station.review(blows); });
     const Time next = faults_.next_change(now);
     tables.unlock();

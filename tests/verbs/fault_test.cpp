@@ -230,6 +230,17 @@ TEST_F(Faults, AConnectionOutlastsAShortFlap) {
     EXPECT_EQ(next_async_event(device).event_type, IBV_EVENT_PORT_ACTIVE);
 }
 
+TEST_F(Faults, AFlapRaisesBothEventsHoweverShortItIs) {
+    start_listening();
+    for (const char* flap :
+         {"port-down,for=1ns", "port-down,after=5ms,for=1ns", "port-down,nth=1,for=1ns,dir=out"}) {
+        inject(flap);
+        EXPECT_EQ(write_on(Pair(device, {.timeout = 14})), IBV_WC_SUCCESS);
+        EXPECT_EQ(next_async_event(device).event_type, IBV_EVENT_PORT_ERR) << flap;
+        EXPECT_EQ(next_async_event(device).event_type, IBV_EVENT_PORT_ACTIVE) << flap;
+    }
+}
+
 TEST_F(Faults, AfterAFatalEventObjectsCanOnlyBeDestroyedAndTheDeviceOpenedAnew) {
     const Pair pair(device);
     pair.b.receive({}, 7);
