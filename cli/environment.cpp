@@ -12,6 +12,7 @@
 #include "cli/options.hpp"
 #include "device/capture.hpp"
 #include "device/client/daemon_connection.hpp"
+#include "os/race_detector.hpp"
 
 namespace softhca::cli {
 namespace {
@@ -47,6 +48,16 @@ std::string list_with(const char* variable, const std::string& entry) {
     return has_it ? std::string(list) : fmt::format("{}:{}", list, entry);
 }
 
+/// A runtime that is linked statically, as Clang's is, never asks the shim for its suppressions.
+/// Our entry comes first, so that a file which the user names takes its place.
+std::string tsan_options(const std::string& folder) {
+    const char quote = folder.find('"') == std::string::npos ? '"' : '\'';
+    const std::string entry = fmt::format("suppressions={0}{1}/tsan.supp{0}", quote, folder);
+    const std::string_view given = inherited("TSAN_OPTIONS");
+    if (given.find(entry) != std::string::npos) return std::string(given);
+    return given.empty() ? entry : fmt::format("{}:{}", entry, given);
+}
+
 void add_shim(Variables& variables) {
     const std::string folder = device::library_folder();
     if (folder.find_first_of(":;") != std::string::npos) {
@@ -60,6 +71,7 @@ void add_shim(Variables& variables) {
         preload_list(has_space ? std::string(shim_name) : fmt::format("{}/{}", folder, shim_name));
     // GCC's AddressSanitizer otherwise aborts a program that has anything preloaded.
     variables["ASAN_OPTIONS"] = list_with("ASAN_OPTIONS", "verify_asan_link_order=0");
+    if (os::race_detector::needs_hints) variables["TSAN_OPTIONS"] = tsan_options(folder);
 }
 
 /// PATH, with our rdma, ibdev2netdev and show_gids first, and no other build's.

@@ -17,6 +17,7 @@ endfunction()
 
 install(TARGETS softhca DESTINATION bin)
 install(TARGETS softhca-daemon softhca-shim softhca-verbs DESTINATION lib/softhca)
+install(FILES ${SOFTHCA_LIB_DIR}/tsan.supp DESTINATION lib/softhca)
 if(TARGET softhca-bench)
   install(TARGETS softhca-bench DESTINATION lib/softhca)
 endif()

@@ -35,6 +35,13 @@ foreach(sanitizer address thread)
   endif()
 endforeach()
 
+# Clang always links the runtime statically.
+check_linker_flag(CXX "-fsanitize=thread;-static-libtsan" HAS_STATIC_THREAD_SANITIZER)
+if(HAS_STATIC_THREAD_SANITIZER)
+  softhca_test_host(host-static-thread PkgConfig::IBVERBS -fsanitize=thread -static-libtsan)
+  target_compile_options(host-static-thread PRIVATE -fsanitize=thread)
+endif()
+
 foreach(language c c++)
   add_executable(cancel-${language} programs/cancel.cpp)
   target_link_libraries(cancel-${language} PRIVATE PkgConfig::RDMACM Threads::Threads)

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <fstream>
 
 #include "tests/support/scratch_fabric.hpp"
 
@@ -17,6 +18,7 @@ constexpr const char* host = HOSTS_DIR "/host";
 constexpr const char* host_with_dlopen = HOSTS_DIR "/host-dlopen";
 constexpr const char* host_with_asan = HOSTS_DIR "/host-address";
 constexpr const char* host_with_tsan = HOSTS_DIR "/host-thread";
+constexpr const char* host_with_static_tsan = HOSTS_DIR "/host-static-thread";
 
 bool is_built(const char* program) {
     return access(program, X_OK) == 0;
@@ -72,6 +74,20 @@ TEST_F(Host, WithAddressSanitizerSeesNoErrorOrLeak) {
 TEST_F(Host, WithThreadSanitizerSeesNoRaceBetweenThreadsThatMessagesOrder) {
     if (!is_built(host_with_tsan)) GTEST_SKIP() << "the compiler has no ThreadSanitizer";
     expect_no_complaint_from({host_with_tsan, "threads"});
+}
+
+TEST_F(Host, WithAStaticThreadSanitizerSeesNoneEither) {
+    if (!is_built(host_with_static_tsan)) GTEST_SKIP() << "the compiler has no -static-libtsan";
+    expect_no_complaint_from({host_with_static_tsan, "threads"});
+}
+
+TEST_F(Host, WithThreadSanitizerKeepsTheSuppressionsThatItNames) {
+    if (!is_built(host_with_tsan)) GTEST_SKIP() << "the compiler has no ThreadSanitizer";
+    const std::string file = fabric.scratch() / "own.supp";
+    std::ofstream(file) << "race:host-thread\n";
+    const Outcome outcome = run(fabric.command("run", {host_with_tsan, "race"}),
+                                {{"TSAN_OPTIONS", "suppressions=" + file}});
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
 }
 
 TEST_F(Host, WithThreadSanitizerStillSeesItsOwnRace) {

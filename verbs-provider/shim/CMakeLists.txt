@@ -26,6 +26,13 @@ target_link_options(softhca-shim PRIVATE -fno-sanitize=all -nodefaultlibs
   LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map
   LINKER:-Bsymbolic-functions LINKER:-z,now LINKER:-z,defs)
 
+# suppressions.cpp says what these are for. The launcher names the file in TSAN_OPTIONS.
+set(tsan_suppressions race:libsofthca-verbs.so race:libsofthca-shim.so)
+list(JOIN tsan_suppressions "\n" lines)
+file(WRITE ${SOFTHCA_LIB_DIR}/tsan.supp "${lines}\n")
+list(JOIN tsan_suppressions "\\n" literal)
+target_compile_definitions(softhca-shim PRIVATE SOFTHCA_TSAN_SUPPRESSIONS="${literal}\\n")
+
 set(aliases eaccess=euidaccess __open64_2=__open_2 __openat64_2=__openat_2
             __sysv_signal=sysv_signal bsd_signal=signal ssignal=signal)
 foreach(call open openat creat fopen freopen stat lstat fstat fstatat readdir scandir glob

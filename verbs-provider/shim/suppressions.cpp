@@ -3,7 +3,6 @@
 // `called_from_lib` will not do: it misses tail calls, and then sees unlocks without their locks.
 #ifndef SOFTHCA_SANITIZED
 extern "C" const char* __tsan_default_suppressions() {  // NOLINT(bugprone-reserved-identifier)
-    return "race:libsofthca-verbs.so\n"
-           "race:libsofthca-shim.so\n";
+    return SOFTHCA_TSAN_SUPPRESSIONS;
 }
 #endif
