@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -59,6 +60,20 @@ TEST(SysfsWrite, CannotRemoveTruncateOrAddAFile) {
         EXPECT_EQ(errno_unless(mkdir((folder / "ports/").c_str(), 0700) == 0), EEXIST);
         EXPECT_EQ(contents_of(file), "1: CA\n");
     }
+}
+
+TEST(SysfsWrite, CannotChangeWhoMayReadAFile) {
+    const auto file = std::filesystem::path(device_folder) / "node_type";
+    const os::Descriptor opened(open(file.c_str(), O_RDONLY));
+    EXPECT_EQ(errno_unless(lchmod(file.c_str(), 0) == 0), EPERM);
+    EXPECT_EQ(errno_unless(fchmod(opened.get(), 0) == 0), EPERM);
+    EXPECT_EQ(errno_unless(chown(file.c_str(), getuid(), getgid()) == 0), EPERM);
+    EXPECT_EQ(errno_unless(lchown(file.c_str(), getuid(), getgid()) == 0), EPERM);
+    EXPECT_EQ(errno_unless(fchown(opened.get(), getuid(), getgid()) == 0), EPERM);
+
+    const os::Descriptor other(memfd_create("other", 0));
+    EXPECT_EQ(fchmod(other.get(), 0), 0);
+    EXPECT_EQ(fchown(other.get(), getuid(), getgid()), 0);
 }
 
 TEST(SysfsWrite, ByTheUsualToolsChangesNothing) {

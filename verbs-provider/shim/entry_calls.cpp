@@ -146,6 +146,16 @@ int chmod(const char* path, mode_t mode) noexcept {
     return SOFTHCA_NEXT(chmod)(path, mode);
 }
 
+int lchmod(const char* path, mode_t mode) noexcept {
+    if (refuses(Change::set_access, AT_FDCWD, path, AT_SYMLINK_NOFOLLOW)) return -1;
+    return SOFTHCA_NEXT(lchmod)(path, mode);
+}
+
+int fchmod(int descriptor, mode_t mode) noexcept {
+    if (is_open_in_own_tree(descriptor)) return fail(EPERM);
+    return SOFTHCA_NEXT(fchmod)(descriptor, mode);
+}
+
 int fchmodat(int folder, const char* path, mode_t mode, int flags) noexcept {
     if (refuses(Change::set_access, folder, path, flags)) return -1;
     return SOFTHCA_NEXT(fchmodat)(folder, path, mode, flags);
@@ -154,6 +164,16 @@ int fchmodat(int folder, const char* path, mode_t mode, int flags) noexcept {
 int chown(const char* path, uid_t user, gid_t group) noexcept {
     if (refuses(Change::set_access, AT_FDCWD, path)) return -1;
     return SOFTHCA_NEXT(chown)(path, user, group);
+}
+
+int lchown(const char* path, uid_t user, gid_t group) noexcept {
+    if (refuses(Change::set_access, AT_FDCWD, path, AT_SYMLINK_NOFOLLOW)) return -1;
+    return SOFTHCA_NEXT(lchown)(path, user, group);
+}
+
+int fchown(int descriptor, uid_t user, gid_t group) noexcept {
+    if (is_open_in_own_tree(descriptor)) return fail(EPERM);
+    return SOFTHCA_NEXT(fchown)(descriptor, user, group);
 }
 
 int fchownat(int folder, const char* path, uid_t user, gid_t group, int flags) noexcept {

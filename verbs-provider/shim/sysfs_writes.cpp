@@ -76,6 +76,11 @@ std::optional<int> answer_as_sysfs(Change change, int folder, const char* path, 
     return answer;
 }
 
+bool is_open_in_own_tree(int descriptor) {
+    return may_lie_in_tree(descriptor, ".") &&
+           lies_in_own_tree(AT_FDCWD, link_to(descriptor).view(), true);
+}
+
 bool may_lie_in_tree(int folder, const char* path) {
     // libc declares paths non-null, so a plain test would be dropped. freopen does take null.
     const char* const volatile unchecked = path;

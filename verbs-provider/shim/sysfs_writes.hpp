@@ -20,6 +20,8 @@ enum class Change { add, add_file, remove, replace, set_access, set_size };
 /// What sysfs would answer: 0, or -1 with errno. Nothing if the path is not in the tree.
 std::optional<int> answer_as_sysfs(Change change, int folder, const char* path, int flags = 0);
 
+bool is_open_in_own_tree(int descriptor);
+
 class WriteTarget {
 public:
     enum class Kind { outside_tree, refused, node_description };
