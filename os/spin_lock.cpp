@@ -1,12 +1,9 @@
 #include "os/spin_lock.hpp"
 
 #include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include <ctime>
 
 #include "os/cpu.hpp"
+#include "os/sleep.hpp"
 
 namespace softhca::os {
 namespace {
@@ -22,8 +19,7 @@ void Backoff::wait() {
     } else if (rounds_ <= spins + yields) {
         sched_yield();
     } else {
-        const timespec nap{0, 50'000};
-        syscall(SYS_nanosleep, &nap, nullptr);
+        sleep_briefly(std::chrono::microseconds(50));
     }
 }
 

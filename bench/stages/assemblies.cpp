@@ -173,11 +173,8 @@ void Assemblies::carry(std::uint32_t size, std::shared_lock<os::ReadMostlyLock>&
             return true;  // there is no QP to give a turn to, so we come back by ourselves
         });
         while (engine_.poll() && packets > 1) continue;
-        if (index > first) continue;
-        // A new ring fills up until the progress thread opens it, which takes the lock alone.
-        tables.unlock();
-        engine_.receive_arrivals();
-        tables.lock();
+        // A new ring fills up until the progress thread opens it.
+        if (index == first) engine_.receive_arrivals(tables);
     }
 }
 

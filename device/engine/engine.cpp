@@ -79,8 +79,14 @@ void Engine::send_through(const Gate& gate, transport::Bytes frame) {
 }
 
 void Engine::receive_arrivals() {
+    std::shared_lock tables(tables_);
+    receive_arrivals(tables);
+}
+
+void Engine::receive_arrivals(std::shared_lock<os::ReadMostlyLock>& tables) {
+    tables.unlock();  // the progress thread takes it alone to open a new ring
     await_new_rings();
-    const std::shared_lock lock(tables_);
+    tables.lock();
     inputs_.drain();
     hand_over_backlog();
 }

@@ -44,6 +44,8 @@ public:
     void send_through(const Gate& gate, transport::Bytes frame);
     /// Delivers all frames that have arrived, even in rings that are new.
     void receive_arrivals();
+    /// The same for a caller that holds the tables' lock, which is released for a moment.
+    void receive_arrivals(std::shared_lock<os::ReadMostlyLock>& tables);
     /// Waits, for a moment at most, until the port has joined the groups asked for so far.
     void await_groups(std::uint64_t port_guid);
     /// Makes sure that add_station has a number to give. Hold the result until then.

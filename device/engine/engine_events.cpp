@@ -1,10 +1,9 @@
 // What the progress thread does when a descriptor wakes it: rings come and go, and so do daemons.
-#include <thread>
 
 #include "device/engine/engine.hpp"
 #include "device/link/ring_link.hpp"
 #include "os/log.hpp"
-#include "os/no_cancellation.hpp"
+#include "os/sleep.hpp"
 #include "os/unix_socket.hpp"
 
 namespace softhca::device {
@@ -114,10 +113,8 @@ transport::Time Engine::resume_listeners() {
 
 void Engine::await_new_rings() {
     const auto deadline = transport::Time::clock::now() + std::chrono::seconds(1);
-    while (has_new_ring() && transport::Time::clock::now() < deadline) {
-        const os::NoCancellation no_cancellation;
-        std::this_thread::sleep_for(std::chrono::microseconds(50));
-    }
+    while (has_new_ring() && transport::Time::clock::now() < deadline)
+        os::sleep_briefly(std::chrono::microseconds(50));
 }
 
 bool Engine::has_new_ring() {

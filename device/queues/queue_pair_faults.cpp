@@ -98,10 +98,8 @@ void QueuePair::drain_before_fault(std::shared_lock<os::ReadMostlyLock>& tables)
         return kind == Kind::qp_error || kind == Kind::cq_overrun || kind == Kind::fatal ||
                kind == Kind::remove;
     };
-    if (std::ranges::none_of(context_.attachment().faults().rules(), can_flush)) return;
-    tables.unlock();  // opening a new ring takes it alone
-    engine_->receive_arrivals();
-    tables.lock();
+    if (std::ranges::any_of(context_.attachment().faults().rules(), can_flush))
+        engine_->receive_arrivals(tables);
 }
 
 void QueuePair::tend_tap() {

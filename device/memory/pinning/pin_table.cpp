@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "os/direct_syscall.hpp"
+#include "os/sleep.hpp"
 #include "os/thread_state.hpp"
 
 namespace softhca::device {
@@ -13,12 +14,6 @@ namespace {
 
 /// In static storage, where its zeros cost no memory.
 constinit PageFilter process_filter;
-
-/// Not by nanosleep(), which is a cancellation point.
-void pause_for(std::chrono::nanoseconds length) {
-    const timespec span{0, length.count()};
-    os::direct_syscall(SYS_nanosleep, &span, 0);
-}
 
 /// Has every other thread execute a memory barrier, which spares the data path one of its own.
 void fence_all_threads() {
@@ -30,7 +25,7 @@ void fence_all_threads() {
     membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
     if (membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED) == 0) return;
     // A sandbox refuses it. No processor holds a store back for as long as this.
-    pause_for(std::chrono::milliseconds(1));
+    os::sleep_briefly(std::chrono::milliseconds(1));
 }
 
 }  // namespace
@@ -62,7 +57,7 @@ void PinTable::wait_while(os::FunctionRef<bool()> must_wait, std::chrono::millis
     constexpr std::chrono::microseconds pause(200);
     for (auto pauses = patience / pause; pauses > 0 && must_wait(); --pauses) {
         unlock();
-        pause_for(pause);
+        os::sleep_briefly(pause);
         lock_.lock();
         is_being_changed_ = true;
     }
