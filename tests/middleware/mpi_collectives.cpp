@@ -12,19 +12,12 @@
 #include <string>
 #include <vector>
 
+#include "mpi_support.hpp"
+
 namespace {
 
 constexpr int rounds = 10;
 constexpr double ring_budget_mib = 512;
-
-int rank = 0;
-int ranks = 0;
-
-void require(bool holds, const char* complaint) {
-    if (holds) return;
-    std::fprintf(stderr, "rank %d: %s\n", rank, complaint);
-    MPI_Abort(MPI_COMM_WORLD, 1);
-}
 
 /// The sizes reach from inline sends to rendezvous.
 void all_reduce() {

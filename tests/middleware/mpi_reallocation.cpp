@@ -12,22 +12,14 @@
 #include <set>
 #include <span>
 
+#include "mpi_support.hpp"
+
 namespace {
 
 constexpr int rounds = 3;
 /// From eager sends to rendezvous, and from glibc's heap to its own mappings.
 constexpr std::array<std::size_t, 4> sizes{1000, 40'000, 300'000, 2'000'000};
 constexpr int mmap_threshold = 128 * 1024;
-
-int rank = 0;
-int ranks = 0;
-
-void require(bool holds, const char* complaint) {
-    if (holds) return;
-    std::fprintf(stderr, "rank %d: %s\n", rank, complaint);
-    MPI_Abort(MPI_COMM_WORLD, 1);
-    std::abort();
-}
 
 /// How a buffer's pages are given back.
 enum class Release { free, realloc, munmap, madvise };

@@ -1,105 +1,20 @@
 // Registered memory acts as pinned, whatever the program does to its addresses.
+#include "tests/verbs/pinning.hpp"
+
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <malloc.h>
 #include <sys/shm.h>
 #include <sys/syscall.h>
 
-#include <atomic>
-#include <bit>
 #include <cstring>
 #include <fstream>
 #include <thread>
 
-#include "tests/verbs/mapped_memory.hpp"
-#include "tests/verbs/target.hpp"
-
 namespace softhca::tests {
 namespace {
 
-using ::testing::Each;
-
-#ifdef SOFTHCA_SANITIZED
-constexpr bool has_glibc_malloc = false;
-#else
-constexpr bool has_glibc_malloc = true;
-#endif
-
 /// Larger than any threshold of malloc's, so such a block has a mapping of its own.
 constexpr std::size_t huge_block = 40 << 20;
-
-Memory allocate(std::size_t size) {
-    return {static_cast<std::uint8_t*>(std::malloc(size)), size};
-}
-
-class Pinning : public VerbsTest {
-protected:
-    /// Fills the memory with ones first.
-    Handle<ibv_mr> pin(Memory memory) const {
-        std::ranges::fill(memory, 1);
-        return register_memory(device, memory);
-    }
-
-    Data read_all(const Handle<ibv_mr>& region) {
-        EXPECT_THAT(
-            pair.a.perform({IBV_WR_RDMA_READ, {local.part(0, region->length)}, remote_of(region)}),
-            Succeeded());
-        return copy_of(Memory(local.bytes).first(region->length));
-    }
-
-    void write_all(const Handle<ibv_mr>& region, std::uint8_t value) {
-        std::ranges::fill(local.bytes, value);
-        EXPECT_THAT(
-            pair.a.perform({IBV_WR_RDMA_WRITE, {local.part(0, region->length)}, remote_of(region)}),
-            Succeeded());
-    }
-
-    ibv_wc_status add_one(const Qp& qp, Remote word) const {
-        return qp
-            .perform({.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
-                      .local = {local.part(0, 8)},
-                      .remote = word,
-                      .compare_add = 1})
-            .status;
-    }
-
-    /// The region has kept its ones, and goes on working, apart from the program's `fresh` memory.
-    void expect_old_pages(const Handle<ibv_mr>& region, Memory fresh = {}) {
-        std::ranges::fill(fresh, 2);
-        EXPECT_THAT(read_all(region), Each(1));
-        write_all(region, 3);
-        EXPECT_THAT(read_all(region), Each(3));
-        EXPECT_TRUE(copy_of(fresh) == Data(fresh.size(), 2));
-        EXPECT_THAT(messages.lines(), ElementsAre(HasSubstr("unmapped while registered")));
-    }
-
-    /// The region and `memory` are still the same pages.
-    void expect_shared(const Handle<ibv_mr>& region, Memory memory) {
-        EXPECT_THAT(read_all(region), Each(1));
-        write_all(region, 3);
-        EXPECT_THAT(copy_of(memory), Each(3));
-        std::ranges::fill(memory, 4);
-        EXPECT_THAT(read_all(region), Each(4));
-        EXPECT_THAT(messages.lines(), IsEmpty());
-    }
-
-    /// The adapter and the processor add to the same word at once.
-    void expect_no_lost_update(Remote remote, std::uint64_t& word) const {
-        std::uint64_t own_additions = 0;
-        {
-            const std::jthread adder([&](const std::stop_token& stop) {
-                for (; !stop.stop_requested(); ++own_additions) ++std::atomic_ref(word);
-            });
-            for (int i = 0; i < 500; ++i) ASSERT_EQ(add_one(pair.a, remote), IBV_WC_SUCCESS);
-        }
-        EXPECT_EQ(word, own_additions + 500);
-    }
-
-    const std::size_t size = 4 * page_bytes;
-    Pair pair{device};
-    Buffer local{device, size};
-    Messages messages;
-};
 
 // Pages that go
 
@@ -416,126 +331,6 @@ TEST_F(Pinning, PassesProtectionsAtTheDescriptorLimit) {
     EXPECT_EQ(error_of(ibv_reg_mr(device.pd.get(), memory.data(), size, full_access)), EFAULT);
 }
 
-// The heap
-
-class PinningInHeap : public Pinning {
-protected:
-    void SetUp() override {
-        if (!has_glibc_malloc) GTEST_SKIP() << "a sanitizer has its own heap";
-        mallopt(M_MMAP_THRESHOLD, 32 << 20);
-        mallopt(M_TRIM_THRESHOLD, 128 << 10);
-    }
-
-    /// The two last blocks of the heap. There is room below them for what others allocate.
-    static std::pair<Memory, Memory> allocate_at_top() {
-        void* volatile room = std::malloc(block_size / 4);
-        [[maybe_unused]] static void* volatile divider;
-        divider = std::malloc(block_size / 4);
-        const std::pair blocks{allocate(block_size), allocate(block_size)};
-        std::free(room);
-        return blocks;
-    }
-
-    static constexpr std::size_t block_size = 4 << 20;
-};
-
-TEST_F(PinningInHeap, SharesAFreedBlockThatIsHandedOutAgain) {
-    const auto [block, above] = allocate_at_top();
-    const auto region = pin(block.subspan(64, size));
-    const auto address = reinterpret_cast<std::uintptr_t>(block.data());
-    std::free(block.data());
-    const Memory again = allocate(block_size);
-    EXPECT_EQ(reinterpret_cast<std::uintptr_t>(again.data()), address);
-    expect_shared(region, again.subspan(64, size));
-    std::free(again.data());
-    std::free(above.data());
-}
-
-TEST_F(PinningInHeap, KeepsAFreedBlockWhenTheHeapShrinksLater) {
-    const auto [block, above] = allocate_at_top();
-    const auto region = pin(block.subspan(block_size / 2, size));
-    std::free(block.data());
-    std::free(above.data());
-    ASSERT_LT(sbrk(0), region->addr);
-    const Memory fresh = allocate(2 * block_size);
-    expect_old_pages(region, fresh);
-    std::free(fresh.data());
-}
-
-TEST_F(PinningInHeap, KeepsAFreedBlockThatMallocTrimEmpties) {
-    const auto [block, above] = allocate_at_top();
-    const auto region = pin(block.subspan(block_size / 2, size));
-    std::free(block.data());
-    malloc_trim(0);
-    const Memory fresh = allocate(block_size);
-    expect_old_pages(region, fresh);
-    std::free(fresh.data());
-    std::free(above.data());
-}
-
-TEST_F(PinningInHeap, KeepsAFreedBlockOfAThreadsHeap) {
-    Handle<ibv_mr> region;
-    std::thread([&] {
-        const Memory block = allocate_at_top().second;
-        region = pin(block.subspan(block_size / 2, size));
-        std::free(block.data());
-    }).join();
-    expect_old_pages(region);
-}
-
-TEST_F(PinningInHeap, KeepsAFreedBlockWhenAThreadsHeapShrinksOrGoesLater) {
-    // The first heap of a thread has 64 MiB, and only shrinks. A second is unmapped.
-    for (const std::size_t count : {4, 24}) {
-        const Messages only_this_rounds;
-        std::thread([&] {
-            const Memory room = allocate(block_size / 4);
-            std::vector<Memory> blocks(count);
-            for (Memory& block : blocks) block = allocate(block_size);
-            std::free(room.data());
-            const auto region = pin(blocks[count - 2].subspan(block_size / 2, size));
-            std::free(blocks[count - 2].data());
-            blocks.erase(blocks.end() - 2);
-            for (const Memory block : std::span(blocks).subspan(1)) std::free(block.data());
-            // The new blocks get the same addresses, but other pages.
-            for (Memory& block : std::span(blocks).subspan(1)) block = allocate(block_size);
-            EXPECT_THAT(read_all(region), Each(1));
-            for (const Memory block : blocks) std::free(block.data());
-        }).join();
-        EXPECT_THAT(only_this_rounds.lines(), ElementsAre(HasSubstr("unmapped while registered")));
-    }
-}
-
-TEST_F(PinningInHeap, NoticesASmallBlockThatWasFreedBeforeWithoutARegion) {
-    std::vector<void*> blocks(4096);
-    for (void*& block : blocks) block = std::malloc(1000);
-    const auto small = [&](int index) {
-        return Memory(static_cast<std::uint8_t*>(blocks[index]), 1000);
-    };
-    const auto neighbours = std::array{pin(small(3999)), pin(small(4001))};
-    std::free(blocks[4000]);
-    blocks[4000] = std::malloc(1000);
-    const auto region = pin(small(4000).subspan(64, 512));
-    for (void* block : blocks) std::free(block);
-    malloc_trim(0);
-    expect_old_pages(region);
-}
-
-TEST_F(PinningInHeap, WritesALastWordInOnePieceToABlockThatWasFreed) {
-    Memory block = allocate_at_top().first;
-    const auto region = pin(block.subspan(64, 64));
-    std::free(block.data());
-    block = allocate(block_size);
-    ASSERT_EQ(&block[64], region->addr);
-    std::atomic<int> torn = 0;
-    const std::jthread poller([&](const std::stop_token& stop) {
-        const std::atomic_ref last(*reinterpret_cast<std::uint64_t*>(&block[120]));
-        for (std::uint64_t seen = 0; !stop.stop_requested(); seen = last)
-            torn += seen != std::rotl(seen, 8) ? 1 : 0;
-    });
-    for (int round = 0; round < 500; ++round) write_all(region, static_cast<std::uint8_t>(round));
-    EXPECT_EQ(torn, 0);
-}
-
 // Regions and windows
 
 TEST_F(Pinning, OverlappingRegionsAndWindowsShareTheKeptPagesUntilTheLastGoes) {
@@ -604,39 +399,6 @@ TEST_F(Pinning, AChildCanUseItsRegionsWhateverOtherThreadsDoAtTheFork) {
         });
         EXPECT_EQ(child.wait(), 0);
     }
-}
-
-// Atomics
-
-TEST_F(Pinning, OnDemandAtomicsSurvivePagesThatComeAndGo) {
-    const Memory memory = map_private(page_bytes);
-    const auto region = register_memory(device, memory, full_access | IBV_ACCESS_ON_DEMAND);
-    const std::jthread changer([&](const std::stop_token& stop) {
-        while (!stop.stop_requested()) {
-            mprotect(memory.data(), page_bytes, PROT_NONE);
-            mprotect(memory.data(), page_bytes, read_write);
-        }
-    });
-    for (int refusals = 0, successes = 0; refusals < 50 || successes < 50; ++refusals) {
-        const Pair fresh(device);
-        ibv_wc_status status = IBV_WC_SUCCESS;
-        while ((status = add_one(fresh.a, remote_of(region))) == IBV_WC_SUCCESS) ++successes;
-        ASSERT_EQ(status, IBV_WC_REM_ACCESS_ERR);
-    }
-}
-
-TEST_F(Pinning, AtomicsOnProtectedSharedPagesStayAtomicAgainstTheProcessor) {
-    const os::Descriptor file = memory_file(page_bytes);
-    const Memory memory = map_file(file, page_bytes);
-    const auto region = register_memory(device, memory);
-    ASSERT_EQ(mprotect(memory.data(), page_bytes, PROT_READ), 0);
-    expect_no_lost_update(remote_of(region),
-                          *reinterpret_cast<std::uint64_t*>(map_file(file, page_bytes).data()));
-}
-
-TEST_F(Pinning, OnDemandAtomicsStayAtomicAgainstTheProcessor) {
-    Buffer counter(device, 8, full_access | IBV_ACCESS_ON_DEMAND);
-    expect_no_lost_update(counter.remote(), counter.word());
 }
 
 }  // namespace
