@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <regex>
 
 #include "tests/support/scratch_fabric.hpp"
 
@@ -32,7 +33,11 @@ class Host : public ::testing::Test {
 protected:
     Outcome launch(Command program, std::chrono::seconds limit = default_limit) const {
         program.insert(program.begin(), "--");
-        return run(fabric.command("run", program), {}, limit);
+        Outcome outcome = run(fabric.command("run", program), {}, limit);
+        // Clang's ThreadSanitizer prints this when it looks up an address in a ring.
+        const std::regex no_symbols("LLVMSymbolizer: error reading file.*\n");
+        outcome.output = std::regex_replace(outcome.output, no_symbols, "");
+        return outcome;
     }
 
     void expect_no_complaint_from(const Command& program) const {
