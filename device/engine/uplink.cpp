@@ -60,11 +60,18 @@ void Uplink::change_lane() {
     followed_thread_ = os::thread_identity();
 }
 
+void Uplink::mark_sent_frames() {
+    marked_position_ = sent_position_;
+    answer_waited_ = false;
+}
+
 // In this order: a peer publishes that its answer waits before it releases the request's frame.
 bool Uplink::delays_answer() {
     if (is_unread(marked_position_)) return true;
-    return !leads_to_port() && outputs_->waiting_answers().contains(own_qpn_) &&
-           outlet() != nullptr;
+    const bool answer_waits =
+        !leads_to_port() && outputs_->waiting_answers().contains(own_qpn_) && outlet() != nullptr;
+    // An answer that has just stopped waiting gets a whole time-out to arrive.
+    return std::exchange(answer_waited_, answer_waits) || answer_waits;
 }
 
 void Uplink::publish_waiting_answer(bool is_waiting) {

@@ -56,7 +56,7 @@ public:
     /// this link are dropped until it has room again.
     void lose_patience();
 
-    void mark_sent_frames() override { marked_position_ = sent_position_; }
+    void mark_sent_frames() override;
     bool delays_answer() override;
     /// Tells a peer at the other end of a ring whether an answer for it waits for room.
     void set_answer_waiting(bool is_waiting) {
@@ -108,6 +108,7 @@ private:
     std::uint64_t sent_position_ = 0;
     std::uint64_t marked_position_ = 0;
     std::uint32_t waiting_answer_for_ = nobody;
+    bool answer_waited_ = false;  ///< at the peer, when delays_answer() last looked
     bool sends_datagrams_ = false;
     Audience audience_;
     const Outlet* awaited_ = nullptr;  ///< in whose line the QP stands; only for comparing

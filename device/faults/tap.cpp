@@ -104,6 +104,10 @@ bool Tap::delays_answer() {
     return true;  // also just after they have left, so that the time-out counts from then
 }
 
+Time Tap::next_answer_leaving() const {
+    return Time::clock::now() <= answers_leave_port_ ? answers_leave_port_ : transport::never;
+}
+
 bool Tap::is_in_port(Time leaving) const {
     return std::min(Time::clock::now(), next_due(Direction::out)) <= leaving;
 }

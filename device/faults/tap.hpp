@@ -39,7 +39,9 @@ public:
 
     void mark_sent_frames() override;
     bool delays_answer() override;
-    bool has_answer_in_port() const { return next_due(Direction::out) <= answers_leave_port_; }
+    bool has_answer_in_port() const { return is_in_port(answers_leave_port_); }
+    /// When the last answer will leave the port; or never, if that time has passed.
+    transport::Time next_answer_leaving() const;
 
     struct Admission {
         unsigned copies = 0;  ///< to hand to the transport now
@@ -80,7 +82,8 @@ private:
     std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override;
     void commit() override;
 
-    /// Whether frames that leave the port by then have yet to go, if only because we are late.
+    /// Whether frames that are to leave the port at `leaving` are still there. They may be after
+    /// that time too, if the process has been kept from running.
     bool is_in_port(transport::Time leaving) const;
 
     /// Applies the faults to `frame_`. Returns how many copies of it go on now.

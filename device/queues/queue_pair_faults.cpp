@@ -150,8 +150,8 @@ void QueuePair::heed_tap() {
         suffer(blow->fault, blow->direction);
     // Frames that wait for room need no tick: the link gives the QP its turn.
     const Time due =
-        std::min(tap_->next_due(Direction::in),
-                 uplink_->is_waiting() ? transport::never : tap_->next_due(Direction::out));
+        std::min({tap_->next_due(Direction::in), tap_->next_answer_leaving(),
+                  uplink_->is_waiting() ? transport::never : tap_->next_due(Direction::out)});
     const Time next = endpoint_->wants_to_transmit() ? std::min(due, tap_->next_room()) : due;
     if (next < next_tick_) engine_->schedule(number(), next_tick_ = next);
 }

@@ -59,10 +59,7 @@ TEST(Shaping, ASlowLinkIsNotTakenForASilentPeer) {
 
 class SlowPort : public ::testing::TestWithParam<ibv_wr_opcode> {
 protected:
-    /// With no retry to spare, a single time-out fails a request.
-    static constexpr QpOptions unforgiving{.timeout = 12, .retries = 0};
-
-    /// Moves `size` bytes on each of `count` QPs at once.
+    /// Moves `size` bytes on each of `count` QPs at once. A single time-out fails a request.
     static void transfer(std::size_t size, std::size_t count = 1) {
         const Device device;
         Buffer source(device, size);
@@ -70,7 +67,8 @@ protected:
         source.fill();
         const bool reads = GetParam() == IBV_WR_RDMA_READ;
         std::list<Pair> pairs;
-        while (pairs.size() < count) pairs.emplace_back(device, unforgiving);
+        while (pairs.size() < count)
+            pairs.emplace_back(device, QpOptions{.timeout = 14, .retries = 0});
         for (const Pair& pair : pairs) {
             pair.a.post({GetParam(),
                          {(reads ? target : source).all()},
@@ -82,13 +80,18 @@ protected:
 };
 
 TEST_P(SlowPort, UsesUpNoRetryThoughOnePacketTakesSeveralTimeOuts) {
-    if (rerun_with({"--fault", "rate=100kb/s"})) return;
-    transfer(3 * 1024);
+    if (rerun_with({"--fault", "rate=40kb/s"})) return;
+    transfer(2 * 1024);
+}
+
+TEST_P(SlowPort, UsesUpNoRetryThoughADelayAndAFasterQueueFollowIt) {
+    if (rerun_with({"--fault", "rate=40kb/s; rate=1Gb/s,queue=500kB; delay=1us"})) return;
+    transfer(2 * 1024);
 }
 
 TEST_P(SlowPort, UsesUpNoRetryThoughManyQpsShareIt) {
     if (rerun_with({"--fault", "rate=5Mb/s"})) return;
-    transfer(2 * 1024, 64);
+    transfer(2 * 1024, 128);
 }
 
 TEST_P(SlowPort, UsesUpNoRetryThoughTheProcessIsKeptFromRunning) {
@@ -98,18 +101,18 @@ TEST_P(SlowPort, UsesUpNoRetryThoughTheProcessIsKeptFromRunning) {
         transfer(128 * 1024);
     });
     peer.meet();
-    for (int i = 0; i < 8; ++i) {
-        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    for (int i = 0; i < 4; ++i) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(40));
         peer.stop();
-        std::this_thread::sleep_for(std::chrono::milliseconds(50));
+        std::this_thread::sleep_for(std::chrono::milliseconds(150));
         peer.resume();
     }
     EXPECT_EQ(peer.wait(), 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Shaping, SlowPort, ::testing::Values(IBV_WR_RDMA_WRITE, IBV_WR_RDMA_READ),
-                         [](const auto& info) {
-                             return info.param == IBV_WR_RDMA_READ ? "Read" : "Write";
+                         [](const auto& test) {
+                             return test.param == IBV_WR_RDMA_READ ? "Read" : "Write";
                          });
 
 TEST(Shaping, ADelayBeyondThePortStillTimesOut) {
