@@ -80,8 +80,9 @@ Time Attachment::review(Engine& engine) {
     std::vector<Rule> listed = read_fault_list(engine.membership().folder().state());
     // A rule is dated just before it is listed, so the last review may lie between the two.
     for (Rule& rule : listed) rule.since = std::max(rule.since, last_review_);
-    faults_.set_fabric_rules(listed);
-    const Time now = Time::clock::now();
+    // We are not told when a fault was cleared, so the time that it covered cannot be replayed.
+    const Time known_since = std::max(last_review_, faults_.set_fabric_rules(listed));
+    const Time now = last_review_ = Time::clock::now();
     const std::vector<Rule> blows = faults_.turn_page(now);
 
     apply_subnet(engine);
@@ -98,7 +99,7 @@ Time Attachment::review(Engine& engine) {
         }
     };
     // A fault that began and ended while this thread was not running still raises its events.
-    for (Time when = std::exchange(last_review_, now); when < now; when = faults_.next_change(when))
+    for (Time when = known_since; when < now; when = faults_.next_change(when))
         advance_to(when, {});
     advance_to(now, blows);
     engine.for_each_station([&](Station& station) { station.review(blows); });

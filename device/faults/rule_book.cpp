@@ -62,7 +62,7 @@ void RuleBook::set_off(const Rule& rule, std::string_view device) const {
     just_set_off_.push_back(std::move(consequence));
 }
 
-void RuleBook::set_fabric_rules(const std::vector<Rule>& listed) {
+Time RuleBook::set_fabric_rules(const std::vector<Rule>& listed) {
     const auto is_among = [](const std::vector<Rule>& rules, const Rule& rule) {
         return std::ranges::any_of(rules,
                                    [&](const Rule& one) { return have_one_origin(one, rule); });
@@ -70,11 +70,19 @@ void RuleBook::set_fabric_rules(const std::vector<Rule>& listed) {
     const auto is_cleared = [&](const Rule& rule) {
         return rule.id != 0 && !is_among(listed, rule);
     };
-    for (auto* rules : {&rules_, &consequences_, &just_set_off_}) std::erase_if(*rules, is_cleared);
+    Time cleared_until = transport::at_once;
+    for (auto* rules : {&rules_, &consequences_, &just_set_off_}) {
+        for (const Rule& rule : *rules) {
+            if (rule.fault.is_lasting() && is_cleared(rule))
+                cleared_until = std::max(cleared_until, rule.end());
+        }
+        std::erase_if(*rules, is_cleared);
+    }
     for (const Rule& rule : listed) {
         if (!is_among(rules_, rule)) rules_.push_back(rule);
     }
     note_change();
+    return cleared_until;
 }
 
 std::vector<Rule> RuleBook::turn_page(Time now) {

@@ -31,7 +31,8 @@ public:
     /// A frame has set off a fault of the whole device, which the next turn_page() takes up.
     void set_off(const Rule& rule, std::string_view device) const;
 
-    void set_fabric_rules(const std::vector<Rule>& listed);
+    /// Returns until when the lasting faults that this clears would have been in force.
+    transport::Time set_fabric_rules(const std::vector<Rule>& listed);
     /// Returns the momentary faults whose time has come, each once.
     std::vector<Rule> turn_page(transport::Time now);
     /// When a rule next comes into force or ends.

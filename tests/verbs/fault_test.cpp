@@ -241,6 +241,26 @@ TEST_F(Faults, AFlapRaisesBothEventsHoweverShortItIs) {
     }
 }
 
+TEST_F(Faults, APortThatOneFaultTakesOverFromAnotherNeverComesUp) {
+    Peer peer([](const SideChannel& test) {
+        const Device own;
+        const Qp listening(own);
+        test.meet();
+        EXPECT_EQ(next_async_event(own).event_type, IBV_EVENT_PORT_ERR);
+        test.meet();
+        EXPECT_EQ(next_async_event(own).event_type, IBV_EVENT_DEVICE_FATAL);
+    });
+    peer.meet();
+    inject("port-down");
+    peer.meet();
+    peer.stop();
+    inject("port-down,for=1min");
+    change_faults({"clear", "1"});
+    inject("fatal");
+    peer.resume();
+    EXPECT_EQ(peer.wait(), 0);
+}
+
 TEST_F(Faults, AfterAFatalEventObjectsCanOnlyBeDestroyedAndTheDeviceOpenedAnew) {
     const Pair pair(device);
     pair.b.receive({}, 7);
