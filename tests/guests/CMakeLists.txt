@@ -35,10 +35,10 @@ foreach(sanitizer address thread)
   endif()
 endforeach()
 
-# Clang always links the runtime statically.
+# Clang always links the runtime statically, and exports its functions.
 check_linker_flag(CXX "-fsanitize=thread;-static-libtsan" HAS_STATIC_THREAD_SANITIZER)
 if(HAS_STATIC_THREAD_SANITIZER)
-  softhca_test_host(host-static-thread PkgConfig::IBVERBS -fsanitize=thread -static-libtsan)
+  softhca_test_host(host-static-thread PkgConfig::IBVERBS -fsanitize=thread -static-libtsan -rdynamic)
   target_compile_options(host-static-thread PRIVATE -fsanitize=thread)
 endif()
 
