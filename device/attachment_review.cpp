@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <shared_mutex>
-#include <utility>
 
 #include "device/attachment.hpp"
 #include "device/faults/fault_list.hpp"

@@ -99,6 +99,7 @@ TEST_P(SlowPort, UsesUpNoRetryThoughTheProcessIsKeptFromRunning) {
     Peer peer([](const SideChannel& test) {
         test.meet();
         transfer(128 * 1024);
+        test.meet();  // a peer that has ended cannot be stopped
     });
     peer.meet();
     for (int i = 0; i < 4; ++i) {
@@ -107,6 +108,7 @@ TEST_P(SlowPort, UsesUpNoRetryThoughTheProcessIsKeptFromRunning) {
         std::this_thread::sleep_for(std::chrono::milliseconds(150));
         peer.resume();
     }
+    peer.meet();
     EXPECT_EQ(peer.wait(), 0);
 }
 
