@@ -14,6 +14,19 @@
 namespace softhca::shim {
 namespace {
 
+/// `path`, spelled so that it no longer depends on `folder`.
+Path<PATH_MAX> spell(int folder, std::string_view path) {
+    Path<PATH_MAX> spelled;
+    if (!path.starts_with('/'))
+        (spelled += folder == AT_FDCWD ? "." : link_to(folder).view()) += "/";
+    spelled += path;
+    return spelled;
+}
+
+bool resolve(const Path<PATH_MAX>& spelled, std::array<char, PATH_MAX>& canonical) {
+    return spelled.valid() && SOFTHCA_NEXT(realpath)(spelled.c_str(), canonical.data());
+}
+
 /// Any other fabric's tree is only files to this program, which may be cleaning them up.
 bool is_in_own_tree(const char* canonical_path) {
     if (!is_in_tree(canonical_path)) return false;
@@ -33,13 +46,10 @@ bool is_in_own_tree(const char* canonical_path) {
     const KeepErrno keep_errno;
     while (path.ends_with('/')) path.remove_suffix(1);
     if (path.empty()) return false;
-    Path<PATH_MAX> spelled;
-    if (path[0] != '/') (spelled += folder == AT_FDCWD ? "." : link_to(folder).view()) += "/";
-    spelled += path;
+    Path<PATH_MAX> spelled = spell(folder, path);
     if (!follows) spelled.go_up();
     std::array<char, PATH_MAX> canonical{};
-    return spelled.valid() && SOFTHCA_NEXT(realpath)(spelled.c_str(), canonical.data()) &&
-           is_in_own_tree(canonical.data());
+    return resolve(spelled, canonical) && is_in_own_tree(canonical.data());
 }
 
 int answer_within_tree(Change change, int folder, const char* path) {
@@ -64,13 +74,10 @@ int answer_within_tree(Change change, int folder, const char* path) {
 std::optional<int> answer_as_sysfs(Change change, int folder, const char* path, int flags) {
     const bool follows = (change == Change::set_access || change == Change::set_size) &&
                          (flags & AT_SYMLINK_NOFOLLOW) == 0;
-    const auto judge = [=](const char* real) -> std::optional<int> {
-        if (!may_lie_in_tree(folder, real) || !lies_in_own_tree(folder, real, follows)) return {};
-        return answer_within_tree(change, folder, real);
-    };
     std::optional<int> answer;
     with_target(folder, path, [&](const Target& target) {
-        answer = judge(target.path);
+        if (may_lie_in_tree(folder, target.path) && lies_in_own_tree(folder, target.path, follows))
+            answer = answer_within_tree(change, folder, target.path);
         return 0;
     });
     return answer;
@@ -95,15 +102,10 @@ bool may_lie_in_tree(int folder, const char* path) {
 
 WriteTarget::WriteTarget(int folder, const char* path) {
     const KeepErrno keep_errno;
-    Path<PATH_MAX> spelled;
-    if (*path != '/') (spelled += folder == AT_FDCWD ? "." : link_to(folder).view()) += "/";
-    spelled += path;
-    const auto resolves = [&] {
-        return spelled.valid() && SOFTHCA_NEXT(realpath)(spelled.c_str(), canonical_.data());
-    };
-    const bool exists = resolves();
+    Path<PATH_MAX> spelled = spell(folder, path);
+    const bool exists = resolve(spelled, canonical_);
     if (!exists) spelled.go_up();  // sysfs lets nobody create a file either
-    if ((!exists && !resolves()) || !is_in_tree(canonical_.data())) return;
+    if ((!exists && !resolve(spelled, canonical_)) || !is_in_tree(canonical_.data())) return;
 
     const std::string_view whole = canonical_.data();
     if (exists && whole.find("/dev/infiniband/") != whole.npos) return;
