@@ -105,10 +105,12 @@ bool Tap::delays_answer() {
 }
 
 Time Tap::next_answer_leaving() const {
+    if (answers_leave_port_ == transport::at_once) return transport::never;
     return Time::clock::now() <= answers_leave_port_ ? answers_leave_port_ : transport::never;
 }
 
 bool Tap::is_in_port(Time leaving) const {
+    if (leaving == transport::at_once) return false;  // without a rate fault, the clock is not read
     return std::min(Time::clock::now(), next_due(Direction::out)) <= leaving;
 }
 
