@@ -120,6 +120,7 @@ TEST_F(RcBacklog, AnIdleQpHasNoTimeOutToExtend) {
     link.answer_waits = true;
     a.tick(network.now());
     EXPECT_EQ(a.next_tick(), never);
+    EXPECT_FALSE(a.endpoint().wants_to_transmit());
 }
 
 }  // namespace

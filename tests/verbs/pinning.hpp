@@ -10,11 +10,7 @@ namespace softhca::tests {
 
 using ::testing::Each;
 
-#ifdef SOFTHCA_SANITIZED
-inline constexpr bool has_glibc_malloc = false;
-#else
-inline constexpr bool has_glibc_malloc = true;
-#endif
+inline constexpr bool has_glibc_malloc = !is_sanitized;
 
 inline Memory allocate(std::size_t size) {
     return {static_cast<std::uint8_t*>(std::malloc(size)), size};

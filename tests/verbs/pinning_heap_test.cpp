@@ -2,6 +2,7 @@
 #include <malloc.h>
 
 #include <atomic>
+#include <bit>
 #include <thread>
 
 #include "tests/verbs/pinning.hpp"
