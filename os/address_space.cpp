@@ -12,6 +12,7 @@
 #include "os/direct_syscall.hpp"
 #include "os/pages.hpp"
 #include "os/proc_folder.hpp"
+#include "os/race_detector.hpp"
 
 namespace softhca::os {
 namespace {
@@ -57,7 +58,9 @@ bool copy_by_kernel(long call, AddressRange safe, std::uintptr_t unchecked) {
     // Emulators and sandboxes refuse these calls.
     const bool writes = call == SYS_process_vm_writev;
     if (!is_accessible(other, writes)) return false;
-    std::memcpy((writes ? other : safe).data(), (writes ? safe : other).data(), safe.size());
+    race_detector::hide([&] {
+        std::memcpy((writes ? other : safe).data(), (writes ? safe : other).data(), safe.size());
+    });
     return true;
 }
 

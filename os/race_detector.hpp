@@ -6,6 +6,9 @@
 extern "C" [[gnu::weak]] void __tsan_release(void* address);
 extern "C" [[gnu::weak]] void __tsan_acquire(void* address);
 // NOLINTEND(bugprone-reserved-identifier)
+// For ThreadSanitizer these cover reads too.
+extern "C" [[gnu::weak]] void AnnotateIgnoreWritesBegin(const char* file, int line);
+extern "C" [[gnu::weak]] void AnnotateIgnoreWritesEnd(const char* file, int line);
 
 namespace softhca::os::race_detector {
 
@@ -29,6 +32,18 @@ inline void note_posting() {
 
 inline void note_completion() {
     if (needs_hints && __tsan_acquire != nullptr) __tsan_acquire(&adapter);
+}
+
+/// Runs `copy`, which touches the program's memory, as unseen as an adapter's DMA. Suppressions are
+/// not enough here: they match by stack, and the sanitizer forgets the stacks of old accesses.
+template <typename Copy>
+void hide(Copy copy) {
+    const bool is_watched = needs_hints && is_present();
+    if (is_watched) [[unlikely]]
+        AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+    copy();
+    if (is_watched) [[unlikely]]
+        AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
 }
 
 // A ring between two QPs of one process is mapped twice, which hides its ordering even from a

@@ -6,6 +6,7 @@
 #include "device/memory/placement.hpp"
 #include "os/address_space.hpp"
 #include "os/log.hpp"
+#include "os/race_detector.hpp"
 #include "os/text.hpp"
 
 namespace softhca::device {
@@ -98,8 +99,8 @@ bool KeyedMemory::read(Access access, const Range& range, transport::FrameWriter
     const Grant* grant = locate(access, range, lock);
     if (grant == nullptr) return false;
     const auto append = [&] {
-        out.append(
-            {reinterpret_cast<const std::uint8_t*>(grant->place_of(range.address)), range.length});
+        const auto* source = reinterpret_cast<const std::uint8_t*>(grant->place_of(range.address));
+        os::race_detector::hide([&] { out.append({source, range.length}); });
     };
     return (grant->pin != nullptr && direct_.attempt(*grant->pin, append)) ||
            read_indirectly(*grant, access, range, out);

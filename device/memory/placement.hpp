@@ -6,6 +6,8 @@
 #include <cstring>
 #include <span>
 
+#include "os/race_detector.hpp"
+
 // Programs poll the end of a write to learn that all of it is there, so the end is written last.
 namespace softhca::device {
 
@@ -14,7 +16,7 @@ bool copy_with_last_word(std::uintptr_t address, std::span<const std::uint8_t> f
     if (from.size() < sizeof(Word) || (address + from.size()) % sizeof(Word) != 0) return false;
     auto* to = reinterpret_cast<std::uint8_t*>(address);
     const std::size_t body = from.size() - sizeof(Word);
-    std::memcpy(to, from.data(), body);
+    os::race_detector::hide([&] { std::memcpy(to, from.data(), body); });
     Word last = 0;
     std::memcpy(&last, from.data() + body, sizeof last);
     std::atomic_ref(*reinterpret_cast<Word*>(to + body)).store(last, std::memory_order_release);

@@ -79,11 +79,13 @@ TEST_F(Host, WithAddressSanitizerSeesNoErrorOrLeak) {
 TEST_F(Host, WithThreadSanitizerSeesNoRaceBetweenThreadsThatMessagesOrder) {
     if (!is_built(host_with_tsan)) GTEST_SKIP() << "the compiler has no ThreadSanitizer";
     expect_no_complaint_from({host_with_tsan, "threads"});
+    expect_no_complaint_from({host_with_tsan, "much-later"});
 }
 
 TEST_F(Host, WithAStaticThreadSanitizerSeesNoneEither) {
     if (!is_built(host_with_static_tsan)) GTEST_SKIP() << "the compiler has no -static-libtsan";
     expect_no_complaint_from({host_with_static_tsan, "threads"});
+    expect_no_complaint_from({host_with_static_tsan, "much-later"});
 }
 
 TEST_F(Host, WithThreadSanitizerKeepsTheSuppressionsThatItNames) {

@@ -4,12 +4,14 @@
 
 #include "device/memory/placement.hpp"
 #include "os/address_space.hpp"
+#include "os/race_detector.hpp"
 
 namespace softhca::device {
 
 bool Segment::read(std::uintptr_t address, std::span<std::uint8_t> to) const {
     if (is_safe()) {
-        std::memcpy(to.data(), reinterpret_cast<const void*>(address), to.size());
+        os::race_detector::hide(
+            [&] { std::memcpy(to.data(), reinterpret_cast<const void*>(address), to.size()); });
         return true;
     }
     return protection ? os::copy_from_protected(to, address, *protection)

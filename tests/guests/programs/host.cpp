@@ -7,8 +7,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
+#include <atomic>
 #include <cstring>
 #include <string>
+#include <thread>
 
 #include "connection.hpp"
 
@@ -66,6 +69,31 @@ void converse(void (*meanwhile)() = [] {}) {
         check_message(link.a, link.sent);
     }
     REQUIRE(pthread_join(thread, nullptr) == 0);
+}
+
+void poll_in_vain(const End& end) {
+    ibv_wc completion;
+    for (int poll = 0; poll < 50'000; ++poll) REQUIRE(ibv_poll_cq(end.cq, 1, &completion) == 0);
+}
+
+/// ThreadSanitizer remembers an access for longer than the stack that made it. Here one thread's
+/// calls move a message, and that thread has done much else by the time another uses the buffers.
+void use_buffers_much_later(const Link& link) {
+    std::atomic<bool> has_moved_on = false;
+    write_message(link.a, 1);
+    post_receive(link.b);
+    std::thread mover([&] {
+        poll_in_vain(link.b);  // the provider's thread then leaves most of the work to this one
+        post_send(link.a);
+        await_success(link.b, false);
+        poll_in_vain(link.b);
+        has_moved_on.store(true, std::memory_order_relaxed);
+    });
+    while (!has_moved_on.load(std::memory_order_relaxed)) usleep(1000);
+    await_success(link.a, false);
+    write_message(link.a, 2);
+    check_message(link.b, 1);
+    mover.join();
 }
 
 /// Benchmarks send memory that they have never written, and so does any struct with padding.
@@ -239,6 +267,8 @@ int main(int count, char** arguments) {
     if (wants("threads")) {
         converse();
         send_undefined_bytes();
+    } else if (wants("much-later")) {
+        for (const Link& link : std::array<Link, 8>()) use_buffers_much_later(link);
     } else if (wants("race")) {
         race();
     } else if (wants("lose-memory")) {
@@ -255,8 +285,8 @@ int main(int count, char** arguments) {
 #endif
     } else {
         std::fputs(
-            "Usage: host threads | race | lose-memory | look-up | commands | debugged FIFO SECONDS "
-            "| load-twice\n",
+            "Usage: host threads | much-later | race | lose-memory | look-up | commands | "
+            "debugged FIFO SECONDS | load-twice\n",
             stderr);
         return 2;
     }
