@@ -81,6 +81,7 @@ void Service::detach(int connection) {
     Client& client = left.mapped();
     std::erase_if(postponed_, [&](const auto& entry) { return entry.first == connection; });
     bequeath_ports(client);
+    bequeath_requests(client);
     while (!client.ends.empty()) remove_end(client, client.ends.begin()->first);
     switchboard_.run();
     switchboard_.prune(adapters_);

@@ -27,6 +27,7 @@ private:
         Viewpoint viewpoint;
         std::shared_ptr<Program> program;
         std::map<device::cm::Serial, End> ends;
+        std::map<device::cm::Serial, device::cm::Request> unanswered_requests;
         /// Ports of its parent, which it gets when the parent has gone.
         std::map<device::cm::Serial, device::cm::Reclaim> inheritance;
     };
@@ -63,6 +64,9 @@ private:
     void remove_end(Client& client, device::cm::Serial id);
     void report(std::uint64_t guid, const transport::cm::Event& event);
     void report_request(End end, const transport::cm::Event& event);
+    std::optional<Owner> listener_for(const device::cm::Request& request) const;
+    void deliver(End end, device::cm::Request request, const Owner& listener);
+    void bequeath_requests(Client& parent);
     /// On InfiniBand, finds the LIDs and the P_Key. False if there is no way back.
     bool complete_route_of(device::cm::Request& request) const;
     Program* listening_program(std::uint64_t guid, const transport::cm::Event& event);

@@ -31,6 +31,7 @@ void Service::connect(Client& client, const device::cm::Connect& request) {
 // get.
 void Service::step(Client& client, const device::cm::Step& request) {
     using Verb = device::cm::Step::Action;
+    client.unanswered_requests.erase(request.id);
     if (request.action == Verb::release) {
         const auto port = ports_.release({client.connection, request.id});
         // perftest listens twice, and its client crashes if it comes in between. Only hardware's
@@ -114,7 +115,7 @@ void Service::report_request(End end, const transport::cm::Event& event) {
     if (request && complete_route_of(*request)) {
         const auto& [ip, port] = request->binding.address;
         const bool is_from_network = switchboard_.is_beyond_port(end.guid, event.remote_address);
-        if (const auto listener = ports_.listener(end.guid, {request->binding.space, port}, ip)) {
+        if (const auto listener = listener_for(*request)) {
             // Anybody on the network can send these, and each costs memory for a while.
             constexpr std::size_t most_lingering = 32768;
             Switchboard::Agent& agent = *switchboard_.agent(end.guid);
@@ -123,10 +124,7 @@ void Service::report_request(End end, const transport::cm::Event& event) {
                 agent.postpone(end.id);
                 return;
             }
-            request->id = ++last_serial_;
-            request->listener = listener->id;
-            add_end(clients_.at(listener->client), request->id, end);
-            return server_.send(listener->client, *request);
+            return deliver(end, *request, *listener);
         }
         const transport::cm::ServicePort wanted{request->binding.space, port};
         if (awaited_.contains(wanted) ||
@@ -136,6 +134,28 @@ void Service::report_request(End end, const transport::cm::Event& event) {
         }
     }
     switchboard_.agent(end.guid)->refuse(end.id);
+}
+
+std::optional<Owner> Service::listener_for(const device::cm::Request& request) const {
+    const device::cm::Binding& binding = request.binding;
+    return ports_.listener(binding.guid, {binding.space, binding.address.port}, binding.address.ip);
+}
+
+void Service::deliver(End end, device::cm::Request request, const Owner& listener) {
+    Client& client = clients_.at(listener.client);
+    request.id = ++last_serial_;
+    request.listener = listener.id;
+    add_end(client, request.id, end);
+    client.unanswered_requests.emplace(request.id, request);
+    server_.send(listener.client, request);
+}
+
+// On Linux a parent and its child share one queue of requests, so none is lost as the parent exits.
+void Service::bequeath_requests(Client& parent) {
+    for (const auto& [id, request] : parent.unanswered_requests) {
+        if (const auto heir = listener_for(request))
+            deliver(parent.ends.extract(id).mapped(), request, *heir);
+    }
 }
 
 bool Service::complete_route_of(device::cm::Request& request) const {
@@ -151,9 +171,7 @@ bool Service::complete_route_of(device::cm::Request& request) const {
 
 Program* Service::listening_program(std::uint64_t guid, const transport::cm::Event& event) {
     const std::optional<device::cm::Request> request = request_from(guid, event);
-    if (!request) return nullptr;
-    const auto& [ip, port] = request->binding.address;
-    const auto listener = ports_.listener(guid, {request->binding.space, port}, ip);
+    const auto listener = request ? listener_for(*request) : std::nullopt;
     return listener ? clients_.at(listener->client).program.get() : nullptr;
 }
 
@@ -161,6 +179,7 @@ void Service::notify(End end, Notice notice) {
     const auto owner = owners_.find(end);
     if (owner == owners_.end()) return;
     notice.id = owner->second.id;
+    clients_.at(owner->second.client).unanswered_requests.erase(notice.id);
     if (const auto record = switchboard_.agent(end.guid)->record(end.id)) {
         notice.keepsake = keepsake_of(*record);
     }

@@ -271,11 +271,29 @@ TEST_F(Forks, AServerThatDaemonisesGoesOnListening) {
     founder.meet();
     ASSERT_EQ(founder.wait(), 0);
     const EventChannel channel;
-    EXPECT_TRUE(eventually([&] {  // its parent may still have the port
-        const CmId client(channel);
-        client.call("127.0.0.1", service_port);
-        return channel.expect(RDMA_CM_EVENT_REJECTED).words() == "grandchild";
-    }));
+    const CmId client(channel);
+    client.call("127.0.0.1", service_port);
+    EXPECT_EQ(channel.expect(RDMA_CM_EVENT_REJECTED).words(), "grandchild");
+}
+
+TEST_F(Forks, ARequestThatTheParentLeavesUnansweredGoesToTheHeir) {
+    Peer founder([](const SideChannel& test) {
+        Parties own;
+        own.listener.listen("0.0.0.0", service_port);
+        if (fork() != 0) _exit(is_readable(own.server_side.descriptor(), default_limit) ? 0 : 1);
+        setsid();
+        test.meet();
+        test.meet();
+        rdma_reject(own.server_side.expect(RDMA_CM_EVENT_CONNECT_REQUEST).id, "heir", 4);
+        _exit(0);
+    });
+    const EventChannel channel;
+    const CmId client(channel);
+    founder.meet();
+    client.call("127.0.0.1", service_port);
+    ASSERT_EQ(founder.wait(), 0);
+    founder.meet();
+    EXPECT_EQ(channel.expect(RDMA_CM_EVENT_REJECTED).words(), "heir");
 }
 
 TEST_F(Forks, ARequestThatComesBeforeTheHeirWaitsForIt) {
