@@ -1,5 +1,5 @@
-// For a program built with ThreadSanitizer, which cannot see the atomics of an ordinary provider.
-// It is told that whatever came before a request was posted comes before any later completion.
+// For a program built with ThreadSanitizer, which sees an ordinary provider's libc calls but not
+// its atomics. It is told how verbs order the program's threads, and is not shown our transfers.
 #pragma once
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
@@ -26,19 +26,22 @@ inline bool is_present() {
 /// One for all queues, since a message also orders its sender and its receiver.
 inline char adapter;
 
-inline void note_posting() {
+/// The program has posted work, or has made a call that may lead to an event.
+inline void note_request() {
     if (needs_hints && __tsan_release != nullptr) __tsan_release(&adapter);
 }
 
-inline void note_completion() {
+/// The program gets a completion or an event, which comes after every request so far.
+inline void note_outcome() {
     if (needs_hints && __tsan_acquire != nullptr) __tsan_acquire(&adapter);
 }
 
-/// Runs `copy`, which touches the program's memory, as unseen as an adapter's DMA. Suppressions are
-/// not enough here: they match by stack, and the sanitizer forgets the stacks of old accesses.
+/// Runs `copy`, which touches the program's memory, so that the sanitizer does not see it.
+/// Suppressions match by stack, and so fail once it has forgotten the stack of an old access.
 template <typename Copy>
 void hide(Copy copy) {
-    const bool is_watched = needs_hints && is_present();
+    const bool is_watched =
+        needs_hints && AnnotateIgnoreWritesBegin != nullptr && AnnotateIgnoreWritesEnd != nullptr;
     if (is_watched) [[unlikely]]
         AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
     copy();

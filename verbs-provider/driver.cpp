@@ -9,6 +9,7 @@
 #include "device/memory/pinning/memory_observer.hpp"
 #include "os/hidden_descriptors.hpp"
 #include "os/log.hpp"
+#include "os/race_detector.hpp"
 #include "verbs-provider/cm/node.hpp"
 #include "verbs-provider/cm/write.hpp"
 #include "verbs-provider/gid_queries.hpp"
@@ -104,6 +105,7 @@ int query_clock(ibv_context* /*context*/, ibv_values_ex* values) {
 
 void note_async_event(ibv_context* context, ibv_async_event* /*event*/) {
     const os::SignalDeferral deferral;
+    os::race_detector::note_outcome();
     device::Context& device = OpenDevice::of(context).core;
     const std::shared_lock tables(device.tables());
     device.async_events().refill();

@@ -72,7 +72,7 @@ std::size_t CompletionQueue::poll(std::span<ibv_wc> completions, transport::Time
 std::size_t CompletionQueue::take(std::span<ibv_wc> completions, transport::Time* time) {
     if (size_.load(std::memory_order_relaxed) == 0) return 0;
     const std::lock_guard lock(lock_);
-    os::race_detector::note_completion();
+    os::race_detector::note_outcome();
     if (!discarded_before_.empty()) return take_among_discarded(completions, time);
     const std::uint32_t size = size_.load(std::memory_order_relaxed);
     const auto count = static_cast<std::uint32_t>(std::min<std::size_t>(size, completions.size()));
@@ -98,6 +98,7 @@ const CompletionQueue::Entry& CompletionQueue::take_oldest() {
 }
 
 void CompletionQueue::arm(bool solicited_only) {
+    os::race_detector::note_request();
     const std::shared_lock tables(context_.tables());
     {
         const std::lock_guard lock(lock_);
@@ -138,6 +139,7 @@ void CompletionQueue::raise_event_if_due(std::size_t first) {
 }
 
 void CompletionQueue::note_event_read() {
+    os::race_detector::note_outcome();
     const std::shared_lock tables(context_.tables());
     options_.channel->refill();
 }

@@ -13,6 +13,7 @@
 #include "device/queues/path.hpp"
 #include "device/queues/qp_transition.hpp"
 #include "device/queues/translation.hpp"
+#include "os/race_detector.hpp"
 #include "transport/design/design.hpp"
 #include "transport/wire/ecn.hpp"
 
@@ -236,6 +237,7 @@ ibv_qp_attr QueuePair::query() {
 }
 
 void QueuePair::modify(const ibv_qp_attr& changes, int mask) {
+    os::race_detector::note_request();
     if ((mask & IBV_QP_STATE) != 0 &&
         (changes.qp_state == IBV_QPS_ERR || changes.qp_state == IBV_QPS_RESET)) {
         pause_before_stopping();

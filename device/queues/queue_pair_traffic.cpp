@@ -37,7 +37,6 @@ void QueuePair::prefetch_parts() const {
 int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) {
     const bool is_cold = may_be_cold();
     if (is_cold) prefetch_self();
-    os::race_detector::note_posting();
     std::shared_lock tables(context_.tables());
     if (tap_) drain_before_fault(tables);
     std::unique_lock lock(lock_);
@@ -50,6 +49,7 @@ int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) 
         *bad = list;
         if (posting == Posting::whole_batch) sends_.take_back(mark);
     }
+    os::race_detector::note_request();  // only now, since inline data has just been read
     if (uplink_ && !is_datagram()) uplink_->follow_thread();
     settle();
     lock.unlock();
@@ -58,7 +58,6 @@ int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) 
 }
 
 int QueuePair::post_receive(ibv_recv_wr* list, ibv_recv_wr** bad) {
-    os::race_detector::note_posting();
     const std::shared_lock tables(context_.tables());
     const std::lock_guard lock(lock_);
     if (tap_) check_call("ibv_post_recv");
@@ -69,6 +68,7 @@ int QueuePair::post_receive(ibv_recv_wr* list, ibv_recv_wr** bad) {
                       own == nullptr ? "it has no receive queue of its own" : "it is in RESET");
     }
     const int error = own->post_list(list, bad, label_);
+    os::race_detector::note_request();
     if (state() == IBV_QPS_ERR) settle();
     return error;
 }

@@ -31,10 +31,11 @@ SharedReceiveQueue::SharedReceiveQueue(ProtectionDomain& domain, const ibv_srq_a
 
 int SharedReceiveQueue::post(ibv_recv_wr* list, ibv_recv_wr** bad) {
     domain_->context().check_fast_call("ibv_post_srq_recv");
-    os::race_detector::note_posting();
     const std::shared_lock tables(domain_->context().tables());
     const std::lock_guard lock(lock_);
-    return receives_.post_list(list, bad, label_);
+    const int error = receives_.post_list(list, bad, label_);
+    os::race_detector::note_request();
+    return error;
 }
 
 bool SharedReceiveQueue::claim(transport::Receive& receive) {
@@ -53,6 +54,7 @@ void SharedReceiveQueue::modify(const ibv_srq_attr& changes, int mask) {
     const std::shared_lock tables(domain_->context().tables());
     const std::lock_guard lock(lock_);
     limits::require("srq_limit", changes.srq_limit, 0, settings_.max_wr);
+    os::race_detector::note_request();
     settings_.srq_limit = changes.srq_limit;
 }
 

@@ -46,6 +46,13 @@ protected:
         EXPECT_EQ(outcome.status, 0);
     }
 
+    void expect_no_false_race_in(const char* program) const {
+        for (const char* habit : {"threads", "much-later", "events"}) {
+            SCOPED_TRACE(habit);
+            expect_no_complaint_from({program, habit});
+        }
+    }
+
     /// Its memory goes three times, and once is only protected.
     void expect_pinning_in(Command program) const {
         program.emplace_back("lose-memory");
@@ -78,14 +85,12 @@ TEST_F(Host, WithAddressSanitizerSeesNoErrorOrLeak) {
 
 TEST_F(Host, WithThreadSanitizerSeesNoRaceBetweenThreadsThatMessagesOrder) {
     if (!is_built(host_with_tsan)) GTEST_SKIP() << "the compiler has no ThreadSanitizer";
-    expect_no_complaint_from({host_with_tsan, "threads"});
-    expect_no_complaint_from({host_with_tsan, "much-later"});
+    expect_no_false_race_in(host_with_tsan);
 }
 
 TEST_F(Host, WithAStaticThreadSanitizerSeesNoneEither) {
     if (!is_built(host_with_static_tsan)) GTEST_SKIP() << "the compiler has no -static-libtsan";
-    expect_no_complaint_from({host_with_static_tsan, "threads"});
-    expect_no_complaint_from({host_with_static_tsan, "much-later"});
+    expect_no_false_race_in(host_with_static_tsan);
 }
 
 TEST_F(Host, WithThreadSanitizerKeepsTheSuppressionsThatItNames) {

@@ -24,6 +24,7 @@ inline void require(bool holds, const char* condition) {
 }
 
 constexpr std::uint32_t message_size = 10'000;
+constexpr std::uint32_t inline_size = 64;
 
 struct End {
     ibv_context* context;
@@ -47,8 +48,10 @@ inline End open_end() {
     end.cq = VERB(ibv_create_cq)(end.context, 4, nullptr, end.channel, 0);
     REQUIRE(end.pd && end.channel && end.cq);
 
-    ibv_qp_init_attr shape{
-        .send_cq = end.cq, .recv_cq = end.cq, .cap = {2, 2, 1, 1, 0}, .qp_type = IBV_QPT_RC};
+    ibv_qp_init_attr shape{.send_cq = end.cq,
+                           .recv_cq = end.cq,
+                           .cap = {2, 2, 1, 1, inline_size},
+                           .qp_type = IBV_QPT_RC};
     end.qp = VERB(ibv_create_qp)(end.pd, &shape);
     end.buffer = static_cast<std::uint8_t*>(std::malloc(message_size));
     end.mr = VERB(ibv_reg_mr)(end.pd, end.buffer, message_size,

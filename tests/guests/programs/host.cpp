@@ -78,13 +78,13 @@ void poll_in_vain(const End& end) {
 
 /// ThreadSanitizer remembers an access for longer than the stack that made it. Here one thread's
 /// calls move a message, and that thread has done much else by the time another uses the buffers.
-void use_buffers_much_later(const Link& link) {
+void use_buffers_much_later(const Link& link, void (*send)(const End&)) {
     std::atomic<bool> has_moved_on = false;
     write_message(link.a, 1);
     post_receive(link.b);
     std::thread mover([&] {
         poll_in_vain(link.b);  // the provider's thread then leaves most of the work to this one
-        post_send(link.a);
+        send(link.a);
         await_success(link.b, false);
         poll_in_vain(link.b);
         has_moved_on.store(true, std::memory_order_relaxed);
@@ -92,8 +92,53 @@ void use_buffers_much_later(const Link& link) {
     while (!has_moved_on.load(std::memory_order_relaxed)) usleep(1000);
     await_success(link.a, false);
     write_message(link.a, 2);
-    check_message(link.b, 1);
+    write_message(link.b, 2);
     mover.join();
+}
+
+void send_inline(const End& end) {
+    ibv_sge entry{reinterpret_cast<std::uintptr_t>(end.buffer), inline_size};
+    ibv_send_wr request{.sg_list = &entry,
+                        .num_sge = 1,
+                        .opcode = IBV_WR_SEND,
+                        .send_flags = IBV_SEND_SIGNALED | IBV_SEND_INLINE};
+    ibv_send_wr* bad = nullptr;
+    REQUIRE(ibv_post_send(end.qp, &request, &bad) == 0);
+}
+
+void use_buffers_much_later() {
+    for (const Link& link : std::array<Link, 8>())
+        use_buffers_much_later(link, [](const End& end) { post_send(end); });
+    use_buffers_much_later(Link(), send_inline);
+}
+
+/// A thread learns of what the main thread has written only by an event, of each kind in turn.
+void hand_over_by_events() {
+    const Link link;
+    unsigned handed_over = 0;
+    post_receive(link.b);
+    post_send(link.a);
+    std::thread reader([&] {
+        ibv_cq* cq = nullptr;
+        void* context = nullptr;
+        REQUIRE(VERB(ibv_get_cq_event)(link.b.channel, &cq, &context) == 0);
+        REQUIRE(handed_over == 1);
+        VERB(ibv_ack_cq_events)(cq, 1);
+    });
+    handed_over = 1;
+    REQUIRE(ibv_req_notify_cq(link.b.cq, 0) == 0);
+    reader.join();
+
+    reader = std::thread([&] {
+        ibv_async_event event;
+        REQUIRE(VERB(ibv_get_async_event)(link.a.context, &event) == 0);
+        REQUIRE(event.event_type == IBV_EVENT_SQ_DRAINED && handed_over == 2);
+        VERB(ibv_ack_async_event)(&event);
+    });
+    handed_over = 2;
+    ibv_qp_attr drain{.qp_state = IBV_QPS_SQD, .en_sqd_async_notify = 1};
+    REQUIRE(VERB(ibv_modify_qp)(link.a.qp, &drain, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY) == 0);
+    reader.join();
 }
 
 /// Benchmarks send memory that they have never written, and so does any struct with padding.
@@ -268,7 +313,9 @@ int main(int count, char** arguments) {
         converse();
         send_undefined_bytes();
     } else if (wants("much-later")) {
-        for (const Link& link : std::array<Link, 8>()) use_buffers_much_later(link);
+        use_buffers_much_later();
+    } else if (wants("events")) {
+        hand_over_by_events();
     } else if (wants("race")) {
         race();
     } else if (wants("lose-memory")) {
@@ -285,7 +332,7 @@ int main(int count, char** arguments) {
 #endif
     } else {
         std::fputs(
-            "Usage: host threads | much-later | race | lose-memory | look-up | commands | "
+            "Usage: host threads | much-later | events | race | lose-memory | look-up | commands | "
             "debugged FIFO SECONDS | load-twice\n",
             stderr);
         return 2;
