@@ -9,6 +9,7 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstring>
 #include <string>
 #include <thread>
@@ -71,9 +72,11 @@ void converse(void (*meanwhile)() = [] {}) {
     REQUIRE(pthread_join(thread, nullptr) == 0);
 }
 
-void poll_in_vain(const End& end) {
-    ibv_wc completion;
-    for (int poll = 0; poll < 50'000; ++poll) REQUIRE(ibv_poll_cq(end.cq, 1, &completion) == 0);
+/// The provider's thread then leaves most of the work to the caller.
+void poll_for_a_while(const End& end) {
+    const auto until = std::chrono::steady_clock::now() + std::chrono::milliseconds(10);
+    for (ibv_wc completion; std::chrono::steady_clock::now() < until;)
+        REQUIRE(ibv_poll_cq(end.cq, 1, &completion) == 0);
 }
 
 /// ThreadSanitizer remembers an access for longer than the stack that made it. Here one thread's
@@ -83,10 +86,10 @@ void use_buffers_much_later(const Link& link, void (*send)(const End&)) {
     write_message(link.a, 1);
     post_receive(link.b);
     std::thread mover([&] {
-        poll_in_vain(link.b);  // the provider's thread then leaves most of the work to this one
+        poll_for_a_while(link.b);
         send(link.a);
         await_success(link.b, false);
-        poll_in_vain(link.b);
+        for (char& other : std::string(200'000, 0)) other = 1;
         has_moved_on.store(true, std::memory_order_relaxed);
     });
     while (!has_moved_on.load(std::memory_order_relaxed)) usleep(1000);
