@@ -93,9 +93,16 @@ void Tap::mark_sent_frames() {
     link_backlog_.mark_sent_frames();
     marked_frames_leave_port_ =
         is_in_port(frames_leave_port_) ? std::optional(frames_leave_port_) : std::nullopt;
+    const Line& kept = line(Direction::out);
+    marked_frames_reach_link_ = kept.empty() ? transport::never : kept.rbegin()->first;
 }
 
 bool Tap::delays_answer() {
+    // The link can tell whether a frame is unread only if it had that frame when we marked it.
+    if (next_due(Direction::out) > marked_frames_reach_link_) {
+        marked_frames_reach_link_ = transport::never;
+        link_backlog_.mark_sent_frames();
+    }
     if (!marked_frames_leave_port_) return link_backlog_.delays_answer();
     if (!is_in_port(*marked_frames_leave_port_)) {
         marked_frames_leave_port_.reset();

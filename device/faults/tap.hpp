@@ -113,6 +113,7 @@ private:
     transport::Time frames_leave_port_;   ///< all that were sent so far
     transport::Time answers_leave_port_;  ///< the responses and acknowledgements among them
     std::optional<transport::Time> marked_frames_leave_port_;  ///< until they are seen to have left
+    transport::Time marked_frames_reach_link_ = transport::never;  ///< if some are still kept
     bool is_holding_back_ = false;
     bool is_backlogged_ = false;  ///< the sender was held back, and has had more to send ever since
     Buffer frame_;

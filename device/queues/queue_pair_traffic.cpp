@@ -189,8 +189,11 @@ void QueuePair::tick(transport::Time asked) {
         engine_->include_in_round(number(), false);  // it was settle_later() that asked
     }
     if (is_datagram()) uplink_->lose_patience();
+    const transport::Time now = transport::Time::clock::now();
+    // If we are late, the delayed frames that were due before a time-out still come before it.
+    if (tap_ && endpoint_->next_tick() <= now) settle();
     endpoint_->allow_for(link_backlog());
-    endpoint_->tick(transport::Time::clock::now());
+    endpoint_->tick(now);
     settle();
 }
 

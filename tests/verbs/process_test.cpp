@@ -141,6 +141,37 @@ TEST_F(Processes, StoppedPeerKeepsItsConnectionAndHoldsUpNoOther) {
     EXPECT_THAT(waiting.next(), Succeeded(2));
 }
 
+TEST_F(Processes, StoppedPeerCostsADelayedRequestNoRetry) {
+    if (rerun_with({"--fault", "delay=20ms,opcode=write"})) return;
+    const Peer stopped(passive_target(8));
+    const Qp qp(device, {.timeout = 14, .retries = 0});
+    const Remote remote = connect_to_target(stopped, qp);
+    stopped.stop();
+    qp.post({IBV_WR_RDMA_WRITE, {}, remote});
+    std::this_thread::sleep_for(200ms);
+    stopped.resume();
+    EXPECT_THAT(qp.next(), Succeeded());
+}
+
+TEST_F(Processes, BeingStoppedCostsADelayedRequestNoRetry) {
+    if (rerun_with({"--fault", "delay=60ms,opcode=write"})) return;
+    Peer requester([](const SideChannel& test) {
+        const Device its_device;
+        const Pair pair(its_device, {.timeout = 14, .retries = 0});
+        pair.a.post({IBV_WR_RDMA_WRITE});
+        test.meet();
+        EXPECT_THAT(pair.a.next(), Succeeded());
+        test.meet();  // a peer that has ended cannot be stopped
+    });
+    requester.meet();
+    std::this_thread::sleep_for(30ms);  // for the time-out to start
+    requester.stop();
+    std::this_thread::sleep_for(150ms);
+    requester.resume();
+    requester.meet();
+    EXPECT_EQ(requester.wait(), 0);
+}
+
 TEST_F(Processes, SmallMessageOvertakesAnotherQpsHugeOne) {
     constexpr std::size_t huge = 32 << 20;
     const Peer target([&](const SideChannel& test) {
