@@ -330,7 +330,8 @@ TEST_F(Udp, WaitsForThePreviousOwnerToLeave) {
     EXPECT_EQ(why_not_open("127.0.0.1"), "it opened");
 }
 
-/// The ports are on "near", whose kernel segments for itself. A packet socket watches "far".
+/// The ports are on "near", whose kernel segments for itself. A packet socket watches what leaves
+/// it. At "far" frames may be out of order, since a veth receives each on the CPU that sent it.
 class UdpOnVeth : public Udp {
 protected:
     void SetUp() override {
@@ -354,8 +355,8 @@ protected:
         ASSERT_TRUE(tests::eventually([&] { return near->is_up(); }));
 
         tap = os::Descriptor(socket(AF_PACKET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-        const sockaddr_ll far{AF_PACKET, htons(ETH_P_ALL), static_cast<int>(if_nametoindex("far"))};
-        os::check(bind(tap.get(), reinterpret_cast<const sockaddr*>(&far), sizeof far), "bind");
+        const sockaddr_ll at{AF_PACKET, htons(ETH_P_ALL), static_cast<int>(if_nametoindex("near"))};
+        os::check(bind(tap.get(), reinterpret_cast<const sockaddr*>(&at), sizeof at), "bind");
         const int room = 8 << 20;
         setsockopt(tap.get(), SOL_SOCKET, SO_RCVBUFFORCE, &room, sizeof room);
     }
