@@ -184,8 +184,10 @@ TEST_F(Veth, SnoopingSwitchLearnsOurGroupsByAskingAndForgetsThem) {
         // Only a query is left to draw a report: without is_up(), the port repeats none.
         right->shell("ip link set wire nomaster; ip link set wire master switch");
         EXPECT_FALSE(switch_knows(groups[0]));
+        // In one command the querier would start first, and might pause for the default 31 s.
         right->shell(R"(ip link set switch type bridge mcast_startup_query_interval 10 \
-            mcast_startup_query_count 1000 mcast_query_response_interval 1 mcast_querier 1)");
+            mcast_startup_query_count 1000 mcast_query_response_interval 1
+            ip link set switch type bridge mcast_querier 1)");
         for (const std::string& group : groups) {
             EXPECT_TRUE(end->poll_until([&] { return switch_knows(group); })) << group;
             end->port->leave(parsed(group));
