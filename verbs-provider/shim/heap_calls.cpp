@@ -55,8 +55,8 @@ void free_before_lookup(void* block) noexcept {
     next_free(block);
 }
 
-/// Null if the block needs nothing but to be passed on.
-const device::PageFilter* filter_against(const void* block) {
+/// Null if the block needs nothing but to be passed on. GCC would make this a call in every free().
+[[gnu::always_inline]] inline const device::PageFilter* filter_against(const void* block) {
     const device::PageFilter* filter = glibc_filter.load(std::memory_order_acquire);
     return filter && block && !filter->can_ignore(GlibcBlock(block).bytes()) ? filter : nullptr;
 }
