@@ -1,6 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
+
+#include "transport/time.hpp"
 
 namespace softhca::device {
 
@@ -13,12 +16,19 @@ public:
         --abstentions_;
         return false;
     }
-    void record(bool won) {
+
+    /// `overrun` is how long the try went on past its limit. One that yields to a busy process
+    /// loses a whole time slice, which costs as much as hundreds of wins have saved.
+    void record(bool won, transport::Duration overrun) {
         losses_ = won ? 0 : std::min(losses_ + 1, 8U);
-        abstentions_ = (1U << losses_) / 4;
+        const auto lost_wins = std::clamp(overrun, {}, longest_slice) / saved_by_a_win;
+        abstentions_ = (1U << losses_) / 4 + static_cast<unsigned>(lost_wins);
     }
 
 private:
+    static constexpr transport::Duration saved_by_a_win = std::chrono::microseconds(10);
+    static constexpr transport::Duration longest_slice = std::chrono::milliseconds(10);
+
     unsigned losses_ = 0;
     unsigned abstentions_ = 0;
 };

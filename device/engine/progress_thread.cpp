@@ -155,7 +155,7 @@ bool ProgressThread::spin() {
             courtesy.yield_if_due(now, spin_limit / 2);
         }
     }
-    spinning_.record(last_work_ != start);
+    spinning_.record(last_work_ != start, now - last_work_ - spin_limit);
     return now - last_work_ < spin_limit && now - start >= longest_spin;
 }
 

@@ -44,7 +44,7 @@ public:
     }
 
     void note_linger(bool was_answered, transport::Duration length) {
-        payoff_.record(was_answered && length < worthwhile);
+        payoff_.record(was_answered && length < worthwhile, length - longest_linger);
         if (was_answered) posts_.set(0);
         is_lingering_.store(false, std::memory_order_release);
     }

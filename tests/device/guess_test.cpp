@@ -17,7 +17,7 @@ protected:
         for (int post = 1; post <= posts; ++post) {
             if (!rhythm.note_post()) continue;
             const bool is_answered = post == posts && delay < Rhythm::longest_linger;
-            rhythm.note_linger(is_answered, delay);
+            rhythm.note_linger(is_answered, std::min(delay, Rhythm::longest_linger) + without_core);
             ++lingers;
             if (is_answered) return true;
         }
@@ -32,6 +32,7 @@ protected:
 
     Rhythm rhythm;
     int lingers = 0;
+    transport::Duration without_core{};  ///< in each linger
 };
 
 TEST_F(Application, ThatPlaysPingPongLingersInItsLastPostOnly) {
@@ -54,6 +55,28 @@ TEST_F(Application, WhosePeerIsSlowRarelyLingersAndResumesWhenThatChanges) {
     caught_in(6400, 1, 1ms);
     EXPECT_LT(lingers, 120);
     EXPECT_GT(caught_in(1000, 1), 900);
+}
+
+TEST_F(Application, ThatLosesItsCoreInSomeLingersLosesLittleTimeToThem) {
+    constexpr int exchanges = 20'000;
+    transport::Duration lost{};
+    for (int i = 0; i < exchanges; ++i) {
+        const int before = lingers;
+        without_core = lingers % 4 == 3 ? 3ms : 0ms;
+        exchange(1);
+        lost += (lingers - before) * without_core;
+    }
+    EXPECT_LT(lost / exchanges, 15us);
+    without_core = 0ms;
+    EXPECT_GT(caught_in(2000, 1), 1600);
+}
+
+TEST_F(Application, ThatWasStoppedInALingerSoonResumes) {
+    caught_in(10, 1);
+    without_core = 60s;
+    exchange(1);
+    without_core = 0s;
+    EXPECT_GT(caught_in(2000, 1), 900);
 }
 
 TEST(StoreChoice, FollowsWhicheverIsFaster) {
