@@ -154,9 +154,19 @@ TEST_P(AnyLink, RdmaCmConnectsAndRefuses) {
     const Command client{"rping", "-c", "-a", right->address, "-C", "20", "-V", "-v"};
     Outcome outcome = run(left->launch({"rping", "-c", "-a", right->address, "-p", "9"}));
     EXPECT_THAT(outcome.output, HasSubstr("RDMA_CM_EVENT_REJECTED, error 8"));
-    EXPECT_TRUE(eventually([&] { return (outcome = run(left->launch(client))).status == 0; }));
+    EXPECT_TRUE(eventually([&] {
+        outcome = run(left->launch(client));
+        return outcome.output.find("REJECTED") == std::string::npos;
+    }));
     EXPECT_THAT(outcome.output, HasSubstr("rdma-ping-19"));
-    EXPECT_EQ(server.wait(), 0) << server.output();
+    // At its end, rping closes its channel without stopping the thread that reads it.
+    const auto lost_own_race = HasSubstr("rdma_get_cm_event: Bad file descriptor");
+    if (outcome.status != 0) {
+        EXPECT_THAT(outcome.output, lost_own_race);
+    }
+    if (server.wait() != 0) {
+        EXPECT_THAT(server.output(), lost_own_race);
+    }
 }
 
 TEST_F(VerbsTest, ARequesterMayAskForAsManyReadsAsSoftRoceTakes) {

@@ -229,6 +229,10 @@ std::shared_ptr<device::cm::Channel> get_event(Call& call, const Command& comman
     return empty;
 }
 
+bool is_blocking(int channel) {
+    return (os::check(fcntl(channel, F_GETFL), "the event channel is closed") & O_NONBLOCK) == 0;
+}
+
 /// Programs try ports, addresses and options to see what works, and disconnect to be on the safe
 /// side. So a refusal is explained only with --verbose, unless the daemon or a limit causes it.
 template <typename Action>
@@ -263,14 +267,18 @@ Progress execute(device::cm::Manager& manager, int channel, ino_t pipe, const vo
     bool would_block = false;
     const int refusal = refusal_of([&] {
         const Command command(data, size);
+        const bool wants_event = command.number() == RDMA_USER_CM_CMD_GET_EVENT;
+        // Another thread may close the channel while this one waits for the manager's lock.
+        const bool may_sleep = wants_event && is_blocking(channel);
         Call call(manager, channel, pipe);
-        if (command.number() != RDMA_USER_CM_CMD_GET_EVENT) return run(call, command);
-        const bool may_sleep = (fcntl(channel, F_GETFL) & O_NONBLOCK) == 0;
+        if (!wants_event) return run(call, command);
         auto empty = get_event(call, command, may_sleep);
         if (empty && may_sleep)
             wait = std::make_unique<Wait>(Wait{manager, channel, data, size, empty});
         would_block = empty && !may_sleep;
     });
+    // The manager refuses a channel that was closed meanwhile as one that it does not know.
+    if (refusal == EINVAL && fcntl(channel, F_GETFD) < 0) return {.error = EBADF};
     return {.error = would_block ? EAGAIN : refusal, .wait = wait.release()};
 }
 
