@@ -159,14 +159,8 @@ TEST_P(AnyLink, RdmaCmConnectsAndRefuses) {
         return outcome.output.find("REJECTED") == std::string::npos;
     }));
     EXPECT_THAT(outcome.output, HasSubstr("rdma-ping-19"));
-    // At its end, rping closes its channel without stopping the thread that reads it.
-    const auto lost_own_race = HasSubstr("rdma_get_cm_event: Bad file descriptor");
-    if (outcome.status != 0) {
-        EXPECT_THAT(outcome.output, lost_own_race);
-    }
-    if (server.wait() != 0) {
-        EXPECT_THAT(server.output(), lost_own_race);
-    }
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
+    EXPECT_EQ(server.wait(), 0) << server.output();
 }
 
 TEST_F(VerbsTest, ARequesterMayAskForAsManyReadsAsSoftRoceTakes) {
