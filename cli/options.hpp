@@ -42,6 +42,8 @@ inline constexpr std::array options{
            "Hit the same frames and calls as in another run"},
     Option{Scope::program, "--capture", "SOFTHCA_CAPTURE", "FILE",
            "Write all frames to a pcapng file"},
+    Option{Scope::program, "--capture-headers", "SOFTHCA_CAPTURE_HEADERS", nullptr,
+           "Leave the program's data out of the capture"},
     Option{Scope::program, "--strict", "SOFTHCA_STRICT", nullptr,
            "Report misuse of verbs, and fail the run"},
     Option{Scope::program, "--congestion", "SOFTHCA_CONGESTION", "none|dcqcn[,KEY=VALUE]...",

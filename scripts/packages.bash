@@ -8,7 +8,7 @@ declare -A packages=(
   [programs]="ibverbs-utils perftest iproute2"
   [tests]="libgtest-dev libgmock-dev libbenchmark-dev librdmacm-dev dapl2-utils python3
            gdb iputils-ping libjemalloc2 libtcmalloc-minimal4 nftables rdmacm-utils valgrind
-           libibumad-dev infiniband-diags opensm"
+           libibumad-dev infiniband-diags opensm tcpdump"
   [middleware]="iproute2 libfabric-bin libgloo-dev libopenmpi-dev openmpi-bin"
   [java]="default-jdk-headless junit5 librdmacm-dev rdmacm-utils"
   [package]="dpkg-dev file"

@@ -255,6 +255,10 @@ Settings Settings::parse(const std::function<const char*(const char*)>& variable
     if (const auto typed = option("SOFTHCA_CAPTURE"); !typed.value.empty()) {
         settings.capture = absolute_path(typed);
     }
+    if (const auto typed = option("SOFTHCA_CAPTURE_HEADERS"); parse_flag(typed)) {
+        if (settings.capture.empty()) typed.refuse("it goes only with --capture FILE");
+        settings.capture_headers = true;
+    }
     return settings;
 }
 

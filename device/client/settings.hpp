@@ -41,6 +41,7 @@ struct Settings {
     std::vector<Fault> faults;
     std::optional<std::uint64_t> seed;
     std::filesystem::path capture;  ///< absolute, or empty
+    bool capture_headers = false;
     bool strict = false;
     std::shared_ptr<const transport::Design> design;  ///< null unless one was asked for
     os::Verbosity verbosity = os::Verbosity::normal;

@@ -86,6 +86,7 @@ TEST(Settings, ARefusalNamesTheOptionTheValueAndTheCure) {
         {"SOFTHCA_LINK", "udp", "--link", "needs an --address"},
         {"SOFTHCA_LINK", "dpdk:net_null0", "--link", "one --address"},
         {"SOFTHCA_EAL", "--no-huge", "--eal", "--link dpdk"},
+        {"SOFTHCA_CAPTURE_HEADERS", "1", "--capture-headers", "--capture FILE"},
     };
     for (const auto& [variable, value, option, cure] : cases) {
         const Environment typed{{variable, value}};
