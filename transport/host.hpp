@@ -58,6 +58,10 @@ public:
 
     /// Only a congestion control asks. The rest learns the time from its ticks.
     virtual Time now() const { return at_once; }
+    /// A message's data has all left, or all arrived, for the first time. That of a read or an
+    /// atomic goes from the responder to the requester.
+    virtual void count_sent(std::uint64_t /*bytes*/) {}
+    virtual void count_received(std::uint64_t /*bytes*/) {}
     virtual void note(Incident /*incident*/) {}
     /// The QP is in error: hand it no more packets, and flush it once the current call returns.
     virtual void fail(const Failure& failure) = 0;

@@ -41,7 +41,9 @@ Refusal Reassembly::accept(const Packet& packet, Bytes payload) {
     offset_ += static_cast<std::uint32_t>(payload.size());
 
     message_ = opcodes::unfinished.contains(packet.opcode) ? message : Message::none;
-    if (is_between_messages() && (is_send || opcodes::with_immediate.contains(packet.opcode))) {
+    if (!is_between_messages()) return {};
+    host_.count_received(offset_);
+    if (is_send || opcodes::with_immediate.contains(packet.opcode)) {
         complete_receive(packet, is_send ? Operation::receive : Operation::write_received);
     }
     return {};

@@ -15,6 +15,8 @@ enum class Counter : std::uint8_t {
     received_bytes,
     sent_multicast,  ///< among the packets
     received_multicast,
+    sent_payload,  ///< the data of whole messages, each once however often it crossed the link
+    received_payload,
     // As a requester
     retransmitted_packets,
     ack_timeouts,

@@ -98,6 +98,8 @@ inline constexpr auto hardware_counters = [] {
         {"np_ecn_marked_roce_packets", sum<congestion_marks>},           // mlx5
         {"np_cnp_sent", sum<notifications_sent>},                        // mlx5
         {"rp_cnp_handled", sum<notifications_received>},                 // mlx5
+        {"tx_payload_bytes", sum<sent_payload>},
+        {"rx_payload_bytes", sum<received_payload>},
         {"injected_faults", sum<injected_faults>},
     });
 }();

@@ -82,6 +82,12 @@ private:
     }
     transport::Time now() const override { return transport::Time::clock::now(); }
     void complete(const transport::Completion& completion) override;
+    void count_sent(std::uint64_t bytes) override {
+        record_->counters[Counter::sent_payload] += bytes;
+    }
+    void count_received(std::uint64_t bytes) override {
+        record_->counters[Counter::received_payload] += bytes;
+    }
     [[gnu::cold, gnu::noinline]] void note(transport::Incident incident) override;
     [[gnu::cold, gnu::noinline]] void fail(const transport::Failure& failure) override;
 

@@ -176,6 +176,45 @@ TEST(Counters, ShowALossAndItsRepair) {
     EXPECT_EQ(port_counter("hw_counters/retrans_pkts"), 2);
 }
 
+TEST(Counters, PayloadIsEachMessagesDataOnce) {
+    if (rerun_with({"--fault", "duplicate,qp-index=1", "--fault", "drop,nth=2,qp-index=1"})) return;
+    const Device device;
+    const Buffer buffer(device, 4000);
+    const Pair reliable(device);
+    reliable.b.receive({buffer.all()});
+    for (const Request& request :
+         {Request{IBV_WR_RDMA_WRITE, {buffer.part(0, 3001)}, buffer.remote()},
+          Request{IBV_WR_SEND, {buffer.part(0, 101)}},
+          Request{IBV_WR_RDMA_READ, {buffer.part(0, 2001)}, buffer.remote()},
+          Request{IBV_WR_ATOMIC_FETCH_AND_ADD, {buffer.part(8, 8)}, buffer.remote()}}) {
+        ASSERT_THAT(reliable.a.perform(request), Succeeded());
+    }
+    const Pair connected(device, {.type = IBV_QPT_UC});
+    connected.b.receive({buffer.all()});
+    connected.a.post({IBV_WR_SEND, {buffer.part(0, 1501)}});
+    ASSERT_THAT(connected.b.next(), Succeeded());
+    const Pair datagram(device, {.type = IBV_QPT_UD});
+    ibv_ah_attr path{.grh = {.dgid = datagram.b.address().gid, .sgid_index = 1, .hop_limit = 1},
+                     .is_global = 1,
+                     .port_num = 1};
+    const Handle<ibv_ah> handle = own(ibv_create_ah(device.pd.get(), &path));
+    datagram.b.receive({buffer.all()});
+    datagram.a.post({.local = {buffer.part(0, 33)}, .to = {handle.get(), datagram.b.qp->qp_num}});
+    ASSERT_THAT(datagram.b.next(), Succeeded());
+
+    const nlohmann::json qps = adapter_stats().at("processes").at(0).at("qps");
+    std::vector<std::uint64_t> sent;
+    std::vector<std::uint64_t> received;
+    for (const nlohmann::json& qp : qps) {
+        sent.push_back(count_in(qp, "tx_payload_bytes"));
+        received.push_back(count_in(qp, "rx_payload_bytes"));
+    }
+    EXPECT_THAT(sent, ElementsAre(3001 + 101, 2001 + 8, 1501, 0, 33, 0));
+    EXPECT_THAT(received, ElementsAre(2001 + 8, 3001 + 101, 0, 1501, 0, 33));
+    EXPECT_GT(port_counter("hw_counters/retrans_pkts"), 0);
+    EXPECT_GT(port_counter("hw_counters/duplicate_request"), 0);
+}
+
 TEST(LiveAttributes, PortIsDownOnlyForTheProcessWithTheFault) {
     if (rerun_with({"--fault", "port-down"})) return;
     EXPECT_EQ(port_attribute("state"), "1: DOWN");

@@ -75,6 +75,7 @@ bool Requester::transmit(FrameSink& sink) {
         if (!is_answer_due()) restart_timeout();
         const bool is_last = next_psn_ == entry.end_psn();
         if (is_last) ++current_;
+        if (is_last && is_new && !fetches(entry.operation)) host_.count_sent(entry.length);
         if (is_last || portion.wants_ack || fetches(entry.operation)) unsolicited_psn_ = next_psn_;
     }
     return true;
@@ -234,7 +235,10 @@ void Requester::retire() {
         if (doomed_ && doomed_->index == oldest) return fail(doomed_->failure);
         const SendEntry& entry = queue_[oldest];
         if (oldest == unstarted_ || unacked_psn_.since(entry.first_psn) < entry.psn_count) return;
-        if (fetches(entry.operation)) --fetches_in_flight_;
+        if (fetches(entry.operation)) {
+            --fetches_in_flight_;
+            host_.count_received(entry.length);
+        }
         queue_.finish(host_, Status::success);
     }
 }

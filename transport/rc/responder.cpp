@@ -106,6 +106,7 @@ Refusal Responder::execute_fetch(const Packet& request) {
     }
     expected_psn_ = response.end_psn;
     response.msn = ++msn_;
+    response.new_bytes = is_read ? request.remote.length : atomic_size;
     responses_.push_back(response);
     owed_.reset();  // the response acknowledges all before it
     return {};
@@ -168,6 +169,7 @@ void Responder::queue_replay(Response response) {
         return age(queued.end_psn) <= age(response.end_psn);
     });
     if (place != responses_.end() && place->end_psn == response.end_psn) {
+        response.new_bytes = place->new_bytes;
         if (age(response.next_psn) > age(place->next_psn)) *place = response;
     } else if (responses_.size() < 2 * max_rd_atomic_limit) {
         responses_.insert(place, response);
@@ -218,7 +220,9 @@ bool Responder::transmit(FrameSink& sink) {
         case Emitted::no_room: return false;
         case Emitted::memory_fault: refuse(response.next_psn, forbidden_read); break;
         case Emitted::sent:
-            if (response.next_psn == response.end_psn) responses_.erase(responses_.begin());
+            if (response.next_psn != response.end_psn) break;
+            host_.count_sent(response.new_bytes);
+            responses_.erase(responses_.begin());
             break;
         }
     }

@@ -48,6 +48,7 @@ private:
         std::optional<std::uint64_t> original;  ///< of an atomic
         std::uint32_t msn = 0;
         std::uint32_t xrc_srq = 0;
+        std::uint32_t new_bytes = 0;  ///< all its data, unless that has been sent before
         bool has_begun = false;
         bool is_replay = false;
     };

@@ -19,6 +19,7 @@ bool UcEndpoint::transmit(FrameSink& sink) {
             if (emitted == Emitted::memory_fault) return fail_send(unreadable_request);
         }
         is_inside_message_ = false;
+        host_.count_sent(entry.length);
         queue_.finish(host_, Status::success);
     }
     return true;

@@ -23,6 +23,7 @@ bool UdEndpoint::transmit(FrameSink& sink) {
         case Emitted::sent: break;
         }
         ++next_psn_;
+        host_.count_sent(entry.length);
         queue_.finish(host_, Status::success);
 
         const Recipient* next = next_recipient();
@@ -100,6 +101,7 @@ void UdEndpoint::receive(const Frame& frame) {
         return fail_receive(
             {"the receive's buffer may not be written", Status::local_protection_error});
     }
+    host_.count_received(frame.payload.size());
     const bool has_immediate = opcodes::with_immediate.contains(packet.opcode);
     host_.complete({.id = receive_.id,
                     .operation = Operation::receive,
