@@ -1,6 +1,6 @@
 // What `softhca bench` becomes. It starts itself again for each worker, as `--worker SOCKET`.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cstdio>

@@ -1,7 +1,7 @@
 // How fast librdmacm connects and disconnects, what that leaves behind, and how soon a crash is
 // noticed. Each cycle resolves, makes a CQ, a QP and a region at both ends, and destroys them.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <csignal>

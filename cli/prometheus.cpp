@@ -1,6 +1,7 @@
 #include "cli/prometheus.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/escape.hpp"
 #include "cli/snapshot.hpp"

@@ -1,7 +1,7 @@
 #include "cli/snapshot.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

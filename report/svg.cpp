@@ -1,6 +1,6 @@
 #include "report/svg.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace softhca::report {
 namespace {

@@ -1,6 +1,6 @@
 // Four panels on logarithmic axes.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "bench/stages/breakdown.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 // A profile as a table, as JSON, and as a plot.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>

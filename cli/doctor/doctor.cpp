@@ -1,6 +1,6 @@
 #include "cli/doctor/doctor.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 #include <functional>

@@ -1,7 +1,7 @@
 // The self-test's verbs program. It loads libibverbs late, so that the command runs without it.
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <infiniband/verbs.h>
 
 #include <array>

@@ -1,6 +1,6 @@
 #include "cli/map/topology.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #include "cli/top/screen.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
