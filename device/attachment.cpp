@@ -33,7 +33,11 @@ Attachment::Attachment(Settings settings)
     : settings_(std::move(settings)), view_(describe(settings_)) {
     for (const View::Device& device : view_.devices) ports_[device.adapter.guid];
     try {
-        if (!settings_.capture.empty()) capture_.emplace(settings_.capture);
+        if (!settings_.capture.empty()) {
+            using enum Capture::Extent;
+            capture_.emplace(settings_.capture, settings_.capture_headers ? headers : whole);
+            if (!view_.devices.empty()) capture_->expect(view_.devices.front().adapter);
+        }
     } catch (const os::Error& error) {
         os::warn(os::text("softhca: this process captures nothing: ", error.what()));
     }

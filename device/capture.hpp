@@ -5,11 +5,13 @@
 #include <atomic>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "device/client/adapter.hpp"
 #include "device/faults/fault.hpp"
+#include "device/pcapng.hpp"
 #include "os/descriptor.hpp"
 #include "transport/wire/bytes.hpp"
 
@@ -19,10 +21,15 @@ namespace softhca::device {
 ///
 /// Each frame is one append. The kernel abandons that halfway if the writer is killed, so writers
 /// take turns, and each first cuts off what the one before has left unfinished.
+///
+/// The header provides for just the kinds of frame that follow it, and is replaced as they change.
 class Capture {
 public:
+    /// How much is kept of a frame that carries a program's data.
+    enum class Extent { whole, headers };
+
     /// Throws an os::Error if the file cannot be a capture. A full disk only stops it.
-    explicit Capture(const std::filesystem::path& path);
+    explicit Capture(const std::filesystem::path& path, Extent extent = Extent::whole);
     /// Joins in, through the `file()` of another process.
     explicit Capture(os::Descriptor file, std::string name = "a program's capture");
 
@@ -30,6 +37,9 @@ public:
     std::uint64_t identity() const { return identity_; }
     const os::Descriptor& file() const { return file_; }
 
+    /// Readies a file without frames for this adapter's, since a program that follows the file
+    /// reads its header only once.
+    void expect(const Adapter& adapter);
     /// Any thread may call it. It is no cancellation point.
     void record(const Adapter& adapter, Direction direction, transport::Bytes frame,
                 std::string_view comment) noexcept;
@@ -42,11 +52,19 @@ private:
     bool ends_with_block(off_t size) const;
     /// Returns the size that is left.
     off_t cut_torn_block();
-    void append(const Turn& turn, std::string_view block);
+    /// Nothing if the file does not begin with a header.
+    std::optional<pcapng::Contents> declared_contents() const;
+    /// Reads through the frames. Nothing if there are none.
+    std::optional<pcapng::Contents> actual_contents() const;
+    void declare(pcapng::Contents contents);
+    void drop_unused_interface();
+    void provide_for(pcapng::Contents wanted, bool has_frames);
+    void append(const Turn& turn, pcapng::Contents kind, std::string_view block);
     void stop(const std::exception& cause) noexcept;
 
     os::Descriptor file_;
     std::string name_;
+    Extent extent_ = Extent::whole;
     std::uint64_t identity_ = 0;
     std::atomic<off_t> end_ = 0;  ///< of the last block that is known to be whole
     std::atomic<bool> is_stopped_ = false;

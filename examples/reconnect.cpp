@@ -19,6 +19,15 @@ constexpr std::uint32_t message_count = 100;
 constexpr std::uint32_t receive_count = 8;
 constexpr int most_reconnections = 3;
 
+/// Text, to be easy to find in a capture.
+using Message = std::array<char, 32>;
+
+Message message_with(std::uint32_t number) {
+    Message message{};
+    std::snprintf(message.data(), message.size(), "message %u", number);
+    return message;
+}
+
 void require(bool holds, const std::string& what) {
     if (!holds) throw std::runtime_error("cannot " + what);
 }
@@ -75,8 +84,9 @@ public:
 
     /// False if the connection broke before the server had the message and the client knew it.
     bool deliver(std::uint32_t number) {
-        post_send(number);
-        for (bool is_sent = false; !is_sent || last_received_ != number;) {
+        const Message message = message_with(number);
+        post_send(message);
+        for (bool is_sent = false; !is_sent || last_received_ != message;) {
             const ibv_wc completion = next_completion();
             if (completion.status != IBV_WC_SUCCESS) {
                 std::printf("message %u: %s\n", number, ibv_wc_status_str(completion.status));
@@ -128,8 +138,8 @@ private:
                 region_->lkey};
     }
 
-    void post_send(std::uint32_t number) {
-        slots_[send_slot] = number;
+    void post_send(const Message& message) {
+        slots_[send_slot] = message;
         ibv_sge entry = entry_of(send_slot);
         ibv_send_wr request{
             .wr_id = send_slot, .sg_list = &entry, .num_sge = 1, .opcode = IBV_WR_SEND};
@@ -160,8 +170,8 @@ private:
     }
 
     bool is_fixed_;
-    std::array<std::uint32_t, receive_count + 1> slots_{};
-    std::uint32_t last_received_ = 0;
+    std::array<Message, receive_count + 1> slots_{};
+    Message last_received_{};
     std::uint32_t first_psn_ = 0;
     int outstanding_ = 0;
 

@@ -7,6 +7,7 @@
 
 #include "tests/support/scratch_fabric.hpp"
 #include "tests/verbs/capture_file.hpp"
+#include "tests/verbs/support.hpp"
 
 namespace softhca::tests {
 namespace {
