@@ -8,6 +8,7 @@
 #include "cli/bench_options.hpp"
 #include "cli/exit_status.hpp"
 #include "cli/options.hpp"
+#include "device/faults/quantity.hpp"
 
 namespace softhca::cli {
 namespace {
@@ -23,11 +24,23 @@ bool takes_value(const std::string& word) {
         options, [&](const Option& option) { return option.value && word == option.name; });
 }
 
+/// Whether `next` is this flag's size, written without the = that it needs.
+bool is_size_of(const std::string& word, const std::string& next) {
+    const auto is_it = [&](const Option& option) {
+        return option.may_have_value && word == option.name;
+    };
+    return std::ranges::any_of(options, is_it) && device::reads(device::read_size, next);
+}
+
 /// Cuts PROGRAM and its arguments off the words, so that the parser never touches them.
 std::vector<std::string> split_off_program(std::vector<std::string>& words) {
     if (words.empty() || !takes_program(words[0])) return {};
     std::size_t end = 1;
     while (end < words.size() && words[end].starts_with('-') && words[end] != "--") {
+        if (end + 1 < words.size() && is_size_of(words[end], words[end + 1])) {
+            words[end] += '=' + words[end + 1];
+            words.erase(words.begin() + static_cast<std::ptrdiff_t>(end + 1));
+        }
         end += takes_value(words[end]) ? 2 : 1;
     }
     if (end >= words.size()) return {};
@@ -41,6 +54,10 @@ void add_option(CLI::App& verb, const Option& option, Invocation& invocation) {
     const auto set = [&](const std::string& value) {
         invocation.variables[option.variable] = value;
     };
+    if (option.may_have_value) {
+        verb.add_flag(option.name)->description(option.help)->each(set);
+        return;
+    }
     if (option.value == nullptr) {
         verb.add_flag_callback(
             option.name, [set] { set("1"); }, option.help);
@@ -89,8 +106,6 @@ void add_study_options(CLI::App& verb, Invocation& invocation) {
 }
 
 void add_test_options(CLI::App& verb, Invocation& invocation) {
-    verb.add_flag("--require-traffic", invocation.requires_traffic,
-                  "Fail if PROGRAM succeeds and no QP has sent or received");
     verb.remove_option(verb.get_option("--fabric"));
     const auto refuse = [](const std::string&) {
         throw CLI::ValidationError("--fabric", "a test has its own; 'softhca run' joins another");
@@ -148,7 +163,7 @@ void define_command(CLI::App& app, Invocation& invocation) {
     app.formatter(std::make_shared<Usage>());
     app.failure_message(complaint);
     app.footer(
-        "Each option has a variable, such as SOFTHCA_MTU for --mtu.\n"
+        "Each option of run and test has a variable, such as SOFTHCA_MTU for --mtu.\n"
         "Example: softhca run -- ibv_devinfo");
     app.set_version_flag("--version", "softhca " SOFTHCA_VERSION);
     app.require_subcommand(0, 1);
@@ -169,7 +184,7 @@ void define_command(CLI::App& app, Invocation& invocation) {
     };
     add_verb(Verb::run, Scope::program, "run", "Become PROGRAM, with the device present");
     add_test_options(
-        *add_verb(Verb::test, Scope::program, "test", "Run PROGRAM on a fabric of its own"),
+        *add_verb(Verb::test, Scope::test, "test", "Run PROGRAM on a fabric of its own"),
         invocation);
     add_verb(Verb::env, Scope::program, "env", "Print run's environment, for eval or a CI job");
     add_verb(Verb::up, Scope::adapter, "up", "Keep an adapter up between programs")

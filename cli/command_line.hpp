@@ -33,7 +33,6 @@ struct Invocation {
     Verb verb = Verb::run;
     std::map<std::string, std::string> variables;  ///< for the options that were given
     std::vector<std::string> program;  ///< with its arguments; or those of `bench` or `fault`
-    bool requires_traffic = false;
     bool foreground = false;
     Format format = Format::text;
     std::string interval = "1s";

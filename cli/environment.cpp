@@ -120,9 +120,8 @@ Variables program_environment(const device::Settings& settings) {
         const device::Capture trial(settings.capture);  // refuses a file that cannot be one
         variables["SOFTHCA_CAPTURE"] = settings.capture;
     }
-    if (!settings.faults.empty()) {
-        variables["SOFTHCA_SEED"] = std::to_string(prepare_faults(settings));
-    }
+    if (const auto seed = prepare_faults(settings))
+        variables["SOFTHCA_SEED"] = std::to_string(*seed);
     add_shim(variables);
     variables["PATH"] = search_path();
     // The shim leads this into the tree of whichever devices a program sees.
@@ -134,6 +133,7 @@ Variables program_environment(const device::Settings& settings) {
 
 void forget_inherited_device() {
     for (const Option& option : options) unsetenv(option.variable);
+    unsetenv("SOFTHCA_TEST_LOG");
     set_variables({{"LD_PRELOAD", fmt::format("{}", fmt::join(users_preloads(), ":"))}});
 }
 

@@ -5,8 +5,10 @@ namespace softhca::cli {
 /// After a wrong option, or anything else that stops softhca itself.
 inline constexpr int status_refused = 2;
 
-/// Of a test that passed without the traffic that was required of it. Next to --strict's 86.
-inline constexpr int status_no_traffic = 87;
+// Of `softhca test`. The first is also that of the process that has the finding.
+inline constexpr int status_finding = 86;
+inline constexpr int status_too_little_traffic = 87;
+inline constexpr int status_impossible_fault = 88;
 
 // As a shell has them.
 inline constexpr int status_not_executable = 126;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <random>
 #include <set>
 #include <span>
@@ -11,6 +12,7 @@
 #include "cli/escape.hpp"
 #include "device/client/board.hpp"
 #include "device/client/daemon_connection.hpp"
+#include "device/client/test_log.hpp"
 #include "device/counters/ledger.hpp"
 #include "device/faults/fault_list.hpp"
 #include "device/faults/quantity.hpp"
@@ -27,13 +29,6 @@ std::uint64_t fresh_seed() {
     return std::random_device()();
 }
 
-bool reads(const auto& reader, const std::string& text) try {
-    reader(text);
-    return true;
-} catch (const os::Error&) {
-    return false;
-}
-
 /// Whether the shell has cut one spec in two here, as it does with an unquoted `delay=2 ms`.
 bool continues(const std::string& spec, const std::string& word) {
     constexpr std::string_view joints = ",=+|";
@@ -41,8 +36,8 @@ bool continues(const std::string& spec, const std::string& word) {
     if (joints.find(spec.back()) != std::string::npos) return true;
     if (joints.find(word.front()) != std::string::npos) return true;
     const std::string one_unit = "1 " + word.substr(0, word.find_first_of(",;"));
-    return reads(device::read_chance, one_unit) || reads(device::read_time, one_unit) ||
-           reads(device::read_size, one_unit);
+    return device::reads(device::read_chance, one_unit) ||
+           device::reads(device::read_time, one_unit) || device::reads(device::read_size, one_unit);
 }
 
 std::string join_specs(Words words) {
@@ -94,6 +89,10 @@ void add_faults(Words words, const device::Settings& settings) {
     const device::protocol::AddFaults request{settings.seed.value_or(fresh_seed()),
                                               decltype(request.specs)::of(specs)};
     std::uint64_t id = request_change(settings, request).first_id;
+    if (const auto log = device::TestLog::open(settings.test_log)) {
+        for (const device::Fault& fault : faults)
+            log->add(device::TestLog::Kind::fault_set, fault.text);
+    }
     if (settings.verbosity == os::Verbosity::quiet) return;
     for (const device::Fault& fault : faults) {
         fmt::print("fault {}: {} (seed {})\n", id++, fault.text, request.seed);
@@ -142,16 +141,17 @@ void clear_faults(Words words, const device::Settings& settings) {
 
 }  // namespace
 
-std::uint64_t prepare_faults(const device::Settings& settings) {
+std::optional<std::uint64_t> prepare_faults(const device::Settings& settings) {
     for (const device::Fault& fault : settings.faults) {
         if (!fault.is_instant() || fault.trigger.after > 0s) continue;
         throw os::Error(EINVAL, "--fault ", fault.text, " would find nothing to hit at the start: ",
                         "add after=, nth=, every= or chance=, or use 'softhca fault add' later");
     }
-    if (settings.seed) return *settings.seed;
+    if (settings.seed || std::ranges::none_of(settings.faults, &device::Fault::uses_seed))
+        return settings.seed;
     const std::uint64_t seed = fresh_seed();
-    os::warn(
-        fmt::format("softhca: the faults' seed is {0}; repeat this run with --seed {0}", seed));
+    os::warn(fmt::format("softhca: the faults' seed is {0}; --seed {0} {1}", seed,
+                         device::what_a_seed_repeats));
     return seed;
 }
 

@@ -5,7 +5,7 @@
 namespace softhca::cli {
 
 /// What an option is about. A verb takes those up to some scope.
-enum class Scope { fabric, adapter, program };
+enum class Scope { fabric, adapter, program, test };
 
 /// An option is a way to set its variable, which device::Settings then reads and checks.
 struct Option {
@@ -14,7 +14,8 @@ struct Option {
     const char* variable;
     const char* value;  ///< null for a flag; completion reads it as an Offer
     const char* help;
-    char joiner = '\0';  ///< between its values, if it may be repeated
+    char joiner = '\0';           ///< between its values, if it may be repeated
+    bool may_have_value = false;  ///< of a flag
 };
 
 inline constexpr std::array options{
@@ -39,7 +40,7 @@ inline constexpr std::array options{
     Option{Scope::program, "--fault", "SOFTHCA_FAULT", "SPEC",
            "A fault to inject, such as drop=1% or port-down,after=2s", ';'},
     Option{Scope::program, "--seed", "SOFTHCA_SEED", "N",
-           "Hit the same frames and calls as in another run"},
+           "Decide which first transmissions and calls a chance hits"},
     Option{Scope::program, "--capture", "SOFTHCA_CAPTURE", "FILE",
            "Write all frames to a pcapng file"},
     Option{Scope::program, "--capture-headers", "SOFTHCA_CAPTURE_HEADERS", nullptr,
@@ -51,6 +52,11 @@ inline constexpr std::array options{
     Option{Scope::program, "--recovery", "SOFTHCA_RECOVERY",
            "go-back-n|go-back-0|selective-repeat[,window=N]",
            "RC's loss recovery (default: go-back-n)"},
+    Option{.scope = Scope::test,
+           .name = "--require-traffic",
+           .variable = "SOFTHCA_REQUIRE_TRAFFIC",
+           .help = "Fail a PROGRAM that succeeds with no traffic, or with =SIZE, less payload",
+           .may_have_value = true},
     Option{Scope::fabric, "--verbose", "SOFTHCA_VERBOSE", nullptr, "Say more"},
     Option{Scope::fabric, "--quiet", "SOFTHCA_QUIET", nullptr, "Print no warnings"},
 };

@@ -1,4 +1,4 @@
-# softhca_add_test(NAME name COMMAND program [argument...] [REQUIRE_TRAFFIC] [STRICT]
+# softhca_add_test(NAME name COMMAND program [argument...] [REQUIRE_TRAFFIC [size]] [STRICT]
 #                  [FAULT spec...] [OPTIONS option...] [WORKING_DIRECTORY folder])
 #
 # Like add_test(), but the test runs under `softhca test`, on a fabric of its own.
@@ -6,8 +6,8 @@
 # A CMake list cannot hold every word: it splits or joins those with a semicolon, a bracket or a last
 # backslash, and drops empty ones. So the lists here hold references to the arguments, as code.
 function(softhca_add_test)
-  set(flags REQUIRE_TRAFFIC STRICT)
-  set(single NAME WORKING_DIRECTORY)
+  set(flags STRICT)
+  set(single NAME REQUIRE_TRAFFIC WORKING_DIRECTORY)
   set(multiple COMMAND FAULT OPTIONS)
   set(keywords ${flags} ${single} ${multiple})
   foreach(keyword IN LISTS keywords)
@@ -49,7 +49,7 @@ function(softhca_add_test)
   get_property(softhca GLOBAL PROPERTY softhca_EXECUTABLE)
   set(code "add_test(NAME" ${words_NAME} [[COMMAND "${softhca}" test]])
   if(given_REQUIRE_TRAFFIC)
-    list(APPEND code --require-traffic)
+    list(APPEND code --require-traffic ${words_REQUIRE_TRAFFIC})
   endif()
   if(given_STRICT)
     list(APPEND code --strict)
@@ -59,11 +59,9 @@ function(softhca_add_test)
     list(APPEND code WORKING_DIRECTORY ${words_WORKING_DIRECTORY})
   endif()
   list(APPEND code ")\n")
-  if(given_REQUIRE_TRAFFIC)
-    # CTest ignores the exit status of a test that has a PASS_REGULAR_EXPRESSION.
-    list(APPEND code "set_tests_properties(" ${words_NAME}
-      [[PROPERTIES FAIL_REGULAR_EXPRESSION "softhca: no RDMA traffic")]])
-  endif()
+  # CTest ignores the exit status of a test that has a PASS_REGULAR_EXPRESSION.
+  list(APPEND code "set_tests_properties(" ${words_NAME}
+    [[PROPERTIES FAIL_REGULAR_EXPRESSION "softhca: (no RDMA traffic|the test fails)")]])
 
   # cmake_language(EVAL) would need CMake 3.18.
   list(JOIN code " " code)
@@ -76,6 +74,8 @@ endfunction()
 # Refuses a word that cannot be one of the keyword's values, and so was meant as a keyword itself.
 function(_softhca_check_value keyword previous word)
   if(keyword MATCHES "^(NAME|WORKING_DIRECTORY)$" AND previous STREQUAL keyword)
+    return()
+  elseif(previous STREQUAL "REQUIRE_TRAFFIC" AND word MATCHES "^[0-9$]")
     return()
   elseif(keyword STREQUAL "COMMAND")
     # Any word may be an argument, but these would change the test without a sign.

@@ -62,6 +62,8 @@ public:
     transport::Time since() const { return faults_.since(); }
     // These take the lock themselves.
     Condition condition_of(const View::Device& device);
+    /// Says which faults the fabric has, as they are easily left over from another run. Once only.
+    void tell_of_fabric_faults();
     /// Is called on the progress thread, with no lock held, when a device's condition has changed.
     using Observer =
         std::function<void(const View::Device&, const Condition& before, const Condition& now)>;
@@ -91,7 +93,8 @@ private:
 
     const Settings settings_;
     const View view_;
-    RuleBook faults_{settings_};
+    RuleBook faults_{settings_, view_.test_log};
+    std::atomic_flag has_told_of_faults_;
     transport::Time last_review_;
     std::unique_ptr<const SubnetState> subnet_;
     std::vector<Observer> observers_;

@@ -8,6 +8,7 @@
 
 #include "device/attachment.hpp"
 #include "device/faults/fault_list.hpp"
+#include "os/log.hpp"
 
 namespace softhca::device {
 
@@ -17,6 +18,20 @@ Condition Attachment::condition_of(const View::Device& device) {
     catch_up_without_engine();
     const std::shared_lock tables(tables_);
     return faults_.condition_of(subject_of(device), Time::clock::now());
+}
+
+void Attachment::tell_of_fabric_faults() {
+    if (has_told_of_faults_.test_and_set()) return;
+    const os::Descriptor folder = open_state_folder();
+    if (!folder) return;
+    std::string specs;
+    for (const Rule& rule : read_fault_list(folder)) {
+        if (!is_spent(rule, Time::clock::now()))
+            specs += (specs.empty() ? "" : "; ") + rule.fault.text;
+    }
+    if (specs.empty()) return;
+    os::warn(os::text("softhca: the fabric ", settings_.folder.native(), " has faults, which ",
+                      "'softhca fault clear' removes: ", specs));
 }
 
 void Attachment::observe(Observer observer) {
@@ -112,9 +127,12 @@ Condition Attachment::apply_faults(Engine& engine, const View::Device& device,
                                    std::span<const Rule> blows, Time now) {
     const Subject adapter = subject_of(device);
     const Condition condition = faults_.condition_of(adapter, now);
-    const bool is_fatal = std::ranges::any_of(blows, [&](const Rule& blow) {
-        return blow.fault.kind == Fault::Kind::fatal && blow.selects(adapter);
-    });
+    bool is_fatal = false;
+    for (const Rule& blow : blows) {
+        if (blow.fault.kind != Fault::Kind::fatal || !blow.selects(adapter)) continue;
+        blow.log_strike();
+        is_fatal = true;
+    }
     PortState& port = ports_.at(device.adapter.guid);
     if (is_fatal || (condition.is_removed && !port.condition().is_removed)) {
         engine.board().count(device.adapter.guid, Counter::injected_faults);

@@ -57,6 +57,8 @@ public:
     int async_descriptor() const { return async_reader_.get(); }
     EventQueue& async_events() { return async_events_; }
 
+    /// Null outside a test.
+    const TestLog* test_log() const { return attachment_.view().test_log.get(); }
     Attachment& attachment() { return attachment_; }
     os::ReadMostlyLock& tables() { return attachment_.tables(); }
     KeyTable& keys() { return keys_; }

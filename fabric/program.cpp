@@ -49,7 +49,13 @@ Program::Device& Program::device_for(const device::Adapter& adapter) {
 void Program::add(const device::cm::OwnFault& fault) {
     const transport::Time since{transport::Duration(fault.since)};
     for (Fault& parsed : device::parse_faults(fault.spec.view()))
-        rules_.push_back({std::move(parsed), fault.seed, since});
+        rules_.push_back({std::move(parsed), fault.seed, since, 0, test_log_});
+    sort_rules();
+}
+
+void Program::log_strikes(const std::shared_ptr<const device::TestLog>& log) {
+    test_log_ = log;
+    for (Rule& rule : rules_) rule.test_log = log;
     sort_rules();
 }
 
@@ -67,7 +73,7 @@ void Program::follow(std::span<const Rule> fabric, std::uint64_t edition) {
     });
     for (const Rule& rule : fabric) {
         if (std::ranges::count(rules_, identity(rule), identity) == 0)
-            rules_.push_back({rule.fault, rule.seed, rule.since, rule.id});
+            rules_.push_back({rule.fault, rule.seed, rule.since, rule.id, test_log_});
     }
     sort_rules();
 }

@@ -42,6 +42,8 @@ public:
     /// Tells what the program calls an adapter.
     void name(const device::Adapter& adapter, std::string_view device_name);
     void add(const device::cm::OwnFault& fault);
+    /// From now on, the faults that strike its frames are entered there.
+    void log_strikes(const std::shared_ptr<const device::TestLog>& log);
     void note(const device::cm::DeviceCondition& report);
     /// Takes on the fabric's rules, unless it has this `edition` of them.
     void follow(std::span<const device::Rule> fabric, std::uint64_t edition);
@@ -67,6 +69,7 @@ private:
     device::QpType type_;
     std::map<std::uint64_t, Device> devices_;  ///< by GUID
     std::optional<device::Capture> capture_;
+    std::shared_ptr<const device::TestLog> test_log_;
     std::vector<device::Rule> rules_;
     std::vector<device::Rule> frame_rules_;  ///< those of `rules_` that can befall a MAD
     std::uint64_t edition_ = 0;

@@ -23,6 +23,12 @@ bool Tap::catch_up() {
     return is_on_;
 }
 
+void Tap::log_strikes(Program& program, os::Descriptor log) {
+    const auto shared = std::make_shared<const device::TestLog>(std::move(log));
+    program.log_strikes(shared);
+    nobody_.log_strikes(shared);
+}
+
 bool Tap::is_removed(Program& program, const device::Adapter& adapter) {
     if (!catch_up()) return false;
     program.follow(fabric_rules_, edition_);

@@ -20,6 +20,10 @@ public:
     /// Call catch_up() first. `owner` is null for a frame of no program.
     Passage pass(Program* owner, const device::Adapter& adapter, Transit& transit);
 
+    /// `log` is the file of the TestLog that the program has sent. It also learns what befalls the
+    /// frames of no program, such as the answers of the performance agent.
+    void log_strikes(Program& program, os::Descriptor log);
+
     bool is_removed(Program& program, const device::Adapter& adapter);
 
 private:

@@ -129,6 +129,8 @@ void offer_driver() noexcept {
     add_datagram_verbs(driver.ops);
     if (attachment() != nullptr && attachment()->settings().strict) strict::interpose(driver);
     library::register_driver(driver);
+    if (attachment() != nullptr)
+        at_edge("softhca", "faults", [] { attachment()->tell_of_fabric_faults(); });
 }
 
 int open_completion_channel() noexcept {
@@ -160,7 +162,11 @@ int refresh_file(int descriptor, const char* path) noexcept {
 bool hides_node(std::string_view node) noexcept {
     bool is_removed = false;
     if (attachment() == nullptr) return false;
-    at_edge("softhca", node, [&] { is_removed = is_removed_node(*attachment(), node); });
+    at_edge("softhca", node, [&] {
+        is_removed = is_removed_node(*attachment(), node);
+        if (is_removed)
+            attachment()->tell_of_fabric_faults();  // with no device, no driver is offered
+    });
     return is_removed;
 }
 

@@ -47,11 +47,14 @@ A check of \fBdoctor\fR, a probe of \fBmap\fR or a measurement of \fBbench\fR fa
 .B {refused}
 An option was wrong, or something else stopped softhca itself.
 .TP
-.B 86
-\fB\-\-strict\fR found a misuse of verbs.
+.B {finding}
+\fB\-\-strict\fR found a misuse of verbs; under \fBtest\fR, in any process.
 .TP
-.B {no_traffic}
+.B {traffic}
 PROGRAM succeeded without the traffic that \fB\-\-require\-traffic\fR asks for.
+.TP
+.B {fault}
+PROGRAM succeeded under \fBtest\fR, but the adapter or the peer of a fault never existed.
 .TP
 .B {not_executable}
 PROGRAM cannot be run.
@@ -160,7 +163,8 @@ std::string as_man_page(const Outline& outline) {
         man_page, arg("version", SOFTHCA_VERSION), arg("summary", roff(outline.command.help)),
         arg("synopses", synopses), arg("verbs", verbs), arg("own_options", own_options),
         arg("shared_options", man_shared_options(outline)), arg("refused", status_refused),
-        arg("no_traffic", status_no_traffic), arg("not_executable", status_not_executable),
+        arg("finding", status_finding), arg("traffic", status_too_little_traffic),
+        arg("fault", status_impossible_fault), arg("not_executable", status_not_executable),
         arg("not_found", status_not_found));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -13,9 +14,12 @@ struct Ending {
     bool is_success() const { return status == 0 && signal == 0; }
 };
 
-/// The signals that ask this process to end go to the child instead, and stay blocked afterwards.
-/// If this process is killed, so is the child.
-Ending run_child(const std::vector<std::string>& program);
+/// Returns once the program has ended, and all that it left running has been ended too. Meanwhile
+/// it asks `may_go_on` ten times a second, and ends them all if that says no.
+///
+/// The signals that ask this process to end go to the program instead, and stay blocked afterwards.
+/// If this process is killed, so is the program.
+Ending run_child(const std::vector<std::string>& program, const std::function<bool()>& may_go_on);
 
 /// Dies of the same signal, or returns the exit status.
 int imitate(const Ending& ending);

@@ -8,6 +8,7 @@
 
 #include <cstdlib>
 
+#include "cli/test/descendants.hpp"
 #include "device/client/view.hpp"
 #include "os/descriptor.hpp"
 #include "os/error.hpp"
@@ -16,13 +17,15 @@ namespace softhca::cli {
 namespace {
 
 void dispose_of(const device::Settings& settings) try {
+    unlink(settings.test_log.c_str());
     device::take_down(settings);
+    rmdir(settings.folder.c_str());  // if the test ran `softhca down`, the log kept the folder
 } catch (const std::exception& error) {
     os::warn(os::text("softhca: cannot remove the test's fabric: ", error.what()));
 }
 
 [[noreturn]] void dispose_after(const os::Descriptor& process, const device::Settings& settings) {
-    prctl(PR_SET_NAME, "softhca-sweeper");
+    prctl(PR_SET_NAME, sweeper_name.data());
     os::set_verbosity(os::Verbosity::quiet);
     dup2(process.get(), STDIN_FILENO);
     closefrom(STDOUT_FILENO);  // a runner waits for its pipes to close

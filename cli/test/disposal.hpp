@@ -4,8 +4,8 @@
 
 namespace softhca::cli {
 
-/// Takes a fabric down on destruction, or else when this process is killed. A private fabric goes
-/// by itself once unused, but a test may leave a server or a `softhca up` behind.
+/// Takes a test's fabric down and removes its log, on destruction or else when this process is
+/// killed. A private fabric goes by itself once unused, but a test may leave a `softhca up` behind.
 class Disposal {
 public:
     explicit Disposal(const device::Settings& settings);

@@ -8,6 +8,8 @@
 #include <cstdlib>
 
 #include "device/client/design.hpp"
+#include "device/client/test_log.hpp"
+#include "device/faults/quantity.hpp"
 #include "os/error.hpp"
 
 namespace softhca::device {
@@ -53,13 +55,29 @@ struct TypedOption {
     }
 };
 
-bool parse_flag(const TypedOption& option) {
-    const std::string word = lowered(option.value);
+std::optional<bool> as_flag(std::string_view text) {
+    const std::string word = lowered(text);
     if (word == "1" || word == "true" || word == "yes" || word == "on") return true;
     if (word.empty() || word == "0" || word == "false" || word == "no" || word == "off") {
         return false;
     }
+    return std::nullopt;
+}
+
+bool parse_flag(const TypedOption& option) {
+    if (const std::optional<bool> flag = as_flag(option.value)) return *flag;
     option.refuse("choose 1, true, yes or on, or else 0, false, no or off");
+}
+
+/// Numbers are sizes here, so 1 is one byte.
+std::optional<std::uint64_t> parse_required_traffic(const TypedOption& option) {
+    if (reads(read_size, option.value)) {
+        const std::uint64_t size = read_size(option.value);
+        return size != 0 ? std::optional(size) : std::nullopt;
+    }
+    const std::optional<bool> flag = as_flag(option.value);
+    if (!flag) option.refuse("give a size, such as 1MiB; or yes for any frame, or no");
+    return *flag ? std::optional<std::uint64_t>(0) : std::nullopt;
 }
 
 /// One for each process, which may read its settings more than once.
@@ -259,6 +277,11 @@ Settings Settings::parse(const std::function<const char*(const char*)>& variable
         if (settings.capture.empty()) typed.refuse("it goes only with --capture FILE");
         settings.capture_headers = true;
     }
+    settings.required_traffic = parse_required_traffic(option("SOFTHCA_REQUIRE_TRAFFIC"));
+    // The variable reaches a process on another fabric, and the folder one that has lost it.
+    settings.test_log = option("SOFTHCA_TEST_LOG").value;
+    if (settings.test_log.empty() && is_transient(settings.folder))
+        settings.test_log = settings.folder / test_log_name;
     return settings;
 }
 

@@ -44,6 +44,9 @@ struct Settings {
     bool capture_headers = false;
     bool strict = false;
     std::shared_ptr<const transport::Design> design;  ///< null unless one was asked for
+    /// The bytes of payload that `softhca test` demands; with 0, any frame will do.
+    std::optional<std::uint64_t> required_traffic;
+    std::filesystem::path test_log;  ///< where the TestLog is, if this is part of a test
     os::Verbosity verbosity = os::Verbosity::normal;
 
     /// Reads the SOFTHCA_* variables. Throws an os::Error that names option, value and choices.

@@ -66,6 +66,16 @@ protocol::Describe describe_request(const Settings& settings, Hold hold) {
     return request;
 }
 
+void log_devices_and_faults(const TestLog& log, const View& view, const Settings& settings) {
+    for (const auto& [name, adapter] : view.devices) {
+        log.add(TestLog::Kind::device, name);
+        for (const transport::IpAddress& gid : adapter.gids) {
+            if (!gid.is_unspecified()) log.add(TestLog::Kind::adapter, gid);
+        }
+    }
+    for (const Fault& fault : settings.faults) log.add(TestLog::Kind::fault_set, fault.text);
+}
+
 }  // namespace
 
 std::optional<transport::IpAddress> ip_of_interface(const ifaddrs& entry) {
@@ -100,6 +110,8 @@ View describe(const Settings& settings, Hold hold) {
     for (const auto& local : request.local_addresses.items()) {
         view.local_addresses.push_back(local.address);
     }
+    view.test_log = TestLog::open(settings.test_log);
+    if (view.test_log) log_devices_and_faults(*view.test_log, view, settings);
     return view;
 }
 

@@ -9,6 +9,7 @@
 #include "device/client/adapter.hpp"
 #include "device/client/protocol.hpp"
 #include "device/client/settings.hpp"
+#include "device/client/test_log.hpp"
 
 namespace softhca::device {
 
@@ -25,12 +26,14 @@ struct View {
 
     std::uint64_t network_namespace = 0;
     std::vector<transport::IpAddress> local_addresses;  ///< of that namespace
+
+    std::shared_ptr<const TestLog> test_log;  ///< null unless the program is part of a test
 };
 
 using protocol::Hold;
 
-/// Has the daemon find or make the adapters. Throws an os::Error if the settings contradict one
-/// that is in use.
+/// Has the daemon find or make the adapters, and enters them and the faults in the test's log.
+/// Throws an os::Error if the settings contradict an adapter that is in use.
 View describe(const Settings& settings, Hold hold = Hold::none);
 
 std::optional<transport::IpAddress> ip_of_interface(const ifaddrs& entry);

@@ -56,6 +56,7 @@ void Manager::attach() {
             }
             daemon = DaemonConnection(fabric->folder);
             daemon.call(*request, capture != nullptr ? capture->file().get() : -1);
+            if (view_.test_log) daemon.call(LogStrikes{}, view_.test_log->file().get());
         });
     } catch (const std::exception&) {
         failure = std::current_exception();

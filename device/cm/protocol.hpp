@@ -109,6 +109,12 @@ struct Attach {
     protocol::FixedList<decltype(protocol::WantedDevice::name), max_devices> device_names;
 };
 
+/// Comes with the process's TestLog, straight after the Attach.
+struct LogStrikes {
+    static constexpr auto kind = MessageKind::cm_log_strikes;
+    using Reply = Attached;
+};
+
 /// One of the faults that the process was started with. They follow the Attach.
 struct OwnFault {
     static constexpr auto kind = MessageKind::cm_own_fault;

@@ -46,6 +46,14 @@ struct Fault {
     struct Network {
         transport::IpAddress address;
         unsigned prefix_length = 128;  ///< of the address as a GID, so an IPv4 /24 is 120
+
+        bool contains(const transport::IpAddress& other) const {
+            for (unsigned bit = 0; bit < prefix_length; ++bit) {
+                const int difference = other.bytes[bit / 8] ^ address.bytes[bit / 8];
+                if ((difference & 0x80 >> bit % 8) != 0) return false;
+            }
+            return true;
+        }
     };
 
     /// What it is for. Whatever is unset matches all.
@@ -99,11 +107,19 @@ struct Fault {
     bool is_lasting() const { return kind >= Kind::port_down && kind <= Kind::address_change; }
     /// It strikes by the clock, and is then over.
     bool is_instant() const { return is_momentary() && !trigger.picks(); }
+    bool uses_seed() const {
+        return trigger.chance || jitter.count() != 0 ||
+               (marking && marking->least != marking->most);
+    }
     /// It befalls frames, or waits for one to set it off.
     bool watches_frames() const {
         return befalls_frames() || ((is_momentary() || is_lasting()) && trigger.picks());
     }
 };
+
+/// Ends the line that tells of a seed. See FrameJudge.
+inline constexpr std::string_view what_a_seed_repeats =
+    "repeats their chances for each call and first transmission, but not the run's timing";
 
 /// The extended forms, such as ibv_create_qp_ex and ibv_wr_complete, count as the plain ones.
 inline constexpr std::array<std::string_view, 36> failable_verbs{

@@ -83,6 +83,8 @@ Fate FrameJudge::judge(std::span<const Rule> rules, Direction direction,
     const Identity identity = identity_of(direction, packet);
     Fate fate{.identity = identity.for_dice};
     for (const Rule& rule : rules) {
+        if (rule.test_log && rule.fault.selector.peer)
+            rule.test_log->add(TestLog::Kind::peer, peer);
         if (identity.is_repeat && rule.fault.trigger.counts_matches()) continue;
         if (can_hit(rule.fault, direction, packet) && rule.is_in_force(now) && rule.selects(qp_) &&
             rule.selects_peer(peer) && rule.strikes(count_match(rule), identity.for_dice)) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "os/error.hpp"
 #include "transport/bottleneck.hpp"
 #include "transport/time.hpp"
 
@@ -34,5 +35,13 @@ std::string spell_marking(const transport::Marking& marking);
 /// 17 or 0x11
 std::uint64_t read_count(std::string_view text, std::uint64_t least = 0,
                          std::uint64_t most = ~std::uint64_t{0});
+
+/// Whether one of the readers above accepts the text.
+bool reads(const auto& reader, std::string_view text) try {
+    reader(text);
+    return true;
+} catch (const os::Error&) {
+    return false;
+}
 
 }  // namespace softhca::device

@@ -23,12 +23,7 @@ bool Rule::selects(const Subject& subject) const {
 }
 
 bool Rule::selects_peer(const transport::IpAddress& peer) const {
-    const std::optional<Fault::Network>& network = fault.selector.peer;
-    for (unsigned bit = 0; network && bit < network->prefix_length; ++bit) {
-        const int difference = peer.bytes[bit / 8] ^ network->address.bytes[bit / 8];
-        if ((difference & 0x80 >> bit % 8) != 0) return false;
-    }
-    return true;
+    return !fault.selector.peer || fault.selector.peer->contains(peer);
 }
 
 bool Rule::strikes(std::uint64_t ordinal, std::uint64_t identity) const {
@@ -36,7 +31,13 @@ bool Rule::strikes(std::uint64_t ordinal, std::uint64_t identity) const {
     if (trigger.nth != 0 && ordinal != trigger.nth) return false;
     if (trigger.every != 0 && ordinal % trigger.every != 0) return false;
     if (trigger.chance && draw(identity) >= *trigger.chance) return false;
-    return !trigger.count || (*hits)++ < *trigger.count;
+    if (trigger.count && (*hits)++ >= *trigger.count) return false;
+    log_strike();
+    return true;
+}
+
+void Rule::log_strike() const {
+    if (test_log) test_log->add(TestLog::Kind::fault_struck, fault.text);
 }
 
 double Rule::draw(std::uint64_t identity) const {
@@ -57,6 +58,7 @@ Condition condition_under(std::span<const Rule> rules, const Subject& adapter, T
 
     Condition condition;
     for (const Rule* rule : lasting) {
+        rule->log_strike();
         switch (rule->fault.kind) {
         case Fault::Kind::port_down: condition.is_port_down = true; break;
         case Fault::Kind::port_up: condition.is_port_down = false; break;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "device/client/adapter.hpp"
+#include "device/client/test_log.hpp"
 #include "device/faults/fault.hpp"
 #include "device/faults/shaper.hpp"
 
@@ -27,8 +28,9 @@ struct Subject {
 struct Rule {
     Fault fault;
     std::uint64_t seed = 0;
-    transport::Time since;  ///< when it was set
-    std::uint32_t id = 0;   ///< in the fabric's list; 0 for a program's own
+    transport::Time since;                    ///< when it was set
+    std::uint32_t id = 0;                     ///< in the fabric's list; 0 for a program's own
+    std::shared_ptr<const TestLog> test_log;  ///< null outside a test
     using Count = std::atomic<std::uint64_t>;
     std::shared_ptr<Count> hits = std::make_shared<Count>(0);
     std::shared_ptr<Count> calls = std::make_shared<Count>(0);  ///< that have matched
@@ -48,6 +50,8 @@ struct Rule {
     /// Whether it hits this match, which is the `ordinal`th. The dice depend on nothing but the
     /// seed, the spec and `identity`.
     bool strikes(std::uint64_t ordinal, std::uint64_t identity) const;
+    /// Tells the test that the fault has had an effect. strikes() does so itself.
+    void log_strike() const;
     /// Uniform in [0, 1), by the same dice.
     double draw(std::uint64_t identity) const;
 };

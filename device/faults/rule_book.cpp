@@ -14,10 +14,12 @@ namespace {
 using transport::Time;
 
 std::uint64_t seed_for(const Settings& settings) {
-    if (settings.seed || settings.faults.empty()) return settings.seed.value_or(0);
+    if (settings.seed || std::ranges::none_of(settings.faults, &Fault::uses_seed))
+        return settings.seed.value_or(0);
     std::uint32_t seed = 0;
     os::check(getentropy(&seed, sizeof seed), "cannot choose a seed");
-    os::warn(os::text("softhca: SOFTHCA_SEED=", seed, " repeats this process's faults"));
+    os::warn(os::text("softhca: this process's faults have the seed ", seed,
+                      "; SOFTHCA_SEED=", seed, ' ', what_a_seed_repeats));
     return seed;
 }
 
@@ -27,8 +29,10 @@ bool have_one_origin(const Rule& one, const Rule& other) {
 
 }  // namespace
 
-RuleBook::RuleBook(const Settings& settings) : seed_(seed_for(settings)) {
-    for (const Fault& fault : settings.faults) rules_.push_back({fault, seed_, since_});
+RuleBook::RuleBook(const Settings& settings, std::shared_ptr<const TestLog> test_log)
+    : seed_(seed_for(settings)), test_log_(std::move(test_log)) {
+    for (const Fault& fault : settings.faults)
+        rules_.push_back({fault, seed_, since_, 0, test_log_});
     note_change();
 }
 
@@ -44,6 +48,8 @@ Limits RuleBook::limits_of(const Subject& adapter, Time now) const {
         if (rule.fault.kind == Fault::Kind::limit && rule.is_in_force(now) &&
             rule.selects(adapter)) {
             std::uint64_t& limit = limits[static_cast<std::size_t>(rule.fault.limit)];
+            if (rule.fault.value < full_limits[static_cast<std::size_t>(rule.fault.limit)])
+                rule.log_strike();
             limit = std::min(limit, rule.fault.value);
         }
     }
@@ -79,7 +85,7 @@ Time RuleBook::set_fabric_rules(const std::vector<Rule>& listed) {
         std::erase_if(*rules, is_cleared);
     }
     for (const Rule& rule : listed) {
-        if (!is_among(rules_, rule)) rules_.push_back(rule);
+        if (!is_among(rules_, rule)) rules_.emplace_back(rule).test_log = test_log_;
     }
     note_change();
     return cleared_until;

@@ -16,7 +16,7 @@ namespace softhca::device {
 /// The tables' lock guards it: the const functions need that shared, and the rest alone.
 class RuleBook {
 public:
-    explicit RuleBook(const Settings& settings);
+    RuleBook(const Settings& settings, std::shared_ptr<const TestLog> test_log);
 
     // These need no lock.
     std::uint64_t seed() const { return seed_; }
@@ -42,6 +42,7 @@ private:
     void note_change();
 
     std::uint64_t seed_;
+    std::shared_ptr<const TestLog> test_log_;
     transport::Time since_ = transport::Time::clock::now();
     std::vector<Rule> rules_;
     std::vector<Rule> consequences_;  ///< the lasting faults that frames have set off

@@ -49,6 +49,12 @@ struct Configure {
     FixedText<1024> spec;    ///< of one fault, or empty
 };
 
+/// Comes with the program's TestLog, and after its capture file.
+struct LogStrikes {
+    static constexpr auto kind = MessageKind::mad_log_strikes;
+    using Reply = Done;
+};
+
 struct Register {
     static constexpr auto kind = MessageKind::mad_register;
     struct Reply {

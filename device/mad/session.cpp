@@ -40,6 +40,7 @@ os::Descriptor make_port_pipe(bool is_blocking) {
 
 Session::Session(Attachment& attachment, const View::Device& device, Role role, int reader)
     : attachment_(attachment), device_(device), role_(role), folder_(attachment.settings()) {
+    attachment.tell_of_fabric_faults();
     if (!with_retries([&] { return open(reader); }))
         throw os::ExpectedError(EAGAIN, "another subnet manager runs on this port");
 }
@@ -66,6 +67,7 @@ void Session::restore(DaemonConnection& daemon) {
     if (role_ != Role::agents) return;
     if (const Capture* capture = attachment_.capture())
         daemon.call(Configure{}, capture->file().get());
+    if (const auto& log = attachment_.view().test_log) daemon.call(LogStrikes{}, log->file().get());
     const transport::Duration since = attachment_.since().time_since_epoch();
     for (const Fault& fault : attachment_.settings().faults) {
         daemon.call(Configure{attachment_.seed(), since.count(),

@@ -81,6 +81,7 @@ NetworkHeader resolve_path(const Context& context, const ibv_ah_attr& vector) {
                                ? resolve_on_infiniband(context.port().end_port(), vector)
                                : resolve_on_ethernet(context, vector);
     limits::require("ah_attr.port_num", vector.port_num, only_port, only_port);
+    if (const TestLog* log = context.test_log()) log->add(TestLog::Kind::peer, header.destination);
     return header;
 }
 

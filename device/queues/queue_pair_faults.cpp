@@ -34,6 +34,7 @@ void QueuePair::review(std::span<const Rule> blows) {
         if (tap_ && is_connected && blow.selects(tap_->subject()) &&
             blow.selects_peer(record_->peer_address) && blow.fault.kind != Fault::Kind::fatal) {
             add(record_->counters, Counter::injected_faults);
+            if (state() != IBV_QPS_ERR) blow.log_strike();
             suffer(blow.fault, Direction::out);
         }
     }

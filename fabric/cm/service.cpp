@@ -14,9 +14,7 @@ device::cm::Serial first_passive_serial() {
 template <typename Body>
 void Service::serve_at_once(void (Service::*handler)(Client&, const Body&)) {
     server_.hear<Body>([this, handler](int connection, const Body& body) {
-        const auto client = clients_.find(connection);
-        if (client == clients_.end()) throw os::Error(ENOTCONN, "attach to rdma_cm first");
-        (this->*handler)(client->second, body);
+        (this->*handler)(client_at(connection), body);
         switchboard_.run();
     });
 }
@@ -26,9 +24,8 @@ void Service::serve_at_once(void (Service::*handler)(Client&, const Body&)) {
 template <typename Body>
 void Service::serve_after_roll_call(void (Service::*handler)(Client&, const Body&)) {
     server_.hear<Body>([this, handler](int connection, const Body& body) {
-        const auto client = clients_.find(connection);
-        if (client == clients_.end()) throw os::Error(ENOTCONN, "attach to rdma_cm first");
-        after_roll_call(client->second, [=, this](Client& self) { (this->*handler)(self, body); });
+        after_roll_call(client_at(connection),
+                        [=, this](Client& self) { (this->*handler)(self, body); });
         switchboard_.run();
     });
 }
@@ -46,6 +43,7 @@ Service::Service(EventLoop& loop, Server& server, Adapters& adapters, Ports& lin
       roll_call_(loop, folder, [this] { end_roll_call(); }),
       last_serial_(first_passive_serial()) {
     server_.serve<device::cm::Attach>(std::bind_front(&Service::attach, this));
+    server_.serve<device::cm::LogStrikes>(std::bind_front(&Service::log_strikes, this));
     server_.on_close([this](int connection) { detach(connection); });
     serve_at_once(&Service::add_fault);
     serve_at_once(&Service::note_condition);
@@ -73,6 +71,18 @@ device::cm::Attached Service::attach(Caller& caller, const device::cm::Attach& r
     for (const device::Adapter& adapter : request.adapters.items()) switchboard_.add(adapter);
     roll_call_.set_present(clients_.size());
     return {};
+}
+
+device::cm::Attached Service::log_strikes(Caller& caller,
+                                          const device::cm::LogStrikes& /*request*/) {
+    tap_.log_strikes(*client_at(caller.connection).program, std::move(caller.attachment));
+    return {};
+}
+
+Service::Client& Service::client_at(int connection) {
+    const auto client = clients_.find(connection);
+    if (client == clients_.end()) throw os::Error(ENOTCONN, "attach to rdma_cm first");
+    return client->second;
 }
 
 void Service::detach(int connection) {

@@ -40,6 +40,8 @@ private:
     template <typename Body>
     void serve_after_roll_call(void (Service::*handler)(Client&, const Body&));
     device::cm::Attached attach(Caller& caller, const device::cm::Attach& request);
+    device::cm::Attached log_strikes(Caller& caller, const device::cm::LogStrikes& request);
+    Client& client_at(int connection);
     void detach(int connection);
     void after_roll_call(Client& client, Action action);
     void end_roll_call();

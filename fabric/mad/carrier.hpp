@@ -36,7 +36,7 @@ public:
     Carrier(EventLoop& loop, const Adapters& adapters, Ports& ports, Subnet& subnet,
             const os::Descriptor& folder, Ends ends);
 
-    void switch_tap_on() { tap_.switch_on(); }
+    Tap& tap() { return tap_; }
     /// Lost if it leads nowhere. `owner` is null for one of the daemon's.
     void send(std::uint64_t guid, Owner* owner, const transport::mad::Parcel& parcel);
 

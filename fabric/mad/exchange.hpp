@@ -34,7 +34,7 @@ public:
                       Listener listener);
     void remove_agent(AgentId agent);
     void send(Message message);
-    void switch_tap_on() { carrier_.switch_tap_on(); }
+    Tap& tap() { return carrier_.tap(); }
 
 private:
     using Dispatcher = transport::mad::Dispatcher;

@@ -58,6 +58,7 @@ Service::Service(EventLoop& loop, Server& server, Adapters& adapters, Ports& por
     server_.serve<device::mad::Open>(std::bind_front(&Service::open, this));
     server_.on_close([this](int connection) { connections_.erase(connection); });
     serve(&Service::configure);
+    serve(&Service::log_strikes);
     serve(&Service::add_agent);
     serve(&Service::remove_agent);
     serve(&Service::send);
@@ -145,7 +146,13 @@ Service::Done Service::configure(File& file, const device::mad::Configure& reque
     }
     if (!request.spec.view().empty())
         owner.general->add({request.seed, request.since, request.spec});
-    exchange_.switch_tap_on();
+    exchange_.tap().switch_on();
+    return {};
+}
+
+Service::Done Service::log_strikes(File& file, const device::mad::LogStrikes& /*request*/,
+                                   os::Descriptor log) {
+    exchange_.tap().log_strikes(*file.owner.general, std::move(log));
     return {};
 }
 

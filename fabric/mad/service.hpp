@@ -45,6 +45,7 @@ private:
     void close_abandoned(std::uint64_t guid, const File* except = nullptr);
 
     Done configure(File& file, const device::mad::Configure& request, os::Descriptor capture);
+    Done log_strikes(File& file, const device::mad::LogStrikes& request, os::Descriptor log);
     device::mad::Register::Reply add_agent(File& file, const device::mad::Register& request,
                                            os::Descriptor);
     Done remove_agent(File& file, const device::mad::Unregister& request, os::Descriptor);

@@ -58,6 +58,19 @@ TEST_F(Package, ASkipIsReportedAndTheRightOutputExcusesNoSilence) {
                 AllOf(HasSubstr("skips (Skipped)"), HasSubstr("boasts (Failed)")));
 }
 
+TEST_F(Package, TheRightOutputExcusesNoOtherVerdict) {
+    ASSERT_EQ(configure_lines("set(sender " SENDER_PROGRAM R"()
+        softhca_add_test(NAME enough REQUIRE_TRAFFIC 10kB COMMAND sh -c "${sender} && echo fine")
+        softhca_add_test(NAME little REQUIRE_TRAFFIC 11kB COMMAND sh -c "${sender} && echo fine")
+        softhca_add_test(NAME misuse STRICT COMMAND sh -c "${sender} early; echo fine")
+        softhca_add_test(NAME typo FAULT drop,adapter=sofhca0 COMMAND echo fine)
+        set_tests_properties(enough little misuse typo PROPERTIES PASS_REGULAR_EXPRESSION fine))")
+                  .status,
+              0);
+    EXPECT_THAT(ctest("-j2").output,
+                AllOf(HasSubstr("3 tests failed out of 4"), Not(HasSubstr("enough (Failed)"))));
+}
+
 TEST_F(Package, WordsArriveIntactFromAMovedInstallation) {
     const fs::path moved = fabric.scratch() / "a prefix";
     fs::create_directories(moved / "lib");

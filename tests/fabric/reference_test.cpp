@@ -90,6 +90,15 @@ TEST_F(Reference, TheManPageAndTheHelpHaveEveryOptionOfEveryVerb) {
     }
 }
 
+TEST_F(Reference, EveryOptionOfATestHasItsVariable) {
+    const std::string page = run({SOFTHCA_COMMAND, "man-page"}).output;
+    for (std::string name : offers("test -")) {
+        if (name == "--help") continue;
+        for (char& letter : name) letter = letter == '-' ? '_' : static_cast<char>(toupper(letter));
+        EXPECT_THAT(page, HasSubstr("SOFTHCA" + name.substr(1) + "\\fR; for "));
+    }
+}
+
 TEST_F(Reference, AnUnknownShellIsRefused) {
     EXPECT_EQ(run({SOFTHCA_COMMAND, "completion", "csh"}).status, 2);
     EXPECT_THAT(run({SOFTHCA_COMMAND, "completion"}).output, HasSubstr("completion bash"));

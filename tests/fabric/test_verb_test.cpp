@@ -1,31 +1,13 @@
 // `softhca test`
 
+#include "tests/fabric/test_verb.hpp"
+
 #include <sys/wait.h>
 
 #include <csignal>
 
-#include "tests/fabric/fixture.hpp"
-
 namespace softhca::tests {
 namespace {
-
-class TestVerb : public FabricTest {
-protected:
-    static Command command(Command words) {
-        words.insert(words.begin(), {SOFTHCA_COMMAND, "test"});
-        return words;
-    }
-
-    /// In the script, $0 is softhca and $1 a program that moves traffic.
-    static Command script(const std::string& text, Command options = {}) {
-        options.insert(options.end(), {"sh", "-c", text, SOFTHCA_COMMAND, RECONNECT_EXAMPLE});
-        return command(options);
-    }
-
-    static std::string first_line(const std::string& text) {
-        return text.substr(0, text.find('\n'));
-    }
-};
 
 TEST_F(TestVerb, HasAFabricOfItsOwnEvenInsideARunAndRemovesIt) {
     const Outcome outcome = softhca("run", script(R"(ls -d "$SOFTHCA_FABRIC" && "$0" up && "$1")"));

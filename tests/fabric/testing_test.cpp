@@ -14,12 +14,34 @@ TEST_F(Faults, AnUnseededRunPrintsTheSeedThatItsProgramGets) {
     const std::string output =
         softhca("run", {"--fault", "drop=1%", "printenv", "SOFTHCA_SEED"}).output;
     const std::string seed = output.substr(output.rfind('\n', output.size() - 2) + 1);
-    EXPECT_THAT(output, HasSubstr("repeat this run with --seed " + seed));
-    EXPECT_EQ(softhca("run", {"--fault", "drop", "--quiet", "true"}).output, "");
+    EXPECT_THAT(output, AllOf(HasSubstr("--seed " + seed.substr(0, seed.size() - 1) + " repeats"),
+                              HasSubstr("not the run's timing")));
+    EXPECT_EQ(softhca("run", {"--fault", "drop=1%", "--quiet", "true"}).output, "");
     EXPECT_EQ(softhca("run", {"--fault", "drop,nth=2", "--fault", "rnr", "--seed", "7", "printenv",
                               "SOFTHCA_FAULT", "SOFTHCA_SEED"})
                   .output,
               "drop,nth=2;rnr\n7\n");
+}
+
+TEST_F(Faults, NoSeedIsPromisedWhereItWouldDecideNothing) {
+    const auto output = [&](const char* spec) {
+        return softhca("run", {"--fault", spec, SENDER_PROGRAM}).output;
+    };
+    EXPECT_EQ(output("port-down,after=1min;duplicate,nth=2;delay=1ms"), "");
+    EXPECT_THAT(output("delay=1ms,jitter=1ms"), HasSubstr("--seed"));
+    EXPECT_THAT(output("rate=1Gb/s,ecn=1k..2k@1%"), HasSubstr("--seed"));
+}
+
+TEST_F(Faults, AProgramIsToldOfThoseOfItsFabricInOneLine) {
+    fault({"add", "delay=1ms", "drop,for=1ns", "port-down,after=1min"});
+    EXPECT_EQ(softhca("run", {SENDER_PROGRAM}).output,
+              os::text("softhca: the fabric ", fabric.folder().native(), " has faults, which ",
+                       "'softhca fault clear' removes: delay=1ms; port-down,after=1min\n"));
+    EXPECT_EQ(softhca("run", {"--quiet", SENDER_PROGRAM}).output, "");
+    fault({"add", "remove"});
+    EXPECT_THAT(softhca("run", {SENDER_PROGRAM}).output, HasSubstr("; remove\n"));
+    fault({"clear"});
+    EXPECT_EQ(softhca("run", {SENDER_PROGRAM}).output, "");
 }
 
 TEST_F(Faults, WhatCannotWorkIsRefusedBeforeTheProgramRuns) {

@@ -3,10 +3,12 @@
 #include <stdio_ext.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <cstdio>
 #include <cwchar>
 
 #include "os/bounded_write.hpp"
+#include "verbs-provider/objects.hpp"
 
 namespace softhca::provider::strict {
 namespace {
@@ -24,6 +26,18 @@ void write_buffered_output() {
 
 }  // namespace
 
+const device::TestLog* Finding::test_log_of(const ibv_context& context) {
+    return OpenDevice::of(const_cast<ibv_context*>(&context)).core.test_log();
+}
+
+void Finding::tell_test(std::string stream) const {
+    if (test_log_ == nullptr) return;
+    const device::LoggedFinding finding{
+        os::text(program_invocation_short_name, " (process ", getpid(), ')'), std::move(stream),
+        text_};
+    test_log_->add(device::TestLog::Kind::finding, finding.encode());
+}
+
 Finding& Finding::at(std::string_view event, const Stack& stack) {
     if (stack) text_ += os::text("  ", event, " at:\n", stack->describe());
     return *this;
@@ -31,10 +45,12 @@ Finding& Finding::at(std::string_view event, const Stack& stack) {
 
 void Finding::report() {
     at("found", current_stack());
+    // First, since the process may be killed while it waits for room to print.
+    tell_test(device::LoggedFinding::identity_of(STDERR_FILENO));
     // What the program has printed shows how far it got. No exit handler runs, since those use
     // verbs, and our caller holds locks.
     write_buffered_output();
-    os::BoundedWrite(STDERR_FILENO, finding_patience).write(text_);
+    if (!os::BoundedWrite(STDERR_FILENO, finding_patience).write(text_)) tell_test("");
     _exit(finding_status);
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "device/client/test_log.hpp"
 #include "os/stack_trace.hpp"
 #include "os/text.hpp"
 
@@ -24,17 +25,24 @@ class Finding {
 public:
     template <typename... Parts>
     explicit Finding(const ibv_context& context, const Parts&... what)
-        : text_(os::text(context.device->name, ": strict: ", what..., '\n')) {}
+        : test_log_(test_log_of(context)),
+          text_(os::text(context.device->name, ": strict: ", what..., '\n')) {}
     template <typename... Parts>
     explicit Finding(const ibv_qp& qp, const Parts&... what)
         : Finding(*qp.context, "QP ", os::Hex{qp.qp_num}, ": ", what...) {}
 
     /// Adds a call, unless `stack` is null.
     Finding& at(std::string_view event, const Stack& stack);
-    /// Prints it with the present call, whatever the verbosity, and ends the process.
+    /// Prints it with the present call, whatever the verbosity, tells `softhca test`, and ends the
+    /// process.
     [[noreturn]] void report();
 
 private:
+    static const device::TestLog* test_log_of(const ibv_context& context);
+    /// `stream` is as in LoggedFinding.
+    void tell_test(std::string stream) const;
+
+    const device::TestLog* test_log_;
     std::string text_;
 };
 

@@ -1,0 +1,37 @@
+#include "cli/test/findings.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "cli/escape.hpp"
+#include "cli/test/verdict.hpp"
+
+namespace softhca::cli {
+namespace {
+
+/// Long enough for a peer's retries to run out, so that it can print its own error.
+constexpr std::chrono::seconds time_after_finding{5};
+
+}  // namespace
+
+void Findings::add(const device::LoggedFinding& finding) {
+    if (!deadline_) deadline_ = std::chrono::steady_clock::now() + time_after_finding;
+    if (processes_.insert(finding.process).second)
+        print_failure(printable(finding.process) + " has a strict finding");
+    if (finding.stream != device::LoggedFinding::identity_of(STDERR_FILENO))
+        print_verdict(finding.text);
+}
+
+bool Findings::lets_test_go_on() {
+    if (!deadline_ || std::chrono::steady_clock::now() < *deadline_) return true;
+    if (!std::exchange(has_stopped_test_, true)) {
+        print_verdict(
+            fmt::format("softhca: ending the test, which still runs {} s after a finding\n",
+                        time_after_finding.count()));
+    }
+    return false;
+}
+
+}  // namespace softhca::cli

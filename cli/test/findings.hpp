@@ -1,0 +1,29 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "device/client/test_log.hpp"
+
+namespace softhca::cli {
+
+/// The findings of --strict in a test's processes.
+class Findings {
+public:
+    /// Prints it, unless its process has printed it to our own standard error.
+    void add(const device::LoggedFinding& finding);
+    bool empty() const { return processes_.empty(); }
+
+    /// False some seconds after the first, since a finding ends its process, and the others may
+    /// wait for that one for ever.
+    bool lets_test_go_on();
+
+private:
+    std::set<std::string> processes_;
+    std::optional<std::chrono::steady_clock::time_point> deadline_;
+    bool has_stopped_test_ = false;
+};
+
+}  // namespace softhca::cli

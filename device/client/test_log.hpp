@@ -1,0 +1,75 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "os/descriptor.hpp"
+#include "transport/wire/ip_address.hpp"
+
+namespace softhca::device {
+
+/// In the folder of a test's fabric, and not in its state folder, which `softhca down` removes.
+inline constexpr std::string_view test_log_name = "test-log";
+
+/// What the processes of a test tell `softhca test` for its verdict: a file that they append to.
+/// Adding takes no lock and no memory, and raises no signal.
+class TestLog {
+public:
+    enum class Kind : std::uint32_t {
+        finding,       ///< of --strict; the text is a LoggedFinding
+        device,        ///< the name of one that a process has had
+        adapter,       ///< an address of that device
+        peer,          ///< an address that a process has sent to, or heard from
+        fault_set,     ///< the text is Fault::text
+        fault_struck,  ///< likewise
+    };
+
+    struct Entry {
+        Kind kind{};
+        std::string text;
+
+        /// Of an adapter or a peer.
+        transport::IpAddress address() const;
+    };
+
+    explicit TestLog(os::Descriptor file) : file_(std::move(file)) {}
+    /// For `softhca test`.
+    static std::shared_ptr<const TestLog> create(const std::filesystem::path& path);
+    /// Null outside a test, where the path is empty or leads to no file.
+    static std::shared_ptr<const TestLog> open(const std::filesystem::path& path);
+
+    const os::Descriptor& file() const { return file_; }
+
+    /// Leaves out what this process has added before, so it may be called for every frame.
+    void add(Kind kind, std::string_view text) const noexcept;
+    void add(Kind kind, const transport::IpAddress& address) const noexcept;
+
+    /// The entries from `offset` on, which it moves past them.
+    std::vector<Entry> read(std::uint64_t& offset) const;
+
+private:
+    bool is_new(std::uint64_t hash) const noexcept;
+
+    os::Descriptor file_;
+    mutable std::array<std::atomic<std::uint64_t>, 1024> added_{};  ///< hashes; 0 is a free slot
+};
+
+struct LoggedFinding {
+    std::string process;  ///< its name and number
+    std::string stream;   ///< the identity_of() the file that it was printed to, or empty
+    std::string text;
+
+    /// The same in every process that has this file, pipe or terminal open.
+    static std::string identity_of(int descriptor);
+
+    std::string encode() const;
+    static LoggedFinding decode(const std::string& entry);
+};
+
+}  // namespace softhca::device
