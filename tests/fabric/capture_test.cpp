@@ -89,6 +89,7 @@ TEST_F(Tcpdump, ReadsSeveralProcessesOnSeveralAdapters) {
     expect_every_frame();
     for (const char* host : {"127.0.0.2", "127.0.0.3"})
         EXPECT_THAT(lines_of({"tcpdump", "src", host}), Not(IsEmpty()));
+    EXPECT_THAT(lines_of({"tcpdump"}), Each(HasSubstr(".4791: UDP, length ")));
 }
 
 TEST_F(Tcpdump, ListsInfinibandFrames) {

@@ -38,6 +38,8 @@ constexpr bool starts_lrh(std::uint8_t first_byte) {
 
 /// What Linux gives an IP route, unless it is configured otherwise.
 inline constexpr std::uint8_t default_hop_limit = 64;
+/// That of Soft-RoCE's QP 1. tcpdump takes 49152, the first of the range, for another protocol.
+inline constexpr std::uint16_t default_source_port = 55410;
 
 /// What the network headers of a frame say. Both addresses are of one family, or a GRH's GIDs.
 struct NetworkHeader {
@@ -45,7 +47,7 @@ struct NetworkHeader {
     IpAddress destination;
     std::uint8_t traffic_class = 0;
     std::uint8_t hop_limit = default_hop_limit;
-    std::uint16_t source_port = 0xc000;
+    std::uint16_t source_port = default_source_port;
     std::uint16_t identification = 0;  ///< IPv4 only
     std::uint32_t flow_label = 0;      ///< IPv6 and GRH only
 
