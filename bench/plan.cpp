@@ -47,9 +47,12 @@ void plan_sweep(Plan& plan, const Options& options) {
         for (const Setup& setup : contenders_on(options.links)) {
             const Operation bulk =
                 setup.stack == Stack::softhca ? Operation::write : Operation::send;
+            // Keepers do much of the work where it cannot be counted.
+            const bool wants_costs = !setup.has_keepers;
+            const Job pings{Pattern::ping_pong, Operation::send, size, options.time};
+            const Job stream{Pattern::stream, bulk, size, options.time};
             plan.sweep.push_back(
-                {book(plan, setup, {Pattern::ping_pong, Operation::send, size, options.time}, true),
-                 book(plan, setup, {Pattern::stream, bulk, size, options.time}, true)});
+                {book(plan, setup, pings, wants_costs), book(plan, setup, stream, wants_costs)});
         }
     }
 }

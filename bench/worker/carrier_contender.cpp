@@ -4,6 +4,7 @@
 #include <limits>
 #include <thread>
 
+#include "bench/worker/backoff.hpp"
 #include "bench/worker/contender.hpp"
 #include "device/link/port_link.hpp"
 #include "device/link/ring_link.hpp"
@@ -158,7 +159,7 @@ private:
     std::unique_ptr<device::Receiver> receiver_;
     std::size_t mtu_ = transport::max_mtu;
     Job job_;
-    Backoff backoff_{link_ == Link::udp};
+    Backoff backoff_{place_.scoreboard, side_, link_ == Link::udp};
 
     const transport::Route route_{
         {.source = ip_of(link_, side_), .destination = ip_of(link_, 1 - side_)}};

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sched.h>
-
 #include <memory>
 
 #include "bench/job.hpp"
@@ -33,23 +31,6 @@ struct Workplace {
     Scoreboard& scoreboard;
     transport::MutableBytes outbox;
     transport::MutableBytes inbox;
-};
-
-/// Gives up the core now and then while a contender polls in vain, in case both ends are on it.
-class Backoff {
-public:
-    explicit Backoff(bool polls_kernel) : period_(polls_kernel ? 128 : 4096) {}
-
-    void note_work() { polls_ = 0; }
-    void note_empty_poll() {
-        if (++polls_ < period_) return;
-        polls_ = 0;
-        sched_yield();
-    }
-
-private:
-    unsigned period_;
-    unsigned polls_ = 0;
 };
 
 // Each returns once it is connected to the partner's.

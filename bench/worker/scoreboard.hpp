@@ -22,6 +22,8 @@ struct Scoreboard {
     /// How many messages the run has. The leader says so before it sends the last.
     alignas(128) std::atomic<std::uint64_t> total;
     alignas(128) Tally tally;
+    /// Where each side last began to wait, counted from 1.
+    alignas(128) std::array<std::atomic<int>, 2> cores;
     std::array<Side, 2> sides;  ///< for a bare carrier, which has no acknowledgements
 };
 

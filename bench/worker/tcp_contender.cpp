@@ -1,6 +1,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include "bench/worker/backoff.hpp"
 #include "bench/worker/contender.hpp"
 
 namespace softhca::bench {
@@ -69,7 +70,7 @@ private:
     os::Descriptor socket_;
     std::size_t size_ = 0;
     int receive_flags_ = 0;
-    Backoff backoff_{true};
+    Backoff backoff_{place_.scoreboard, place_.role.side(), true};
 };
 
 }  // namespace

@@ -5,10 +5,12 @@
 #include <csignal>
 #include <fstream>
 #include <numeric>
+#include <thread>
 
 #include "bench/report/formats.hpp"
 #include "bench/stages/breakdown.hpp"
 #include "bench/statistics.hpp"
+#include "bench/worker/backoff.hpp"
 #include "bench/worker/cargo.hpp"
 #include "os/error.hpp"
 #include "tests/support/scratch_fabric.hpp"
@@ -137,6 +139,29 @@ TEST(BenchCargo, OnlyThePartnersBytesOfThisRunPass) {
     follower.load(job);
     deliver();
     EXPECT_THROW(follower.check(job, 1), os::Error);
+}
+
+TEST(BenchBackoff, YieldsAtOnceOnlyToAPartnerOnTheSameCore) {
+    std::thread([] {
+        cpu_set_t one_core{};
+        CPU_SET(sched_getcpu(), &one_core);
+        ASSERT_EQ(sched_setaffinity(0, sizeof one_core, &one_core), 0);
+        Scoreboard scoreboard{};
+        Backoff leader(scoreboard, 0, true);
+        Backoff follower(scoreboard, 1, true);
+        EXPECT_FALSE(leader.note_empty_poll());
+        EXPECT_TRUE(follower.note_empty_poll());
+        ++scoreboard.cores[0];
+        EXPECT_FALSE(follower.note_empty_poll());
+    }).join();
+}
+
+TEST(BenchPlan, CountsNoCostsWhereKeepersWouldBeLeftOut) {
+    const Plan plan(options_from({"--link", "udp"}));
+    for (const Entrant& entrant : plan.entrants) {
+        for (const Series& series : entrant.series)
+            EXPECT_EQ(series.wants_costs, entrant.name != "udp keepers") << entrant.name;
+    }
 }
 
 /// Three rounds of made-up samples, in which TCP is four times as slow as the rest.
