@@ -9,6 +9,7 @@
 namespace softhca::study {
 
 /// What a run comes to. A figure that does not exist, such as the mean of no messages, is NaN.
+/// So is a time that lacks the slowest messages.
 struct Figures {
     double goodput_gbps;
     double sent_gbps;
@@ -25,6 +26,7 @@ struct Figures {
     double retransmissions;
     double timeouts;
     double failures;
+    double unfinished;
 
     /// For these of its flows. The network's figures are those of the whole run.
     static Figures of(const Outcome& outcome, std::span<const FlowOutcome> flows);
@@ -45,6 +47,7 @@ struct RunResult {
     Figures figures;
     std::vector<FlowResult> flows;
     std::vector<Sample> samples;
+    std::vector<std::string> notes;
 
     static RunResult of(const Scenario& run, const Outcome& outcome);
     std::string name() const;
@@ -56,6 +59,11 @@ struct Results {
     std::vector<RunResult> runs;
 };
 
+/// Sentences that each name a cause and its cure.
+std::vector<std::string> notes_on(const Scenario& run, const Outcome& outcome,
+                                  const Figures& figures);
+
+std::string notes_as_text(const Results& results);
 std::string runs_as_table(const Results& results);
 std::string runs_as_csv(const Results& results);
 std::string flows_as_csv(const Results& results);

@@ -1,5 +1,6 @@
 #include "study/machine.hpp"
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <utility>
@@ -9,11 +10,12 @@
 namespace softhca::study {
 
 ModelQp::ModelQp(const Network& network, const transport::Attributes& attributes,
-                 std::uint32_t depth, Listener on_success)
+                 std::uint32_t depth, GoodputMeter& meter, Listener on_success)
     : network_(network),
       attributes_(attributes),
       sends_(depth, 1, 0),
       endpoint_(transport::Endpoint::create(attributes_, sends_, *this)),
+      meter_(meter),
       on_success_(std::move(on_success)) {
     endpoint_->start_receiving({});
     endpoint_->start_sending({});
@@ -21,6 +23,20 @@ ModelQp::ModelQp(const Network& network, const transport::Attributes& attributes
 
 void ModelQp::post(const transport::SendRequest& request, std::uint32_t size) {
     if (!has_failed_) sends_.post(request, std::array{Range{.length = size}});
+}
+
+void ModelQp::receive(const Frame& frame, const Period& on_link) {
+    if (has_failed_) return;
+    last_heard = on_link.end;
+    // An early packet counts as it arrives. Filling a gap would otherwise count many at once.
+    const auto accepted = [this] { return written_packets_ + endpoint_->early_packets(); };
+    const std::size_t before = accepted();
+    const transport::Psn expected = endpoint_->expected_psn();
+    endpoint_->receive(frame);
+    if (accepted() > before) meter_.count(frame, on_link);
+    const bool has_gone_back =
+        classify(endpoint_->expected_psn(), expected) == transport::Arrival::duplicate;
+    if (has_gone_back) meter_.discard_attempt();
 }
 
 bool ModelQp::claim_receive(transport::Receive& receive) {
@@ -46,15 +62,29 @@ bool ModelQp::read(Access /*access*/, const Range& range, transport::FrameWriter
     return true;
 }
 
+bool ModelQp::write(Access /*access*/, const Range& /*range*/, const std::uint8_t* /*bytes*/) {
+    ++written_packets_;
+    return true;
+}
+
 Machine::Machine(Network& network, std::uint32_t number)
-    : address_(*IpAddress::parse(os::text("198.51.100.", number + 1))) {
+    : network_(network), address_(*IpAddress::parse(os::text("198.51.100.", number + 1))) {
     network.attach(*this, address_);
 }
 
 void Machine::receive(const Frame& frame) {
-    if (auto* endpoint = qps_[frame.packet.destination_qp - first_qpn]->endpoint())
-        endpoint->receive(frame);
+    qps_[frame.packet.destination_qp - first_qpn]->receive(frame, time_on_link(frame));
+    last_arrival_ = network_.now();
     has_news_ = true;
+}
+
+/// Time passes in whole nanoseconds. Rounding must neither shorten a frame nor make two overlap.
+Period Machine::time_on_link(const Frame& frame) const {
+    constexpr Duration least{1};
+    const Time now = network_.now();
+    const Duration length =
+        transport::time_on_wire(frame.bytes().size(), network_.conditions.line_rate) + least;
+    return {now - std::clamp(now - last_arrival_, least, length), now};
 }
 
 void Machine::transmit(FrameSink& sink) {

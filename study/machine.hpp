@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "study/goodput.hpp"
 #include "study/network/network.hpp"
 #include "transport/endpoint.hpp"
 
@@ -22,11 +23,13 @@ public:
     using Listener = std::function<void(const transport::Completion&)>;
 
     ModelQp(const Network& network, const transport::Attributes& attributes, std::uint32_t depth,
-            Listener on_success);
+            GoodputMeter& meter, Listener on_success);
 
     TransportCounts counts;
+    Time last_heard;  ///< from its peer
 
     void post(const transport::SendRequest& request, std::uint32_t size);
+    void receive(const Frame& frame, const Period& on_link);
     /// Null once the QP is in error.
     transport::Endpoint* endpoint() const { return has_failed_ ? nullptr : endpoint_.get(); }
 
@@ -44,7 +47,7 @@ private:
 
     bool permits(Access, const Range&) override { return true; }
     bool read(Access access, const Range& range, transport::FrameWriter& out) override;
-    bool write(Access, const Range&, const std::uint8_t*) override { return true; }
+    bool write(Access access, const Range& range, const std::uint8_t* bytes) override;
     std::optional<std::uint64_t> atomic(Opcode, const Range&,
                                         const transport::AtomicOperands&) override {
         return 0;
@@ -56,7 +59,9 @@ private:
     transport::Attributes attributes_;
     transport::SendQueue sends_;
     std::unique_ptr<transport::Endpoint> endpoint_;
+    GoodputMeter& meter_;
     Listener on_success_;
+    std::size_t written_packets_ = 0;
     bool has_failed_ = false;
 };
 
@@ -79,7 +84,11 @@ public:
 private:
     static constexpr std::uint32_t first_qpn = 0x100;
 
+    Period time_on_link(const Frame& frame) const;
+
+    const Network& network_;
     IpAddress address_;
+    Time last_arrival_;
     std::vector<ModelQp*> qps_;
     std::size_t next_in_turn_ = 0;
     // The network asks every machine after every event, and most have nothing to do.

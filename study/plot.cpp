@@ -23,10 +23,18 @@ constexpr double bars_top = curve_top + curve_height + 64;
 constexpr double bars_row = 40;
 constexpr const char* bold = "font-weight='bold'";
 
+constexpr std::array colours{"#2f81f7", "#db6d28", "#2da44e", "#bf5bd1",
+                             "#d4a72c", "#1b9aaa", "#e5534b"};
+
 const char* colour_of(std::size_t run) {
-    constexpr std::array colours{"#2f81f7", "#db6d28", "#2da44e", "#bf5bd1",
-                                 "#d4a72c", "#1b9aaa", "#e5534b"};
     return colours[run % colours.size()];
+}
+
+/// Runs that share a colour differ in their dashes.
+std::string line_of(std::size_t run) {
+    const std::size_t dash = 2 * (run / colours.size());
+    return fmt::format("stroke='{}' stroke-width='1.5'", colour_of(run)) +
+           (dash > 0 ? fmt::format(" stroke-dasharray='{} 2'", dash) : "");
 }
 
 /// 1, 2 or 5 times a power of ten, of which no more than five reach `most`.
@@ -69,15 +77,14 @@ std::string draw_curves(const Results& results, const char* title, double Sample
             points +=
                 fmt::format("{:.1f},{:.1f} ", x(1e3 * sample.time), y(sample.*quantity / unit));
         }
-        svg += fmt::format("<polyline points='{}' fill='none' stroke='{}' stroke-width='1.5'/>\n",
-                           points, colour_of(number++));
+        svg += fmt::format("<polyline points='{}' fill='none' {}/>\n", points, line_of(number++));
     }
     return svg;
 }
 
 std::string draw_bars(const Results& results, const char* title, double Figures::*figure,
                       double left) {
-    constexpr double longest_bar = 84;
+    constexpr double longest_bar = 64;
     double most = 0;
     for (const RunResult& run : results.runs) most = std::fmax(most, run.figures.*figure);
 
@@ -89,7 +96,7 @@ std::string draw_bars(const Results& results, const char* title, double Figures:
         y += bars_row;
         svg += report::segment(left, y - 4, left + length, y - 4,
                                fmt::format("stroke='{}' stroke-width='12'", colour_of(number++)));
-        svg += label(left + length + 4, y, std::isnan(value) ? "none" : figure_text(value));
+        svg += label(left + length + 4, y, std::isnan(value) ? "unknown" : figure_text(value));
     }
     return svg;
 }
@@ -104,18 +111,20 @@ std::string as_plot(const Results& results) {
 
     constexpr auto bars = std::to_array<std::pair<const char*, double Figures::*>>({
         {"Goodput (Gb/s)", &Figures::goodput_gbps},
-        {"Sent (Gb/s)", &Figures::sent_gbps},
-        {"Mean message (µs)", &Figures::mean_us},
-        {"Mean queue (kB)", &Figures::mean_queue_kb},
+        {"All sent (Gb/s)", &Figures::sent_gbps},
+        {"Mean time (µs)", &Figures::mean_us},
+        {"Unfinished", &Figures::unfinished},
         {"Pauses", &Figures::pauses},
         {"Drops", &Figures::drops},
+        {"Mean queue (kB)", &Figures::mean_queue_kb},
     });
     for (int column = 0; const auto& [title, figure] : bars)
-        svg += draw_bars(results, title, figure, margin + 142 * column++);
+        svg += draw_bars(results, title, figure, margin + 122 * column++);
 
     double y = bars_top;
     for (std::size_t number = 0; const RunResult& run : results.runs) {
         y += bars_row;
+        svg += report::segment(16, y - 20, margin - 8, y - 20, line_of(number));
         svg += label(margin, y - 16, run.name(), fmt::format("fill='{}'", colour_of(number++)));
     }
     return report::picture(picture_width, y + 20, svg);

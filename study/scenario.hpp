@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "study/network/switch.hpp"
+#include "transport/design/design.hpp"
 #include "transport/work.hpp"
 
 namespace softhca::study {
@@ -46,6 +47,13 @@ struct Scenario {
     std::uint8_t retries = 7;
 
     std::vector<FlowPlan> flows;
+
+    transport::Design design() const;
+    std::size_t largest_frame() const;
+    /// The most hosts that send to any one.
+    std::size_t fan_in() const;
+    /// The bytes by which a host's data can overshoot the threshold before a pause stops it.
+    std::size_t headroom() const;
 };
 
 struct Study {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 
 #include "report/output_file.hpp"
@@ -11,13 +10,6 @@
 #include "study/study_file.hpp"
 
 namespace softhca::study {
-namespace {
-
-bool has_few_messages(const RunResult& run) {
-    return run.figures.messages < 20 * static_cast<double>(run.flows.size());
-}
-
-}  // namespace
 
 void run_study(const std::filesystem::path& file, const std::filesystem::path& output) {
     const Study study = read_study(file);
@@ -37,12 +29,7 @@ void run_study(const std::filesystem::path& file, const std::filesystem::path& o
     }
     if (shows_progress) fmt::print(stderr, "\033[K");
 
-    fmt::print("{}\n", runs_as_table(results));
-    if (std::ranges::any_of(results.runs, has_few_messages)) {
-        fmt::print(
-            "In some run, connections completed fewer than 20 messages each. Goodput leaves out "
-            "unfinished ones.\n");
-    }
+    fmt::print("{}\n{}", runs_as_table(results), notes_as_text(results));
     for (const auto& [target, format] : files) {
         target.write(format(results));
         fmt::print("Wrote {}\n", target.path().native());

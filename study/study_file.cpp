@@ -65,7 +65,10 @@ public:
         study_.runs = {base_};
         for (const Axis& axis : axes_) multiply_runs(axis);
         double frames = 0;
-        for (const Scenario& run : study_.runs) frames += check_run(run);
+        for (Scenario& run : study_.runs) {
+            fit_switch(run);
+            frames += check_run(run);
+        }
         if (frames > limits::frames) {
             refuse(place_of("duration"), "the study could send ", std::llround(frames / 1e6),
                    " million frames, and the limit is ", limits::frames / 1e6,
@@ -218,9 +221,25 @@ private:
         }
     }
 
+    static const Key* key_of(std::string_view name) {
+        return &*std::ranges::find(study_keys(), name, &Key::name);
+    }
+
     toml::source_region place_of(std::string_view name) const {
-        const auto found = places_.find(&*std::ranges::find(study_keys(), name, &Key::name));
+        const auto found = places_.find(key_of(name));
         return found != places_.end() ? found->second : root_.source();
+    }
+
+    /// Sets the defaults that depend on other keys.
+    void fit_switch(Scenario& run) const {
+        SwitchDesign& fabric = run.fabric;
+        if (!places_.contains(key_of("buffer")) && fabric.has_flow_control())
+            fabric.bytes = unlimited;  // the pauses limit the queues
+        if (!places_.contains(key_of("ecn")) && run.design().congestion != nullptr) {
+            // The marks must come before a small buffer is full.
+            const std::size_t most = std::min<std::size_t>(200'000, fabric.bytes / 2);
+            fabric.marking = {.least = most / 40, .most = most, .chance = 0.01};
+        }
     }
 
     /// Returns how many frames of data, and time-outs, the run could have.
@@ -253,9 +272,14 @@ private:
         constexpr double headers = 44;
         const double bytes_a_second = static_cast<double>(sources.size()) * run.fabric.rate / 8;
         const double on_links = bytes_a_second * seconds_in(2 * run.delay);
-        const auto in_queues = static_cast<double>(sinks.size() * run.fabric.bytes);
+        const bool has_buffer = run.fabric.bytes != unlimited;
+        const auto in_queues = static_cast<double>(
+            has_buffer ? sinks.size() * run.fabric.bytes
+                       : std::min(sources.size() * run.fabric.pause_above,
+                                  connections * run.design().window * run.largest_frame()));
         if (on_links + in_queues > limits::bytes_in_flight) {
-            refuse(place_of(on_links > in_queues ? "delay" : "buffer"),
+            const char* queue_key = has_buffer ? "buffer" : "pfc";
+            refuse(place_of(on_links > in_queues ? "delay" : queue_key),
                    "the links and buffers could hold more than the limit of 1 GiB");
         }
         const double timeouts_a_second =

@@ -32,6 +32,7 @@ constexpr auto figure_columns = std::to_array<Column>({
     {"retransmissions", &Figures::retransmissions},
     {"timeouts", &Figures::timeouts},
     {"failures", &Figures::failures},
+    {"unfinished", &Figures::unfinished},
 });
 
 /// The cells that begin a line: the run's number or its heading, and what the sweep has varied.
@@ -113,13 +114,14 @@ std::string flows_as_csv(const Results& results) {
 }
 
 std::string samples_as_csv(const Results& results) {
-    return csv_of(results, ",time_us,goodput_gbps,queue_kb",
+    return csv_of(results, ",time_us,goodput_gbps,queue_kb,unfinished",
                   [](const RunResult& run, const std::string& start) {
                       std::string lines;
                       for (const Sample& sample : run.samples) {
                           lines += fmt::format(
-                              "{},{},{},{}\n", start, figure_text(1e6 * sample.time),
-                              figure_text(sample.goodput / 1e9), figure_text(sample.queue / 1e3));
+                              "{},{},{},{},{}\n", start, figure_text(1e6 * sample.time),
+                              figure_text(sample.goodput / 1e9), figure_text(sample.queue / 1e3),
+                              figure_text(sample.unfinished));
                       }
                       return lines;
                   });

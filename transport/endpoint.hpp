@@ -31,6 +31,8 @@ public:
 
     /// The frame is sound, of this QP's service, and from its peer.
     virtual void receive(const Frame& frame) = 0;
+    /// How many packets it keeps until those before them have come.
+    virtual std::size_t early_packets() const { return 0; }
 
     /// False if transmit() would certainly do nothing.
     virtual bool wants_to_transmit() const = 0;

@@ -140,8 +140,9 @@ void Network::pass_switch(Transit transit) {
         if (design.marking && design.marking->marks(passage->queued, draw_uniform(random_))) {
             counts.marks += mark_congested(transit.datagram) ? 1 : 0;
         }
-        if (design.pause_above != unlimited) hold(*transit.from, size, passage->end);
+        if (design.has_flow_control()) hold(*transit.from, size, passage->end);
     } else {
+        ++counts.overflows;
         transit.fate = Fate::dropped;
         if (keeps_log) log_[transit.log_index].fate = Fate::dropped;
     }

@@ -71,6 +71,7 @@ struct Sent {
 struct NetworkCounts {
     std::uint64_t sent_bytes = 0;  ///< that have reached the switch
     std::uint64_t drops = 0;
+    std::uint64_t overflows = 0;  ///< the drops of frames that found a queue full
     std::uint64_t marks = 0;
     std::uint64_t pauses = 0;
     std::uint64_t longest_queue = 0;  ///< in bytes

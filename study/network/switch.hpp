@@ -25,6 +25,8 @@ struct SwitchDesign {
     std::optional<transport::Marking> marking;
     /// A sender is paused while the switch holds more than this of its frames, until half has gone.
     std::size_t pause_above = unlimited;
+
+    bool has_flow_control() const { return pause_above != unlimited; }
 };
 
 /// A queue before each address, which drops the frames that find it full.

@@ -15,6 +15,7 @@ public:
     DesignedEndpoint(const Attributes& attributes, SendQueue& queue, Host& host);
 
     void receive(const Frame& frame) override;
+    std::size_t early_packets() const override { return recovery_->early_packets(); }
     bool wants_to_transmit() const override;
     bool transmit(FrameSink& sink) override;
     Time next_tick() const override;

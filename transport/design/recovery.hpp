@@ -30,6 +30,8 @@ public:
     virtual void receive_response(const Packet& response, Bytes payload) {
         requester_.receive(response, payload);
     }
+    /// How many requests it keeps from the responder until those before them have come.
+    virtual std::size_t early_packets() const { return 0; }
     /// The requester has just gone back, since nothing came in time.
     virtual void on_timeout() {}
 

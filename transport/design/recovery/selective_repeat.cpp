@@ -41,6 +41,8 @@ public:
         if (is_selective) note_arrival(response.psn);
     }
 
+    std::size_t early_packets() const override { return early_.size(); }
+
     void on_timeout() override {
         holes_.clear();
         to_resend_.clear();
