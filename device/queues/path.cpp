@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "device/limits.hpp"
+#include "transport/wire/layout.hpp"
 
 namespace softhca::device {
 namespace {
@@ -74,6 +75,20 @@ NetworkHeader resolve_on_infiniband(const EndPort& port, const ibv_ah_attr& vect
     return header;
 }
 
+/// Null if the switch has no way there.
+const EndPort* port_at_end_of(const PortState& port, const NetworkHeader& header) {
+    if (port.subnet() == nullptr) return nullptr;
+    return port.subnet()->route(port.end_port(), header.local.destination);
+}
+
+/// A port answers under the default prefix as well as its subnet's.
+bool answers_to(const EndPort& port, const transport::IpAddress& gid) {
+    const auto prefix = transport::layout::load<std::uint64_t>(&gid.bytes[0]);
+    const auto identifier = transport::layout::load<std::uint64_t>(&gid.bytes[8]);
+    return (prefix == port.gid_prefix || prefix == default_gid_prefix) && identifier != 0 &&
+           (identifier == port.guid || std::ranges::count(port.aliases, identifier) != 0);
+}
+
 }  // namespace
 
 NetworkHeader resolve_path(const Context& context, const ibv_ah_attr& vector) {
@@ -103,8 +118,17 @@ bool is_routed(const Context& context, const NetworkHeader& header, std::uint32_
     const PortState& port = context.port();
     if (header.local.destination >= transport::first_multicast_lid)
         return remote_qpn == transport::multicast_qp && port.end_port().state == LinkState::active;
-    return port.subnet() != nullptr &&
-           port.subnet()->route(port.end_port(), header.local.destination) != nullptr;
+    const EndPort* peer = port_at_end_of(port, header);
+    return peer != nullptr &&
+           (header.routing == transport::Routing::local || answers_to(*peer, header.destination));
+}
+
+std::string why_not_routed(const Context& context, const NetworkHeader& header) {
+    const std::uint16_t lid = header.local.destination;
+    const EndPort* peer = port_at_end_of(context.port(), header);
+    if (peer == nullptr) return os::text("no active port has a route from here to LID ", lid);
+    return os::text("ah_attr.grh.dgid is ", header.destination, ", but the port at LID ", lid,
+                    " has the GID ", peer->gid(), "; give that, or set is_global to 0");
 }
 
 bool is_addressed_here(const Context& context, const NetworkHeader& header) {

@@ -3,6 +3,7 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
+#include <string>
 
 #include "device/context.hpp"
 #include "transport/wire/network_header.hpp"
@@ -17,9 +18,11 @@ transport::NetworkHeader resolve_path(const Context& context, const ibv_ah_attr&
 void complete_path(const Context& context, transport::NetworkHeader& header, std::uint32_t own_qpn,
                    std::uint32_t remote_qpn);
 
-/// False if an InfiniBand switch would not carry such frames just now.
+/// False if an InfiniBand switch would not carry such frames just now, or the port that they reach
+/// would drop them for the GID in their GRH.
 bool is_routed(const Context& context, const transport::NetworkHeader& header,
                std::uint32_t remote_qpn);
+std::string why_not_routed(const Context& context, const transport::NetworkHeader& header);
 
 /// Whether a datagram with these headers is for this port.
 bool is_addressed_here(const Context& context, const transport::NetworkHeader& header);

@@ -68,8 +68,7 @@ void QueuePair::explain(const transport::Failure& failure, bool is_responder) {
             peers_part(engine_->membership(), *record_, failure.status, uplink_->leads_to_port());
         if (failure.status == Status::retry_exceeded &&
             !is_routed(context_, *path_, attributes_.remote_qp)) {
-            known =
-                os::text("no active port has a route from here to LID ", path_->local.destination);
+            known = why_not_routed(context_, *path_);
         }
         if (!known.empty()) why = std::move(known);
     } else if (!is_datagram()) {

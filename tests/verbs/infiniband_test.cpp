@@ -67,6 +67,24 @@ TEST(Infiniband, AConnectionNeedsTheRightLidAndAValidPkey) {
     EXPECT_EQ(target.bytes, source.bytes);
 }
 
+TEST(Infiniband, AGrhMustNameAGidOfThePortAtItsLid) {
+    if (rerun_with(two_on_infiniband)) return;
+    const Device left(0), right(1);
+    const auto write_to_gid_of = [&](const Device& named) {
+        ibv_ah_attr vector = by_lid(right);
+        vector.is_global = 1;
+        must(ibv_query_gid(named.context.get(), 1, 0, &vector.grh.dgid), "ibv_query_gid");
+        const Qp a(left, {.timeout = 12, .retries = 3}), b(right);
+        connect_by(a, vector, b);
+        connect_by(b, by_lid(left), a);
+        return a.perform({IBV_WR_RDMA_WRITE}).status;
+    };
+    const Messages messages;
+    EXPECT_EQ(write_to_gid_of(right), IBV_WC_SUCCESS);
+    EXPECT_EQ(write_to_gid_of(left), IBV_WC_RETRY_EXC_ERR);
+    EXPECT_THAT(messages.lines(), ElementsAre(HasSubstr("ah_attr.grh.dgid is fe80:")));
+}
+
 TEST(Infiniband, ADatagramTellsItsSourceAndHasAGrhOnlyIfItWasGivenOne) {
     if (rerun_with(two_on_infiniband)) return;
     const Device left(0), right(1);
