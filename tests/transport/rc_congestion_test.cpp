@@ -226,7 +226,11 @@ TEST_F(RcLossyPath, TrafficResumesAfterAPartitionAndSoonResendsEarlyAgain) {
     partition_for(7 * timeout);
     write(100'000);
     network.run_until_idle();
-    EXPECT_LT(sent_by(a).size(), 98 + 16 + 2 * 14);
+    const std::vector<Sent> frames = sent_by(a);
+    const auto probes = std::ranges::count(frames, Opcode::write_only_immediate,
+                                           [](const Sent& sent) { return sent.packet.opcode; });
+    EXPECT_LE(probes, 7);  // one for each ACK time-out
+    EXPECT_LT(std::ssize(frames) - probes, 98 + 16 + 2 * 14);
 
     for (int i = 0; i < 200; ++i) {
         write(8);

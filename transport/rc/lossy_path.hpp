@@ -5,6 +5,7 @@
 #include "transport/attributes.hpp"
 #include "transport/rc/congestion_window.hpp"
 #include "transport/rc/fetch_ledger.hpp"
+#include "transport/rc/path_probe.hpp"
 #include "transport/rc/patience.hpp"
 #include "transport/segmentation.hpp"
 #include "transport/time.hpp"
@@ -45,6 +46,7 @@ public:
     /// How long that silence is.
     Duration longest_silence() const;
     Patience& patience() { return patience_; }
+    PathProbe& probe() { return probe_; }
 
 private:
     std::uint32_t stride() const;
@@ -54,6 +56,7 @@ private:
     const Attributes& attributes_;
     CongestionWindow window_;
     Patience patience_;
+    PathProbe probe_;
     FetchLedger fetches_;
 };
 

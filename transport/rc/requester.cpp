@@ -1,6 +1,7 @@
 #include "transport/rc/requester.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "transport/segmentation.hpp"
@@ -36,7 +37,7 @@ void Requester::flush() {
 // Transmitting
 
 bool Requester::has_packet_to_send() const {
-    if (!wants_to_transmit() || next_psn_.since(unacked_psn_) >= window()) return false;
+    if (!has_request_to_send() || next_psn_.since(unacked_psn_) >= window()) return false;
     if (doomed_ && doomed_->index == current_) return false;
     const SendEntry& entry = queue_[current_];
     if (current_ == unstarted_) return !must_wait(entry);
@@ -44,7 +45,8 @@ bool Requester::has_packet_to_send() const {
 }
 
 bool Requester::transmit(FrameSink& sink) {
-    while (wants_to_transmit() && next_psn_.since(unacked_psn_) < window()) {
+    if (has_probe_to_send() && !send_probe(sink)) return false;
+    while (has_request_to_send() && next_psn_.since(unacked_psn_) < window()) {
         if (doomed_ && doomed_->index == current_) break;
         if (current_ == unstarted_ && !start_request()) break;
 
@@ -79,6 +81,22 @@ bool Requester::transmit(FrameSink& sink) {
         if (is_last || portion.wants_ack || fetches(entry.operation)) unsolicited_psn_ = next_psn_;
     }
     return true;
+}
+
+bool Requester::send_probe(FrameSink& sink) {
+    static constexpr std::array<std::uint8_t, max_mtu> zeros{};
+    const std::uint32_t size = lossy_->probe().size();
+    // No other packet with a payload has longer headers.
+    Packet packet =
+        attributes_.packet(Opcode::write_only_immediate, unacked_psn_ - PathProbe::psn_lag);
+    packet.ack_request = true;
+    packet.remote.length = size;
+    const Emitted emitted = emit(sink, attributes_.route, packet, size, [&](FrameWriter& frame) {
+        frame.append(Bytes(zeros).first(size));
+        return true;
+    });
+    if (emitted == Emitted::sent) lossy_->probe().note_sent();
+    return emitted == Emitted::sent;
 }
 
 Portion Requester::next_portion(const SendEntry& entry) const {
@@ -116,12 +134,23 @@ void Requester::doom_current(const Failure& failure) {
 // Receiving
 
 void Requester::receive(const Packet& response, Bytes payload) {
+    if (lossy_ && lossy_->probe().is_awaited() && receive_for_probe(response)) return;
     if (state_ == State::stopped || !response.psn.within(unacked_psn_, unsent_psn_)) return;
     if (response.opcode == Opcode::acknowledge) {
         receive_acknowledge(response.psn, Syndrome::decode(response.syndrome));
     } else if (acknowledge_before(response.psn)) {
         receive_data(response, payload);
     }
+}
+
+bool Requester::receive_for_probe(const Packet& response) {
+    const bool is_ack = response.opcode == Opcode::acknowledge &&
+                        Syndrome::decode(response.syndrome).kind == Syndrome::Kind::ack;
+    if (state_ == State::stopped || !is_ack || !response.psn.within(unacked_psn_ - 1, unsent_psn_))
+        return false;
+    lossy_->probe().note_answer();
+    // It would show that a fetch's response was lost, which the time-out has already cost a retry.
+    return fetches(queue_[queue_.oldest()].operation);
 }
 
 void Requester::receive_acknowledge(Psn psn, Syndrome syndrome) {
@@ -146,6 +175,7 @@ void Requester::receive_rnr_nak(std::uint8_t timer_code) {
                         .with(attributes_.rnr_retry));
     }
     retries_ = 0;  // the path works, however long the peer takes to get ready
+    if (lossy_) lossy_->probe() = {};
     go_back();
     state_ = State::waiting_for_receive;
     timer_.restart(rnr_delay(timer_code));
@@ -259,6 +289,8 @@ bool Requester::tick(Time now) {
         resend_early();
     } else {
         host_.note(Incident::ack_timeout);
+        const auto length = static_cast<std::uint32_t>(queue_[queue_.oldest()].length);
+        if (lossy_) lossy_->probe().note_timeout(std::min(length, attributes_.mtu));
         retry();
     }
     return true;
@@ -313,15 +345,25 @@ void Requester::resend_early() {
 }
 
 void Requester::retry() {
-    if (attributes_.retry_count != unlimited_retries && retries_++ >= attributes_.retry_count) {
-        return fail(
-            {"the peer does not answer: it is gone, its QP is not ready or in error, or "
-             "the GID, QP number or PSN is wrong",
-             Status::retry_exceeded});
-    }
+    if (attributes_.retry_count != unlimited_retries && retries_++ >= attributes_.retry_count)
+        return fail(why_unanswered());
     if (lossy_) lossy_->note_loss();
     go_back();
     restart_timeout();
+}
+
+Failure Requester::why_unanswered() const {
+    if (const auto mtu = lossy_ ? lossy_->probe().fitting_mtu() : std::nullopt) {
+        return Failure{
+            "the peer answers packets of {} bytes but no longer ones, so the path has a smaller "
+            "MTU than the interface; run both ends with --mtu {}, or raise the path's MTU",
+            Status::retry_exceeded}
+            .with(*mtu, *mtu);
+    }
+    return {
+        "the peer does not answer: it is gone, its QP is not ready or in error, or the GID, QP "
+        "number or PSN is wrong",
+        Status::retry_exceeded};
 }
 
 void Requester::go_back() {

@@ -30,9 +30,7 @@ public:
     bool is_drained() const { return queue_.oldest() == unstarted_; }
     Psn next_psn() const { return unsent_psn_; }
 
-    bool wants_to_transmit() const {
-        return state_ == State::sending && current_ != (is_paused_ ? unstarted_ : queue_.end());
-    }
+    bool wants_to_transmit() const { return has_request_to_send() || has_probe_to_send(); }
     bool transmit(FrameSink& sink);
 
     void receive(const Packet& response, Bytes payload);
@@ -60,6 +58,17 @@ private:
         Failure failure;
     };
 
+    bool has_request_to_send() const {
+        return state_ == State::sending && current_ != (is_paused_ ? unstarted_ : queue_.end());
+    }
+    bool has_probe_to_send() const {
+        return lossy_ && lossy_->probe().is_due() && state_ == State::sending;
+    }
+    /// Returns false without room.
+    [[gnu::cold, gnu::noinline]] bool send_probe(FrameSink& sink);
+    /// Returns whether the response is the answer to a probe, and nothing more.
+    [[gnu::cold, gnu::noinline]] bool receive_for_probe(const Packet& response);
+
     void adapt_to_path();
     std::uint32_t window() const { return lossy_ ? lossy_->window() : attributes_.window; }
     Portion next_portion(const SendEntry& entry) const;
@@ -83,6 +92,7 @@ private:
     [[gnu::cold, gnu::noinline]] void recover_from_gap();
     void resend_early();
     void retry();
+    [[gnu::cold, gnu::noinline]] Failure why_unanswered() const;
     void go_back();
     void restart_timeout();
     void extend_timeout();

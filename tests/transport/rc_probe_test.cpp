@@ -1,0 +1,63 @@
+// A requester that gets no answer probes for the path's MTU.
+#include "tests/transport/rc_pair.hpp"
+
+namespace softhca::transport {
+namespace {
+
+class RcProbe : public RcPair {
+protected:
+    RcProbe() {
+        a.attributes.is_lossy = true;
+        a.attributes.mtu = b.attributes.mtu = max_mtu;
+        connect(Psn(0x100));
+    }
+
+    /// Only acknowledgements and read requests pass, and probes of up to `size` bytes.
+    void pass_probes_up_to(std::uint32_t size) {
+        network.script([size](const Packet& packet) {
+            const bool passes =
+                packet.opcode == Opcode::acknowledge || packet.opcode == Opcode::read_request ||
+                (packet.opcode == Opcode::write_only_immediate && packet.remote.length <= size);
+            return passes ? Fate::delivered : Fate::dropped;
+        });
+    }
+
+    /// 0 if the failure names none.
+    std::uint64_t mtu_named() {
+        network.run_until_idle();
+        EXPECT_THAT(statuses(a.completions()), ElementsAre(Status::retry_exceeded));
+        EXPECT_GE(network.now() - Time(), 8 * timeout);
+        EXPECT_EQ(trace(b).find("NAK"), std::string::npos);
+        return a.failures().at(0).values[0];
+    }
+};
+
+TEST_F(RcProbe, FindsTheSmallestMtuWithinTheRetries) {
+    pass_probes_up_to(256);
+    write(2 * max_mtu);
+    EXPECT_EQ(mtu_named(), 256);
+}
+
+TEST_F(RcProbe, CostsAReadNoRetry) {
+    pass_probes_up_to(1024);
+    read(full_buffer(b, 2 * max_mtu));
+    EXPECT_EQ(mtu_named(), 1024);
+}
+
+TEST_F(RcProbe, NamesNoMtuIfLongProbesPass) {
+    pass_probes_up_to(max_mtu);
+    write(2 * max_mtu);
+    EXPECT_EQ(mtu_named(), 0);
+}
+
+TEST_F(RcProbe, NamesNoMtuIfThePeerDiesAfterOneAnswer) {
+    pass_probes_up_to(2048);
+    write(2 * max_mtu);
+    network.script([&](const Packet&) {
+        return sent_by(b).empty() ? Fate::delivered : Fate::dropped;
+    });
+    EXPECT_EQ(mtu_named(), 0);
+}
+
+}  // namespace
+}  // namespace softhca::transport
