@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "device/link/path_mtu.hpp"
 #include "dpdk/neighbour/datagram.hpp"
 
 namespace softhca::dpdk {
@@ -56,6 +57,9 @@ void ControlPlane::hear(Bytes frame) {
         report(now);
     } else if (const auto echo = station_.echo(*message, now)) {
         if (!ethdev_.kernel_answers_for(message->destination)) ethdev_.transmit_if_idle(*echo);
+    } else if (const auto path = station_.path_mtu_in(*message)) {
+        if (too_long_for_.is_news(path->destination))
+            device::warn_of_path_mtu(path->destination, path->mtu);
     }
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "device/recent.hpp"
 #include "dpdk/ethdev/ethdev.hpp"
 #include "dpdk/neighbour/memberships.hpp"
 #include "dpdk/neighbour/station.hpp"
@@ -59,6 +60,7 @@ private:
     std::mutex mutex_;
     Station station_;
     Memberships memberships_;
+    device::Recent<IpAddress> too_long_for_;  ///< destinations
     bool link_was_up_ = false;
     std::atomic<unsigned> generation_ = 0;
 };

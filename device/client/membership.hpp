@@ -24,6 +24,7 @@ public:
                const std::optional<FabricFolder>& inherited = {});
 
     MemberId id() const { return id_; }
+    MemberId newest_member() const { return directory_.contents().last_member; }
     const FabricFolder& folder() const { return folder_; }
     /// Whether the fabric has been taken down.
     bool is_stale() const { return directory_.is_stale(); }

@@ -159,7 +159,7 @@ private:
     Groups groups_{membership_};
     Rhythm rhythm_;
     Outputs outputs_{membership_, stations_, poller_, board_};
-    Inputs inputs_{stations_, groups_, outputs_, board_};
+    Inputs inputs_{membership_, stations_, groups_, outputs_, board_};
     ProgressThread thread_{*this};
 };
 

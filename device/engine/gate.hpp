@@ -7,6 +7,7 @@
 
 #include "device/engine/outputs.hpp"
 #include "device/link/port.hpp"
+#include "device/recent.hpp"
 
 namespace softhca::device {
 
@@ -28,6 +29,9 @@ struct Gate {
     Outlet* outlet = nullptr;
     std::size_t slot_hint = 0;                      ///< of the ring that was last forwarded to
     std::atomic<std::uint64_t> dropped_frames = 0;  ///< of those that came in
+    /// Each with the fabric's newest member, so that a program which starts later is told too.
+    /// The lock of the port's inlet guards it.
+    Recent<std::pair<transport::IpAddress, MemberId>> bad_icrc_sources;
 };
 
 }  // namespace softhca::device

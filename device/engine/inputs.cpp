@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "device/engine/nat.hpp"
 #include "os/log.hpp"
 
 namespace softhca::device {
@@ -122,8 +123,14 @@ bool Inputs::check(const Inlet& inlet, transport::Bytes bytes, Frame& frame) {
     case transport::Verdict::malformed: count_drops(inlet, nullptr, Counter::malformed, 1); break;
     case transport::Verdict::bad_icrc:
         count_drops(inlet, stations_.find(frame.packet.destination_qp), Counter::bad_icrc, 1);
+        if (inlet.from != nullptr) explain_bad_icrc(*inlet.from, frame);
     }
     return false;
+}
+
+void Inputs::explain_bad_icrc(Gate& gate, const Frame& frame) const {
+    if (gate.bad_icrc_sources.is_news({frame.network_header().source, membership_.newest_member()}))
+        warn_of_bad_icrc(membership_, gate.adapter, frame);
 }
 
 void Inputs::count_drops(const Inlet& inlet, Station* station, Counter why, std::size_t frames) {

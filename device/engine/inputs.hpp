@@ -29,8 +29,13 @@ public:
         std::atomic<bool> is_new = false;  ///< a ring whose first doorbell has yet to be answered
     };
 
-    Inputs(const StationTable& stations, const Groups& groups, Outputs& outputs, const Board& board)
-        : stations_(stations), groups_(groups), relay_(outputs), board_(board) {}
+    Inputs(const Membership& membership, const StationTable& stations, const Groups& groups,
+           Outputs& outputs, const Board& board)
+        : membership_(membership),
+          stations_(stations),
+          groups_(groups),
+          relay_(outputs),
+          board_(board) {}
 
     Inlet& add(std::unique_ptr<Receiver> link);
     void remove(Inlet& inlet);
@@ -71,8 +76,11 @@ private:
     bool check(const Inlet& inlet, transport::Bytes bytes, transport::Frame& frame);
     [[gnu::cold, gnu::noinline]] void count_drops(const Inlet& inlet, Station* station, Counter why,
                                                   std::size_t frames);
+    [[gnu::cold, gnu::noinline]] void explain_bad_icrc(Gate& gate,
+                                                       const transport::Frame& frame) const;
     std::size_t dispatch(const Burst& inlet, std::size_t count);
 
+    const Membership& membership_;
     const StationTable& stations_;
     const Groups& groups_;
     Relay relay_;

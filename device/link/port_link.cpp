@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <bit>
 
 #include "device/link/udp/udp_port.hpp"
 #include "os/error.hpp"
@@ -111,9 +110,7 @@ std::unique_ptr<Port> open_port(const Adapter& adapter) {
 }
 
 std::uint32_t path_mtu_of(const Port& port) {
-    const std::size_t room = port.mtu() - std::min(port.mtu(), transport::max_frame_overhead);
-    return static_cast<std::uint32_t>(
-        std::bit_floor(std::min<std::size_t>(room, transport::max_mtu)));
+    return path_mtu_within(port.mtu());
 }
 
 std::unique_ptr<Transmitter> transmitter_for(Port& port) {

@@ -4,12 +4,11 @@
 
 #include "device/client/adapter.hpp"
 #include "device/link/link.hpp"
+#include "device/link/path_mtu.hpp"
 #include "device/link/port.hpp"
 #include "os/poller.hpp"
 
 namespace softhca::device {
-
-inline constexpr std::uint32_t smallest_path_mtu = 256;
 
 /// Starts the adapter's port. Throws an os::Error.
 std::unique_ptr<Port> open_port(const Adapter& adapter);

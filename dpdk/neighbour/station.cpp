@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "dpdk/neighbour/datagram.hpp"
+#include "transport/wire/layout.hpp"
+#include "transport/wire/network_header.hpp"
 
 namespace softhca::dpdk {
 namespace {
@@ -12,6 +14,9 @@ constexpr std::uint8_t icmp_echo_request = 8;
 constexpr std::uint8_t icmp_echo_reply = 0;
 constexpr std::uint8_t icmpv6_echo_request = 128;
 constexpr std::uint8_t icmpv6_echo_reply = 129;
+constexpr std::uint8_t icmp_unreachable = 3;
+constexpr std::uint8_t code_fragmentation_needed = 4;
+constexpr std::uint8_t icmpv6_packet_too_big = 2;
 
 }  // namespace
 
@@ -65,6 +70,25 @@ std::optional<ControlFrame> Station::echo(const ControlMessage& message, Time no
                                .protocol = message.protocol,
                                .body = body};
     return reply.frame(message.source_mac);
+}
+
+std::optional<Station::PathMtu> Station::path_mtu_in(const ControlMessage& message) const {
+    using enum ControlMessage::Protocol;
+    using namespace transport::layout;
+    const Bytes body = message.body;
+    const bool is_v4 = message.is(icmp, icmp_unreachable) && body[1] == code_fragmentation_needed;
+    if (!is_v4 && !message.is(icmpv6, icmpv6_packet_too_big)) return {};
+    const std::size_t mtu = is_v4 ? load<std::uint16_t>(&body[6]) : load<std::uint32_t>(&body[4]);
+
+    // The start of the lost datagram follows. It may be of a kernel that shares our address.
+    const Bytes lost = body.subspan(8);
+    const std::size_t header_size = is_v4 ? ipv4::size : ipv6::size;
+    if (mtu == 0 || lost.size() < header_size + udp::size || ip_version(lost) != (is_v4 ? 4U : 6U))
+        return {};
+    const bool is_roce = lost[is_v4 ? 9 : 6] == udp::protocol &&
+                         load<std::uint16_t>(&lost[header_size + 2]) == transport::roce_port;
+    if (!is_roce || !owns(source_of(lost))) return {};
+    return PathMtu{destination_of(lost), mtu};
 }
 
 std::optional<ControlFrame> Station::hear(Bytes frame, Time now) {

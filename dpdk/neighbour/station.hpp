@@ -42,6 +42,13 @@ public:
     /// The answer, if the message is a ping for us.
     std::optional<ControlFrame> echo(const ControlMessage& message, Time now);
 
+    struct PathMtu {
+        IpAddress destination;
+        std::size_t mtu;
+    };
+    /// What the message tells, if it is a router's word that a RoCE frame of ours was too long.
+    std::optional<PathMtu> path_mtu_in(const ControlMessage& message) const;
+
     /// Learns from a neighbour's message, and returns the answer if one is due.
     std::optional<ControlFrame> hear(Bytes frame, Time now);
 

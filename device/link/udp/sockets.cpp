@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "os/error.hpp"
+#include "os/no_cancellation.hpp"
 #include "transport/wire/network_header.hpp"
 
 namespace softhca::device {
@@ -146,6 +147,22 @@ os::Descriptor open_source_socket(const LocalAddress& local, std::uint16_t port)
     const bool is_ready = socket && prepare_to_send(number, local) && refuse_input(number) &&
                           bind_to(number, {local.ip, port, local.interface});
     return is_ready ? std::move(socket) : os::Descriptor();
+}
+
+// Only a connected socket tells, and connecting one of UDP sends nothing.
+std::optional<std::size_t> mtu_towards(const LocalAddress& local,
+                                       const transport::IpAddress& destination) noexcept {
+    const os::NoCancellation no_cancellation;
+    const os::Descriptor socket = new_udp_socket(local);
+    const SocketAddress peer(destination, transport::roce_port, local.interface);
+    const bool is_v4 = local.ip.is_v4();
+    int mtu = 0;
+    socklen_t size = sizeof mtu;
+    const bool is_known = socket && bind_to(socket.get(), {local.ip, 0, local.interface}) &&
+                          connect(socket.get(), &peer.any, peer.size()) == 0 &&
+                          getsockopt(socket.get(), is_v4 ? SOL_IP : SOL_IPV6,
+                                     is_v4 ? IP_MTU : IPV6_MTU, &mtu, &size) == 0;
+    return is_known ? std::optional<std::size_t>(mtu) : std::nullopt;
 }
 
 os::Descriptor open_group_socket(const LocalAddress& local, const transport::IpAddress& group) {

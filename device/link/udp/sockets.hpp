@@ -33,6 +33,10 @@ os::Descriptor open_roce_socket(const LocalAddress& local);
 /// Only sends. Empty if the port is taken, or the process can have no more sockets.
 os::Descriptor open_source_socket(const LocalAddress& local, std::uint16_t port) noexcept;
 
+/// The largest datagram for `destination`, as far as the kernel has learnt it from routers.
+std::optional<std::size_t> mtu_towards(const LocalAddress& local,
+                                       const transport::IpAddress& destination) noexcept;
+
 /// Receives what reaches the interface for port 4791 of a multicast group. Throws os::Error.
 os::Descriptor open_group_socket(const LocalAddress& local, const transport::IpAddress& group);
 /// Closing the socket does the same, but only once no forked child has it either.

@@ -1,0 +1,60 @@
+#include "device/engine/nat.hpp"
+
+#include "os/log.hpp"
+#include "os/text.hpp"
+#include "transport/cm/ip_service.hpp"
+#include "transport/cm/message.hpp"
+
+namespace softhca::device {
+namespace {
+
+/// A request of rdma_cm repeats in its payload the addresses that it was sent with.
+std::optional<transport::cm::IpHeader> addresses_in_request(const transport::Frame& frame) {
+    using namespace transport::cm;
+    const auto datagram = transport::mad::unwrap(frame);
+    const auto mad = datagram ? Mad::parse(datagram->mad) : std::nullopt;
+    if (!mad) return std::nullopt;
+    if (const auto* req = std::get_if<Req>(&mad->message))
+        return IpHeader::parse(req->private_data);
+    const auto* sidr = std::get_if<SidrReq>(&mad->message);
+    return sidr != nullptr ? IpHeader::parse(sidr->private_data) : std::nullopt;
+}
+
+/// Empty unless the frame shows that an address of its own has been changed on the way.
+std::string sign_of_nat(const Membership& fabric, const Adapter& adapter,
+                        const transport::Frame& frame) {
+    const transport::NetworkHeader header = frame.network_header();
+    if (const auto sent = addresses_in_request(frame)) {
+        if (sent->source != header.source)
+            return os::text("a request from ", sent->source, " has arrived from ", header.source);
+        if (sent->destination == header.destination) return {};
+        return os::text("a request for ", sent->destination, " has arrived at ",
+                        header.destination);
+    }
+    const std::optional<QpRecord> qp = fabric.look_up(frame.packet.destination_qp);
+    const bool is_connected = qp && qp->guid == adapter.guid && !qp->peer_address.is_unspecified();
+    if (!is_connected || qp->peer_address == header.source) return {};
+    return os::text("a frame for QP ", os::Hex{qp->qpn}, ", whose peer is ", qp->peer_address,
+                    ", has arrived from ", header.source);
+}
+
+}  // namespace
+
+void warn_of_bad_icrc(const Membership& fabric, const Adapter& adapter,
+                      const transport::Frame& frame) noexcept try {
+    constexpr std::string_view cure =
+        "RoCE cannot cross NAT: use addresses that reach each other without it (in Docker, "
+        "--network host), or a tunnel such as WireGuard";
+    if (const std::string sign = sign_of_nat(fabric, adapter, frame); !sign.empty()) {
+        return os::warn(os::text("softhca: ", sign,
+                                 " with a wrong ICRC, so NAT lies between the two ends. ", cure));
+    }
+    os::warn(os::text("softhca: a frame from ", frame.network_header().source,
+                      " has a wrong ICRC: it was damaged, or NAT has changed its addresses or "
+                      "ports. ",
+                      cure));
+} catch (const std::exception& error) {
+    os::warn_of("softhca: a frame has a wrong ICRC, and the cause cannot be sought: ", error);
+}
+
+}  // namespace softhca::device
