@@ -38,7 +38,8 @@ device::CompletionQueue::Options options_for(OpenDevice& device,
                   "comp_mask");
     require_known(flags, IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN,
                   "flags");
-    require_known(wanted.wc_flags, supported_completion_fields, "wc_flags");
+    require_known(wanted.wc_flags, supported_completion_fields, "wc_flags",
+                  flag_names::completion_fields);
 
     device::ProtectionDomain* parent = nullptr;
     if ((wanted.comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) != 0) {

@@ -156,7 +156,8 @@ void check_send_operations(ibv_qp_type type, std::uint64_t operations) {
         unreliable | IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_SEND_WITH_INV |
         IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
     const std::uint64_t connected = type == IBV_QPT_UC ? unreliable : reliable;
-    require_known(operations, type == IBV_QPT_UD ? datagram : connected, "send_ops_flags");
+    require_known(operations, type == IBV_QPT_UD ? datagram : connected, "send_ops_flags",
+                  flag_names::send_operations);
 }
 
 void enable_extended_posting(QpHead& head) {

@@ -15,6 +15,7 @@
 #include "verbs-provider/edge.hpp"
 #include "verbs-provider/extended_polling.hpp"
 #include "verbs-provider/extended_posting.hpp"
+#include "verbs-provider/flag_names.hpp"
 #include "verbs-provider/handle_table.hpp"
 #include "verbs-provider/library/driver.hpp"
 #include "verbs-provider/library/heads.hpp"
@@ -108,9 +109,10 @@ auto verb(std::string_view name, ibv_context* context, Action action) noexcept {
 }
 
 /// Throws EOPNOTSUPP if `flags` asks for more than `known`.
-inline void require_known(std::uint64_t flags, std::uint64_t known, std::string_view name) {
+inline void require_known(std::uint64_t flags, std::uint64_t known, std::string_view field,
+                          const os::FlagNames& names = {}) {
     if (const std::uint64_t rest = flags & ~known) {
-        throw os::Error(EOPNOTSUPP, "the bits ", os::Hex{rest}, " of ", name, " are not supported");
+        throw os::Error(EOPNOTSUPP, field, " has ", names.of(rest), ", which is not supported");
     }
 }
 

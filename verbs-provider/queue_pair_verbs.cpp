@@ -23,9 +23,10 @@ device::QueuePair::Shape shape_for(OpenDevice& device, const ibv_qp_init_attr_ex
     require_known(wanted.comp_mask,
                   IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
                       IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
-                  "comp_mask");
+                  "comp_mask", flag_names::qp_fields);
     check_qp_type(wanted.qp_type);
-    if (has(IBV_QP_INIT_ATTR_CREATE_FLAGS)) require_known(wanted.create_flags, 0, "create_flags");
+    if (has(IBV_QP_INIT_ATTR_CREATE_FLAGS))
+        require_known(wanted.create_flags, 0, "create_flags", flag_names::qp_creation);
     if (has(IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
         check_send_operations(wanted.qp_type, wanted.send_ops_flags);
     return {.type = wanted.qp_type,

@@ -8,7 +8,7 @@ ibv_srq* create_srq_ex(ibv_context* context, ibv_srq_init_attr_ex* wanted) {
         constexpr unsigned for_xrc = IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ;
         const auto has = [&](unsigned fields) { return (wanted->comp_mask & fields) == fields; };
         require_known(wanted->comp_mask, IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD | for_xrc,
-                      "comp_mask");
+                      "comp_mask", flag_names::srq_fields);
         const ibv_srq_type type = has(IBV_SRQ_INIT_ATTR_TYPE) ? wanted->srq_type : IBV_SRQT_BASIC;
         device::limits::require("srq_type", type, IBV_SRQT_BASIC, IBV_SRQT_TM);
         if (type == IBV_SRQT_TM) throw os::Error(EOPNOTSUPP, "tag matching is not supported");

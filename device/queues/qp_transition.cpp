@@ -1,13 +1,13 @@
 #include "device/queues/qp_transition.hpp"
 
 #include <array>
-#include <bit>
 #include <optional>
 
 #include "device/limits.hpp"
 #include "device/queues/path.hpp"
 #include "device/queues/translation.hpp"
 #include "os/capability.hpp"
+#include "os/flag_names.hpp"
 
 namespace softhca::device {
 namespace {
@@ -71,34 +71,14 @@ std::optional<Masks> masks_for(ibv_qp_type type, ibv_qp_state from, ibv_qp_state
 }
 
 std::string names_in(unsigned mask) {
-    constexpr std::array names{"STATE",
-                               "CUR_STATE",
-                               "EN_SQD_ASYNC_NOTIFY",
-                               "ACCESS_FLAGS",
-                               "PKEY_INDEX",
-                               "PORT",
-                               "QKEY",
-                               "AV",
-                               "PATH_MTU",
-                               "TIMEOUT",
-                               "RETRY_CNT",
-                               "RNR_RETRY",
-                               "RQ_PSN",
-                               "MAX_QP_RD_ATOMIC",
-                               "ALT_PATH",
-                               "MIN_RNR_TIMER",
-                               "SQ_PSN",
-                               "MAX_DEST_RD_ATOMIC",
-                               "PATH_MIG_STATE",
-                               "CAP",
-                               "DEST_QPN"};
-    std::string list;
-    for (; mask != 0; mask &= mask - 1) {
-        const std::size_t bit = std::countr_zero(mask);
-        if (!list.empty()) list += " | ";
-        list += bit < names.size() ? os::text("IBV_QP_", names[bit]) : os::text(os::Hex{1U << bit});
-    }
-    return list;
+    // clang-format off
+    static constexpr auto names = std::to_array<const char*>({
+        "STATE", "CUR_STATE", "EN_SQD_ASYNC_NOTIFY", "ACCESS_FLAGS", "PKEY_INDEX", "PORT", "QKEY",
+        "AV", "PATH_MTU", "TIMEOUT", "RETRY_CNT", "RNR_RETRY", "RQ_PSN", "MAX_QP_RD_ATOMIC",
+        "ALT_PATH", "MIN_RNR_TIMER", "SQ_PSN", "MAX_DEST_RD_ATOMIC", "PATH_MIG_STATE", "CAP",
+        "DEST_QPN", nullptr, nullptr, nullptr, nullptr, "RATE_LIMIT"});
+    // clang-format on
+    return os::FlagNames{"IBV_QP_", names}.of(mask);
 }
 
 /// What Linux's core checks before a driver sees the transition.

@@ -27,7 +27,7 @@ transport::Service service_of(ibv_qp_type type) {
     case IBV_QPT_UD: return transport::Service::ud;
     case IBV_QPT_XRC_SEND:
     case IBV_QPT_XRC_RECV: return transport::Service::xrc;
-    default: throw os::Error(EOPNOTSUPP, "QP type ", type, " is not supported");
+    default: throw os::Error(EOPNOTSUPP, "QP type ", name_of(type), " is not supported");
     }
 }
 

@@ -146,4 +146,17 @@ std::string_view name_of(ibv_qp_state state) {
     return state < names.size() ? names[state] : "an unknown state";
 }
 
+std::string name_of(ibv_qp_type type) {
+    switch (type) {
+    case IBV_QPT_RC: return "IBV_QPT_RC";
+    case IBV_QPT_UC: return "IBV_QPT_UC";
+    case IBV_QPT_UD: return "IBV_QPT_UD";
+    case IBV_QPT_RAW_PACKET: return "IBV_QPT_RAW_PACKET";
+    case IBV_QPT_XRC_SEND: return "IBV_QPT_XRC_SEND";
+    case IBV_QPT_XRC_RECV: return "IBV_QPT_XRC_RECV";
+    case IBV_QPT_DRIVER: return "IBV_QPT_DRIVER";
+    }
+    return std::to_string(type);
+}
+
 }  // namespace softhca::device

@@ -2,6 +2,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <string>
 #include <string_view>
 
 #include "transport/work.hpp"
@@ -15,5 +16,7 @@ void translate(const transport::Completion& completion, std::uint32_t qpn, ibv_w
 
 std::string_view name_of(transport::Status status);
 std::string_view name_of(ibv_qp_state state);
+/// Its number, if it has no name.
+std::string name_of(ibv_qp_type type);
 
 }  // namespace softhca::device

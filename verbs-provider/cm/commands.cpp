@@ -38,11 +38,22 @@ public:
     }
 
     std::uint32_t number() const { return header_.cmd; }
+    std::string name() const {
+        // clang-format off
+        static constexpr std::array names{
+            "CREATE_ID", "DESTROY_ID", "BIND_IP", "RESOLVE_IP", "RESOLVE_ROUTE", "QUERY_ROUTE",
+            "CONNECT", "LISTEN", "ACCEPT", "REJECT", "DISCONNECT", "INIT_QP_ATTR", "GET_EVENT",
+            "GET_OPTION", "SET_OPTION", "NOTIFY", "JOIN_IP_MCAST", "LEAVE_MCAST", "MIGRATE_ID",
+            "QUERY", "BIND", "RESOLVE_ADDR", "JOIN_MCAST", "RESOLVE_IB_SERVICE", "WRITE_CM_EVENT"};
+        // clang-format on
+        return number() < names.size() ? os::text("RDMA_USER_CM_CMD_", names[number()])
+                                       : os::text("the unknown command ", number());
+    }
 
     /// Older libraries stop after `least` bytes. The rest then reads as zeros.
     template <typename Body>
     Body body(std::size_t least = sizeof(Body)) const {
-        if (header_.in < least) throw os::Error(EINVAL, "command ", number(), " is too short");
+        if (header_.in < least) throw os::Error(EINVAL, name(), " is too short");
         Body result{};
         std::memcpy(&result, body_, std::min<std::size_t>(header_.in, sizeof result));
         return result;
@@ -52,7 +63,7 @@ public:
     template <typename Answer, typename Response = std::invoke_result_t<Answer>>
     void respond(std::uint64_t address, Answer answer, std::size_t least = sizeof(Response)) const {
         if (address == 0 || header_.out < least) {
-            throw os::Error(EINVAL, "command ", number(), " has no room for its response");
+            throw os::Error(EINVAL, name(), " has no room for its response");
         }
         const Response response = answer();
         std::memcpy(reinterpret_cast<void*>(address), &response,
@@ -100,8 +111,10 @@ void resolve_address(Call& call, const rdma_ucm_resolve_ip& request) {
 
 template <typename Value>
 Value option_value(const rdma_ucm_set_option& request) {
+    static constexpr std::array names{"TOS", "REUSEADDR", "AFONLY", "ACK_TIMEOUT"};
     if (request.optlen != sizeof(Value) || request.optval == 0) {
-        throw os::Error(EINVAL, "option ", request.optname, " takes ", sizeof(Value), " bytes");
+        throw os::Error(EINVAL, "RDMA_OPTION_ID_", names.at(request.optname),
+                        " takes an optlen of ", sizeof(Value));
     }
     Value value{};
     std::memcpy(&value, reinterpret_cast<const void*>(request.optval), sizeof value);
@@ -212,7 +225,10 @@ void run(Call& call, const Command& command) {
                                              .argument = request.argument});
     }
     // The library probes for AF_IB with a BIND, and keeps to the commands above if that fails.
-    default: throw os::Error(EINVAL, "command ", command.number(), " is not supported");
+    case RDMA_USER_CM_CMD_BIND:
+        throw os::Error(EINVAL, command.name(), " is not supported, since AF_IB is not; librdmacm ",
+                        "tries it as it starts, and then does without");
+    default: throw os::Error(EINVAL, command.name(), " is not supported");
     }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "device/queues/translation.hpp"
 #include "os/error.hpp"
 
 namespace softhca::provider::cm {
@@ -87,7 +88,10 @@ QpKind qp_kind(const rdma_ucm_create_id& request) {
     case IBV_QPT_UD: return QpKind::ud;
     case IBV_QPT_XRC_SEND: return QpKind::xrc_send;
     case IBV_QPT_XRC_RECV: return QpKind::xrc_receive;
-    default: throw os::Error(EINVAL, "a QP of type ", +request.qp_type, " cannot be connected");
+    default:
+        throw os::Error(EINVAL, "a QP of type ",
+                        device::name_of(static_cast<ibv_qp_type>(request.qp_type)),
+                        " cannot be connected");
     }
 }
 

@@ -109,7 +109,8 @@ bool has_only_received(std::uint32_t qpn) {
 }
 
 [[noreturn]] void report_unmapped(const ibv_context& context, const Work& work, const Span& span) {
-    Finding(context, span, " are posted with wr_id ", work.id, ", but have been unmapped",
+    Finding(context, span, " are posted with wr_id ", work.id,
+            ", but have been unmapped, discarded or freed",
             "; deregister memory before unmapping or freeing it, and post it no more")
         .report();
 }
