@@ -16,6 +16,7 @@ struct Series {
     std::string labels;  ///< those that identify it
     std::string info;    ///< further ones, which may change while it lives
     const device::Counters* counters;
+    const device::Holdings* holdings = nullptr;  ///< of a process
 };
 
 /// Leaves out the counters of cables and switches, which stay 0, and those that repeat another.
@@ -46,6 +47,21 @@ std::string metrics_of(std::string_view level, std::string_view whose,
                                 counter.value_in(*series.counters));
         }
     });
+    return text;
+}
+
+std::string holdings_of(const std::vector<Series>& processes) {
+    if (processes.empty()) return {};
+    std::string text;
+    for (const HeldKind& kind : held_kinds) {
+        const std::string metric = fmt::format("softhca_process_{}", kind.name);
+        text += fmt::format("# HELP {0} {1} that a process has on one adapter.\n# TYPE {0} gauge\n",
+                            metric, kind.meaning);
+        for (const Series& series : processes) {
+            text +=
+                fmt::format("{}{{{}}} {}\n", metric, series.labels, series.holdings->*kind.amount);
+        }
+    }
     return text;
 }
 
@@ -85,7 +101,7 @@ std::string prometheus_text(const device::Census& census, const device::SubnetSt
             const std::string of_process =
                 fmt::format(R"({},process={},pid="{}",member="{}")", of_adapter,
                             prometheus_quoted(process.name), process.pid, process.member);
-            processes.push_back({of_process, "", &process.counters});
+            processes.push_back({of_process, "", &process.counters, &process.holdings});
             for (const device::QpRecord& qp : process.qps) {
                 qps.push_back({fmt::format(R"({},qp="{:#x}")", of_process, qp.qpn), info_of(qp),
                                &qp.counters});
@@ -94,7 +110,7 @@ std::string prometheus_text(const device::Census& census, const device::SubnetSt
     }
     return metrics_of("adapter", "an adapter", adapters) +
            metrics_of("process", "a living process on one adapter", processes) +
-           metrics_of("qp", "a QP", qps);
+           holdings_of(processes) + metrics_of("qp", "a QP", qps);
 }
 
 }  // namespace softhca::cli

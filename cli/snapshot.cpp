@@ -9,6 +9,7 @@
 #include "cli/escape.hpp"
 #include "device/client/fabric_folder.hpp"
 #include "device/client/roster.hpp"
+#include "device/counters/outages.hpp"
 #include "device/faults/fault_list.hpp"
 #include "os/error.hpp"
 
@@ -55,6 +56,7 @@ Snapshot Snapshot::take(const device::Settings& settings, Detail detail) {
         snapshot.subnet = device::read_subnet(folder);
     }
     const std::vector<device::Rule> rules = device::read_fault_list(folder);
+    const std::set<std::uint64_t> down = device::ports_down(folder);
     snapshot.time = std::chrono::steady_clock::now();
     device::Census census;
     if (detail == Detail::processes) census = device::Census::take(folder);
@@ -73,6 +75,7 @@ Snapshot Snapshot::take(const device::Settings& settings, Detail detail) {
         node.is_foreign = entry.is_foreign != 0;
         node.state = "ACTIVE";
         if (snapshot.subnet) place_in_subnet(node, *snapshot.subnet);
+        if (down.contains(node.guid)) node.state = "DOWN";  // such as for lack of a carrier
         apply_faults(node, rules, snapshot.time);
     }
     std::ranges::sort(snapshot.nodes, {},

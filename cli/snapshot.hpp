@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <memory>
 #include <string>
@@ -44,6 +45,20 @@ struct Snapshot {
 
     std::string_view link_layer() const { return subnet ? "InfiniBand" : "Ethernet"; }
 };
+
+/// A kind of thing that a process holds on an adapter.
+struct HeldKind {
+    std::string_view name;
+    std::string_view meaning;
+    std::uint64_t device::Holdings::*amount;
+};
+
+inline constexpr auto held_kinds = std::to_array<HeldKind>({
+    {"pds", "Protection domains", &device::Holdings::pds},
+    {"cqs", "Completion queues", &device::Holdings::cqs},
+    {"regions", "Memory regions", &device::Holdings::regions},
+    {"registered_bytes", "Bytes of the memory regions", &device::Holdings::registered_bytes},
+});
 
 std::string_view qp_type_name(ibv_qp_type type);
 std::string_view qp_state_name(std::size_t state);

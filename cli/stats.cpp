@@ -43,11 +43,12 @@ Json json_of(const device::QpRecord& qp) {
 Json json_of(const Census::Process& process) {
     Json qps = Json::array();
     for (const device::QpRecord& qp : process.qps) qps.push_back(json_of(qp));
-    return {{"member", process.member},
-            {"pid", process.pid},
-            {"name", process.name},
-            {"counters", json_of(process.counters)},
-            {"qps", std::move(qps)}};
+    Json all{{"member", process.member}, {"pid", process.pid}, {"name", process.name}};
+    for (const HeldKind& kind : held_kinds)
+        all[std::string(kind.name)] = process.holdings.*kind.amount;
+    all["counters"] = json_of(process.counters);
+    all["qps"] = std::move(qps);
+    return all;
 }
 
 Json json_of(const Census::Adapter& adapter) {
@@ -82,6 +83,10 @@ std::string counters_text(const device::Counters& counters,
 
 std::string table_of(const Census::Process& process) {
     std::string text = fmt::format("  process {} {}\n", process.pid, json_text(process.name));
+    text += "  ";
+    for (const HeldKind& kind : held_kinds)
+        text += fmt::format("  {} {}", kind.name, process.holdings.*kind.amount);
+    text += '\n';
     for (const device::QpRecord& qp : process.qps) {
         text += fmt::format("    QP {:#x}  {} {}", qp.qpn, qp_type_name(qp.type),
                             qp_state_name(qp.state));

@@ -112,6 +112,9 @@ void Attachment::stop_engine() {
     std::unique_ptr<Engine> engine = std::move(engine_);
     lock.unlock();
     engine.reset();
+    lock.lock();
+    for (auto& [guid, port] : ports_) port.outages().let_go();
+    lock.unlock();
     inherited_folder_.reset();
     report_drops();
 }
@@ -146,7 +149,10 @@ void Attachment::install_process_handlers() {
                 attachment->engine_->abandon();
                 attachment->engine_.reset();
                 // The pipes of inherited contexts are the parent's to fill.
-                for (auto& [guid, port] : attachment->ports_) port.forget_watchers();
+                for (auto& [guid, port] : attachment->ports_) {
+                    port.forget_watchers();
+                    port.outages().let_go();
+                }
             }
             is_child ? attachment->tables_.reset() : attachment->tables_.unlock();
             attachment->lifetime_.unlock();

@@ -85,6 +85,8 @@ private:
     os::Descriptor open_state_folder() const;
     void apply_subnet(const Engine& engine);
     void catch_up_without_engine();
+    /// Counts the outages that faults have brought while no engine was looking.
+    void replay_outages(const os::Descriptor& folder, transport::Time now);
     void first_review(Engine& engine);
     /// Returns when it is to be called again.
     transport::Time review(Engine& engine);

@@ -45,7 +45,12 @@ void Attachment::check_call(std::string_view verb, const View::Device& device) {
     }
     if (!faults_.fails_calls()) return;
     const std::shared_lock tables(tables_);
-    faults_.check_call(verb, subject_of(device));
+    try {
+        faults_.check_call(verb, subject_of(device));
+    } catch (const os::Error&) {
+        if (engine_) engine_->board().count(device.adapter.guid, Counter::injected_faults);
+        throw;
+    }
 }
 
 EndPort Attachment::end_port_of(const Adapter& adapter) const {
@@ -73,7 +78,24 @@ void Attachment::catch_up_without_engine() {
     const os::Descriptor folder = open_state_folder();
     const std::vector<Rule> listed = folder ? read_fault_list(folder) : std::vector<Rule>();
     const std::lock_guard tables(tables_);
-    if (!engine_) faults_.set_fabric_rules(listed);
+    if (engine_) return;
+    faults_.set_fabric_rules(listed);
+    // A program that only reads sysfs must not count a port that it has never had up, or each
+    // `cat` under `--fault port-down` would raise the count.
+    const Time now = Time::clock::now();
+    if (folder && faults_.next_change(faults_.since()) <= now) replay_outages(folder, now);
+}
+
+void Attachment::replay_outages(const os::Descriptor& folder, Time now) {
+    for (const View::Device& device : view_.devices) {
+        OutageWatch& outages = ports_.at(device.adapter.guid).outages();
+        for (Time when = std::max(outages.seen_until(), faults_.since()); when <= now;
+             when = faults_.next_change(when)) {
+            outages.see(when, is_outage(faults_.condition_of(subject_of(device), when)));
+        }
+        outages.publish(folder, device.adapter);
+        outages.let_go();
+    }
 }
 
 /// What was to happen at a moment before there was an engine has found nothing to hit.
@@ -84,7 +106,12 @@ void Attachment::first_review(Engine& engine) {
     faults_.set_fabric_rules(listed);
     faults_.turn_page(now);
     apply_subnet(engine);
-    for (const View::Device& device : view_.devices) apply_faults(engine, device, {}, now);
+    replay_outages(engine.membership().folder().state(), now);
+    for (const View::Device& device : view_.devices) {
+        apply_faults(engine, device, {}, now);
+        // A forked child starts with its parent's objects.
+        port_state(device.adapter).change_holdings({}, {}, &engine.board(), device.adapter.guid);
+    }
     if (capture_) engine.board().process().capture = capture_->identity();
 }
 
@@ -138,6 +165,9 @@ Condition Attachment::apply_faults(Engine& engine, const View::Device& device,
         engine.board().count(device.adapter.guid, Counter::injected_faults);
         port.fail();
     }
+    // First, so that the count is there for a program that the event wakes.
+    port.outages().see(now, is_outage(condition));
+    port.outages().publish(engine.membership().folder().state(), device.adapter);
     port.set_condition(condition, device.adapter);
     port.set_limits(faults_.limits_of(adapter, now));
     return condition;

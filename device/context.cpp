@@ -137,8 +137,11 @@ void Context::describe_end_port(ibv_port_attr& attributes) const {
     }
     attributes.gid_tbl_len = guid_table_size;
     attributes.port_cap_flags = port.capabilities;
-    attributes.bad_pkey_cntr =
-        static_cast<std::uint16_t>(std::min<std::uint64_t>(totals[Counter::bad_pkey], UINT16_MAX));
+    const auto in_16_bits = [&](Counter which) {
+        return static_cast<std::uint16_t>(std::min<std::uint64_t>(totals[which], UINT16_MAX));
+    };
+    attributes.bad_pkey_cntr = in_16_bits(Counter::bad_pkey);
+    attributes.qkey_viol_cntr = in_16_bits(Counter::bad_qkey);
     attributes.pkey_tbl_len = pkey_table_size;
     attributes.lid = port.lid;
     attributes.sm_lid = port.sm_lid;

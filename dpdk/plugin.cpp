@@ -50,6 +50,7 @@ public:
     int descriptor() const override { return ethdev_->descriptor(); }
     std::size_t mtu() const override { return ethdev_->mtu(); }
     bool is_up() override;
+    device::PortLosses losses() override { return ethdev_->losses(); }
 
     void join(const IpAddress& group) override;
     void leave(const IpAddress& group) override;

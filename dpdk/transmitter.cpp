@@ -28,11 +28,6 @@ Bytes datagram_in(const rte_mbuf* frame) {
         .subspan(EthernetHeader::size);
 }
 
-void discard(std::vector<rte_mbuf*>& frames) {
-    rte_pktmbuf_free_bulk(frames.data(), static_cast<unsigned>(frames.size()));
-    frames.clear();
-}
-
 }  // namespace
 
 Transmitter::Transmitter(Ethdev& ethdev, ControlPlane& control, const Subnet& subnet)
@@ -65,7 +60,7 @@ rte_mbuf* Transmitter::take_spare() {
 void Transmitter::commit() {
     const Bytes datagram = datagram_in(reserved_);
     // A frame that is too long is lost, as on any link.
-    if (datagram.size() > ethdev_.mtu() || !has_ip_header(datagram)) return;
+    if (datagram.size() > ethdev_.mtu() || !has_ip_header(datagram)) return ethdev_.count_unsent();
 
     rte_mbuf* const frame = std::exchange(reserved_, nullptr);
     if (last_hop_ && is_addressed_to(datagram, last_hop_->destination) &&
@@ -104,8 +99,18 @@ void Transmitter::route(rte_mbuf* frame) {
     last_hop_ = Hop{destination, header, generation, coarse_now() + hop_lifetime};
 }
 
-void Transmitter::drop_unroutable(rte_mbuf* frame, const IpAddress& destination) {
+void Transmitter::discard(rte_mbuf* frame) {
     rte_pktmbuf_free(frame);
+    ethdev_.count_unsent();
+}
+
+void Transmitter::discard(std::vector<rte_mbuf*>& frames) {
+    for (rte_mbuf* frame : frames) discard(frame);
+    frames.clear();
+}
+
+void Transmitter::drop_unroutable(rte_mbuf* frame, const IpAddress& destination) {
+    discard(frame);
     if (!warnings_.spend(coarse_now())) return;
     os::warn(os::text("softhca: dropping frames for ", destination, ", which is outside ",
                       subnet_.name(), "; add ,gateway=IP to --link, or shorten the prefix"));
@@ -113,11 +118,11 @@ void Transmitter::drop_unroutable(rte_mbuf* frame, const IpAddress& destination)
 
 /// Refusing room would hold up other destinations, so what does not fit is dropped.
 void Transmitter::hold(rte_mbuf* frame, const IpAddress& source, const IpAddress& neighbour) {
-    if (held_ == most_held) return rte_pktmbuf_free(frame);
+    if (held_ == most_held) return discard(frame);
     auto [entry, is_new] = unresolved_.try_emplace(neighbour);
     Unresolved& held = entry->second;
     if (is_new) held = {source, coarse_now() + Station::patience};
-    if (held.frames.size() == most_held_for_one) return rte_pktmbuf_free(frame);
+    if (held.frames.size() == most_held_for_one) return discard(frame);
     held.frames.push_back(frame);
     ++held_;
 }

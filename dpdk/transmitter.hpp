@@ -42,6 +42,8 @@ private:
 
     rte_mbuf* take_spare();
     [[gnu::noinline]] void route(rte_mbuf* frame);
+    void discard(rte_mbuf* frame);
+    void discard(std::vector<rte_mbuf*>& frames);
     void drop_unroutable(rte_mbuf* frame, const IpAddress& destination);
     void hold(rte_mbuf* frame, const IpAddress& source, const IpAddress& neighbour);
     void release(Unresolved& held, const LinkHeader& header);

@@ -29,9 +29,9 @@ Daemon::Daemon(StateFolder folder)
       members_(loop_, folder_),
       server_(loop_, os::listen_in(folder_.descriptor(), protocol::daemon_socket_name)),
       herald_(folder_),
-      faults_(server_, herald_, folder_),
-      subnet_(loop_, adapters_, members_, herald_, folder_),
-      ports_(loop_, server_, adapters_, folder_),
+      faults_(loop_, server_, herald_, folder_),
+      subnet_(loop_, adapters_, members_, herald_, outages_, folder_),
+      ports_(loop_, server_, adapters_, outages_, folder_),
       connection_manager_(loop_, server_, adapters_, ports_, subnet_, folder_.descriptor()),
       management_(loop_, server_, adapters_, ports_, subnet_, folder_) {
     server_.serve<protocol::Describe>(std::bind_front(&Daemon::describe, this));
@@ -45,7 +45,10 @@ Daemon::Daemon(StateFolder folder)
         is_stopped_ = true;
         return protocol::Stopped{};
     });
-    faults_.on_change([this] { subnet_.review_faults(); });
+    faults_.on_change([this] {
+        outages_.review_faults();
+        subnet_.review_faults();
+    });
     server_.on_close([this](int connection) {
         adapters_.release(connection);
         members_.disconnect(connection);
@@ -86,6 +89,7 @@ protocol::Description Daemon::describe(Caller& caller, const protocol::Describe&
     const Adapters::List adapters = adapters_.resolve(request, launcher);
     const std::string tree = SysfsTree(request, adapters).publish_in(folder_.path());
     ports_.show_states();
+    outages_.watch(adapters.items(), request.devices.items());
     subnet_.plug(adapters.items(), request.devices.items());
 
     if (is_launcher) adapters_.hold_while_alive(adapters, launcher, std::move(caller.attachment));
@@ -97,6 +101,7 @@ protocol::Welcome Daemon::join(Caller& caller, const protocol::Join& request) {
     if (is_stopped_) throw os::Error(EAGAIN, "the fabric is being taken down");
     // One who comes back is using its adapters already, so there is nothing to refuse.
     if (request.member == 0) adapters_.confirm(request.adapters);
+    outages_.watch(request.adapters.items());
     subnet_.plug(request.adapters.items());
     const device::MemberId member = members_.join(caller.connection, request.member);
     adapters_.hold_while_connected(request.adapters, caller.connection);

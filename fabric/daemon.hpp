@@ -7,6 +7,7 @@
 #include "fabric/herald.hpp"
 #include "fabric/mad/service.hpp"
 #include "fabric/members.hpp"
+#include "fabric/outages.hpp"
 #include "fabric/roster_service.hpp"
 #include "fabric/server.hpp"
 #include "fabric/state_folder.hpp"
@@ -35,6 +36,7 @@ private:
     Server server_;
     RosterService roster_{server_, adapters_};
     Herald herald_;
+    Outages outages_{adapters_, folder_};
     FaultService faults_;
     Subnet subnet_;
     Ports ports_;

@@ -9,8 +9,10 @@ namespace softhca::fabric {
 namespace protocol = device::protocol;
 using device::Rule;
 
-FaultService::FaultService(Server& server, Herald& herald, const StateFolder& folder)
-    : herald_(herald), folder_(folder) {
+FaultService::FaultService(EventLoop& loop, Server& server, Herald& herald,
+                           const StateFolder& folder)
+    : loop_(loop), herald_(herald), folder_(folder) {
+    review_at(EventLoop::Clock::now());  // an earlier daemon may have left faults
     server.serve<protocol::AddFaults>(
         [this](const Caller&, const protocol::AddFaults& request) { return add(request); });
     server.serve<protocol::ClearFaults>(
@@ -38,7 +40,7 @@ protocol::FaultsChanged FaultService::add(const protocol::AddFaults& request) {
     for (const device::Fault& fault : faults)
         rules.push_back({fault, request.seed, now, ++last_id_});
     device::write_fault_list(folder_.descriptor(), rules);
-    change_handler_();
+    review();
     return {herald_.announce(), first_id};
 }
 
@@ -50,8 +52,25 @@ protocol::FaultsChanged FaultService::clear(const protocol::ClearFaults& request
         throw os::Error(ENOENT, "there is no fault ", id, ": see 'softhca fault list'");
     }
     device::write_fault_list(folder_.descriptor(), rules);
-    change_handler_();
+    review();
     return {herald_.announce()};
+}
+
+void FaultService::review() {
+    const transport::Time now = EventLoop::Clock::now();
+    change_handler_();
+    review_at(device::next_change_of(device::read_fault_list(folder_.descriptor()), now));
+}
+
+void FaultService::review_at(transport::Time when) {
+    if (std::exchange(next_review_, when) == when || when == transport::never) return;
+    loop_.after(when - EventLoop::Clock::now(), [this, when] {
+        try {
+            if (when == next_review_) review();
+        } catch (const os::Error&) {  // such as for lack of a descriptor
+            review_at(EventLoop::Clock::now() + std::chrono::milliseconds(100));
+        }
+    });
 }
 
 }  // namespace softhca::fabric

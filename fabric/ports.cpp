@@ -25,8 +25,9 @@ bool is_for_cm(transport::Bytes bytes) {
 
 }  // namespace
 
-Ports::Ports(EventLoop& loop, Server& server, Adapters& adapters, const StateFolder& folder)
-    : loop_(loop), server_(server), adapters_(adapters), folder_(folder) {
+Ports::Ports(EventLoop& loop, Server& server, Adapters& adapters, Outages& outages,
+             const StateFolder& folder)
+    : loop_(loop), server_(server), adapters_(adapters), outages_(outages), folder_(folder) {
     server_.serve<protocol::UsePort>(std::bind_front(&Ports::add_user, this));
     server_.on_close([this](int connection) { remove_user(connection); });
     server_.hear<PortStatus>(std::bind_front(&Ports::take_status, this));
@@ -92,6 +93,7 @@ void Ports::remove_user(int connection) {
     const Owner* owner = owner_of(guid);
     if (owner == nullptr || owner->connection != connection) return;
     if (owner->status.is_up == 0) show_port_state(folder_.path(), guid, true);
+    outages_.note_link(guid, 0, false);
     owners_.erase(guid);
     announce(guid, {});
 }
@@ -115,8 +117,11 @@ void Ports::take_status(int connection, const PortStatus& status) {
     owner.status = status;
     const bool was_up = before.connection < 0 || before.status.is_up != 0;
     if (was_up != (status.is_up != 0)) show_port_state(folder_.path(), guid, !was_up);
+    const bool is_same_owner = before.connection == connection;
+    outages_.note_link(guid, is_same_owner ? status.link_losses - before.status.link_losses : 0,
+                       status.is_up == 0);
     announce(guid, status);
-    if (before.connection == connection) return;
+    if (is_same_owner) return;
 
     for (const auto& [other, one] : users_) {
         if (one.adapter.guid != guid) continue;

@@ -7,6 +7,7 @@
 
 #include "device/port/protocol.hpp"
 #include "fabric/adapters.hpp"
+#include "fabric/outages.hpp"
 #include "fabric/server.hpp"
 #include "fabric/state_folder.hpp"
 
@@ -17,7 +18,8 @@ class Ports {
 public:
     using FrameHandler = std::function<void(const device::Adapter&, transport::Bytes)>;
 
-    Ports(EventLoop& loop, Server& server, Adapters& adapters, const StateFolder& folder);
+    Ports(EventLoop& loop, Server& server, Adapters& adapters, Outages& outages,
+          const StateFolder& folder);
 
     /// For the connection manager's class of what comes in for QP 1.
     void on_frame(FrameHandler handler) { frame_handler_ = std::move(handler); }
@@ -60,6 +62,7 @@ private:
     EventLoop& loop_;
     Server& server_;
     Adapters& adapters_;
+    Outages& outages_;
     const StateFolder& folder_;
     FrameHandler frame_handler_;
     FrameHandler other_frame_handler_;

@@ -98,7 +98,7 @@ device::Condition Program::condition_of(const device::Adapter& adapter, transpor
 Passage Program::pass(const device::Adapter& adapter, Transit& transit, transport::Time now) {
     if (const auto cause = obstacle(condition_of(adapter, now), transit); !cause.empty()) {
         capture(adapter, transit, cause, 1);
-        return {.copies = 0};
+        return {.copies = 0, .is_hit = true};
     }
 
     Device& device = device_for(adapter);
@@ -110,7 +110,10 @@ Passage Program::pass(const device::Adapter& adapter, Transit& transit, transpor
         device::corrupt(transit.frame);
         transit.is_corrupt = true;
     }
-    Passage passage{.copies = fate.is_lost() ? 0U : fate.has(Fault::Kind::duplicate) ? 2U : 1U};
+    Passage passage{.copies = fate.is_lost()                     ? 0U
+                              : fate.has(Fault::Kind::duplicate) ? 2U
+                                                                 : 1U,
+                    .is_hit = fate.is_mishap()};
     capture(adapter, transit, fate.comment(), std::max(passage.copies, 1U));
     if (passage.copies == 0) return passage;
 

@@ -28,6 +28,7 @@ struct Transit {
 struct Passage {
     unsigned copies = 1;
     transport::Time due = transport::at_once;
+    bool is_hit = false;  ///< by a fault
 };
 
 /// The management QPs as one program has them: under its own faults and the fabric's, and with its

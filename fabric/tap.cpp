@@ -6,8 +6,11 @@
 
 namespace softhca::fabric {
 
-Tap::Tap(const os::Descriptor& folder, device::QpType type)
-    : folder_(folder), directory_(device::Directory::open_in(folder)), nobody_(type) {}
+Tap::Tap(EventLoop& loop, const os::Descriptor& folder, device::QpType type)
+    : folder_(folder),
+      directory_(device::Directory::open_in(folder)),
+      hits_(loop, folder, directory_),
+      nobody_(type) {}
 
 bool Tap::catch_up() {
     const std::uint64_t edition = directory_.contents().news + 1;
@@ -38,7 +41,9 @@ bool Tap::is_removed(Program& program, const device::Adapter& adapter) {
 Passage Tap::pass(Program* owner, const device::Adapter& adapter, Transit& transit) {
     Program& program = owner != nullptr ? *owner : nobody_;
     program.follow(fabric_rules_, edition_);
-    return program.pass(adapter, transit, transport::Time::clock::now());
+    const Passage passage = program.pass(adapter, transit, transport::Time::clock::now());
+    if (passage.is_hit) hits_.count(adapter, device::Counter::injected_faults);
+    return passage;
 }
 
 }  // namespace softhca::fabric

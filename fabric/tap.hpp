@@ -4,6 +4,7 @@
 
 #include "device/client/directory.hpp"
 #include "fabric/program.hpp"
+#include "fabric/tally.hpp"
 
 namespace softhca::fabric {
 
@@ -11,7 +12,7 @@ namespace softhca::fabric {
 class Tap {
 public:
     /// Faults take the frames of no program for those of a QP of this `type`.
-    Tap(const os::Descriptor& folder, device::QpType type);
+    Tap(EventLoop& loop, const os::Descriptor& folder, device::QpType type);
 
     /// Until some program has a capture or a fault, frames are not looked at.
     void switch_on() { is_on_ = true; }
@@ -29,6 +30,7 @@ public:
 private:
     const os::Descriptor& folder_;
     device::Directory directory_;
+    Tally hits_;
     bool is_on_ = false;
     std::vector<device::Rule> fabric_rules_;
     std::uint64_t edition_ = 0;  ///< the directory's news when they were read, plus 1

@@ -24,7 +24,8 @@ struct Path {
     const Node* to = nullptr;      ///< null if it is not of this fabric
     transport::IpAddress address;  ///< of the far end
 
-    unsigned retries = 0;  ///< how many more probes it gets if the first is lost
+    unsigned retries = 0;      ///< how many more probes it gets if the first is lost
+    bool is_expected = false;  ///< to answer, so that it gets the whole time for that
     unsigned sent = 0;
     std::vector<Microseconds> round_trips;                   ///< ascending
     std::optional<transport::mad::echo::Identity> identity;  ///< which only softhca gives

@@ -60,6 +60,14 @@ public:
         listen_until(ProbeClock::now() + patience, [&] { return unanswered_ == 0; });
     }
 
+    void await_expected(std::span<const Path> paths, ProbeClock::duration patience) {
+        const auto is_owed = [](const Path& path) {
+            return path.is_expected && path.sent != 0 && !path.answers();
+        };
+        listen_until(ProbeClock::now() + patience,
+                     [&] { return std::ranges::none_of(paths, is_owed); });
+    }
+
 private:
     /// We keep the time ourselves, which spares a message for each lost probe.
     static constexpr std::uint32_t outlasting_timeout_ms = 10'000;
@@ -168,6 +176,7 @@ void Prober::measure(std::span<Path> paths, Effort effort) {
         for (unsigned i = 0; i < more; ++i) volley.probe(path);
     }
     volley.await_answers(effort.patience);
+    volley.await_expected(paths, longest_round_trip - effort.patience);
     for (Path& path : paths) std::ranges::sort(path.round_trips);
 }
 

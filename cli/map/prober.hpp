@@ -18,9 +18,13 @@ namespace softhca::cli {
 /// so none stays open between two calls.
 class Prober {
 public:
+    /// A path whose round trip is longer does not answer.
+    static constexpr std::chrono::milliseconds longest_round_trip{500};
+
     struct Effort {
-        unsigned samples;                    ///< for each path that answers
-        std::chrono::milliseconds patience;  ///< after the last probe
+        unsigned samples;  ///< for each path that answers
+        std::chrono::milliseconds
+            patience;  ///< after the last probe, unless an expected path is silent
     };
 
     explicit Prober(const device::Settings& settings);

@@ -130,6 +130,7 @@ private:
             Path& path = chosen.emplace_back(paths[i]);
             if (wants_all) path.retries = is_there(path) ? 2 : 1;
             if (should_answer(path)) path.retries = retries_before_failing;
+            path.is_expected = should_answer(path) || (wants_all && is_there(path));
         }
         return chosen;
     }

@@ -57,7 +57,8 @@ public:
                 .retransmissions = rate(retransmitted_packets),
                 .all_retransmissions = counters[retransmitted_packets],
                 .all_errors = counters[requester_errors] + counters[responder_errors] +
-                              counters[bad_icrc] + counters[bad_pkey] + counters[malformed]};
+                              counters[bad_icrc] + counters[bad_pkey] + counters[bad_qkey] +
+                              counters[malformed] + counters[missed] + counters[unsent]};
     }
 
 private:

@@ -38,11 +38,20 @@ struct alignas(64) QpRecord {
     std::uint8_t max_dest_rd_atomic = 0;
 };
 
+/// What a process has made on an adapter, and not destroyed.
+struct Holdings {
+    std::uint64_t pds = 0;
+    std::uint64_t cqs = 0;
+    std::uint64_t regions = 0;
+    std::uint64_t registered_bytes = 0;
+};
+
 struct PortRecord {
     std::uint64_t guid = 0;  ///< 0 while the record is free
     transport::IpAddress address;
     FixedText<64> device;  ///< as this process calls it; empty in a keeper
     Counters counters;     ///< of its destroyed QPs, and of frames that reached none
+    Holdings holdings;
 };
 
 struct ProcessRecord {
@@ -70,6 +79,9 @@ public:
     /// For what belongs to no QP. An unknown GUID stands for the first port.
     [[gnu::noinline]] void count(std::uint64_t guid, Counter counter,
                                  std::uint64_t amount = 1) const;
+    void show(std::uint64_t guid, const Holdings& holdings) const {
+        port_of(guid).holdings = holdings;
+    }
 
 private:
     PortRecord& port_of(std::uint64_t guid) const;

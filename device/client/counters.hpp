@@ -37,9 +37,13 @@ enum class Counter : std::uint8_t {
     // Frames that were dropped
     bad_icrc,
     bad_pkey,
+    bad_qkey,
     malformed,
     stray,   ///< sound, but for no QP that would have it
-    unsent,  ///< datagrams for a process that has stopped reading
+    missed,  ///< on their way in, for lack of room
+    unsent,  ///< by the link, or as datagrams for a process that has stopped reading
+    // Of the port
+    link_downed,
     injected_faults,
 };
 

@@ -22,7 +22,7 @@ void leave_out_the_dead(std::map<MemberId, BoardCopy>& boards, const os::Descrip
 
 Census::Process user_of(const PortRecord& port, MemberId member, const BoardCopy& board) {
     Census::Process process{member, board.process.pid, std::string(board.process.name.view()),
-                            port.counters};
+                            port.counters, port.holdings};
     for (const QpRecord& qp : board.qps) {
         if (qp.guid != port.guid) continue;
         process.counters += qp.counters;

@@ -15,9 +15,10 @@ struct Census {
     /// A living process, as a user of one adapter.
     struct Process {
         MemberId member = 0;
-        std::int32_t pid = 0;       ///< in its own PID namespace
-        std::string name;           ///< any bytes
-        Counters counters;          ///< with those of the QPs that it has destroyed
+        std::int32_t pid = 0;  ///< in its own PID namespace
+        std::string name;      ///< any bytes
+        Counters counters;     ///< with those of the QPs that it has destroyed
+        Holdings holdings;
         std::vector<QpRecord> qps;  ///< by number within each lease
     };
 
@@ -29,7 +30,7 @@ struct Census {
         std::vector<Process> processes;  ///< by member
     };
 
-    std::vector<Adapter> adapters;  ///< all that a process has ever opened, by address
+    std::vector<Adapter> adapters;  ///< all that have been opened or have counts, by address
 
     /// Empty if there is no such fabric.
     static Census take(const Settings& settings);

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "device/counters/outages.hpp"
 #include "os/error.hpp"
 #include "os/replace_file.hpp"
 
@@ -89,7 +90,8 @@ Ledger Ledger::read(const os::Descriptor& folder) {
         std::erase_if(ledger.boards, [&](const auto& entry) {
             return entry.first == folded || !std::ranges::binary_search(remaining, entry.first);
         });
-        ledger.departed = std::move(totals.ports);
+        ledger.departed = read_outages(folder);
+        ledger.departed.insert(ledger.departed.end(), totals.ports.begin(), totals.ports.end());
         return ledger;
     }
 }

@@ -11,7 +11,7 @@ namespace softhca::device {
 
 /// A copy of both, in which every count stands exactly once. Reading takes no lock.
 struct Ledger {
-    std::vector<PortRecord> departed;  ///< one for each name of each adapter
+    std::vector<PortRecord> departed;  ///< for each name of each adapter, and for its outages
     std::map<MemberId, BoardCopy> boards;
 
     /// `folder` is the fabric's state folder.

@@ -50,13 +50,13 @@ inline constexpr auto standard_counters = [] {
         {"unicast_rcv_packets", rest<received_packets, received_multicast>, derived},
         {"multicast_xmit_packets", sum<sent_multicast>},
         {"multicast_rcv_packets", sum<received_multicast>},
-        {"port_rcv_errors", sum<bad_icrc, malformed>},
+        {"port_rcv_errors", sum<bad_icrc, malformed, missed>},
         {"port_xmit_discards", sum<unsent>},
         {"port_rcv_constraint_errors", sum<bad_pkey>},
+        {"link_downed", sum<link_downed>},
         // Of cables and switches.
         {"symbol_error", sum<>},
         {"link_error_recovery", sum<>},
-        {"link_downed", sum<>},
         {"local_link_integrity_errors", sum<>},
         {"excessive_buffer_overrun_errors", sum<>},
         {"port_rcv_remote_physical_errors", sum<>},
@@ -94,12 +94,13 @@ inline constexpr auto hardware_counters = [] {
         {"out_of_buffer", sum<out_of_buffer>},                           // mlx5
         {"resp_cqe_error", sum<responder_errors>},                       // mlx5
         {"rx_icrc_encapsulated", sum<bad_icrc>},                         // mlx5
-        {"rx_drops", sum<stray>},                                        // efa
+        {"rx_drops", sum<stray, bad_qkey>},                              // efa
         {"np_ecn_marked_roce_packets", sum<congestion_marks>},           // mlx5
         {"np_cnp_sent", sum<notifications_sent>},                        // mlx5
         {"rp_cnp_handled", sum<notifications_received>},                 // mlx5
         {"tx_payload_bytes", sum<sent_payload>},
         {"rx_payload_bytes", sum<received_payload>},
+        {"rx_missed_errors", sum<missed>},
         {"injected_faults", sum<injected_faults>},
     });
 }();

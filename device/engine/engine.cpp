@@ -30,6 +30,7 @@ Engine::~Engine() {
     Counters all;
     for (const PortRecord& port : board_.process().ports) all += port.counters;
     using enum Counter;
+    all[stray] += all[bad_qkey];
     if (all[malformed] + all[bad_icrc] + all[stray] + all[unsent] == 0) return;
     try {
         os::note(os::text("softhca: dropped frames: ", all[malformed], " malformed, ",

@@ -85,7 +85,9 @@ Outlet* Outputs::full_outlet_of(const Audience& audience) {
 
 void Outputs::multicast(const Audience& audience, transport::Bytes frame) {
     for_each_outlet(audience, [&](Outlet& outlet) {
-        if (send(outlet, {&frame, 1}) == 0) count_unsent(audience.port_guid);
+        if (send(outlet, {&frame, 1}) != 0) return;
+        const bool is_from_port = audience.port_guid != 0 && !audience.leaves_by_port;
+        is_from_port ? count_missed(audience.port_guid, 1) : count_unsent(audience.port_guid);
     });
 }
 

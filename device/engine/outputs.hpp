@@ -100,6 +100,9 @@ public:
     [[gnu::noinline]] void multicast(const Audience& audience, transport::Bytes frame);
     /// Sends copies of the frames. Returns how many found room.
     std::size_t send(Outlet& outlet, std::span<const transport::Bytes> frames);
+    void count_missed(std::uint64_t guid, std::size_t frames) {
+        board_.count(guid, Counter::missed, frames);
+    }
     void count_unsent(std::uint64_t guid = 0) { board_.count(guid, Counter::unsent); }
 
     /// Room for a frame that is for no link, or for several. It is the caller's while `lock` holds,

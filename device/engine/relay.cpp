@@ -14,7 +14,9 @@ std::size_t Relay::inward(Gate& gate, std::span<const transport::Frame> frames,
                           std::span<const transport::Bytes> bytes) {
     const std::uint32_t qpn = frames.front().packet.destination_qp;
     if (qpn == transport::mad::gsi_qp) {
-        return bytes.size() - std::ranges::count_if(bytes, std::ref(gate.take_management));
+        count_missed(gate,
+                     bytes.size() - std::ranges::count_if(bytes, std::ref(gate.take_management)));
+        return 0;
     }
     if (qpn == transport::multicast_qp) {
         const std::uint64_t guid = gate.adapter.guid;
@@ -31,7 +33,14 @@ std::size_t Relay::inward(Gate& gate, std::span<const transport::Frame> frames,
                          : nullptr;
     if (outlet == nullptr) return bytes.size();
     gate.slot_hint = outlet->slot;
-    return bytes.size() - outputs_.send(*outlet, bytes);
+    count_missed(gate, bytes.size() - outputs_.send(*outlet, bytes));
+    return 0;
+}
+
+void Relay::count_missed(Gate& gate, std::size_t frames) {
+    if (frames == 0) return;
+    gate.dropped_frames += frames;
+    outputs_.count_missed(gate.adapter.guid, frames);
 }
 
 std::size_t Relay::outward(Receiver& ring, const Gate& gate) {

@@ -16,7 +16,7 @@ public:
     [[gnu::noinline]] static bool admits(const Gate& gate, const transport::Frame& frame);
 
     /// Passes on frames from the port, all for one QP that is not this process's. Returns how many
-    /// it had to drop.
+    /// were for nobody.
     [[gnu::noinline]] std::size_t inward(Gate& gate, std::span<const transport::Frame> frames,
                                          std::span<const transport::Bytes> bytes);
 
@@ -25,6 +25,8 @@ public:
     bool is_congested(const Gate& gate) const { return outputs_.has_backlog(*gate.outlet); }
 
 private:
+    void count_missed(Gate& gate, std::size_t frames);
+
     Outputs& outputs_;
 };
 

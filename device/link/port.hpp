@@ -13,6 +13,13 @@
 
 namespace softhca::device {
 
+/// What a port has lost since it was opened.
+struct PortLosses {
+    std::uint64_t missed = 0;    ///< incoming frames for which the kernel or the NIC had no room
+    std::uint64_t unsent = 0;    ///< committed frames that did not leave
+    std::uint64_t carriers = 0;  ///< times that the link went down, if it keeps count of them
+};
+
 /// A link to the network. One thread may transmit while another receives, and a third makes the
 /// remaining calls. Only opening and join() throw.
 class Port : public transport::FrameSink {
@@ -33,6 +40,8 @@ public:
     virtual std::size_t mtu() const = 0;
     /// Asks the link for its state, and brings mtu() up to date. Called a few times a second.
     virtual bool is_up() { return true; }
+    /// Called as often.
+    virtual PortLosses losses() = 0;
 
     /// Starts and stops receiving a multicast group's frames. Calls for one group alternate.
     virtual void join(const transport::IpAddress& /*group*/) {}

@@ -7,6 +7,7 @@
 #include <memory_resource>
 
 #include "device/context.hpp"
+#include "device/holding.hpp"
 #include "device/usage.hpp"
 
 namespace softhca::device {
@@ -39,6 +40,7 @@ private:
     Use<ProtectionDomain> base_;
     Use<ThreadDomain> threads_;
     std::unique_ptr<std::pmr::memory_resource> queue_memory_;
+    Holding holding_{context_, {.pds = 1}};
 };
 
 }  // namespace softhca::device

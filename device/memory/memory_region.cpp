@@ -138,11 +138,18 @@ void MemoryRegion::change(ProtectionDomain& domain, const std::optional<Extent>&
                              (pin_->is_writable() || !needs_writable_pages(grant));
     std::shared_ptr<Pin> pages = keeps_pages ? pin_ : pin_for(domain.context(), grant);
     grant.pin = pages.get();
-    const std::lock_guard lock(domain.context().tables());
+    std::unique_lock lock(domain.context().tables());
     require_unused("a bound memory window");
     static_cast<Grant&>(*this) = grant;
     domain_ = Use(&domain);
     pin_.swap(pages);
+    lock.unlock();
+    holding_.change(holdings());
+}
+
+// A null region and an implicit one span all addresses, which is no amount of memory.
+Holdings MemoryRegion::holdings() const {
+    return {.regions = 1, .registered_bytes = length != ~std::uint64_t{0} ? length : 0};
 }
 
 void advise(const ProtectionDomain& domain, ibv_advise_mr_advice advice, bool must_succeed,

@@ -76,12 +76,14 @@ public:
 private:
     MemoryRegion(ProtectionDomain& domain, const Grant& grant);
     void erase_keys();
+    Holdings holdings() const;
 
     Use<ProtectionDomain> domain_;
     Use<DeviceMemory> device_memory_;
     std::shared_ptr<Pin> pin_;
     std::uint32_t local_key_ = 0;
     std::uint32_t remote_key_ = 0;
+    Holding holding_{domain_->context(), holdings()};
 };
 
 /// ibv_advise_mr: checks that the ranges lie in on-demand regions, and faults them in if advised.

@@ -38,6 +38,7 @@ void PortShare::stop() {
     is_stopping_ = true;
     alarm_.ring();
     thread_.reset();
+    if (gate_ != nullptr) count_losses();
 }
 
 void PortShare::disown() {
@@ -173,6 +174,7 @@ void PortShare::forward_mail() {
             daemon_->send(frame);
         } else {
             ++gate_->dropped_frames;
+            engine_.board().count(adapter_.guid, Counter::missed);
         }
     }
 }
@@ -188,16 +190,30 @@ void PortShare::forward_warnings() {
 
 void PortShare::report_status() {
     next_report_ = steady_clock::now() + 100ms;
-    const bool is_up = gate_->port->is_up();
+    const bool has_carrier = gate_->port->is_up();
     const std::uint32_t path_mtu = path_mtu_of(*gate_->port);
+    const bool is_up = has_carrier && path_mtu >= smallest_path_mtu;
+    if (std::exchange(was_up_, is_up) && !is_up) ++downs_seen_;
+    count_losses();
     const protocol::PortStatus status{.path_mtu = std::max(path_mtu, smallest_path_mtu),
                                       .has_owner = 1,
-                                      .is_up = is_up && path_mtu >= smallest_path_mtu,
-                                      .dropped_frames = gate_->dropped_frames};
+                                      .is_up = is_up,
+                                      .dropped_frames = gate_->dropped_frames,
+                                      .link_losses = std::max(downs_seen_, losses_.carriers)};
     if (std::exchange(status_, status) != status) daemon_->send(status);
     has_failed_ = false;
     const std::shared_lock tables(engine_.tables());
     state_.update(status);
+}
+
+void PortShare::count_losses() {
+    const PortLosses before = std::exchange(losses_, gate_->port->losses());
+    // A driver's counts may start again when its port does.
+    const auto count = [&](Counter which, std::uint64_t earlier, std::uint64_t now) {
+        engine_.board().count(adapter_.guid, which, now - std::min(now, earlier));
+    };
+    count(Counter::missed, before.missed, losses_.missed);
+    count(Counter::unsent, before.unsent, losses_.unsent);
 }
 
 void PortShare::fail(std::string_view why) {

@@ -64,6 +64,7 @@ private:
     void forward_mail();
     void forward_warnings();
     void report_status();
+    void count_losses();
     void fail(std::string_view why);
 
     Engine& engine_;
@@ -78,7 +79,10 @@ private:
     std::chrono::steady_clock::time_point next_report_;
     bool has_failed_ = false;
 
-    Gate* gate_ = nullptr;                        ///< if this is the owner
+    Gate* gate_ = nullptr;  ///< if this is the owner
+    PortLosses losses_;     ///< as last counted
+    bool was_up_ = false;
+    std::uint64_t downs_seen_ = 0;                ///< for a link that keeps no count of its own
     std::set<transport::IpAddress> port_groups_;  ///< that the port has joined for anybody
     std::set<transport::IpAddress> own_groups_;
 

@@ -1,6 +1,7 @@
 #include "device/port/port_state.hpp"
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 namespace softhca::device {
@@ -51,6 +52,16 @@ void PortState::update(const protocol::PortStatus& status) {
 void PortState::set_link(bool is_up) {
     has_link_ = is_up;
     announce_state();
+}
+
+void PortState::change_holdings(const Holdings& before, const Holdings& now, const Board* board,
+                                std::uint64_t guid) const {
+    const std::lock_guard lock(holdings_lock_);
+    for (const auto kind :
+         {&Holdings::pds, &Holdings::cqs, &Holdings::regions, &Holdings::registered_bytes}) {
+        holdings_.*kind += now.*kind - before.*kind;
+    }
+    if (board != nullptr) board->show(guid, holdings_);
 }
 
 void PortState::announce_state() {

@@ -9,16 +9,19 @@
 #include <vector>
 
 #include "device/client/subnet.hpp"
+#include "device/counters/outages.hpp"
 #include "device/events.hpp"
 #include "device/faults/rule.hpp"
 #include "device/port/protocol.hpp"
+#include "os/spin_lock.hpp"
 #include "transport/wire/packet.hpp"
 
 namespace softhca::device {
 
 inline constexpr std::uint8_t only_port = 1;
 
-/// What a process knows of an adapter's link, and what faults have made of the adapter.
+/// What a process knows of an adapter's link, what faults have made of the adapter, and what the
+/// process holds on it.
 class PortState {
 public:
     PortState() { set_limits(full_limits); }
@@ -40,6 +43,7 @@ public:
     void set_condition(const Condition& condition, const Adapter& adapter);
     void set_limits(const Limits& limits);
     void fail();
+    OutageWatch& outages() { return outages_; }
     /// The subnet outlives its use here.
     void set_subnet(const SubnetState* subnet, std::uint64_t guid);
 
@@ -55,6 +59,9 @@ public:
     /// does anyway.
     bool strike() const { return !condition_.is_cut_off() && !is_struck_.exchange(true); }
     bool is_struck() const { return is_struck_; }
+    /// Replaces one part of the total by another, and shows the total on the board if there is one.
+    void change_holdings(const Holdings& before, const Holdings& now, const Board* board,
+                         std::uint64_t guid) const;
 
 private:
     void raise(ibv_event_type event) const;
@@ -75,6 +82,10 @@ private:
     std::array<std::atomic<std::uint64_t>, full_limits.size()> limits_;
     std::atomic<const Adapter*> moved_ = nullptr;
     std::forward_list<Adapter> guises_;  ///< kept, since readers of `moved_` hold no lock
+    OutageWatch outages_;
+
+    mutable os::SpinLock holdings_lock_;
+    mutable Holdings holdings_;
 };
 
 }  // namespace softhca::device

@@ -17,6 +17,7 @@ struct PortStatus {
     std::uint16_t has_owner = 0;
     std::uint16_t is_up = 0;
     std::uint64_t dropped_frames = 0;
+    std::uint64_t link_losses = 0;  ///< since this owner opened the port
 
     bool operator==(const PortStatus&) const = default;
 };

@@ -108,6 +108,7 @@ private:
     /// For each QP, the place before which its entries are discarded. They stay, and count in
     /// `size_`, until they are passed or their room is needed. The oldest is never one of them.
     std::unordered_map<std::uint32_t, std::uint32_t> discarded_before_;
+    Holding holding_{context_, {.cqs = 1}};
     std::uint32_t compact_at_ = 0;  ///< the earliest of those places
 };
 

@@ -16,11 +16,13 @@
 #include <atomic>
 #include <cstring>
 #include <numeric>
+#include <optional>
 #include <vector>
 
 #include "dpdk/eal/eal.hpp"
 #include "dpdk/eal/log.hpp"
 #include "dpdk/ethdev/drivers.hpp"
+#include "os/carrier_losses.hpp"
 #include "os/descriptor.hpp"
 #include "os/error.hpp"
 #include "transport/wire/frame.hpp"
@@ -135,6 +137,7 @@ public:
         const std::size_t wanted_mtu = settings.mtu.value_or(transport::max_frame_size);
         const std::size_t slot = shape_ring(device, std::min(wanted_mtu, interface.mtu));
         interface_ = interface.index;
+        carrier_losses_.emplace(interface.index);
         largest_mtu_ = std::min(wanted_mtu, slot - slot_overhead);
 
         probe(device);
@@ -171,6 +174,18 @@ public:
         return is_up;
     }
 
+    /// Reading the kernel's count resets it, so a driver that reads it too has only the rest.
+    device::PortLosses losses() override {
+        tpacket_stats kernel{};
+        socklen_t size = sizeof kernel;
+        getsockopt(socket_, SOL_PACKET, PACKET_STATISTICS, &kernel, &size);
+        missed_ += kernel.tp_drops;
+        device::PortLosses all = Ethdev::losses();
+        all.missed += missed_;
+        all.carriers = carrier_losses_->count();
+        return all;
+    }
+
     bool kernel_answers_for(const transport::IpAddress& address) const override {
         const Uncancellable uncancellable;
         return bind_on(interface_, udp_socket_for(address), address, 0);
@@ -182,6 +197,7 @@ public:
             return Ethdev::transmit(frames);
         // The ring would keep them until the link is back, however late that is.
         rte_pktmbuf_free_bulk(frames.data(), static_cast<unsigned>(frames.size()));
+        count_unsent(frames.size());
         return frames.size();
     }
 
@@ -214,6 +230,8 @@ private:
     std::size_t largest_mtu_ = 0;
     std::atomic<bool> was_up_ = true;
     unsigned idle_polls_ = 0;
+    std::uint64_t missed_ = 0;
+    std::optional<os::CarrierLosses> carrier_losses_;
     std::vector<os::Descriptor> sinks_;
 };
 

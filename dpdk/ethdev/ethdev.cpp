@@ -137,6 +137,15 @@ bool Ethdev::link_is_up() {
     return started_ && rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status != 0;
 }
 
+device::PortLosses Ethdev::losses() {
+    const Uncancellable uncancellable;
+    const std::scoped_lock lock(link_mutex_);
+    if (rte_eth_stats stats{}; started_ && rte_eth_stats_get(id_, &stats) == 0) {
+        driver_losses_ = {.missed = stats.imissed, .unsent = stats.oerrors};
+    }
+    return {.missed = driver_losses_.missed, .unsent = driver_losses_.unsent + unsent_};
+}
+
 std::size_t Ethdev::transmit_burst(std::span<rte_mbuf*> frames) {
     if (!started_ || frames.empty()) return 0;
     return rte_eth_tx_burst(id_, 0, frames.data(), static_cast<std::uint16_t>(frames.size()));

@@ -11,6 +11,7 @@
 #include <mutex>
 #include <span>
 
+#include "device/link/port.hpp"
 #include "dpdk/ethdev/device_name.hpp"
 #include "dpdk/ethdev/vlan.hpp"
 #include "transport/wire/ethernet.hpp"
@@ -43,6 +44,8 @@ public:
     virtual int descriptor() const { return -1; }
     /// Also brings mtu() up to date.
     virtual bool link_is_up();
+    virtual device::PortLosses losses();
+    void count_unsent(std::size_t frames = 1) { unsent_ += frames; }
     /// Whether its link comes with the peer's program. Such a port counts as active all along,
     /// since a server would not start on one that is down.
     virtual bool waits_for_peer() const { return false; }
@@ -99,9 +102,11 @@ private:
     transport::MacAddress mac_{};
     Vlan vlan_;
     std::atomic<std::size_t> mtu_ = 0;
-    bool started_ = false;  ///< changes only while no burst can run
+    std::atomic<std::uint64_t> unsent_ = 0;  ///< before they reached the driver
+    bool started_ = false;                   ///< changes only while no burst can run
     /// Not a side's mutex: asking a NIC for its link can take milliseconds.
     std::mutex link_mutex_;
+    device::PortLosses driver_losses_;  ///< as last read, under that mutex
 
     alignas(RTE_CACHE_LINE_SIZE) std::mutex transmit_mutex_;
     boost::container::static_vector<rte_mbuf*, 64> urgent_;

@@ -37,7 +37,7 @@ Service::Service(EventLoop& loop, Server& server, Adapters& adapters, Ports& lin
       adapters_(adapters),
       links_(links),
       subnet_(subnet),
-      tap_(folder, device::QpType::cm),
+      tap_(loop, folder, device::QpType::cm),
       attribution_(tap_, std::bind_front(&Service::listening_program, this)),
       switchboard_(loop, links, subnet, attribution_, std::bind_front(&Service::report, this)),
       roll_call_(loop, folder, [this] { end_roll_call(); }),

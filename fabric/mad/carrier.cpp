@@ -38,7 +38,7 @@ Carrier::Carrier(EventLoop& loop, const Adapters& adapters, Ports& ports, Subnet
     : adapters_(adapters),
       ports_(ports),
       subnet_(subnet),
-      tap_(folder, device::QpType::ud),
+      tap_(loop, folder, device::QpType::ud),
       ends_(std::move(ends)),
       held_(loop, [this](Held due) { go_on(due.guid, std::move(due.transit)); }) {
     ports_.on_other_frame(std::bind_front(&Carrier::take_frame, this));

@@ -6,7 +6,6 @@
 #include "device/counters/ledger.hpp"
 #include "device/counters/names.hpp"
 #include "os/error.hpp"
-#include "os/log.hpp"
 #include "os/replace_file.hpp"
 
 namespace softhca::fabric::mad {
@@ -29,7 +28,8 @@ performance::Totals totals_of(const device::Counters& counters) {
             .received_multicast = named("multicast_rcv_packets"),
             .receive_errors = named("port_rcv_errors"),
             .discards = named("port_xmit_discards"),
-            .pkey_violations = named("port_rcv_constraint_errors")};
+            .pkey_violations = named("port_rcv_constraint_errors"),
+            .link_downs = named("link_downed")};
 }
 
 /// The same link, as the switch sees it.
@@ -41,23 +41,24 @@ performance::Totals mirrored(const performance::Totals& adapter) {
             .sent_unicast = adapter.received_unicast,
             .received_unicast = adapter.sent_unicast,
             .sent_multicast = adapter.received_multicast,
-            .received_multicast = adapter.sent_multicast};
+            .received_multicast = adapter.sent_multicast,
+            .link_downs = adapter.link_downs};
 }
 
 }  // namespace
 
 Meters::Meters(EventLoop& loop, const os::Descriptor& folder, const Subnet& subnet)
-    : loop_(loop),
-      folder_(folder),
+    : folder_(folder),
       subnet_(subnet),
-      directory_(device::Directory::open_in(folder)) {}
+      directory_(device::Directory::open_in(folder)),
+      drops_(loop, folder, directory_) {}
 
 transport::mad::MadBytes Meters::answer(std::uint64_t guid, transport::Bytes request) {
     const auto header = transport::mad::Header::of(request);
     if (header.attribute == transport::mad::class_port_info)
         return performance::answer(request, {});
 
-    publish_drops();
+    drops_.publish();
     const device::Ledger ledger{device::Ledger::read(folder_).ports()};
     const std::vector<std::uint64_t> links = links_of(guid, performance::port_selected_by(request));
     const auto file_of = [&](std::uint64_t link) {
@@ -100,27 +101,6 @@ performance::Baselines Meters::read_baselines(const std::string& name) const {
     const bool is_there =
         file && read(file.get(), &baselines, sizeof baselines) == sizeof baselines;
     return is_there ? baselines : performance::Baselines{};
-}
-
-// Publishing rewrites a file, so a flood is taken in batches.
-void Meters::count_drop(const device::Adapter& adapter, device::Counter why) {
-    if (unpublished_.empty())
-        loop_.after(std::chrono::milliseconds(20), [this] { publish_drops(); });
-    ++unpublished_.try_emplace(adapter.guid, Drops{adapter}).first->second.counters[why];
-}
-
-// Counts enter the ledger only as the board of a member that has gone.
-void Meters::publish_drops() try {
-    for (const auto& [guid, drops] : std::exchange(unpublished_, {})) {
-        if (directory_.contents().last_member == UINT32_MAX) return;
-        const device::MemberId member = ++directory_.contents().last_member;
-        device::Board board(folder_, member);
-        board.add_port(drops.adapter, {});
-        board.process().ports.front().counters = drops.counters;
-        device::fold_board(folder_, member);
-    }
-} catch (const os::Error& error) {
-    os::warn(error.what());
 }
 
 }  // namespace softhca::fabric::mad

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
 #include "device/client/board.hpp"
 #include "device/client/directory.hpp"
 #include "fabric/subnet/subnet.hpp"
+#include "fabric/tally.hpp"
 #include "transport/mad/performance.hpp"
 
 namespace softhca::fabric::mad {
@@ -19,24 +19,19 @@ public:
 
     /// For the adapter or the switch with that GUID.
     transport::mad::MadBytes answer(std::uint64_t guid, transport::Bytes request);
-    void count_drop(const device::Adapter& adapter, device::Counter why);
+    void count_drop(const device::Adapter& adapter, device::Counter why) {
+        drops_.count(adapter, why);
+    }
 
 private:
-    struct Drops {
-        device::Adapter adapter;
-        device::Counters counters;
-    };
-
     /// The adapters whose links a PortSelect means; 0 for a port without one.
     std::vector<std::uint64_t> links_of(std::uint64_t guid, std::uint8_t selected) const;
     transport::mad::performance::Baselines read_baselines(const std::string& name) const;
-    void publish_drops();
 
-    EventLoop& loop_;
     const os::Descriptor& folder_;
     const Subnet& subnet_;
     device::Directory directory_;
-    std::map<std::uint64_t, Drops> unpublished_;  ///< by GUID
+    Tally drops_;
 };
 
 }  // namespace softhca::fabric::mad

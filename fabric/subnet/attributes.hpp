@@ -107,6 +107,8 @@ inline constexpr Field stall_count{336, 3};
 inline constexpr Field head_of_queue_life{339, 5};
 inline constexpr Field operational_lanes{344, 4};
 inline constexpr Field m_key_violations{352, 16};
+inline constexpr Field p_key_violations{368, 16};
+inline constexpr Field q_key_violations{384, 16};
 inline constexpr Field guid_capacity{400, 8};
 inline constexpr Field client_reregister{408, 1};
 inline constexpr Field subnet_timeout{411, 5};

@@ -91,16 +91,24 @@ void Model::take_down(Node node) {
         link.adapter_end.is_disabled ? PhysicalState::disabled : PhysicalState::polling;
 }
 
+void Model::order_down(Node node) {
+    if (is_up(node)) ++ordered_downs[node];
+    take_down(node);
+}
+
 void Model::drop_links() {
     for (Node node = 1; node < node_count; ++node) {
-        if (registers.links[node].is_dropping) take_down(node);
+        if (registers.links[node].is_dropping) order_down(node);
     }
 }
 
-bool Model::can_train(Node node) const {
+bool Model::is_disabled(Node node) const {
     const Link& link = registers.links[node];
-    return is_plugged(node) && !is_up(node) && !link.is_cut && !link.switch_end.is_disabled &&
-           !link.adapter_end.is_disabled;
+    return link.switch_end.is_disabled || link.adapter_end.is_disabled;
+}
+
+bool Model::can_train(Node node) const {
+    return is_plugged(node) && !is_up(node) && !registers.links[node].is_cut && !is_disabled(node);
 }
 
 void Model::train(Node node) {

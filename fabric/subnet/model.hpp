@@ -52,12 +52,19 @@ using Attribute = std::array<std::uint8_t, 64>;
 /// An SLtoVLMappingTable.
 using LaneMap = std::array<std::uint8_t, 8>;
 
+/// Frames that an adapter has dropped for their keys.
+struct Violations {
+    std::uint64_t of_pkey = 0;
+    std::uint64_t of_qkey = 0;
+};
+
 /// What a manager has set on one end of a link, beyond what the subnet publishes.
 struct PortRegisters {
     Attribute info{};  ///< the fields of PortInfo that are only stored; 0 until they are set
     std::array<std::uint16_t, arbitration_capacity> low_arbitration{};
     std::array<std::uint16_t, arbitration_capacity> high_arbitration{};
     bool is_disabled = false;
+    Violations cleared;  ///< the totals when a manager last set each to 0
 };
 
 /// A port of the switch, and the adapter on it. Port 0 has only the switch's end.
@@ -111,8 +118,11 @@ struct Model {
     void unplug(Node node);
 
     void take_down(Node node);
+    /// The same on a manager's order.
+    void order_down(Node node);
     /// Takes down the links that have been told to go down.
     void drop_links();
+    bool is_disabled(Node node) const;
     /// Whether the link is down, and nothing keeps it so.
     bool can_train(Node node) const;
     /// Brings both ends to Init, if it can.
@@ -127,6 +137,9 @@ struct Model {
     device::SubnetState state;
     Registers registers;
     std::array<PendingTrap, node_count> traps;
+    std::array<Violations, node_count> violations{};  ///< the totals, as last looked up
+    /// How often a manager has taken each link down, since these were last collected.
+    std::array<std::uint32_t, node_count> ordered_downs{};
     std::uint64_t last_transaction = 0;
     std::uint32_t manager_activity = 0;
 };

@@ -95,7 +95,7 @@ void set_link(Model& model, Port port, Bytes wanted) {
     if (physical != PhysicalState{}) {
         model.registers.links[port.link].is_dropping = true;
     } else if (logical == LinkState::down) {  // the physical link stays, so Init follows at once
-        model.take_down(port.link);
+        model.order_down(port.link);
         model.train(port.link);
     } else if (logical != LinkState{}) {
         EndPort& node = model.state.nodes[port.link];
@@ -103,10 +103,17 @@ void set_link(Model& model, Port port, Bytes wanted) {
     }
 }
 
+constexpr std::array violation_fields{std::pair(port_info::p_key_violations, &Violations::of_pkey),
+                                      std::pair(port_info::q_key_violations, &Violations::of_qkey)};
+
 void set_end_port(Model& model, Port port, Bytes wanted) {
     using namespace port_info;
     for (const Field field : {m_key, m_key_lease, m_key_protection, m_key_violations}) {
         field.copy(wanted, model.registers_of(port).info);
+    }
+    Violations& cleared = model.registers_of(port).cleared;
+    for (const auto& [field, kind] : violation_fields) {
+        if (field.of(wanted) == 0) cleared.*kind = model.violations[port.link].*kind;
     }
     EndPort& node = model.state.nodes[port.link];
     node.gid_prefix = gid_prefix.of(wanted);
@@ -153,6 +160,11 @@ Attribute port_info_of(const Model& model, Port port) {
     capabilities.set(info, node.capabilities);
     guid_capacity.set(info, device::guid_table_size);
     response_time.set(info, patience);
+    for (const auto& [field, kind] : violation_fields) {
+        const std::uint64_t total = model.violations[port.link].*kind;
+        const std::uint64_t cleared = std::min(total, model.registers_of(port).cleared.*kind);
+        field.set(info, std::min<std::uint64_t>(total - cleared, UINT16_MAX));
+    }
     return info;
 }
 

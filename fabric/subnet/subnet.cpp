@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "device/client/node_description.hpp"
+#include "device/counters/ledger.hpp"
 #include "device/faults/fault_list.hpp"
 #include "fabric/subnet/administrator.hpp"
+#include "fabric/subnet/attributes.hpp"
 #include "fabric/subnet/manager.hpp"
 #include "fabric/subnet/routing.hpp"
 #include "os/error.hpp"
@@ -27,11 +29,12 @@ constexpr std::chrono::milliseconds training_time{100};
 }  // namespace
 
 Subnet::Subnet(EventLoop& loop, const Adapters& adapters, const Members& members, Herald& herald,
-               const StateFolder& folder)
+               Outages& outages, const StateFolder& folder)
     : loop_(loop),
       adapters_(adapters),
       members_(members),
       herald_(herald),
+      outages_(outages),
       folder_(folder),
       store_(folder.descriptor()),
       model_(store_.load()) {
@@ -118,24 +121,12 @@ void Subnet::unplug_all() {
 
 void Subnet::review_faults() {
     if (!model_) return;
-    const Clock::time_point now = Clock::now();
     faults_ = device::read_fault_list(folder_.descriptor());
     for (Node node = 1; node < node_count; ++node) {
         if (const device::Adapter* adapter = adapter_at(node)) apply_faults(node, *adapter);
     }
     try_to_publish();
     flush_soon();
-
-    Clock::time_point next = Clock::time_point::max();
-    for (const device::Rule& rule : faults_) {
-        for (const Clock::time_point moment : {rule.start(), rule.end()}) {
-            if (moment > now) next = std::min(next, moment);
-        }
-    }
-    if (std::exchange(next_fault_review_, next) == next || next == Clock::time_point::max()) return;
-    loop_.after(next - now, [this, next] {
-        if (next == next_fault_review_) review_faults();
-    });
 }
 
 // A device's name is each program's own, so a fault that selects by it leaves the link alone.
@@ -235,8 +226,29 @@ void Subnet::flush_soon() {
     schedule(is_flush_due_, {}, &Subnet::flush);
 }
 
+void Subnet::look_up_violations() try {
+    const std::vector<device::PortRecord> ports =
+        device::Ledger::read(folder_.descriptor()).ports();
+    model_->violations = {};
+    for (const device::PortRecord& port : ports) {
+        const std::optional<Node> node = node_of(port.guid);
+        if (!node) continue;
+        model_->violations[*node].of_pkey += port.counters[device::Counter::bad_pkey];
+        model_->violations[*node].of_qkey += port.counters[device::Counter::bad_qkey];
+    }
+} catch (const os::Error& error) {  // the manager gets the last ones known
+    os::warn(error.what());
+}
+
 /// The state is published once for a burst, and before any datagram that tells of it.
 void Subnet::flush() {
+    const auto is_for_port_info = [](const subnet::Parcel& parcel) {
+        const auto header = transport::mad::Header::of(parcel.datagram.mad);
+        return parcel.datagram.destination_qp == transport::mad::smi_qp &&
+               subnet::AttributeId{header.attribute} == subnet::AttributeId::port_info;
+    };
+    if (std::ranges::any_of(posted_, is_for_port_info)) look_up_violations();
+
     std::vector<subnet::Parcel> arrived;
     for (const subnet::Parcel& sent : std::exchange(posted_, {})) {
         if (const auto parcel = transmit(*model_, sent)) arrived.push_back(*parcel);
@@ -256,6 +268,10 @@ void Subnet::flush() {
 }
 
 void Subnet::publish() {
+    for (Node node = 1; node < node_count; ++node) {
+        outages_.note_link(state().nodes[node].guid, std::exchange(model_->ordered_downs[node], 0),
+                           model_->is_disabled(node));
+    }
     if (model_->has_builtin_manager()) subnet::sweep(*model_);
     if (store_.save(*model_)) herald_.announce();
 }

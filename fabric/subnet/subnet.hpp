@@ -10,6 +10,7 @@
 #include "fabric/event_loop.hpp"
 #include "fabric/herald.hpp"
 #include "fabric/members.hpp"
+#include "fabric/outages.hpp"
 #include "fabric/subnet/store.hpp"
 #include "fabric/subnet/traffic.hpp"
 
@@ -23,7 +24,7 @@ public:
 
     /// Carries on from an earlier daemon.
     Subnet(EventLoop& loop, const Adapters& adapters, const Members& members, Herald& herald,
-           const StateFolder& folder);
+           Outages& outages, const StateFolder& folder);
 
     /// Plugs in those that are not, and publishes that. Throws if the switch has no room for all.
     /// `devices` has their names. It is empty for those who join, or come back, with adapters that
@@ -31,7 +32,7 @@ public:
     void plug(std::span<const device::Adapter> adapters,
               std::span<const device::protocol::WantedDevice> devices = {});
     void unplug_all();
-    /// Cuts and mends links by the fabric's list of faults, now and as its times come.
+    /// Cuts and mends links by the fabric's list of faults.
     void review_faults();
 
     /// For all that reaches an adapter and is not for its SMA, and for the switch's PerfMgt. Never
@@ -67,6 +68,7 @@ private:
     void review();
     void repeat_traps();
     void train();
+    void look_up_violations();
     void flush_soon();
     void flush();
     void publish();
@@ -76,12 +78,12 @@ private:
     const Adapters& adapters_;
     const Members& members_;
     Herald& herald_;
+    Outages& outages_;
     const StateFolder& folder_;
     subnet::Store store_;
     std::unique_ptr<subnet::Model> model_;  ///< null until the fabric has been InfiniBand
     std::array<Clock::time_point, subnet::node_count> last_used_{};
     std::vector<device::Rule> faults_;
-    Clock::time_point next_fault_review_ = Clock::time_point::max();
     std::vector<subnet::Parcel> posted_;
     Delivery deliver_;
     Delivery report_malformed_;

@@ -102,6 +102,15 @@ TEST_F(Map, AWatcherSeesAdaptersAndPathsFailAndReturn) {
     await_line(watcher, "adapter 127.0.0.4 left\n");
 }
 
+TEST_F(Map, AWatcherWaitsAsLongAsAMapForASlowPath) {
+    bring_up("127.0.0.2,127.0.0.3");
+    fault({"add", "delay=130ms"});
+    Process watcher(fabric.command("map", {"--watch"}));
+    await_line(watcher, "Z watching 2 adapters and 2 paths\n");
+    EXPECT_THAT(watcher.output(), Not(HasSubstr("failed")));
+    EXPECT_THAT(softhca("stats").output, HasSubstr("injected_faults"));  // the probes' delays
+}
+
 TEST_F(Map, FindsAnotherFabricAcrossUdpOnlyWhenGivenItsAddress) {
     const ScratchFabric other;
     const Command far_end = other.command("up", {"--link", "udp", "--address", "127.8.77.5"});

@@ -78,6 +78,11 @@ protected:
         ask("ibportstate " + lid(0) + " 2 enable");
         EXPECT_TRUE(events.wait_for_output("IBV_EVENT_PORT_ACTIVE")) << events.output();
         EXPECT_THAT(between(2, 3, "ibv_rc_pingpong -e -n 10"), ::testing::HasSubstr("10 iters"));
+        for (const std::string& end : {lid(2) + " 1", lid(0) + " 2"}) {
+            EXPECT_THAT(ask("perfquery -r " + end),
+                        ::testing::ContainsRegex("DownedCounter:\\.+1\n"));
+            EXPECT_THAT(ask("perfquery " + end), ::testing::ContainsRegex("DownedCounter:\\.+0\n"));
+        }
     }
 
     /// Debian keeps them in a folder that is not on every user's path.

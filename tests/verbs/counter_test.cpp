@@ -215,6 +215,36 @@ TEST(Counters, PayloadIsEachMessagesDataOnce) {
     EXPECT_GT(port_counter("hw_counters/duplicate_request"), 0);
 }
 
+/// Of the adapter's youngest process: PDs, CQs, regions and registered bytes.
+std::vector<std::uint64_t> holdings() {
+    const nlohmann::json process = adapter_stats().at("processes").back();
+    return {process.at("pds"), process.at("cqs"), process.at("regions"),
+            process.at("registered_bytes")};
+}
+
+TEST(Holdings, FollowWhatAProcessMakesAndDestroys) {
+    if (rerun_with({})) return;
+    const Device device;
+    const Buffer kept(device, 1000);
+    {
+        const Device second;
+        const Handle<ibv_cq> cq = second.create_cq(1);
+        Buffer buffer(second, 5000);
+        const Handle<ibv_mr> null = own(ibv_alloc_null_mr(second.pd.get()));
+        EXPECT_EQ(ibv_reg_mr(second.pd.get(), nullptr, 100, 0), nullptr);
+        EXPECT_THAT(holdings(), ElementsAre(2, 1, 3, 6000));
+        ASSERT_EQ(ibv_rereg_mr(buffer.mr.get(), IBV_REREG_MR_CHANGE_TRANSLATION, nullptr,
+                               buffer.bytes.data(), 200, 0),
+                  0);
+        EXPECT_THAT(command_output({"stats"}),
+                    HasSubstr("    pds 2  cqs 1  regions 3  registered_bytes 1200\n"));
+        EXPECT_THAT(command_output({"stats", "--prometheus"}),
+                    ::testing::ContainsRegex("\nsofthca_process_registered_bytes[^ ]* 1200\n"));
+        ASSERT_NE(ibv_alloc_pd(second.context.get()), nullptr);  // it goes with its context
+    }
+    EXPECT_THAT(holdings(), ElementsAre(1, 0, 1, 1000));
+}
+
 TEST(LiveAttributes, PortIsDownOnlyForTheProcessWithTheFault) {
     if (rerun_with({"--fault", "port-down"})) return;
     EXPECT_EQ(port_attribute("state"), "1: DOWN");

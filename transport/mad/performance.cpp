@@ -13,6 +13,7 @@ struct Gauge {
 };
 
 constexpr auto basic_gauges = std::to_array<Gauge>({
+    {&Totals::link_downs, 7, 1, 2},
     {&Totals::receive_errors, 8, 2, 3},
     {&Totals::discards, 14, 2, 6},
     {&Totals::pkey_violations, 17, 1, 8},

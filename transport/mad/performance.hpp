@@ -24,6 +24,7 @@ struct Totals {
     std::uint64_t receive_errors = 0;
     std::uint64_t discards = 0;
     std::uint64_t pkey_violations = 0;
+    std::uint64_t link_downs = 0;
 };
 
 /// Where each attribute's counters stood when a Set last reset them.

@@ -38,6 +38,8 @@ public:
     /// Expects the message under way once more from its start.
     void restart_message();
     std::optional<Packet> last_acknowledgement() const;
+    /// For a recovery scheme that keeps a request from us.
+    void note(Incident incident) { host_.note(incident); }
 
 private:
     /// The unsent part of the answer to a read or an atomic.

@@ -32,6 +32,9 @@ std::optional<Failure> UcEndpoint::start_request(SendEntry& entry) {
 
 void UcEndpoint::receive(const Frame& frame) {
     const Packet& packet = frame.packet;
+    const Arrival arrival = classify(packet.psn, expected_psn_);
+    if (arrival == Arrival::ahead) host_.note(Incident::request_out_of_sequence);
+    if (arrival == Arrival::duplicate) host_.note(Incident::duplicate_request);
     // After a gap, the rest of the message is out of sequence, and the next one starts afresh.
     if (packet.psn != expected_psn_ || !opcodes::continuations.contains(packet.opcode)) {
         reassembly_.abandon_message();

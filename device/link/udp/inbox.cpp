@@ -1,5 +1,6 @@
 #include "device/link/udp/inbox.hpp"
 
+#include <linux/sock_diag.h>
 #include <netinet/udp.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
@@ -13,6 +14,16 @@
 #include "transport/wire/reframe.hpp"
 
 namespace softhca::device {
+namespace {
+
+std::uint32_t drops_at(int socket) {
+    std::array<std::uint32_t, SK_MEMINFO_DROPS + 1> figures{};
+    socklen_t size = sizeof figures;
+    getsockopt(socket, SOL_SOCKET, SO_MEMINFO, figures.data(), &size);
+    return figures[SK_MEMINFO_DROPS];
+}
+
+}  // namespace
 
 UdpInbox::UdpInbox(const LocalAddress& local, int roce_socket)
     : local_(local),
@@ -130,6 +141,13 @@ void UdpInbox::leave(const transport::IpAddress& group) {
     has_groups_ = !groups_.empty();
     lock.unlock();
     end_membership(entry.mapped().get(), local_, group);
+    missed_of_former_groups_ += drops_at(entry.mapped().get());
+}
+
+std::uint64_t UdpInbox::missed() const {
+    std::uint64_t all = missed_of_former_groups_ + drops_at(roce_socket_);
+    for (const auto& [group, socket] : groups_) all += drops_at(socket.get());
+    return all;
 }
 
 }  // namespace softhca::device

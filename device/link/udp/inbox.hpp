@@ -24,6 +24,9 @@ public:
 
     void join(const transport::IpAddress& group);
     void leave(const transport::IpAddress& group);
+    /// How many messages the kernel has dropped at our sockets. For the thread that joins and
+    /// leaves.
+    std::uint64_t missed() const;
 
 private:
     using Groups = std::map<transport::IpAddress, os::Descriptor>;
@@ -56,6 +59,7 @@ private:
     std::atomic<bool> has_groups_ = false;
     os::SpinLock groups_lock_;
     Groups groups_;
+    std::uint64_t missed_of_former_groups_ = 0;
 
     std::uint64_t empty_fetches_ = 0;
     std::size_t streak_ = 0;  ///< messages since a socket last ran dry

@@ -54,9 +54,9 @@ std::uint8_t* UdpOutbox::reserve(std::size_t size, transport::Traffic traffic) {
 void UdpOutbox::commit() {
     const transport::MutableBytes frame(next_slot_, reserved_size_);
     const std::size_t least = header_size_ + transport::layout::bth::size + transport::icrc_size;
-    if (frame.size() < least || frame[0] >> 4 != (is_v4_ ? 4 : 6)) return;
+    if (frame.size() < least || frame[0] >> 4 != (is_v4_ ? 4 : 6)) return void(++unsent_);
     const auto header = transport::NetworkHeader::from(frame.first(header_size_));
-    if (header.source != local_.ip) return;
+    if (header.source != local_.ip) return void(++unsent_);
     next_slot_ = free_slots_.back();
     free_slots_.pop_back();
     backlog_.push_back(
@@ -152,6 +152,7 @@ void UdpOutbox::settle_failure(const Run& run, int error) {
         sender.full_in_round = round_;
     } else if (run.frames.size() == 1) {
         finish(run);  // lost, as on any link
+        ++unsent_;
     } else {
         // The kernel may object to only one of the frames, or to their being a run.
         for (Waiting& waiting : run.frames) waiting.goes_alone = true;

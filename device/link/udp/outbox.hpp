@@ -3,6 +3,7 @@
 #include <boost/container/static_vector.hpp>
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -23,6 +24,8 @@ public:
     std::uint8_t* reserve(std::size_t size, transport::Traffic traffic);
     void commit();
     bool flush();
+    /// How many committed frames could not be sent. For any thread.
+    std::uint64_t unsent() const { return unsent_; }
 
 private:
     static constexpr std::size_t room_for_data = 64;
@@ -55,6 +58,7 @@ private:
     SourcePorts ports_;
     SocketCalls calls_;
     std::uint64_t round_ = 0;
+    std::atomic<std::uint64_t> unsent_ = 0;
 
     std::uint8_t* next_slot_ = nullptr;
     std::size_t reserved_size_ = 0;

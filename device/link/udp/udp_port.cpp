@@ -4,6 +4,7 @@
 
 #include "device/link/udp/inbox.hpp"
 #include "device/link/udp/outbox.hpp"
+#include "os/carrier_losses.hpp"
 #include "os/no_cancellation.hpp"
 
 namespace softhca::device {
@@ -38,11 +39,17 @@ public:
         if (state) mtu_ = state->mtu;
         return state && state->is_up;
     }
+    PortLosses losses() override {
+        return {.missed = inbox_.missed(),
+                .unsent = outbox_.unsent(),
+                .carriers = carrier_losses_.count()};
+    }
 
 private:
     LocalAddress local_;
     os::Descriptor socket_;
     std::atomic<std::size_t> mtu_ = 0;
+    os::CarrierLosses carrier_losses_{local_.interface};
     UdpOutbox outbox_;
     UdpInbox inbox_;
 };
