@@ -15,6 +15,7 @@
 #include <fstream>
 
 #include "device/client/daemon_connection.hpp"
+#include "device/link/udp/socket_calls.hpp"
 #include "device/link/udp/sockets.hpp"
 
 namespace softhca::cli::checks {
@@ -88,7 +89,7 @@ std::string roce_port(const transport::IpAddress& address) {
 }
 
 std::string io_uring() {
-    io_uring_params parameters{.flags = IORING_SETUP_SUBMIT_ALL | IORING_SETUP_COOP_TASKRUN};
+    io_uring_params parameters{.flags = device::SocketCalls::uring_flags};
     const os::Descriptor ring(static_cast<int>(syscall(SYS_io_uring_setup, 1, &parameters)));
     if (ring) return "allowed";
     throw os::Error(errno, std::strerror(errno),

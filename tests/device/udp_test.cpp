@@ -16,6 +16,7 @@
 
 #include <thread>
 
+#include "device/link/udp/socket_calls.hpp"
 #include "device/link/udp/sockets.hpp"
 #include "device/link/udp/udp_port.hpp"
 #include "os/error.hpp"
@@ -208,7 +209,7 @@ TEST_F(Udp, WorksWhereIoUringIsRefused) {
 }
 
 TEST_F(Udp, BatchesGoThroughIoUring) {
-    io_uring_params wanted{.flags = IORING_SETUP_COOP_TASKRUN};
+    io_uring_params wanted{.flags = SocketCalls::uring_flags};
     // Left open, since closing it would interrupt a later test.
     if (syscall(SYS_io_uring_setup, 1, &wanted) < 0) GTEST_SKIP() << "io_uring is refused here";
     in_a_child([&] {

@@ -11,6 +11,15 @@
 #include "os/descriptor.hpp"
 
 namespace softhca::device {
+namespace {
+
+/// From 2.2 on, liburing keeps the descriptor twice. It has no macro for its version before 2.4.
+void renumber(auto& ring, int descriptor) {
+    ring.ring_fd = descriptor;
+    if constexpr (requires { ring.enter_ring_fd; }) ring.enter_ring_fd = descriptor;
+}
+
+}  // namespace
 
 /// An io_uring that can live in someone else's process. Its requests never wait, so they are over
 /// when the submitting call returns, and need neither a kernel worker nor that thread again.
@@ -54,11 +63,10 @@ public:
 
 private:
     bool open() {
-        constexpr unsigned flags = IORING_SETUP_SUBMIT_ALL | IORING_SETUP_COOP_TASKRUN;
-        if (io_uring_queue_init(max_batch, &ring_, flags) < 0) return false;
+        if (io_uring_queue_init(max_batch, &ring_, uring_flags) < 0) return false;
         io_uring_ring_dontfork(&ring_);
         descriptor_ = os::Descriptor(ring_.ring_fd);
-        ring_.ring_fd = ring_.enter_ring_fd = descriptor_.get();
+        renumber(ring_, descriptor_.get());
         return true;
     }
 

@@ -12,6 +12,9 @@ namespace softhca::device {
 class SocketCalls {
 public:
     static constexpr std::size_t max_batch = 64;
+    /// IORING_SETUP_SUBMIT_ALL and IORING_SETUP_COOP_TASKRUN. The kernel that runs us may be newer
+    /// than the headers that we are built with, which lack these before Linux 5.19.
+    static constexpr unsigned uring_flags = 1U << 7 | 1U << 8;
 
     struct Outcome {
         std::size_t count = 0;  ///< of the leading messages that went through
