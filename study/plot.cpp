@@ -1,6 +1,6 @@
 // Two panels over time with a line for each run, and below them a row of bars for each.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

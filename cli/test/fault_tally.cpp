@@ -1,6 +1,6 @@
 #include "cli/test/fault_tally.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "cli/test/findings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <utility>

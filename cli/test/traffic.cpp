@@ -1,6 +1,6 @@
 #include "cli/test/traffic.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
