@@ -47,5 +47,5 @@ endif()
 include(${CMAKE_CURRENT_LIST_DIR}/StaticRuntime.cmake)
 
 find_package(Threads REQUIRED)
-find_package(Boost 1.74 REQUIRED)
+find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(PkgConfig REQUIRED)

@@ -49,7 +49,7 @@ void warn(std::string_view line) noexcept {
 }
 
 void warn_of(std::string_view lead, const std::exception& error) noexcept {
-    std::array<char, 1024> line;
+    std::array<char, 1024> line{};
     std::size_t size = lead.copy(line.data(), line.size());
     size += std::string_view(error.what()).copy(line.data() + size, line.size() - size);
     warn({line.data(), size});

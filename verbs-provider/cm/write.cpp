@@ -17,7 +17,8 @@ int await_event(Wait* wait) {
 }  // namespace
 
 int write_command(int channel, ino_t pipe, const void* data, std::size_t size) {
-    Progress progress = begin_command(channel, pipe, data, size);
+    // Volatile, as it changes after the setjmp in pthread_cleanup_push.
+    volatile Progress progress = begin_command(channel, pipe, data, size);
     if (progress.wait == nullptr) return progress.error;
     pthread_cleanup_push(end_wait, progress.wait);
     progress.error = await_event(progress.wait);
