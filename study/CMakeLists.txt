@@ -4,7 +4,14 @@ target_link_libraries(network-model PUBLIC transport)
 softhca_export_headers(network-model)
 
 # Only its headers, so that the command needs no further library.
-find_path(SOFTHCA_TOML toml++/toml.h REQUIRED)
+find_path(SOFTHCA_TOML toml++/toml.h)
+if(NOT SOFTHCA_TOML)  # Ubuntu 22.04 has no package of it
+  message(WARNING "toml++ was not found, so `softhca study` is left out")
+  add_library(study STATIC left_out/study.cpp)
+  target_link_libraries(study PUBLIC network-model device report)
+  return()
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(study STATIC ${sources})
 target_include_directories(study SYSTEM PRIVATE ${SOFTHCA_TOML})

@@ -4,6 +4,7 @@ target_link_libraries(sender PRIVATE test-headers PkgConfig::IBVERBS)
 
 softhca_test_suite(fabric USES test-support)
 target_compile_definitions(fabric-tests PRIVATE
+  HAS_STUDIES=$<BOOL:${SOFTHCA_TOML}>
   RECONNECT_EXAMPLE="$<TARGET_FILE:reconnect>"
   SENDER_PROGRAM="$<TARGET_FILE:sender>"
   CMAKE_PROGRAM="${CMAKE_COMMAND}"

@@ -44,6 +44,10 @@ std::string replaced(std::string_view text, std::string_view part, std::string_v
 
 class Studies : public ::testing::Test {
 protected:
+    void SetUp() override {
+        if (!HAS_STUDIES) GTEST_SKIP() << "softhca was built without toml++";
+    }
+
     Outcome study(std::string_view text) {
         std::ofstream(folder / "s.toml") << text;
         last = run({SOFTHCA_COMMAND, "study", folder / "s.toml", "--output", folder / "out"}, {},
