@@ -16,9 +16,30 @@ declare -A packages=(
   [fuzz]="clang libclang-rt-dev llvm"
 )
 
+# Those that some distributions lack, and what is lost without each.
+declare -A optional_packages=(
+  [dapl2-utils]="the test of uDAPL is skipped"
+  [libtomlplusplus-dev]="'softhca study' is left out"
+)
+
+is_installed() { [[ $(dpkg-query -Wf '${Status}' "$1" 2>/dev/null) == *"ok installed"* ]]; }
+is_optional() { [[ ${optional_packages[$1]:-} ]]; }
+is_available() { [[ $(LC_ALL=C apt-cache policy "$1" 2>/dev/null) == *"Candidate: "[0-9]* ]]; }
+
+apt_get() {
+  local as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@"
+}
+
+apt_install() {
+  echo "Installing $*"
+  apt_get install -y --no-install-recommends "$@"
+}
+
 # install_packages PURPOSE...: installs those that are missing, and needs root only then.
 install_packages() {
-  local purpose package wanted=() missing=() as_root=()
+  local purpose package wanted=() required=() optional=()
   for purpose; do
     for package in ${packages[$purpose]}; do wanted+=("$package"); done
   done
@@ -27,19 +48,21 @@ install_packages() {
     return
   fi
   for package in "${wanted[@]}"; do
-    [[ $(dpkg-query -Wf '${Status}' "$package" 2>/dev/null) == *"ok installed"* ]] ||
-      missing+=("$package")
+    is_installed "$package" && continue
+    if is_optional "$package"; then optional+=("$package"); else required+=("$package"); fi
   done
-  ((${#missing[@]})) || return 0
 
-  echo "Installing ${missing[*]}"
-  ((EUID == 0)) || as_root=(sudo)
-  local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq)
-  # One broken source fails the update, though the others may have all that is needed.
-  "${apt[@]}" update || true
-  if ! "${apt[@]}" install -y --no-install-recommends "${missing[@]}"; then
-    echo "Cannot install the missing packages. Run this as root, then try again:" >&2
-    echo "  apt-get update && apt-get install ${missing[*]}" >&2
-    return 1
+  if ((${#required[@]})); then
+    # One broken source fails the update, though the others may have all that is needed.
+    apt_get update || true
+    if ! apt_install "${required[@]}"; then
+      echo "Cannot install the missing packages. Run this as root, then try again:" >&2
+      echo "  apt-get update && apt-get install ${required[*]}" >&2
+      return 1
+    fi
   fi
+  for package in "${optional[@]}"; do
+    is_available "$package" && apt_install "$package" && continue
+    echo "Going on without $package: ${optional_packages[$package]}." >&2
+  done
 }
