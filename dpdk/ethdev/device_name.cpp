@@ -63,8 +63,12 @@ void DeviceName::allow_only(std::initializer_list<std::string_view> keys) const 
     }
 }
 
+std::string DeviceName::arguments() const {
+    return joined(arguments_, ",");
+}
+
 std::string DeviceName::text() const {
-    return arguments_.empty() ? name : name + ',' + joined(arguments_, ",");
+    return arguments_.empty() ? name : name + ',' + arguments();
 }
 
 }  // namespace softhca::dpdk

@@ -24,6 +24,7 @@ public:
     /// Throws if there is any other key. Drivers ignore those, or fail without a word.
     void allow_only(std::initializer_list<std::string_view> keys) const;
 
+    std::string arguments() const;
     std::string text() const;
 
     std::string name;

@@ -1,5 +1,6 @@
 #include "dpdk/ethdev/ethdev.hpp"
 
+#include <rte_bus_vdev.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 
@@ -38,6 +39,15 @@ rte_eth_dev_info info_of(std::uint16_t id) {
     return info;
 }
 
+void start_driver(const DeviceName& device) {
+    if (device.name.starts_with("net_")) {
+        // Later releases let rte_dev_probe take 127 bytes, of which a socket's path can fill most.
+        rte_vdev_init(device.name.c_str(), device.arguments().c_str());
+    } else {
+        rte_dev_probe(device.text().c_str());
+    }
+}
+
 }  // namespace
 
 void Ethdev::probe(const DeviceName& device) {
@@ -45,7 +55,7 @@ void Ethdev::probe(const DeviceName& device) {
         return rte_eth_dev_get_port_by_name(device.name.c_str(), &id_) == 0;
     };
     // EAL has already probed a PCI device that was named when it started.
-    if (!exists()) rte_dev_probe(device.text().c_str());
+    if (!exists()) start_driver(device);
     if (!exists()) {
         throw os::Error(ENODEV,
                         "no driver could make a port of it; check its arguments and your "

@@ -47,6 +47,13 @@ void remove_if_stale(const std::string& path) {
     if (result < 0 && errno == ECONNREFUSED) unlink(path.c_str());
 }
 
+/// No other driver has sockets of this type.
+bool is_memif_socket(int socket) {
+    int type = 0;
+    socklen_t size = sizeof type;
+    return getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type == SOCK_SEQPACKET;
+}
+
 class Memif final : public Ethdev {
 public:
     Memif(DeviceName device, std::size_t mtu, Vlan vlan);
@@ -205,6 +212,17 @@ int __wrap_rte_intr_callback_unregister_pending(const rte_intr_handle* handle,
                                                 rte_intr_unregister_callback_fn done) {
     Memif::on_unwatched(handle);
     return __real_rte_intr_callback_unregister_pending(handle, callback, argument, done);
+}
+
+/// If a caller has left before its greeting, the server closes the socket but leaves it watched,
+/// and EAL aborts. So the greeting seems to go out, and the driver learns of the hang-up as it
+/// reads.
+ssize_t __real_sendmsg(int socket, const msghdr* message, int flags);
+ssize_t __wrap_sendmsg(int socket, const msghdr* message, int flags) {
+    const ssize_t sent = __real_sendmsg(socket, message, flags);
+    if (sent >= 0 || (errno != EPIPE && errno != ECONNRESET) || !is_memif_socket(socket))
+        return sent;
+    return static_cast<ssize_t>(message->msg_iov->iov_len);
 }
 }
 // NOLINTEND(bugprone-reserved-identifier)

@@ -1,2 +1,3 @@
 softhca_test_suite(dpdk USES test-support ${CMAKE_DL_LIBS})
+target_compile_definitions(dpdk-tests PRIVATE DPDK_LIMITS_TAP=$<VERSION_LESS:${dpdk_VERSION},23.03>)
 add_dependencies(dpdk-tests softhca-dpdk)

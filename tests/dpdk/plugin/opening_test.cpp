@@ -12,6 +12,7 @@
 #include "os/text.hpp"
 #include "tests/dpdk/plugin/rig.hpp"
 #include "tests/support/capability.hpp"
+#include "tests/support/files.hpp"
 #include "tests/support/scratch_fabric.hpp"
 
 namespace softhca::tests {
@@ -63,6 +64,20 @@ TEST_F(Veth, TapPortLeavesTheProcessAsItWas) {
         kill(getpid(), SIGTERM);
         EXPECT_EQ(sigwaitinfo(&fatal, nullptr), SIGTERM);
     });
+}
+
+// The build passes over a driver that pkg-config does not name, so a renamed one would be lost.
+TEST(DpdkPlugIn, HasTheDocumentedDriversAndNoneThatLoadsLibibverbs) {
+    const std::string plugin = contents_of(SOFTHCA_LIB_DIR "/libsofthca-dpdk.so");
+    const auto has = [&](const char* driver) {
+        return plugin.find(os::text("net_", driver, '\0')) != std::string::npos;
+    };
+    for (const char* driver :
+         {"af_packet", "memif", "null", "ring", "tap", "virtio_user", "bnxt", "e1000_em", "ena",
+          "i40e", "iavf", "ice", "igc", "ixgbe", "virtio", "vmxnet3"}) {
+        EXPECT_TRUE(has(driver)) << driver;
+    }
+    EXPECT_EQ(plugin.find("libibverbs.so"), std::string::npos);
 }
 
 std::string refusal(const std::string& device, const std::string& eal_arguments = "") {
@@ -121,11 +136,26 @@ TEST(DpdkRefusal, BadEalArgumentNeitherPrintsNorExits) {
     }
 }
 
-TEST_F(Veth, TapPortRefusesJumboFramesAndFollowsItsInterface) {
+TEST_F(Veth, TapPortCarriesJumboFramesOrRefusesThem) {
     if (access("/dev/net/tun", W_OK) != 0) GTEST_SKIP() << "there is no /dev/net/tun";
     const Fork process([&] {
         left->move_in();
-        EXPECT_THAT(refusal("net_tap0,iface=tap,mtu=9000"), HasSubstr("lower mtu="));
+        const std::string device = "net_tap0,iface=tap,mtu=9000";
+        if (DPDK_LIMITS_TAP) {
+            EXPECT_THAT(refusal(device), HasSubstr("lower mtu="));
+            return;
+        }
+        Endpoint end(device, {one});
+        ASSERT_EQ(end.why, "");
+        left->shell("ip address add " + two + "/24 dev tap");
+        EXPECT_THAT(end.serve({"ping", "-c1", "-Mdo", "-s4156", one}), HasSubstr(" 1 received"));
+    });
+}
+
+TEST_F(Veth, TapPortFollowsItsInterface) {
+    if (access("/dev/net/tun", W_OK) != 0) GTEST_SKIP() << "there is no /dev/net/tun";
+    const Fork process([&] {
+        left->move_in();
         const Endpoint end("net_tap0,iface=tap,mtu=1400", {one});
         ASSERT_EQ(end.why, "");
         EXPECT_THAT(left->shell("ip link show tap"), HasSubstr("mtu 1400"));

@@ -1,4 +1,6 @@
 #include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <array>
@@ -70,6 +72,33 @@ TEST(Memif, FramesOfAClientThatStartsFirstWaitForTheServer) {
     const Fork server([&] {
         ASSERT_TRUE(offered.wait());
         EXPECT_TRUE(Endpoint(memif_device("server"), {one}).receives(100));
+    });
+}
+
+TEST(Memif, ServerOutlivesACallerThatIsGoneBeforeItsGreeting) {
+    const ScratchFabric files;
+    // With it, the device's arguments are also longer than DPDK allows those that it hot-plugs.
+    std::string path = files.scratch() / "socket";
+    path.resize(100, '-');
+    const std::string device = "net_memif0,socket-abstract=no,socket=" + path;
+    const Cue called;
+    const Fork server([&] {
+        Endpoint end(device + ",role=server", {one});
+        ASSERT_EQ(end.why, "");
+        sockaddr_un address{AF_UNIX};
+        path.copy(address.sun_path, path.size());
+        {
+            const os::Descriptor caller(socket(AF_UNIX, SOCK_SEQPACKET, 0));
+            shutdown(caller.get(), SHUT_RD);
+            EXPECT_EQ(connect(caller.get(), reinterpret_cast<sockaddr*>(&address), sizeof address),
+                      0);
+        }
+        called.give();
+        EXPECT_TRUE(end.receives(1));
+    });
+    const Fork client([&] {
+        ASSERT_TRUE(called.wait());
+        Endpoint(device, {two}).send(one, 1);
     });
 }
 
