@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "device/link/path_mtu.hpp"
 #include "transport/wire/layout.hpp"
 #include "transport/wire/reframe.hpp"
 
@@ -151,6 +152,7 @@ void UdpOutbox::settle_failure(const Run& run, int error) {
     if (error == EAGAIN) {
         sender.full_in_round = round_;
     } else if (run.frames.size() == 1) {
+        if (error == EMSGSIZE) explain_excess(run.frames.front().header.destination);
         finish(run);  // lost, as on any link
         ++unsent_;
     } else {
@@ -158,6 +160,11 @@ void UdpOutbox::settle_failure(const Run& run, int error) {
         for (Waiting& waiting : run.frames) waiting.goes_alone = true;
         if (error == EIO) sender.can_segment = false;  // IPsec, or no checksum offload
     }
+}
+
+void UdpOutbox::explain_excess(const transport::IpAddress& destination) {
+    if (!too_long_for_.is_news(destination)) return;
+    if (const auto mtu = mtu_towards(local_, destination)) warn_of_path_mtu(destination, *mtu);
 }
 
 void UdpOutbox::finish(const Run& run) {

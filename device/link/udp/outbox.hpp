@@ -11,6 +11,7 @@
 #include "device/link/udp/socket_calls.hpp"
 #include "device/link/udp/sockets.hpp"
 #include "device/link/udp/source_ports.hpp"
+#include "device/recent.hpp"
 #include "transport/frame_sink.hpp"
 
 namespace softhca::device {
@@ -50,6 +51,7 @@ private:
     std::size_t run_length(std::size_t first) const;
     msghdr message_for(Run& run);
     void settle_failure(const Run& run, int error);
+    [[gnu::cold]] void explain_excess(const transport::IpAddress& destination);
     void finish(const Run& run);
 
     LocalAddress local_;
@@ -58,6 +60,7 @@ private:
     SourcePorts ports_;
     SocketCalls calls_;
     std::uint64_t round_ = 0;
+    Recent<transport::IpAddress> too_long_for_;  ///< destinations
     std::atomic<std::uint64_t> unsent_ = 0;
 
     std::uint8_t* next_slot_ = nullptr;
