@@ -20,6 +20,9 @@ namespace softhca::device {
 inline constexpr std::string_view board_prefix = "board-";
 std::string board_name(MemberId member);
 
+/// What a fault has done to an adapter, such that none of its frames pass.
+enum class Outage : std::uint8_t { none, failure, port_down, address_change };
+
 struct alignas(64) QpRecord {
     Counters counters;
     std::uint32_t qpn = 0;  ///< 0 while the record is free
@@ -36,6 +39,10 @@ struct alignas(64) QpRecord {
     std::uint32_t first_receive_psn = 0;
     std::uint8_t max_rd_atomic = 0;
     std::uint8_t max_dest_rd_atomic = 0;
+
+    Outage outage = Outage::none;              ///< the latest that has cost it a frame
+    std::uint64_t received_before_outage = 0;  ///< packets
+    std::uint64_t frames_lost_to_outages = 0;  ///< which count among its injected faults
 };
 
 /// What a process has made on an adapter, and not destroyed.

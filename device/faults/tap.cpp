@@ -10,6 +10,20 @@ namespace softhca::device {
 using transport::Frame;
 using transport::Time;
 
+namespace {
+
+std::string_view comment_on(Outage outage) {
+    switch (outage) {
+    case Outage::none: break;
+    case Outage::failure: return "fault: the sender or receiver has failed";
+    case Outage::port_down: return "fault: port-down";
+    case Outage::address_change: return "fault: address-change";
+    }
+    return {};
+}
+
+}  // namespace
+
 Tap::Tap(Context& context, Engine& engine, QpRecord& record, QpType type,
          transport::LinkBacklog& link_backlog)
     : context_(context),
@@ -151,7 +165,9 @@ bool Tap::was_captured_by_sender(const Frame& frame) {
 
 unsigned Tap::pass(Direction direction, const Frame& frame, const Fate& fate, Time now) {
     for (const Rule* rule : fate.rules) set_off(*rule, direction);
-    const std::string_view obstacle = why_cut_off(direction, frame);
+    const Outage outage = outage_for(direction, frame);
+    if (outage != Outage::none) publish(outage);
+    const std::string_view obstacle = comment_on(outage);
     const bool is_hit = fate.is_mishap() || !obstacle.empty();
     if (is_hit) add(record_.counters, Counter::injected_faults);
     if (fate.is_marked) transport::mark_congested(frame_);
@@ -187,16 +203,21 @@ void Tap::set_off(const Rule& rule, Direction direction) {
     engine_.ask_for_review();
 }
 
-std::string_view Tap::why_cut_off(Direction direction, const Frame& frame) const {
+void Tap::publish(Outage outage) {
+    record_.outage = outage;
+    record_.received_before_outage = record_.counters[Counter::received_packets];
+    ++record_.frames_lost_to_outages;
+}
+
+Outage Tap::outage_for(Direction direction, const Frame& frame) const {
     const PortState& port = context_.port();
-    if (blow_ || port.is_struck() || context_.is_dead())
-        return "fault: the sender or receiver has failed";
-    if (port.condition().is_port_down) return "fault: port-down";
+    if (blow_ || port.is_struck() || context_.is_dead()) return Outage::failure;
+    if (port.condition().is_port_down) return Outage::port_down;
     const transport::NetworkHeader header = frame.network_header();
     const transport::IpAddress& own =
         direction == Direction::out ? header.source : header.destination;
     const bool has_moved = port.condition().address && own == subject().adapter->gids[1];
-    return has_moved ? "fault: address-change" : "";
+    return has_moved ? Outage::address_change : Outage::none;
 }
 
 bool Tap::keep(Direction direction, const Fate& fate, Time now, unsigned copies) {

@@ -90,7 +90,8 @@ private:
     unsigned pass(Direction direction, const transport::Frame& frame, const Fate& fate,
                   transport::Time now);
     void set_off(const Rule& rule, Direction direction);
-    std::string_view why_cut_off(Direction direction, const transport::Frame& frame) const;
+    Outage outage_for(Direction direction, const transport::Frame& frame) const;
+    void publish(Outage outage);
     /// Returns false if the frame need not wait.
     bool keep(Direction direction, const Fate& fate, transport::Time now, unsigned copies);
     bool was_captured_by_sender(const transport::Frame& frame);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 
 #include "device/client/membership.hpp"
@@ -10,9 +11,21 @@ namespace softhca::device {
 /// The failure's reason, with its values filled in.
 std::string spell_out(const transport::Failure& failure);
 
-/// What the fabric knows of the peer's part in a requester's failure. It may be nothing.
-std::string peers_part(const Membership& fabric, const QpRecord& requester,
-                       transport::Status status, bool is_beyond_port);
+/// Beyond a port, the peer's number may by chance be that of a QP in this fabric.
+bool has_peer_in(const Membership& fabric, const QpRecord& qp, bool is_beyond_port);
+
+/// Why a peer in this fabric has refused a request. `guess` is the transport's.
+std::string explain_refusal(const Membership& fabric, const QpRecord& requester,
+                            const std::string& guess);
+
+/// For a QP that is connected to itself, which is what two programs on different fabrics get.
+std::string explain_own_number(const Membership& fabric, const QpRecord& qp);
+
+/// What to add when a peer is not found in the fabric with this folder.
+std::string advice_on_fabrics(const std::filesystem::path& folder);
+
+/// For an adapter whose own port is down.
+std::string why_port_is_down(const Adapter& adapter, bool is_by_fault);
 
 /// What to add when an XRC request names an SRQ that is not here. Empty unless the number is
 /// another process's.

@@ -126,7 +126,14 @@ bool is_routed(const Context& context, const NetworkHeader& header, std::uint32_
 std::string why_not_routed(const Context& context, const NetworkHeader& header) {
     const std::uint16_t lid = header.local.destination;
     const EndPort* peer = port_at_end_of(context.port(), header);
-    if (peer == nullptr) return os::text("no active port has a route from here to LID ", lid);
+    if (peer == nullptr) {
+        const SubnetState* subnet = context.port().subnet();
+        const EndPort* holder = subnet != nullptr ? subnet->at_lid(lid) : nullptr;
+        if (holder == nullptr) return os::text("no port has the LID ", lid, "; check ah_attr.dlid");
+        return os::text(holder->state < LinkState::armed ? "the peer's port is not Active, at LID "
+                                                         : "the switch has no route to LID ",
+                        lid, "; enable the ports on the way, or run a subnet manager");
+    }
     return os::text("ah_attr.grh.dgid is ", header.destination, ", but the port at LID ", lid,
                     " has the GID ", peer->gid(), "; give that, or set is_global to 0");
 }

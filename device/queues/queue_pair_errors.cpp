@@ -1,8 +1,8 @@
 // What a QP counts, raises and says when something goes wrong.
 
 #include "device/queues/explanation.hpp"
-#include "device/queues/path.hpp"
 #include "device/queues/queue_pair.hpp"
+#include "device/queues/silence.hpp"
 #include "device/queues/translation.hpp"
 #include "os/log.hpp"
 
@@ -24,6 +24,12 @@ Counter counter_of(transport::Incident incident) {
     case wrong_qkey: break;
     }
     return Counter::stray;
+}
+
+bool is_refusal(transport::Status status) {
+    using enum transport::Status;
+    return status == remote_access_error || status == remote_invalid_request ||
+           status == remote_operation_error || status == rnr_retry_exceeded;
 }
 
 }  // namespace
@@ -63,16 +69,16 @@ void QueuePair::explain(const transport::Failure& failure, bool is_responder) {
         why += ": " + detail;
     if (const auto srq = receives_.missing_srq())
         why += explain_missing_srq(engine_->membership(), *srq);
-    if (!is_responder) {
-        std::string known =
-            peers_part(engine_->membership(), *record_, failure.status, uplink_->leads_to_port());
-        if (failure.status == Status::retry_exceeded &&
-            !is_routed(context_, *path_, attributes_.remote_qp)) {
-            known = why_not_routed(context_, *path_);
-        }
-        if (!known.empty()) why = std::move(known);
-    } else if (!is_datagram()) {
-        engine_->membership().refusals().post(number(), attributes_.remote_qp, why);
+    const Membership& fabric = engine_->membership();
+    if (failure.status == Status::retry_exceeded) {
+        why = Silence{context_, fabric, *record_, *path_, is_established_}.explain(why);
+    } else if (!is_responder && is_refusal(failure.status)) {
+        if (has_peer_in(fabric, *record_, uplink_->leads_to_port()))
+            why = explain_refusal(fabric, *record_, why);
+    } else if (is_responder && !is_datagram()) {
+        fabric.refusals().post(number(), attributes_.remote_qp, why);
+        if (attributes_.remote_qp == number() && !uplink_->leads_to_port())
+            why += "; " + explain_own_number(fabric, *record_);
     }
 
     if (failure.event != transport::FailureEvent::none) {

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+
+#include "device/client/membership.hpp"
+#include "device/context.hpp"
+#include "transport/wire/network_header.hpp"
+
+namespace softhca::device {
+
+/// A requester whose retries have run out, and what is known around it.
+struct Silence {
+    const Context& context;
+    const Membership& fabric;
+    const QpRecord& own;
+    const transport::NetworkHeader& path;
+    bool has_heard_peer;  ///< ever, on this connection
+
+    /// The cause and the cure, as far as they are known. `guess` is the transport's.
+    std::string explain(const std::string& guess) const;
+
+private:
+    // Each of these is empty if it finds nothing wrong.
+    std::string blame_own_port() const;
+    std::string blame_subnet() const;
+    std::string blame_peer() const;
+    std::string blame_settings(const QpRecord& peer) const;
+
+    /// What to add where the QP that was asked for may not be the one that was meant.
+    std::string doubt_fabric() const;
+};
+
+}  // namespace softhca::device
