@@ -16,6 +16,7 @@
 #include "device/cm/identifier.hpp"
 #include "device/cm/numbered.hpp"
 #include "device/cm/protocol.hpp"
+#include "device/recent.hpp"
 #include "os/thread.hpp"
 
 namespace softhca::device::cm {
@@ -99,6 +100,11 @@ private:
     void end_time_wait(Identifier& id);
     void lose(Identifier& id);
 
+    // manager_explanations.cpp: why a connection cannot be made
+    void explain_unresolved(const Claim& claim);
+    void explain(const Identifier& id, const Notice& notice);
+    void tell_once(const SocketAddress& peer, std::string_view why);
+
     // manager_faults.cpp: what faults do to the ids
     void tell_faults();
     bool is_removed(std::uint64_t guid) const;
@@ -122,6 +128,7 @@ private:
     std::unordered_map<Serial, Identifier*> by_serial_;
     Numbered<Join> joins_;
     std::map<std::uint64_t, DeviceCondition> conditions_;  ///< by GUID, of those that have changed
+    Recent<std::pair<IpAddress, std::uint16_t>> unreached_;
 
     std::shared_ptr<const Fabric> fabric_;
     std::optional<os::Poller> poller_;

@@ -11,6 +11,7 @@ void Manager::handle(const Grant& grant) {
     if (id == nullptr || !id->claim) return;
     const bool resolves = id->claim->resolves != 0;
     if (grant.refusal == 0 && grant.unreachable != 0) {
+        if (grant.unreachable == EHOSTUNREACH) explain_unresolved(*id->claim);
         post(*id, {.type = EventType::address_error, .status = -grant.unreachable});
     } else if (grant.refusal == 0 && resolves) {
         post(*id, {.type = EventType::address_resolved});
@@ -84,6 +85,7 @@ void Manager::handle(const Notice& notice) {
             return end_time_wait(*id);
         }
     }
+    explain(*id, notice);  // first, so that the reason is there for a program that the event wakes
     post(*id, {.type = notice.type, .status = notice.status, .offer = notice.offer});
     id->state = State::closed;
 }

@@ -177,8 +177,8 @@ struct Notice {
     EventType type = EventType::established;
     std::int32_t status = 0;
     Offer offer;
-    std::uint32_t reserved = 0;
-    Keepsake keepsake{};  ///< with `established`
+    std::uint32_t is_peer_port_down = 0;  ///< with `unreachable`, if the daemon knows that
+    Keepsake keepsake{};                  ///< with `established`
 };
 
 /// A peer asks a listener for a connection, which gets the new id.

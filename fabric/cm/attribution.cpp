@@ -29,7 +29,24 @@ Passage Attribution::pass(const device::Adapter& adapter, const transport::cm::A
     const auto mad = transport::cm::Mad::parse(transit.datagram.mad);
     transit.is_leave_taking = mad && is_leave_taking(transit.direction, mad->message);
     Program* owner = mad ? program_of(adapter.guid, agent, transit, mad->message) : nullptr;
-    return tap_.pass(owner, adapter, transit);
+    const Passage passage = tap_.pass(owner, adapter, transit);
+    if (mad && transit.direction == device::Direction::in)
+        note_arrival(adapter, owner, transit, mad->message);
+    return passage;
+}
+
+void Attribution::note_arrival(const device::Adapter& adapter, Program* receiver,
+                               const Transit& transit, const transport::cm::Message& message) {
+    const bool is_request = std::holds_alternative<transport::cm::Req>(message) ||
+                            std::holds_alternative<transport::cm::SidrReq>(message);
+    if (!is_request || adapter.is_beyond_port(transit.peer)) return;
+    const auto sender = std::visit([](const auto& one) { return EndIds::of(one).sender; }, message);
+    if (receiver != nullptr &&
+        receiver->condition_of(adapter, transport::Time::clock::now()).is_port_down) {
+        lost_to_port_down_.insert(sender);
+    } else {
+        lost_to_port_down_.erase(sender);
+    }
 }
 
 Program* Attribution::program_of(std::uint64_t guid, const transport::cm::Agent& agent,

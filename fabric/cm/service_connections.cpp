@@ -179,6 +179,7 @@ void Service::notify(End end, Notice notice) {
     const auto owner = owners_.find(end);
     if (owner == owners_.end()) return;
     notice.id = owner->second.id;
+    notice.is_peer_port_down = attribution_.has_met_port_down(end);
     clients_.at(owner->second.client).unanswered_requests.erase(notice.id);
     if (const auto record = switchboard_.agent(end.guid)->record(end.id)) {
         notice.keepsake = keepsake_of(*record);
