@@ -38,6 +38,7 @@ enum class Incident : std::uint8_t {
     duplicate_request,
     request_out_of_sequence,
     wrong_qkey,
+    dropped_request,  ///< an unreliable one that the QP refuses, and tells nobody of
     congestion_mark,
     notification_sent,
     notification_received,

@@ -115,6 +115,12 @@ void Board::count(std::uint64_t guid, Counter counter, std::uint64_t amount) con
     if (amount != 0) add(port_of(guid).counters, counter, amount);
 }
 
+std::uint64_t Board::guid_at(const transport::IpAddress& address) const {
+    const auto& ports = process().ports;
+    const auto* found = std::ranges::find(ports, address, &PortRecord::address);
+    return found != ports.end() ? found->guid : 0;
+}
+
 PortRecord& Board::port_of(std::uint64_t guid) const {
     auto& ports = process().ports;
     auto* const found = std::ranges::find(ports, guid, &PortRecord::guid);

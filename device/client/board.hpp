@@ -86,6 +86,8 @@ public:
     /// For what belongs to no QP. An unknown GUID stands for the first port.
     [[gnu::noinline]] void count(std::uint64_t guid, Counter counter,
                                  std::uint64_t amount = 1) const;
+    /// 0 if none of its ports has that address.
+    std::uint64_t guid_at(const transport::IpAddress& address) const;
     void show(std::uint64_t guid, const Holdings& holdings) const {
         port_of(guid).holdings = holdings;
     }

@@ -133,11 +133,15 @@ void Inputs::explain_bad_icrc(Gate& gate, const Frame& frame) const {
         warn_of_bad_icrc(membership_, gate.adapter, frame);
 }
 
-void Inputs::count_drops(const Inlet& inlet, Station* station, Counter why, std::size_t frames) {
+void Inputs::count_drops(const Inlet& inlet, Station* station, Counter why, std::size_t frames,
+                         const Frame* first) {
     if (Counters* counters = station != nullptr ? station->counters() : nullptr) {
         return device::add(*counters, why, frames);
     }
-    board_.count(inlet.from != nullptr ? inlet.from->adapter.guid : 0, why, frames);
+    if (inlet.from != nullptr) return board_.count(inlet.from->adapter.guid, why, frames);
+    // A ring serves all of a process's adapters.
+    board_.count(first != nullptr ? board_.guid_at(first->network_header().destination) : 0, why,
+                 frames);
 }
 
 /// Frames in a row for one QP go to it together, and so share its lock and an acknowledgement.
@@ -157,7 +161,7 @@ std::size_t Inputs::dispatch(const Burst& inlet, std::size_t count) {
         } else if (qpn == transport::multicast_qp) {
             refused = groups_.receive(run, inlet.link->port_guid());
         }
-        if (refused > 0) count_drops(inlet, station, Counter::stray, refused);
+        if (refused > 0) count_drops(inlet, station, Counter::stray, refused, &run.front());
         strays += refused;
     }
     return strays;

@@ -75,7 +75,8 @@ private:
     [[gnu::noinline, gnu::flatten]] std::size_t deliver_burst(Burst& inlet);
     bool check(const Inlet& inlet, transport::Bytes bytes, transport::Frame& frame);
     [[gnu::cold, gnu::noinline]] void count_drops(const Inlet& inlet, Station* station, Counter why,
-                                                  std::size_t frames);
+                                                  std::size_t frames,
+                                                  const transport::Frame* first = nullptr);
     [[gnu::cold, gnu::noinline]] void explain_bad_icrc(Gate& gate,
                                                        const transport::Frame& frame) const;
     std::size_t dispatch(const Burst& inlet, std::size_t count);

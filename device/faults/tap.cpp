@@ -41,9 +41,12 @@ void Tap::set_first_psns(transport::Psn sent, transport::Psn received) {
     judge_.set_first_psn(Direction::in, received);
 }
 
-void Tap::check_call(std::string_view verb) {
+void Tap::check_call(std::string_view verb) try {
     fail_call(faults_.rules(), verb, subject(),
               [this](const Rule& rule) { return judge_.count_match(rule); });
+} catch (const os::Error&) {
+    add(record_.counters, Counter::injected_faults);
+    throw;
 }
 
 // Outward

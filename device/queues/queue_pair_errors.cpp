@@ -21,7 +21,8 @@ Counter counter_of(transport::Incident incident) {
     case congestion_mark: return Counter::congestion_marks;
     case notification_sent: return Counter::notifications_sent;
     case notification_received: return Counter::notifications_received;
-    case wrong_qkey: break;
+    case wrong_qkey: return Counter::bad_qkey;
+    case dropped_request: break;
     }
     return Counter::stray;
 }

@@ -39,7 +39,8 @@ TEST(Shaping, AFullQueueDropsAndSelectiveRepeatResendsOnlyThat) {
     write_intact(64 * 1024);
     EXPECT_GT(hw_counter("injected_faults"), 0);
     EXPECT_GE(hw_counter("retrans_pkts"), hw_counter("injected_faults"));
-    EXPECT_EQ(hw_counter("out_of_sequence"), 0);  // the responder has seen them in order
+    EXPECT_GT(hw_counter("out_of_sequence"), 0);
+    EXPECT_EQ(hw_counter("packet_seq_err"), 0);  // the responder has seen them in order
 }
 
 TEST(Shaping, AQueueThatMarksMakesDcqcnSendAndHeedNotifications) {

@@ -1,4 +1,4 @@
-// The counts of what befalls a port: outages, and frames that the kernel drops.
+// The counts of what befalls a port: outages, dropped frames and faults.
 #include <arpa/inet.h>
 #include <nlohmann/json.hpp>
 #include <sys/socket.h>
@@ -19,10 +19,14 @@ std::uint64_t stated(const ScratchFabric& fabric, const char* name) {
     return adapters.empty() ? 0 : adapters.at(0).at("counters").at(name).get<std::uint64_t>();
 }
 
-std::uint64_t link_downed() {
+std::uint64_t read_counter(const std::string& path) {
     std::uint64_t count = 0;
-    std::ifstream("/sys/class/infiniband/softhca0/ports/1/counters/link_downed") >> count;
+    std::ifstream("/sys/class/infiniband/" + path) >> count;
     return count;
+}
+
+std::uint64_t link_downed() {
+    return read_counter("softhca0/ports/1/counters/link_downed");
 }
 
 void await_event(const Device& device, ibv_event_type type) {
@@ -103,6 +107,58 @@ TEST(LinkDowned, CountsWithNoDeviceOpenAndOutlivesTheDaemon) {
     EXPECT_EQ(stated(fabric, "link_downed"), 2);
     EXPECT_THAT(run(fabric.command("stats", {"--prometheus"})).output,
                 ::testing::ContainsRegex("softhca_adapter_link_downed_total[^ ]* 2\n"));
+}
+
+TEST(Drops, ShowWhatAnUnreliableConnectionLoses) {
+    if (rerun_with({"--fault", "drop,nth=2,qp-index=1"})) return;
+    const Device device;
+    const Buffer buffer(device, 3000);
+    const Pair pair(device, {.type = IBV_QPT_UC});
+    pair.b.receive({buffer.all()});
+    pair.a.post({IBV_WR_RDMA_WRITE, {buffer.all()}, buffer.remote()});
+    pair.a.post({IBV_WR_SEND, {buffer.part(0, 1)}});
+    ASSERT_THAT(pair.b.next(), Succeeded());
+    EXPECT_EQ(hw_counter("out_of_sequence"), 1);
+    EXPECT_EQ(hw_counter("rx_drops"), 1);
+    EXPECT_EQ(hw_counter("rx_payload_bytes"), 1);
+}
+
+TEST(Drops, AWrongQkeyShowsInThePortsAttributes) {
+    if (rerun_with({"--link-layer", "infiniband"})) return;
+    const Device device;
+    const Pair pair(device, {.type = IBV_QPT_UD});
+    const Handle<ibv_ah> handle =
+        create_ah(device.pd.get(), {.dlid = device.port().lid, .port_num = 1});
+    pair.a.perform({.to = {handle.get(), pair.b.qp->qp_num, usual_qkey + 1}});
+    EXPECT_TRUE(eventually([&] { return device.port().qkey_viol_cntr == 1; }));
+    EXPECT_EQ(hw_counter("rx_drops"), 1);
+    if (is_sanitized || access("/usr/sbin/smpquery", X_OK) != 0)
+        GTEST_SKIP() << "PortInfo needs infiniband-diags, and no sanitizer";
+    EXPECT_THAT(run({SOFTHCA_COMMAND, "run", "/usr/sbin/smpquery", "-D", "portinfo", "0"},
+                    {{"SOFTHCA_FABRIC", std::getenv("SOFTHCA_FABRIC")}})
+                    .output,
+                ::testing::ContainsRegex("QkeyViolations:\\.+1\n"));
+}
+
+TEST(InjectedFaults, IncludeFailedCalls) {
+    if (rerun_with({"--fault", "fail=create_cq,nth=3; fail=post_recv"})) return;
+    const Device device;
+    const Pair pair(device);
+    EXPECT_EQ(ibv_create_cq(device.context.get(), 1, nullptr, nullptr, 0), nullptr);
+    EXPECT_NE(pair.a.try_receive(), 0);
+    EXPECT_EQ(hw_counter("injected_faults"), 2);
+}
+
+TEST(Drops, AFrameForNoQpCountsOnTheAdapterThatItWasFor) {
+    if (rerun_with({"--address", "127.0.0.2", "--address", "127.0.0.3"})) return;
+    const Device first(0), second(1);
+    const Qp sender(first, {.type = IBV_QPT_UD}), bystander(second, {.type = IBV_QPT_UD});
+    sender.connect({});
+    const Handle<ibv_ah> handle = create_ah(first.pd.get(), vector_to(bystander.address().gid));
+    sender.perform({.to = {handle.get(), bystander.qp->qp_num + 1}});
+    const auto drops = [] { return read_counter("softhca1/ports/1/hw_counters/rx_drops"); };
+    EXPECT_TRUE(eventually([&] { return hw_counter("rx_drops") + drops() == 1; }));
+    EXPECT_EQ(drops(), 1);
 }
 
 class PortCounters : public Lan {};

@@ -47,6 +47,7 @@ void UcEndpoint::receive(const Frame& frame) {
         reassembly_.fail_receive(refusal.receive_status());
         host_.fail(refusal.as_failure(refusal.receive_status()));
     } else if (refusal) {
+        if (refusal.kind != Refusal::Kind::not_ready) host_.note(Incident::dropped_request);
         reassembly_.abandon_message();
     }
 }

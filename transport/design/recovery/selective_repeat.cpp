@@ -88,6 +88,8 @@ private:
     }
 
     void keep(const Packet& request, Bytes payload) {
+        const bool is_known = early_.contains(request.psn.value());
+        responder_.note(is_known ? Incident::duplicate_request : Incident::request_out_of_sequence);
         early_[request.psn.value()] = {request, {payload.begin(), payload.end()}};
         if (to_report_.size() < most_early) to_report_.push_back(request.psn);
     }
