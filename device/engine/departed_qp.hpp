@@ -1,10 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <mutex>
+#include <vector>
 
 #include "device/engine/station.hpp"
 #include "device/engine/uplink.hpp"
-#include "transport/emit.hpp"
+#include "transport/frame_sink.hpp"
+#include "transport/wire/frame.hpp"
 
 namespace softhca::device {
 
@@ -12,9 +15,18 @@ namespace softhca::device {
 /// acknowledges duplicates, so that the sender succeeds although the receiver has finished.
 class DepartedQp final : public Station {
 public:
-    DepartedQp(Uplink uplink, const transport::Route& route, const transport::Packet& ack)
-        : uplink_(std::move(uplink)), route_(route), ack_(ack) {
+    /// Is shown each frame that is sent, for the counters and the capture.
+    using Observer = std::function<void(transport::Bytes)>;
+
+    DepartedQp(Uplink uplink, const transport::Route& route, const transport::Packet& ack,
+               Observer observer)
+        : uplink_(std::move(uplink)),
+          route_(route),
+          ack_(ack),
+          frame_(frame_size(route, ack, 0)),
+          observer_(std::move(observer)) {
         uplink_.count_in(nullptr);
+        transport::FrameWriter(frame_.data(), route, ack, 0).finish();
     }
 
     std::size_t receive(std::span<const transport::Frame> frames) override {
@@ -32,7 +44,9 @@ public:
         const std::lock_guard lock(lock_);
         uplink_.begin_turn();
         uplink_.transmit([&](transport::FrameSink& sink) {
-            return emit(sink, route_, ack_) == transport::Emitted::sent;
+            if (!copy_to(sink, frame_, transport::Traffic::acknowledgement)) return false;
+            observer_(frame_);
+            return true;
         });
         uplink_.end_turn();
     }
@@ -42,6 +56,8 @@ private:
     Uplink uplink_;
     transport::Route route_;
     transport::Packet ack_;
+    std::vector<std::uint8_t> frame_;
+    Observer observer_;
 };
 
 }  // namespace softhca::device

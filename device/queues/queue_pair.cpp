@@ -131,7 +131,14 @@ QueuePair::~QueuePair() {
         const std::optional<transport::Packet> ack = endpoint_->last_acknowledgement();
         const bool may_be_lost = uplink_->leads_to_port() || engine_->expects_loss();
         if (ack && !is_cut_off && (may_be_lost || endpoint_->wants_to_transmit())) {
-            stand_in = std::make_unique<DepartedQp>(*uplink_, attributes_.route, *ack);
+            stand_in = std::make_unique<DepartedQp>(
+                *uplink_, attributes_.route, *ack,
+                [&board = engine_->board(), &adapter = context_.device().adapter,
+                 capture = context_.attachment().capture()](transport::Bytes frame) {
+                    board.count(adapter.guid, Counter::sent_packets);
+                    board.count(adapter.guid, Counter::sent_bytes, frame.size());
+                    if (capture != nullptr) capture->record(adapter, Direction::out, frame, "");
+                });
         }
         engine_->remove_station(number(), std::move(stand_in));
     } catch (const std::bad_alloc&) {

@@ -63,6 +63,29 @@ TEST_F(Captures, HoldEachFrameOfTwoProcessesOnce) {
     EXPECT_EQ(peer.wait(), 0);
 }
 
+TEST_F(Captures, HoldTheAcknowledgementThatADestroyedQpRepeats) {
+    if (rerun_with({"--capture", file, "--fault", "drop,opcode=ack,nth=1"})) {
+        const std::vector<CapturedFrame> frames = frames_in(file);
+        EXPECT_TRUE(std::ranges::any_of(frames, [](const CapturedFrame& frame) {
+            return !frame.holds("last words") && frame.comment.empty();
+        }));
+        return;
+    }
+    const Device device;
+    const Qp sender(device, {.timeout = 15});
+    std::optional<Qp> receiver(std::in_place, device);
+    sender.connect(receiver->address());
+    receiver->connect(sender.address());
+    Buffer words(device, 10);
+    std::ranges::copy(std::string_view("last words"), words.bytes.begin());
+    const Buffer inbox(device, 64);
+    receiver->receive({inbox.all()});
+    sender.post({.local = {words.all()}});
+    receiver->next();
+    receiver.reset();
+    EXPECT_EQ(sender.next().status, IBV_WC_SUCCESS);
+}
+
 TEST_F(Captures, NameTheFaultThatHitAFrame) {
     if (rerun_with({"--capture", file, "--fault", "drop,nth=1"})) {
         EXPECT_THAT(sightings("try again"), ::testing::StartsWith("[fault: drop,nth=1][]"));
