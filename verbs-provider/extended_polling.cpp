@@ -13,6 +13,7 @@ Cq& queue_of(ibv_cq_ex* cq) {
 int next_poll(ibv_cq_ex* cq) try {
     const os::SignalDeferral deferral;
     Cq& queue = queue_of(cq);
+    queue.core.check_poll();
     if (!queue.core.poll_one(queue.current, queue.current_time)) return ENOENT;
     cq->wr_id = queue.current.wr_id;
     cq->status = queue.current.status;

@@ -50,7 +50,6 @@ void CompletionQueue::resize(std::int64_t capacity) {
 }
 
 std::size_t CompletionQueue::poll(std::span<ibv_wc> completions, transport::Time* time) {
-    context_.check_fast_call("ibv_poll_cq");
     Courtesy& courtesy = Courtesy::of_this_thread();
     std::shared_lock tables(context_.tables());
     Engine* engine = context_.attachment().running_engine();

@@ -42,8 +42,14 @@ public:
                     const void* handle);
 
     /// Runs the engine, and then takes what there is.
-    std::size_t poll(std::span<ibv_wc> completions) { return poll(completions, nullptr); }
-    /// The same for one completion, with the time at which it came if that is kept.
+    std::size_t poll(std::span<ibv_wc> completions) {
+        check_poll();
+        return poll(completions, nullptr);
+    }
+    /// Throws if a fault has the program's call fail.
+    void check_poll() { context_.check_fast_call("ibv_poll_cq"); }
+    /// As poll() for one completion, with the time at which it came if that is kept. A call may
+    /// take several this way, so check_poll() is left to the caller.
     bool poll_one(ibv_wc& completion, transport::Time& time) {
         return poll({&completion, 1}, &time) > 0;
     }

@@ -94,7 +94,7 @@ TEST_F(Verdict, EachKindOfFaultIsNamedOnlyIfItNeverStruck) {
              {"fatal,nth=1", "fatal,after=1min"},
              {"remove", "remove,after=1min"},
              {"max_qp=9,adapter=softhca0", "max_qp=9,after=1min"}}) {
-        const Outcome outcome = under_fault(striking + ';' + missing, "$2; true");
+        const Outcome outcome = under_fault(os::text(striking, ';', missing), "$2; true");
         EXPECT_EQ(outcome.status, 0) << outcome.output;
         EXPECT_THAT(outcome.output,
                     ::testing::MatchesRegex(

@@ -391,6 +391,18 @@ TEST(Strict, ReportsEachMisuseAndLeavesItsCorrectTwinAlone) {
     }
 }
 
+TEST(Strict, AFaultCountsAPollOnceHoweverManyCompletionsItTakes) {
+    if (rerun_with({"--strict", "--fault", "fail=poll_cq,nth=2,errno=EIO"})) return;
+    const Device device;
+    const Pair pair(device);
+    for (int i = 0; i < 2; ++i) pair.a.receive({});
+    ibv_qp_attr error{.qp_state = IBV_QPS_ERR};
+    ASSERT_EQ(ibv_modify_qp(pair.a.qp.get(), &error, IBV_QP_STATE), 0);
+    std::array<ibv_wc, 4> completions{};
+    EXPECT_EQ(ibv_poll_cq(pair.a.cq, 4, completions.data()), 2);
+    EXPECT_EQ(ibv_poll_cq(pair.a.cq, 4, completions.data()), -EIO);
+}
+
 TEST(Strict, ShowsWhereTheRequestWasPostedEvenWhenQuiet) {
     if (rerun_with({"--strict", "--quiet"})) return;
     EXPECT_THAT(outcome_of(strict_programs::programs[0], true).output,

@@ -86,17 +86,22 @@ void note_polled(ibv_cq* cq, const ibv_wc& completion, transport::Time arrival,
     shadowed([&](Shadows& all) { note_completion(all.cqs.at(cq), completion, arrival, polled); });
 }
 
-/// One at a time, since only that gives each completion's time.
+/// Completions are taken one at a time, since only that gives the time of each.
+bool poll_noting(ibv_cq* cq, ibv_wc& completion) {
+    const transport::Time polled = transport::Time::clock::now();
+    transport::Time arrival;
+    if (!Cq::of(cq).core.poll_one(completion, arrival)) return false;
+    note_polled(cq, completion, arrival, polled);
+    return true;
+}
+
 int checked_poll_cq(ibv_cq* cq, int count, ibv_wc* completions) {
     if (count <= 0) return inner.ops.poll_cq(cq, count, completions);
     const os::SignalDeferral deferral;
     int taken = 0;
     try {
-        for (transport::Time arrival; taken < count; ++taken) {
-            const transport::Time polled = transport::Time::clock::now();
-            if (!Cq::of(cq).core.poll_one(completions[taken], arrival)) break;
-            note_polled(cq, completions[taken], arrival, polled);
-        }
+        Cq::of(cq).core.check_poll();
+        while (taken < count && poll_noting(cq, completions[taken])) ++taken;
     } catch (const std::exception&) {
         if (taken == 0) return -report_failure(cq->context->device->name, "ibv_poll_cq");
     }
@@ -137,9 +142,9 @@ void wrap_extended_polling(ibv_cq_ex& cq) {
 }
 
 void drain(ibv_cq* cq) {
-    ibv_wc completion{};
-    while (checked_poll_cq(cq, 1, &completion) > 0) {
-    }
+    at_edge(cq->context->device->name, "--strict", [&] {
+        for (ibv_wc completion{}; poll_noting(cq, completion);) continue;
+    });
 }
 
 }  // namespace softhca::provider::strict
