@@ -43,7 +43,8 @@ std::map<ino_t, int> readers_of_pipes() {
             continue;
         }
         const int number = std::stoi(entry->d_name);
-        if ((fcntl(number, F_GETFL) & O_ACCMODE) == O_RDONLY)
+        const int flags = fcntl(number, F_GETFL);  // fails if another thread has just closed it
+        if (flags >= 0 && (flags & O_ACCMODE) == O_RDONLY)
             readers[std::stoull(file.data() + prefix.size())] = number;
     }
     return readers;
