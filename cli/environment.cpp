@@ -135,6 +135,7 @@ Variables program_environment(const device::Settings& settings) {
 void forget_inherited_device() {
     for (const Option& option : options) unsetenv(option.variable);
     unsetenv("SOFTHCA_TEST_LOG");
+    unsetenv(sysfs_variable);
     set_variables({{"LD_PRELOAD", fmt::format("{}", fmt::join(users_preloads(), ":"))}});
 }
 

@@ -44,10 +44,11 @@ void hold_until_down(const device::Settings& settings) {
 }
 
 int become_program(const std::vector<std::string>& program, const device::Settings& settings) {
-    const Variables variables = program_environment(settings);
+    Variables variables = program_environment(settings);
     const device::View view = device::describe(settings, device::Hold::while_process_lives);
     start_ports(view, settings);
     for (const auto& device : view.devices) os::note(summary(device, settings));
+    variables[sysfs_variable] = view.sysfs_root;
     set_variables(variables);
     return become(program);
 }
@@ -59,8 +60,9 @@ int become_benchmark(std::vector<std::string> words) {
 }
 
 void print_environment(const device::Settings& settings) {
-    const Variables variables = program_environment(settings);
-    device::describe(settings);  // refuses now what every program would be refused later
+    Variables variables = program_environment(settings);
+    // This also refuses now what every program would be refused later.
+    variables[sysfs_variable] = device::describe(settings).sysfs_root;
     for (const auto& [name, value] : variables) {
         fmt::print("export {}={}\n", name, shell_quoted(value));
     }

@@ -41,6 +41,7 @@ Daemon::Daemon(StateFolder folder)
     });
     // The files go before the members are hung up on, which tells them not to start a new daemon.
     server_.serve<protocol::Stop>([this](const Caller&, protocol::Stop) {
+        sysfs_.stop();
         folder_.remove();
         is_stopped_ = true;
         return protocol::Stopped{};
@@ -69,6 +70,8 @@ void Daemon::run(os::Descriptor first_client) {
         }
         const bool was_needed = is_needed();
         if (!was_needed && now >= deadline) {
+            sysfs_.stop();
+            sysfs_.refresh();  // the trees keep these counts until there is another daemon
             subnet_.unplug_all();
             if (folder_.is_transient()) folder_.remove();
             return;
@@ -87,10 +90,10 @@ protocol::Description Daemon::describe(Caller& caller, const protocol::Describe&
     const bool is_launcher = request.hold == protocol::Hold::while_process_lives;
     const pid_t launcher = is_launcher ? peer_pid(caller.connection) : 0;
     const Adapters::List adapters = adapters_.resolve(request, launcher);
-    const std::string tree = SysfsTree(request, adapters).publish_in(folder_.path());
-    ports_.show_states();
+    const SysfsTree files(request, adapters);
     outages_.watch(adapters.items(), request.devices.items());
     subnet_.plug(adapters.items(), request.devices.items());
+    const std::string tree = files.publish_in(folder_);
 
     if (is_launcher) adapters_.hold_while_alive(adapters, launcher, std::move(caller.attachment));
     if (request.hold == protocol::Hold::until_down) adapters_.hold_until_down(adapters);

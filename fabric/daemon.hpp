@@ -12,6 +12,7 @@
 #include "fabric/server.hpp"
 #include "fabric/state_folder.hpp"
 #include "fabric/subnet/subnet.hpp"
+#include "fabric/sysfs_refresher.hpp"
 
 namespace softhca::fabric {
 
@@ -42,6 +43,7 @@ private:
     Ports ports_;
     cm::Service connection_manager_;
     mad::Service management_;
+    SysfsRefresher sysfs_{loop_, folder_};
     bool is_stopped_ = false;
 };
 

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "fabric/sysfs_tree.hpp"
 #include "transport/mad/header.hpp"
 
 namespace softhca::fabric {
@@ -59,12 +58,6 @@ std::uint32_t Ports::active_mtu(const device::Adapter& adapter) const {
     return owner != nullptr ? std::min(adapter.mtu, owner->status.path_mtu) : adapter.mtu;
 }
 
-void Ports::show_states() const {
-    for (const auto& [guid, owner] : owners_) {
-        if (owner.status.is_up == 0) show_port_state(folder_.path(), guid, false);
-    }
-}
-
 Ports::PortStatus Ports::add_user(const Caller& caller, const protocol::UsePort& request) {
     if (users_.contains(caller.connection)) throw os::Error(EISCONN, "this client has a port");
     const device::Adapter& adapter = request.adapter;
@@ -92,7 +85,6 @@ void Ports::remove_user(int connection) {
     users_.erase(connection);
     const Owner* owner = owner_of(guid);
     if (owner == nullptr || owner->connection != connection) return;
-    if (owner->status.is_up == 0) show_port_state(folder_.path(), guid, true);
     outages_.note_link(guid, 0, false);
     owners_.erase(guid);
     announce(guid, {});
@@ -115,8 +107,6 @@ void Ports::take_status(int connection, const PortStatus& status) {
     const Owner before = owner;
     if (owner.connection != connection) owner = {connection};
     owner.status = status;
-    const bool was_up = before.connection < 0 || before.status.is_up != 0;
-    if (was_up != (status.is_up != 0)) show_port_state(folder_.path(), guid, !was_up);
     const bool is_same_owner = before.connection == connection;
     outages_.note_link(guid, is_same_owner ? status.link_losses - before.status.link_losses : 0,
                        status.is_up == 0);

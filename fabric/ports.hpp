@@ -30,8 +30,6 @@ public:
 
     /// The adapter's own, or less if its link carries no more.
     std::uint32_t active_mtu(const device::Adapter& adapter) const;
-    /// Brings sysfs up to date, for a tree that is new.
-    void show_states() const;
 
 private:
     using PortStatus = device::protocol::PortStatus;

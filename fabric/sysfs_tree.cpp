@@ -3,13 +3,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <fstream>
-
-#include "device/client/subnet.hpp"
 #include "device/client/sysfs_text.hpp"
-#include "device/counters/names.hpp"
+#include "device/port_attributes.hpp"
 #include "fabric/addressing.hpp"
 #include "fabric/hash.hpp"
+#include "fabric/live_tree.hpp"
 #include "os/error.hpp"
 
 namespace softhca::fabric {
@@ -17,7 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using device::gid_text;
 using device::guid_text;
 using device::hex_digits;
 
@@ -45,11 +42,6 @@ std::string dat_registry(const device::protocol::Describe& request,
                           adapters.items()[i].gids[1], R"( 0" "")");
     }
     return lines;
-}
-
-std::array<std::pair<const char*, const char*>, 2> state_attributes(bool is_up) {
-    return {{{"state", device::port_state_text(is_up)},
-             {"phys_state", device::physical_state_text(is_up)}}};
 }
 
 /// Names come from a client, and become parts of paths.
@@ -94,6 +86,7 @@ void SysfsTree::add_device(std::size_t index, const device::Adapter& adapter,
     add_attribute(hca / "hca_type", "softhca");
     add_attribute(hca / "board_id", "softhca");
     add_port(hca / "ports/1", adapter, request);
+    add_to_index(name.native(), adapter);
 
     const fs::path interface = path_component(interface_of_gid(adapter, 0, request));
     add_attribute(parent / "net" / interface / "dev_port", "0");
@@ -125,7 +118,6 @@ void SysfsTree::add_parent_device(const fs::path& parent) {
 
 void SysfsTree::add_port(const fs::path& port, const device::Adapter& adapter,
                          const device::protocol::Describe& request) {
-    for (const auto& [file, value] : state_attributes(true)) add_attribute(port / file, value);
     add_attribute(port / "link_layer", adapter.is_infiniband() ? "InfiniBand" : "Ethernet");
     add_attribute(port / "rate", "100 Gb/sec (4X EDR)");
     add_attribute(port / "cap_mask", "0x04010000");  // IP-based GIDs, connection management
@@ -133,22 +125,32 @@ void SysfsTree::add_port(const fs::path& port, const device::Adapter& adapter,
     add_attribute(port / "lid_mask_count", "0");
     add_attribute(port / "sm_lid", "0x0");
     add_attribute(port / "sm_sl", "0");
-    for (std::size_t i = 0; i < (adapter.is_infiniband() ? device::pkey_table_size : 1); ++i) {
-        add_attribute(port / "pkeys" / std::to_string(i), i == 0 ? "0xffff" : "0x0000");
+    add_attribute(port / "pkeys/0", "0xffff");
+    for (std::size_t i = 0; i < adapter.gids.size() && !adapter.is_infiniband(); ++i) {
+        if (adapter.gids[i].is_unspecified()) continue;
+        add_attribute(port / "gid_attrs/ndevs" / std::to_string(i),
+                      interface_of_gid(adapter, i, request));
     }
-    // The provider supplies the present values: see verbs-provider/live_attributes.hpp.
+    // These get their present values as the tree is published.
+    for (const std::string& path : status_paths(adapter)) {
+        if (const auto content = status_content(adapter, {}, path))
+            entries_[port / path] = {Kind::attribute, *content};
+    }
     device::for_each_named_counter([&](const char* folder, const device::NamedCounter& counter) {
         add_attribute(port / folder / counter.name, "0");
     });
-    for (std::size_t i = 0;
-         i < (adapter.is_infiniband() ? device::guid_table_size : adapter.gids.size()); ++i) {
-        const std::string index = std::to_string(i);
-        add_attribute(port / "gids" / index, gid_text(adapter.gids[i]));
-        add_attribute(port / "gid_attrs/types" / index,
-                      adapter.is_infiniband() ? "IB/RoCE v1" : "RoCE v2");
-        if (adapter.is_infiniband() || adapter.gids[i].is_unspecified()) continue;
-        add_attribute(port / "gid_attrs/ndevs" / index, interface_of_gid(adapter, i, request));
-    }
+}
+
+// Only what the tree shows is kept of the adapter, so that its other options make no new tree.
+void SysfsTree::add_to_index(std::string_view name, const device::Adapter& adapter) {
+    static_assert(std::has_unique_object_representations_v<LiveTree::Record>);
+    const LiveTree::Record record{decltype(record.name)::of(name),
+                                  {.guid = adapter.guid,
+                                   .gids = adapter.gids,
+                                   .link = adapter.link,
+                                   .link_layer = adapter.link_layer}};
+    Entry& index = entries_.try_emplace(LiveTree::index_name, Entry{Kind::attribute}).first->second;
+    index.content.append(reinterpret_cast<const char*>(&record), sizeof record);
 }
 
 void SysfsTree::add_attribute(const fs::path& file, std::string_view value) {
@@ -161,17 +163,19 @@ void SysfsTree::add_link(const fs::path& link, const fs::path& target) {
     entries_[link] = {Kind::link, way / target.filename()};
 }
 
-std::string SysfsTree::publish_in(const fs::path& parent) const {
+std::string SysfsTree::publish_in(const StateFolder& folder) const {
+    const fs::path parent = folder.path();
     std::string listing;
     for (const auto& [path, entry] : entries_) {
         listing.append(path).append({'\0', static_cast<char>(entry.kind)}).append(entry.content);
     }
-    std::string name = "sysfs-" + hex_digits(stable_hash(listing), 16);
+    std::string name = name_prefix + hex_digits(stable_hash(listing), 16);
     if (exists(parent / name)) return name;
 
     const fs::path draft = parent / "draft";
     remove_all(draft);
     write(draft);
+    LiveTree(draft).show(FabricState(folder.descriptor()));
     rename(draft, parent / name);
     return name;
 }
@@ -189,23 +193,6 @@ void SysfsTree::write(const fs::path& root) const {
         const os::Descriptor file(
             os::check(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), what));
         os::check(::write(file.get(), entry.content.data(), entry.content.size()), what);
-    }
-}
-
-void show_port_state(const fs::path& parent, std::uint64_t guid, bool is_up) {
-    std::error_code ignored;  // most entries are no trees, and sysfs is not worth the daemon's life
-    for (const auto& tree : fs::directory_iterator(parent, ignored)) {
-        for (const auto& hca : fs::directory_iterator(tree.path() / "class/infiniband", ignored)) {
-            std::string shown;
-            std::ifstream(hca.path() / "node_guid") >> shown;
-            if (shown != guid_text(guid)) continue;
-            for (const auto& [file, value] : state_attributes(is_up)) {
-                const fs::path draft = parent / "attribute";
-                std::ofstream(draft) << value << '\n';
-                fs::permissions(draft, fs::perms{0444}, ignored);
-                fs::rename(draft, hca.path() / "ports/1" / file, ignored);
-            }
-        }
     }
 }
 

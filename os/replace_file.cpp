@@ -11,13 +11,17 @@
 namespace softhca::os {
 
 void replace_file(const Descriptor& folder, const std::string& name, std::string_view content) {
-    const std::string draft = name + ".draft";
+    replace_file(folder, name, content, name + ".draft", 0644);
+}
+
+void replace_file(const Descriptor& folder, const std::string& name, std::string_view content,
+                  const std::string& draft, mode_t mode) {
     unlinkat(folder.get(), draft.c_str(), 0);
     constexpr auto what = "cannot write the file ";
     const Descriptor file(
-        check(openat(folder.get(), draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644),
+        check(openat(folder.get(), draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode),
               what, name));
-    fchmod(file.get(), 0644);  // whatever the umask
+    fchmod(file.get(), mode);  // whatever the umask
     // Unless its blocks are allocated, ext4 writes a file to disk when it replaces another.
     posix_fallocate(file.get(), 0, std::ssize(content));
     if (check(write(file.get(), content.data(), content.size()), what, name) !=

@@ -159,6 +159,11 @@ int refresh_file(int descriptor, const char* path) noexcept {
     return at_edge("softhca", path, [&] { refresh_attribute(*attachment(), descriptor, path); });
 }
 
+int renew_file(int writer, const SnapshotOrigin& origin) noexcept {
+    if (attachment() == nullptr) return 0;
+    return at_edge("softhca", origin.path, [&] { renew_snapshot(*attachment(), writer, origin); });
+}
+
 bool hides_node(std::string_view node) noexcept {
     bool is_removed = false;
     if (attachment() == nullptr) return false;
@@ -184,6 +189,7 @@ const softhca::ProviderHooks* softhca_provider_hooks() {
                                                   softhca::provider::sysfs_root,
                                                   softhca::provider::offer_driver,
                                                   softhca::provider::refresh_file,
+                                                  softhca::provider::renew_file,
                                                   softhca::provider::hides_node,
                                                   softhca::provider::open_completion_channel,
                                                   softhca::provider::answer_gid_query,

@@ -15,6 +15,8 @@ namespace device {
 class MemoryObserver;
 }
 
+struct SnapshotOrigin;
+
 /// What the shim asks of the provider, which it loads when a program first looks for RDMA devices.
 /// Any thread may call these, and several at once. They run with cancellation disabled, and see
 /// the machine's own files: the shim redirects nothing for a thread that is inside one.
@@ -40,6 +42,9 @@ struct ProviderHooks {
     /// Called with a file of the tree that has just been opened, and its canonical path, if its
     /// name is among the live_names. Returns 0, or the errno with which the open must fail.
     int (*refresh_attribute)(int descriptor, const char* path) noexcept;
+    /// Writes an attribute's present value into its snapshot. Returns 0, or the errno with which
+    /// a read must fail.
+    int (*renew_snapshot)(int writer, const SnapshotOrigin& origin) noexcept;
     /// Whether a name in /dev/infiniband must seem absent for now.
     bool (*is_removed_node)(std::string_view node) noexcept;
 

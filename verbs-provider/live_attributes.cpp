@@ -9,103 +9,17 @@
 
 #include "device/client/fabric_folder.hpp"
 #include "device/client/node_description.hpp"
-#include "device/client/sysfs_text.hpp"
 #include "device/counters/census.hpp"
+#include "device/counters/outages.hpp"
+#include "device/port_attributes.hpp"
 #include "os/error.hpp"
 #include "os/file_size.hpp"
-#include "verbs-provider/live_names.hpp"
 
 namespace softhca::provider {
 namespace {
 
-/// Nothing where the tree's own file is right.
+/// Nothing for an attribute that never changes, and empty for one that has no value now.
 using Content = std::optional<std::string>;
-
-struct ShownDevice {
-    device::Attachment& attachment;
-    const device::View::Device& device;
-
-    device::Condition condition() const { return attachment.condition_of(device); }
-    os::Descriptor state_folder() const {
-        return device::visit_state_folder(attachment.settings());
-    }
-};
-
-template <auto text_of>
-Content while_port_down(const ShownDevice& shown) {
-    return shown.condition().is_port_down ? Content(text_of(false)) : std::nullopt;
-}
-
-Content changed_gid(const ShownDevice& shown) {
-    const auto address = shown.condition().address;
-    return address ? Content(device::gid_text(*address)) : std::nullopt;
-}
-
-struct LiveAttribute {
-    std::string_view path;  ///< within the device's folder
-    Content (*content)(const ShownDevice&);
-};
-
-/// The counters are live as well.
-constexpr auto live_attributes = std::to_array<LiveAttribute>({
-    {"ports/1/state", while_port_down<device::port_state_text>},
-    {"ports/1/phys_state", while_port_down<device::physical_state_text>},
-    {"ports/1/gids/1", changed_gid},
-    {"ports/1/gids/2", changed_gid},
-    {"ports/1/gids/3", changed_gid},
-});
-static_assert(std::ranges::all_of(live_attributes, has_live_name, &LiveAttribute::path),
-              "add the file's name to live_names.hpp");
-
-/// What a subnet manager has made of an InfiniBand port.
-Content end_port_content(const device::EndPort& port, std::string_view path) {
-    constexpr std::array states{"0: NOP", "1: DOWN", "2: INIT", "3: ARMED", "4: ACTIVE"};
-    constexpr std::array physical_states{
-        "0: <unknown>", "1: Sleep", "2: Polling", "3: Disabled", "4: PortConfigurationTraining",
-        "5: LinkUp"};
-    if (path == "node_desc") return std::string(port.description.view());
-    if (path == "ports/1/state") return states.at(static_cast<std::size_t>(port.state));
-    if (path == "ports/1/phys_state")
-        return physical_states.at(static_cast<std::size_t>(port.physical_state));
-    if (path == "ports/1/lid") return os::text(os::Hex{port.lid});
-    if (path == "ports/1/lid_mask_count") return std::to_string(port.lmc);
-    if (path == "ports/1/sm_lid") return os::text(os::Hex{port.sm_lid});
-    if (path == "ports/1/sm_sl") return std::to_string(port.sm_sl);
-    if (path == "ports/1/cap_mask") return "0x" + device::hex_digits(port.capabilities, 8);
-    const std::size_t index =
-        std::strtoul(std::string(path.substr(path.rfind('/') + 1)).c_str(), nullptr, 10);
-    if (path.starts_with("ports/1/gids/")) return device::gid_text(port.gid(index));
-    if (path.starts_with("ports/1/pkeys/"))
-        return "0x" + device::hex_digits(port.pkeys.at(index), 4);
-    return std::nullopt;
-}
-
-Content counter_content(const ShownDevice& shown, std::string_view path) {
-    Content content;
-    device::for_each_named_counter([&](const char* folder, const device::NamedCounter& counter) {
-        if (!path.ends_with(counter.name)) return;
-        if (path != os::text("ports/1/", folder, '/', counter.name)) return;
-        content = std::to_string(counter.value_in(
-            device::port_totals(shown.attachment.settings(), shown.device.adapter.guid)));
-    });
-    return content;
-}
-
-Content present_content(const ShownDevice& shown, std::string_view path) {
-    if (Content content = counter_content(shown, path)) return content;
-    const device::Adapter& adapter = shown.device.adapter;
-    if (path == "node_desc") {
-        if (const auto written = device::read_node_description(shown.state_folder(), adapter.guid))
-            return std::string(written->view());
-    }
-    if (adapter.is_infiniband() && !(path.ends_with("state") && shown.condition().is_port_down)) {
-        if (Content content = end_port_content(shown.attachment.end_port_of(adapter), path))
-            return content;
-    }
-    const auto* attribute = std::ranges::find(live_attributes, path, &LiveAttribute::path);
-    if (attribute != live_attributes.end()) return attribute->content(shown);
-    return std::nullopt;
-}
 
 /// Cuts off all up to the end of `mark`. False if there is none.
 bool skip_past(std::string_view& path, std::string_view mark) {
@@ -114,41 +28,125 @@ bool skip_past(std::string_view& path, std::string_view mark) {
     return place != std::string_view::npos;
 }
 
-/// The descriptor keeps its number and its flag, so a stream on top of it notices nothing.
-void redirect_descriptor(int descriptor, const os::Descriptor& file) {
-    const bool closes_on_exec = (fcntl(descriptor, F_GETFD) & FD_CLOEXEC) != 0;
-    os::check(dup3(file.get(), descriptor, closes_on_exec ? O_CLOEXEC : 0), "cannot open it");
+/// An attribute of one of the devices that this process sees.
+class Attribute {
+public:
+    /// `path` starts with the device's name.
+    static std::optional<Attribute> at(device::Attachment& attachment, std::string_view path) {
+        const auto& devices = attachment.view().devices;
+        const auto found =
+            std::ranges::find(devices, path.substr(0, path.find('/')), &device::View::Device::name);
+        if (found == devices.end() || !skip_past(path, "/")) return std::nullopt;
+        return Attribute(attachment, *found, path);
+    }
+
+    Content content() const {
+        if (is_description()) return description() + '\n';
+        std::string_view in_port = path_;
+        if (!skip_past(in_port, "ports/1/")) return std::nullopt;
+        if (const device::NamedCounter* counter = device::counter_at(in_port))
+            return counter_content(*counter, port_totals(attachment_.settings(), adapter().guid));
+        return status_content(adapter(), port_status(), in_port);
+    }
+
+    bool is_description() const { return path_ == "node_desc"; }
+    os::Descriptor open_description() const {
+        return device::open_node_description(state_folder(), adapter().guid);
+    }
+
+private:
+    Attribute(device::Attachment& attachment, const device::View::Device& device,
+              std::string_view path)
+        : attachment_(attachment), device_(device), path_(path) {}
+
+    const device::Adapter& adapter() const { return device_.adapter; }
+    os::Descriptor state_folder() const { return visit_state_folder(attachment_.settings()); }
+
+    std::string description() const {
+        if (const auto written = device::read_node_description(state_folder(), adapter().guid))
+            return std::string(written->view());
+        if (!adapter().is_infiniband()) return device_.name;
+        return std::string(attachment_.end_port_of(adapter()).description.view());
+    }
+
+    device::PortFacts port_status() const {
+        device::PortFacts status{attachment_.condition_of(device_)};
+        if (adapter().has_port())
+            status.is_link_down = device::ports_down(state_folder()).contains(adapter().guid);
+        if (adapter().is_infiniband()) status.end_port = attachment_.end_port_of(adapter());
+        return status;
+    }
+
+    device::Attachment& attachment_;
+    const device::View::Device& device_;
+    std::string_view path_;
+};
+
+/// Nothing if it is out of reach.
+std::optional<ino_t> inode_at(const std::string& path) {
+    struct stat status {};
+    return stat(path.c_str(), &status) == 0 ? std::optional(status.st_ino) : std::nullopt;
 }
 
-void replace_content(int descriptor, std::string_view content) {
-    constexpr auto what = "cannot make a file for its value";
-    os::require_file_size(content.size(), what);
-    const os::Descriptor file(
-        os::check(memfd_create("softhca-attribute", MFD_CLOEXEC | MFD_ALLOW_SEALING), what));
-    os::check(pwrite(file.get(), content.data(), content.size(), 0), what);
-    fcntl(file.get(), F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK);
-    fchmod(file.get(), 0444);
-    redirect_descriptor(descriptor, file);
+/// The descriptor keeps its number and its flag, so a stream on top of it notices nothing.
+void redirect_descriptor(int descriptor, const os::Descriptor& file) {
+    constexpr auto what = "cannot open it";
+    const bool closes_on_exec = (os::check(fcntl(descriptor, F_GETFD), what) & FD_CLOEXEC) != 0;
+    os::check(dup3(file.get(), descriptor, closes_on_exec ? O_CLOEXEC : 0), what);
+}
+
+constexpr auto no_snapshot = "cannot make a file for its value";
+
+void write_snapshot(int writer, std::string_view content) {
+    os::require_file_size(content.size(), no_snapshot);
+    os::check(pwrite(writer, content.data(), content.size(), 0), no_snapshot);
+    os::check(ftruncate(writer, std::ssize(content)), no_snapshot);
+}
+
+/// The result is open for reading only.
+os::Descriptor make_snapshot(const SnapshotOrigin& origin, std::string_view content) {
+    const std::string name = os::text(SnapshotOrigin::prefix, ' ', origin.device, ' ', origin.file,
+                                      ' ', origin.tree, ' ', origin.path);
+    const os::Descriptor writer(os::check(memfd_create(name.c_str(), MFD_CLOEXEC), no_snapshot));
+    write_snapshot(writer.get(), content);
+    os::check(fchmod(writer.get(), snapshot_mode), no_snapshot);
+    const std::string link = os::text("/proc/thread-self/fd/", writer.get());
+    return os::Descriptor(os::check(open(link.c_str(), O_RDONLY | O_CLOEXEC), no_snapshot));
 }
 
 }  // namespace
 
 void refresh_attribute(device::Attachment& attachment, int descriptor, std::string_view path) {
-    // The way to the tree may have links in it, but the tree's own name stands for its content.
-    const std::string_view root = attachment.view().sysfs_root;
-    if (!skip_past(path, root.substr(root.rfind('/'))) || !skip_past(path, "/infiniband/")) return;
-    const std::string_view name = path.substr(0, path.find('/'));
-    const auto& devices = attachment.view().devices;
-    const auto device = std::ranges::find(devices, name, &device::View::Device::name);
-    if (device == devices.end() || !skip_past(path, "/")) return;
-    const ShownDevice shown{attachment, *device};
-    if ((fcntl(descriptor, F_GETFL) & (O_ACCMODE | O_PATH)) == O_RDONLY) {
-        if (const Content content = present_content(shown, path))
-            replace_content(descriptor, *content + '\n');
-    } else if (path == "node_desc") {
-        redirect_descriptor(
-            descriptor, device::open_node_description(shown.state_folder(), device->adapter.guid));
+    // The way to the tree may have links in it, and another fabric may have one of the same name.
+    const std::string& root = attachment.view().sysfs_root;
+    const std::string_view whole = path;
+    if (!skip_past(path, std::string_view(root).substr(root.rfind('/')))) return;
+    const auto tree = inode_at(std::string(whole.substr(0, whole.size() - path.size())));
+    if (!tree || tree != inode_at(root) || !skip_past(path, "/infiniband/")) return;
+    const auto attribute = Attribute::at(attachment, path);
+    if (!attribute) return;
+
+    constexpr auto what = "cannot examine it";
+    if ((os::check(fcntl(descriptor, F_GETFL), what) & (O_ACCMODE | O_PATH)) != O_RDONLY) {
+        if (attribute->is_description())
+            redirect_descriptor(descriptor, attribute->open_description());
+    } else if (const Content content = attribute->content()) {
+        struct stat file {};
+        os::check(fstat(descriptor, &file), what);
+        redirect_descriptor(descriptor,
+                            make_snapshot({file.st_dev, file.st_ino, *tree, path}, *content));
     }
+}
+
+void renew_snapshot(device::Attachment& attachment, int writer, const SnapshotOrigin& origin) {
+    const auto tree = inode_at(attachment.view().sysfs_root);
+    if (!tree) throw os::Error(ENODEV, "the fabric has been taken down, or is out of reach");
+    // It may have been inherited from a program that sees other devices.
+    const auto attribute = Attribute::at(attachment, origin.path);
+    if (*tree != origin.tree || !attribute) return;
+    const std::string content = attribute->content().value_or("");
+    if (content.empty()) throw os::ExpectedError(EINVAL, "it has no value");
+    write_snapshot(writer, content);
 }
 
 bool is_removed_node(device::Attachment& attachment, std::string_view node) {

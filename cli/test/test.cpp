@@ -46,7 +46,9 @@ private:
     std::uint64_t offset_ = 0;
 };
 
-void enter_test_environment(Variables variables, const device::Settings& settings) {
+void enter_test_environment(Variables variables, const device::Settings& settings,
+                            const device::View& view) {
+    variables[sysfs_variable] = view.sysfs_root;
     variables["SOFTHCA_TEST_LOG"] = settings.test_log;
     set_variables(variables);
     unsetenv("SOFTHCA_REQUIRE_TRAFFIC");  // it is asked of the whole test, not of each within it
@@ -64,7 +66,7 @@ Ending run_on_own_fabric(const std::vector<std::string>& program, device::Settin
     const device::Membership membership(settings, view);
     start_ports(view, settings);
     for (const auto& device : view.devices) os::note(summary(device, settings));
-    enter_test_environment(variables, settings);
+    enter_test_environment(variables, settings, view);
 
     const Ending ending = run_child(program, [&] {
         log.catch_up();

@@ -47,6 +47,8 @@ struct EndPort {
     }
     /// Unspecified for an alias that is not set.
     transport::IpAddress gid(std::size_t index = 0) const;
+
+    bool operator==(const EndPort&) const = default;
 };
 
 struct SubnetState {

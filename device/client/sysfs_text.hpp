@@ -28,12 +28,4 @@ inline std::string gid_text(const transport::IpAddress& gid) {
     return os::text(guid_text(halves[0]), ':', guid_text(halves[1]));
 }
 
-constexpr const char* port_state_text(bool is_up) {
-    return is_up ? "4: ACTIVE" : "1: DOWN";
-}
-
-constexpr const char* physical_state_text(bool is_up) {
-    return is_up ? "5: LinkUp" : "3: Disabled";
-}
-
 }  // namespace softhca::device

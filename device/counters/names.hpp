@@ -24,7 +24,7 @@ std::uint64_t sum(const Counters& counters) {
 }
 
 template <Counter bytes>
-std::uint64_t words(const Counters& counters) {
+std::uint64_t in_words(const Counters& counters) {
     return counters[bytes] / 4;
 }
 
@@ -43,9 +43,9 @@ inline constexpr auto standard_counters = [] {
     constexpr bool derived = true;
     return std::to_array<NamedCounter>({
         {"port_xmit_packets", sum<sent_packets>, derived},
-        {"port_xmit_data", words<sent_bytes>, derived},
+        {"port_xmit_data", in_words<sent_bytes>, derived},
         {"port_rcv_packets", sum<received_packets>, derived},
-        {"port_rcv_data", words<received_bytes>, derived},
+        {"port_rcv_data", in_words<received_bytes>, derived},
         {"unicast_xmit_packets", rest<sent_packets, sent_multicast>, derived},
         {"unicast_rcv_packets", rest<received_packets, received_multicast>, derived},
         {"multicast_xmit_packets", sum<sent_multicast>},

@@ -33,7 +33,7 @@ TEST(Shell, WalksTheDevicesFolder) {
         cd /sys/class && ls infiniband
         cd infiniband/softhca0/ports && pwd && cat 1/state
         find $D/ -name state
-        grep -rl ACTIVE $D/ports)"),
+        grep -rls ACTIVE $D/ports)"),
               "softhca0\n/sys/class/infiniband/softhca0/ports\n4: ACTIVE\n"
               "/sys/class/infiniband/softhca0/ports/1/state\n"
               "/sys/class/infiniband/softhca0/ports/1/state\n");

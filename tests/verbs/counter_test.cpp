@@ -96,7 +96,7 @@ TEST(Counters, AreLiveHoweverAToolFindsThem) {
     const ThreeFrames traffic;
     for (const char* script : {"cat $0/hw_counters/sent_pkts", "cd $0/hw_counters && cat sent_*",
                                "read n < $0/hw_counters/sent_pkts && echo $n",
-                               "grep -r . $0 | sed -n 's/.*sent_pkts://p'"}) {
+                               "grep -rs . $0 | sed -n 's/.*sent_pkts://p'"}) {
         EXPECT_EQ(command_output({"run", "sh", "-c", script, port_folder}), "3\n") << script;
     }
 }

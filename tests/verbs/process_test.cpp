@@ -332,6 +332,12 @@ TEST_F(StockProgram, PerftestMeasuresBandwidth) {
     expect_to_pass({"ib_write_bw", "-F", "-n", "200"}, " 65536 ");
 }
 
+// It keeps the file open, and has rewound it long before it reads again.
+TEST_F(StockProgram, PerftestReportsHowFarACounterHasGone) {
+    expect_to_pass({"ib_write_bw", "-F", "-n", "100", "-W", "hw_counters/tx_payload_bytes"},
+                   "tx_payload_bytes=6553600\n");
+}
+
 TEST_F(StockProgram, PerftestMeasuresLatency) {
     expect_to_pass({"ib_send_lat", "-F", "-n", "200"}, "t_typical");
 }

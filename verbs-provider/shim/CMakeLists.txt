@@ -34,10 +34,14 @@ list(JOIN tsan_suppressions "\\n" literal)
 target_compile_definitions(softhca-shim PRIVATE SOFTHCA_TSAN_SUPPRESSIONS="${literal}\\n")
 
 set(aliases eaccess=euidaccess __open64_2=__open_2 __openat64_2=__openat_2
+            __pread64_chk=__pread_chk preadv64v2=preadv2 readdir64_r=readdir_r
+            fts64_open=fts_open fts64_read=fts_read fts64_children=fts_children
+            fts64_close=fts_close
             __sysv_signal=sysv_signal bsd_signal=signal ssignal=signal)
 foreach(call open openat creat fopen freopen stat lstat fstat fstatat readdir scandir glob
              __xstat __lxstat __fxstat __fxstatat ftruncate truncate fallocate
-             mkstemp mkstemps mkostemp mkostemps)
+             mkstemp mkstemps mkostemp mkostemps fcntl pread preadv sendfile fseeko fsetpos
+             scandirat ftw nftw statfs statvfs)
   list(APPEND aliases ${call}64=${call})
 endforeach()
 list(TRANSFORM aliases PREPEND LINKER:--defsym=)

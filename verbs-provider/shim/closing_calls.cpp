@@ -1,15 +1,19 @@
-// The interposed calls that end descriptors. They spare the provider's, which the program never
-// opened. None of them changes any memory, so they are safe in a signal handler and after vfork.
+// The interposed calls that end or copy descriptors. They spare the provider's, which the program
+// never opened. They change no memory but a hint, so they are safe in a signal handler and after
+// vfork.
 
+#include <fcntl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <climits>
+#include <cstdarg>
 
 #include "verbs-provider/shim/guest.hpp"
 #include "verbs-provider/shim/next.hpp"
 #include "verbs-provider/shim/provider.hpp"
+#include "verbs-provider/shim/snapshots.hpp"
 
 namespace softhca::shim {
 namespace {
@@ -46,14 +50,27 @@ void closefrom(int first) noexcept {
     SOFTHCA_NEXT(closefrom)(first);
 }
 
+int dup(int original) noexcept {
+    return note_copy(SOFTHCA_NEXT(dup)(original));
+}
+
+int fcntl(int descriptor, int command, ...) {
+    std::va_list arguments;
+    va_start(arguments, command);
+    void* argument = va_arg(arguments, void*);
+    va_end(arguments);
+    const int result = SOFTHCA_NEXT(fcntl)(descriptor, command, argument);
+    return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? note_copy(result) : result;
+}
+
 // EBUSY is the kernel's own answer for a number that is neither free nor open.
 
 int dup2(int original, int copy) noexcept {
-    return is_providers(copy) ? fail(EBUSY) : SOFTHCA_NEXT(dup2)(original, copy);
+    return is_providers(copy) ? fail(EBUSY) : note_copy(SOFTHCA_NEXT(dup2)(original, copy));
 }
 
 int dup3(int original, int copy, int flags) noexcept {
-    return is_providers(copy) ? fail(EBUSY) : SOFTHCA_NEXT(dup3)(original, copy, flags);
+    return is_providers(copy) ? fail(EBUSY) : note_copy(SOFTHCA_NEXT(dup3)(original, copy, flags));
 }
 
 }  // extern "C"

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/netlink.h>
+#include <spawn.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -26,6 +27,17 @@ mode_t mode_argument(int flags, std::va_list arguments) {
     return creates ? va_arg(arguments, mode_t) : 0;
 }
 
+bool opens_to_write(int flags) {
+    return (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
+}
+
+/// Returns `add(path)` or the errno. Where a relative path leads is not known until the child runs.
+template <typename Add>
+int redirect_for_child(const char* path, Add add) {
+    const int result = *path == '/' ? redirect(add, path) : add(path);
+    return result < 0 ? errno : result;
+}
+
 /// Returns `open_file(path)`, which empties the file. Registered memory may be mapped from it.
 template <typename Open>
 auto open_and_truncate(int folder, const char* path, Open open_file) {
@@ -42,13 +54,13 @@ int open_target(int folder, const char* path, int flags, Open open_file) {
     return with_target(folder, path, [=](const Target& target) {
         const NodeKind* kind = target.node.empty() ? nullptr : kind_of_node(target.node);
         if (flags & (O_PATH | O_DIRECTORY)) return open_file(target.path);
-        const bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
+        const bool writes = opens_to_write(flags);
         const auto write_file = [=](const char* file) {
             return flags & O_TRUNC ? open_and_truncate(folder, file, open_file) : open_file(file);
         };
         if (!kind && writes) return open_for_writing(folder, target.path, write_file);
         if (!kind) return refreshed(open_file(target.path), target.path);
-        if (SOFTHCA_NEXT(access)(target.path, F_OK) < 0) return -1;
+        if (SOFTHCA_NEXT(faccessat)(folder, target.path, F_OK, 0) < 0) return -1;
         return open_stand_in(*kind, target.node, flags);
     });
 }
@@ -114,6 +126,24 @@ FILE* fopen(const char* path, const char* mode) {
 FILE* freopen(const char* path, const char* mode, FILE* stream) {
     return open_stream(path, mode,
                        [=](const char* file) { return SOFTHCA_NEXT(freopen)(file, mode, stream); });
+}
+
+// libc's child opens these by calls of its own, so it gets the file as the daemon last wrote it.
+
+int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t* actions, int descriptor,
+                                     const char* path, int flags, mode_t mode) noexcept {
+    const auto add = [=](const char* file) {
+        return SOFTHCA_NEXT(posix_spawn_file_actions_addopen)(actions, descriptor, file, flags,
+                                                              mode);
+    };
+    return opens_to_write(flags) ? add(path) : redirect_for_child(path, add);
+}
+
+int posix_spawn_file_actions_addchdir_np(posix_spawn_file_actions_t* actions,
+                                         const char* path) noexcept {
+    return redirect_for_child(path, [=](const char* folder) {
+        return SOFTHCA_NEXT(posix_spawn_file_actions_addchdir_np)(actions, folder);
+    });
 }
 
 // Without RDMA's netlink, the libraries look for devices in sysfs.

@@ -2,7 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/time.h>
+#include <sys/xattr.h>
 #include <unistd.h>
+#include <utime.h>
 
 #include <cstdio>
 #include <cstdlib>
@@ -179,6 +182,50 @@ int fchown(int descriptor, uid_t user, gid_t group) noexcept {
 int fchownat(int folder, const char* path, uid_t user, gid_t group, int flags) noexcept {
     if (refuses(Change::set_access, folder, path, flags)) return -1;
     return SOFTHCA_NEXT(fchownat)(folder, path, user, group, flags);
+}
+
+int setxattr(const char* path, const char* name, const void* value, size_t size,
+             int flags) noexcept {
+    if (refuses(Change::set_access, AT_FDCWD, path)) return -1;
+    return SOFTHCA_NEXT(setxattr)(path, name, value, size, flags);
+}
+
+int lsetxattr(const char* path, const char* name, const void* value, size_t size,
+              int flags) noexcept {
+    if (refuses(Change::set_access, AT_FDCWD, path, AT_SYMLINK_NOFOLLOW)) return -1;
+    return SOFTHCA_NEXT(lsetxattr)(path, name, value, size, flags);
+}
+
+int removexattr(const char* path, const char* name) noexcept {
+    if (refuses(Change::set_access, AT_FDCWD, path)) return -1;
+    return SOFTHCA_NEXT(removexattr)(path, name);
+}
+
+int lremovexattr(const char* path, const char* name) noexcept {
+    if (refuses(Change::set_access, AT_FDCWD, path, AT_SYMLINK_NOFOLLOW)) return -1;
+    return SOFTHCA_NEXT(lremovexattr)(path, name);
+}
+
+// libibverbs would take a device whose folder has a new time for another.
+
+int utime(const char* path, const utimbuf* times) noexcept {
+    if (refuses(Change::set_access, AT_FDCWD, path)) return -1;
+    return SOFTHCA_NEXT(utime)(path, times);
+}
+
+int utimes(const char* path, const timeval times[2]) noexcept {
+    if (refuses(Change::set_access, AT_FDCWD, path)) return -1;
+    return SOFTHCA_NEXT(utimes)(path, times);
+}
+
+int lutimes(const char* path, const timeval times[2]) noexcept {
+    if (refuses(Change::set_access, AT_FDCWD, path, AT_SYMLINK_NOFOLLOW)) return -1;
+    return SOFTHCA_NEXT(lutimes)(path, times);
+}
+
+int utimensat(int folder, const char* path, const timespec times[2], int flags) noexcept {
+    if (refuses(Change::set_access, folder, path, flags)) return -1;
+    return SOFTHCA_NEXT(utimensat)(folder, path, times, flags);
 }
 
 }  // extern "C"

@@ -1,13 +1,13 @@
 #include "verbs-provider/shim/live_files.hpp"
 
 #include <fcntl.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <climits>
 
 #include "verbs-provider/live_names.hpp"
 #include "verbs-provider/shim/guest.hpp"
+#include "verbs-provider/shim/next.hpp"
 #include "verbs-provider/shim/path.hpp"
 #include "verbs-provider/shim/provider.hpp"
 #include "verbs-provider/shim/redirection.hpp"
@@ -15,17 +15,12 @@
 namespace softhca::shim {
 namespace {
 
-// After `cd`, or in a walk like that of `grep -r`, a file's name is all that there is to go by.
-bool may_be_live(const char* path) {
-    return (*path != '/' || may_be_ours(path)) && has_live_name(path) && !inside_provider();
-}
-
 // Returns 0 or the errno. Out of line, so that only these files need its stack.
 [[gnu::noinline]] int refresh_if_in_tree(int descriptor) {
     const KeepErrno keep_errno;
     std::array<char, PATH_MAX> path;
-    const long size = syscall(SYS_readlinkat, AT_FDCWD, link_to(descriptor).c_str(), path.data(),
-                              path.size() - 1);
+    const long size =
+        SOFTHCA_NEXT(readlink)(link_to(descriptor).c_str(), path.data(), path.size() - 1);
     path[std::max(size, 0L)] = '\0';
     return is_in_tree(path.data()) ? refresh_attribute(descriptor, path.data()) : 0;
 }
@@ -43,6 +38,11 @@ FILE* unless_failed(FILE* stream, int error) {
 }
 
 }  // namespace
+
+// After `cd`, or in a walk like that of `grep -r`, a file's name is all that there is to go by.
+bool may_be_live(const char* path) {
+    return (*path != '/' || may_be_ours(path)) && has_live_name(path) && !inside_provider();
+}
 
 int refreshed(int descriptor, const char* path) {
     if (descriptor < 0 || !may_be_live(path)) return descriptor;

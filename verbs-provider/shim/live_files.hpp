@@ -2,11 +2,13 @@
 
 #include <cstdio>
 
-// Lets the provider give a live attribute of the tree its present content.
+// Lets the provider put a snapshot in place of a live attribute of the tree: see live_names.hpp.
 namespace softhca::shim {
 
-/// Each passes on the result of opening `path`, or closes it and fails. The path may be relative to
-/// any folder.
+/// A quick test that nearly every other path fails. The path may be relative to any folder.
+bool may_be_live(const char* path);
+
+/// Each passes on the result of opening `path`, or closes it and fails.
 int refreshed(int descriptor, const char* path);
 FILE* refreshed(FILE* stream, const char* path);
 

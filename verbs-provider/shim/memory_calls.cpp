@@ -166,19 +166,6 @@ int shm_open(const char* name, int flags, mode_t mode) {
                      [&] { return long{SOFTHCA_NEXT(shm_open)(name, flags, mode)}; }));
 }
 
-// Allocators come this way, and so do the hooks that replace libc's functions.
-long syscall(long number, ...) noexcept {
-    Arguments given{};
-    std::va_list arguments;
-    va_start(arguments, number);
-    for (long& argument : given) argument = va_arg(arguments, long);
-    va_end(arguments);
-    return observe_call(number, given, [&] {
-        return SOFTHCA_NEXT(syscall)(number, given[0], given[1], given[2], given[3], given[4],
-                                     given[5]);
-    });
-}
-
 }  // extern "C"
 
 }  // namespace softhca::shim

@@ -99,6 +99,12 @@ int refresh_attribute(int descriptor, const char* path) {
     return provider ? provider->refresh_attribute(descriptor, path) : 0;
 }
 
+int renew_snapshot(int writer, const SnapshotOrigin& origin) {
+    const ProviderVisit visit;
+    const ProviderHooks* provider = hooks();
+    return provider ? provider->renew_snapshot(writer, origin) : 0;
+}
+
 bool is_removed_node(std::string_view node) {
     const ProviderVisit visit;
     const ProviderHooks* provider = hooks();

@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "verbs-provider/live_names.hpp"
+
 // The provider's hooks, loaded on first use. These calls leave errno alone.
 namespace softhca::shim {
 
@@ -26,6 +28,7 @@ void register_driver();
 
 /// 0 or the errno.
 int refresh_attribute(int descriptor, const char* path);
+int renew_snapshot(int writer, const SnapshotOrigin& origin);
 bool is_removed_node(std::string_view node);
 
 /// A descriptor, or minus the errno.

@@ -5,7 +5,10 @@
 
 #include <cstring>
 
+#include "verbs-provider/shim/next.hpp"
 #include "verbs-provider/shim/provider.hpp"
+#include "verbs-provider/shim/stand_in.hpp"
+#include "verbs-provider/shim/sysfs_writes.hpp"
 
 namespace softhca::shim {
 namespace {
@@ -44,15 +47,21 @@ bool start_at(Approach& place, int folder) {
     return size > 0;
 }
 
+const char* last_name(const char* path) {
+    const char* slash = std::strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 }  // namespace
 
 // Raw system calls, since these must not come back into the shim, or allocate.
 long name_folder(int folder, FolderName& name) {
     const KeepErrno keep_errno;
     const std::size_t room = name.size() - 1;
-    const long size = folder == AT_FDCWD ? syscall(SYS_getcwd, name.data(), room)
-                                         : syscall(SYS_readlinkat, AT_FDCWD,
-                                                   link_to(folder).c_str(), name.data(), room);
+    const auto call = SOFTHCA_NEXT(syscall);
+    const long size = folder == AT_FDCWD ? call(SYS_getcwd, name.data(), room)
+                                         : call(SYS_readlinkat, AT_FDCWD, link_to(folder).c_str(),
+                                                name.data(), room);
     return size < 0 ? -errno : size;
 }
 
@@ -63,28 +72,65 @@ bool is_in_tree(const char* path) {
 bool may_be_ours(const char* path) {
     // libc declares paths non-null, so a plain test would be dropped. Programs do probe with null.
     const char* const volatile unchecked = path;
-    return unchecked && (std::strstr(path, "infiniband") || std::strstr(path, "rdma_cm")) &&
+    if (!unchecked) return false;
+    const bool may_be_node = *path != '/' && kind_of_node(last_name(path));
+    return (may_be_node || std::strstr(path, "infiniband") || std::strstr(path, "rdma_cm")) &&
            !inside_provider();
+}
+
+bool is_node_in_tree(int folder, const char* path) {
+    return kind_of_node(last_name(path)) && may_lie_in_tree(folder, path) &&
+           lies_in_own_folder(folder, path, node_folder);
+}
+
+std::span<const std::string_view> entrances_in(int folder, const char* path) {
+    using namespace std::string_view_literals;
+    static constexpr std::array in_class{"infiniband"sv, "infiniband_mad"sv, "infiniband_verbs"sv};
+    static constexpr std::array in_misc{"rdma_cm"sv};
+    static constexpr std::array in_dev{"infiniband"sv};
+    Approach place;
+    if (inside_provider() || (*path != '/' && !start_at(place, folder))) return {};
+    if (walk(place, path) || !place.valid()) return {};
+    if (place.view() == "/sys/class") return in_class;
+    if (place.view() == "/sys/class/misc") return in_misc;
+    if (place.view() == "/dev") return in_dev;
+    return {};
+}
+
+Path<PATH_MAX> outside_tree(const char* path) {
+    const char* root = sysfs_root();
+    std::string_view rest = path;
+    Path<PATH_MAX> outside;
+    if (root && rest.starts_with(root)) {
+        rest.remove_prefix(std::strlen(root));
+        if (!rest.starts_with(node_folder)) outside += sysfs_mount;
+    }
+    outside += rest;
+    return outside;
 }
 
 Redirection::Redirection(int folder, const char* path) : target_{path} {
     Approach place;
-    if (*path != '/' && !start_at(place, folder)) return;
-    const char* rest = walk(place, path);
-    if (!rest) return;
+    const char* rest = *path == '/' || start_at(place, folder) ? walk(place, path) : nullptr;
+    if (rest) {
+        enter(place.view(), rest);
+    } else if (is_node_in_tree(folder, path)) {
+        target_.node = last_name(path);
+    }
+    if (!target_.node.empty() && is_removed_node(target_.node)) error_ = ENOENT;
+}
 
+void Redirection::enter(std::string_view entrance, const char* rest) {
     const char* root = sysfs_root();
     if (!root) {
         error_ = ENOENT;
         return;
     }
-    std::string_view entrance = place.view();
     if (entrance.starts_with(sysfs_mount)) entrance.remove_prefix(sysfs_mount.size());
     ((in_tree_ += root) += entrance) += rest;
     if (!in_tree_.valid()) error_ = ENAMETOOLONG;
     target_ = {.path = in_tree_.c_str(), .redirected = true};
-    if (entrance == node_folder && *rest) target_.node = std::strrchr(rest, '/') + 1;
-    if (!target_.node.empty() && is_removed_node(target_.node)) error_ = ENOENT;
+    if (entrance == node_folder && *rest) target_.node = last_name(rest);
 }
 
 }  // namespace softhca::shim

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <climits>
+#include <span>
 #include <string_view>
 
 #include "verbs-provider/shim/guest.hpp"
@@ -17,6 +18,15 @@ bool may_be_ours(const char* path);
 
 /// Whether a path is spelled as one within a tree that the daemon has written.
 bool is_in_tree(const char* path);
+
+/// Whether a path leads to a node without passing /dev/infiniband, as it does from within there.
+bool is_node_in_tree(int folder, const char* path);
+
+/// The names that lead into the tree from the machine's own folder at `path`. Mostly none.
+std::span<const std::string_view> entrances_in(int folder, const char* path);
+
+/// Undoes a redirection, for a path that the program is to be shown.
+Path<PATH_MAX> outside_tree(const char* path);
 
 /// The way to one of our folders is short, so a longer one can be given up.
 inline constexpr std::size_t longest_approach = 256;
@@ -43,6 +53,8 @@ public:
     const Target& target() const { return target_; }
 
 private:
+    void enter(std::string_view entrance, const char* rest);
+
     Target target_;
     int error_ = 0;
     Path<PATH_MAX> in_tree_;
@@ -64,7 +76,7 @@ auto with_target(int folder, const char* path, Call call) {
 
 /// Returns `function(path, rest...)`, with the path redirected.
 template <typename Function, typename... Rest>
-auto redirect(Function* function, const char* path, Rest... rest) {
+auto redirect(Function function, const char* path, Rest... rest) {
     return with_target(AT_FDCWD, path,
                        [=](const Target& to) { return function(to.path, rest...); });
 }

@@ -46,7 +46,7 @@ const NodeKind* kind_of_descriptor(int descriptor, ino_t& pipe) {
     const KeepErrno keep_errno;
     struct stat status {};
     // glibc's fstat goes by way of an empty path, which costs twice as much.
-    if (syscall(SYS_fstat, descriptor, &status) != 0) return nullptr;
+    if (SOFTHCA_NEXT(syscall)(SYS_fstat, descriptor, &status) != 0) return nullptr;
     pipe = status.st_ino;
     return kind_of_mode(status.st_mode);
 }

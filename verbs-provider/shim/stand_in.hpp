@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include <cstddef>
 #include <string_view>
@@ -10,6 +10,9 @@
 // and the kernel refuses every write and RDMA ioctl on it: only calls that fail need a second look.
 // Whoever keeps the write end can make it readable, and sees POLLERR when its last copy closes.
 namespace softhca::shim {
+
+/// What a node passes for, be it open or a plain file of the tree.
+inline constexpr mode_t node_mode = S_IFCHR | DEFFILEMODE;
 
 /// A kind of node, and how it behaves. The functions return what their system calls would.
 struct NodeKind {

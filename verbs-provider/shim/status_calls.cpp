@@ -1,19 +1,29 @@
 // The interposed calls that ask about a file.
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/fanotify.h>
+#include <sys/inotify.h>
+#include <sys/ipc.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/statvfs.h>
+#include <sys/sysmacros.h>
 #include <sys/xattr.h>
 #include <unistd.h>
+
+#include <cstring>
 
 #include "verbs-provider/shim/library_checks.hpp"
 #include "verbs-provider/shim/next.hpp"
 #include "verbs-provider/shim/redirection.hpp"
+#include "verbs-provider/shim/snapshots.hpp"
 #include "verbs-provider/shim/stand_in.hpp"
 
 namespace softhca::shim {
 namespace {
 
-constexpr mode_t node_mode = S_IFCHR | DEFFILEMODE;
+constexpr mode_t attribute_mode = S_IFREG | S_IRUSR | S_IRGRP | S_IROTH;
 
 // A node is a plain file in the tree, and a pipe once open. Both pass for character devices.
 template <typename Mode>
@@ -24,6 +34,30 @@ void disguise(const Target& target, Mode& mode) {
         mode = node_mode;
         if (const NodeKind* kind = kind_of_node(target.node)) kind->noticed();
     }
+}
+
+// A snapshot passes for the file that was opened. `cp` checks that.
+std::optional<SnapshotOrigin> origin_of(int descriptor, mode_t mode) {
+    return mode == snapshot_mode ? origin_of_snapshot(descriptor) : std::nullopt;
+}
+
+void disguise_snapshot(int descriptor, struct stat& status) {
+    const auto origin = origin_of(descriptor, status.st_mode);
+    if (!origin) return;
+    status.st_mode = attribute_mode;
+    status.st_nlink = 1;
+    status.st_dev = origin->device;
+    status.st_ino = origin->file;
+}
+
+void disguise_snapshot(int descriptor, struct statx& status) {
+    const auto origin = origin_of(descriptor, status.stx_mode);
+    if (!origin) return;
+    status.stx_mode = attribute_mode;
+    status.stx_nlink = 1;
+    status.stx_dev_major = major(origin->device);
+    status.stx_dev_minor = minor(origin->device);
+    status.stx_ino = origin->file;
 }
 
 template <typename Stat>
@@ -64,21 +98,25 @@ int lstat(const char* path, struct stat* status) noexcept {
 
 int fstatat(int folder, const char* path, struct stat* status, int flags) noexcept {
     return stat_target(folder, path, status, [=](const char* file, struct stat* result) {
-        return SOFTHCA_NEXT(fstatat)(folder, file, result, flags);
+        if (SOFTHCA_NEXT(fstatat)(folder, file, result, flags) < 0) return -1;
+        disguise_snapshot(folder, *result);
+        return 0;
     });
 }
 
 int fstat(int descriptor, struct stat* status) noexcept {
-    const int result = SOFTHCA_NEXT(fstat)(descriptor, status);
-    if (result == 0) disguise(Target{}, status->st_mode);
-    return result;
+    if (SOFTHCA_NEXT(fstat)(descriptor, status) < 0) return -1;
+    disguise(Target{}, status->st_mode);
+    disguise_snapshot(descriptor, *status);
+    return 0;
 }
 
 int statx(int folder, const char* path, int flags, unsigned mask, struct statx* status) noexcept {
     return with_target(folder, path, [=](const Target& target) {
-        const int result = SOFTHCA_NEXT(statx)(folder, target.path, flags, mask, status);
-        if (result == 0) disguise(target, status->stx_mode);
-        return result;
+        if (SOFTHCA_NEXT(statx)(folder, target.path, flags, mask, status) < 0) return -1;
+        disguise(target, status->stx_mode);
+        disguise_snapshot(folder, *status);
+        return 0;
     });
 }
 
@@ -93,6 +131,48 @@ int euidaccess(const char* path, int wanted) noexcept {
 int faccessat(int folder, const char* path, int wanted, int flags) noexcept {
     return with_target(folder, path, [=](const Target& target) {
         return SOFTHCA_NEXT(faccessat)(folder, target.path, access_to_check(target, wanted), flags);
+    });
+}
+
+int statfs(const char* path, struct statfs* status) noexcept {
+    return with_target(AT_FDCWD, path, [=](const Target& target) {
+        if (SOFTHCA_NEXT(statfs)(target.path, status) < 0) return -1;
+        if (target.redirected)
+            status->f_type =
+                std::strstr(target.path, "/dev/infiniband") ? TMPFS_MAGIC : SYSFS_MAGIC;
+        return 0;
+    });
+}
+
+int statvfs(const char* path, struct statvfs* status) noexcept {
+    return redirect(SOFTHCA_NEXT(statvfs), path, status);
+}
+
+long pathconf(const char* path, int name) noexcept {
+    return redirect(SOFTHCA_NEXT(pathconf), path, name);
+}
+
+key_t ftok(const char* path, int project) noexcept {
+    return redirect(SOFTHCA_NEXT(ftok), path, project);
+}
+
+int name_to_handle_at(int folder, const char* path, file_handle* handle, int* mount,
+                      int flags) noexcept {
+    return with_target(folder, path, [=](const Target& target) {
+        return SOFTHCA_NEXT(name_to_handle_at)(folder, target.path, handle, mount, flags);
+    });
+}
+
+int inotify_add_watch(int queue, const char* path, uint32_t events) noexcept {
+    return with_target(AT_FDCWD, path, [=](const Target& target) {
+        return SOFTHCA_NEXT(inotify_add_watch)(queue, target.path, events);
+    });
+}
+
+int fanotify_mark(int queue, unsigned flags, uint64_t events, int folder,
+                  const char* path) noexcept {
+    return with_target(folder, path, [=](const Target& target) {
+        return SOFTHCA_NEXT(fanotify_mark)(queue, flags, events, folder, target.path);
     });
 }
 

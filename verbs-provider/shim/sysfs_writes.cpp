@@ -10,6 +10,7 @@
 #include "verbs-provider/shim/next.hpp"
 #include "verbs-provider/shim/provider.hpp"
 #include "verbs-provider/shim/redirection.hpp"
+#include "verbs-provider/shim/snapshots.hpp"
 
 namespace softhca::shim {
 namespace {
@@ -37,19 +38,22 @@ bool is_in_own_tree(const char* canonical_path) {
     holder += whole.substr(0, whole.rfind("softhca.d/sysfs-"));
     struct stat own {};
     struct stat found {};
-    return stat(fabric, &own) == 0 && stat(holder.c_str(), &found) == 0 &&
-           own.st_dev == found.st_dev && own.st_ino == found.st_ino;
+    return SOFTHCA_NEXT(stat)(fabric, &own) == 0 &&
+           SOFTHCA_NEXT(stat)(holder.c_str(), &found) == 0 && own.st_dev == found.st_dev &&
+           own.st_ino == found.st_ino;
 }
 
 /// Whether the folder that holds `path` is in the tree, or with `follows`, what `path` leads to.
-[[gnu::noinline]] bool lies_in_own_tree(int folder, std::string_view path, bool follows) {
+[[gnu::noinline]] bool lies_in_own_tree(int folder, std::string_view path, bool follows,
+                                        std::string_view ending = "") {
     const KeepErrno keep_errno;
     while (path.ends_with('/')) path.remove_suffix(1);
     if (path.empty()) return false;
     Path<PATH_MAX> spelled = spell(folder, path);
     if (!follows) spelled.go_up();
     std::array<char, PATH_MAX> canonical{};
-    return resolve(spelled, canonical) && is_in_own_tree(canonical.data());
+    return resolve(spelled, canonical) && std::string_view(canonical.data()).ends_with(ending) &&
+           is_in_own_tree(canonical.data());
 }
 
 int answer_within_tree(Change change, int folder, const char* path) {
@@ -84,8 +88,13 @@ std::optional<int> answer_as_sysfs(Change change, int folder, const char* path, 
 }
 
 bool is_open_in_own_tree(int descriptor) {
-    return may_lie_in_tree(descriptor, ".") &&
-           lies_in_own_tree(AT_FDCWD, link_to(descriptor).view(), true);
+    return (!inside_provider() && is_snapshot(descriptor)) ||
+           (may_lie_in_tree(descriptor, ".") &&
+            lies_in_own_tree(AT_FDCWD, link_to(descriptor).view(), true));
+}
+
+bool lies_in_own_folder(int folder, const char* path, std::string_view place) {
+    return lies_in_own_tree(folder, path, false, place);
 }
 
 bool may_lie_in_tree(int folder, const char* path) {

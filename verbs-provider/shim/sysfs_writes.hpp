@@ -22,6 +22,9 @@ std::optional<int> answer_as_sysfs(Change change, int folder, const char* path, 
 
 bool is_open_in_own_tree(int descriptor);
 
+/// Whether the folder that holds `path` is the one at `place` in the tree.
+bool lies_in_own_folder(int folder, const char* path, std::string_view place);
+
 class WriteTarget {
 public:
     enum class Kind { outside_tree, refused, node_description };

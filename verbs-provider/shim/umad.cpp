@@ -10,6 +10,7 @@
 #include "verbs-provider/shim/guest.hpp"
 #include "verbs-provider/shim/next.hpp"
 #include "verbs-provider/shim/provider.hpp"
+#include "verbs-provider/shim/snapshots.hpp"
 #include "verbs-provider/shim/stand_in.hpp"
 
 namespace softhca::shim {
@@ -58,7 +59,8 @@ constinit const NodeKind issm_node{
 
 extern "C" ssize_t read(int descriptor, void* data, size_t size) {
     for (;;) {
-        const ssize_t count = SOFTHCA_NEXT(read)(descriptor, data, size);
+        const ssize_t count = read_afresh(
+            descriptor, current_offset, [=] { return SOFTHCA_NEXT(read)(descriptor, data, size); });
         ino_t pipe = 0;
         if (!may_be_from_umad(count, data, size) ||
             kind_of_descriptor(descriptor, pipe) != &umad_node)

@@ -50,6 +50,11 @@ ssize_t __read_chk(int descriptor, void* data, size_t room, size_t real_room) {
     return read(descriptor, data, room);
 }
 
+ssize_t __pread_chk(int descriptor, void* data, size_t room, off_t offset, size_t real_room) {
+    if (room > real_room) __chk_fail();
+    return pread(descriptor, data, room, offset);
+}
+
 ssize_t __readlinkat_chk(int folder, const char* path, char* text, size_t room, size_t real_room) {
     if (room > real_room) __chk_fail();
     return readlinkat(folder, path, text, room);

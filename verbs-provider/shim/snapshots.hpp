@@ -1,0 +1,39 @@
+#pragma once
+
+#include <sys/stat.h>
+#include <sys/types.h>
+
+#include <optional>
+
+#include "os/function_ref.hpp"
+#include "verbs-provider/live_names.hpp"
+
+// As in sysfs, a read from the start of an open attribute gets its present value. Reads from
+// further on get the rest of the same value.
+namespace softhca::shim {
+
+/// Costs a system call only the first time that it is asked about a number.
+bool is_snapshot(int descriptor);
+
+/// Passes on the result of a call that copies a descriptor, since the copy may be a snapshot.
+int note_copy(int descriptor);
+
+/// Nothing if the file that `descriptor` refers to is no snapshot.
+std::optional<SnapshotOrigin> origin_of_snapshot(int descriptor);
+
+/// Stands for a descriptor's own position.
+inline constexpr off_t current_offset = -1;
+
+/// Returns `read_file()`, which reads the snapshot at `offset`, unless the attribute has no value.
+ssize_t read_snapshot(int descriptor, off_t offset, os::FunctionRef<ssize_t()> read_file);
+
+/// Renews a snapshot ahead of a read that may wait, or take locks. Returns 0 or the errno.
+int prepare_to_read(int descriptor, off_t offset = current_offset);
+
+/// Returns `read_file()`, for any descriptor.
+template <typename Read>
+ssize_t read_afresh(int descriptor, off_t offset, Read read_file) {
+    return is_snapshot(descriptor) ? read_snapshot(descriptor, offset, read_file) : read_file();
+}
+
+}  // namespace softhca::shim
