@@ -53,9 +53,8 @@ TEST_F(RcProbe, NamesNoMtuIfLongProbesPass) {
 TEST_F(RcProbe, NamesNoMtuIfThePeerDiesAfterOneAnswer) {
     pass_probes_up_to(2048);
     write(2 * max_mtu);
-    network.script([&](const Packet&) {
-        return sent_by(b).empty() ? Fate::delivered : Fate::dropped;
-    });
+    network.script(
+        [&](const Packet&) { return sent_by(b).empty() ? Fate::delivered : Fate::dropped; });
     EXPECT_EQ(mtu_named(), 0);
 }
 
