@@ -44,6 +44,8 @@ public:
         if (is_description()) return description() + '\n';
         std::string_view in_port = path_;
         if (!skip_past(in_port, "ports/1/")) return std::nullopt;
+        // With no device open, this process counts its own faults' outages only when asked.
+        if (in_port == "counters/link_downed") attachment_.condition_of(device_);
         if (const device::NamedCounter* counter = device::counter_at(in_port))
             return counter_content(*counter, port_totals(attachment_.settings(), adapter().guid));
         return status_content(adapter(), port_status(), in_port);

@@ -93,6 +93,11 @@ TEST(LinkDowned, CountsAnOutageThatAFrameSetsOff) {
     EXPECT_EQ(link_downed(), 1);
 }
 
+TEST(LinkDowned, CountsTheFaultOfAProgramThatOnlyReadsSysfs) {
+    if (rerun_with({"--fault", "port-down,after=1ms,for=1us"})) return;
+    EXPECT_TRUE(eventually([] { return link_downed() == 1; }));
+}
+
 TEST(LinkDowned, CountsWithNoDeviceOpenAndOutlivesTheDaemon) {
     const ScratchFabric fabric;
     const auto succeeds = [&](const char* verb, const Command& words) {
