@@ -28,7 +28,7 @@ public:
 
 private:
     void run();
-    /// Sleeps until then, unless it is.
+    /// Sleeps until the deadline, or until stop() is called.
     bool is_stopped_by(EventLoop::Clock::time_point deadline);
     void run_in(EventLoop& loop);
 

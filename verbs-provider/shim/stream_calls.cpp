@@ -33,6 +33,8 @@ void empty_buffer(FILE* stream) {
 
 }  // namespace
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists that bring their own
+
 // libc's headers make many of these names inline, or stand for others. So each is defined under a
 // name of ours, and labelled with the real one.
 #define SOFTHCA_LABELLED(Result, name, parameters) \
@@ -76,6 +78,8 @@ void empty_buffer(FILE* stream) {
         va_end(results);                                                                       \
         return count;                                                                          \
     }
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 // NOLINTBEGIN(bugprone-reserved-identifier): glibc chose the names
 extern "C" {
