@@ -145,8 +145,10 @@ TEST_F(HandmadeFrames, DepartedQpAcknowledgesDuplicatesAndNothingNew) {
     const std::shared_lock tables(attachment.tables());
     Uplink uplink(engine.outputs(), qp.number());
     uplink.aim_at(own_qpn, 0);
+    int frames_shown = 0;
     DepartedQp departed(uplink, transport::Route({address, address}),
-                        {.opcode = Opcode::acknowledge, .destination_qp = own_qpn, .psn = Psn(9)});
+                        {.opcode = Opcode::acknowledge, .destination_qp = own_qpn, .psn = Psn(9)},
+                        [&](transport::Bytes) { ++frames_shown; });
     const auto strays_among = [&](const transport::Packet& packet) {
         const Buffer bytes = frame_of(packet);
         transport::Frame frame;
@@ -158,6 +160,7 @@ TEST_F(HandmadeFrames, DepartedQpAcknowledgesDuplicatesAndNothingNew) {
     EXPECT_EQ(strays_among(send_only(8)), 0);
     EXPECT_EQ(next_acknowledgement(), 9);
     EXPECT_EQ(answers->peek(), Receiver::Frames::none);
+    EXPECT_EQ(frames_shown, 1);
 }
 
 }  // namespace
