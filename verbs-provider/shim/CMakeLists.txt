@@ -38,6 +38,7 @@ set(aliases eaccess=euidaccess __open64_2=__open_2 __openat64_2=__openat_2
             fts64_open=fts_open fts64_read=fts_read fts64_children=fts_children
             fts64_close=fts_close
             __sysv_signal=sysv_signal bsd_signal=signal ssignal=signal)
+list(APPEND aliases free=softhca_free realloc=softhca_realloc)  # heap_calls.cpp says why
 foreach(call open openat creat fopen freopen stat lstat fstat fstatat readdir scandir glob
              __xstat __lxstat __fxstat __fxstatat ftruncate truncate fallocate
              mkstemp mkstemps mkostemp mkostemps fcntl pread preadv sendfile fseeko fsetpos

@@ -200,17 +200,18 @@ void observe_heap(const device::MemoryObserver& observer) {
     }
 }
 
-// These are weak, because valgrind replaces every strong definition by its own.
 extern "C" {
 
-[[gnu::weak]] void free(void* block) noexcept {
+// valgrind replaces every free() and realloc() by its own, but passes over a symbol that has no
+// size. So these two get their names from the linker, whose aliases have none.
+void softhca_free(void* block) noexcept {
     const Free next = forward_free.load(std::memory_order_relaxed);
     if (const device::PageFilter* filter = filter_against(block)) [[unlikely]]
         return free_glibc_block(block, *filter, next);
     next(block);
 }
 
-[[gnu::weak]] void* realloc(void* block, size_t size) noexcept {
+void* softhca_realloc(void* block, size_t size) noexcept {
     if (const device::PageFilter* filter = filter_against(block))
         return reallocate_glibc_block(block, size, *filter, SOFTHCA_NEXT(realloc));
     if (is_under_valgrind && block) note_before_free(valgrind_block(block));
@@ -219,13 +220,13 @@ extern "C" {
 
 // A program that wraps the two above may reach glibc's by these names.
 // NOLINTBEGIN(bugprone-reserved-identifier)
-[[gnu::weak]] void __libc_free(void* block) noexcept {
+void __libc_free(void* block) noexcept {
     if (const device::PageFilter* filter = filter_against(block))
         return free_glibc_block(block, *filter, SOFTHCA_NEXT(__libc_free));
     SOFTHCA_NEXT(__libc_free)(block);
 }
 
-[[gnu::weak]] void* __libc_realloc(void* block, size_t size) noexcept {
+void* __libc_realloc(void* block, size_t size) noexcept {
     if (const device::PageFilter* filter = filter_against(block))
         return reallocate_glibc_block(block, size, *filter, SOFTHCA_NEXT(__libc_realloc));
     return SOFTHCA_NEXT(__libc_realloc)(block, size);
