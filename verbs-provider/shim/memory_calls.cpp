@@ -129,7 +129,10 @@ int remap_file_pages(void* address, size_t size, int protection, size_t page, in
 // Linux lets a process discard only its own pages this way, and refuses it for any other.
 ssize_t process_madvise(int process, const iovec* ranges, size_t count, int advice,
                         unsigned flags) noexcept {
-    const auto next = SOFTHCA_NEXT(process_madvise);
+    // glibc has this function only from 2.36 on.
+    const auto next = [](auto... given) {
+        return SOFTHCA_NEXT(syscall)(SYS_process_madvise, given...);
+    };
     if (ranges == nullptr || count == 0 || count > IOV_MAX)
         return next(process, ranges, count, advice, flags);
     ssize_t advised = 0;
