@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "bench/stages/breakdown.hpp"
 #include "bench/stages/workbench.hpp"
 #include "device/limits.hpp"
@@ -17,6 +19,10 @@ public:
           attributes_{.route = bench.route(),
                       .mtu = token_size,
                       .window = device::limits::window_on_rings} {
+        // A draft starts out as whatever its slot held, and send() sets only what differs.
+        for (std::uint32_t slot = 0; slot < std::bit_ceil(messages_per_ack); ++slot) {
+            sends_[slot] = {};
+        }
         for (transport::Endpoint* end : {requester_.get(), responder_.get()}) {
             end->start_receiving({});
             end->start_sending({});

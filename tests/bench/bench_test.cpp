@@ -272,6 +272,7 @@ TEST_F(BenchCommand, MeasuresEveryCaseAndWritesItsFiles) {
 }
 
 TEST_F(BenchCommand, MeasuresEveryStageAtEverySize) {
+    environment["MALLOC_PERTURB_"] = "254";  // nothing may count on fresh memory being zero
     const tests::Outcome outcome = tests::run({SOFTHCA_COMMAND, "bench", "--stages", "--time=1ms",
                                                "--sizes=1,4097,2M", "--output", output},
                                               environment, 100s);
