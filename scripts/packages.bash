@@ -22,7 +22,11 @@ declare -A optional_packages=(
   [libtomlplusplus-dev]="'softhca study' is left out"
 )
 
-is_installed() { [[ $(dpkg-query -Wf '${Status}' "$1" 2>/dev/null) == *"ok installed"* ]]; }
+# Also the names that they provide, since a package that is renamed provides its old one.
+installed_packages() {
+  dpkg-query -Wf '${db:Status-Status} ${Package}, ${Provides}\n' | sed -n 's/^installed//p' | tr ',\n' ' '
+}
+
 is_optional() { [[ ${optional_packages[$1]:-} ]]; }
 is_available() { [[ $(LC_ALL=C apt-cache policy "$1" 2>/dev/null) == *"Candidate: "[0-9]* ]]; }
 
@@ -32,14 +36,11 @@ apt_get() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@"
 }
 
-apt_install() {
-  echo "Installing $*"
-  apt_get install -y --no-install-recommends "$@"
-}
+apt_install() { apt_get install -y --no-install-recommends "$@"; }
 
 # install_packages PURPOSE...: installs those that are missing, and needs root only then.
 install_packages() {
-  local purpose package wanted=() required=() optional=()
+  local purpose package installed wanted=() required=() optional=()
   for purpose; do
     for package in ${packages[$purpose]}; do wanted+=("$package"); done
   done
@@ -47,12 +48,14 @@ install_packages() {
     echo "This system has no dpkg. Assuming that it has its own versions of: ${wanted[*]}" >&2
     return
   fi
+  installed=$(installed_packages)
   for package in "${wanted[@]}"; do
-    is_installed "$package" && continue
+    [[ $installed == *" $package "* ]] && continue
     if is_optional "$package"; then optional+=("$package"); else required+=("$package"); fi
   done
 
   if ((${#required[@]})); then
+    echo "Installing ${required[*]}"
     # One broken source fails the update, though the others may have all that is needed.
     apt_get update || true
     if ! apt_install "${required[@]}"; then
@@ -62,7 +65,7 @@ install_packages() {
     fi
   fi
   for package in "${optional[@]}"; do
-    is_available "$package" && apt_install "$package" && continue
+    is_available "$package" && echo "Installing $package" && apt_install "$package" && continue
     echo "Going on without $package: ${optional_packages[$package]}." >&2
   done
 }

@@ -5,7 +5,8 @@
 namespace softhca::tests {
 namespace {
 
-/// Plays dpkg and apt, with a file for each package that is on offer or installed.
+/// Plays dpkg and apt, with a file for each package that is on offer or installed. It holds
+/// what the package provides.
 class Installing : public FabricTest {
 protected:
     Installing() {
@@ -13,7 +14,9 @@ protected:
             fs::create_directory(system / folder);
         }
         write_program("sudo", R"(exec "$@")");
-        write_program("dpkg-query", "test -e installed/$3 && echo install ok installed");
+        write_program("dpkg-query", R"(
+            cd installed
+            for package in *; do test -e $package && echo installed $package, `cat $package`; done)");
         write_program("apt-cache", "test ! -e offered/$2 || echo '  Candidate: 1.0'");
         write_program("apt-get", R"(
             echo $2 >>calls
@@ -59,6 +62,12 @@ TEST_F(Installing, GoesOnWithoutAnOptionalPackageAndNeedsNoRootTheNextTime) {
     EXPECT_TRUE(has("gdb"));
 
     fs::remove(system / "calls");
+    EXPECT_EQ(install().status, 0);
+    EXPECT_EQ(contents_of(system / "calls"), "");
+}
+
+TEST_F(Installing, FindsAPackageThatHasBeenRenamed) {
+    std::ofstream(system / "installed/gdbt64") << "debugger, gdb (= 1.0)";
     EXPECT_EQ(install().status, 0);
     EXPECT_EQ(contents_of(system / "calls"), "");
 }
