@@ -19,8 +19,8 @@
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 extern "C" {
 
-/// It would leave /var/run/dpdk behind, though under --no-shconf nothing goes there.
-int __wrap_eal_create_runtime_dir() {
+/// EAL would leave /var/run/dpdk behind, though under --no-shconf nothing goes there.
+int __wrap_mkdir(const char* /*path*/, mode_t /*mode*/) {
     return 0;
 }
 
