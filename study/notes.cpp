@@ -78,6 +78,8 @@ std::string why_nothing_was_marked(const Scenario& run, const Outcome& outcome) 
 std::string why_rates_are_low(const Outcome& outcome, const Figures& figures) {
     if (figures.unfinished > 0 || std::ranges::any_of(outcome.flows, &FlowOutcome::is_endless))
         return {};
+    if (figures.messages == 0)
+        return "All messages finished within `warm-up`, which the figures leave out. Shorten it.";
     return "All messages finished, and the rates and mean_queue_kb include the idle time after "
            "them.";
 }

@@ -98,6 +98,8 @@ TEST_F(Studies, AMessageTakesWhatItsLinksTake) {
                 ::testing::StartsWith("run,from,to,last_completion_us,goodput_gbps,messages,"));
     EXPECT_THAT(written("-flows.csv"), HasSubstr("\n1,1,0,107.3,0.01638,1,"));
     EXPECT_THAT(last.output, HasSubstr("include the idle time"));
+    study(os::text("warm-up = \"1ms\"\n", small_study, "messages = 1\n"));
+    EXPECT_THAT(last.output, HasSubstr("finished within `warm-up`"));
 }
 
 TEST_F(Studies, EveryOperationFillsTheLinkAndConnectionsShareIt) {
