@@ -176,8 +176,9 @@ TEST_P(Recovering, EveryOperationSurvivesLossAndAReset) {
         pair.b.connect(pair.a.address());
     }
     EXPECT_GT(hw_counter("retrans_pkts"), 0);
-    // Only a reorder buffer hides the gaps from the responder, and it outlasts the reset.
-    EXPECT_EQ(hw_counter("out_of_sequence") == 0, std::string_view(GetParam()).starts_with("sel"));
+    EXPECT_GT(hw_counter("out_of_sequence"), 0);
+    // Only a reorder buffer spares the responder its sequence NAKs, and it outlasts the reset.
+    EXPECT_EQ(hw_counter("packet_seq_err") == 0, std::string_view(GetParam()).starts_with("sel"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Schemes, Recovering,
