@@ -3,10 +3,13 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cwchar>
@@ -14,6 +17,7 @@
 #include <thread>
 
 #include "os/descriptor.hpp"
+#include "os/unix_socket.hpp"
 #include "tests/shim/launch.hpp"
 #include "tests/support/scratch_fabric.hpp"
 
@@ -32,6 +36,10 @@ std::string text_from(const Reader& reader) {
     reader(text.data(), text.size() - 1);
     const std::string whole = text.data();
     return whole.substr(0, whole.find('\n'));
+}
+
+Reader by_pread(int descriptor) {
+    return [=](char* text, int size) { EXPECT_GT(pread(descriptor, text, size, 0), 0); };
 }
 
 class OpenAttribute : public testing::Test {
@@ -75,7 +83,7 @@ TEST_F(OpenAttribute, IsFreshByEveryCallOnADescriptor) {
     const std::map<std::string, Reader> readers{
         {"read", by_read(number)},
         {"a copy", by_read(copy.get())},
-        {"pread", [=](char* text, int size) { EXPECT_GT(pread(number, text, size, 0), 0); }},
+        {"pread", by_pread(number)},
         {"syscall", [=](char* text, int size) { syscall(SYS_pread64, number, text, size, 0L); }},
         {"preadv",
          [=](char* text, int size) {
@@ -115,6 +123,50 @@ TEST_F(OpenAttribute, IsFreshByEveryCallOnAStream) {
          })},
         {"ifstream", [&](char* text, int size) { stream.getline(text, size).seekg(0); }},
     });
+}
+
+TEST_F(OpenAttribute, IsFreshHoweverItsDescriptorHasCome) {
+    // Each gets a number under which another file has been read.
+    const auto expect_fresh_from = [](const char* way, const std::function<int()>& get) {
+        char byte = 0;
+        EXPECT_EQ(read(os::Descriptor(open("/dev/null", O_RDONLY)).get(), &byte, 1), 0);
+        const os::Descriptor copy(get());
+        expect_fresh({{way, by_pread(copy.get())}});
+    };
+    expect_fresh_from("/dev/fd", [&] {
+        return open(("/dev/fd/" + std::to_string(file.get())).c_str(), O_RDONLY);
+    });
+    std::array<int, 2> ends{};
+    ASSERT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), 0);
+    const os::Descriptor sender(ends[0]), receiver(ends[1]);
+    expect_fresh_from("a socket", [&] {
+        std::array<std::uint8_t, 1> byte{};
+        os::send_message(sender.get(), byte, file.get());
+        std::array<cmsghdr, 2> control{};
+        msghdr message{.msg_control = control.data(), .msg_controllen = sizeof control};
+        recvmsg(receiver.get(), &message, 0);
+        return *reinterpret_cast<int*>(CMSG_DATA(control.data()));
+    });
+}
+
+TEST_F(OpenAttribute, StaysFreshWhenAChildOfVforkReusesItsNumber) {
+    const int number = file.get();
+    // NOLINTBEGIN(*.vfork, *.Vfork): as Python's subprocess does
+    const pid_t child = vfork();
+    if (child == 0) {
+        char byte = 0;
+        _exit(static_cast<int>(read(dup2(open("/dev/null", O_RDONLY), number), &byte, 1)));
+    }
+    // NOLINTEND(*.vfork, *.Vfork)
+    waitpid(child, nullptr, 0);
+    expect_fresh({{"pread", by_pread(number)}});
+}
+
+TEST_F(OpenAttribute, CanBeReadWhileTheProgramHasLockedIt) {
+    struct flock shared = {.l_type = F_RDLCK};
+    ASSERT_EQ(flock(file.get(), LOCK_EX), 0);
+    ASSERT_EQ(fcntl(file.get(), F_OFD_SETLK, &shared), 0);
+    expect_fresh({{"pread", by_pread(file.get())}});
 }
 
 TEST_F(OpenAttribute, KeepsOneValueUntilItIsReadFromTheStart) {

@@ -9,9 +9,11 @@
 #include <gtest/gtest.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
+#include <linux/seccomp.h>
 #include <spawn.h>
 #include <sys/inotify.h>
 #include <sys/ipc.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
@@ -21,9 +23,11 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <span>
 
 #include "os/descriptor.hpp"
+#include "tests/support/process.hpp"
 
 namespace softhca::tests {
 namespace {
@@ -151,6 +155,41 @@ TEST(RareCalls, TheFoldersAboveListThem) {
                                                     {});
     EXPECT_THAT(listed, Contains(node_folder).Times(1));
     EXPECT_THAT(listed, Contains("/dev/null"));
+}
+
+TEST(RareCalls, SeekdirGoesBackBeforeThem) {
+    const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir("/dev"), closedir);
+    ASSERT_NE(readdir(folder.get()), nullptr);
+    const long place = telldir(folder.get());
+    for (int round = 0; round < 2; ++round) {
+        std::vector<std::string> names;
+        while (const dirent* entry = readdir(folder.get())) names.emplace_back(entry->d_name);
+        EXPECT_THAT(names, Contains("infiniband").Times(1));
+        seekdir(folder.get(), place);
+    }
+}
+
+TEST(RareCalls, AProbeWithNoPathFailsAsItWould) {
+    for (const long path : {0, 1, -1}) {
+        EXPECT_EQ(syscall(SYS_faccessat, AT_FDCWD, path, F_OK), -1);
+        EXPECT_EQ(syscall(SYS_openat, AT_FDCWD, path, O_RDONLY), -1);
+        EXPECT_EQ(errno, EFAULT);
+    }
+}
+
+TEST(RareCalls, ReadingAnOrdinaryFileTakesNoOtherSystemCall) {
+    if (is_sanitized) GTEST_SKIP() << "the sanitizer makes calls of its own";
+    const pid_t child = fork();
+    if (child == 0) {
+        const int file = fcntl(open("/dev/zero", O_RDONLY), F_DUPFD, 100);
+        char byte = 0;
+        if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) < 0) _exit(77);
+        syscall(SYS_exit, read(file, &byte, 1));
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    if (WEXITSTATUS(status) == 77) GTEST_SKIP() << "there is a seccomp filter already";
+    EXPECT_EQ(status, W_EXITCODE(1, 0));
 }
 
 TEST(RareCalls, PosixSpawnOpensThemForTheChild) {

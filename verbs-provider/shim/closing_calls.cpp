@@ -3,12 +3,14 @@
 // vfork.
 
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <climits>
 #include <cstdarg>
+#include <span>
 
 #include "verbs-provider/shim/guest.hpp"
 #include "verbs-provider/shim/next.hpp"
@@ -51,7 +53,7 @@ void closefrom(int first) noexcept {
 }
 
 int dup(int original) noexcept {
-    return note_copy(SOFTHCA_NEXT(dup)(original));
+    return note_copy(original, SOFTHCA_NEXT(dup)(original));
 }
 
 int fcntl(int descriptor, int command, ...) {
@@ -60,17 +62,32 @@ int fcntl(int descriptor, int command, ...) {
     void* argument = va_arg(arguments, void*);
     va_end(arguments);
     const int result = SOFTHCA_NEXT(fcntl)(descriptor, command, argument);
-    return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? note_copy(result) : result;
+    return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? note_copy(descriptor, result)
+                                                            : result;
+}
+
+ssize_t recvmsg(int socket, msghdr* message, int flags) {
+    const ssize_t size = SOFTHCA_NEXT(recvmsg)(socket, message, flags);
+    if (size < 0 || inside_provider()) return size;
+    for (cmsghdr* part = CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part)) {
+        if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS) continue;
+        const std::span received(reinterpret_cast<const int*>(CMSG_DATA(part)),
+                                 (part->cmsg_len - CMSG_LEN(0)) / sizeof(int));
+        std::ranges::for_each(received, note_if_snapshot);
+    }
+    return size;
 }
 
 // EBUSY is the kernel's own answer for a number that is neither free nor open.
 
 int dup2(int original, int copy) noexcept {
-    return is_providers(copy) ? fail(EBUSY) : note_copy(SOFTHCA_NEXT(dup2)(original, copy));
+    return is_providers(copy) ? fail(EBUSY)
+                              : note_copy(original, SOFTHCA_NEXT(dup2)(original, copy));
 }
 
 int dup3(int original, int copy, int flags) noexcept {
-    return is_providers(copy) ? fail(EBUSY) : note_copy(SOFTHCA_NEXT(dup3)(original, copy, flags));
+    return is_providers(copy) ? fail(EBUSY)
+                              : note_copy(original, SOFTHCA_NEXT(dup3)(original, copy, flags));
 }
 
 }  // extern "C"

@@ -46,6 +46,7 @@ dirent* read_in_order(DIR* stream, Listing& listing) {
 /// The machine's own entries, and then ours in place of any that it has of the same name.
 dirent* read_with_entrances(DIR* stream, Listing& listing) {
     while (dirent* entry = SOFTHCA_NEXT(readdir)(stream)) {
+        listing.entrances_given = 0;  // as after seekdir
         if (std::ranges::count(listing.entrances, entry->d_name) == 0) return entry;
     }
     if (listing.entrances_given == listing.entrances.size()) return nullptr;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <climits>
+#include <cstring>
 
 #include "verbs-provider/live_names.hpp"
 #include "verbs-provider/shim/guest.hpp"
@@ -11,18 +12,38 @@
 #include "verbs-provider/shim/path.hpp"
 #include "verbs-provider/shim/provider.hpp"
 #include "verbs-provider/shim/redirection.hpp"
+#include "verbs-provider/shim/snapshots.hpp"
 
 namespace softhca::shim {
 namespace {
 
-// Returns 0 or the errno. Out of line, so that only these files need its stack.
+// These return 0 or the errno.
+
+int make_snapshot(int descriptor, const char* attribute) {
+    const int error = refresh_attribute(descriptor, attribute);
+    note_if_snapshot(descriptor);
+    return error;
+}
+
+// Out of line, so that only these files need its stack.
 [[gnu::noinline]] int refresh_if_in_tree(int descriptor) {
     const KeepErrno keep_errno;
     std::array<char, PATH_MAX> path;
     const long size =
         SOFTHCA_NEXT(readlink)(link_to(descriptor).c_str(), path.data(), path.size() - 1);
     path[std::max(size, 0L)] = '\0';
-    return is_in_tree(path.data()) ? refresh_attribute(descriptor, path.data()) : 0;
+    return is_in_tree(path.data()) ? make_snapshot(descriptor, path.data()) : 0;
+}
+
+/// As by /dev/fd/5, /dev/stdin or /proc/1234/fd/5.
+bool may_reopen(const char* path) {
+    return (std::strstr(path, "/fd/") || std::strcmp(path, "/dev/stdin") == 0) &&
+           !inside_provider();
+}
+
+int refresh_opened(int descriptor, const char* path) {
+    if (may_reopen(path)) note_if_snapshot(descriptor);
+    return may_be_live(path) ? refresh_if_in_tree(descriptor) : 0;
 }
 
 int unless_failed(int descriptor, int error) {
@@ -45,23 +66,23 @@ bool may_be_live(const char* path) {
 }
 
 int refreshed(int descriptor, const char* path) {
-    if (descriptor < 0 || !may_be_live(path)) return descriptor;
-    return unless_failed(descriptor, refresh_if_in_tree(descriptor));
+    if (descriptor < 0) return descriptor;
+    return unless_failed(descriptor, refresh_opened(descriptor, path));
 }
 
 // freopen takes a null path.
 FILE* refreshed(FILE* stream, const char* path) {
-    if (!stream || !path || !may_be_live(path)) return stream;
-    return unless_failed(stream, refresh_if_in_tree(fileno(stream)));
+    if (!stream || !path) return stream;
+    return unless_failed(stream, refresh_opened(fileno(stream), path));
 }
 
 int refreshed_as(int descriptor, const char* attribute) {
     if (descriptor < 0) return descriptor;
-    return unless_failed(descriptor, refresh_attribute(descriptor, attribute));
+    return unless_failed(descriptor, make_snapshot(descriptor, attribute));
 }
 
 FILE* refreshed_as(FILE* stream, const char* attribute) {
-    return stream ? unless_failed(stream, refresh_attribute(fileno(stream), attribute)) : nullptr;
+    return stream ? unless_failed(stream, make_snapshot(fileno(stream), attribute)) : nullptr;
 }
 
 }  // namespace softhca::shim

@@ -1,8 +1,11 @@
 #include "verbs-provider/shim/redirection.hpp"
 
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <cstdint>
 #include <cstring>
 
 #include "verbs-provider/shim/next.hpp"
@@ -47,6 +50,24 @@ bool start_at(Approach& place, int folder) {
     return size > 0;
 }
 
+/// Spares a walk like that of `find` the cost of naming each of its folders through /proc.
+bool may_hold_entrances(int folder) {
+    const KeepErrno keep_errno;
+    const auto file_system_of = [](int start, const char* path) {
+        struct stat status {};
+        SOFTHCA_NEXT(syscall)(SYS_newfstatat, start, path, &status, AT_EMPTY_PATH);
+        return status.st_dev;
+    };
+    static constinit std::atomic<dev_t> sysfs = 0;
+    static constinit std::atomic<dev_t> nodes = 0;
+    if (nodes == 0) {
+        sysfs = file_system_of(AT_FDCWD, "/sys/class");
+        nodes = file_system_of(AT_FDCWD, "/dev");
+    }
+    const dev_t own = file_system_of(folder, "");
+    return own == sysfs || own == nodes;
+}
+
 const char* last_name(const char* path) {
     const char* slash = std::strrchr(path, '/');
     return slash ? slash + 1 : path;
@@ -69,10 +90,14 @@ bool is_in_tree(const char* path) {
     return std::strstr(path, "softhca.d/sysfs-") != nullptr;
 }
 
+bool is_probe(const char* path) {
+    // libc declares paths non-null, so a plain test would be dropped.
+    const volatile auto address = reinterpret_cast<std::intptr_t>(path);
+    return address > -4096 && address < 4096;
+}
+
 bool may_be_ours(const char* path) {
-    // libc declares paths non-null, so a plain test would be dropped. Programs do probe with null.
-    const char* const volatile unchecked = path;
-    if (!unchecked) return false;
+    if (is_probe(path)) return false;
     const bool may_be_node = *path != '/' && kind_of_node(last_name(path));
     return (may_be_node || std::strstr(path, "infiniband") || std::strstr(path, "rdma_cm")) &&
            !inside_provider();
@@ -88,8 +113,10 @@ std::span<const std::string_view> entrances_in(int folder, const char* path) {
     static constexpr std::array in_class{"infiniband"sv, "infiniband_mad"sv, "infiniband_verbs"sv};
     static constexpr std::array in_misc{"rdma_cm"sv};
     static constexpr std::array in_dev{"infiniband"sv};
+    if (inside_provider() || (folder != AT_FDCWD && *path != '/' && !may_hold_entrances(folder)))
+        return {};
     Approach place;
-    if (inside_provider() || (*path != '/' && !start_at(place, folder))) return {};
+    if (*path != '/' && !start_at(place, folder)) return {};
     if (walk(place, path) || !place.valid()) return {};
     if (place.view() == "/sys/class") return in_class;
     if (place.view() == "/sys/class/misc") return in_misc;

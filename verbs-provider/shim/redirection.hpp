@@ -13,7 +13,10 @@
 // Leads /sys/class/infiniband*, /sys/class/misc/rdma_cm and /dev/infiniband into softhca's tree.
 namespace softhca::shim {
 
-/// A quick test that nearly every other path fails, null included.
+/// Whether it is a pointer such as null, 1 or -1, by which programs ask whether a call exists.
+bool is_probe(const char* path);
+
+/// A quick test that nearly every other path fails, probes included.
 bool may_be_ours(const char* path);
 
 /// Whether a path is spelled as one within a tree that the daemon has written.

@@ -1,11 +1,14 @@
 #include "verbs-provider/shim/snapshots.hpp"
 
+#include <dirent.h>
 #include <fcntl.h>
-#include <sys/file.h>
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdlib>
+#include <ctime>
 
 #include "verbs-provider/shim/guest.hpp"
 #include "verbs-provider/shim/next.hpp"
@@ -17,28 +20,33 @@
 namespace softhca::shim {
 namespace {
 
-/// The descriptors that have been found to be no snapshots. A snapshot comes to a number only
-/// through exec or as a copy, so closing needs no watching.
-class OrdinaryDescriptors {
+/// The numbers that snapshots have had. Closing needs no watching, since a number that is here is
+/// checked at each read. A program without a snapshot never makes a system call for all this.
+class SnapshotNumbers {
 public:
-    /// True for any that is negative, or beyond Linux's default `fs.nr_open`.
+    bool has_had_any() const { return has_had_any_.load(std::memory_order_relaxed); }
     bool contains(unsigned number) const {
-        return number >= capacity ||
+        return number < capacity &&
                (words_[number / 64].load(std::memory_order_relaxed) & bit_of(number)) != 0;
     }
-    void add(unsigned number) { words_[number / 64] |= bit_of(number); }
-    void remove(unsigned number) {
-        if (number < capacity) words_[number / 64] &= ~bit_of(number);
+    void add(unsigned number) {
+        if (number >= capacity) return;
+        has_had_any_ = true;
+        words_[number / 64] |= bit_of(number);
     }
+    void remove(unsigned number) { words_[number / 64] &= ~bit_of(number); }
 
 private:
-    static constexpr unsigned capacity = 1 << 20;
+    static constexpr unsigned capacity = 1 << 20;  ///< Linux's default `fs.nr_open`
     static std::uint64_t bit_of(unsigned number) { return std::uint64_t{1} << number % 64; }
 
+    std::atomic<bool> has_had_any_ = false;
     std::array<std::atomic<std::uint64_t>, capacity / 64> words_{};
 };
 
-constinit OrdinaryDescriptors ordinary_descriptors;
+constinit SnapshotNumbers snapshot_numbers;
+/// A child of vfork shares those numbers, but has descriptors of its own.
+constinit std::atomic<pid_t> owner_of_numbers = 0;
 
 /// Its name, as /proc shows it. Empty if it is another kind of file, or /proc is out of reach.
 std::string_view snapshot_name(int descriptor, FolderName& link) {
@@ -52,6 +60,18 @@ std::string_view snapshot_name(int descriptor, FolderName& link) {
     return name;
 }
 
+/// A program can hold only a read lock on a snapshot, and that is not waited for. Nor, beyond a
+/// second, is a process that has been stopped within a Renewal.
+void lock_snapshot(int writer) {
+    constexpr timespec pause{0, 100'000};
+    for (int tries = 0; tries < 10'000; ++tries) {
+        struct flock lock = {.l_type = F_WRLCK};
+        if (fcntl(writer, F_OFD_SETLK, &lock) == 0) return;
+        if (fcntl(writer, F_OFD_GETLK, &lock) < 0 || lock.l_type == F_RDLCK) return;
+        nanosleep(&pause, nullptr);
+    }
+}
+
 /// Writes the present value into a snapshot, and keeps other threads and processes that share it
 /// from doing so until it is destroyed. A snapshot whose attribute has no value is left empty.
 class Renewal {
@@ -63,7 +83,7 @@ public:
             error_ = errno == ENOENT ? ENODEV : errno;  // /proc is gone after chroot
             return;
         }
-        while (flock(writer_, LOCK_EX) < 0 && errno == EINTR) continue;
+        lock_snapshot(writer_);
         FolderName link{};
         if (const auto origin = SnapshotOrigin::parse(snapshot_name(writer_, link)))
             error_ = renew_snapshot(writer_, *origin);
@@ -73,7 +93,8 @@ public:
     ~Renewal() {
         const KeepErrno keep_errno;
         if (writer_ < 0) return;
-        flock(writer_, LOCK_UN);  // closing would not do, if another thread has forked
+        struct flock unlock = {.l_type = F_UNLCK};
+        fcntl(writer_, F_OFD_SETLK, &unlock);  // closing would not do, if another thread has forked
         SOFTHCA_NEXT(close)(writer_);
     }
 
@@ -97,18 +118,50 @@ bool is_at_start(int descriptor, off_t offset) {
            status.st_mode == snapshot_mode && status.st_nlink == 0;
 }
 
+[[gnu::constructor]] void find_inherited_snapshots() {
+    const KeepErrno keep_errno;
+    owner_of_numbers = getpid();
+    pthread_atfork(nullptr, nullptr, [] { owner_of_numbers = getpid(); });
+
+    // By raw calls, since a sanitizer may not be ready, and by name, which no file system can
+    // stall.
+    const auto call = SOFTHCA_NEXT(syscall);
+    const long folder = call(SYS_openat, AT_FDCWD, "/proc/self/fd", O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0) return;
+    alignas(dirent) std::array<char, 1024> entries;
+    for (long size = 0;
+         (size = call(SYS_getdents64, folder, entries.data(), entries.size())) > 0;) {
+        for (long place = 0; place < size;) {
+            const auto* entry = reinterpret_cast<const dirent*>(entries.data() + place);
+            place += entry->d_reclen;
+            if (entry->d_type != DT_LNK) continue;
+            const auto number = static_cast<int>(std::strtol(entry->d_name, nullptr, 10));
+            if (origin_of_snapshot(number)) snapshot_numbers.add(number);
+        }
+    }
+    call(SYS_close, folder);
+}
+
 }  // namespace
 
+bool has_had_snapshots() {
+    return snapshot_numbers.has_had_any();
+}
+
 bool is_snapshot(int descriptor) {
-    if (ordinary_descriptors.contains(descriptor)) return false;
+    if (!snapshot_numbers.contains(descriptor)) return false;
     if (has_snapshot_mode(descriptor)) return true;
-    ordinary_descriptors.add(descriptor);
+    if (getpid() == owner_of_numbers) snapshot_numbers.remove(descriptor);
     return false;
 }
 
-int note_copy(int descriptor) {
-    ordinary_descriptors.remove(descriptor);
-    return descriptor;
+int note_copy(int original, int copy) {
+    if (snapshot_numbers.contains(original)) snapshot_numbers.add(copy);
+    return copy;
+}
+
+void note_if_snapshot(int descriptor) {
+    if (has_snapshot_mode(descriptor)) snapshot_numbers.add(descriptor);
 }
 
 std::optional<SnapshotOrigin> origin_of_snapshot(int descriptor) {

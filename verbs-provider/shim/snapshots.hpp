@@ -12,11 +12,15 @@
 // further on get the rest of the same value.
 namespace softhca::shim {
 
-/// Costs a system call only the first time that it is asked about a number.
+/// False in a program that has never had an attribute open.
+bool has_had_snapshots();
+/// Knows only the snapshots that were inherited through exec, or have been noted.
 bool is_snapshot(int descriptor);
 
-/// Passes on the result of a call that copies a descriptor, since the copy may be a snapshot.
-int note_copy(int descriptor);
+/// Passes on the result of a call that copies a descriptor.
+int note_copy(int original, int copy);
+/// For a descriptor that has come another way. It costs a system call.
+void note_if_snapshot(int descriptor);
 
 /// Nothing if the file that `descriptor` refers to is no snapshot.
 std::optional<SnapshotOrigin> origin_of_snapshot(int descriptor);

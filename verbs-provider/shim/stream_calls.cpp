@@ -12,15 +12,16 @@
 namespace softhca::shim {
 namespace {
 
-// Not by fileno, which sets errno for a stream in memory.
-bool is_on_snapshot(const FILE* stream) {
-    return stream && is_snapshot(stream->_fileno);
+bool is_on_snapshot(FILE* stream) {
+    if (!has_had_snapshots() || !stream) return false;
+    const KeepErrno keep_errno;  // a stream in memory has no descriptor
+    return is_snapshot(fileno_unlocked(stream));
 }
 
 /// The snapshot is empty after an error, so the read that follows fails.
 void prepare_stream(FILE* stream) {
     if (!is_on_snapshot(stream)) return;
-    if (const int error = prepare_to_read(stream->_fileno)) {
+    if (const int error = prepare_to_read(fileno_unlocked(stream))) {
         stream->_flags |= _IO_ERR_SEEN;
         errno = error;
     }

@@ -98,9 +98,7 @@ bool lies_in_own_folder(int folder, const char* path, std::string_view place) {
 }
 
 bool may_lie_in_tree(int folder, const char* path) {
-    // libc declares paths non-null, so a plain test would be dropped. freopen does take null.
-    const char* const volatile unchecked = path;
-    if (!unchecked || inside_provider()) return false;
+    if (is_probe(path) || inside_provider()) return false;
     if (is_in_tree(path)) return true;
     if (*path == '/') return false;
     FolderName name{};

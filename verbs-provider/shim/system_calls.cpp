@@ -55,7 +55,7 @@ Answer answer_by_path(long number, const Arguments& given) {
     };
     const auto opens_ours = [&](std::size_t index) {
         const auto* path = os::from_word<const char*>(given[index]);
-        return path && (may_be_ours(path) || may_be_live(path));
+        return !is_probe(path) && (may_be_ours(path) || may_be_live(path));
     };
     const auto if_ours = [&](std::size_t index, auto* function) {
         return is_ours(index) ? Answer(forward(function, given)) : Answer();
@@ -101,7 +101,7 @@ Answer answer_by_descriptor(long number, const Arguments& given, RealCall call) 
     case SYS_dup2:
 #endif
     case SYS_dup:
-    case SYS_dup3: return note_copy(static_cast<int>(call()));
+    case SYS_dup3: return note_copy(descriptor, static_cast<int>(call()));
     default: return {};
     }
 }

@@ -216,6 +216,15 @@ void lose_registered_memory() {
     });
 }
 
+/// glibc leaves the descriptor of such a stream uninitialised.
+void rewind_a_stream_in_memory() {
+    char* text = nullptr;
+    std::size_t size = 0;
+    FILE* stream = open_memstream(&text, &size);
+    REQUIRE(stream != nullptr && std::fseek(stream, 0, SEEK_SET) == 0 && std::fclose(stream) == 0);
+    std::free(text);
+}
+
 /// Open MPI, UCX and libfabric patch what they find this way, to see the calls inside free() too.
 void look_up_memory_calls() {
     const auto is_libcs = [](void* function) {
@@ -315,6 +324,7 @@ int main(int count, char** arguments) {
     if (wants("threads")) {
         converse();
         send_undefined_bytes();
+        rewind_a_stream_in_memory();
     } else if (wants("much-later")) {
         use_buffers_much_later();
     } else if (wants("events")) {
