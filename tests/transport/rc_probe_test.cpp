@@ -44,6 +44,28 @@ TEST_F(RcProbe, CostsAReadNoRetry) {
     EXPECT_EQ(mtu_named(), 1024);
 }
 
+TEST_F(RcProbe, FindsTheMtuOfAReadWhoseShortLastPacketPasses) {
+    network.script([](const Packet& packet) {
+        const bool is_long =
+            packet.opcode == Opcode::read_response_first ||
+            (packet.opcode == Opcode::read_response_only && packet.psn == Psn(0x100)) ||
+            (packet.opcode == Opcode::write_only_immediate && packet.remote.length > 1024);
+        return is_long ? Fate::dropped : Fate::delivered;
+    });
+    read(full_buffer(b, max_mtu + 400));
+    network.run_until_idle();
+    EXPECT_EQ(a.failures().at(0).values[0], 1024);
+}
+
+TEST_F(RcProbe, OnlySuspectsTheMtuIfThePathHasCarriedLongerPackets) {
+    write(max_mtu);
+    network.run_until_idle();
+    pass_probes_up_to(1024);
+    write(2 * max_mtu);
+    network.run_until_idle();
+    EXPECT_THAT(a.failures().at(0).values, ElementsAre(0, max_mtu));
+}
+
 TEST_F(RcProbe, NamesNoMtuIfLongProbesPass) {
     pass_probes_up_to(max_mtu);
     write(2 * max_mtu);

@@ -50,7 +50,6 @@ void LossyPath::note_acknowledged(const Flight& flight, std::uint32_t psns) {
     window_.grow(psns, attributes_.window);
     patience_.note_progress(psns, flight.unsent.since(flight.unacked));
     fetches_.note_answered_before(flight.unacked);
-    probe_ = {};
 }
 
 Duration LossyPath::longest_silence() const {

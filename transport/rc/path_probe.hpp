@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <optional>
@@ -17,6 +18,15 @@ public:
     /// peer whose rq_psn is off by one would carry it out.
     static constexpr std::uint32_t psn_lag = 1U << 22;
 
+    static constexpr std::uint32_t smallest_mtu = 256;
+
+    /// The path works. It has carried a packet with this much payload.
+    void note_progress(std::uint32_t payload = 0) {
+        const std::uint32_t carried = std::max(carried_, payload);
+        *this = {};
+        carried_ = carried;
+    }
+
     /// `payload` is that of the longest packet of the request that gets no answer.
     void note_timeout(std::uint32_t payload) {
         const std::uint32_t needed = std::bit_ceil(payload);
@@ -25,6 +35,7 @@ public:
             size_ *= 2;
         } else {
             if (size_ == answered_) answered_ = 0;
+            has_lost_smallest_ |= size_ == smallest_mtu;
             size_ = (size_ > smallest_mtu ? size_ : needed) / 2;
         }
         state_ = State::due;
@@ -42,18 +53,20 @@ public:
         state_ = State::answered;
     }
 
-    /// The size that was answered both before and after the next larger one was lost.
-    std::optional<std::uint32_t> fitting_mtu() const {
-        return is_certain_ ? std::optional(answered_) : std::nullopt;
+    /// Whether packets with this payload may be lost for their size.
+    bool suspects(std::uint32_t payload) const {
+        return answered_ != 0 ? answered_ < payload : !has_lost_smallest_;
     }
+    /// The size that passes, unless longer packets have passed before. Otherwise 0.
+    std::uint32_t fitting_mtu() const { return answered_ >= carried_ ? answered_ : 0; }
 
 private:
     enum class State : std::uint8_t { idle, due, awaited, answered };
 
-    static constexpr std::uint32_t smallest_mtu = 256;
-
+    std::uint32_t carried_ = smallest_mtu;
     State state_ = State::idle;
-    bool is_certain_ = false;
+    bool is_certain_ = false;  ///< a size was answered both before and after the next was lost
+    bool has_lost_smallest_ = false;
     std::uint32_t size_ = 0;
     std::uint32_t answered_ = 0;  ///< the latest size that was, unless it has been lost since
 };

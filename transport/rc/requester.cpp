@@ -175,7 +175,7 @@ void Requester::receive_rnr_nak(std::uint8_t timer_code) {
                         .with(attributes_.rnr_retry));
     }
     retries_ = 0;  // the path works, however long the peer takes to get ready
-    if (lossy_) lossy_->probe() = {};
+    if (lossy_) lossy_->probe().note_progress();
     go_back();
     state_ = State::waiting_for_receive;
     timer_.restart(rnr_delay(timer_code));
@@ -251,6 +251,7 @@ void Requester::advance(std::uint32_t psns) {
     retries_ = rnr_retries_ = 0;
     is_recovering_ = false;
     restart_timeout();
+    if (lossy_) lossy_->probe().note_progress(longest_packet());
     retire();
     if (overtakes_resending) go_back();
     if (lossy_) {
@@ -289,8 +290,7 @@ bool Requester::tick(Time now) {
         resend_early();
     } else {
         host_.note(Incident::ack_timeout);
-        const auto length = static_cast<std::uint32_t>(queue_[queue_.oldest()].length);
-        if (lossy_) lossy_->probe().note_timeout(std::min(length, attributes_.mtu));
+        if (lossy_) lossy_->probe().note_timeout(longest_packet());
         retry();
     }
     return true;
@@ -353,17 +353,18 @@ void Requester::retry() {
 }
 
 Failure Requester::why_unanswered() const {
-    if (const auto mtu = lossy_ ? lossy_->probe().fitting_mtu() : std::nullopt) {
-        return Failure{
-            "the peer answers packets of {} bytes but no longer ones, so the path has a smaller "
-            "MTU than the interface; run both ends with --mtu {}, or raise the path's MTU",
-            Status::retry_exceeded}
-            .with(*mtu, *mtu);
-    }
-    return {
+    const Failure failure{
         "the peer does not answer: it is gone, its QP is not ready or in error, or the GID, QP "
         "number or PSN is wrong",
         Status::retry_exceeded};
+    if (!lossy_) return failure.with(0, longest_packet());
+    const PathProbe& probe = lossy_->probe();
+    return probe.suspects(longest_packet()) ? failure.with(probe.fitting_mtu(), longest_packet())
+                                            : failure;
+}
+
+std::uint32_t Requester::longest_packet() const {
+    return std::min(static_cast<std::uint32_t>(queue_[queue_.oldest()].length), attributes_.mtu);
 }
 
 void Requester::go_back() {

@@ -92,7 +92,11 @@ private:
     [[gnu::cold, gnu::noinline]] void recover_from_gap();
     void resend_early();
     void retry();
+    /// If the path's MTU may be the cause, its values are the MTU that probes have found, or 0,
+    /// and longest_packet().
     [[gnu::cold, gnu::noinline]] Failure why_unanswered() const;
+    /// The most payload in one packet of the oldest request, or of its response.
+    std::uint32_t longest_packet() const;
     void go_back();
     void restart_timeout();
     void extend_timeout();
