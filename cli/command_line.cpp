@@ -24,12 +24,13 @@ bool takes_value(const std::string& word) {
         options, [&](const Option& option) { return option.value && word == option.name; });
 }
 
-/// Whether `next` is this flag's size, written without the = that it needs.
-bool is_size_of(const std::string& word, const std::string& next) {
+/// Whether `next` is this flag's value, written without the = that it needs. `true` is a program.
+bool is_value_of(const std::string& word, const std::string& next) {
     const auto is_it = [&](const Option& option) {
         return option.may_have_value && word == option.name;
     };
-    return std::ranges::any_of(options, is_it) && device::reads(device::read_size, next);
+    return std::ranges::any_of(options, is_it) && (next.empty() || next == "yes" || next == "no" ||
+                                                   device::reads(device::read_size, next));
 }
 
 /// Cuts PROGRAM and its arguments off the words, so that the parser never touches them.
@@ -37,7 +38,7 @@ std::vector<std::string> split_off_program(std::vector<std::string>& words) {
     if (words.empty() || !takes_program(words[0])) return {};
     std::size_t end = 1;
     while (end < words.size() && words[end].starts_with('-') && words[end] != "--") {
-        if (end + 1 < words.size() && is_size_of(words[end], words[end + 1])) {
+        if (end + 1 < words.size() && is_value_of(words[end], words[end + 1])) {
             words[end] += '=' + words[end + 1];
             words.erase(words.begin() + static_cast<std::ptrdiff_t>(end + 1));
         }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cli/test/verdict.hpp"
+#include "device/faults/words.hpp"
 #include "os/log.hpp"
 
 namespace softhca::cli {
@@ -52,7 +53,10 @@ bool FaultTally::report(bool passed) const {
 
 std::string FaultTally::why_impossible(const device::Fault& fault) const {
     const device::Fault::Selector& wanted = fault.selector;
-    if (!wanted.device.empty() && !devices_.contains(wanted.device)) {
+    const auto is_named = [&](const std::string& name) {
+        return device::words::same(name, wanted.device);
+    };
+    if (!wanted.device.empty() && std::ranges::none_of(devices_, is_named)) {
         return fmt::format(", as no adapter was named {}; choose from {}", wanted.device,
                            listed(devices_));
     }

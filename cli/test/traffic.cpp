@@ -22,8 +22,9 @@ bool check_traffic(const device::Settings& settings, const std::string& program,
         // softhcaAddTest.cmake looks for the first words.
         print_verdict(fmt::format(
             "softhca: no RDMA traffic was counted, though '{}' succeeded: {}\n", program,
-            was_fabric_down ? removal
-                            : "no QP sent or received a frame, so it may have skipped its work"));
+            was_fabric_down
+                ? removal
+                : "no QP of its fabric sent or received a frame, so it may have skipped its work"));
         return false;
     }
     // Not their sum, since what stays on the fabric is both sent and received.

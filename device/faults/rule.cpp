@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "device/faults/words.hpp"
+
 namespace softhca::device {
 
 using transport::Time;
@@ -16,7 +18,7 @@ Time Rule::end() const {
 bool Rule::selects(const Subject& subject) const {
     const Fault::Selector& wanted = fault.selector;
     return (!wanted.adapter || subject.adapter->has_gid(*wanted.adapter)) &&
-           (wanted.device.empty() || wanted.device == subject.device) &&
+           (wanted.device.empty() || words::same(wanted.device, subject.device)) &&
            (!wanted.qp || wanted.qp == subject.qpn) &&
            (!wanted.qp_index || wanted.qp_index == subject.qp_index) &&
            (!wanted.type || wanted.type == subject.type);

@@ -81,6 +81,9 @@ TEST_F(Verdict, TheDemandForTrafficHasAVariable) {
     EXPECT_EQ(status("0", "true"), 0);
     EXPECT_EQ(status("1M", "$2"), 87);
     EXPECT_EQ(status("1M", "$2", {"--require-traffic"}), 0);
+    EXPECT_EQ(status("1M", "$2", {"--require-traffic", "yes"}), 0);
+    EXPECT_EQ(status("1", "true", {"--require-traffic", "no"}), 0);
+    EXPECT_EQ(status("0", "true", {"--require-traffic", ""}), 87);
     EXPECT_EQ(status("1", "$2 && $0 test true"), 0);
 }
 
@@ -93,7 +96,7 @@ TEST_F(Verdict, EachKindOfFaultIsNamedOnlyIfItNeverStruck) {
              {"qp-error,nth=1", "qp-error,after=1min"},
              {"fatal,nth=1", "fatal,after=1min"},
              {"remove", "remove,after=1min"},
-             {"max_qp=9,adapter=softhca0", "max_qp=9,after=1min"}}) {
+             {"max_qp=9,adapter=SoftHCA0", "max_qp=9,after=1min"}}) {
         const Outcome outcome = under_fault(os::text(striking, ';', missing), "$2; true");
         EXPECT_EQ(outcome.status, 0) << outcome.output;
         EXPECT_THAT(outcome.output,
