@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "device/counters/ledger.hpp"
+#include "fabric/hash.hpp"
 #include "os/error.hpp"
 
 namespace softhca::fabric {
@@ -15,6 +16,12 @@ using device::MemberId;
 
 Members::Members(EventLoop& loop, const StateFolder& folder)
     : loop_(loop), folder_(folder), directory_(device::Directory::create_in(folder.descriptor())) {
+    // Each fabric numbers its QPs from a start of its own. Otherwise two programs on different
+    // fabrics would exchange the same number, and each would talk to itself.
+    if (auto& contents = directory_.contents(); contents.blocks_passed == 0) {
+        const auto start = stable_hash(folder.fabric().native()) % device::usable_qp_blocks;
+        contents.last_block = static_cast<std::uint32_t>(start);
+    }
     take_over();
 }
 
@@ -54,13 +61,12 @@ std::uint32_t Members::lease(int connection) {
     if (caller == connected_.end()) throw os::Error(ENOTCONN, "only a member can lease QP numbers");
     const MemberId member = caller->second;
 
-    // The first block holds QP 0 and QP 1, and the last one the multicast QP.
-    constexpr std::uint32_t usable_blocks = device::qp_block_count - 2;
     device::Directory::Contents& contents = directory_.contents();
     std::uint32_t block = contents.last_block;
-    for (std::uint32_t tried = 0; tried < usable_blocks; ++tried) {
-        block = block % usable_blocks + 1;
+    for (std::uint32_t tried = 0; tried < device::usable_qp_blocks; ++tried) {
+        block = block % device::usable_qp_blocks + 1;
         if (contents.owners[block] != 0) continue;
+        contents.blocks_passed += tried + 1;
         contents.last_block = block;
         contents.owners[block].store(member, std::memory_order_release);
         blocks_[member].push_back(block);

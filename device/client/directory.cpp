@@ -53,6 +53,14 @@ Directory Directory::open_in(const os::Descriptor& folder) {
     return Directory(open_directory_file(folder));
 }
 
+bool Directory::is_foreign(std::uint32_t qpn) const {
+    const std::uint32_t block = qpn / qp_block_size;
+    if (block == 0 || owner_of(qpn) != 0) return false;
+    const std::uint32_t behind_last =
+        (contents().last_block + 2 * usable_qp_blocks - block) % usable_qp_blocks;
+    return behind_last >= contents().blocks_passed;
+}
+
 void Directory::prove_alive(MemberId member) const {
     auto lock = byte_of(member);
     os::check(fcntl(file_.get(), F_OFD_SETLK, &lock), "cannot lock the fabric's QP directory");

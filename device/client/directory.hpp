@@ -19,6 +19,8 @@ using MemberId = std::uint32_t;
 
 inline constexpr std::uint32_t qp_block_size = 256;
 inline constexpr std::uint32_t qp_block_count = (1U << 24) / qp_block_size;
+/// The first block holds QP 0 and QP 1, and the last one the multicast QP.
+inline constexpr std::uint32_t usable_qp_blocks = qp_block_count - 2;
 
 inline constexpr std::string_view member_socket_prefix = "member-";
 std::string member_socket_name(MemberId member);
@@ -35,7 +37,9 @@ class Directory {
 public:
     struct Contents {
         std::atomic<MemberId> last_member;
+        /// Leases go round the usable blocks. This is the latest, and how many they have passed.
         std::atomic<std::uint32_t> last_block;
+        std::atomic<std::uint64_t> blocks_passed;
         std::array<std::atomic<MemberId>, qp_block_count> owners;
         Subscriptions subscriptions;
         Refusals refusals;
@@ -55,6 +59,9 @@ public:
         const std::uint32_t block = qpn / qp_block_size % qp_block_count;
         return contents().owners[block].load(std::memory_order_acquire);
     }
+
+    /// True for a number that this fabric has yet to reach, such as one of another fabric.
+    bool is_foreign(std::uint32_t qpn) const;
 
     /// Holds until this object, and every forked copy of it, has gone.
     void prove_alive(MemberId member) const;

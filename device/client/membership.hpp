@@ -33,6 +33,7 @@ public:
     std::uint32_t lease_block();
     /// 0 if nobody has leased that number.
     MemberId owner_of(std::uint32_t qpn) const noexcept { return directory_.owner_of(qpn); }
+    bool is_foreign(std::uint32_t qpn) const { return directory_.is_foreign(qpn); }
 
     Subscriptions& subscriptions() const { return directory_.contents().subscriptions; }
 

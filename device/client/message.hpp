@@ -73,7 +73,7 @@ struct MessageHeader {
     std::uint32_t magic = softhca_magic;
     MessageKind kind{};
     /// The protocol number rises when a message or the directory changes between releases.
-    FixedText<24> version = FixedText<24>::of(SOFTHCA_VERSION " (protocol 4)");
+    FixedText<24> version = FixedText<24>::of(SOFTHCA_VERSION " (protocol 5)");
 
     bool is_of_this_version() const { return version.view() == MessageHeader().version.view(); }
 };

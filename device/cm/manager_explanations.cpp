@@ -43,10 +43,8 @@ void Manager::explain(const Identifier& id, const Notice& notice) {
     }
     if (notice.type != EventType::unreachable || notice.status != -ETIMEDOUT) return;
 
-    const auto condition = conditions_.find(adapter.guid);
-    const bool is_faulted = condition != conditions_.end() && condition->second.is_port_down != 0;
-    if (is_faulted || !attachment_.port_state(adapter).is_up()) {
-        tell_once(peer, why_port_is_down(adapter, is_faulted));
+    if (const PortState& port = attachment_.port_state(adapter); !port.is_up()) {
+        tell_once(peer, why_port_is_down(adapter, port.is_down_by_fault()));
     } else if (notice.is_peer_port_down != 0) {
         tell_once(peer, "a port-down fault has taken the peer's port down; end the fault");
     } else if (is_beyond_port) {

@@ -140,6 +140,8 @@ void Uplink::Turn::commit_aside() {
                                      : uplink_.outputs_->count_unsent();
     } else if (uplink_.is_for_group()) {
         uplink_.outputs_->multicast(uplink_.audience_, {aside_, reserved_});
+    } else if (!uplink_.leads_to_port()) {
+        uplink_.unreached_qpn_ = uplink_.remote_qpn_;
     }
 }
 

@@ -30,6 +30,9 @@ public:
     /// Where the frames sent are counted; null for nowhere.
     void count_in(Counters* counters) { counters_ = counters; }
     bool leads_to_port() const { return destination_.port_guid != 0; }
+    /// The last QP that a frame was lost for because no ring leads there; or nobody.
+    std::uint32_t unreached_qpn() const { return unreached_qpn_; }
+    void forget_unreached_qpn() { unreached_qpn_ = nobody; }
 
     /// Threads have rings of their own to each peer, so that they do not wait for each other.
     /// This moves over to the calling thread's, if no frame could be overtaken by that.
@@ -102,6 +105,7 @@ private:
     Counters* counters_ = nullptr;
     std::uint32_t own_qpn_;
     std::uint32_t remote_qpn_ = 0;
+    std::uint32_t unreached_qpn_ = nobody;
     Destination destination_;
     std::uintptr_t followed_thread_ = 0;
     std::size_t slot_hint_ = 0;

@@ -9,6 +9,7 @@ namespace softhca::device {
 void PortState::set_condition(const Condition& condition, const Adapter& adapter) {
     const Condition before = std::exchange(condition_, condition);
     is_struck_ = false;
+    is_down_by_fault_ = condition.is_port_down;
     announce_state();
     if (condition.address == before.address) return;
 

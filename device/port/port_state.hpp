@@ -29,6 +29,7 @@ public:
     // These need no lock.
     std::uint32_t path_mtu() const { return path_mtu_; }
     bool is_up() const { return is_up_; }
+    bool is_down_by_fault() const { return is_down_by_fault_; }
     std::uint64_t dropped_frames() const { return dropped_frames_; }
     std::uint64_t limit(Limit which) const { return limits_[static_cast<std::size_t>(which)]; }
     /// A context dies with the first failure after it was opened.
@@ -70,6 +71,7 @@ private:
     std::atomic<std::uint32_t> path_mtu_ = transport::max_mtu;
     std::atomic<bool> has_link_ = true;
     std::atomic<bool> is_up_ = true;
+    std::atomic<bool> is_down_by_fault_ = false;
     std::atomic<std::uint64_t> dropped_frames_ = 0;
     std::vector<EventQueue*> watchers_;
 

@@ -33,16 +33,19 @@ std::string explain_refusal(const Membership& fabric, const QpRecord& requester,
                             const std::string& guess) {
     const std::string why = fabric.refusals().take(requester.peer_qpn, requester.qpn);
     if (requester.peer_qpn == requester.qpn)
-        return os::text(why.empty() ? guess : why, "; ", explain_own_number(fabric, requester));
+        return os::text(why.empty() ? guess : why, "; ", explain_own_number(requester));
     if (why.empty()) return guess;
     return os::text("the peer, QP ", os::Hex{requester.peer_qpn}, ", says: ", why);
 }
 
-std::string explain_own_number(const Membership& fabric, const QpRecord& qp) {
+std::string explain_own_number(const QpRecord& qp) {
     const bool psns_differ = qp.first_send_psn != qp.first_receive_psn;
     return os::text("dest_qp_num is this QP's own number, so it sends to itself",
-                    psns_differ ? ", and its sq_psn is not its rq_psn" : "",
-                    "; every fabric numbers its QPs from the same start",
+                    psns_differ ? ", and its sq_psn is not its rq_psn" : "");
+}
+
+std::string explain_foreign_number(const Membership& fabric, std::uint32_t qpn) {
+    return os::text("this fabric has no QP ", os::Hex{qpn}, ", and has not given out that number",
                     advice_on_fabrics(fabric.folder().path()));
 }
 

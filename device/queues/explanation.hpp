@@ -18,8 +18,11 @@ bool has_peer_in(const Membership& fabric, const QpRecord& qp, bool is_beyond_po
 std::string explain_refusal(const Membership& fabric, const QpRecord& requester,
                             const std::string& guess);
 
-/// For a QP that is connected to itself, which is what two programs on different fabrics get.
-std::string explain_own_number(const Membership& fabric, const QpRecord& qp);
+/// For a QP that is connected to itself.
+std::string explain_own_number(const QpRecord& qp);
+
+/// For a number of which Membership::is_foreign() holds.
+std::string explain_foreign_number(const Membership& fabric, std::uint32_t qpn);
 
 /// What to add when a peer is not found in the fabric with this folder.
 std::string advice_on_fabrics(const std::filesystem::path& folder);

@@ -147,6 +147,7 @@ private:
     bool has_waiting_answer() const;
     transport::LinkBacklog& link_backlog();
     void suffer(const Fault& fault, Direction direction);
+    [[gnu::cold, gnu::noinline]] void explain_unreached_peer();
     [[gnu::cold, gnu::noinline]] void break_down(std::string_view cause,
                                                  std::optional<ibv_event_type> event);
 
@@ -172,6 +173,7 @@ private:
     bool is_in_round_ = false;
     bool is_established_ = false;
     bool has_left_srq_ = false;
+    bool has_named_foreign_peer_ = false;
     bool receives_are_hidden_ = false;
     /// Held back until the acknowledgement has left: whoever polls them may exit at once.
     boost::container::small_vector<transport::Completion, 1> finished_;

@@ -72,14 +72,14 @@ void QueuePair::explain(const transport::Failure& failure, bool is_responder) {
         why += explain_missing_srq(engine_->membership(), *srq);
     const Membership& fabric = engine_->membership();
     if (failure.status == Status::retry_exceeded) {
-        why = Silence{context_, fabric, *record_, *path_, is_established_}.explain(why);
+        why = Silence{context_, fabric, *record_, *path_, is_established_}.explain(failure);
     } else if (!is_responder && is_refusal(failure.status)) {
         if (has_peer_in(fabric, *record_, uplink_->leads_to_port()))
             why = explain_refusal(fabric, *record_, why);
     } else if (is_responder && !is_datagram()) {
         fabric.refusals().post(number(), attributes_.remote_qp, why);
         if (attributes_.remote_qp == number() && !uplink_->leads_to_port())
-            why += "; " + explain_own_number(fabric, *record_);
+            why += "; " + explain_own_number(*record_);
     }
 
     if (failure.event != transport::FailureEvent::none) {
@@ -91,6 +91,16 @@ void QueuePair::explain(const transport::Failure& failure, bool is_responder) {
             os::text(name_of(failure.status), ": ", why, " (wr_id ", finished_.back().id, ")");
     }
     os::warn(os::text(label_, ": ", last_failure_));
+}
+
+/// UD and UC get no error to say it with.
+void QueuePair::explain_unreached_peer() {
+    const std::uint32_t peer = uplink_->unreached_qpn();
+    uplink_->forget_unreached_qpn();
+    const Membership& fabric = engine_->membership();
+    if ((!is_datagram() && shape_.type != IBV_QPT_UC) || !fabric.is_foreign(peer)) return;
+    if (std::exchange(has_named_foreign_peer_, true)) return;
+    os::warn(os::text(label_, ": its messages are lost: ", explain_foreign_number(fabric, peer)));
 }
 
 void QueuePair::break_down(std::string_view cause, std::optional<ibv_event_type> event) {

@@ -239,6 +239,7 @@ void QueuePair::settle() try {
     if (has_failed()) flush();
     if (uplink_ && endpoint_->wants_to_transmit()) {
         transmit();
+        if (uplink_->unreached_qpn() != Uplink::nobody) explain_unreached_peer();
         if (has_failed()) flush();
     }
     if (!finished_.empty() && !publish() && state() != IBV_QPS_ERR) {

@@ -4,6 +4,7 @@
 #include "device/queues/path.hpp"
 #include "device/queues/translation.hpp"
 #include "os/text.hpp"
+#include "transport/rc/path_probe.hpp"
 
 namespace softhca::device {
 namespace {
@@ -31,7 +32,7 @@ bool suits(ibv_qp_type requester, ibv_qp_type responder) {
 
 }  // namespace
 
-std::string Silence::explain(const std::string& guess) const {
+std::string Silence::explain(const transport::Failure& failure) const {
     if (std::string why = blame_own_port(); !why.empty()) return why;
     if (std::string why = blame_subnet(); !why.empty()) return why;
     const bool is_beyond_port = context.adapter().is_beyond_port(own.peer_address);
@@ -42,16 +43,34 @@ std::string Silence::explain(const std::string& guess) const {
     };
     if (const std::string_view outage = outage_of(own); !outage.empty()) add("this QP ", outage);
     if (frames_hit(own) != 0) add("faults have hit ", frames_hit(own), " of this QP's frames");
-    if (!known.empty()) return known;
-    if (!is_beyond_port || has_heard_peer) return guess;
-    return os::text(guess,
-                    "; or its port is down, or NAT or a firewall against UDP port 4791 lies ",
-                    "on the way to ", own.peer_address, ", from where nothing has come");
+    const auto [fitting_mtu, longest_packet] = failure.values;
+    if (fitting_mtu != 0) {
+        add("the peer has answered packets of ", fitting_mtu, " bytes but no longer ones, so the ",
+            "path has a smaller MTU than the interface, unless it loses very many frames; run ",
+            "both ends with --mtu ", fitting_mtu, ", or raise the path's MTU");
+    } else if (known.empty() || !is_in_fabric) {
+        add(known.empty() ? "" : "or else ", failure.reason,
+            is_beyond_port ? guess_at_path(longest_packet) : "");
+    }
+    return known;
+}
+
+std::string Silence::guess_at_path(std::uint64_t longest_packet) const {
+    std::string guess;
+    if (!has_heard_peer) {
+        guess = os::text("; or its port is down, or NAT or a firewall against UDP port 4791 lies ",
+                         "on the way to ", own.peer_address, ", from where nothing has come");
+    }
+    if (longest_packet > transport::PathProbe::smallest_mtu) {
+        guess += os::text("; or the path's MTU is too small for packets of ", longest_packet,
+                          " bytes, which a lower --mtu at both ends cures");
+    }
+    return guess;
 }
 
 std::string Silence::blame_own_port() const {
     const PortState& port = context.port();
-    return port.is_up() ? "" : why_port_is_down(context.adapter(), port.condition().is_port_down);
+    return port.is_up() ? "" : why_port_is_down(context.adapter(), port.is_down_by_fault());
 }
 
 std::string Silence::blame_subnet() const {
@@ -59,12 +78,14 @@ std::string Silence::blame_subnet() const {
     const SubnetState* subnet = context.port().subnet();
     const bool is_lid_known =
         subnet != nullptr && subnet->at_lid(path.local.destination) != nullptr;
-    return why_not_routed(context, path) + (is_lid_known ? "" : doubt_fabric());
+    return why_not_routed(context, path) +
+           (is_lid_known ? "" : advice_on_fabrics(fabric.folder().path()));
 }
 
 std::string Silence::blame_peer() const {
     if (!fabric.process_of(own.qpn))
         return "this process cannot open files, and a new peer takes some; raise `ulimit -n`";
+    if (fabric.is_foreign(own.peer_qpn)) return explain_foreign_number(fabric, own.peer_qpn);
     const os::Hex number{own.peer_qpn};
     const std::optional<QpRecord> peer = fabric.look_up(own.peer_qpn);
     const std::optional<ProcessRecord> process = fabric.process_of(own.peer_qpn);
@@ -74,14 +95,14 @@ std::string Silence::blame_peer() const {
                             ", does not exist: it was destroyed, or its process has ended");
         }
         return os::text("QP ", number, " does not exist in this fabric: it was destroyed, its ",
-                        "process has ended, or the number is wrong", doubt_fabric());
+                        "process has ended, or the number is wrong");
     }
 
     const std::string mismatch = blame_settings(*peer);
-    if (peer->qpn == own.qpn) return mismatch.empty() ? "" : explain_own_number(fabric, own);
+    if (peer->qpn == own.qpn) return mismatch.empty() ? "" : explain_own_number(own);
     const std::string name = os::text("QP ", number, " of process ", process->pid);
     // A QP that is not set up for this one may be a stranger, whose state would explain nothing.
-    if (!mismatch.empty()) return os::text(name, ' ', mismatch, doubt_fabric());
+    if (!mismatch.empty()) return os::text(name, ' ', mismatch);
 
     const auto says = [&](const auto&... parts) {
         return os::text("the peer, ", name, ", ", parts...);
@@ -121,12 +142,6 @@ std::string Silence::blame_settings(const QpRecord& peer) const {
                         os::Hex{own.first_send_psn}, "; make them equal");
     }
     return {};
-}
-
-std::string Silence::doubt_fabric() const {
-    // A QP of this process is no proof: both of a pair may have been meant for another program's.
-    const bool is_peer_proven = has_heard_peer && fabric.owner_of(own.peer_qpn) != fabric.id();
-    return is_peer_proven ? "" : advice_on_fabrics(fabric.folder().path());
 }
 
 }  // namespace softhca::device

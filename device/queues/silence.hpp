@@ -4,6 +4,7 @@
 
 #include "device/client/membership.hpp"
 #include "device/context.hpp"
+#include "transport/host.hpp"
 #include "transport/wire/network_header.hpp"
 
 namespace softhca::device {
@@ -16,8 +17,8 @@ struct Silence {
     const transport::NetworkHeader& path;
     bool has_heard_peer;  ///< ever, on this connection
 
-    /// The cause and the cure, as far as they are known. `guess` is the transport's.
-    std::string explain(const std::string& guess) const;
+    /// The cause and the cure, as far as they are known.
+    std::string explain(const transport::Failure& failure) const;
 
 private:
     // Each of these is empty if it finds nothing wrong.
@@ -26,8 +27,8 @@ private:
     std::string blame_peer() const;
     std::string blame_settings(const QpRecord& peer) const;
 
-    /// What to add where the QP that was asked for may not be the one that was meant.
-    std::string doubt_fabric() const;
+    /// What may be wrong beyond the port, where nothing is known for certain.
+    std::string guess_at_path(std::uint64_t longest_packet) const;
 };
 
 }  // namespace softhca::device

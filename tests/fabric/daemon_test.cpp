@@ -16,6 +16,11 @@ using device::Membership;
 
 class Daemon : public FabricTest {
 protected:
+    void set_last_block(std::uint32_t block) const {
+        const device::FabricFolder folder(fabric.settings());
+        device::Directory::open_in(folder.state()).contents().last_block = block;
+    }
+
     Membership join(const Environment& variables = {}) const {
         const device::Settings settings = fabric.settings(variables);
         return {settings, device::describe(settings)};
@@ -123,21 +128,22 @@ TEST_F(Daemon, LeasesAreUniqueOverManyMembers) {
             EXPECT_EQ(members.back().owner_of(first + device::qp_block_size - 1), member.id());
         }
     }
-    EXPECT_EQ(*leased.begin(), device::qp_block_size);
+    EXPECT_GE(*leased.begin(), device::qp_block_size);
 }
 
 TEST_F(Daemon, LeasesWrapAroundTheReservedNumbers) {
     Membership member = join();
+    set_last_block(0);
     const std::uint32_t first = member.lease_block();
-    const auto directory =
-        device::Directory::open_in(device::FabricFolder(fabric.settings()).state());
-    directory.contents().last_block = device::qp_block_count - 3;
+    EXPECT_EQ(first, device::qp_block_size);
+    set_last_block(device::qp_block_count - 3);
     EXPECT_EQ(member.lease_block(), 0xfffe00U);
     EXPECT_EQ(member.lease_block(), first + device::qp_block_size);
 }
 
 TEST_F(Daemon, AKilledMembersNumbersAreFreedButNotReusedSoon) {
     Membership survivor = join();
+    set_last_block(0);
     const pid_t child = fork();
     if (child == 0) {
         Membership victim = join();

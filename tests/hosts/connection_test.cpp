@@ -95,7 +95,7 @@ TEST_F(Connections, TwentyLaunchersStartAtOnceOnAColdFabric) {
                 (read -r _ <&3; exec "$@" insist=$port) &
             done
             wait
-        } | grep -v -e serving -e "nothing listens there")";
+        } 2>&1 | grep -v -e serving -e "nothing listens there")";
     std::string all_done;
     for (int i = 0; i < 20; ++i) all_done += "done\n";
     EXPECT_EQ(run(Command{"sh", "-c", start_all, "sh"} + script({})).output, all_done);

@@ -51,21 +51,23 @@ TEST(CmExplanations, AServersOwnRejectionNeedsNone) {
 
 // Both at once, since giving up takes nine seconds.
 TEST(CmExplanations, APortThatIsDownIsNamedAtEitherEnd) {
-    if (rerun_with({"--address", "127.0.0.2", "--address", "127.0.0.3"})) return;
+    if (rerun_with({"--address", "127.0.0.2", "--address", "127.0.0.3", "--fault",
+                    "port-down,adapter=127.0.0.3"}))
+        return;
     const Messages messages;
     const EventChannel channel;
     const CmId listener(channel), from_up(channel), from_down(channel);
     listener.listen("0.0.0.0", service_port);
-    change_faults({"add", "port-down,adapter=127.0.0.3"});
     must(from_up.try_bind("127.0.0.2", 0), "rdma_bind_addr");
     must(from_down.try_bind("127.0.0.3", 0), "rdma_bind_addr");
     from_up.call("127.0.0.3", service_port);
     from_down.call("127.0.0.2", service_port);
     channel.expect(RDMA_CM_EVENT_UNREACHABLE);
     channel.expect(RDMA_CM_EVENT_UNREACHABLE);
-    EXPECT_THAT(messages.lines(),
-                AllOf(Contains(HasSubstr("127.0.0.3: a port-down fault has taken the peer's port")),
-                      Contains(HasSubstr("127.0.0.2: the local port is down"))));
+    EXPECT_THAT(
+        messages.lines(),
+        AllOf(Contains(HasSubstr("127.0.0.3: a port-down fault has taken the peer's port")),
+              Contains(HasSubstr("127.0.0.2: the local port is down, by a port-down fault"))));
 }
 
 TEST(CmExplanations, CommandsAndOptionsAreCalledByTheirNames) {

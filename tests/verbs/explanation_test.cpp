@@ -18,83 +18,89 @@ std::string why_write_fails(const Qp& qp) {
 
 const auto advises_one_fabric = HasSubstr("give both the same --fabric");
 
+/// The peer is the first QP of a program on another fabric, and ours is the first here.
 class TwoFabrics : public ::testing::Test {
 protected:
-    /// Of a QP that a program on another fabric has made after `earlier` others.
-    QpAddress address_elsewhere(std::size_t earlier) {
-        const Peer peer([&](const SideChannel& test) {
+    QpAddress address_elsewhere() {
+        const Peer program([&](const SideChannel& test) {
             setenv("SOFTHCA_FABRIC", other.folder().c_str(), 1);
-            const Device device;
-            std::vector<Qp> qps;
-            while (qps.size() <= earlier) qps.emplace_back(device);
-            test.tell(qps.back().address());
+            const Device its_device;
+            test.tell(Qp(its_device).address());
         });
-        return peer.hear<QpAddress>();
-    }
-
-    /// As programs do that draw their PSNs at random.
-    static void connect_with_own_psn(const Qp& qp, const QpAddress& peer) {
-        qp.enter(IBV_QPS_INIT);
-        qp.enter(IBV_QPS_RTR, peer);
-        Transition to_send = qp.transition(IBV_QPS_RTS, peer);
-        to_send.attributes.sq_psn -= 1000;
-        must(qp.try_modify(to_send), "ibv_modify_qp");
+        return program.hear<QpAddress>();
     }
 
     ScratchFabric other;
+    const QpAddress peer = address_elsewhere();
+    const Device device;
 };
 
-TEST_F(TwoFabrics, AQpThatGetsItsOwnNumberIsToldSo) {
-    const QpAddress peer = address_elsewhere(0);
-    const Device device;
+TEST_F(TwoFabrics, AnRcQpIsToldWhenItsRetriesRunOut) {
     const Qp qp(device, impatient);
-    ASSERT_EQ(qp.address().qpn, peer.qpn);
-    connect_with_own_psn(qp, peer);
-    EXPECT_THAT(why_write_fails(qp), AllOf(HasSubstr("this QP's own number"), advises_one_fabric,
-                                           Not(HasSubstr("is in ERR"))));
+    qp.connect(peer);
+    EXPECT_THAT(why_write_fails(qp), AllOf(HasSubstr("has not given out that number"),
+                                           advises_one_fabric, Not(HasSubstr("is in ERR"))));
 }
 
-TEST_F(TwoFabrics, AQpThatRefusesItsOwnWriteIsNotCalledThePeer) {
-    const QpAddress peer = address_elsewhere(0);
+TEST_F(TwoFabrics, AnUnreliableQpIsToldOnceAndDoesNotHearItself) {
+    for (const ibv_qp_type type : {IBV_QPT_UD, IBV_QPT_UC}) {
+        const Qp qp(device, {.type = type});
+        ibv_ah_attr vector = qp.transition(IBV_QPS_RTR, peer).attributes.ah_attr;
+        const Handle<ibv_ah> ah = own(ibv_create_ah(device.pd.get(), &vector));
+        const Buffer inbox(device, 64);
+        qp.connect(peer);
+        qp.receive({inbox.all()}, 9);
+        const Messages messages;
+        for (int i = 0; i < 3; ++i)
+            EXPECT_THAT(qp.perform({.to = {ah.get(), peer.qpn}}), Succeeded());
+        EXPECT_THAT(messages.lines(),
+                    ElementsAre(AllOf(HasSubstr("are lost"), advises_one_fabric)));
+    }
+}
+
+TEST(Explanations, AQpThatSendsToItselfIsNotCalledThePeer) {
+    const Device device;
+    const Qp qp(device, impatient);
+    qp.enter(IBV_QPS_INIT);
+    qp.enter(IBV_QPS_RTR, qp.address());
+    Transition to_send = qp.transition(IBV_QPS_RTS, qp.address());
+    to_send.attributes.sq_psn -= 1000;
+    must(qp.try_modify(to_send), "ibv_modify_qp");
+    EXPECT_THAT(why_write_fails(qp),
+                AllOf(HasSubstr("this QP's own number"), Not(HasSubstr("is in ERR"))));
+}
+
+TEST(Explanations, AQpThatRefusesItsOwnWriteIsNotCalledThePeer) {
     const Device device;
     const Buffer buffer(device, 8);
     const Qp qp(device);
-    qp.connect(peer);
+    qp.connect(qp.address());
     const Messages messages;
     EXPECT_NE(qp.perform({IBV_WR_RDMA_WRITE, {buffer.all()}, {.key = 1}}).status, IBV_WC_SUCCESS);
-    EXPECT_THAT(messages.lines(), Contains(AllOf(HasSubstr("own number"), advises_one_fabric)));
+    EXPECT_THAT(messages.lines(), Contains(HasSubstr("own number")));
 }
 
-TEST_F(TwoFabrics, AnUnrelatedQpWithThatNumberIsNotCalledThePeer) {
-    const QpAddress peer = address_elsewhere(1);
+TEST(Explanations, AnUnrelatedQpWithThatNumberIsNotCalledThePeer) {
     const Device device;
     const Pair unrelated(device);
-    ASSERT_EQ(unrelated.b.address().qpn, peer.qpn);
     unrelated.b.enter(IBV_QPS_ERR);
     const Qp qp(device, impatient);
-    qp.connect(peer);
-    EXPECT_THAT(why_write_fails(qp), AllOf(HasSubstr("not to this one"), advises_one_fabric,
-                                           Not(HasSubstr("is in ERR"))));
+    qp.connect(unrelated.b.address());
+    EXPECT_THAT(why_write_fails(qp),
+                AllOf(HasSubstr("not to this one"), Not(HasSubstr("is in ERR"))));
 }
 
-TEST_F(TwoFabrics, ANumberThatNoQpHasIsNotJustCalledDestroyed) {
-    const QpAddress peer = address_elsewhere(1);
+TEST(Explanations, APeerWhoseProcessHasEndedIsNotSoughtOnAnotherFabric) {
     const Device device;
+    Peer program([](const SideChannel& test) {
+        const Device its_device;
+        test.tell(Qp(its_device).address());
+    });
     const Qp qp(device, impatient);
-    qp.connect(peer);
-    EXPECT_THAT(why_write_fails(qp), AllOf(HasSubstr("does not exist"), advises_one_fabric));
-}
-
-TEST_F(TwoFabrics, AStrictFindingAboutAQpsOwnNumberNamesTheFabric) {
-    if (rerun_with({"--strict"})) return;
-    const QpAddress peer = address_elsewhere(0);
-    const Messages messages;
-    Peer([&](const SideChannel&) {
-        const Device device;
-        connect_with_own_psn(Qp(device), peer);
-    }).wait();
-    EXPECT_THAT(messages.lines(),
-                Contains(AllOf(HasSubstr("that QP is this one"), advises_one_fabric)));
+    qp.connect(program.hear<QpAddress>());
+    program.wait();
+    EXPECT_THAT(why_write_fails(qp),
+                AllOf(HasSubstr("process has ended"), Not(advises_one_fabric)));
 }
 
 TEST(Explanations, APeerInErrorIsNamedWithNoWordOfFabrics) {

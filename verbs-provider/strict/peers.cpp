@@ -1,7 +1,6 @@
 #include "verbs-provider/strict/peers.hpp"
 
 #include "device/client/board.hpp"
-#include "device/queues/explanation.hpp"
 
 namespace softhca::provider::strict {
 namespace {
@@ -23,17 +22,9 @@ void compare_with_peer(QpShadow& qp) {
     if (!own || !peer || !is_connected(*own, *peer) || !is_connected(*peer, *own)) return;
 
     const os::Hex other{peer->qpn};
-    // Every fabric numbers its QPs from the same start, so a number from another finds one of ours.
-    const auto doubt = [&]() -> std::string {
-        if (shadows().find(peer->qpn) == nullptr) return {};
-        return os::text(
-            peer->qpn == own->qpn ? "; that QP is this one" : "; that QP is of this process",
-            device::advice_on_fabrics(attachment.settings().folder));
-    };
     if (own->mtu != peer->mtu) {
         Finding(*qp.qp, "its path_mtu is ", own->mtu, " bytes, and that of its peer, QP ", other,
-                ", is ", peer->mtu, "; exchange the ports' active_mtu and use the smaller on both",
-                doubt())
+                ", is ", peer->mtu, "; exchange the ports' active_mtu and use the smaller on both")
             .report();
     }
     // A UC responder takes up any PSN at the start of a message.
@@ -42,8 +33,7 @@ void compare_with_peer(QpShadow& qp) {
     if (own->first_send_psn != peer->first_receive_psn) {
         Finding(*qp.qp, "its sq_psn is ", os::Hex{own->first_send_psn},
                 ", and the rq_psn of its peer, QP ", other, ", is ",
-                os::Hex{peer->first_receive_psn}, "; set each end's rq_psn to the other's sq_psn",
-                doubt())
+                os::Hex{peer->first_receive_psn}, "; set each end's rq_psn to the other's sq_psn")
             .report();
     }
     qp.has_met_peer = true;
