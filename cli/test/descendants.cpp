@@ -80,12 +80,11 @@ std::vector<Descendant> list_descendants() {
         if (process && !process->is_daemon()) by_parent.emplace(process->parent, *process);
     }
     std::vector<Descendant> found;
-    const auto add_children_of = [&](const std::string& pid) {
-        while (auto child = by_parent.extract(pid)) found.push_back(std::move(child.mapped()));
-    };
-    add_children_of(std::filesystem::read_symlink("/proc/self"));
-    for (std::size_t i = 0; i < found.size(); ++i) add_children_of(std::string(found[i].pid));
-    return found;
+    std::string parent = std::filesystem::read_symlink("/proc/self");
+    for (std::size_t next = 0;; parent = found[next++].pid) {
+        while (auto child = by_parent.extract(parent)) found.push_back(std::move(child.mapped()));
+        if (next == found.size()) return found;
+    }
 }
 
 /// Returns those that are left when the time is up. A `signal` goes to each at every look, since

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <string_view>
-
 namespace softhca::cli {
 
 /// What Disposal calls its process.
-inline constexpr std::string_view sweeper_name = "softhca-sweeper";
+inline constexpr const char* sweeper_name = "softhca-sweeper";
 
 /// Ends every descendant of this process, which is a subreaper: by TERM, and then by KILL. It
 /// spares softhca's daemons, which may serve others, and go by themselves.

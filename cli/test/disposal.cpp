@@ -25,7 +25,7 @@ void dispose_of(const device::Settings& settings) try {
 }
 
 [[noreturn]] void dispose_after(const os::Descriptor& process, const device::Settings& settings) {
-    prctl(PR_SET_NAME, sweeper_name.data());
+    prctl(PR_SET_NAME, sweeper_name);
     os::set_verbosity(os::Verbosity::quiet);
     dup2(process.get(), STDIN_FILENO);
     closefrom(STDOUT_FILENO);  // a runner waits for its pipes to close

@@ -40,7 +40,8 @@ protected:
             PATH=$PWD/bin:$PATH
             packages[some]="gdb dapl2-utils"
             install_packages some)";
-        return run({"bash", "-euc", script, SOFTHCA_TESTS_DIR "/../scripts/packages.bash", system});
+        const std::string packages = SOFTHCA_TESTS_DIR "/../scripts/packages.bash";
+        return run({"bash", "-euc", script, packages, system});
     }
 
     const fs::path system = fabric.scratch();

@@ -144,7 +144,7 @@ TEST_F(OpenAttribute, IsFreshHoweverItsDescriptorHasCome) {
         os::send_message(sender.get(), byte, file.get());
         std::array<cmsghdr, 2> control{};
         msghdr message{.msg_control = control.data(), .msg_controllen = sizeof control};
-        recvmsg(receiver.get(), &message, 0);
+        EXPECT_GE(recvmsg(receiver.get(), &message, 0), 0);
         return *reinterpret_cast<int*>(CMSG_DATA(control.data()));
     });
 }
