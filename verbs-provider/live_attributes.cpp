@@ -12,6 +12,7 @@
 #include "device/counters/census.hpp"
 #include "device/counters/outages.hpp"
 #include "device/port_attributes.hpp"
+#include "os/direct_syscall.hpp"
 #include "os/error.hpp"
 #include "os/file_size.hpp"
 
@@ -101,7 +102,9 @@ constexpr auto no_snapshot = "cannot make a file for its value";
 
 void write_snapshot(int writer, std::string_view content) {
     os::require_file_size(content.size(), no_snapshot);
-    os::check(pwrite(writer, content.data(), content.size(), 0), no_snapshot);
+    // ThreadSanitizer does not see the shim close this descriptor, so it must not see its use.
+    os::check(os::direct_syscall(SYS_pwrite64, writer, content.data(), content.size(), 0),
+              no_snapshot);
     os::check(ftruncate(writer, std::ssize(content)), no_snapshot);
 }
 

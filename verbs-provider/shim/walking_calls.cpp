@@ -28,6 +28,12 @@ bool disguise_walked(const char* path, struct stat& status) {
     return true;
 }
 
+/// A call of free() from here would reach the shim's own, and so pass over an allocator or a
+/// sanitizer that comes before it, though malloc() has reached that.
+void free_as_program(void* block) {
+    reinterpret_cast<void (*)(void*)>(dlsym(RTLD_DEFAULT, "free"))(block);
+}
+
 // scandir
 
 using Select = int (*)(const dirent*);
@@ -42,8 +48,8 @@ int collect_entries(DIR* stream, dirent**& entries, Select select) {
         if (longer) entries = static_cast<dirent**>(longer);
         void* copy = longer ? std::malloc(entry->d_reclen) : nullptr;
         if (!copy) {
-            while (count > 0) std::free(entries[--count]);
-            std::free(static_cast<void*>(std::exchange(entries, nullptr)));
+            while (count > 0) free_as_program(entries[--count]);
+            free_as_program(static_cast<void*>(std::exchange(entries, nullptr)));
             return fail(ENOMEM);
         }
         entries[count++] = static_cast<dirent*>(std::memcpy(copy, entry, entry->d_reclen));
@@ -196,9 +202,9 @@ FTS* fts_open(char* const* roots, int options, Order order) {
     FTS* traversal = SOFTHCA_NEXT(fts_open)(copy, options, order);
     if (traversal && !std::equal(roots, roots + count, copy)) traversals.add(traversal, {});
     for (std::size_t i = 0; i < count; ++i) {
-        if (copy[i] != roots[i]) std::free(copy[i]);
+        if (copy[i] != roots[i]) free_as_program(copy[i]);
     }
-    std::free(static_cast<void*>(copy));
+    free_as_program(static_cast<void*>(copy));
     return traversal;
 }
 
