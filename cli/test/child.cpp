@@ -1,9 +1,12 @@
 #include "cli/test/child.hpp"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <optional>
 
@@ -11,6 +14,7 @@
 #include "cli/launch.hpp"
 #include "cli/signal_set.hpp"
 #include "cli/test/descendants.hpp"
+#include "os/descriptor.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"
 
@@ -80,13 +84,23 @@ std::optional<Ending> reap(pid_t child) {
 int run_as_reaper(const std::vector<std::string>& program, const SignalRelay& relay,
                   pid_t parent) try {
     os::check(prctl(PR_SET_CHILD_SUBREAPER, 1), "cannot adopt the test's orphans");
+    std::array<int, 2> go_ahead{};
+    os::check(pipe2(go_ahead.data(), O_CLOEXEC), "cannot start ", program[0]);
+    const os::Descriptor awaited(go_ahead[0]);
+    os::Descriptor withheld(go_ahead[1]);
     const pid_t child = fork_bound_child(SIGKILL, program[0]);
     if (child == 0) {
+        withheld = {};
+        pollfd hang_up{awaited.get(), POLLIN, 0};
+        poll(&hang_up, 1, -1);
         relay.restore();
         _exit(become(program));
     }
+    // Before the program starts: a runner may kill our parent's whole process group, and so not
+    // reach a server in another.
+    setpgid(0, 0);
+    withheld = {};
     prctl(PR_SET_NAME, "softhca-reaper");
-    setpgid(0, 0);  // a runner may kill our parent's whole group, but not reach a server in another
 
     std::optional<Ending> ending;
     while (!(ending = reap(child)) && relay.pass_on_to(child) != stop_signal) continue;

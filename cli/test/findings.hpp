@@ -1,8 +1,8 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "device/client/test_log.hpp"
@@ -14,14 +14,14 @@ class Findings {
 public:
     /// Prints it, unless its process has printed it to our own standard error.
     void add(const device::LoggedFinding& finding);
-    bool empty() const { return processes_.empty(); }
+    bool empty() const { return is_printed_.empty(); }
 
     /// False some seconds after the first, since a finding ends its process, and the others may
     /// wait for that one for ever.
     bool lets_test_go_on();
 
 private:
-    std::set<std::string> processes_;
+    std::map<std::string, bool> is_printed_;  ///< by us, for each process that has one
     std::optional<std::chrono::steady_clock::time_point> deadline_;
     bool has_stopped_test_ = false;
 };

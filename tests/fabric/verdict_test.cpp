@@ -29,6 +29,7 @@ TEST_F(Verdict, AFindingAnywhereFailsTheTestAndIsPrintedOnce) {
              "$2 early >/dev/null 2>&1 & wait",
              "$2 early 2>&1 | grep -c nothing; true",
              "$2 early 2>&-; exit 77",
+             "$2 early 2>/dev/full; true",
              "$2 early 2>/dev/null; kill -ABRT $$",
              "$2 early 2>/dev/null; $0 down",
              "$0 down; $2 early 2>/dev/null; true",
