@@ -90,18 +90,22 @@ void OutageWatch::publish(const os::Descriptor& folder, const Adapter& adapter) 
     const std::size_t index = take_entry(table, adapter);
 
     const bool is_program = observer_ == Observer::program;
-    if (is_program && is_held(file, index, 2)) begun_at_.clear();
+    if (!begun_at_.empty()) has_joined_ = is_program && is_held(file, index, 2);
+    // The holder may be late with an earlier outage. So one who joins it leaves the mark alone, or
+    // nobody could count this one any more.
+    if (!has_joined_ && (has_recovered_ || !begun_at_.empty())) {
+        const Time counted_until = raise_to(table[index].counted_until, seen_until_);
+        const auto is_new = [&](Time begin) { return begin > counted_until; };
+        std::atomic_ref(table[index].count) +=
+            static_cast<std::uint64_t>(std::ranges::count_if(begun_at_, is_new));
+    }
+    has_recovered_ = false;
+    begun_at_.clear();
     if (is_down_) {
         auto lock = bytes_of_entry(index, F_RDLCK, is_program ? 1 : 0, 1);
         fcntl(file.get(), F_OFD_SETLK, &lock);
         hold_ = std::move(file);
     }
-    if (!std::exchange(has_recovered_, false) && begun_at_.empty()) return;
-    const Time counted_until = raise_to(table[index].counted_until, seen_until_);
-    const auto is_new = [&](Time begin) { return begin > counted_until; };
-    std::atomic_ref(table[index].count) +=
-        static_cast<std::uint64_t>(std::ranges::count_if(begun_at_, is_new));
-    begun_at_.clear();
 } catch (const os::Error&) {
     return;  // a counter is no reason to fail a program
 }

@@ -40,7 +40,8 @@ public:
 private:
     Observer observer_;
     bool is_down_ = false;
-    bool has_recovered_ = false;             ///< since the last publish()
+    bool has_joined_ = false;     ///< its latest outage began while another observer had one
+    bool has_recovered_ = false;  ///< since the last publish()
     std::vector<transport::Time> begun_at_;  ///< likewise
     transport::Time seen_until_ = transport::at_once;
     os::Descriptor hold_;  ///< has a lock on the file
