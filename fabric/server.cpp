@@ -1,11 +1,7 @@
 #include "fabric/server.hpp"
 
-#include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-
-#include <algorithm>
-#include <array>
 
 namespace softhca::fabric {
 
@@ -13,11 +9,8 @@ using namespace std::chrono_literals;
 
 namespace {
 
-/// Empty at the limit.
-os::Descriptor try_duplicate(const os::Descriptor& original) {
-    const int number = fcntl(original.get(), F_DUPFD_CLOEXEC, 0);
-    return number < 0 ? os::Descriptor() : os::Descriptor(number);
-}
+/// Kept free: four for the request in hand, and two for the thread that refreshes the sysfs trees.
+constexpr std::size_t reserved_descriptors = 6;
 
 }  // namespace
 
@@ -28,7 +21,7 @@ os::Transfer send_refusal(int socket, const os::Error& error) {
 }
 
 Server::Server(EventLoop& loop, os::Descriptor listener)
-    : loop_(loop), listener_(std::move(listener)), spare_(try_duplicate(listener_)) {
+    : loop_(loop), listener_(std::move(listener)), spare_(listener_.duplicate()) {
     listen();
 }
 
@@ -65,9 +58,7 @@ void Server::accept() {
 bool Server::admit(int connection) {
     bool& is_admitted = connections_.at(connection).is_admitted;
     if (is_admitted) return true;
-    std::array<os::Descriptor, 4> room;
-    std::ranges::generate(room, [this] { return try_duplicate(listener_); });
-    is_admitted = static_cast<bool>(room.back());
+    is_admitted = os::has_room_for_descriptors(reserved_descriptors, listener_);
     if (is_admitted) return true;
 
     rlimit limit{};
@@ -133,7 +124,7 @@ void Server::drop(int connection) {
     for (const auto& handler : close_handlers_) handler(connection);
     loop_.forget(connection);
     connections_.erase(connection);
-    if (!spare_) spare_ = try_duplicate(listener_);
+    if (!spare_) spare_ = listener_.duplicate();
 }
 
 }  // namespace softhca::fabric

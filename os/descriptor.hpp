@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <utility>
 
 namespace softhca::os {
@@ -20,9 +21,14 @@ public:
     explicit operator bool() const { return number_ >= 0; }
     /// Hands the descriptor to someone who will close it.
     int release();
+    /// Empty at the process's limit.
+    Descriptor duplicate() const;
 
 private:
     int number_ = -1;
 };
+
+/// Whether the process could hold `count` more descriptors at once. It tries with copies of `any`.
+bool has_room_for_descriptors(std::size_t count, const Descriptor& any);
 
 }  // namespace softhca::os

@@ -139,8 +139,7 @@ Service::Done Service::configure(File& file, const device::mad::Configure& reque
                                  os::Descriptor capture) {
     Owner& owner = file.owner;
     if (capture) {
-        os::Descriptor copy(fcntl(capture.get(), F_DUPFD_CLOEXEC, 0));
-        owner.subnet_management.emplace(device::QpType::ud, std::move(copy));
+        owner.subnet_management.emplace(device::QpType::ud, capture.duplicate());
         owner.general.emplace(device::QpType::ud, std::move(capture))
             .name(file.request.adapter, file.request.device_name.view());
     }
