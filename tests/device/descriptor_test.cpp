@@ -7,16 +7,20 @@
 #include <thread>
 #include <vector>
 
+#include "tests/support/descriptor_limit.hpp"
+
 namespace softhca::os {
 namespace {
 
 /// Leaves the process room for three descriptors.
-class RoomForDescriptors : public ::testing::Test {
+class RoomForDescriptors : public tests::DescriptorLimit {
 protected:
     RoomForDescriptors() { getrlimit(RLIMIT_NOFILE, &before_); }
     ~RoomForDescriptors() override { setrlimit(RLIMIT_NOFILE, &before_); }
 
     void SetUp() override {
+        DescriptorLimit::SetUp();
+        if (IsSkipped()) return;
         const rlimit low{64, before_.rlim_max};
         ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &low), 0);
         while (Descriptor copy = file.duplicate()) taken_.push_back(std::move(copy));

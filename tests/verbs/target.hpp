@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "os/race_detector.hpp"
+#include "tests/support/descriptor_limit.hpp"
 #include "tests/verbs/support.hpp"
 
 namespace softhca::tests {
@@ -85,18 +85,6 @@ public:
 private:
     rlimit before_{};
     void* taken_ = nullptr;
-};
-
-/// UBSan takes a pipe to check an object's type, and reports an error if it gets none.
-inline bool may_use_up_descriptors() {
-    return !is_sanitized || os::race_detector::is_present();
-}
-
-class DescriptorLimit : public ::testing::Test {
-protected:
-    void SetUp() override {
-        if (!may_use_up_descriptors()) GTEST_SKIP() << "UBSan needs descriptors of its own";
-    }
 };
 
 /// Leaves the process `spare` descriptors.
