@@ -1,12 +1,14 @@
 #pragma once
 
+#include "device/client/test_log.hpp"
+
 namespace softhca::cli {
 
 /// After a wrong option, or anything else that stops softhca itself.
 inline constexpr int status_refused = 2;
 
-// Of `softhca test`. The first is also that of the process that has the finding.
-inline constexpr int status_finding = 86;
+// Of `softhca test`.
+using device::status_finding;
 inline constexpr int status_too_little_traffic = 87;
 inline constexpr int status_impossible_fault = 88;
 

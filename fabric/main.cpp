@@ -88,7 +88,7 @@ int serve(std::string_view role, const char* fabric) {
         relax_limits();
         leave_parent();
         if (role == "port") {
-            prctl(PR_SET_NAME, "softhca-keeper");
+            prctl(PR_SET_NAME, device::protocol::keeper_name);
             call_with_enough_stack([&] { keep_port(first_client, fabric); });
             return EXIT_SUCCESS;
         }

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "cli/escape.hpp"
+#include "device/client/protocol.hpp"
 #include "os/descriptor.hpp"
 #include "os/log.hpp"
 
@@ -53,7 +54,8 @@ struct Descendant {
     }
 
     bool is_daemon() const {
-        return name == "softhca-daemon" || name == "softhca-keeper" || name == sweeper_name;
+        return name == device::protocol::daemon_program || name == device::protocol::keeper_name ||
+               name == sweeper_name;
     }
 
     /// Its open folder is a pidfd, so no signal reaches a process that has taken over the number.

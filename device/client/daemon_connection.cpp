@@ -15,7 +15,7 @@
 namespace softhca::device {
 namespace {
 
-constexpr auto daemon_program = "softhca-daemon";
+using protocol::daemon_program;
 
 /// Starts a program with nothing of the caller's but the two descriptors that a daemon inherits.
 class DetachedSpawn {

@@ -14,6 +14,10 @@
 // What clients ask of the daemon. Each request gets one answer: its Reply, or a Refusal.
 namespace softhca::device::protocol {
 
+/// The daemon's program, and the name that it takes as the keeper of a port.
+inline constexpr const char* daemon_program = "softhca-daemon";
+inline constexpr const char* keeper_name = "softhca-keeper";
+
 inline constexpr const char* daemon_socket_name = "daemon";
 
 /// A new daemon inherits its first client's connection and the fabric's state folder.

@@ -17,6 +17,9 @@ namespace softhca::device {
 /// In the folder of a test's fabric, and not in its state folder, which `softhca down` removes.
 inline constexpr std::string_view test_log_name = "test-log";
 
+/// The exit status of a process that has a finding of --strict, and of its test.
+inline constexpr int status_finding = 86;
+
 /// What the processes of a test tell `softhca test` for its verdict: a file that they append to.
 /// Adding takes no lock and no memory, and raises no signal.
 class TestLog {

@@ -12,8 +12,6 @@
 
 namespace softhca::device {
 
-inline constexpr std::uint32_t smallest_path_mtu = 256;
-
 /// The largest path MTU whose frames all fit IP datagrams of this size.
 constexpr std::uint32_t path_mtu_within(std::size_t datagram_size) {
     const std::size_t room = datagram_size - std::min(datagram_size, transport::max_frame_overhead);
@@ -27,7 +25,7 @@ inline void warn_of_path_mtu(const transport::IpAddress& destination,
     const std::uint32_t fitting = path_mtu_within(datagram_size);
     os::warn(os::text("softhca: the path to ", destination, " has an MTU of ", datagram_size,
                       " bytes, so longer frames are lost; ",
-                      fitting < smallest_path_mtu
+                      fitting < transport::min_mtu
                           ? "that is too small for RoCE, so raise it"
                           : os::text("run both ends with --mtu ", fitting, ", or raise that MTU")));
 } catch (const std::bad_alloc&) {

@@ -103,7 +103,7 @@ std::unique_ptr<Port> open_dpdk_port(const Adapter& adapter) {
 std::unique_ptr<Port> open_port(const Adapter& adapter) {
     std::unique_ptr<Port> port =
         adapter.link == LinkKind::udp ? open_udp_port(adapter.gids[1]) : open_dpdk_port(adapter);
-    if (path_mtu_of(*port) < smallest_path_mtu) {
+    if (path_mtu_of(*port) < transport::min_mtu) {
         throw os::Error(ENODEV, "the link's MTU of ", port->mtu(), " is too small for RoCE");
     }
     return port;

@@ -192,10 +192,10 @@ void PortShare::report_status() {
     next_report_ = steady_clock::now() + 100ms;
     const bool has_carrier = gate_->port->is_up();
     const std::uint32_t path_mtu = path_mtu_of(*gate_->port);
-    const bool is_up = has_carrier && path_mtu >= smallest_path_mtu;
+    const bool is_up = has_carrier && path_mtu >= transport::min_mtu;
     if (std::exchange(was_up_, is_up) && !is_up) ++downs_seen_;
     count_losses();
-    const protocol::PortStatus status{.path_mtu = std::max(path_mtu, smallest_path_mtu),
+    const protocol::PortStatus status{.path_mtu = std::max(path_mtu, transport::min_mtu),
                                       .has_owner = 1,
                                       .is_up = is_up,
                                       .dropped_frames = gate_->dropped_frames,

@@ -4,7 +4,6 @@
 #include "device/queues/path.hpp"
 #include "device/queues/translation.hpp"
 #include "os/text.hpp"
-#include "transport/rc/path_probe.hpp"
 
 namespace softhca::device {
 namespace {
@@ -61,7 +60,7 @@ std::string Silence::guess_at_path(std::uint64_t longest_packet) const {
         guess = os::text("; or its port is down, or NAT or a firewall against UDP port 4791 lies ",
                          "on the way to ", own.peer_address, ", from where nothing has come");
     }
-    if (longest_packet > transport::PathProbe::smallest_mtu) {
+    if (longest_packet > transport::min_mtu) {
         guess += os::text("; or the path's MTU is too small for packets of ", longest_packet,
                           " bytes, which a lower --mtu at both ends cures");
     }

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
-#include <optional>
+
+#include "transport/wire/packet.hpp"
 
 namespace softhca::transport {
 
@@ -18,8 +19,6 @@ public:
     /// peer whose rq_psn is off by one would carry it out.
     static constexpr std::uint32_t psn_lag = 1U << 22;
 
-    static constexpr std::uint32_t smallest_mtu = 256;
-
     /// The path works. It has carried a packet with this much payload.
     void note_progress(std::uint32_t payload = 0) {
         const std::uint32_t carried = std::max(carried_, payload);
@@ -30,13 +29,13 @@ public:
     /// `payload` is that of the longest packet of the request that gets no answer.
     void note_timeout(std::uint32_t payload) {
         const std::uint32_t needed = std::bit_ceil(payload);
-        if (needed <= smallest_mtu || answered_ >= needed || is_certain_ || is_due()) return;
+        if (needed <= min_mtu || answered_ >= needed || is_certain_ || is_due()) return;
         if (state_ == State::answered) {
             size_ *= 2;
         } else {
             if (size_ == answered_) answered_ = 0;
-            has_lost_smallest_ |= size_ == smallest_mtu;
-            size_ = (size_ > smallest_mtu ? size_ : needed) / 2;
+            has_lost_smallest_ |= size_ == min_mtu;
+            size_ = (size_ > min_mtu ? size_ : needed) / 2;
         }
         state_ = State::due;
     }
@@ -63,7 +62,7 @@ public:
 private:
     enum class State : std::uint8_t { idle, due, awaited, answered };
 
-    std::uint32_t carried_ = smallest_mtu;
+    std::uint32_t carried_ = min_mtu;
     State state_ = State::idle;
     bool is_certain_ = false;  ///< a size was answered both before and after the next was lost
     bool has_lost_smallest_ = false;

@@ -11,6 +11,7 @@ namespace softhca::transport {
 
 inline constexpr std::uint16_t default_pkey = 0xffff;
 inline constexpr std::uint32_t multicast_qp = 0xffffff;
+inline constexpr std::uint32_t min_mtu = 256;
 inline constexpr std::uint32_t max_mtu = 4096;
 
 /// Two members of a partition may talk unless both are limited ones.

@@ -51,7 +51,7 @@ void Finding::report() {
     // verbs, and our caller holds locks.
     write_buffered_output();
     if (!os::BoundedWrite(STDERR_FILENO, finding_patience).write(text_)) tell_test("");
-    _exit(finding_status);
+    _exit(device::status_finding);
 }
 
 }  // namespace softhca::provider::strict

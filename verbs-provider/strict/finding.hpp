@@ -11,8 +11,6 @@
 
 namespace softhca::provider::strict {
 
-inline constexpr int finding_status = 86;
-
 /// Shared by the requests of one list.
 using Stack = std::shared_ptr<const os::StackTrace>;
 
