@@ -22,6 +22,15 @@ protected:
         });
     }
 
+    /// Nothing arrives, but probes of up to 1024 bytes get the answer of a new Soft-RoCE QP.
+    void answer_probes_as_soft_roce() {
+        network.script([this](const Packet& packet) {
+            if (packet.opcode == Opcode::write_only_immediate && packet.remote.length <= 1024)
+                forge(b, {.opcode = Opcode::acknowledge, .psn = Psn(0xffffff)});
+            return Fate::dropped;
+        });
+    }
+
     /// 0 if the failure names none.
     std::uint64_t mtu_named() {
         network.run_until_idle();
@@ -36,6 +45,28 @@ TEST_F(RcProbe, FindsTheSmallestMtuWithinTheRetries) {
     pass_probes_up_to(256);
     write(2 * max_mtu);
     EXPECT_EQ(mtu_named(), 256);
+}
+
+TEST_F(RcProbe, TakesAnAnswerWithAStalePsn) {
+    answer_probes_as_soft_roce();
+    write(2 * max_mtu);
+    EXPECT_EQ(mtu_named(), 1024);
+}
+
+TEST_F(RcProbe, NeverHasALostWriteAcknowledgedByItsAnswer) {
+    connect(Psn(0xfffffe));
+    answer_probes_as_soft_roce();
+    write(2 * max_mtu);
+    EXPECT_EQ(mtu_named(), 0);
+}
+
+TEST_F(RcProbe, NamesNoMtuIfThePeerTakesTheRequestForADuplicate) {
+    a.attributes.retry_count = 1;
+    a.connect(b, Psn(0x100), Psn(0x900));
+    b.connect(a, Psn(0x900), Psn(0x200));
+    write(2 * max_mtu);
+    network.run_until_idle();
+    EXPECT_EQ(a.failures().at(0).values[0], 0);
 }
 
 TEST_F(RcProbe, CostsAReadNoRetry) {

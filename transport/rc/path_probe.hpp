@@ -19,6 +19,12 @@ public:
     /// peer whose rq_psn is off by one would carry it out.
     static constexpr std::uint32_t psn_lag = 1U << 22;
 
+    /// Until it has carried out a request, Soft-RoCE answers a duplicate with the PSN 0xffffff.
+    /// If a packet in flight had that number, the answer would pass for its acknowledgement.
+    static constexpr bool is_safe_for(Psn oldest, std::uint32_t window) {
+        return !Psn(0xffffff).within(oldest, oldest + window);
+    }
+
     /// The path works. It has carried a packet with this much payload.
     void note_progress(std::uint32_t payload = 0) {
         const std::uint32_t carried = std::max(carried_, payload);
@@ -52,6 +58,11 @@ public:
         state_ = State::answered;
     }
 
+    /// An answer may have an old PSN, as Soft-RoCE's have after a read. But a peer whose rq_psn is
+    /// wrong answers the request itself so, which shows before the first probe.
+    bool takes_stale_answers() const { return !has_stale_responses_; }
+    void note_stale_response() { has_stale_responses_ |= state_ == State::idle; }
+
     /// Whether packets with this payload may be lost for their size.
     bool suspects(std::uint32_t payload) const {
         return answered_ != 0 ? answered_ < payload : !has_lost_smallest_;
@@ -66,6 +77,7 @@ private:
     State state_ = State::idle;
     bool is_certain_ = false;  ///< a size was answered both before and after the next was lost
     bool has_lost_smallest_ = false;
+    bool has_stale_responses_ = false;
     std::uint32_t size_ = 0;
     std::uint32_t answered_ = 0;  ///< the latest size that was, unless it has been lost since
 };

@@ -135,7 +135,11 @@ void Requester::doom_current(const Failure& failure) {
 
 void Requester::receive(const Packet& response, Bytes payload) {
     if (lossy_ && lossy_->probe().is_awaited() && receive_for_probe(response)) return;
-    if (state_ == State::stopped || !response.psn.within(unacked_psn_, unsent_psn_)) return;
+    if (state_ == State::stopped) return;
+    if (!response.psn.within(unacked_psn_, unsent_psn_)) {
+        if (lossy_ && response.psn != unacked_psn_ - 1) lossy_->probe().note_stale_response();
+        return;
+    }
     if (response.opcode == Opcode::acknowledge) {
         receive_acknowledge(response.psn, Syndrome::decode(response.syndrome));
     } else if (acknowledge_before(response.psn)) {
@@ -146,7 +150,8 @@ void Requester::receive(const Packet& response, Bytes payload) {
 bool Requester::receive_for_probe(const Packet& response) {
     const bool is_ack = response.opcode == Opcode::acknowledge &&
                         Syndrome::decode(response.syndrome).kind == Syndrome::Kind::ack;
-    if (state_ == State::stopped || !is_ack || !response.psn.within(unacked_psn_ - 1, unsent_psn_))
+    const bool is_stale = !response.psn.within(unacked_psn_ - 1, unsent_psn_);
+    if (state_ == State::stopped || !is_ack || (is_stale && !lossy_->probe().takes_stale_answers()))
         return false;
     lossy_->probe().note_answer();
     // It would show that a fetch's response was lost, which the time-out has already cost a retry.
@@ -290,7 +295,8 @@ bool Requester::tick(Time now) {
         resend_early();
     } else {
         host_.note(Incident::ack_timeout);
-        if (lossy_) lossy_->probe().note_timeout(longest_packet());
+        if (lossy_ && PathProbe::is_safe_for(unacked_psn_, attributes_.window))
+            lossy_->probe().note_timeout(longest_packet());
         retry();
     }
     return true;
