@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <random>
 
 #include "device/counters/ledger.hpp"
-#include "fabric/hash.hpp"
 #include "os/error.hpp"
 
 namespace softhca::fabric {
@@ -16,12 +16,10 @@ using device::MemberId;
 
 Members::Members(EventLoop& loop, const StateFolder& folder)
     : loop_(loop), folder_(folder), directory_(device::Directory::create_in(folder.descriptor())) {
-    // Each fabric numbers its QPs from a start of its own. Otherwise two programs on different
-    // fabrics would exchange the same number, and each would talk to itself.
-    if (auto& contents = directory_.contents(); contents.blocks_passed == 0) {
-        const auto start = stable_hash(folder.fabric().native()) % device::usable_qp_blocks;
-        contents.last_block = static_cast<std::uint32_t>(start);
-    }
+    // Each fabric numbers its QPs from a random start. Otherwise two programs on different fabrics,
+    // as in two containers, would exchange the same number, and each would talk to itself.
+    if (auto& contents = directory_.contents(); contents.blocks_passed == 0)
+        contents.last_block = std::random_device()() % device::usable_qp_blocks;
     take_over();
 }
 

@@ -16,8 +16,6 @@ public:
     /// Leads there even if the folders above are closed to this user, or have moved.
     std::filesystem::path path() const;
 
-    /// The fabric's folder, as the client that started the daemon calls it.
-    const std::filesystem::path& fabric() const { return fabric_; }
     bool is_transient() const;
     bool is_removed() const;
 

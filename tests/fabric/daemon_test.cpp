@@ -131,6 +131,16 @@ TEST_F(Daemon, LeasesAreUniqueOverManyMembers) {
     EXPECT_GE(*leased.begin(), device::qp_block_size);
 }
 
+// Containers that share no volume each have a fabric of their own, at the same path.
+TEST_F(Daemon, FabricsAtTheSamePathNumberTheirQpsDifferently) {
+    std::set<std::uint32_t> starts;
+    for (int i = 0; i < 3; ++i) {
+        starts.insert(join().lease_block());
+        device::take_down(fabric.settings());
+    }
+    EXPECT_GT(starts.size(), 1U);
+}
+
 TEST_F(Daemon, LeasesWrapAroundTheReservedNumbers) {
     Membership member = join();
     set_last_block(0);
