@@ -239,9 +239,9 @@ void QueuePair::settle() try {
     if (has_failed()) flush();
     if (uplink_ && endpoint_->wants_to_transmit()) {
         transmit();
-        if (uplink_->unreached_qpn() != Uplink::nobody) explain_unreached_peer();
         if (has_failed()) flush();
     }
+    if (uplink_ && uplink_->unreached_qpn() != Uplink::nobody) explain_unreached_peer();
     if (!finished_.empty() && !publish() && state() != IBV_QPS_ERR) {
         break_down("its CQ has overrun", IBV_EVENT_QP_FATAL);
         flush();

@@ -58,6 +58,16 @@ TEST_F(TwoFabrics, AnUnreliableQpIsToldOnceAndDoesNotHearItself) {
     }
 }
 
+TEST_F(TwoFabrics, AnUnreliableQpIsToldAlsoIfItsOnlyMessageIsDelayed) {
+    if (rerun_with({"--fault", "delay=1ms"})) return;
+    const Qp qp(device, {.type = IBV_QPT_UC});
+    qp.connect(peer);
+    const Messages messages;
+    EXPECT_THAT(qp.perform({}), Succeeded());
+    EXPECT_TRUE(eventually([&] { return !messages.lines().empty(); }));
+    EXPECT_THAT(messages.lines(), ElementsAre(AllOf(HasSubstr("are lost"), advises_one_fabric)));
+}
+
 TEST(Explanations, AQpThatSendsToItselfIsNotCalledThePeer) {
     const Device device;
     const Qp qp(device, impatient);
