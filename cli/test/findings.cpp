@@ -18,11 +18,11 @@ constexpr std::chrono::seconds time_after_finding{5};
 
 void Findings::add(const device::LoggedFinding& finding) {
     if (!deadline_) deadline_ = std::chrono::steady_clock::now() + time_after_finding;
-    const auto [process, is_new] = is_printed_.try_emplace(finding.process, false);
+    const auto [entry, is_new] = is_printed_.try_emplace({finding.process, finding.text}, false);
     if (is_new) print_failure(printable(finding.process) + " has a strict finding");
     // A process enters its finding a second time if it could not print it.
     if (finding.stream != device::LoggedFinding::identity_of(STDERR_FILENO) &&
-        !std::exchange(process->second, true)) {
+        !std::exchange(entry->second, true)) {
         print_verdict(finding.text);
     }
 }

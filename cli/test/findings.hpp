@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "device/client/test_log.hpp"
 
@@ -21,7 +22,9 @@ public:
     bool lets_test_go_on();
 
 private:
-    std::map<std::string, bool> is_printed_;  ///< by us, for each process that has one
+    /// Whether we have printed each, by its process and its text. Processes in different PID
+    /// namespaces may have the same name and number.
+    std::map<std::pair<std::string, std::string>, bool> is_printed_;
     std::optional<std::chrono::steady_clock::time_point> deadline_;
     bool has_stopped_test_ = false;
 };

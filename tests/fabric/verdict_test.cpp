@@ -46,6 +46,13 @@ TEST_F(Verdict, AFindingAnywhereFailsTheTestAndIsPrintedOnce) {
     EXPECT_EQ(run(script("$2 & $2 | cat; wait", {"--strict"})).status, 0);
 }
 
+TEST_F(Verdict, FindingsOfProcessesWithTheSameNameAndNumberAreEachPrinted) {
+    if (run({"unshare", "-pf", "true"}).status != 0) GTEST_SKIP() << "needs a PID namespace";
+    const Outcome outcome =
+        run(script("for i in 1 2; do unshare -pf $2 early 2>/dev/null; done; true", {"--strict"}));
+    EXPECT_EQ(findings_in(outcome.output), 2) << outcome.output;
+}
+
 TEST_F(Verdict, AFindingCountsAlsoWhileALeftoverCleansUp) {
     const Outcome outcome = run(script(
         R"({ (trap '$2 early; exit' TERM; echo ready; while :; do sleep 0.01; done) & } | head -1)",
