@@ -136,6 +136,15 @@ TEST_F(OpenAttribute, IsFreshHoweverItsDescriptorHasCome) {
     expect_fresh_from("/dev/fd", [&] {
         return open(("/dev/fd/" + std::to_string(file.get())).c_str(), O_RDONLY);
     });
+    expect_fresh_from("within /dev/fd", [&] {
+        const os::Descriptor folder(open("/dev/fd", O_DIRECTORY));
+        return openat(folder.get(), std::to_string(file.get()).c_str(), O_RDONLY);
+    });
+    expect_fresh_from("O_PATH", [&] {
+        const os::Descriptor place(open(state_file, O_PATH));
+        return open(("/dev/fd/" + std::to_string(place.get())).c_str(), O_RDONLY);
+    });
+    expect_fresh_from("syscall", [&] { return syscall(SYS_fcntl, file.get(), F_DUPFD, 100); });
     std::array<int, 2> ends{};
     ASSERT_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), 0);
     const os::Descriptor sender(ends[0]), receiver(ends[1]);

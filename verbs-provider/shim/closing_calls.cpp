@@ -62,8 +62,7 @@ int fcntl(int descriptor, int command, ...) {
     void* argument = va_arg(arguments, void*);
     va_end(arguments);
     const int result = SOFTHCA_NEXT(fcntl)(descriptor, command, argument);
-    return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? note_copy(descriptor, result)
-                                                            : result;
+    return is_copying_command(command) ? note_copy(descriptor, result) : result;
 }
 
 ssize_t recvmsg(int socket, msghdr* message, int flags) {

@@ -31,19 +31,25 @@ int make_snapshot(int descriptor, const char* attribute) {
     std::array<char, PATH_MAX> path;
     const long size =
         SOFTHCA_NEXT(readlink)(link_to(descriptor).c_str(), path.data(), path.size() - 1);
-    path[std::max(size, 0L)] = '\0';
+    // The daemon may have replaced the file since the program got an O_PATH descriptor for it.
+    constexpr std::string_view replaced = " (deleted)";
+    std::string_view link(path.data(), std::max(size, 0L));
+    if (link.ends_with(replaced)) link.remove_suffix(replaced.size());
+    path[link.size()] = '\0';
     return is_in_tree(path.data()) ? make_snapshot(descriptor, path.data()) : 0;
 }
 
-/// As by /dev/fd/5, /dev/stdin or /proc/1234/fd/5.
+/// As by /dev/fd/5, /dev/stdin, /proc/1234/fd/5, or just 5 within such a folder.
 bool may_reopen(const char* path) {
-    return (std::strstr(path, "/fd/") || std::strcmp(path, "/dev/stdin") == 0) &&
+    const bool is_number = path[std::strspn(path, "0123456789")] == '\0';
+    return (is_number || std::strstr(path, "/fd/") || std::strcmp(path, "/dev/stdin") == 0) &&
            !inside_provider();
 }
 
 int refresh_opened(int descriptor, const char* path) {
-    if (may_reopen(path)) note_if_snapshot(descriptor);
-    return may_be_live(path) ? refresh_if_in_tree(descriptor) : 0;
+    const bool is_reopened = may_reopen(path);
+    if (is_reopened) note_if_snapshot(descriptor);
+    return is_reopened || may_be_live(path) ? refresh_if_in_tree(descriptor) : 0;
 }
 
 int unless_failed(int descriptor, int error) {

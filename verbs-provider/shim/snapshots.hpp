@@ -1,5 +1,6 @@
 #pragma once
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/types.h>
 
@@ -16,6 +17,11 @@ namespace softhca::shim {
 bool has_had_snapshots();
 /// Knows only the snapshots that were inherited through exec, or have been noted.
 bool is_snapshot(int descriptor);
+
+/// Whether fcntl copies a descriptor with this command.
+constexpr bool is_copying_command(int command) {
+    return command == F_DUPFD || command == F_DUPFD_CLOEXEC;
+}
 
 /// Passes on the result of a call that copies a descriptor.
 int note_copy(int original, int copy);

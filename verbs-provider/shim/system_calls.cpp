@@ -102,6 +102,9 @@ Answer answer_by_descriptor(long number, const Arguments& given, RealCall call) 
 #endif
     case SYS_dup:
     case SYS_dup3: return note_copy(descriptor, static_cast<int>(call()));
+    case SYS_fcntl:
+        if (!is_copying_command(static_cast<int>(given[1]))) return {};
+        return note_copy(descriptor, static_cast<int>(call()));
     default: return {};
     }
 }
