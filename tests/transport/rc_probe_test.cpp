@@ -57,7 +57,19 @@ TEST_F(RcProbe, NeverHasALostWriteAcknowledgedByItsAnswer) {
     connect(Psn(0xfffffe));
     answer_probes_as_soft_roce();
     write(2 * max_mtu);
-    EXPECT_EQ(mtu_named(), 0);
+    EXPECT_EQ(mtu_named(), 1024);
+}
+
+TEST_F(RcProbe, LetsAWriteThatEndsAtTheLastPsnComplete) {
+    connect(Psn(0xfffffe));
+    network.script([&](const Packet& packet) {
+        const bool is_lost =
+            network.now() - Time() < 2 * timeout || packet.opcode == Opcode::write_only_immediate;
+        return is_lost ? Fate::dropped : Fate::delivered;
+    });
+    write(2 * max_mtu);
+    network.run_until_idle();
+    EXPECT_EQ(statuses(a.completions()), successes(1));
 }
 
 TEST_F(RcProbe, NamesNoMtuIfThePeerTakesTheRequestForADuplicate) {

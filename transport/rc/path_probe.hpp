@@ -19,11 +19,8 @@ public:
     /// peer whose rq_psn is off by one would carry it out.
     static constexpr std::uint32_t psn_lag = 1U << 22;
 
-    /// Until it has carried out a request, Soft-RoCE answers a duplicate with the PSN 0xffffff.
-    /// If a packet in flight had that number, the answer would pass for its acknowledgement.
-    static constexpr bool is_safe_for(Psn oldest, std::uint32_t window) {
-        return !Psn(0xffffff).within(oldest, oldest + window);
-    }
+    /// Soft-RoCE answers a duplicate with this PSN until it has carried out a request.
+    static constexpr Psn placeholder_psn{0xffffff};
 
     /// The path works. It has carried a packet with this much payload.
     void note_progress(std::uint32_t payload = 0) {

@@ -154,6 +154,8 @@ bool Requester::receive_for_probe(const Packet& response) {
     if (state_ == State::stopped || !is_ack || (is_stale && !lossy_->probe().takes_stale_answers()))
         return false;
     lossy_->probe().note_answer();
+    // It must not acknowledge a packet in flight that happens to have this number.
+    if (response.psn == PathProbe::placeholder_psn) return true;
     // It would show that a fetch's response was lost, which the time-out has already cost a retry.
     return fetches(queue_[queue_.oldest()].operation);
 }
@@ -295,8 +297,7 @@ bool Requester::tick(Time now) {
         resend_early();
     } else {
         host_.note(Incident::ack_timeout);
-        if (lossy_ && PathProbe::is_safe_for(unacked_psn_, attributes_.window))
-            lossy_->probe().note_timeout(longest_packet());
+        if (lossy_) lossy_->probe().note_timeout(longest_packet());
         retry();
     }
     return true;
