@@ -167,9 +167,9 @@ TEST(Counters, AnyProcessNameStaysText) {
 TEST(Counters, ShowALossAndItsRepair) {
     if (rerun_with({"--fault", "drop,nth=2,qp-index=1"})) return;
     const Device device;
-    const Buffer buffer(device, 3000);
+    const Buffer source(device, 3000), target(device, 3000);
     const Pair pair(device);
-    ASSERT_THAT(pair.a.perform({IBV_WR_RDMA_WRITE, {buffer.all()}, buffer.remote()}), Succeeded());
+    ASSERT_THAT(pair.a.perform({IBV_WR_RDMA_WRITE, {source.all()}, target.remote()}), Succeeded());
     EXPECT_EQ(port_counter("hw_counters/injected_faults"), 1);
     EXPECT_EQ(port_counter("hw_counters/out_of_sequence"), 1);
     EXPECT_EQ(port_counter("hw_counters/packet_seq_err"), 1);
@@ -179,27 +179,27 @@ TEST(Counters, ShowALossAndItsRepair) {
 TEST(Counters, PayloadIsEachMessagesDataOnce) {
     if (rerun_with({"--fault", "duplicate,qp-index=1", "--fault", "drop,nth=2,qp-index=1"})) return;
     const Device device;
-    const Buffer buffer(device, 4000);
+    const Buffer source(device, 4000), target(device, 4000);
     const Pair reliable(device);
-    reliable.b.receive({buffer.all()});
+    reliable.b.receive({target.all()});
     for (const Request& request :
-         {Request{IBV_WR_RDMA_WRITE, {buffer.part(0, 3001)}, buffer.remote()},
-          Request{IBV_WR_SEND, {buffer.part(0, 101)}},
-          Request{IBV_WR_RDMA_READ, {buffer.part(0, 2001)}, buffer.remote()},
-          Request{IBV_WR_ATOMIC_FETCH_AND_ADD, {buffer.part(8, 8)}, buffer.remote()}}) {
+         {Request{IBV_WR_RDMA_WRITE, {source.part(0, 3001)}, target.remote()},
+          Request{IBV_WR_SEND, {source.part(0, 101)}},
+          Request{IBV_WR_RDMA_READ, {target.part(0, 2001)}, source.remote()},
+          Request{IBV_WR_ATOMIC_FETCH_AND_ADD, {target.part(8, 8)}, target.remote()}}) {
         ASSERT_THAT(reliable.a.perform(request), Succeeded());
     }
     const Pair connected(device, {.type = IBV_QPT_UC});
-    connected.b.receive({buffer.all()});
-    connected.a.post({IBV_WR_SEND, {buffer.part(0, 1501)}});
+    connected.b.receive({target.all()});
+    connected.a.post({IBV_WR_SEND, {source.part(0, 1501)}});
     ASSERT_THAT(connected.b.next(), Succeeded());
     const Pair datagram(device, {.type = IBV_QPT_UD});
     ibv_ah_attr path{.grh = {.dgid = datagram.b.address().gid, .sgid_index = 1, .hop_limit = 1},
                      .is_global = 1,
                      .port_num = 1};
     const Handle<ibv_ah> handle = own(ibv_create_ah(device.pd.get(), &path));
-    datagram.b.receive({buffer.all()});
-    datagram.a.post({.local = {buffer.part(0, 33)}, .to = {handle.get(), datagram.b.qp->qp_num}});
+    datagram.b.receive({target.all()});
+    datagram.a.post({.local = {source.part(0, 33)}, .to = {handle.get(), datagram.b.qp->qp_num}});
     ASSERT_THAT(datagram.b.next(), Succeeded());
 
     const nlohmann::json qps = adapter_stats().at("processes").at(0).at("qps");

@@ -117,11 +117,11 @@ TEST(LinkDowned, CountsWithNoDeviceOpenAndOutlivesTheDaemon) {
 TEST(Drops, ShowWhatAnUnreliableConnectionLoses) {
     if (rerun_with({"--fault", "drop,nth=2,qp-index=1"})) return;
     const Device device;
-    const Buffer buffer(device, 3000);
+    const Buffer source(device, 3000), target(device, 3000);
     const Pair pair(device, {.type = IBV_QPT_UC});
-    pair.b.receive({buffer.all()});
-    pair.a.post({IBV_WR_RDMA_WRITE, {buffer.all()}, buffer.remote()});
-    pair.a.post({IBV_WR_SEND, {buffer.part(0, 1)}});
+    pair.b.receive({target.all()});
+    pair.a.post({IBV_WR_RDMA_WRITE, {source.all()}, target.remote()});
+    pair.a.post({IBV_WR_SEND, {source.part(0, 1)}});
     ASSERT_THAT(pair.b.next(), Succeeded());
     EXPECT_EQ(hw_counter("out_of_sequence"), 1);
     EXPECT_EQ(hw_counter("rx_drops"), 1);
