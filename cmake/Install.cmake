@@ -21,7 +21,7 @@ install(FILES ${SOFTHCA_LIB_DIR}/tsan.supp DESTINATION lib/softhca)
 if(TARGET softhca-bench)
   install(TARGETS softhca-bench DESTINATION lib/softhca)
 endif()
-install(TARGETS softhca-stand-ins DESTINATION lib/softhca/bin)
+install(TARGETS softhca-compat DESTINATION lib/softhca/bin)
 install(DIRECTORY ${SOFTHCA_LIB_DIR}/bin DESTINATION lib/softhca PATTERN rdma EXCLUDE)  # its links
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/cmake DESTINATION lib)
 # A cross-build cannot run the command that writes the manual page and the completions.

@@ -12,6 +12,6 @@ endfunction()
 # The sanitizers' own libraries need the shared runtime.
 if(NOT SOFTHCA_SANITIZE)
   cmake_language(DEFER CALL softhca_link_runtime_statically
-    softhca softhca-daemon softhca-bench softhca-stand-ins softhca-verbs softhca-dpdk
+    softhca softhca-daemon softhca-bench softhca-compat softhca-verbs softhca-dpdk
     dpdk-tests)  # it catches the plug-in's exceptions, as the provider and the daemon do
 endif()

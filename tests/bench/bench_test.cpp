@@ -7,13 +7,13 @@
 #include <numeric>
 #include <thread>
 
-#include "bench/report/formats.hpp"
-#include "bench/stages/breakdown.hpp"
-#include "bench/statistics.hpp"
-#include "bench/worker/backoff.hpp"
-#include "bench/worker/cargo.hpp"
 #include "os/error.hpp"
 #include "tests/support/scratch_fabric.hpp"
+#include "tools/bench/report/formats.hpp"
+#include "tools/bench/stages/breakdown.hpp"
+#include "tools/bench/statistics.hpp"
+#include "tools/bench/worker/backoff.hpp"
+#include "tools/bench/worker/buffers.hpp"
 
 namespace softhca::bench {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "study/network/network.hpp"
+#include "sim/network.hpp"
 #include "tests/transport/harness/regions.hpp"
 #include "transport/endpoint.hpp"
 

@@ -1,0 +1,190 @@
+#include "daemon/adapters/adapters.hpp"
+
+#include <poll.h>
+
+#include "daemon/adapters/addressing.hpp"
+#include "os/error.hpp"
+
+namespace softhca::fabric {
+namespace {
+
+using device::Adapter;
+
+bool is_signalled(int descriptor, short events) {
+    pollfd probe{descriptor, events, 0};
+    return poll(&probe, 1, 0) > 0;
+}
+
+void take_options(Adapter& adapter, const Adapter& from) {
+    adapter.mtu = from.mtu;
+    adapter.prefix_length = from.prefix_length;
+    adapter.link = from.link;
+    adapter.is_exclusive = from.is_exclusive;
+    adapter.link_device = from.link_device;
+    adapter.eal_arguments = from.eal_arguments;
+}
+
+void apply_given_options(Adapter& adapter, const device::protocol::AdapterOptions& options,
+                         std::uint8_t prefix_length) {
+    if (options.mtu != 0) adapter.mtu = options.mtu;
+    if (prefix_length != 0) adapter.prefix_length = prefix_length;
+    if (options.has_link != 0) {
+        adapter.link = options.link;
+        adapter.link_device = options.link_device;
+    }
+    if (!options.eal_arguments.view().empty()) adapter.eal_arguments = options.eal_arguments;
+    if (options.is_exclusive != 0 && adapter.has_port()) adapter.is_exclusive = 1;
+    adapter.gids[0] = first_gid(adapter);
+}
+
+/// `neighbour` is any adapter in use, or null.
+void choose_link_layer(Adapter& adapter, const device::protocol::AdapterOptions& options,
+                       const Adapter* neighbour) {
+    if (neighbour != nullptr) {
+        adapter.link_layer = neighbour->link_layer;
+        adapter.subnet_manager = neighbour->subnet_manager;
+    }
+    if (options.has_link_layer != 0) adapter.link_layer = options.link_layer;
+    if (options.has_subnet_manager != 0) adapter.subnet_manager = options.subnet_manager;
+}
+
+void check_link_layer(const Adapter& adapter, const Adapter* neighbour) {
+    constexpr auto cure =
+        ": leave the option out, end the fabric's programs (after 'softhca up', with "
+        "'softhca down'), or choose another --fabric";
+    const auto layer = [](const Adapter& of) {
+        return of.is_infiniband() ? "infiniband" : "ethernet";
+    };
+    const auto is_external = [](const Adapter& of) {
+        return of.subnet_manager == device::SubnetManager::external;
+    };
+    if (neighbour != nullptr && adapter.link_layer != neighbour->link_layer) {
+        throw os::Error(EBUSY, "--link-layer ", layer(adapter),
+                        " contradicts the fabric, which is in use with ", layer(*neighbour),
+                        ", and has one link layer for all its adapters", cure);
+    }
+    if (is_external(adapter) && !adapter.is_infiniband()) {
+        throw os::Error(EINVAL, "--subnet-manager goes only with --link-layer infiniband");
+    }
+    if (neighbour != nullptr && is_external(adapter) != is_external(*neighbour)) {
+        throw os::Error(EBUSY, "--subnet-manager contradicts the fabric, which is in use with ",
+                        is_external(*neighbour) ? "an external one" : "the built-in one", cure);
+    }
+    if (adapter.is_infiniband() && adapter.has_port()) {
+        throw os::Error(EINVAL,
+                        "an InfiniBand fabric has only --link shm; UDP and DPDK carry RoCE");
+    }
+}
+
+/// An adapter's options as a user would type them.
+std::array<std::string, 5> spelled_options(const Adapter& adapter) {
+    constexpr std::array links{"shm", "dpdk:", "udp"};
+    const int length = adapter.prefix_length;
+    return {os::text("--mtu ", adapter.mtu),
+            os::text("--link ", links.at(static_cast<std::size_t>(adapter.link)),
+                     adapter.link_device.view()),
+            os::text("--eal '", adapter.eal_arguments.view(), "'"),
+            os::text("--address ", adapter.gids[1], length != 0 ? os::text('/', length) : ""),
+            adapter.is_exclusive != 0 ? "--exclusive" : "a shared port"};
+}
+
+void refuse_contradiction(const Adapter& wanted, const Adapter& existing) {
+    const auto asked = spelled_options(wanted);
+    const auto actual = spelled_options(existing);
+    for (std::size_t i = 0; i < asked.size(); ++i) {
+        if (asked[i] == actual[i]) continue;
+        throw os::Error(EBUSY, asked[i], " contradicts the adapter for ", existing.gids[1],
+                        ", which is in use with ", actual[i],
+                        ": leave the option out, end the adapter's users (after 'softhca up', with "
+                        "'softhca down'), or choose another --fabric");
+    }
+}
+
+}  // namespace
+
+Adapters::List Adapters::resolve(const device::protocol::Describe& request, pid_t launcher) const {
+    List resolved;
+    for (const auto& wanted : request.devices.items()) {
+        Adapter adapter = addressed_adapter(wanted, request);
+        const Adapter* existing = in_use(adapter.guid, launcher);
+        if (request.options.link > device::LinkKind::udp) throw os::Error(EINVAL, "unknown link");
+        if (existing != nullptr) take_options(adapter, *existing);
+        apply_given_options(adapter, request.options, wanted.prefix_length);
+        const Adapter* neighbour = in_use(any_guid, launcher);
+        choose_link_layer(adapter, request.options, neighbour);
+        check_link_layer(adapter, neighbour);
+        if (existing != nullptr) refuse_contradiction(adapter, *existing);
+        resolved.add(adapter);
+    }
+    return resolved;
+}
+
+void Adapters::confirm(const List& adapters) const {
+    for (const Adapter& adapter : adapters.items()) {
+        if (!is_well_formed(adapter))
+            throw os::Error(EINVAL, "the request has a malformed adapter");
+        check_link_layer(adapter, in_use(any_guid));
+        if (const Adapter* existing = in_use(adapter.guid))
+            refuse_contradiction(adapter, *existing);
+    }
+}
+
+void Adapters::hold_while_connected(const List& adapters, int connection) {
+    add(users_[connection].adapters, adapters);
+}
+
+void Adapters::hold_while_alive(const List& adapters, pid_t pid, os::Descriptor pidfd) {
+    for (auto& [descriptor, user] : users_) {
+        if (pid != 0 && user.pid == pid && !is_signalled(descriptor, POLLIN)) {
+            return add(user.adapters, adapters);  // one launcher has become another
+        }
+    }
+    const int descriptor = pidfd.get();
+    loop_.watch(descriptor, [this, descriptor] {
+        if (!is_signalled(descriptor, POLLIN)) return;
+        loop_.forget(descriptor);
+        release(descriptor);
+    });
+    users_[descriptor] = {.pid = pid, .pidfd = std::move(pidfd)};
+    add(users_[descriptor].adapters, adapters);
+}
+
+void Adapters::hold_until_down(const List& adapters) {
+    add(held_up_, adapters);
+}
+
+void Adapters::release(int descriptor) {
+    if (users_.erase(descriptor) > 0) release_handler_();
+}
+
+const Adapter* Adapters::find(const std::function<bool(const Adapter&)>& suits) const {
+    for (const auto& [descriptor, user] : users_) {
+        for (const auto& [guid, adapter] : user.adapters) {
+            if (suits(adapter)) return &adapter;
+        }
+    }
+    for (const auto& [guid, adapter] : held_up_) {
+        if (suits(adapter)) return &adapter;
+    }
+    return nullptr;
+}
+
+const Adapter* Adapters::in_use(std::uint64_t guid, pid_t except) const {
+    const auto look_in = [&](const ByGuid& held) {
+        return guid == any_guid ? held.begin() : held.find(guid);
+    };
+    if (const auto held = look_in(held_up_); held != held_up_.end()) return &held->second;
+    for (const auto& [descriptor, user] : users_) {
+        const auto used = look_in(user.adapters);
+        if (used == user.adapters.end() || (except != 0 && user.pid == except)) continue;
+        // A script's next command can arrive ahead of the news that its last one has ended.
+        if (!is_signalled(descriptor, user.pidfd ? POLLIN : POLLRDHUP)) return &used->second;
+    }
+    return nullptr;
+}
+
+void Adapters::add(ByGuid& held, const List& adapters) {
+    for (const Adapter& adapter : adapters.items()) held[adapter.guid] = adapter;
+}
+
+}  // namespace softhca::fabric

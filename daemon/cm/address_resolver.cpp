@@ -1,0 +1,131 @@
+#include "daemon/cm/address_resolver.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "daemon/adapters/addressing.hpp"
+#include "os/error.hpp"
+
+namespace softhca::fabric::cm {
+namespace {
+
+using device::Adapter;
+using transport::IpAddress;
+
+IpAddress localhost_like(const IpAddress& address) {
+    return *IpAddress::parse(address.is_v4() ? "127.0.0.1" : "::1");
+}
+
+int common_prefix(const IpAddress& one, const IpAddress& other) {
+    const auto [own, others] = std::ranges::mismatch(one.bytes, other.bytes);
+    const auto whole_bytes = static_cast<int>(own - one.bytes.begin());
+    if (own == one.bytes.end()) return 8 * whole_bytes;
+    return 8 * whole_bytes + std::countl_zero(static_cast<std::uint8_t>(*own ^ *others));
+}
+
+/// Unspecified if the adapter has no address of that family.
+IpAddress source_for(const Adapter& adapter, const IpAddress& destination) {
+    const auto suitability = [&](const IpAddress& gid) {
+        const bool is_usable = !gid.is_unspecified() && gid.is_v4() == destination.is_v4();
+        const bool is_in_scope = gid.is_loopback() == destination.is_loopback() &&
+                                 gid.is_link_local() == destination.is_link_local();
+        return std::tuple(is_usable, is_in_scope, common_prefix(gid, destination));
+    };
+    const IpAddress best = std::ranges::max(adapter.gids, {}, suitability);
+    return best.is_v4() == destination.is_v4() ? best : IpAddress{};
+}
+
+/// Each end checks the other's frames against these, so they must be in the two GID tables. They
+/// must also name their adapters beyond doubt, and every default adapter has 127.0.0.1.
+std::pair<IpAddress, IpAddress> path_gids(const Adapter& local, const IpAddress& source,
+                                          const Adapter& remote, const IpAddress& destination) {
+    const bool stays = local.guid == remote.guid;
+    const bool are_clear = stays || (!is_default(local) && !is_default(remote));
+    if (are_clear && local.has_gid(source) && remote.has_gid(destination)) {
+        return {source, destination};
+    }
+    return stays ? std::pair(local.gids[1], local.gids[1])
+                 : std::pair(local.gids[0], remote.gids[0]);
+}
+
+}  // namespace
+
+Viewpoint::Viewpoint(const device::cm::Attach& request)
+    : adapters_(request.adapters.items().begin(), request.adapters.items().end()),
+      local_addresses_(request.local_addresses.items().begin(),
+                       request.local_addresses.items().end()),
+      network_namespace_(request.network_namespace) {
+    if (adapters_.empty()) throw os::Error(EINVAL, "rdma_cm needs an adapter");
+}
+
+const Adapter* Viewpoint::holder_of(const IpAddress& address) const {
+    for (const Adapter& adapter : adapters_) {
+        if (adapter.has_gid(address) || (is_default(adapter) && is_local(address))) return &adapter;
+    }
+    return nullptr;
+}
+
+bool Viewpoint::is_local(const IpAddress& address) const {
+    return address.is_loopback() || std::ranges::count(local_addresses_, address) != 0;
+}
+
+const Adapter* Viewpoint::find_remote(const Adapters& fabric, const IpAddress& address) const {
+    const Adapter* own = holder_of(address);
+    if (own != nullptr && !is_default(*own)) return own->has_port() ? nullptr : own;
+    const auto find = [&](const auto& suits) {
+        return fabric.find([&](const Adapter& one) {
+            return suits(one) && !one.has_port() && one.has_gid(address);
+        });
+    };
+    if (const Adapter* addressed = find(std::not_fn(is_default))) return addressed;
+    if (own != nullptr) return own;
+    const std::uint64_t neighbour = default_guid(network_namespace_);
+    if (const Adapter* near = find([&](const Adapter& one) { return one.guid == neighbour; })) {
+        return near;
+    }
+    return find(is_default);
+}
+
+const Adapter& Viewpoint::nearest_to(const IpAddress& address, const Predicate& is_removed) const {
+    return *std::ranges::max_element(adapters_, {}, [&](const Adapter& adapter) {
+        return std::pair(!is_removed(adapter),
+                         common_prefix(source_for(adapter, address), address));
+    });
+}
+
+std::optional<Viewpoint::Resolution> Viewpoint::resolve(const Adapters& fabric, IpAddress source,
+                                                        device::cm::SocketAddress destination,
+                                                        const Predicate& is_removed) const {
+    IpAddress& target = destination.ip;
+    const Adapter& local =
+        source.is_unspecified() ? nearest_to(target, is_removed) : *holder_of(source);
+    const bool means_self = target.is_unspecified();
+    if (means_self) target = source.is_unspecified() ? localhost_like(target) : source;
+
+    const bool stays =
+        means_self || target.is_multicast() || (local.has_port() && local.has_gid(target));
+    // An adapter on a loopback address has neighbours there, and 127.0.0.1 may be one of them.
+    const bool may_leave = target != localhost_like(target) || local.gids[1].is_loopback();
+    if (local.has_port() && !stays && may_leave) {
+        if (source.is_unspecified()) source = source_for(local, target);
+        if (source.is_unspecified() || source.is_v4() != target.is_v4()) return std::nullopt;
+        return Resolution{&local, nullptr, source, {source, target, destination}};
+    }
+
+    const Adapter* remote = stays || local.has_port() ? &local : find_remote(fabric, target);
+    // With no default adapter to answer for it, localhost is the client's own adapter.
+    if (remote == nullptr && target == localhost_like(target)) remote = &local;
+    if (remote == nullptr) return std::nullopt;
+
+    if (source.is_unspecified()) {
+        const bool is_own_localhost =
+            remote->guid == local.guid && target == localhost_like(target);
+        source = is_own_localhost ? target : source_for(local, target);
+    }
+    if (source.is_unspecified()) return std::nullopt;
+
+    const auto [local_gid, remote_gid] = path_gids(local, source, *remote, target);
+    return Resolution{&local, remote, source, {local_gid, remote_gid, destination}};
+}
+
+}  // namespace softhca::fabric::cm

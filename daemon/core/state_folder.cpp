@@ -1,0 +1,64 @@
+#include "daemon/core/state_folder.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <vector>
+
+#include "device/client/fabric_folder.hpp"
+#include "device/client/protocol.hpp"
+#include "os/error.hpp"
+
+namespace softhca::fabric {
+namespace {
+
+/// remove_all takes a descriptor for each level, which a daemon at its limit does not have.
+void remove_contents(const std::filesystem::path& folder) {
+    using std::filesystem::directory_iterator;
+    const std::vector entries(directory_iterator(folder), directory_iterator{});
+    for (const auto& entry : entries) {
+        if (is_directory(entry.symlink_status())) remove_contents(entry);
+        std::filesystem::remove(entry);
+    }
+}
+
+}  // namespace
+
+// Opened anew, since a lock on the inherited descriptor would be the client's too.
+StateFolder::StateFolder(const os::Descriptor& inherited, std::filesystem::path fabric)
+    : folder_(openat(inherited.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
+      gate_(openat(inherited.get(), "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC)),
+      fabric_(std::move(fabric)) {
+    os::check(folder_.get(), "the daemon cannot open ", fabric_);
+    os::check(flock(folder_.get(), LOCK_EX | LOCK_NB), "another daemon has locked ", fabric_);
+    if (is_removed()) throw os::Error(EAGAIN, fabric_, " has been removed");
+    protect_from_cleaning();
+}
+
+void StateFolder::protect_from_cleaning() {
+    if (!is_protected_) is_protected_ = device::protect_from_cleaning(gate_);
+}
+
+std::filesystem::path StateFolder::path() const {
+    return os::text("/proc/self/fd/", folder_.get());
+}
+
+bool StateFolder::is_transient() const {
+    return device::is_transient(fabric_);
+}
+
+bool StateFolder::is_removed() const {
+    return device::is_removed(folder_);
+}
+
+void StateFolder::remove() const {
+    // First, since that tells a waiting `down` that we are at work.
+    unlinkat(folder_.get(), device::protocol::daemon_socket_name, 0);
+    remove_contents(path());
+    // Either may rightly stay: it holds the user's files, is a mount point, or is not ours.
+    rmdir((fabric_ / device::state_folder_name).c_str());
+    rmdir(fabric_.c_str());
+}
+
+}  // namespace softhca::fabric

@@ -1,0 +1,106 @@
+#include "daemon/mad/performance_agent.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "device/counters/ledger.hpp"
+#include "device/counters/names.hpp"
+#include "os/error.hpp"
+#include "os/replace_file.hpp"
+
+namespace softhca::fabric::mad {
+namespace {
+
+namespace performance = transport::mad::performance;
+
+performance::Totals totals_of(const device::Counters& counters) {
+    const auto named = [&](std::string_view name) {
+        return std::ranges::find(device::standard_counters, name, &device::NamedCounter::name)
+            ->value_in(counters);
+    };
+    return {.sent_words = named("port_xmit_data"),
+            .received_words = named("port_rcv_data"),
+            .sent_packets = named("port_xmit_packets"),
+            .received_packets = named("port_rcv_packets"),
+            .sent_unicast = named("unicast_xmit_packets"),
+            .received_unicast = named("unicast_rcv_packets"),
+            .sent_multicast = named("multicast_xmit_packets"),
+            .received_multicast = named("multicast_rcv_packets"),
+            .receive_errors = named("port_rcv_errors"),
+            .discards = named("port_xmit_discards"),
+            .pkey_violations = named("port_rcv_constraint_errors"),
+            .link_downs = named("link_downed")};
+}
+
+/// The same link, as the switch sees it.
+performance::Totals mirrored(const performance::Totals& adapter) {
+    return {.sent_words = adapter.received_words,
+            .received_words = adapter.sent_words,
+            .sent_packets = adapter.received_packets,
+            .received_packets = adapter.sent_packets,
+            .sent_unicast = adapter.received_unicast,
+            .received_unicast = adapter.sent_unicast,
+            .sent_multicast = adapter.received_multicast,
+            .received_multicast = adapter.sent_multicast,
+            .link_downs = adapter.link_downs};
+}
+
+}  // namespace
+
+Meters::Meters(EventLoop& loop, const os::Descriptor& folder, const Subnet& subnet)
+    : folder_(folder),
+      subnet_(subnet),
+      directory_(device::Directory::open_in(folder)),
+      drops_(loop, folder, directory_) {}
+
+transport::mad::MadBytes Meters::answer(std::uint64_t guid, transport::Bytes request) {
+    const auto header = transport::mad::Header::of(request);
+    if (header.attribute == transport::mad::class_port_info)
+        return performance::answer(request, {});
+
+    drops_.publish();
+    const device::Ledger ledger{device::Ledger::read(folder_).ports()};
+    const std::vector<std::uint64_t> links = links_of(guid, performance::port_selected_by(request));
+    const auto file_of = [&](std::uint64_t link) {
+        return os::text("baselines-", os::Hex{link}, link == guid ? "" : "-switch");
+    };
+    std::vector<performance::Meter> meters;
+    for (const std::uint64_t link : links) {
+        const performance::Totals totals = totals_of(ledger.total_of(link));
+        meters.push_back({link == guid ? totals : mirrored(totals), read_baselines(file_of(link))});
+    }
+    const transport::mad::MadBytes response = performance::answer(request, meters);
+    for (std::size_t i = 0; header.method == transport::mad::Method::set && i < links.size(); ++i) {
+        const performance::Baselines& baselines = meters[i].baselines;
+        os::replace_file(folder_, file_of(links[i]),
+                         {reinterpret_cast<const char*>(&baselines), sizeof baselines});
+    }
+    return response;
+}
+
+std::vector<std::uint64_t> Meters::links_of(std::uint64_t guid, std::uint8_t selected) const {
+    const auto& nodes = subnet_.state().nodes;
+    const bool is_for_all = selected == performance::all_ports;
+    std::vector<std::uint64_t> links;
+    if (guid != nodes[0].guid) {
+        if (selected <= 1 || is_for_all) links.push_back(guid);
+        return links;
+    }
+    for (std::size_t port = 1; port < nodes.size(); ++port) {
+        if ((is_for_all || port == selected) && nodes[port].guid != 0)
+            links.push_back(nodes[port].guid);
+    }
+    if (links.empty() && (is_for_all || selected < nodes.size())) links.push_back(0);
+    return links;
+}
+
+performance::Baselines Meters::read_baselines(const std::string& name) const {
+    const os::Descriptor file(
+        openat(folder_.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    performance::Baselines baselines;
+    const bool is_there =
+        file && read(file.get(), &baselines, sizeof baselines) == sizeof baselines;
+    return is_there ? baselines : performance::Baselines{};
+}
+
+}  // namespace softhca::fabric::mad

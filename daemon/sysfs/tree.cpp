@@ -1,0 +1,199 @@
+#include "daemon/sysfs/tree.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "daemon/adapters/addressing.hpp"
+#include "daemon/core/hash.hpp"
+#include "daemon/sysfs/live_tree.hpp"
+#include "device/client/sysfs_text.hpp"
+#include "device/port_attributes.hpp"
+#include "os/error.hpp"
+
+namespace softhca::fabric {
+namespace {
+
+namespace fs = std::filesystem;
+
+using device::guid_text;
+using device::hex_digits;
+
+/// Every CPU, as the kernel prints a mask: words of 32 bits, the highest first.
+std::string cpu_mask_text(long cpus) {
+    const long in_first_word = (cpus - 1) % 32 + 1;
+    std::string text = hex_digits((1ULL << in_first_word) - 1, 1);
+    for (long rest = cpus - in_first_word; rest > 0; rest -= 32) text += ",ffffffff";
+    return text;
+}
+
+/// The link-local GID is on no interface, so it borrows that of the adapter's first address.
+std::string_view interface_of_gid(const device::Adapter& adapter, std::size_t index,
+                                  const device::protocol::Describe& request) {
+    return interface_of(adapter.gids[std::max<std::size_t>(index, 1)], request);
+}
+
+/// What uDAPL needs to open each device by its name.
+std::string dat_registry(const device::protocol::Describe& request,
+                         const device::protocol::AdapterList& adapters) {
+    std::string lines = "# softhca's devices, for uDAPL";
+    for (std::size_t i = 0; i < adapters.items().size(); ++i) {
+        lines += os::text('\n', request.devices.items()[i].name.view(),
+                          " u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 \"",
+                          adapters.items()[i].gids[1], R"( 0" "")");
+    }
+    return lines;
+}
+
+/// Names come from a client, and become parts of paths.
+fs::path path_component(std::string_view name) {
+    if (name.empty() || name == "." || name == ".." || name.find('/') != std::string_view::npos) {
+        throw os::Error(EINVAL, "'", name, "' cannot be the name of a device or an interface");
+    }
+    return name;
+}
+
+}  // namespace
+
+SysfsTree::SysfsTree(const device::protocol::Describe& request,
+                     const device::protocol::AdapterList& adapters) {
+    add_attribute("class/infiniband_verbs/abi_version", "6");
+    add_attribute("class/infiniband_mad/abi_version", "5");
+    add_attribute("class/misc/rdma_cm/abi_version", "4");
+    entries_["dev/infiniband/rdma_cm"] = {Kind::node, ""};
+    for (std::size_t i = 0; i < adapters.items().size(); ++i) {
+        add_device(i, adapters.items()[i], request);
+    }
+    add_attribute("class/infiniband_dat/dat.conf", dat_registry(request, adapters));
+}
+
+void SysfsTree::add_device(std::size_t index, const device::Adapter& adapter,
+                           const device::protocol::Describe& request) {
+    // NCCL and Mooncake need a parent device. It must not have a PCI address: libfabric would pass
+    // that on, and MPICH crashes on one that hwloc does not find on the machine's own bus.
+    const fs::path parent = os::text("devices/platform/softhca.", index);
+    add_parent_device(parent);
+
+    const fs::path name = path_component(request.devices.items()[index].name.view());
+    const fs::path hca = parent / "infiniband" / name;
+    add_link("class/infiniband" / name, hca);
+    add_link(hca / "device", parent);
+    add_attribute(hca / "node_type", "1: CA");
+    add_attribute(hca / "node_guid", guid_text(adapter.guid));
+    add_attribute(hca / "sys_image_guid", guid_text(adapter.guid));
+    add_attribute(hca / "node_desc", name.native());
+    add_attribute(hca / "fw_ver", SOFTHCA_VERSION);
+    add_attribute(hca / "hw_rev", "0");
+    add_attribute(hca / "hca_type", "softhca");
+    add_attribute(hca / "board_id", "softhca");
+    add_port(hca / "ports/1", adapter, request);
+    add_to_index(name.native(), adapter);
+
+    const fs::path interface = path_component(interface_of_gid(adapter, 0, request));
+    add_attribute(parent / "net" / interface / "dev_port", "0");
+
+    const auto add_node = [&](const fs::path& kind, const char* prefix) {
+        const fs::path node = os::text(prefix, index);
+        fs::path folder = parent / kind / node;
+        add_link("class" / kind / node, folder);
+        add_link(folder / "device", parent);
+        add_attribute(folder / "ibdev", name.native());
+        add_attribute(folder / "dev", "0:0");  // spares the node libibverbs' check of its number
+        entries_["dev/infiniband" / node] = {Kind::node, ""};
+        return folder;
+    };
+    add_attribute(add_node("infiniband_verbs", "uverbs") / "abi_version", "1");
+    add_attribute(add_node("infiniband_mad", "umad") / "port", "1");
+    if (adapter.is_infiniband()) add_attribute(add_node("infiniband_mad", "issm") / "port", "1");
+}
+
+// There is no modalias, by which a stock provider could claim the device.
+void SysfsTree::add_parent_device(const fs::path& parent) {
+    const long cpus = sysconf(_SC_NPROCESSORS_CONF);
+    add_attribute(parent / "vendor", "0x0000");
+    add_attribute(parent / "device", "0x0000");
+    add_attribute(parent / "numa_node", "-1");
+    add_attribute(parent / "local_cpus", cpu_mask_text(cpus));
+    add_attribute(parent / "local_cpulist", os::text("0-", cpus - 1));
+}
+
+void SysfsTree::add_port(const fs::path& port, const device::Adapter& adapter,
+                         const device::protocol::Describe& request) {
+    add_attribute(port / "link_layer", adapter.is_infiniband() ? "InfiniBand" : "Ethernet");
+    add_attribute(port / "rate", "100 Gb/sec (4X EDR)");
+    add_attribute(port / "cap_mask", "0x04010000");  // IP-based GIDs, connection management
+    add_attribute(port / "lid", "0x0");
+    add_attribute(port / "lid_mask_count", "0");
+    add_attribute(port / "sm_lid", "0x0");
+    add_attribute(port / "sm_sl", "0");
+    add_attribute(port / "pkeys/0", "0xffff");
+    for (std::size_t i = 0; i < adapter.gids.size() && !adapter.is_infiniband(); ++i) {
+        if (adapter.gids[i].is_unspecified()) continue;
+        add_attribute(port / "gid_attrs/ndevs" / std::to_string(i),
+                      interface_of_gid(adapter, i, request));
+    }
+    // These get their present values as the tree is published.
+    for (const std::string& path : status_paths(adapter)) {
+        if (const auto content = status_content(adapter, {}, path))
+            entries_[port / path] = {Kind::attribute, *content};
+    }
+    device::for_each_named_counter([&](const char* folder, const device::NamedCounter& counter) {
+        add_attribute(port / folder / counter.name, "0");
+    });
+}
+
+// Only what the tree shows is kept of the adapter, so that its other options make no new tree.
+void SysfsTree::add_to_index(std::string_view name, const device::Adapter& adapter) {
+    static_assert(std::has_unique_object_representations_v<LiveTree::Record>);
+    const LiveTree::Record record{decltype(record.name)::of(name),
+                                  {.guid = adapter.guid,
+                                   .gids = adapter.gids,
+                                   .link = adapter.link,
+                                   .link_layer = adapter.link_layer}};
+    Entry& index = entries_.try_emplace(LiveTree::index_name, Entry{Kind::attribute}).first->second;
+    index.content.append(reinterpret_cast<const char*>(&record), sizeof record);
+}
+
+void SysfsTree::add_attribute(const fs::path& file, std::string_view value) {
+    entries_[file] = {Kind::attribute, std::string(value) + '\n'};
+}
+
+// As in sysfs, a link ends in its target's name: scripts read the parent's name from it.
+void SysfsTree::add_link(const fs::path& link, const fs::path& target) {
+    const fs::path way = target.parent_path().lexically_relative(link.parent_path());
+    entries_[link] = {Kind::link, way / target.filename()};
+}
+
+std::string SysfsTree::publish_in(const StateFolder& folder) const {
+    const fs::path parent = folder.path();
+    std::string listing;
+    for (const auto& [path, entry] : entries_) {
+        listing.append(path).append({'\0', static_cast<char>(entry.kind)}).append(entry.content);
+    }
+    std::string name = name_prefix + hex_digits(stable_hash(listing), 16);
+    if (exists(parent / name)) return name;
+
+    const fs::path draft = parent / "draft";
+    remove_all(draft);
+    write(draft);
+    LiveTree(draft).show(FabricState(folder.descriptor()));
+    rename(draft, parent / name);
+    return name;
+}
+
+void SysfsTree::write(const fs::path& root) const {
+    for (const auto& [relative, entry] : entries_) {
+        const fs::path path = root / relative;
+        create_directories(path.parent_path());
+        if (entry.kind == Kind::link) {
+            fs::create_symlink(entry.content, path);
+            continue;
+        }
+        constexpr auto what = "cannot write the device's sysfs tree";
+        const mode_t mode = entry.kind == Kind::node ? 0666 : 0444;
+        const os::Descriptor file(
+            os::check(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode), what));
+        os::check(::write(file.get(), entry.content.data(), entry.content.size()), what);
+    }
+}
+
+}  // namespace softhca::fabric

@@ -1,2 +1,0 @@
-find_package(fmt REQUIRED)
-softhca_layer(report USES os fmt::fmt-header-only)

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/bench/plan/plan.hpp"
+
+namespace softhca::bench {
+
+struct Machine {
+    std::string processor;
+    int cores = 0;  ///< that this process may use
+    std::string kernel;
+    std::string architecture;
+
+    static Machine this_one();
+};
+
+/// For each message, in all threads of both workers. Empty if it was not counted.
+struct Costs {
+    std::optional<double> allocations;
+    std::optional<double> system_calls;
+};
+
+/// One contender at one size.
+struct Row {
+    std::string contender;
+    Setup setup;
+    std::uint32_t size = 0;
+    double latency = 0;  ///< one way, in microseconds
+    double latency_p99 = 0;
+    double bandwidth = 0;  ///< in Gb/s
+    double rate = 0;       ///< in millions of messages a second
+    Costs ping_pong;
+    Costs stream;
+};
+
+struct Case {
+    std::string title;
+    std::string unit;
+    double value = 0;
+    std::string baseline_name;
+    double baseline = 0;
+    double ratio = 0;  ///< the median of the rounds' own; above 1 if the case is ahead
+};
+
+/// Every figure is the median of the rounds.
+struct Report {
+    Machine machine;
+    Options options;
+    std::vector<Row> rows;  ///< by size, and then by contender
+    std::vector<Case> cases;
+    std::vector<Absence> absences;
+
+    /// The version, the machine and the rounds, in one line.
+    std::string heading() const;
+};
+
+/// An absent contender has no figures, even if it had some rounds.
+Report summarise(const Plan& plan, const Options& options, const Machine& machine);
+
+}  // namespace softhca::bench

@@ -1,0 +1,71 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "tools/bench/report/formats.hpp"
+
+namespace softhca::bench {
+namespace {
+
+/// To three digits, or more before the point.
+std::string rounded(double value) {
+    if (value == 0) return "0";
+    const int decimals = 2 - static_cast<int>(std::floor(std::log10(value)));
+    return fmt::format("{:.{}f}", value, std::clamp(decimals, 0, 6));
+}
+
+std::string cost_cells(std::optional<double> ping_pong, std::optional<double> stream) {
+    if (!ping_pong || !stream) return fmt::format("{:>18}", "not counted");
+    const auto cell = [](double cost) {
+        if (cost >= 1 || cost == 0) return rounded(cost);
+        return cost < 0.001 ? std::string("<0.001") : fmt::format("{:.3f}", cost);
+    };
+    return fmt::format("{:>10}{:>8}", cell(*ping_pong), cell(*stream));
+}
+
+std::string sweep_table(const std::vector<Row>& rows) {
+    if (rows.empty()) return {};
+    std::string text =
+        "\n                          One way, µs           Stream         Allocations/msg  "
+        "System calls/msg\n"
+        "   Size  Contender       median     99%     Gb/s   M msg/s ping-pong  stream "
+        "ping-pong  stream\n";
+    std::uint32_t size = 0;
+    for (const Row& row : rows) {
+        const bool starts_group = std::exchange(size, row.size) != row.size;
+        if (starts_group && &row != rows.data()) text += '\n';
+        text += fmt::format(
+            "{:>7}  {:<14}{:>8} {:>7} {:>8} {:>9}{}{}\n", starts_group ? size_text(size) : "",
+            row.contender, rounded(row.latency), rounded(row.latency_p99), rounded(row.bandwidth),
+            rounded(row.rate), cost_cells(row.ping_pong.allocations, row.stream.allocations),
+            cost_cells(row.ping_pong.system_calls, row.stream.system_calls));
+    }
+    return text + "\nA carrier is the bare link, with the copies and the ICRC but no transport.\n";
+}
+
+std::string case_table(const std::vector<Case>& cases) {
+    if (cases.empty()) return {};
+    std::string text = fmt::format("\n{:<52}{:<31}{}\n", "On shm", "Beside", "Ratio");
+    for (const Case& one : cases) {
+        text += fmt::format("{:<37}{:>7} {:<7}{:<16}{:>7} {:<6}{:>6.2f}\n", one.title,
+                            rounded(one.value), one.unit, one.baseline_name, rounded(one.baseline),
+                            one.unit, one.ratio);
+    }
+    return text + "\nA ratio above 1 means that the case is ahead of what it stands beside.\n";
+}
+
+}  // namespace
+
+std::string as_table(const Report& report) {
+    std::string text =
+        report.heading() + '\n' + sweep_table(report.rows) + case_table(report.cases);
+    if (!report.absences.empty()) text += '\n';
+    for (const auto& [contender, has_failed, reason] : report.absences) {
+        text += fmt::format("{} {}: {}\n", has_failed ? "FAILED" : "Skipped", contender, reason);
+    }
+    return text;
+}
+
+}  // namespace softhca::bench

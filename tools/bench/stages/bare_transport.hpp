@@ -1,0 +1,96 @@
+#pragma once
+
+#include <bit>
+
+#include "device/limits.hpp"
+#include "tools/bench/stages/breakdown.hpp"
+#include "tools/bench/stages/fixture.hpp"
+
+namespace softhca::bench::stages {
+
+/// Two RC endpoints with no device around them. A message has as many packets as it would have on
+/// a link, but each holds only a token payload, which leaves the work that goes by the packet.
+class BareTransport final : transport::Host, transport::FrameSink {
+public:
+    /// The responder is heard after so many messages, or when the window is full.
+    BareTransport(Workbench& bench, std::uint32_t messages_per_ack)
+        : bench_(bench),
+          messages_per_ack_(messages_per_ack),
+          attributes_{.route = bench.route(),
+                      .mtu = token_size,
+                      .window = device::limits::window_on_rings} {
+        // A draft starts out as whatever its slot held, and send() sets only what differs.
+        for (std::uint32_t slot = 0; slot < std::bit_ceil(messages_per_ack); ++slot) {
+            sends_[slot] = {};
+        }
+        for (transport::Endpoint* end : {requester_.get(), responder_.get()}) {
+            end->start_receiving({});
+            end->start_sending({});
+        }
+    }
+
+    void send(std::uint32_t size) {
+        length_ = std::min(size, packets_in(size) * token_size);
+        sends_.draft().signaled = true;
+        sends_.post_draft(std::array{bench_.range(bench_.source(), length_)});
+        for (has_arrived_ = false; !has_arrived_;) {
+            if (!pass(*requester_, *responder_)) pass(*responder_, *requester_);
+        }
+        if (sends_.end() - sends_.oldest() == messages_per_ack_) pass(*responder_, *requester_);
+    }
+
+private:
+    static constexpr std::uint32_t token_size = 16;
+    static constexpr std::size_t burst = 16;
+
+    /// Returns whether any frame went.
+    bool pass(transport::Endpoint& from, transport::Endpoint& to) {
+        count_ = 0;
+        from.transmit(*this);
+        for (const transport::Bytes bytes : std::span(written_).first(count_)) {
+            require(parse_frame(bytes, frame_) == transport::Verdict::sound, "parse a frame");
+            to.receive(frame_);
+        }
+        return count_ > 0;
+    }
+
+    std::uint8_t* reserve(std::size_t size, transport::Traffic /*traffic*/) override {
+        if (count_ == burst) return nullptr;
+        written_[count_] = {rooms_[count_].data(), size};
+        return rooms_[count_].data();
+    }
+    void commit() override { ++count_; }
+
+    transport::Memory& memory() override { return bench_.keyed; }
+    bool claim_receive(transport::Receive& receive) override {
+        receive.range_count = 1;
+        receive.storage[0] = bench_.range(bench_.target(), length_);
+        return true;
+    }
+    std::optional<std::uint32_t> free_receives() const override { return 0; }
+    void complete(const transport::Completion& completion) override {
+        has_arrived_ |= completion.is_receive();
+    }
+    void fail(const transport::Failure& /*failure*/) override {
+        require(false, "send through the bare transport");
+    }
+
+    Workbench& bench_;
+    std::uint32_t messages_per_ack_;
+    transport::Attributes attributes_;
+    transport::SendQueue sends_{messages_per_ack_, 1, 0};
+    transport::SendQueue no_sends_{1, 1, 0};
+    std::unique_ptr<transport::Endpoint> requester_ =
+        transport::Endpoint::create(attributes_, sends_, *this);
+    std::unique_ptr<transport::Endpoint> responder_ =
+        transport::Endpoint::create(attributes_, no_sends_, *this);
+    std::uint32_t length_ = 0;
+    bool has_arrived_ = false;
+    std::size_t count_ = 0;
+    std::array<std::array<std::uint8_t, transport::max_frame_overhead + token_size>, burst>
+        rooms_{};
+    std::array<transport::Bytes, burst> written_;
+    transport::Frame frame_;
+};
+
+}  // namespace softhca::bench::stages

@@ -1,0 +1,82 @@
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include "tools/bench/worker/backend.hpp"
+#include "tools/bench/worker/backoff.hpp"
+
+namespace softhca::bench {
+namespace {
+
+os::Descriptor loopback_connection(const Workplace& place) {
+    os::Descriptor own(os::check(socket(AF_INET, SOCK_STREAM, 0), "cannot create a TCP socket"));
+    sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    auto* name = reinterpret_cast<sockaddr*>(&address);
+    socklen_t size = sizeof address;
+    if (place.role.side() == 0) {
+        address = place.partner.receive<sockaddr_in>();
+        os::check(connect(own.get(), name, size), "cannot connect to 127.0.0.1");
+        return own;
+    }
+    os::check(bind(own.get(), name, size), "cannot bind to 127.0.0.1");
+    os::check(listen(own.get(), 1), "cannot listen on 127.0.0.1");
+    os::check(getsockname(own.get(), name, &size), "cannot name a TCP socket");
+    place.partner.send(address);
+    return os::Descriptor(os::check(accept(own.get(), nullptr, nullptr), "cannot accept"));
+}
+
+/// TCP at its best: a ping-pong polls and sends at once, and a stream blocks and coalesces.
+class TcpContender final : public Contender {
+public:
+    explicit TcpContender(const Workplace& place)
+        : place_(place), socket_(loopback_connection(place)) {}
+
+    void begin(const Job& job) override {
+        size_ = job.size;
+        const bool is_stream = job.pattern == Pattern::stream;
+        receive_flags_ = is_stream || job.sleeps ? 0 : MSG_DONTWAIT;
+        set_no_delay(!is_stream);
+    }
+
+    void send() override {
+        for (transport::Bytes rest = place_.outbox.first(size_); !rest.empty();) {
+            const ssize_t sent = ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+            rest = rest.subspan(os::check(sent, "cannot send over TCP"));
+        }
+    }
+
+    void receive() override {
+        for (transport::MutableBytes rest = place_.inbox.first(size_); !rest.empty();) {
+            const ssize_t received = recv(socket_.get(), rest.data(), rest.size(), receive_flags_);
+            if (received == 0) throw HungUp();
+            if (received < 0 && errno == EAGAIN) {
+                backoff_.note_empty_poll();
+            } else {
+                backoff_.note_work();
+                rest = rest.subspan(os::check(received, "cannot receive over TCP"));
+            }
+        }
+    }
+
+    void flush() override { set_no_delay(true); }
+
+private:
+    void set_no_delay(bool is_on) {
+        const int value = is_on ? 1 : 0;
+        os::check(setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &value, sizeof value),
+                  "cannot set TCP_NODELAY");
+    }
+
+    const Workplace& place_;
+    os::Descriptor socket_;
+    std::size_t size_ = 0;
+    int receive_flags_ = 0;
+    Backoff backoff_{place_.scoreboard, place_.role.side(), true};
+};
+
+}  // namespace
+
+std::unique_ptr<Contender> connect_tcp(const Workplace& place) {
+    return std::make_unique<TcpContender>(place);
+}
+
+}  // namespace softhca::bench

@@ -1,0 +1,125 @@
+#include "tools/cli/base/snapshot.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "device/client/fabric_folder.hpp"
+#include "device/client/roster.hpp"
+#include "device/counters/outages.hpp"
+#include "device/faults/fault_list.hpp"
+#include "os/error.hpp"
+#include "tools/cli/base/escape.hpp"
+
+namespace softhca::cli {
+namespace {
+
+void place_in_subnet(Node& node, const device::SubnetState& subnet) {
+    node.state = "DOWN";
+    const device::EndPort* port = subnet.find(node.guid);
+    if (port == nullptr) return;
+    if (port->state == device::LinkState::init) node.state = "INIT";
+    if (port->state == device::LinkState::armed) node.state = "ARMED";
+    if (port->state == device::LinkState::active) node.state = "ACTIVE";
+    node.lid = port->lid;
+    node.switch_port = static_cast<std::size_t>(port - subnet.nodes.data());
+    node.description = port->description.view();
+}
+
+void apply_faults(Node& node, std::span<const device::Rule> rules, transport::Time now) {
+    device::Adapter adapter{.guid = node.guid};
+    adapter.gids[1] = node.address;
+    const std::string name = node.names.empty() ? "" : *node.names.begin();
+    const device::Condition condition = device::condition_under(rules, {&adapter, name}, now);
+    if (condition.is_port_down) node.state = "DOWN";
+    if (condition.is_removed) node.state = "REMOVED";
+}
+
+}  // namespace
+
+std::string Node::title() const {
+    std::string text = os::text(address);
+    for (const std::string& name : names) text += ' ' + printable(name);
+    return text;
+}
+
+Snapshot Snapshot::take(const device::Settings& settings, Detail detail) {
+    Snapshot snapshot{.time = std::chrono::steady_clock::now()};
+    const os::Descriptor folder = device::visit_state_folder(settings);
+    if (!folder) return snapshot;
+
+    const std::vector<device::RosterEntry> roster = device::read_roster(settings, folder);
+    if (roster.empty()) return snapshot;
+    if (roster[0].link_layer == device::LinkLayer::infiniband) {
+        snapshot.subnet = device::read_subnet(folder);
+    }
+    const std::vector<device::Rule> rules = device::read_fault_list(folder);
+    const std::set<std::uint64_t> down = device::ports_down(folder);
+    snapshot.time = std::chrono::steady_clock::now();
+    device::Census census;
+    if (detail == Detail::processes) census = device::Census::take(folder);
+
+    for (const device::RosterEntry& entry : roster) {
+        Node& node = snapshot.nodes.emplace_back();
+        const auto opened = std::ranges::find(census.adapters, entry.guid, &Node::guid);
+        if (opened != census.adapters.end()) {
+            static_cast<device::Census::Adapter&>(node) = std::move(*opened);
+        }
+        node.guid = entry.guid;
+        node.address = entry.address;
+        node.link = entry.link;
+        node.first_gid = entry.first_gid;
+        node.is_default = entry.is_default != 0;
+        node.is_foreign = entry.is_foreign != 0;
+        node.state = "ACTIVE";
+        if (snapshot.subnet) place_in_subnet(node, *snapshot.subnet);
+        if (down.contains(node.guid)) node.state = "DOWN";  // such as for lack of a carrier
+        apply_faults(node, rules, snapshot.time);
+    }
+    std::ranges::sort(snapshot.nodes, {},
+                      [](const Node& node) { return std::pair(node.address.bytes, node.guid); });
+    return snapshot;
+}
+
+const Node* Snapshot::find(std::uint64_t guid) const {
+    const auto found = std::ranges::find(nodes, guid, &Node::guid);
+    return found != nodes.end() ? &*found : nullptr;
+}
+
+const Node* Snapshot::at(const transport::IpAddress& address) const {
+    const auto found = std::ranges::find(nodes, address, &Node::address);
+    return found != nodes.end() ? &*found : nullptr;
+}
+
+std::string_view qp_type_name(ibv_qp_type type) {
+    switch (type) {
+    case IBV_QPT_RC: return "RC";
+    case IBV_QPT_UC: return "UC";
+    case IBV_QPT_UD: return "UD";
+    case IBV_QPT_XRC_SEND: return "XRC_SEND";
+    case IBV_QPT_XRC_RECV: return "XRC_RECV";
+    default: return "unknown";
+    }
+}
+
+std::string_view qp_state_name(std::size_t state) {
+    constexpr std::array names{"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"};
+    return state < names.size() ? names[state] : "unknown";
+}
+
+std::string_view link_name(device::LinkKind link) {
+    switch (link) {
+    case device::LinkKind::udp: return "udp";
+    case device::LinkKind::dpdk: return "dpdk";
+    default: return "shm";
+    }
+}
+
+std::string counted(std::size_t count, std::string_view noun) {
+    const std::string_view plural = noun.ends_with('s') ? "es" : "s";
+    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : plural);
+}
+
+}  // namespace softhca::cli

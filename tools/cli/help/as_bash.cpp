@@ -1,0 +1,108 @@
+#include <fmt/format.h>
+
+#include "tools/cli/help/formats.hpp"
+
+namespace softhca::cli {
+namespace {
+
+constexpr std::string_view bash_opening =
+    R"bash(# Completion of softhca for bash, from `softhca completion bash`.
+
+_softhca() {
+  # By 'VERB ', what may follow its options; by 'VERB -', those; by 'VERB --option', its value.
+  local -A offers=(
+)bash";
+
+constexpr std::string_view bash_closing = R"bash(  )
+
+  # Bash cuts words at = and : too. Join those again, and note where each began.
+  local rest=$COMP_LINE words=() starts=() i
+  for ((i = 0; i <= COMP_CWORD; i++)); do
+    if ((i == 0)) || [[ $rest == [[:space:]]* ]]; then words+=('') starts+=("$i"); fi
+    words[-1]+=${COMP_WORDS[i]}
+    rest=${rest#*"${COMP_WORDS[i]}"}
+  done
+
+  local last=$((${#words[@]} - 1)) verb=softhca typed=${words[-1]}
+  ((last > 1)) && verb=${words[1]}
+  local offer=${offers[$verb ]-} option='' options_ended=''
+  for ((i = 2; i < last; i++)); do
+    if [[ $option ]]; then
+      option=''
+    elif [[ ${words[i]} == -- && ! $options_ended ]]; then
+      options_ended=yes
+    elif [[ ${words[i]} == -* && ! $options_ended ]]; then
+      [[ ${offers[$verb ${words[i]}]+has_value} ]] && option=${words[i]}
+    elif [[ $offer == @program ]]; then
+      # The rest is the program's. The bash-completion package, if loaded, knows its arguments.
+      if declare -F _command_offset > /dev/null; then
+        _command_offset "${starts[i]}"
+        return
+      fi
+      offer=@file
+      options_ended=yes
+    elif [[ ! $options_ended ]]; then
+      offer=''
+    fi
+  done
+  if [[ $option ]]; then
+    offer=${offers[$verb $option]}
+  elif [[ $typed == --*=* && ! $options_ended ]]; then
+    offer=${offers[$verb ${typed%%=*}]-} typed=${typed#*=}
+  elif [[ ($typed == -* || ! $offer) && ! $options_ended ]]; then
+    offer=${offers[$verb -]-}
+  fi
+
+  local word choices
+  read -ra choices <<< "$offer"
+  COMPREPLY=()
+  for word in "${choices[@]}"; do
+    case $word in
+      @file) _softhca_add_paths -f "$2" ;;
+      @folder) _softhca_add_paths -d "$2" ;;
+      @program) _softhca_add_paths -c "$2" ;;
+      *) [[ $word == "$2"* && $typed != *[:=]* ]] && COMPREPLY+=("$word") ;;
+    esac
+  done
+  [[ ${COMPREPLY[*]} == *: ]] && compopt -o nospace 2> /dev/null
+  return 0
+}
+
+_softhca_add_paths() {
+  compopt -o filenames 2> /dev/null
+  mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen "$1" -- "$2")
+}
+
+complete -F _softhca softhca
+)bash";
+
+std::string bash_offer(std::string_view synopsis) {
+    const Offer offer(synopsis);
+    return offer.words + (offer.has_files ? " @file" : "") + (offer.has_folders ? " @folder" : "");
+}
+
+std::string bash_entries(const Outline::Verb& verb, std::string_view operands) {
+    const auto entry = [&](std::string_view key, std::string_view offer) {
+        return fmt::format("    ['{} {}']='{}'\n", verb.name, key, offer);
+    };
+    std::string names;
+    std::string values;
+    for (const Outline::Option& option : verb.options) {
+        names.append(names.empty() ? "" : " ").append(option.name);
+        if (!option.value.empty()) values += entry(option.name, bash_offer(option.value));
+    }
+    return entry("", operands) + entry("-", names) + values;
+}
+
+}  // namespace
+
+std::string as_bash(const Outline& outline) {
+    std::string script(bash_opening);
+    script += bash_entries(outline.command, outline.verb_names(" "));
+    for (const Outline::Verb& verb : outline.verbs) {
+        script += bash_entries(verb, verb.takes_program() ? "@program" : bash_offer(verb.operands));
+    }
+    return script.append(bash_closing);
+}
+
+}  // namespace softhca::cli

@@ -1,0 +1,41 @@
+#include "tools/cli/test/traffic.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "device/counters/census.hpp"
+#include "tools/cli/test/verdict.hpp"
+
+namespace softhca::cli {
+
+// Only QPs' frames are counted, so connection management alone is no traffic.
+bool check_traffic(const device::Settings& settings, const std::string& program,
+                   bool was_fabric_down) {
+    using device::Counter;
+    if (!settings.required_traffic) return true;
+    device::Counters total;
+    for (const auto& adapter : device::Census::take(settings).adapters) total += adapter.counters;
+    constexpr auto removal = "it ran 'softhca down', which removes the counters";
+
+    if (total[Counter::sent_packets] == 0 && total[Counter::received_packets] == 0) {
+        // softhcaAddTest.cmake looks for the first words.
+        print_verdict(fmt::format(
+            "softhca: no RDMA traffic was counted, though '{}' succeeded: {}\n", program,
+            was_fabric_down
+                ? removal
+                : "no QP of its fabric sent or received a frame, so it may have skipped its work"));
+        return false;
+    }
+    // Not their sum, since what stays on the fabric is both sent and received.
+    const std::uint64_t payload =
+        std::max(total[Counter::sent_payload], total[Counter::received_payload]);
+    if (payload >= *settings.required_traffic) return true;
+    print_failure(fmt::format(
+        "'{}' succeeded with {} bytes of RDMA payload, and --require-traffic demands {}: {}",
+        program, payload, *settings.required_traffic,
+        was_fabric_down ? removal : "its data may have gone another way, such as shared memory"));
+    return false;
+}
+
+}  // namespace softhca::cli

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tools/study/simulation.hpp"
+
+namespace softhca::study {
+
+/// What a run comes to. A figure that does not exist, such as the mean of no messages, is NaN.
+/// So is a time that lacks the slowest messages.
+struct Figures {
+    double goodput_gbps;
+    double sent_gbps;
+    double fairness;
+    double messages;
+    double mean_us;
+    double p99_us;
+    double mean_queue_kb;
+    double most_queue_kb;
+    double pauses;
+    double drops;
+    double marks;
+    double cnps;
+    double retransmissions;
+    double timeouts;
+    double failures;
+    double unfinished;
+
+    /// For these of its flows. The network's figures are those of the whole run.
+    static Figures of(const Outcome& outcome, std::span<const FlowOutcome> flows);
+};
+
+/// Four digits, or all those of a whole number; nothing for NaN.
+std::string figure_text(double figure);
+
+struct FlowResult {
+    std::uint32_t from;
+    std::uint32_t to;
+    Figures figures;
+    Duration last_completion;
+};
+
+struct RunResult {
+    std::vector<std::string> choices;
+    Figures figures;
+    std::vector<FlowResult> flows;
+    std::vector<Sample> samples;
+    std::vector<std::string> notes;
+
+    static RunResult of(const Scenario& run, const Outcome& outcome);
+    std::string name() const;
+};
+
+struct Results {
+    std::string title;
+    std::vector<std::string> swept_keys;
+    std::vector<RunResult> runs;
+};
+
+/// Sentences that each name a cause and its cure.
+std::vector<std::string> notes_on(const Scenario& run, const Outcome& outcome,
+                                  const Figures& figures);
+
+std::string notes_as_text(const Results& results);
+std::string runs_as_table(const Results& results);
+std::string runs_as_csv(const Results& results);
+std::string flows_as_csv(const Results& results);
+std::string samples_as_csv(const Results& results);
+std::string as_plot(const Results& results);
+
+}  // namespace softhca::study

@@ -1,0 +1,307 @@
+#include "tools/study/study_file.hpp"
+
+#include <iconv.h>
+
+#include <algorithm>
+#include <fstream>
+#include <memory>
+#include <numeric>
+#include <set>
+
+#include "tools/study/keys.hpp"
+#include "tools/study/limits.hpp"
+#include "transport/rc/syndrome.hpp"
+
+namespace softhca::study {
+namespace {
+
+namespace words = device::words;
+
+constexpr int newest_format = 1;
+
+std::string from_utf16(std::string bytes) {
+    std::string text(2 * bytes.size(), '\0');
+    char* in = bytes.data();
+    char* out = text.data();
+    std::size_t unread = bytes.size();
+    std::size_t room = text.size();
+    const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("UTF-8", "UTF-16"),
+                                                            iconv_close);
+    os::check(static_cast<ssize_t>(iconv(converter.get(), &in, &unread, &out, &room)),
+              "cannot read the study as UTF-16");
+    return text.substr(0, text.size() - room);
+}
+
+std::string text_of(const std::filesystem::path& path) {
+    std::string bytes(limits::file_size + 1, '\0');
+    std::ifstream file(path);
+    file.read(bytes.data(), std::ssize(bytes));
+    if (!file && !file.eof()) os::check(-1, "cannot read ", path);
+    if (file)
+        throw os::Error(EFBIG, path, " is longer than the limit of ", limits::file_size / 1024,
+                        " KiB");
+    bytes.resize(file.gcount());
+    // As PowerShell writes files.
+    return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff") ? from_utf16(bytes)
+                                                                          : bytes;
+}
+
+class StudyReader {
+public:
+    explicit StudyReader(const std::filesystem::path& file) : file_(file) {
+        try {
+            root_ = toml::parse(text_of(file));
+        } catch (const toml::parse_error& error) {
+            refuse(error.source(), error.description(),
+                   " (TOML wants text and units in quotes, as in rate = \"40Gb/s\")");
+        }
+    }
+
+    Study read() {
+        refuse_doubles(root_);
+        if (const toml::node* format = root_.get("format")) check_format(*format);
+        read_top();
+        require_keys();
+        study_.runs = {base_};
+        for (const Axis& axis : axes_) multiply_runs(axis);
+        double frames = 0;
+        for (Scenario& run : study_.runs) {
+            fit_switch(run);
+            frames += check_run(run);
+        }
+        if (frames > limits::frames) {
+            refuse(place_of("duration"), "the study could send ", std::llround(frames / 1e6),
+                   " million frames, and the limit is ", limits::frames / 1e6,
+                   " million: shorten it, or sweep fewer values");
+        }
+        return study_;
+    }
+
+private:
+    struct Axis {
+        const Key* key;
+        const toml::array* values;
+    };
+
+    template <typename... Words>
+    [[noreturn]] void refuse(const toml::source_region& place, const Words&... cause) const {
+        throw os::Error(EINVAL, file_.native(), ':', std::max(place.begin.line, 1U), ": ",
+                        cause...);
+    }
+
+    void check_format(const toml::node& format) const {
+        if (format.value_exact<std::int64_t>() == newest_format) return;
+        refuse(format.source(), "this version of softhca reads format = ", newest_format);
+    }
+
+    void read_top() {
+        for (const auto& [name, value] : root_) {
+            if (words::same(name, "title")) {
+                if (!value.is_string()) refuse(value.source(), "title: give text, in quotes");
+                study_.title = values::text(value);
+            } else if (words::same(name, "network") || words::same(name, "transport")) {
+                read_table(name, table_at(name, value), no_flow_);
+            } else if (words::same(name, "flow")) {
+                if (!value.is_array_of_tables())
+                    refuse(value.source(), "begin each flow with [[flow]]");
+                for (const toml::node& flow : *value.as_array()) {
+                    flow_tables_.push_back(flow.as_table());
+                    read_table(name, *flow.as_table(), base_.flows.emplace_back());
+                }
+            } else if (words::same(name, "sweep")) {
+                read_sweep("", table_at(name, value));
+            } else if (name != "format") {
+                set(key_named("", name, name.source()), value, base_, no_flow_);
+            }
+        }
+        std::ranges::sort(axes_, std::less(),
+                          [](const Axis& axis) { return axis.values->source().begin.line; });
+    }
+
+    const toml::table& table_at(std::string_view name, const toml::node& value) const {
+        if (!value.is_table()) refuse(value.source(), "write [", name, "] on a line of its own");
+        return *value.as_table();
+    }
+
+    void read_table(std::string_view name, const toml::table& table, FlowPlan& flow) {
+        refuse_doubles(table);
+        for (const auto& [key, value] : table)
+            set(key_named(name, key, key.source()), value, base_, flow);
+    }
+
+    /// TOML tells apart some spellings that we do not.
+    void refuse_doubles(const toml::table& table) const {
+        for (const auto& [key, value] : table) {
+            for (const auto& [other, unused] : table) {
+                if (key < other && words::same(key, other))
+                    refuse(value.source(), key.str(), " is given twice");
+            }
+        }
+    }
+
+    void read_sweep(std::string_view name, const toml::table& table) {
+        for (const auto& [key_name, value] : table) {
+            if (name.empty() && value.is_table()) {
+                read_sweep(key_name, *value.as_table());
+                continue;
+            }
+            // The two names may be in one pair of quotes.
+            const auto names = words::split(key_name, ".");
+            const Key& key = names.size() == 2 && name.empty()
+                                 ? key_named(names[0], names[1], value.source(), true)
+                                 : key_named(name, key_name, value.source(), true);
+            if (std::ranges::count(axes_, &key, &Axis::key) > 0)
+                refuse(value.source(), key.name, " is given twice");
+            const toml::array* list = value.as_array();
+            if (list == nullptr || list->empty())
+                refuse(value.source(), key.name, ": give a list of values to sweep, in [ ]");
+            axes_.push_back({&key, list});
+            places_[&key] = value.source();
+        }
+    }
+
+    const Key& key_named(std::string_view table, std::string_view name,
+                         const toml::source_region& place, bool is_swept = false) const {
+        std::vector<std::string_view> choices;
+        for (const Key& key : study_keys()) {
+            if (!words::same(key.table, table)) continue;
+            if (words::same(key.name, name)) return key;
+            choices.push_back(key.name);
+        }
+        if (is_swept && (table.empty() || choices.empty())) {
+            choices = {"duration", "warm-up", "seed", "network.KEY", "transport.KEY", "flow.KEY"};
+        } else if (table.empty()) {
+            choices.insert(choices.end(),
+                           {"title", "format", "[network]", "[transport]", "[[flow]]", "[sweep]"});
+        }
+        refuse(place, "unknown key '", table, table.empty() ? "" : ".", name, "': choose ",
+               words::one_of(choices));
+    }
+
+    void set(const Key& key, const toml::node& value, Scenario& run, FlowPlan& flow) {
+        try {
+            key.read(value, run, flow);
+            places_.try_emplace(&key, value.source());
+        } catch (const os::Error& error) {
+            refuse(value.source(), key.name, ": ", error.what());
+        }
+    }
+
+    void require_keys() const {
+        if (base_.flows.empty()) refuse(root_.source(), "a study needs at least one [[flow]]");
+        for (const Key& key : study_keys()) {
+            if (!key.is_required || std::ranges::count(axes_, &key, &Axis::key) > 0) continue;
+            if (key.table != "flow" && !places_.contains(&key)) {
+                refuse(root_.source(), "the key '", key.table, key.table.empty() ? "" : ".",
+                       key.name, "' is missing");
+            }
+            for (const toml::table* flow : flow_tables_) {
+                const bool has_it = std::any_of(flow->begin(), flow->end(), [&](const auto& entry) {
+                    return words::same(entry.first, key.name);
+                });
+                if (key.table == "flow" && !has_it)
+                    refuse(flow->source(), "this flow lacks the key '", key.name, "'");
+            }
+        }
+    }
+
+    void multiply_runs(const Axis& axis) {
+        const Key& key = *axis.key;
+        if (study_.runs.size() * axis.values->size() > limits::runs) {
+            refuse(axis.values->source(), "the sweep makes more than the limit of ", limits::runs,
+                   " runs");
+        }
+        study_.swept_keys.emplace_back(key.name);
+        for (const Scenario& original : std::exchange(study_.runs, {})) {
+            for (const toml::node& value : *axis.values) {
+                Scenario& run = study_.runs.emplace_back(original);
+                for (FlowPlan& flow : run.flows) set(key, value, run, flow);
+                run.choices.push_back(values::spelled(value));
+            }
+        }
+    }
+
+    static const Key* key_of(std::string_view name) {
+        return &*std::ranges::find(study_keys(), name, &Key::name);
+    }
+
+    toml::source_region place_of(std::string_view name) const {
+        const auto found = places_.find(key_of(name));
+        return found != places_.end() ? found->second : root_.source();
+    }
+
+    /// Sets the defaults that depend on other keys.
+    void fit_switch(Scenario& run) const {
+        SwitchDesign& fabric = run.fabric;
+        if (!places_.contains(key_of("buffer")) && fabric.has_flow_control())
+            fabric.bytes = unlimited;  // the pauses limit the queues
+        if (!places_.contains(key_of("ecn")) && run.design().congestion != nullptr) {
+            // The marks must come before a small buffer is full.
+            const std::size_t most = std::min<std::size_t>(200'000, fabric.bytes / 2);
+            fabric.marking = {.least = most / 40, .most = most, .chance = 0.01};
+        }
+    }
+
+    /// Returns how many frames of data, and time-outs, the run could have.
+    double check_run(const Scenario& run) const {
+        if (run.duration.count() == 0 || run.duration > limits::duration) {
+            refuse(place_of("duration"), "duration: give more than 0s, and no more than ",
+                   limits::duration.count(), 's');
+        }
+        if (run.warm_up >= run.duration)
+            refuse(place_of("warm-up"), "warm-up: give less than the duration");
+
+        std::set<std::uint32_t> sources;
+        std::set<std::uint32_t> sinks;
+        std::size_t connections = 0;
+        double payload = run.mtu;
+        for (std::size_t i = 0; const FlowPlan& flow : run.flows) {
+            const toml::source_region& place = flow_tables_[i++]->source();
+            if (std::ranges::count(flow.senders, flow.receiver) > 0)
+                refuse(place, "this flow leads from host ", flow.receiver, " to itself");
+            connections += flow.senders.size();
+            if (connections > limits::connections)
+                refuse(place, "a study can have ", limits::connections, " connections");
+            const bool is_read = flow.operation == transport::Operation::read;
+            (is_read ? sinks : sources).insert(flow.senders.begin(), flow.senders.end());
+            (is_read ? sources : sinks).insert(flow.receiver);
+            payload = std::min(payload, std::reduce(flow.sizes.begin(), flow.sizes.end(), 0.0) /
+                                            static_cast<double>(flow.sizes.size()));
+        }
+
+        constexpr double headers = 44;
+        const double bytes_a_second = static_cast<double>(sources.size()) * run.fabric.rate / 8;
+        const double on_links = bytes_a_second * seconds_in(2 * run.delay);
+        const bool has_buffer = run.fabric.bytes != unlimited;
+        const auto in_queues = static_cast<double>(
+            has_buffer ? sinks.size() * run.fabric.bytes
+                       : std::min(sources.size() * run.fabric.pause_above,
+                                  connections * run.design().window * run.largest_frame()));
+        if (on_links + in_queues > limits::bytes_in_flight) {
+            const char* queue_key = has_buffer ? "buffer" : "pfc";
+            refuse(place_of(on_links > in_queues ? "delay" : queue_key),
+                   "the links and buffers could hold more than the limit of 1 GiB");
+        }
+        const double timeouts_a_second =
+            static_cast<double>(connections) / seconds_in(transport::ack_timeout(run.timeout));
+        return (bytes_a_second / (payload + headers) + timeouts_a_second) *
+               seconds_in(run.duration);
+    }
+
+    std::filesystem::path file_;
+    toml::table root_;
+    Study study_;
+    Scenario base_;
+    FlowPlan no_flow_;  ///< for the keys that are no flow's
+    std::vector<const toml::table*> flow_tables_;
+    std::vector<Axis> axes_;
+    std::map<const Key*, toml::source_region> places_;
+};
+
+}  // namespace
+
+Study read_study(const std::filesystem::path& file) {
+    return StudyReader(file).read();
+}
+
+}  // namespace softhca::study

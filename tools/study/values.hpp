@@ -1,0 +1,99 @@
+#pragma once
+
+#include <toml++/toml.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "device/faults/quantity.hpp"
+#include "device/faults/words.hpp"
+#include "os/error.hpp"
+#include "sim/switch.hpp"
+
+// The values of a study file. Each reader throws an os::Error that says what to write instead.
+namespace softhca::study::values {
+
+using Node = toml::node;
+
+inline std::string text(const Node& node, std::string_view wanted = "text") {
+    if (const auto* found = node.as_string()) return found->get();
+    throw os::Error(EINVAL, "give ", wanted, ", in quotes");
+}
+
+inline bool is_word(const Node& node, std::string_view word) {
+    return node.is_string() && device::words::same(device::words::trimmed(text(node)), word);
+}
+
+inline std::uint64_t count(const Node& node, std::int64_t least, std::int64_t most) {
+    const auto* found = node.as_integer();
+    if (found != nullptr && found->get() >= least && found->get() <= most) return found->get();
+    throw os::Error(EINVAL, "give a whole number from ", least, " to ", most, ", without quotes");
+}
+
+inline void require_unit(std::string_view quantity, std::string_view example) {
+    if (quantity.find_first_not_of("0123456789. ") != std::string_view::npos) return;
+    throw os::Error(EINVAL, "the unit is missing: write, for example, \"", example, '"');
+}
+
+inline std::string with_unit(const Node& node, std::string_view example) {
+    const std::string quantity =
+        node.is_number() ? "" : text(node, os::text("a value such as ", example));
+    require_unit(quantity, example);
+    return std::string(device::words::trimmed(quantity));
+}
+
+inline Duration time(const Node& node) {
+    return device::read_time(with_unit(node, "50us"));
+}
+
+inline double rate(const Node& node) {
+    const double rate = device::read_rate(with_unit(node, "40Gb/s"));
+    // Time passes in whole nanoseconds.
+    if (rate > 400e9) throw os::Error(EINVAL, "give no more than 400Gb/s");
+    return rate;
+}
+
+inline std::uint32_t size(const Node& node) {
+    const std::uint64_t bytes = device::read_size(with_unit(node, "64KiB"));
+    if (bytes == 0 || bytes > 1 << 30) throw os::Error(EINVAL, "give a size from 1B to 1GiB");
+    return static_cast<std::uint32_t>(bytes);
+}
+
+inline double chance(const Node& node) {
+    return device::read_chance(node.is_number() ? os::text(*node.value<double>())
+                                                : text(node, "a chance such as 0.1%"));
+}
+
+inline transport::Marking marking(const Node& node) {
+    constexpr std::string_view example = "5kB..200kB@1%";
+    const std::string spec = with_unit(node, example);
+    const std::string sizes = spec.substr(0, spec.find('@'));
+    const std::size_t dots = sizes.find("..");
+    require_unit(sizes.substr(0, dots), example);
+    if (dots != std::string::npos) require_unit(sizes.substr(dots), example);
+    return device::read_marking(spec);
+}
+
+/// One value, or a list of them.
+template <typename Read>
+std::vector<std::uint32_t> several(const Node& node, Read read) {
+    const toml::array* list = node.as_array();
+    if (list == nullptr) return {read(node)};
+    if (list->empty()) throw os::Error(EINVAL, "the list is empty");
+    std::vector<std::uint32_t> all;
+    for (const Node& item : *list) all.push_back(read(item));
+    return all;
+}
+
+/// For the labels of a value that has been read.
+inline std::string spelled(const Node& node) {
+    if (node.is_string()) return std::string(device::words::trimmed(text(node)));
+    if (const auto* whole = node.as_integer()) return os::text(whole->get());
+    if (node.is_number()) return os::text(*node.value<double>());
+    std::string items;
+    for (const Node& item : *node.as_array()) items += (items.empty() ? "" : " ") + spelled(item);
+    return items;
+}
+
+}  // namespace softhca::study::values
