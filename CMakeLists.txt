@@ -14,6 +14,7 @@ include(cmake/LinkTimeOptimization.cmake)
 add_subdirectory(os)
 add_subdirectory(transport)
 add_subdirectory(sim)
+add_subdirectory(fabric)
 add_subdirectory(device)
 if(SOFTHCA_DPDK)
   add_subdirectory(dpdk)
@@ -23,7 +24,7 @@ add_subdirectory(verbs-provider)
 add_subdirectory(tools)
 
 # The data path crosses all of these.
-softhca_optimize_across(softhca-verbs device transport os)
+softhca_optimize_across(softhca-verbs device fabric transport os)
 
 if(SOFTHCA_TESTS)
   enable_testing()

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "daemon/core/state_folder.hpp"
-#include "device/client/directory.hpp"
+#include "fabric/ipc/directory.hpp"
 
 namespace softhca::fabric {
 

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "daemon/adapters/addressing.hpp"
-#include "device/client/roster.hpp"
+#include "fabric/ipc/roster.hpp"
 
 namespace softhca::fabric {
 

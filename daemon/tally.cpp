@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "device/counters/ledger.hpp"
+#include "fabric/telemetry/counter_store.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"
 

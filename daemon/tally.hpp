@@ -3,9 +3,9 @@
 #include <map>
 
 #include "daemon/core/event_loop.hpp"
-#include "device/client/adapter.hpp"
-#include "device/client/counters.hpp"
-#include "device/client/directory.hpp"
+#include "fabric/config/adapter.hpp"
+#include "fabric/ipc/directory.hpp"
+#include "fabric/telemetry/counters.hpp"
 
 namespace softhca::fabric {
 

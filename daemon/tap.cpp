@@ -1,6 +1,6 @@
 #include "daemon/tap.hpp"
 
-#include "device/faults/fault_list.hpp"
+#include "fabric/faults/fault_list.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"
 

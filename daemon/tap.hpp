@@ -4,7 +4,7 @@
 
 #include "daemon/router/program_filter.hpp"
 #include "daemon/tally.hpp"
-#include "device/client/directory.hpp"
+#include "fabric/ipc/directory.hpp"
 
 namespace softhca::fabric {
 

@@ -11,7 +11,7 @@
 #include <cstring>
 #include <utility>
 
-#include "device/attachment.hpp"
+#include "device/context/process_state.hpp"
 #include "os/error.hpp"
 #include "os/hidden_descriptors.hpp"
 #include "os/log.hpp"

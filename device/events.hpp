@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
-#include "device/indexed_queue.hpp"
 #include "os/descriptor.hpp"
+#include "os/indexed_queue.hpp"
 
 namespace softhca::device {
 

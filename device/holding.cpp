@@ -2,7 +2,7 @@
 
 #include <shared_mutex>
 
-#include "device/context.hpp"
+#include "device/context/context.hpp"
 
 namespace softhca::device {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "device/client/board.hpp"
+#include "fabric/telemetry/stats_segment.hpp"
 
 namespace softhca::device {
 

@@ -39,7 +39,7 @@ endforeach()
 
 # Each of these has a __wrap_ function that says why.
 set(wrapped
-  mkdir eal_log_init setrlimit64 sigaction                          # eal/guest.cpp
+  mkdir eal_log_init setrlimit64 sigaction                          # eal/wrapped_calls.cpp
   printf __printf_chk puts putchar getopt_long optarg optind optopt
   rte_eal_iopl_init pthread_create
   stderr                                                            # eal/log.cpp

@@ -6,10 +6,10 @@
 #include <optional>
 #include <vector>
 
-#include "device/recent.hpp"
 #include "dpdk/ethdev/ethdev.hpp"
+#include "dpdk/neighbour/ip_host.hpp"
 #include "dpdk/neighbour/memberships.hpp"
-#include "dpdk/neighbour/station.hpp"
+#include "os/repeat_filter.hpp"
 
 namespace softhca::dpdk {
 

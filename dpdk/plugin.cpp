@@ -8,11 +8,11 @@
 #include <thread>
 #include <tuple>
 
-#include "device/link/port.hpp"
+#include "device/link/network_port.hpp"
 #include "dpdk/control_plane.hpp"
 #include "dpdk/eal/eal.hpp"
 #include "dpdk/ethdev/drivers.hpp"
-#include "dpdk/settings.hpp"
+#include "dpdk/ethdev/settings.hpp"
 #include "dpdk/transmitter.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"

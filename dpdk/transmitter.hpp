@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "dpdk/control_plane.hpp"
-#include "dpdk/neighbour/subnet.hpp"
+#include "dpdk/neighbour/routing_table.hpp"
 #include "transport/frame_sink.hpp"
 
 namespace softhca::dpdk {

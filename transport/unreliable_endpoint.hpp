@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transport/endpoint.hpp"
+#include "transport/factory/make_endpoint.hpp"
 
 namespace softhca::transport {
 

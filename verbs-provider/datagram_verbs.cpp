@@ -1,4 +1,4 @@
-#include "verbs-provider/objects.hpp"
+#include "verbs-provider/verbs/objects.hpp"
 
 namespace softhca::provider {
 namespace {

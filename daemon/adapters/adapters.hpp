@@ -6,7 +6,7 @@
 #include <map>
 
 #include "daemon/core/event_loop.hpp"
-#include "device/client/protocol.hpp"
+#include "fabric/ipc/protocol.hpp"
 
 namespace softhca::fabric {
 

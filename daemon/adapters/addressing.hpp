@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "device/client/protocol.hpp"
+#include "fabric/ipc/protocol.hpp"
 
 // How an adapter's identity follows from its address. Nothing here depends on the daemon's state.
 namespace softhca::fabric {

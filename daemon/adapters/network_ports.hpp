@@ -9,7 +9,7 @@
 #include "daemon/adapters/outages.hpp"
 #include "daemon/core/server.hpp"
 #include "daemon/core/state_folder.hpp"
-#include "device/port/protocol.hpp"
+#include "fabric/ipc/port_protocol.hpp"
 
 namespace softhca::fabric {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "device/faults/fault_list.hpp"
+#include "fabric/faults/fault_list.hpp"
 
 namespace softhca::fabric {
 

@@ -7,8 +7,8 @@
 
 #include "daemon/adapters/adapters.hpp"
 #include "daemon/core/state_folder.hpp"
-#include "device/counters/outages.hpp"
-#include "device/faults/rule.hpp"
+#include "fabric/faults/rule.hpp"
+#include "fabric/telemetry/outages.hpp"
 
 namespace softhca::fabric {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "daemon/adapters/adapters.hpp"
-#include "device/cm/protocol.hpp"
+#include "fabric/ipc/cm_protocol.hpp"
 
 namespace softhca::fabric::cm {
 

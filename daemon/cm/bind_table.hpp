@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "device/cm/protocol.hpp"
+#include "fabric/ipc/cm_protocol.hpp"
 
 namespace softhca::fabric::cm {
 

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "device/client/subnet.hpp"
-#include "device/cm/protocol.hpp"
+#include "fabric/ipc/cm_protocol.hpp"
+#include "fabric/ipc/subnet.hpp"
 
 // What IPoIB and the subnet administrator tell the kernel's rdma_cm, read from the subnet's state.
 namespace softhca::fabric::cm {

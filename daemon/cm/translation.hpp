@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "device/cm/protocol.hpp"
+#include "fabric/ipc/cm_protocol.hpp"
 #include "transport/cm/agent.hpp"
 
 // Between what clients say and the messages of the connection protocol.

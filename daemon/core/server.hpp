@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "daemon/core/event_loop.hpp"
-#include "device/client/outbox.hpp"
-#include "device/client/protocol.hpp"
+#include "fabric/ipc/buffered_sender.hpp"
+#include "fabric/ipc/protocol.hpp"
 #include "os/error.hpp"
 
 namespace softhca::fabric {

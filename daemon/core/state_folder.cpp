@@ -6,8 +6,8 @@
 
 #include <vector>
 
-#include "device/client/fabric_folder.hpp"
-#include "device/client/protocol.hpp"
+#include "fabric/ipc/fabric_folder.hpp"
+#include "fabric/ipc/protocol.hpp"
 #include "os/error.hpp"
 
 namespace softhca::fabric {

@@ -7,7 +7,7 @@
 #include "daemon/delay_line.hpp"
 #include "daemon/subnet/subnet.hpp"
 #include "daemon/tap.hpp"
-#include "device/client/counters.hpp"
+#include "fabric/telemetry/counters.hpp"
 #include "transport/mad/dispatcher.hpp"
 
 namespace softhca::fabric::mad {

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "device/counters/ledger.hpp"
-#include "device/counters/names.hpp"
+#include "fabric/telemetry/counter_names.hpp"
+#include "fabric/telemetry/counter_store.hpp"
 #include "os/error.hpp"
 #include "os/replace_file.hpp"
 

@@ -5,8 +5,8 @@
 
 #include "daemon/subnet/subnet.hpp"
 #include "daemon/tally.hpp"
-#include "device/client/board.hpp"
-#include "device/client/directory.hpp"
+#include "fabric/ipc/directory.hpp"
+#include "fabric/telemetry/stats_segment.hpp"
 #include "transport/mad/performance.hpp"
 
 namespace softhca::fabric::mad {

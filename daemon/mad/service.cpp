@@ -9,7 +9,7 @@
 
 #include <csignal>
 
-#include "device/mad/long_message.hpp"
+#include "fabric/ipc/long_message.hpp"
 
 namespace softhca::fabric::mad {
 

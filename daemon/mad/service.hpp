@@ -7,7 +7,7 @@
 #include <map>
 
 #include "daemon/mad/mad_layer.hpp"
-#include "device/mad/protocol.hpp"
+#include "fabric/ipc/mad_protocol.hpp"
 
 namespace softhca::fabric::mad {
 

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <random>
 
-#include "device/counters/ledger.hpp"
+#include "fabric/telemetry/counter_store.hpp"
 #include "os/error.hpp"
 
 namespace softhca::fabric {

@@ -5,7 +5,7 @@
 
 #include "daemon/core/event_loop.hpp"
 #include "daemon/core/state_folder.hpp"
-#include "device/client/directory.hpp"
+#include "fabric/ipc/directory.hpp"
 
 namespace softhca::fabric {
 

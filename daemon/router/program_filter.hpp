@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "device/capture.hpp"
-#include "device/cm/protocol.hpp"
-#include "device/faults/frame_judge.hpp"
+#include "fabric/faults/fault_injector.hpp"
+#include "fabric/ipc/cm_protocol.hpp"
+#include "fabric/telemetry/capture.hpp"
 #include "transport/mad/datagram.hpp"
 
 namespace softhca::fabric {

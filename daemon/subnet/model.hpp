@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "device/client/subnet.hpp"
+#include "fabric/ipc/subnet.hpp"
 
 namespace softhca::fabric::subnet {
 

@@ -7,9 +7,9 @@
 #include "daemon/subnet/attributes.hpp"
 #include "daemon/subnet/manager.hpp"
 #include "daemon/subnet/routing.hpp"
-#include "device/client/node_description.hpp"
-#include "device/counters/ledger.hpp"
-#include "device/faults/fault_list.hpp"
+#include "fabric/faults/fault_list.hpp"
+#include "fabric/telemetry/counter_store.hpp"
+#include "fabric/telemetry/node_description.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"
 

@@ -12,7 +12,7 @@
 #include "daemon/members/members.hpp"
 #include "daemon/subnet/store.hpp"
 #include "daemon/subnet/traffic.hpp"
-#include "device/faults/rule.hpp"
+#include "fabric/faults/rule.hpp"
 
 namespace softhca::fabric {
 

@@ -5,9 +5,9 @@
 
 #include <array>
 
-#include "device/counters/ledger.hpp"
-#include "device/counters/outages.hpp"
-#include "device/faults/fault_list.hpp"
+#include "fabric/faults/fault_list.hpp"
+#include "fabric/telemetry/counter_store.hpp"
+#include "fabric/telemetry/outages.hpp"
 #include "os/error.hpp"
 #include "os/replace_file.hpp"
 

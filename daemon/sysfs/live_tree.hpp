@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "device/port_attributes.hpp"
+#include "fabric/telemetry/port_attributes.hpp"
 
 // Programs that bypass libc read a tree's own files, so the daemon writes the present values there.
 namespace softhca::fabric {

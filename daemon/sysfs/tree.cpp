@@ -6,8 +6,8 @@
 #include "daemon/adapters/addressing.hpp"
 #include "daemon/core/hash.hpp"
 #include "daemon/sysfs/live_tree.hpp"
-#include "device/client/sysfs_text.hpp"
-#include "device/port_attributes.hpp"
+#include "fabric/telemetry/port_attributes.hpp"
+#include "fabric/telemetry/sysfs_text.hpp"
 #include "os/error.hpp"
 
 namespace softhca::fabric {

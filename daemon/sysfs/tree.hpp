@@ -5,7 +5,7 @@
 #include <string>
 
 #include "daemon/core/state_folder.hpp"
-#include "device/client/protocol.hpp"
+#include "fabric/ipc/protocol.hpp"
 
 namespace softhca::fabric {
 

@@ -9,9 +9,9 @@
 #include <set>
 #include <vector>
 
-#include "device/cm/protocol.hpp"
-#include "device/indexed_queue.hpp"
+#include "fabric/ipc/cm_protocol.hpp"
 #include "os/descriptor.hpp"
+#include "os/indexed_queue.hpp"
 
 namespace softhca::device::cm {
 

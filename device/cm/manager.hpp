@@ -10,13 +10,13 @@
 #include <random>
 #include <unordered_map>
 
-#include "device/attachment.hpp"
-#include "device/client/daemon_link.hpp"
-#include "device/client/view.hpp"
-#include "device/cm/identifier.hpp"
-#include "device/cm/numbered.hpp"
-#include "device/cm/protocol.hpp"
-#include "device/recent.hpp"
+#include "device/cm/cm_id.hpp"
+#include "device/cm/handle_map.hpp"
+#include "device/context/process_state.hpp"
+#include "fabric/ipc/cm_protocol.hpp"
+#include "fabric/ipc/daemon_link.hpp"
+#include "fabric/ipc/device_view.hpp"
+#include "os/repeat_filter.hpp"
 #include "os/thread.hpp"
 
 namespace softhca::device::cm {

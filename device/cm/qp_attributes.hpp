@@ -2,8 +2,8 @@
 
 #include <infiniband/verbs.h>
 
-#include "device/client/adapter.hpp"
-#include "device/cm/identifier.hpp"
+#include "device/cm/cm_id.hpp"
+#include "fabric/config/adapter.hpp"
 
 // What an id knows, in the terms of the verbs.
 namespace softhca::device::cm {

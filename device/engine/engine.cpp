@@ -5,7 +5,7 @@
 #include <shared_mutex>
 #include <thread>
 
-#include "device/link/port_link.hpp"
+#include "device/port/port_link.hpp"
 #include "os/log.hpp"
 #include "os/unix_socket.hpp"
 

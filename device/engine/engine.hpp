@@ -9,15 +9,15 @@
 #include <optional>
 #include <shared_mutex>
 
-#include "device/client/membership.hpp"
-#include "device/engine/departed_qp.hpp"
-#include "device/engine/groups.hpp"
-#include "device/engine/inputs.hpp"
+#include "device/engine/multicast_table.hpp"
 #include "device/engine/outputs.hpp"
+#include "device/engine/port_manager.hpp"
 #include "device/engine/progress_thread.hpp"
 #include "device/engine/rhythm.hpp"
+#include "device/engine/rx_path.hpp"
+#include "device/engine/time_wait_qp.hpp"
 #include "device/engine/timers.hpp"
-#include "device/port/port_share.hpp"
+#include "fabric/membership.hpp"
 #include "os/poller.hpp"
 #include "os/read_mostly_lock.hpp"
 

@@ -6,8 +6,8 @@
 #include <memory>
 
 #include "device/engine/outputs.hpp"
-#include "device/link/port.hpp"
-#include "device/recent.hpp"
+#include "device/link/network_port.hpp"
+#include "os/repeat_filter.hpp"
 
 namespace softhca::device {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "device/client/membership.hpp"
+#include "fabric/membership.hpp"
 #include "transport/wire/frame.hpp"
 
 namespace softhca::device {

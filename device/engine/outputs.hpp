@@ -8,10 +8,10 @@
 #include <optional>
 #include <vector>
 
-#include "device/client/membership.hpp"
+#include "device/engine/qp_table.hpp"
 #include "device/engine/slot_table.hpp"
-#include "device/engine/station_table.hpp"
 #include "device/link/link.hpp"
+#include "fabric/membership.hpp"
 #include "os/poller.hpp"
 #include "os/spin_lock.hpp"
 #include "transport/wire/frame.hpp"

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "device/engine/payoff.hpp"
-#include "os/alarm.hpp"
 #include "os/thread.hpp"
+#include "os/waker.hpp"
 #include "transport/time.hpp"
 
 namespace softhca::device {

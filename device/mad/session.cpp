@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "device/mad/long_message.hpp"
+#include "fabric/ipc/long_message.hpp"
 #include "os/log.hpp"
 #include "os/proc_folder.hpp"
 

@@ -4,10 +4,10 @@
 #include <optional>
 #include <tuple>
 
-#include "device/attachment.hpp"
-#include "device/client/daemon_connection.hpp"
-#include "device/client/directory.hpp"
-#include "device/mad/protocol.hpp"
+#include "device/context/process_state.hpp"
+#include "fabric/ipc/daemon_connection.hpp"
+#include "fabric/ipc/directory.hpp"
+#include "fabric/ipc/mad_protocol.hpp"
 
 namespace softhca::device::mad {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "device/limits.hpp"
+#include "fabric/config/limits.hpp"
 
 namespace softhca::device {
 

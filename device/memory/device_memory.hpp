@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "device/context.hpp"
-#include "device/usage.hpp"
+#include "device/context/context.hpp"
+#include "device/context/use_count.hpp"
 
 namespace softhca::device {
 

@@ -6,9 +6,9 @@
 #include <memory>
 #include <memory_resource>
 
-#include "device/context.hpp"
+#include "device/context/context.hpp"
+#include "device/context/use_count.hpp"
 #include "device/holding.hpp"
-#include "device/usage.hpp"
 
 namespace softhca::device {
 

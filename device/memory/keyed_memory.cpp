@@ -3,7 +3,7 @@
 #include <array>
 #include <atomic>
 
-#include "device/memory/placement.hpp"
+#include "device/memory/pinning/ordered_copy.hpp"
 #include "os/address_space.hpp"
 #include "os/log.hpp"
 #include "os/race_detector.hpp"

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "device/limits.hpp"
+#include "fabric/config/limits.hpp"
 
 namespace softhca::device {
 namespace {

@@ -6,9 +6,9 @@
 #include <map>
 #include <memory>
 
-#include "device/context.hpp"
-#include "device/engine/station.hpp"
-#include "device/usage.hpp"
+#include "device/context/context.hpp"
+#include "device/context/use_count.hpp"
+#include "device/engine/packet_handler.hpp"
 #include "os/descriptor.hpp"
 
 namespace softhca::device {

@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "os/alarm.hpp"
 #include "os/spin_lock.hpp"
+#include "os/waker.hpp"
 
 namespace softhca::device {
 

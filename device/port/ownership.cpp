@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "device/client/daemon_connection.hpp"
-#include "device/port/protocol.hpp"
+#include "fabric/ipc/daemon_connection.hpp"
+#include "fabric/ipc/port_protocol.hpp"
 
 namespace softhca::device {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "device/client/fabric_folder.hpp"
+#include "fabric/ipc/fabric_folder.hpp"
 
 // A port has one owner: whoever holds a lock on its file in the fabric's folder. That is a program
 // with --exclusive, or else a keeper, which is a second daemon that does nothing but serve the

@@ -8,11 +8,11 @@
 #include <forward_list>
 #include <vector>
 
-#include "device/client/subnet.hpp"
-#include "device/counters/outages.hpp"
 #include "device/events.hpp"
-#include "device/faults/rule.hpp"
-#include "device/port/protocol.hpp"
+#include "fabric/faults/rule.hpp"
+#include "fabric/ipc/port_protocol.hpp"
+#include "fabric/ipc/subnet.hpp"
+#include "fabric/telemetry/outages.hpp"
 #include "os/spin_lock.hpp"
 #include "transport/wire/packet.hpp"
 

@@ -5,8 +5,8 @@
 #include <shared_mutex>
 
 #include "device/engine/courtesy.hpp"
-#include "device/limits.hpp"
 #include "device/queues/translation.hpp"
+#include "fabric/config/limits.hpp"
 #include "os/cpu.hpp"
 #include "os/log.hpp"
 #include "os/race_detector.hpp"

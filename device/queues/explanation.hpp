@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "device/client/membership.hpp"
+#include "fabric/membership.hpp"
 #include "transport/host.hpp"
 
 namespace softhca::device {

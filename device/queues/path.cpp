@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "device/limits.hpp"
+#include "fabric/config/limits.hpp"
 #include "transport/wire/layout.hpp"
 
 namespace softhca::device {

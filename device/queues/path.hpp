@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-#include "device/context.hpp"
+#include "device/context/context.hpp"
 #include "transport/wire/network_header.hpp"
 
 // All of these need the tables' lock shared.

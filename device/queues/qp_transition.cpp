@@ -3,9 +3,9 @@
 #include <array>
 #include <optional>
 
-#include "device/limits.hpp"
 #include "device/queues/path.hpp"
 #include "device/queues/translation.hpp"
+#include "fabric/config/limits.hpp"
 #include "os/capability.hpp"
 #include "os/flag_names.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "device/context.hpp"
+#include "device/context/context.hpp"
 
 namespace softhca::device {
 

@@ -8,11 +8,11 @@
 #include <shared_mutex>
 #include <thread>
 
-#include "device/faults/tap.hpp"
-#include "device/limits.hpp"
+#include "device/queues/frame_interceptor.hpp"
 #include "device/queues/path.hpp"
 #include "device/queues/qp_transition.hpp"
 #include "device/queues/translation.hpp"
+#include "fabric/config/limits.hpp"
 #include "os/race_detector.hpp"
 #include "transport/design/design.hpp"
 #include "transport/wire/ecn.hpp"

@@ -9,11 +9,11 @@
 #include <optional>
 #include <set>
 
-#include "device/engine/uplink.hpp"
+#include "device/engine/qp_tx.hpp"
 #include "device/memory/keyed_memory.hpp"
 #include "device/queues/completion_queue.hpp"
 #include "device/queues/receive_source.hpp"
-#include "transport/endpoint.hpp"
+#include "transport/factory/make_endpoint.hpp"
 
 namespace softhca::device {
 

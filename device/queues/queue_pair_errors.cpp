@@ -2,7 +2,7 @@
 
 #include "device/queues/explanation.hpp"
 #include "device/queues/queue_pair.hpp"
-#include "device/queues/silence.hpp"
+#include "device/queues/retry_diagnosis.hpp"
 #include "device/queues/translation.hpp"
 #include "os/log.hpp"
 

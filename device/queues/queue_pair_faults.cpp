@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "device/faults/tap.hpp"
+#include "device/queues/frame_interceptor.hpp"
 #include "device/queues/path.hpp"
 #include "device/queues/queue_pair.hpp"
 

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <shared_mutex>
 
-#include "device/limits.hpp"
+#include "fabric/config/limits.hpp"
 #include "os/race_detector.hpp"
 
 namespace softhca::device {

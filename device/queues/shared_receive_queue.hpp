@@ -8,7 +8,7 @@
 #include "device/memory/domains.hpp"
 #include "device/memory/xrc_domain.hpp"
 #include "device/queues/completion_queue.hpp"
-#include "device/queues/receives.hpp"
+#include "device/queues/posted_receives.hpp"
 
 namespace softhca::device {
 

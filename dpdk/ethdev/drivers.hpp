@@ -5,9 +5,9 @@
 #include <span>
 #include <string>
 
-#include "device/link/port.hpp"
+#include "device/link/network_port.hpp"
 #include "dpdk/ethdev/ethdev.hpp"
-#include "dpdk/settings.hpp"
+#include "dpdk/ethdev/settings.hpp"
 
 // Each kind of driver has its own defaults, faults and reasons not to start.
 namespace softhca::dpdk {

@@ -11,8 +11,8 @@
 #include <mutex>
 #include <span>
 
-#include "device/link/port.hpp"
-#include "dpdk/ethdev/device_name.hpp"
+#include "device/link/network_port.hpp"
+#include "dpdk/ethdev/devargs.hpp"
 #include "dpdk/ethdev/vlan.hpp"
 #include "transport/wire/ethernet.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "dpdk/neighbour/message.hpp"
+#include "dpdk/neighbour/neighbour_message.hpp"
 
 namespace softhca::dpdk {
 namespace {

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "dpdk/neighbour/budget.hpp"
 #include "dpdk/neighbour/control_message.hpp"
+#include "dpdk/neighbour/rate_limiter.hpp"
 
 namespace softhca::dpdk {
 

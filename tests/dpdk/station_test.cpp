@@ -1,13 +1,12 @@
-#include "dpdk/neighbour/station.hpp"
-
 #include <gmock/gmock.h>
 
 #include <string>
 #include <vector>
 
 #include "dpdk/neighbour/datagram.hpp"
+#include "dpdk/neighbour/ip_host.hpp"
 #include "dpdk/neighbour/memberships.hpp"
-#include "dpdk/neighbour/subnet.hpp"
+#include "dpdk/neighbour/routing_table.hpp"
 #include "os/error.hpp"
 
 namespace softhca::dpdk {

@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "device/client/fabric_folder.hpp"
-#include "device/client/membership.hpp"
+#include "fabric/ipc/fabric_folder.hpp"
+#include "fabric/membership.hpp"
 #include "tests/fabric/fixture.hpp"
 
 namespace softhca::tests {

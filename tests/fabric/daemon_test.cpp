@@ -6,7 +6,7 @@
 #include <list>
 #include <set>
 
-#include "device/client/membership.hpp"
+#include "fabric/membership.hpp"
 #include "tests/fabric/fixture.hpp"
 
 namespace softhca::tests {

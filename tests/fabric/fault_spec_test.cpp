@@ -1,4 +1,4 @@
-#include "device/faults/fault.hpp"
+#include "fabric/config/fault.hpp"
 #include "tests/fabric/fixture.hpp"
 #include "transport/wire/opcode.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "device/client/board.hpp"
-#include "device/client/membership.hpp"
+#include "fabric/membership.hpp"
+#include "fabric/telemetry/stats_segment.hpp"
 #include "tests/fabric/fixture.hpp"
 
 namespace softhca::tests {

@@ -1,10 +1,10 @@
-#include "device/client/settings.hpp"
+#include "fabric/config/settings.hpp"
 
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "device/client/membership.hpp"
+#include "fabric/membership.hpp"
 #include "tests/fabric/fixture.hpp"
 #include "transport/design/design.hpp"
 

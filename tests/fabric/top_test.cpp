@@ -6,7 +6,7 @@
 
 #include <csignal>
 
-#include "device/client/subnet.hpp"
+#include "fabric/ipc/subnet.hpp"
 #include "tests/fabric/resident.hpp"
 
 namespace softhca::tests {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "transport/endpoint.hpp"
+#include "transport/factory/make_endpoint.hpp"
 
 namespace softhca::transport {
 

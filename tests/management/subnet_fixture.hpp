@@ -4,8 +4,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "device/client/fabric_folder.hpp"
-#include "device/client/subnet.hpp"
+#include "fabric/ipc/fabric_folder.hpp"
+#include "fabric/ipc/subnet.hpp"
 #include "tests/support/scratch_fabric.hpp"
 #include "tests/support/tcp_port.hpp"
 

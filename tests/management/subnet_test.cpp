@@ -1,7 +1,7 @@
 #include <csignal>
 #include <random>
 
-#include "device/mad/port.hpp"
+#include "device/mad/management_port.hpp"
 #include "tests/management/subnet_fixture.hpp"
 
 namespace softhca::tests {

@@ -6,7 +6,7 @@
 
 #include <thread>
 
-#include "device/client/view.hpp"
+#include "fabric/ipc/device_view.hpp"
 #include "tests/management/umad_support.hpp"
 #include "tests/support/scratch_fabric.hpp"
 #include "tests/verbs/capture_file.hpp"

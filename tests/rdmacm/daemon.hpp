@@ -5,7 +5,7 @@
 
 #include <csignal>
 
-#include "device/client/daemon_connection.hpp"
+#include "fabric/ipc/daemon_connection.hpp"
 #include "tests/verbs/support.hpp"
 
 namespace softhca::tests {

@@ -1,7 +1,7 @@
 // rdma_cm on an InfiniBand fabric.
 #include <arpa/inet.h>
 
-#include "device/client/subnet.hpp"
+#include "fabric/ipc/subnet.hpp"
 #include "tests/rdmacm/daemon.hpp"
 #include "tests/rdmacm/support.hpp"
 

@@ -10,8 +10,8 @@
 #include <random>
 #include <thread>
 
-#include "device/client/view.hpp"
-#include "device/cm/protocol.hpp"
+#include "fabric/ipc/cm_protocol.hpp"
+#include "fabric/ipc/device_view.hpp"
 #include "os/race_detector.hpp"
 #include "tests/rdmacm/daemon.hpp"
 #include "tests/rdmacm/support.hpp"

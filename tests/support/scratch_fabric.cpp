@@ -9,8 +9,8 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "device/client/fabric_folder.hpp"
-#include "device/client/view.hpp"
+#include "fabric/ipc/device_view.hpp"
+#include "fabric/ipc/fabric_folder.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "device/client/settings.hpp"
+#include "fabric/config/settings.hpp"
 #include "tests/support/process.hpp"
 
 namespace softhca::tests {

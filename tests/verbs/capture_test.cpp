@@ -1,5 +1,5 @@
 // --capture, and what its file withstands.
-#include "device/capture.hpp"
+#include "fabric/telemetry/capture.hpp"
 
 #include <sys/resource.h>
 

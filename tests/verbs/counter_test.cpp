@@ -6,7 +6,7 @@
 #include <deque>
 #include <fstream>
 
-#include "device/client/fabric_folder.hpp"
+#include "fabric/ipc/fabric_folder.hpp"
 #include "tests/support/scratch_fabric.hpp"
 #include "tests/verbs/support.hpp"
 

@@ -10,8 +10,8 @@
 #include <fstream>
 #include <thread>
 
-#include "device/client/fabric_folder.hpp"
-#include "device/client/view.hpp"
+#include "fabric/ipc/device_view.hpp"
+#include "fabric/ipc/fabric_folder.hpp"
 #include "os/error.hpp"
 #include "os/race_detector.hpp"
 #include "os/unix_socket.hpp"

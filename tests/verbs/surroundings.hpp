@@ -11,8 +11,8 @@
 #include <filesystem>
 #include <thread>
 
-#include "device/client/fabric_folder.hpp"
-#include "device/client/protocol.hpp"
+#include "fabric/ipc/fabric_folder.hpp"
+#include "fabric/ipc/protocol.hpp"
 #include "os/error.hpp"
 #include "os/unix_socket.hpp"
 #include "tests/verbs/support.hpp"

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "device/faults/quantity.hpp"
+#include "fabric/config/quantity.hpp"
 #include "tools/cli/base/exit_status.hpp"
 #include "tools/cli/base/options.hpp"
 #include "tools/cli/bench_options.hpp"

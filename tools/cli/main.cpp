@@ -6,9 +6,9 @@
 #include <csignal>
 #include <cstdio>
 
-#include "device/client/daemon_connection.hpp"
-#include "device/client/membership.hpp"
-#include "device/client/view.hpp"
+#include "fabric/ipc/daemon_connection.hpp"
+#include "fabric/ipc/device_view.hpp"
+#include "fabric/membership.hpp"
 #include "tools/cli/base/exit_status.hpp"
 #include "tools/cli/command_line.hpp"
 #include "tools/cli/doctor/doctor.hpp"

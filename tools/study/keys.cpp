@@ -3,7 +3,7 @@
 #include <array>
 #include <bit>
 
-#include "device/client/design.hpp"
+#include "fabric/config/design.hpp"
 #include "tools/study/limits.hpp"
 #include "transport/attributes.hpp"
 #include "transport/rc/syndrome.hpp"

@@ -7,7 +7,7 @@
 
 #include "sim/network.hpp"
 #include "tools/study/goodput.hpp"
-#include "transport/endpoint.hpp"
+#include "transport/factory/make_endpoint.hpp"
 
 namespace softhca::study {
 

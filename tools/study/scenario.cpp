@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include "device/client/design.hpp"
-#include "device/limits.hpp"
+#include "fabric/config/design.hpp"
+#include "fabric/config/limits.hpp"
 #include "transport/wire/frame.hpp"
 
 namespace softhca::study {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "device/faults/quantity.hpp"
-#include "device/faults/words.hpp"
+#include "fabric/config/quantity.hpp"
+#include "fabric/config/tokens.hpp"
 #include "os/error.hpp"
 #include "sim/switch.hpp"
 

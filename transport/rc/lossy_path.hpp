@@ -4,9 +4,9 @@
 
 #include "transport/attributes.hpp"
 #include "transport/rc/congestion_window.hpp"
-#include "transport/rc/fetch_ledger.hpp"
+#include "transport/rc/outstanding_reads.hpp"
 #include "transport/rc/path_probe.hpp"
-#include "transport/rc/patience.hpp"
+#include "transport/rc/probe_timeout.hpp"
 #include "transport/segmentation.hpp"
 #include "transport/time.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transport/endpoint.hpp"
+#include "transport/factory/make_endpoint.hpp"
 #include "transport/rc/requester.hpp"
 #include "transport/rc/responder.hpp"
 

@@ -8,10 +8,10 @@
 #include <array>
 #include <cstring>
 
-#include "device/cm/call.hpp"
+#include "device/cm/command_handler.hpp"
 #include "os/log.hpp"
+#include "verbs-provider/boundary/c_boundary.hpp"
 #include "verbs-provider/cm/translation.hpp"
-#include "verbs-provider/edge.hpp"
 
 namespace softhca::provider::cm {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <atomic>
 
+#include "verbs-provider/boundary/c_boundary.hpp"
 #include "verbs-provider/cm/commands.hpp"
-#include "verbs-provider/edge.hpp"
 
 namespace softhca::provider::cm {
 namespace {

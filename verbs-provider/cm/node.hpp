@@ -1,6 +1,6 @@
 #pragma once
 
-#include "device/attachment.hpp"
+#include "device/context/process_state.hpp"
 
 // The provider's side of /dev/infiniband/rdma_cm. See ProviderHooks.
 namespace softhca::provider::cm {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "os/error.hpp"
-#include "verbs-provider/library/heads.hpp"
+#include "verbs-provider/library/verbs_objects.hpp"
 
 namespace softhca::library {
 namespace {

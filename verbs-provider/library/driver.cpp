@@ -16,7 +16,7 @@
 #include "os/log.hpp"
 #include "os/text.hpp"
 #include "verbs-provider/library/calibration.hpp"
-#include "verbs-provider/library/heads.hpp"
+#include "verbs-provider/library/verbs_objects.hpp"
 
 namespace softhca::library {
 namespace {

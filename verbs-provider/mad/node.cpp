@@ -12,7 +12,7 @@
 #include <mutex>
 
 #include "os/proc_folder.hpp"
-#include "verbs-provider/edge.hpp"
+#include "verbs-provider/boundary/c_boundary.hpp"
 #include "verbs-provider/mad/file.hpp"
 
 namespace softhca::provider::mad {

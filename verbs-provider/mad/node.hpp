@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <string_view>
 
-#include "device/attachment.hpp"
+#include "device/context/process_state.hpp"
 
 // The provider's side of /dev/infiniband/umadN and issmN. See ProviderHooks.
 namespace softhca::provider::mad {

@@ -1,6 +1,6 @@
 # The shim is loaded into every process under `softhca run`, so it needs libc alone: no C++ library
 # and no sanitizer. A cancelled thread must still be able to unwind through it.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp */*.cpp)
 add_library(softhca-shim SHARED ${sources})
 target_include_directories(softhca-shim PRIVATE
   $<TARGET_PROPERTY:verbs-library,INTERFACE_INCLUDE_DIRECTORIES>

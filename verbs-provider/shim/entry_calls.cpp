@@ -10,8 +10,8 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "verbs-provider/shim/next.hpp"
-#include "verbs-provider/shim/sysfs_writes.hpp"
+#include "verbs-provider/shim/support/next.hpp"
+#include "verbs-provider/shim/sysfs/writes.hpp"
 
 namespace softhca::shim {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "verbs-provider/strict/shadows.hpp"
+#include "verbs-provider/strict/tracker.hpp"
 
 namespace softhca::provider::strict {
 

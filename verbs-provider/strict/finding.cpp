@@ -8,7 +8,7 @@
 #include <cwchar>
 
 #include "os/bounded_write.hpp"
-#include "verbs-provider/objects.hpp"
+#include "verbs-provider/verbs/objects.hpp"
 
 namespace softhca::provider::strict {
 namespace {

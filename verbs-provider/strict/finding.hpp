@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-#include "device/client/test_log.hpp"
+#include "fabric/config/test_log.hpp"
 #include "os/stack_trace.hpp"
 #include "os/text.hpp"
 

@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "os/log.hpp"
-#include "verbs-provider/strict/shadows.hpp"
+#include "verbs-provider/strict/tracker.hpp"
 
 namespace softhca::provider::strict {
 namespace {

@@ -1,6 +1,6 @@
 #include "verbs-provider/strict/peers.hpp"
 
-#include "device/client/board.hpp"
+#include "fabric/telemetry/stats_segment.hpp"
 
 namespace softhca::provider::strict {
 namespace {

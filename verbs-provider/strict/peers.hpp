@@ -1,7 +1,7 @@
 // The checks that involve the other end of a connection.
 #pragma once
 
-#include "verbs-provider/strict/shadows.hpp"
+#include "verbs-provider/strict/tracker.hpp"
 
 namespace softhca::provider::strict {
 

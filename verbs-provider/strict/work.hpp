@@ -1,7 +1,7 @@
 // Follows work from its posting to its completion, and checks states and capacities on the way.
 #pragma once
 
-#include "verbs-provider/strict/shadows.hpp"
+#include "verbs-provider/strict/tracker.hpp"
 
 namespace softhca::provider::strict {
 

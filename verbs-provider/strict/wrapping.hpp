@@ -1,7 +1,7 @@
 // What the two files of wrapped verbs share.
 #pragma once
 
-#include "verbs-provider/strict/shadows.hpp"
+#include "verbs-provider/strict/tracker.hpp"
 
 namespace softhca::provider::strict {
 

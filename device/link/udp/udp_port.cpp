@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "device/link/udp/inbox.hpp"
-#include "device/link/udp/outbox.hpp"
+#include "device/link/udp/udp_rx.hpp"
+#include "device/link/udp/udp_tx.hpp"
 #include "os/carrier_losses.hpp"
 #include "os/no_cancellation.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "device/link/port.hpp"
+#include "device/link/network_port.hpp"
 
 namespace softhca::device {
 

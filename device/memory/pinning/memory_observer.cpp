@@ -6,7 +6,7 @@
 #include <cerrno>
 
 #include "device/memory/pinning/observed_call.hpp"
-#include "device/memory/pinning/retention.hpp"
+#include "device/memory/pinning/shadowing.hpp"
 #include "os/address_space.hpp"
 #include "os/file_mappings.hpp"
 #include "os/signal_deferral.hpp"

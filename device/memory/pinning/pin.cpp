@@ -5,7 +5,7 @@
 #include <mutex>
 #include <tuple>
 
-#include "device/memory/pinning/retention.hpp"
+#include "device/memory/pinning/shadowing.hpp"
 #include "os/address_space.hpp"
 #include "os/error.hpp"
 #include "os/file_mappings.hpp"

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "device/memory/pinning/segment.hpp"
+#include "device/memory/pinning/pin_segment.hpp"
 
 namespace softhca::device {
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "device/link/port.hpp"
+#include "device/link/network_port.hpp"
 #include "tests/support/network_host.hpp"
 #include "tests/support/process.hpp"
 

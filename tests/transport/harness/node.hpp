@@ -9,7 +9,7 @@
 
 #include "sim/network.hpp"
 #include "tests/transport/harness/regions.hpp"
-#include "transport/endpoint.hpp"
+#include "transport/factory/make_endpoint.hpp"
 
 namespace softhca::transport {
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "device/client/adapter.hpp"
+#include "fabric/config/adapter.hpp"
 
 // What the conductor and its workers say to each other. Workers come in pairs: the leader sends and
 // keeps the time, and the follower answers.

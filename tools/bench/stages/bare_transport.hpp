@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "device/limits.hpp"
+#include "fabric/config/limits.hpp"
 #include "tools/bench/stages/breakdown.hpp"
 #include "tools/bench/stages/fixture.hpp"
 

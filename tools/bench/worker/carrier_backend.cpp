@@ -4,8 +4,8 @@
 #include <limits>
 #include <thread>
 
-#include "device/link/port_link.hpp"
 #include "device/link/ring_link.hpp"
+#include "device/port/port_link.hpp"
 #include "tools/bench/worker/backend.hpp"
 #include "tools/bench/worker/backoff.hpp"
 #include "transport/wire/frame.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "device/client/test_log.hpp"
+#include "fabric/config/test_log.hpp"
 
 namespace softhca::cli {
 

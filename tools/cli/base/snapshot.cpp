@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <array>
 
-#include "device/client/fabric_folder.hpp"
-#include "device/client/roster.hpp"
-#include "device/counters/outages.hpp"
-#include "device/faults/fault_list.hpp"
+#include "fabric/faults/fault_list.hpp"
+#include "fabric/ipc/fabric_folder.hpp"
+#include "fabric/ipc/roster.hpp"
+#include "fabric/telemetry/outages.hpp"
 #include "os/error.hpp"
 #include "tools/cli/base/escape.hpp"
 

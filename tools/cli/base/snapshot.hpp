@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "device/client/subnet.hpp"
-#include "device/counters/census.hpp"
+#include "fabric/ipc/subnet.hpp"
+#include "fabric/telemetry/stats_snapshot.hpp"
 
 namespace softhca::cli {
 

@@ -14,9 +14,9 @@
 #include <cstring>
 #include <fstream>
 
-#include "device/client/daemon_connection.hpp"
 #include "device/link/udp/socket_calls.hpp"
 #include "device/link/udp/sockets.hpp"
+#include "fabric/ipc/daemon_connection.hpp"
 
 namespace softhca::cli::checks {
 namespace {

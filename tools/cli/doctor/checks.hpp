@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "device/client/settings.hpp"
+#include "fabric/config/settings.hpp"
 
 // Each returns what it has found, or throws what is missing and the cure. None changes anything.
 namespace softhca::cli::checks {

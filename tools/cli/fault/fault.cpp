@@ -9,12 +9,12 @@
 #include <thread>
 #include <utility>
 
-#include "device/client/board.hpp"
-#include "device/client/daemon_connection.hpp"
-#include "device/client/test_log.hpp"
-#include "device/counters/ledger.hpp"
-#include "device/faults/fault_list.hpp"
-#include "device/faults/quantity.hpp"
+#include "fabric/config/quantity.hpp"
+#include "fabric/config/test_log.hpp"
+#include "fabric/faults/fault_list.hpp"
+#include "fabric/ipc/daemon_connection.hpp"
+#include "fabric/telemetry/counter_store.hpp"
+#include "fabric/telemetry/stats_segment.hpp"
 #include "tools/cli/base/escape.hpp"
 
 namespace softhca::cli {

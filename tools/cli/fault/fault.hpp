@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "device/client/settings.hpp"
+#include "fabric/config/settings.hpp"
 
 namespace softhca::cli {
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "device/client/sysfs_text.hpp"
+#include "fabric/telemetry/sysfs_text.hpp"
 #include "tools/cli/base/escape.hpp"
 #include "tools/cli/map/topology.hpp"
 

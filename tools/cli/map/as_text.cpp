@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "device/client/sysfs_text.hpp"
+#include "fabric/telemetry/sysfs_text.hpp"
 #include "tools/cli/base/escape.hpp"
 #include "tools/cli/map/topology.hpp"
 

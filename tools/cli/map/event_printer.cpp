@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <ctime>
 
-#include "device/client/sysfs_text.hpp"
+#include "fabric/telemetry/sysfs_text.hpp"
 #include "os/error.hpp"
 #include "tools/cli/base/snapshot.hpp"
 

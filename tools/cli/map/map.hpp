@@ -1,6 +1,6 @@
 #pragma once
 
-#include "device/client/settings.hpp"
+#include "fabric/config/settings.hpp"
 #include "tools/cli/command_line.hpp"
 
 namespace softhca::cli {

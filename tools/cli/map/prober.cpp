@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "device/mad/port.hpp"
+#include "device/mad/management_port.hpp"
 #include "os/log.hpp"
 #include "os/poller.hpp"
 

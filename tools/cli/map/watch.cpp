@@ -7,8 +7,8 @@
 #include <thread>
 #include <utility>
 
-#include "device/client/fabric_folder.hpp"
-#include "device/faults/fault_list.hpp"
+#include "fabric/faults/fault_list.hpp"
+#include "fabric/ipc/fabric_folder.hpp"
 #include "os/error.hpp"
 #include "tools/cli/map/event_printer.hpp"
 #include "tools/cli/map/prober.hpp"

@@ -9,8 +9,8 @@
 #include <sstream>
 #include <vector>
 
-#include "device/capture.hpp"
-#include "device/client/daemon_connection.hpp"
+#include "fabric/ipc/daemon_connection.hpp"
+#include "fabric/telemetry/capture.hpp"
 #include "os/race_detector.hpp"
 #include "tools/cli/base/options.hpp"
 #include "tools/cli/fault/fault.hpp"

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "device/client/settings.hpp"
+#include "fabric/config/settings.hpp"
 
 namespace softhca::cli {
 

@@ -6,9 +6,9 @@
 
 #include <cstring>
 
-#include "device/client/daemon_connection.hpp"
-#include "device/client/program_check.hpp"
 #include "device/port/ownership.hpp"
+#include "fabric/config/program_check.hpp"
+#include "fabric/ipc/daemon_connection.hpp"
 #include "tools/cli/base/exit_status.hpp"
 #include "tools/cli/run/environment.hpp"
 

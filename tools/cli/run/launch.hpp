@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "device/client/view.hpp"
+#include "fabric/ipc/device_view.hpp"
 
 // The steps of starting a program that has the device.
 namespace softhca::cli {

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "device/client/sysfs_text.hpp"
-#include "device/counters/names.hpp"
+#include "fabric/telemetry/counter_names.hpp"
+#include "fabric/telemetry/sysfs_text.hpp"
 #include "tools/cli/base/escape.hpp"
 #include "tools/cli/base/snapshot.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "device/client/subnet.hpp"
-#include "device/counters/census.hpp"
+#include "fabric/ipc/subnet.hpp"
+#include "fabric/telemetry/stats_snapshot.hpp"
 
 namespace softhca::cli {
 

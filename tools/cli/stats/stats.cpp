@@ -5,10 +5,10 @@
 
 #include <cstdio>
 
-#include "device/client/fabric_folder.hpp"
-#include "device/client/sysfs_text.hpp"
-#include "device/counters/census.hpp"
-#include "device/counters/names.hpp"
+#include "fabric/ipc/fabric_folder.hpp"
+#include "fabric/telemetry/counter_names.hpp"
+#include "fabric/telemetry/stats_snapshot.hpp"
+#include "fabric/telemetry/sysfs_text.hpp"
 #include "os/error.hpp"
 #include "tools/cli/base/escape.hpp"
 #include "tools/cli/base/snapshot.hpp"

@@ -16,7 +16,7 @@
 #include <thread>
 #include <vector>
 
-#include "device/client/protocol.hpp"
+#include "fabric/ipc/protocol.hpp"
 #include "os/descriptor.hpp"
 #include "os/log.hpp"
 #include "tools/cli/base/escape.hpp"

@@ -8,7 +8,7 @@
 
 #include <cstdlib>
 
-#include "device/client/view.hpp"
+#include "fabric/ipc/device_view.hpp"
 #include "os/descriptor.hpp"
 #include "os/error.hpp"
 #include "tools/cli/test/descendants.hpp"

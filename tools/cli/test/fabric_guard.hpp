@@ -1,6 +1,6 @@
 #pragma once
 
-#include "device/client/settings.hpp"
+#include "fabric/config/settings.hpp"
 
 namespace softhca::cli {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "device/faults/words.hpp"
+#include "fabric/config/tokens.hpp"
 #include "os/log.hpp"
 #include "tools/cli/test/verdict.hpp"
 

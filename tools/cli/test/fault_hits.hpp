@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "device/client/test_log.hpp"
-#include "device/faults/fault.hpp"
+#include "fabric/config/fault.hpp"
+#include "fabric/config/test_log.hpp"
 
 namespace softhca::cli {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "device/client/test_log.hpp"
+#include "fabric/config/test_log.hpp"
 
 namespace softhca::cli {
 

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "device/client/membership.hpp"
+#include "fabric/membership.hpp"
 #include "tools/cli/base/exit_status.hpp"
 #include "tools/cli/run/environment.hpp"
 #include "tools/cli/run/launch.hpp"

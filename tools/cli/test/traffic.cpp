@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "device/counters/census.hpp"
+#include "fabric/telemetry/stats_snapshot.hpp"
 #include "tools/cli/test/verdict.hpp"
 
 namespace softhca::cli {

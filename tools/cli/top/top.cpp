@@ -5,7 +5,7 @@
 
 #include <thread>
 
-#include "device/faults/quantity.hpp"
+#include "fabric/config/quantity.hpp"
 #include "os/error.hpp"
 #include "tools/cli/base/escape.hpp"
 #include "tools/cli/top/screen.hpp"

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "device/client/settings.hpp"
+#include "fabric/config/settings.hpp"
 
 namespace softhca::cli {
 

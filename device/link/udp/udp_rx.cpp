@@ -1,0 +1,153 @@
+#include "device/link/udp/udp_rx.hpp"
+
+#include <linux/sock_diag.h>
+#include <netinet/udp.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+
+#include "os/error.hpp"
+#include "transport/wire/reframe.hpp"
+
+namespace softhca::device {
+namespace {
+
+std::uint32_t drops_at(int socket) {
+    std::array<std::uint32_t, SK_MEMINFO_DROPS + 1> figures{};
+    socklen_t size = sizeof figures;
+    getsockopt(socket, SOL_SOCKET, SO_MEMINFO, figures.data(), &size);
+    return figures[SK_MEMINFO_DROPS];
+}
+
+}  // namespace
+
+UdpInbox::UdpInbox(const LocalAddress& local, int roce_socket)
+    : local_(local),
+      roce_socket_(roce_socket),
+      epoll_(os::check(epoll_create1(EPOLL_CLOEXEC), "cannot create an epoll set")) {
+    watch(roce_socket, nullptr);
+    for (std::size_t i = 0; i < max_messages; ++i) reset_message(i);
+}
+
+std::size_t UdpInbox::receive(std::span<transport::Bytes> frames) {
+    if (rest_.empty() && opened_ == fetched_) fetch();
+    const std::size_t most = std::min(frames.size(), slots_.size());
+    std::size_t count = 0;
+    for (; count < most; ++count) {
+        if (rest_.empty()) {
+            if (opened_ == fetched_) break;
+            open_next_message();
+        }
+        const transport::Bytes datagram = rest_.first(std::min(rest_.size(), segment_size_));
+        rest_ = rest_.subspan(datagram.size());
+        frames[count] = transport::rebuild_frame(header_, datagram, slots_[count].bytes.data());
+    }
+    return count;
+}
+
+void UdpInbox::fetch() {
+    // Finding nothing takes half as long in epoll as in the socket, but a frame then costs both.
+    const bool is_idle = ++empty_fetches_ > patience;
+    if (!is_idle && !has_groups_.load(std::memory_order_relaxed)) {
+        return fetch_from(roce_socket_, local_.ip);
+    }
+
+    // epoll names the ready sockets in turn. Unlike libc's wrapper, this is no cancellation point.
+    const std::lock_guard lock(groups_lock_);
+    epoll_event ready{};
+    if (syscall(SYS_epoll_pwait, epoll_.get(), &ready, 1, 0, nullptr, 0) != 1) {
+        streak_ = 0;
+    } else if (const auto* group = static_cast<Groups::value_type*>(ready.data.ptr)) {
+        fetch_from(group->second.get(), group->first);
+    } else {
+        fetch_from(roce_socket_, local_.ip);
+    }
+}
+
+void UdpInbox::fetch_from(int socket, const transport::IpAddress& destination) {
+    // Asking for more than is there costs time, so batches grow only while traffic keeps coming.
+    const std::size_t wanted = std::clamp<std::size_t>(streak_ / 2, 1, max_messages);
+    fetched_ = calls_.receive(socket, std::span(messages_).first(wanted));
+    opened_ = 0;
+    if (fetched_ != 0) empty_fetches_ = 0;
+    streak_ = fetched_ == wanted ? streak_ + fetched_ : 0;
+    header_.destination = destination;
+}
+
+void UdpInbox::open_next_message() {
+    const Buffer& buffer = buffers_[opened_];
+    msghdr& message = messages_[opened_].msg_hdr;
+    rest_ = transport::Bytes(buffer.bytes).first(messages_[opened_].msg_len);
+    segment_size_ = rest_.size();
+    header_.source = buffer.source.ip();
+    header_.source_port = buffer.source.port();
+
+    for (cmsghdr* item = CMSG_FIRSTHDR(&message); item != nullptr;
+         item = CMSG_NXTHDR(&message, item)) {
+        const auto is = [item](int level, int type) {
+            return item->cmsg_level == level && item->cmsg_type == type;
+        };
+        int value = *CMSG_DATA(item);  // IP_TOS comes as one byte
+        if (item->cmsg_len == CMSG_LEN(sizeof value)) {
+            std::memcpy(&value, CMSG_DATA(item), sizeof value);
+        }
+        if (is(SOL_IP, IP_TOS) || is(SOL_IPV6, IPV6_TCLASS)) {
+            header_.traffic_class = static_cast<std::uint8_t>(value);
+        } else if (is(SOL_IP, IP_TTL) || is(SOL_IPV6, IPV6_HOPLIMIT)) {
+            header_.hop_limit = static_cast<std::uint8_t>(value);
+        } else if (is(SOL_UDP, UDP_GRO) && value > 0) {
+            segment_size_ = value;
+        }
+    }
+    reset_message(opened_++);
+}
+
+void UdpInbox::reset_message(std::size_t index) {
+    Buffer& buffer = buffers_[index];
+    buffer.piece = {buffer.bytes.data(), buffer.bytes.size()};
+    messages_[index].msg_hdr = {.msg_name = &buffer.source,
+                                .msg_namelen = sizeof buffer.source,
+                                .msg_iov = &buffer.piece,
+                                .msg_iovlen = 1,
+                                .msg_control = buffer.control.data(),
+                                .msg_controllen = buffer.control.size()};
+}
+
+void UdpInbox::watch(int socket, Groups::value_type* group) {
+    epoll_event event{EPOLLIN, {group}};
+    os::check(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket, &event), "cannot watch a UDP socket");
+}
+
+void UdpInbox::join(const transport::IpAddress& group) {
+    // An entry keeps its address as it moves between maps, and stays here if watching fails.
+    Groups fresh;
+    auto& entry = *fresh.emplace(group, open_group_socket(local_, group)).first;
+    const std::lock_guard lock(groups_lock_);
+    if (groups_.contains(group)) return;
+    watch(entry.second.get(), &entry);
+    groups_.merge(fresh);
+    has_groups_ = true;
+}
+
+void UdpInbox::leave(const transport::IpAddress& group) {
+    std::unique_lock lock(groups_lock_);
+    const Groups::node_type entry = groups_.extract(group);
+    if (!entry) return;
+    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, entry.mapped().get(), nullptr);
+    has_groups_ = !groups_.empty();
+    lock.unlock();
+    end_membership(entry.mapped().get(), local_, group);
+    missed_of_former_groups_ += drops_at(entry.mapped().get());
+}
+
+std::uint64_t UdpInbox::missed() const {
+    std::uint64_t all = missed_of_former_groups_ + drops_at(roce_socket_);
+    for (const auto& [group, socket] : groups_) all += drops_at(socket.get());
+    return all;
+}
+
+}  // namespace softhca::device

@@ -1,0 +1,124 @@
+#include "device/port/port_link.hpp"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <atomic>
+
+#include "device/link/udp/udp_port.hpp"
+#include "os/error.hpp"
+#include "os/own_folder.hpp"
+#include "transport/wire/frame.hpp"
+
+namespace softhca::device {
+namespace {
+
+class PortTransmitter final : public Transmitter {
+public:
+    explicit PortTransmitter(Port& port) : port_(port) {}
+
+    std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override {
+        return port_.reserve(size, traffic);
+    }
+    void commit() override {
+        port_.commit();
+        ++frames_;
+    }
+    bool flush() override { return port_.flush(); }
+    bool has_room() override {
+        return reserve(transport::max_frame_size, transport::Traffic::data) != nullptr;
+    }
+    std::uint64_t position() const override { return frames_; }
+
+    int descriptor() const override { return -1; }
+    bool answer() override { return true; }
+    bool arm() override { return false; }
+
+private:
+    Port& port_;
+    std::uint64_t frames_ = 0;
+};
+
+class PortReceiver final : public Receiver {
+public:
+    PortReceiver(Port& port, os::Poller& poller) : port_(port), poller_(poller) {}
+
+    /// A port may have fetched more than a burst, and its descriptor says nothing of the rest.
+    Frames peek() const override { return was_full_ ? Frames::some : Frames::unknown; }
+    std::size_t receive(std::span<transport::Bytes> frames) override {
+        const std::size_t count = port_.receive(frames);
+        if (const bool is_full = count == frames.size(); is_full != was_full_) was_full_ = is_full;
+        return count;
+    }
+    void release() override {}
+
+    int descriptor() const override { return port_.descriptor(); }
+    bool answer() override {
+        is_armed_ = false;
+        return true;
+    }
+    bool arm() override {
+        if (descriptor() < 0) return false;
+        if (!is_armed_.exchange(true)) poller_.watch_once(descriptor());
+        return true;
+    }
+
+private:
+    Port& port_;
+    os::Poller& poller_;
+    std::atomic<bool> is_armed_ = false;
+    std::atomic<bool> was_full_ = false;
+};
+
+OpenPort& load_dpdk_plug_in() {
+    const auto path = os::own_folder() / "libsofthca-dpdk.so";
+    if (!exists(path)) {
+        throw os::Error(ENODEV, "the DPDK link is not installed: add the package softhca-dpdk, ",
+                        "or build with -DSOFTHCA_DPDK=ON");
+    }
+    void* plug_in = dlopen(path.c_str(), RTLD_NOW | RTLD_NODELETE);
+    void* entry = plug_in != nullptr ? dlsym(plug_in, "softhca_open_port") : nullptr;
+    if (entry == nullptr) throw os::Error(ENODEV, "cannot load the DPDK link: ", dlerror());
+    return *reinterpret_cast<OpenPort*>(entry);
+}
+
+std::unique_ptr<Port> open_dpdk_port(const Adapter& adapter) {
+    PortOptions options{std::string(adapter.link_device.view()),
+                        std::string(adapter.eal_arguments.view())};
+    for (const transport::IpAddress& gid : adapter.gids) {
+        if (!gid.is_unspecified() && std::ranges::count(options.addresses, gid) == 0) {
+            options.addresses.push_back(gid);
+        }
+    }
+    options.prefix_length = adapter.prefix_length;
+    options.verbosity = os::verbosity();
+    std::string why;
+    std::unique_ptr<Port> port(load_dpdk_plug_in()(options, why));
+    if (!port) throw os::Error(ENODEV, why);
+    return port;
+}
+
+}  // namespace
+
+std::unique_ptr<Port> open_port(const Adapter& adapter) {
+    std::unique_ptr<Port> port =
+        adapter.link == LinkKind::udp ? open_udp_port(adapter.gids[1]) : open_dpdk_port(adapter);
+    if (path_mtu_of(*port) < transport::min_mtu) {
+        throw os::Error(ENODEV, "the link's MTU of ", port->mtu(), " is too small for RoCE");
+    }
+    return port;
+}
+
+std::uint32_t path_mtu_of(const Port& port) {
+    return path_mtu_within(port.mtu());
+}
+
+std::unique_ptr<Transmitter> transmitter_for(Port& port) {
+    return std::make_unique<PortTransmitter>(port);
+}
+
+std::unique_ptr<Receiver> receiver_for(Port& port, os::Poller& poller) {
+    return std::make_unique<PortReceiver>(port, poller);
+}
+
+}  // namespace softhca::device

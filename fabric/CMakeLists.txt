@@ -1,0 +1,1 @@
+softhca_layer(fabric USES os transport)

@@ -1,0 +1,306 @@
+#include "fabric/config/settings.hpp"
+
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdlib>
+
+#include "fabric/config/design.hpp"
+#include "fabric/config/quantity.hpp"
+#include "fabric/config/test_log.hpp"
+#include "os/error.hpp"
+
+namespace softhca::device {
+namespace {
+
+constexpr std::string_view decimal_digits = "0123456789";
+constexpr std::string_view transient_mark = "new+";  // no fabric's name can hold a plus sign
+constexpr std::size_t longest_name = 48;
+
+std::string_view trimmed(std::string_view text) {
+    constexpr std::string_view space = " \t\r\n";
+    text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
+    return text.substr(0, text.find_last_not_of(space) + 1);
+}
+
+std::string lowered(std::string_view text) {
+    std::string lower(text);
+    for (char& letter : lower) {
+        if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+    }
+    return lower;
+}
+
+template <typename Number = std::uint32_t>
+std::optional<Number> whole_number(std::string_view text) {
+    Number number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+    return number;
+}
+
+/// An option as it was typed.
+struct TypedOption {
+    std::string_view variable;
+    std::string_view value;
+
+    template <typename... Parts>
+    [[noreturn]] void refuse(const Parts&... cure) const {
+        std::string option = lowered(variable.substr(variable.find('_') + 1));
+        std::ranges::replace(option, '_', '-');
+        throw os::Error(EINVAL, "--", option, " (", variable, ") cannot be '", value,
+                        "': ", cure...);
+    }
+};
+
+std::optional<bool> as_flag(std::string_view text) {
+    const std::string word = lowered(text);
+    if (word == "1" || word == "true" || word == "yes" || word == "on") return true;
+    if (word.empty() || word == "0" || word == "false" || word == "no" || word == "off") {
+        return false;
+    }
+    return std::nullopt;
+}
+
+bool parse_flag(const TypedOption& option) {
+    if (const std::optional<bool> flag = as_flag(option.value)) return *flag;
+    option.refuse("choose 1, true, yes or on, or else 0, false, no or off");
+}
+
+/// Numbers are sizes here, so 1 is one byte.
+std::optional<std::uint64_t> parse_required_traffic(const TypedOption& option) {
+    if (reads(read_size, option.value)) {
+        const std::uint64_t size = read_size(option.value);
+        return size != 0 ? std::optional(size) : std::nullopt;
+    }
+    const std::optional<bool> flag = as_flag(option.value);
+    if (!flag) option.refuse("give a size, such as 1MiB; or yes for any frame, or no");
+    return *flag ? std::optional<std::uint64_t>(0) : std::nullopt;
+}
+
+/// One for each process, which may read its settings more than once.
+const std::string& fresh_fabric_name() {
+    static const std::string name = [] {
+        std::uint64_t random = 0;
+        os::check(getrandom(&random, sizeof random, 0), "cannot choose a name for the fabric");
+        return os::text(transient_mark, std::hex, random);
+    }();
+    return name;
+}
+
+std::filesystem::path absolute_path(const TypedOption& option) {
+    std::error_code error;
+    const auto path = std::filesystem::absolute(option.value, error);
+    if (error) option.refuse("the current folder has gone; give an absolute path");
+    return path.lexically_normal();
+}
+
+std::filesystem::path parse_fabric(const TypedOption& option, bool shared) {
+    if (option.value.find('/') != std::string_view::npos) {
+        const std::filesystem::path folder = absolute_path(option);
+        return folder.has_filename() ? folder : folder.parent_path();
+    }
+    std::string name(option.value.empty() ? "default" : option.value);
+    if (!is_plain_name(name) || name.size() > longest_name) {
+        option.refuse("give 'new', a folder (with a slash), or a name of up to ", longest_name,
+                      " letters, digits, '_', '-' and '.'");
+    }
+    if (lowered(name) == "new") name = fresh_fabric_name();
+    return os::text("/tmp/softhca-", shared ? "shared" : os::text(geteuid()), '-', name);
+}
+
+Settings::Address parse_address(const TypedOption& option) {
+    const std::size_t slash = option.value.find('/');
+    const auto ip = transport::IpAddress::parse(trimmed(option.value.substr(0, slash)));
+    if (!ip) option.refuse("give an IPv4 or IPv6 address, such as 127.0.0.2 or 198.51.100.1/24");
+    const bool is_broadcast = ip == transport::IpAddress::parse("255.255.255.255");
+    if (ip->is_unspecified() || ip->is_multicast() || is_broadcast) {
+        option.refuse("give the address of a single host, such as 127.0.0.2");
+    }
+    if (slash == std::string_view::npos) return {*ip};
+
+    const std::size_t bits = ip->raw().size() * 8;
+    const std::uint32_t length = whole_number(trimmed(option.value.substr(slash + 1))).value_or(0);
+    if (length < 1 || length > bits) option.refuse("the prefix length goes from 1 to ", bits);
+    return {*ip, static_cast<std::uint8_t>(length)};
+}
+
+std::vector<Settings::Address> parse_addresses(const TypedOption& option) {
+    std::vector<Settings::Address> addresses;
+    for (std::size_t start = 0; start < option.value.size();) {
+        const std::size_t end = std::min(option.value.find(',', start), option.value.size());
+        const auto address =
+            parse_address({option.variable, trimmed(option.value.substr(start, end - start))});
+        if (std::ranges::count(addresses, address.ip, &Settings::Address::ip) != 0) {
+            option.refuse("give ", address.ip, " only once");
+        }
+        addresses.push_back(address);
+        start = end + 1;
+    }
+    if (addresses.size() > max_devices) option.refuse("give at most ", max_devices, " addresses");
+    return addresses;
+}
+
+std::string parse_device_name(const TypedOption& option) {
+    if (!is_plain_name(option.value) || option.value.size() > longest_name) {
+        option.refuse("give up to ", longest_name,
+                      " letters, digits, '_', '-' and '.', such as mlx5_0");
+    }
+    if (option.value.starts_with("rxe")) {
+        option.refuse("the Soft-RoCE provider claims every rxe*; choose another, such as mlx5_0");
+    }
+    return std::string(option.value);
+}
+
+std::uint32_t parse_mtu(const TypedOption& option) {
+    for (const std::uint32_t mtu : {256, 512, 1024, 2048, 4096}) {
+        if (whole_number(option.value) == mtu) return mtu;
+    }
+    option.refuse("choose 256, 512, 1024, 2048 or 4096");
+}
+
+void parse_link(const TypedOption& option, Settings& settings) {
+    if (lowered(option.value) == "shm") {
+        settings.link = LinkKind::shm;
+        return;
+    }
+    if (lowered(option.value) == "udp") {
+        settings.link = LinkKind::udp;
+        if (!settings.addresses.empty()) return;
+        option.refuse("a UDP port needs an --address, one of those that `ip address` lists");
+    }
+    constexpr std::string_view dpdk = "dpdk:";
+    if (!lowered(option.value).starts_with(dpdk) || option.value.size() == dpdk.size()) {
+        option.refuse(
+            "choose shm, udp or dpdk:DEVICE, where DEVICE is a PCI address or a vdev string");
+    }
+    settings.link = LinkKind::dpdk;
+    settings.link_device = trimmed(option.value.substr(dpdk.size()));
+    if (settings.link_device.size() >= sizeof Adapter::link_device) {
+        option.refuse("keep DEVICE under ", sizeof Adapter::link_device, " characters");
+    }
+    if (settings.addresses.size() != 1) option.refuse("a DPDK port needs exactly one --address");
+}
+
+std::string parse_eal(const TypedOption& option, const Settings& settings) {
+    if (settings.link != LinkKind::dpdk) option.refuse("it goes only with --link dpdk:DEVICE");
+    if (option.value.size() >= sizeof Adapter::eal_arguments) {
+        option.refuse("keep it under ", sizeof Adapter::eal_arguments, " characters");
+    }
+    return std::string(option.value);
+}
+
+LinkLayer parse_link_layer(const TypedOption& option) {
+    const std::string word = lowered(option.value);
+    if (word == "ethernet" || word == "eth" || word == "roce") return LinkLayer::ethernet;
+    if (word == "infiniband" || word == "ib") return LinkLayer::infiniband;
+    option.refuse("choose ethernet or infiniband");
+}
+
+SubnetManager parse_subnet_manager(const TypedOption& option) {
+    const std::string word = lowered(option.value);
+    if (word == "builtin" || word == "built-in") return SubnetManager::builtin;
+    if (word == "external") return SubnetManager::external;
+    option.refuse("choose builtin or external");
+}
+
+std::shared_ptr<const transport::Design> parse_design(const TypedOption& congestion,
+                                                      const TypedOption& recovery) {
+    if (congestion.value.empty() && recovery.value.empty()) return nullptr;
+    auto design = std::make_shared<transport::Design>();
+    for (const auto& [option, read] :
+         {std::pair{congestion, &read_congestion}, {recovery, &read_recovery}}) {
+        try {
+            if (!option.value.empty()) read(option.value, *design);
+        } catch (const os::Error& error) {
+            option.refuse(error.what());
+        }
+    }
+    return design;
+}
+
+os::Verbosity parse_verbosity(const TypedOption& verbose, const TypedOption& quiet) {
+    if (parse_flag(verbose) && parse_flag(quiet)) quiet.refuse("choose --verbose or --quiet");
+    if (parse_flag(verbose)) return os::Verbosity::verbose;
+    return parse_flag(quiet) ? os::Verbosity::quiet : os::Verbosity::normal;
+}
+
+}  // namespace
+
+Settings Settings::from_environment() {
+    return parse([](const char* variable) { return std::getenv(variable); });
+}
+
+Settings Settings::parse(const std::function<const char*(const char*)>& variable) {
+    const auto option = [&](const char* key) {
+        const char* value = variable(key);
+        return TypedOption{key, trimmed(value != nullptr ? value : "")};
+    };
+    Settings settings;
+    settings.shared = parse_flag(option("SOFTHCA_SHARED"));
+    settings.exclusive = parse_flag(option("SOFTHCA_EXCLUSIVE"));
+    settings.verbosity = parse_verbosity(option("SOFTHCA_VERBOSE"), option("SOFTHCA_QUIET"));
+    settings.folder = parse_fabric(option("SOFTHCA_FABRIC"), settings.shared);
+    settings.addresses = parse_addresses(option("SOFTHCA_ADDRESS"));
+    if (const auto typed = option("SOFTHCA_NAME"); !typed.value.empty()) {
+        settings.name = parse_device_name(typed);
+    }
+    if (const auto typed = option("SOFTHCA_MTU"); !typed.value.empty()) {
+        settings.mtu = parse_mtu(typed);
+    }
+    if (const auto typed = option("SOFTHCA_LINK"); !typed.value.empty()) {
+        parse_link(typed, settings);
+    }
+    if (const auto typed = option("SOFTHCA_EAL"); !typed.value.empty()) {
+        settings.eal_arguments = parse_eal(typed, settings);
+    }
+    if (const auto typed = option("SOFTHCA_LINK_LAYER"); !typed.value.empty()) {
+        settings.link_layer = parse_link_layer(typed);
+    }
+    if (const auto typed = option("SOFTHCA_SUBNET_MANAGER"); !typed.value.empty()) {
+        settings.subnet_manager = parse_subnet_manager(typed);
+    }
+    settings.design = parse_design(option("SOFTHCA_CONGESTION"), option("SOFTHCA_RECOVERY"));
+    settings.strict = parse_flag(option("SOFTHCA_STRICT"));
+    settings.fault_specs = option("SOFTHCA_FAULT").value;
+    settings.faults = parse_faults(settings.fault_specs);
+    if (const auto typed = option("SOFTHCA_SEED"); !typed.value.empty()) {
+        settings.seed = whole_number<std::uint64_t>(typed.value);
+        if (!settings.seed) typed.refuse("give a whole number, such as 1");
+    }
+    if (const auto typed = option("SOFTHCA_CAPTURE"); !typed.value.empty()) {
+        settings.capture = absolute_path(typed);
+    }
+    if (const auto typed = option("SOFTHCA_CAPTURE_HEADERS"); parse_flag(typed)) {
+        if (settings.capture.empty()) typed.refuse("it goes only with --capture FILE");
+        settings.capture_headers = true;
+    }
+    settings.required_traffic = parse_required_traffic(option("SOFTHCA_REQUIRE_TRAFFIC"));
+    // The variable reaches a process on another fabric, and the folder one that has lost it.
+    settings.test_log = option("SOFTHCA_TEST_LOG").value;
+    if (settings.test_log.empty() && is_transient(settings.folder))
+        settings.test_log = settings.folder / test_log_name;
+    return settings;
+}
+
+std::string Settings::device_name(std::size_t index) const {
+    if (index == 0) return name;
+    const std::size_t stem = name.find_last_not_of(decimal_digits) + 1;
+    const auto first = whole_number(std::string_view(name).substr(stem));
+    return first ? os::text(name.substr(0, stem), *first + index) : os::text(name, index);
+}
+
+bool is_plain_name(std::string_view name) {
+    constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyz0123456789_-.";
+    return !name.empty() && name[0] != '.' && name[0] != '-' &&
+           lowered(name).find_first_not_of(allowed) == std::string::npos;
+}
+
+bool is_transient(const std::filesystem::path& folder) {
+    return folder.native().starts_with("/tmp/softhca-") &&
+           folder.filename().native().find(transient_mark) != std::string::npos;
+}
+
+}  // namespace softhca::device

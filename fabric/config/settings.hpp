@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "fabric/config/adapter.hpp"
+#include "fabric/config/fault.hpp"
+#include "os/log.hpp"
+#include "transport/attributes.hpp"
+
+namespace softhca::device {
+
+/// The most devices that one program sees.
+inline constexpr std::size_t max_devices = 16;
+
+/// What the user asked for. An option that is unset means whatever the adapter has.
+struct Settings {
+    struct Address {
+        transport::IpAddress ip;
+        std::uint8_t prefix_length = 0;  ///< 0 if none was given
+    };
+
+    std::filesystem::path folder;  ///< the fabric's; absolute
+    bool shared = false;
+    std::vector<Address> addresses;  ///< none for the network namespace's default adapter
+    std::string name = "softhca0";
+    std::optional<std::uint32_t> mtu;
+    std::optional<LinkKind> link;
+    std::string link_device;
+    std::string eal_arguments;
+    bool exclusive = false;
+    std::optional<LinkLayer> link_layer;
+    std::optional<SubnetManager> subnet_manager;
+    std::string fault_specs;  ///< as typed
+    std::vector<Fault> faults;
+    std::optional<std::uint64_t> seed;
+    std::filesystem::path capture;  ///< absolute, or empty
+    bool capture_headers = false;
+    bool strict = false;
+    std::shared_ptr<const transport::Design> design;  ///< null unless one was asked for
+    /// The bytes of payload that `softhca test` demands; with 0, any frame will do.
+    std::optional<std::uint64_t> required_traffic;
+    std::filesystem::path test_log;  ///< where the TestLog is, if this is part of a test
+    os::Verbosity verbosity = os::Verbosity::normal;
+
+    /// Reads the SOFTHCA_* variables. Throws an os::Error that names option, value and choices.
+    static Settings from_environment();
+    /// The same, from a stand-in for getenv.
+    static Settings parse(const std::function<const char*(const char*)>& variable);
+
+    /// Counts on from the number that `name` ends in.
+    std::string device_name(std::size_t index) const;
+};
+
+/// Whether `name` can stand as one component of a path, and needs no quoting.
+bool is_plain_name(std::string_view name);
+
+/// Whether this folder came from `--fabric new`, and so goes with its daemon.
+bool is_transient(const std::filesystem::path& folder);
+
+}  // namespace softhca::device

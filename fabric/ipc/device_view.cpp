@@ -1,0 +1,127 @@
+#include "fabric/ipc/device_view.hpp"
+
+#include <ifaddrs.h>
+#include <netinet/in.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <memory>
+#include <tuple>
+
+#include "fabric/ipc/daemon_connection.hpp"
+
+namespace softhca::device {
+namespace {
+
+std::uint64_t network_namespace() {
+    struct stat status {};
+    os::check(stat("/proc/thread-self/ns/net", &status),
+              "cannot identify the network namespace (is /proc mounted?)");
+    return status.st_ino;
+}
+
+/// The most useful come first, since neither a message nor a GID table may have room for all.
+std::vector<protocol::InterfaceAddress> local_addresses(const Settings& settings) {
+    ifaddrs* first = nullptr;
+    os::check(getifaddrs(&first), "cannot list the network interfaces");
+    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, freeifaddrs);
+
+    std::vector<protocol::InterfaceAddress> found;
+    for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+        const std::string_view label = entry->ifa_name;  // an alias is "eth0:1"
+        if (const auto ip = ip_of_interface(*entry)) {
+            found.push_back({FixedText<16>::of(label.substr(0, label.find(':'))), *ip});
+        }
+    }
+    std::ranges::stable_sort(found, {}, [&](const protocol::InterfaceAddress& local) {
+        const bool is_wanted =
+            std::ranges::count(settings.addresses, local.address, &Settings::Address::ip) != 0;
+        return std::tuple(!is_wanted, !local.address.is_v4(), local.address.is_link_local());
+    });
+    return found;
+}
+
+protocol::Describe describe_request(const Settings& settings, Hold hold) {
+    protocol::Describe request{.network_namespace = network_namespace(), .hold = hold};
+    request.options = {
+        .mtu = static_cast<std::uint16_t>(settings.mtu.value_or(0)),
+        .has_link = settings.link.has_value(),
+        .link = settings.link.value_or(LinkKind::shm),
+        .is_exclusive = settings.exclusive,
+        .has_link_layer = settings.link_layer.has_value(),
+        .link_layer = settings.link_layer.value_or(LinkLayer::ethernet),
+        .has_subnet_manager = settings.subnet_manager.has_value(),
+        .subnet_manager = settings.subnet_manager.value_or(SubnetManager::builtin),
+        .link_device = decltype(Adapter::link_device)::of(settings.link_device),
+        .eal_arguments = decltype(Adapter::eal_arguments)::of(settings.eal_arguments)};
+    std::vector<Settings::Address> addresses = settings.addresses;
+    if (addresses.empty()) addresses.emplace_back();
+    for (const auto& [ip, prefix_length] : addresses) {
+        const std::string name = settings.device_name(request.devices.size);
+        request.devices.add({decltype(protocol::WantedDevice::name)::of(name), prefix_length, ip});
+    }
+    for (const auto& local : local_addresses(settings)) request.local_addresses.add(local);
+    return request;
+}
+
+void log_devices_and_faults(const TestLog& log, const View& view, const Settings& settings) {
+    for (const auto& [name, adapter] : view.devices) {
+        log.add(TestLog::Kind::device, name);
+        for (const transport::IpAddress& gid : adapter.gids) {
+            if (!gid.is_unspecified()) log.add(TestLog::Kind::adapter, gid);
+        }
+    }
+    for (const Fault& fault : settings.faults) log.add(TestLog::Kind::fault_set, fault.text);
+}
+
+}  // namespace
+
+std::optional<transport::IpAddress> ip_of_interface(const ifaddrs& entry) {
+    const auto from = [](const auto& raw) {
+        return transport::IpAddress::from(
+            {reinterpret_cast<const std::uint8_t*>(&raw), sizeof raw});
+    };
+    switch (entry.ifa_addr != nullptr ? entry.ifa_addr->sa_family : AF_UNSPEC) {
+    case AF_INET: return from(reinterpret_cast<const sockaddr_in*>(entry.ifa_addr)->sin_addr);
+    case AF_INET6: return from(reinterpret_cast<const sockaddr_in6*>(entry.ifa_addr)->sin6_addr);
+    default: return std::nullopt;
+    }
+}
+
+View describe(const Settings& settings, Hold hold) {
+    const protocol::Describe request = describe_request(settings, hold);
+    os::Descriptor process;
+    if (hold == Hold::while_process_lives) {
+        process = os::Descriptor(os::check(static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0)),
+                                           "cannot open a pidfd (it needs Linux 5.3)"));
+    }
+    const auto description = std::make_unique<protocol::Description>();
+    with_retries([&] {
+        DaemonConnection(FabricFolder(settings)).call(request, *description, process.get());
+    });
+
+    View view{settings.folder / state_folder_name / description->sysfs_folder.view()};
+    for (const Adapter& adapter : description->adapters.items()) {
+        view.devices.push_back({settings.device_name(view.devices.size()), adapter});
+    }
+    view.network_namespace = request.network_namespace;
+    for (const auto& local : request.local_addresses.items()) {
+        view.local_addresses.push_back(local.address);
+    }
+    view.test_log = TestLog::open(settings.test_log);
+    if (view.test_log) log_devices_and_faults(*view.test_log, view, settings);
+    return view;
+}
+
+void take_down(const Settings& settings) {
+    // Only the holder of the daemon's lock may remove files, so this starts one if none runs.
+    with_retries([&] {
+        if (!FabricFolder::exists(settings)) return;
+        const FabricFolder folder(settings);
+        DaemonConnection(folder).stop(folder);
+    });
+}
+
+}  // namespace softhca::device

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <ifaddrs.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "fabric/config/adapter.hpp"
+#include "fabric/config/settings.hpp"
+#include "fabric/config/test_log.hpp"
+#include "fabric/ipc/protocol.hpp"
+
+namespace softhca::device {
+
+/// The devices that a program sees.
+struct View {
+    struct Device {
+        std::string name;
+        Adapter adapter;
+    };
+
+    /// Holds class/, devices/ and dev/. The Nth device is uverbsN there.
+    std::string sysfs_root;
+    std::vector<Device> devices;
+
+    std::uint64_t network_namespace = 0;
+    std::vector<transport::IpAddress> local_addresses;  ///< of that namespace
+
+    std::shared_ptr<const TestLog> test_log;  ///< null unless the program is part of a test
+};
+
+using protocol::Hold;
+
+/// Has the daemon find or make the adapters, and enters them and the faults in the test's log.
+/// Throws an os::Error if the settings contradict an adapter that is in use.
+View describe(const Settings& settings, Hold hold = Hold::none);
+
+std::optional<transport::IpAddress> ip_of_interface(const ifaddrs& entry);
+
+/// Stops the fabric's daemon and removes its files, if there are any.
+void take_down(const Settings& settings);
+
+}  // namespace softhca::device

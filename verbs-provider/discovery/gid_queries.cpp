@@ -1,0 +1,77 @@
+#include "verbs-provider/discovery/gid_queries.hpp"
+
+#include <net/if.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cstring>
+#include <fstream>
+#include <map>
+#include <mutex>
+#include <shared_mutex>
+#include <string>
+
+#include "os/error.hpp"
+
+namespace softhca::provider {
+namespace {
+
+struct GidSource {
+    const device::Context* context;
+    std::array<std::uint32_t, device::gid_table_size> interfaces{};  ///< the index of each GID's
+};
+
+/// By the inodes of their nodes. The tables' lock guards it.
+std::map<ino_t, GidSource>& gid_sources() {
+    static auto& sources = *new std::map<ino_t, GidSource>;  // exit handlers use verbs
+    return sources;
+}
+
+std::uint32_t interface_of_gid(device::Context& context, std::size_t index) {
+    std::string name;
+    std::ifstream(os::text(context.attachment().view().sysfs_root, "/class/infiniband/",
+                           context.name(), "/ports/1/gid_attrs/ndevs/", index)) >>
+        name;
+    return name.empty() ? 0 : if_nametoindex(name.c_str());
+}
+
+}  // namespace
+
+void start_gid_queries(device::Context& context, int node) {
+    struct stat status {};
+    os::check(fstat(node, &status), "cannot examine the device's node");
+    GidSource source{&context};
+    for (std::size_t index = 0; index < source.interfaces.size(); ++index) {
+        if (!context.adapter().gids[index].is_unspecified())
+            source.interfaces[index] = interface_of_gid(context, index);
+    }
+    const std::lock_guard tables(context.tables());
+    gid_sources()[status.st_ino] = source;
+}
+
+void stop_gid_queries(device::Context& context) {
+    const std::lock_guard tables(context.tables());
+    std::erase_if(gid_sources(),
+                  [&](const auto& entry) { return entry.second.context == &context; });
+}
+
+int query_gid(device::Attachment& attachment, ino_t node, std::uint32_t index,
+              ib_uverbs_gid_entry& entry) {
+    const std::shared_lock tables(attachment.tables());
+    const auto found = gid_sources().find(node);
+    if (found == gid_sources().end()) return EPROTONOSUPPORT;
+    const auto& [context, interfaces] = found->second;
+    const bool is_infiniband = context->adapter().is_infiniband();
+    if (index >= (is_infiniband ? device::guid_table_size : device::gid_table_size)) return EINVAL;
+    const transport::IpAddress gid =
+        is_infiniband ? context->port().end_port().gid(index) : context->adapter().gids[index];
+    if (gid == transport::IpAddress{}) return ENODATA;
+    entry = {.gid_index = index,
+             .port_num = device::only_port,
+             .gid_type = is_infiniband ? IB_UVERBS_GID_TYPE_IB : IB_UVERBS_GID_TYPE_ROCE_V2,
+             .netdev_ifindex = is_infiniband ? 0 : interfaces[index]};
+    std::memcpy(entry.gid, gid.bytes.data(), sizeof entry.gid);
+    return 0;
+}
+
+}  // namespace softhca::provider

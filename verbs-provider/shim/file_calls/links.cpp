@@ -1,0 +1,50 @@
+// The interposed calls that resolve symbolic links.
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "verbs-provider/shim/support/next.hpp"
+#include "verbs-provider/shim/sysfs/redirection.hpp"
+
+namespace softhca::shim {
+namespace {
+
+// The tree's links are relative, and a program that follows one by hand, as `readlink -f` does,
+// would end in the machine's own /sys/devices. So they read as the whole path that they lead to.
+[[gnu::noinline]] ssize_t spell_out_link(const char* link, char* text, size_t room, ssize_t size) {
+    const KeepErrno keep_errno;
+    std::array<char, PATH_MAX> whole{};
+    if (!SOFTHCA_NEXT(realpath)(link, whole.data())) return size;
+    const size_t copied = std::min(room, std::strlen(whole.data()));
+    std::copy_n(whole.data(), copied, text);
+    return static_cast<ssize_t>(copied);
+}
+
+}  // namespace
+
+extern "C" {
+
+ssize_t readlinkat(int folder, const char* path, char* text, size_t room) noexcept {
+    return with_target(folder, path, [=](const Target& target) {
+        const ssize_t size = SOFTHCA_NEXT(readlinkat)(folder, target.path, text, room);
+        return size > 0 && target.redirected ? spell_out_link(target.path, text, room, size) : size;
+    });
+}
+
+ssize_t readlink(const char* path, char* text, size_t room) noexcept {
+    return readlinkat(AT_FDCWD, path, text, room);
+}
+
+char* canonicalize_file_name(const char* path) noexcept {
+    return redirect(SOFTHCA_NEXT(canonicalize_file_name), path);
+}
+
+// Before glibc 2.36, dlsym finds an old version of realpath, which insists on a buffer.
+char* realpath(const char* path, char* whole) noexcept {
+    return whole ? redirect(SOFTHCA_NEXT(realpath), path, whole) : canonicalize_file_name(path);
+}
+
+}  // extern "C"
+}  // namespace softhca::shim

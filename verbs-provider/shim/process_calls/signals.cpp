@@ -1,0 +1,194 @@
+// The interposed calls that install signal handlers. Each handler is wrapped, so that it can wait
+// until its thread has left the provider: see os/signal_deferral.hpp.
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <csignal>
+
+#include "verbs-provider/shim/support/errors.hpp"
+#include "verbs-provider/shim/support/next.hpp"
+#include "verbs-provider/shim/support/thread_state.hpp"
+
+namespace softhca::shim {
+namespace {
+
+using InfoHandler = void (*)(int, siginfo_t*, void*);
+
+std::array<std::atomic<sighandler_t>, NSIG> plain_handlers;
+std::array<std::atomic<InfoHandler>, NSIG> info_handlers;
+
+/// The process whose handlers those are. The child of a vfork shares our memory, but not them.
+std::atomic<pid_t> owner = [] {
+    pthread_atfork(nullptr, nullptr, [] { owner = getpid(); });
+    return getpid();
+}();
+
+bool can_wait(int signal) {
+    switch (signal) {
+    // These tell of the instruction that was interrupted.
+    case SIGSEGV:
+    case SIGBUS:
+    case SIGFPE:
+    case SIGILL:
+    case SIGTRAP:
+    case SIGSYS:
+    case SIGPROF:
+    // The Boehm collector stops all threads with this, and we might be waiting for a stopped one.
+    case SIGPWR: return false;
+    default: return signal > 0 && signal < NSIG && signal <= 64;
+    }
+}
+
+/// A real-time signal that is raised again goes behind those that came after it. So its details
+/// stay here, and until it comes round, each delivery passes on the details of the one before.
+[[gnu::tls_model("initial-exec")]] constinit thread_local siginfo_t oldest_signal{};
+constexpr int raised_again = -1;  // in si_errno
+
+void restore_order(int signal, siginfo_t* info) {
+    if (info == nullptr || oldest_signal.si_signo != signal) return;
+    std::swap(*info, oldest_signal);
+    if (oldest_signal.si_errno == raised_again) oldest_signal.si_signo = 0;
+}
+
+bool raise_again(int signal, siginfo_t info) {
+    const bool keeps_order = signal >= SIGRTMIN && oldest_signal.si_signo == 0;
+    if (keeps_order) {
+        oldest_signal = info;
+        info.si_errno = raised_again;
+    }
+    if (SOFTHCA_NEXT(syscall)(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, &info) == 0)
+        return true;
+    if (keeps_order) oldest_signal.si_signo = 0;
+    return false;
+}
+
+/// Returns false if the program's handler may run now.
+bool defer(int signal, siginfo_t* info, void* context, InfoHandler wrapper) {
+    if (this_thread.deferrals == 0 || info == nullptr || context == nullptr) return false;
+    if (signal == SIGABRT && info->si_pid == getpid()) return false;  // abort() does not wait
+    const KeepErrno keep_errno;
+
+    // It is blocked both now, in case of SA_NODEFER, and once the wrapper has returned.
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, signal);
+    pthread_sigmask(SIG_BLOCK, &only, nullptr);
+    sigaddset(&static_cast<ucontext_t*>(context)->uc_sigmask, signal);
+    std::atomic_ref(this_thread.deferred_signals) |= std::uint64_t{1} << (signal - 1);
+
+    struct sigaction action {};
+    SOFTHCA_NEXT(sigaction)(signal, nullptr, &action);
+    if ((action.sa_flags & SA_RESETHAND) != 0 && action.sa_handler == SIG_DFL) {
+        action.sa_sigaction = wrapper;
+        action.sa_flags |= SA_SIGINFO;
+        SOFTHCA_NEXT(sigaction)(signal, &action, nullptr);
+    }
+    return raise_again(signal, *info);
+}
+
+void wrap_plain_handler(int signal, siginfo_t* info, void* context) {
+    if (defer(signal, info, context, wrap_plain_handler)) return;
+    restore_order(signal, info);
+    plain_handlers[signal].load()(signal);
+}
+
+void wrap_info_handler(int signal, siginfo_t* info, void* context) {
+    if (defer(signal, info, context, wrap_info_handler)) return;
+    restore_order(signal, info);
+    info_handlers[signal].load()(signal, info, context);
+}
+
+/// The program's handlers for one signal, as they were before a call that may replace them.
+class Handlers {
+public:
+    explicit Handlers(int signal) : plain_(plain_handlers[signal]), info_(info_handlers[signal]) {}
+
+    void unwrap(struct sigaction& action) const {
+        if (action.sa_sigaction == wrap_info_handler) {
+            action.sa_sigaction = info_;
+        } else if (action.sa_sigaction == wrap_plain_handler) {
+            action.sa_handler = plain_;
+            action.sa_flags &= ~SA_SIGINFO;
+        }
+    }
+
+private:
+    sighandler_t plain_;
+    InfoHandler info_;
+};
+
+/// Returns whether it has changed the action.
+bool wrap(int signal, struct sigaction& action) {
+    if (owner != 0 && owner != getpid()) return false;
+    if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
+        action.sa_sigaction == wrap_plain_handler || action.sa_sigaction == wrap_info_handler) {
+        return false;
+    }
+    if ((action.sa_flags & SA_SIGINFO) != 0) {
+        info_handlers[signal] = action.sa_sigaction;
+        action.sa_sigaction = wrap_info_handler;
+    } else {
+        plain_handlers[signal] = action.sa_handler;
+        action.sa_sigaction = wrap_plain_handler;
+        action.sa_flags |= SA_SIGINFO;
+    }
+    return true;
+}
+
+/// libc's older calls each choose their own flags, so we let them, and wrap what they installed.
+sighandler_t install_by(sighandler_t (*install)(int, sighandler_t), int signal,
+                        sighandler_t handler) {
+    if (!can_wait(signal)) return install(signal, handler);
+    const Handlers before(signal);
+    struct sigaction former {};
+    former.sa_handler = install(signal, handler);
+    if (former.sa_handler == SIG_ERR) return SIG_ERR;
+    before.unwrap(former);
+    struct sigaction action {};
+    if (SOFTHCA_NEXT(sigaction)(signal, nullptr, &action) == 0 && wrap(signal, action))
+        SOFTHCA_NEXT(sigaction)(signal, &action, nullptr);
+    return former.sa_handler;
+}
+
+}  // namespace
+
+extern "C" {
+
+int sigaction(int signal, const struct sigaction* action, struct sigaction* former) noexcept {
+    if (!can_wait(signal)) return SOFTHCA_NEXT(sigaction)(signal, action, former);
+    const Handlers before(signal);
+    struct sigaction wrapped {};
+    if (action != nullptr) wrap(signal, wrapped = *action);
+    const int result = SOFTHCA_NEXT(sigaction)(signal, action ? &wrapped : nullptr, former);
+    if (result == 0 && former != nullptr) before.unwrap(*former);
+    return result;
+}
+
+sighandler_t signal(int number, sighandler_t handler) noexcept {
+    return install_by(SOFTHCA_NEXT(signal), number, handler);
+}
+
+sighandler_t sysv_signal(int number, sighandler_t handler) noexcept {
+    return install_by(SOFTHCA_NEXT(sysv_signal), number, handler);
+}
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+sighandler_t sigset(int number, sighandler_t handler) noexcept {
+    return install_by(SOFTHCA_NEXT(sigset), number, handler);
+}
+#pragma GCC diagnostic pop
+
+// The provider's fork handlers hold its locks from before the fork until after it.
+pid_t fork() noexcept {
+    const os::SignalDeferral deferral(&this_thread);
+    return SOFTHCA_NEXT(fork)();
+}
+
+}  // extern "C"
+
+}  // namespace softhca::shim

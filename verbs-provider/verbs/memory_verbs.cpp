@@ -1,0 +1,151 @@
+#include "verbs-provider/verbs/objects.hpp"
+
+namespace softhca::provider {
+namespace {
+
+// Regions
+
+ibv_mr* introduce(Mr& region, ibv_pd* pd) {
+    region.access = static_cast<int>(region.core.access);
+    region.mr = {pd->context,
+                 pd,
+                 nullptr,
+                 region.core.length,
+                 region.handle(),
+                 region.core.local_key(),
+                 region.core.remote_key()};
+    return region.face();
+}
+
+ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova, int access) {
+    return verb("ibv_reg_mr", pd->context, [&](OpenDevice& device) {
+        if ((access & IBV_ACCESS_ON_DEMAND) == 0) library::keep_in_children(address, length);
+        const device::MemoryRegion::Extent extent{reinterpret_cast<std::uintptr_t>(address), length,
+                                                  iova};
+        return introduce(device.mrs.create(*device.pds.core_of(pd), extent, access), pd);
+    });
+}
+
+ibv_mr* alloc_null_mr(ibv_pd* pd) {
+    return verb("ibv_alloc_null_mr", pd->context, [&](OpenDevice& device) {
+        Mr& region = device.mrs.create(*device.pds.core_of(pd));
+        region.type = library::MrHead::Type::null;
+        return introduce(region, pd);
+    });
+}
+
+int rereg_mr(ibv_mr* mr, int changes, ibv_pd* pd, void* address, std::size_t length, int access) {
+    return verb("ibv_rereg_mr", mr->context, [&](OpenDevice& device) {
+        device::MemoryRegion& region = *device.mrs.core_of(mr);
+        if ((changes & IBV_REREG_MR_CHANGE_TRANSLATION) != 0)
+            library::keep_in_children(address, length);
+        const auto start = reinterpret_cast<std::uintptr_t>(address);
+        device::ProtectionDomain* domain =
+            (changes & IBV_REREG_MR_CHANGE_PD) != 0 ? device.pds.core_of(pd) : &region.domain();
+        if (domain == nullptr) throw os::Error(EINVAL, "the new PD is null");
+        region.change(*domain,
+                      (changes & IBV_REREG_MR_CHANGE_TRANSLATION) != 0
+                          ? std::optional(device::MemoryRegion::Extent{start, length, start})
+                          : std::nullopt,
+                      (changes & IBV_REREG_MR_CHANGE_ACCESS) != 0 ? access : region.access);
+    });
+}
+
+int advise_mr(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_sge* list,
+              std::uint32_t count) {
+    return verb("ibv_advise_mr", pd->context, [&](OpenDevice& device) {
+        if ((flags & ~IBV_ADVISE_MR_FLAG_FLUSH) != 0) throw os::Error(EINVAL, "unknown flags");
+        advise(*device.pds.core_of(pd), advice, flags != 0, {list, count});
+    });
+}
+
+int dereg_mr(ibv_mr* mr) {
+    return verb("ibv_dereg_mr", mr->context, [&](OpenDevice& device) {
+        device.mrs.core_of(mr)->revoke();
+        device.mrs.destroy(Mr::of(mr));
+    });
+}
+
+// Windows
+
+ibv_mw* alloc_mw(ibv_pd* pd, ibv_mw_type type) {
+    return verb("ibv_alloc_mw", pd->context, [&](OpenDevice& device) {
+        Mw& window = device.mws.create(*device.pds.core_of(pd), type);
+        *window.face() = {pd->context, pd, window.core.key(), window.handle(), type};
+        return window.face();
+    });
+}
+
+int bind_mw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* binding) {
+    return verb("ibv_bind_mw", qp->context, [&](OpenDevice&) {
+        ibv_send_wr request{
+            .wr_id = binding->wr_id, .opcode = IBV_WR_BIND_MW, .send_flags = binding->send_flags};
+        request.bind_mw = {mw, ibv_inc_rkey(mw->rkey), binding->bind_info};
+        ibv_send_wr* bad = nullptr;
+        const int error =
+            Qp::of(qp).core.post_send(&request, &bad, device::QueuePair::Posting::window_call);
+        if (error == 0) mw->rkey = request.bind_mw.rkey;
+        return error;
+    });
+}
+
+int dealloc_mw(ibv_mw* mw) {
+    return verb("ibv_dealloc_mw", mw->context,
+                [&](OpenDevice& device) { device.mws.destroy(device.mws.require(Mw::of(mw))); });
+}
+
+// Device memory
+
+int copy_to_dm(ibv_dm* dm, std::uint64_t offset, const void* from, std::size_t length) {
+    return verb("ibv_memcpy_to_dm", dm->context, [&](OpenDevice&) {
+        Dm::of(dm).core.copy_in(offset, {static_cast<const std::uint8_t*>(from), length});
+    });
+}
+
+int copy_from_dm(void* to, ibv_dm* dm, std::uint64_t offset, std::size_t length) {
+    return verb("ibv_memcpy_from_dm", dm->context, [&](OpenDevice&) {
+        Dm::of(dm).core.copy_out(offset, {static_cast<std::uint8_t*>(to), length});
+    });
+}
+
+ibv_dm* alloc_dm(ibv_context* context, ibv_alloc_dm_attr* wanted) {
+    return verb("ibv_alloc_dm", context, [&](OpenDevice& device) {
+        if (wanted->comp_mask != 0) throw os::Error(EINVAL, "comp_mask must be 0");
+        Dm& memory = device.dms.create(device.core, wanted->length, wanted->log_align_req);
+        *memory.face() = {context, copy_to_dm, copy_from_dm, IBV_DM_MASK_HANDLE, memory.handle()};
+        return memory.face();
+    });
+}
+
+ibv_mr* reg_dm_mr(ibv_pd* pd, ibv_dm* dm, std::uint64_t offset, std::size_t length,
+                  unsigned access) {
+    return verb("ibv_reg_dm_mr", pd->context, [&](OpenDevice& device) {
+        Mr& region = device.mrs.create(*device.pds.core_of(pd), *device.dms.core_of(dm), offset,
+                                       length, access);
+        region.type = library::MrHead::Type::null;  // the library has no pages to protect from fork
+        return introduce(region, pd);
+    });
+}
+
+int free_dm(ibv_dm* dm) {
+    return verb("ibv_free_dm", dm->context,
+                [&](OpenDevice& device) { device.dms.destroy_unused(dm, "a memory region"); });
+}
+
+}  // namespace
+
+void add_memory_verbs(library::Ops& ops) {
+    ops.reg_mr = reg_mr;
+    ops.alloc_null_mr = alloc_null_mr;
+    ops.rereg_mr = rereg_mr;
+    ops.advise_mr = advise_mr;
+    ops.dereg_mr = dereg_mr;
+    ops.alloc_mw = alloc_mw;
+    ops.bind_mw = bind_mw;
+    ops.dealloc_mw = dealloc_mw;
+    ops.alloc_dm = alloc_dm;
+    ops.reg_dm_mr = reg_dm_mr;
+    ops.free_dm = free_dm;
+}
+
+}  // namespace softhca::provider
