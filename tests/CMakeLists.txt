@@ -2,9 +2,9 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_library(test-headers INTERFACE)
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/tests)
-file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/include/tests/tests SYMBOLIC)
-target_include_directories(test-headers INTERFACE ${PROJECT_BINARY_DIR}/include/tests)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/headers/tests)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/headers/tests/tests SYMBOLIC)
+target_include_directories(test-headers INTERFACE ${PROJECT_BINARY_DIR}/headers/tests)
 target_compile_definitions(test-headers INTERFACE
   SOFTHCA_COMMAND="${SOFTHCA_BIN_DIR}/softhca"
   SOFTHCA_LIB_DIR="${SOFTHCA_LIB_DIR}"
@@ -27,7 +27,7 @@ function(softhca_test_suite name)
     DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 120 LABELS ${name})
 endfunction()
 
-file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt */*/CMakeLists.txt)
 foreach(suite IN LISTS suites)
   get_filename_component(folder ${suite} DIRECTORY)
   add_subdirectory(${folder})

@@ -9,7 +9,7 @@
 #include "device/queues/queue_pair.hpp"
 #include "os/unix_socket.hpp"
 #include "tests/support/scratch_fabric.hpp"
-#include "tests/wire/frames.hpp"
+#include "tests/transport/wire/frames.hpp"
 
 namespace softhca::device {
 namespace {

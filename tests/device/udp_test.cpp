@@ -21,7 +21,7 @@
 #include "device/link/udp/udp_port.hpp"
 #include "os/error.hpp"
 #include "tests/support/process.hpp"
-#include "tests/wire/frames.hpp"
+#include "tests/transport/wire/frames.hpp"
 
 namespace softhca::device {
 namespace {

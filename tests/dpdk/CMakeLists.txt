@@ -3,6 +3,3 @@ if(NOT SOFTHCA_DPDK)
 endif()
 
 softhca_test_suite(neighbour USES neighbour)
-if(TARGET softhca-dpdk)
-  add_subdirectory(plugin)
-endif()

@@ -1,5 +1,5 @@
 #include "fabric/config/fault.hpp"
-#include "tests/fabric/fixture.hpp"
+#include "tests/support/fabric_fixture.hpp"
 #include "transport/wire/opcode.hpp"
 
 namespace softhca::tests {

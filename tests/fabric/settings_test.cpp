@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "fabric/membership.hpp"
-#include "tests/fabric/fixture.hpp"
+#include "tests/support/fabric_fixture.hpp"
 #include "transport/design/design.hpp"
 
 namespace softhca::tests {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "tests/fuzz/choices.hpp"
-#include "tests/wire/frames.hpp"
+#include "tests/transport/wire/frames.hpp"
 #include "transport/cm/agent.hpp"
 #include "transport/cm/ip_service.hpp"
 

@@ -5,7 +5,7 @@
 
 #include "tests/fuzz/choices.hpp"
 #include "tests/fuzz/reference_crc.hpp"
-#include "tests/wire/frames.hpp"
+#include "tests/transport/wire/frames.hpp"
 #include "transport/wire/layout.hpp"
 
 namespace softhca::transport {

@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "os/error.hpp"
-#include "tests/hosts/footprint.hpp"
 #include "tests/support/scratch_fabric.hpp"
+#include "tests/verbs-provider/servers/footprint.hpp"
 
 namespace softhca::tests {
 namespace {
