@@ -31,7 +31,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${SOFTHCA_LIB_DIR})
 
 add_compile_definitions(SOFTHCA_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion
-                    -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+                    -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>
+                    $<$<CXX_COMPILER_ID:Clang>:-Wthread-safety>)
 # valgrind 3.19 gives up on any program that loads a library with Clang's DWARF 5.
 add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fdebug-default-version=4>)
 if(SOFTHCA_WERROR)

@@ -8,16 +8,14 @@
 
 #include "device/engine/engine.hpp"
 
-namespace softhca::fabric {
+namespace softhca::daemon {
 namespace {
 
-/// Returns the reading end. Writers never wait for it.
+/// Redirects standard error to a non-blocking pipe, and returns the pipe's reading end.
 os::Descriptor capture_standard_error() {
-    std::array<int, 2> ends{};
-    os::check(pipe2(ends.data(), O_NONBLOCK | O_CLOEXEC), "cannot create a pipe");
-    const os::Descriptor writer(ends[1]);
-    dup2(writer.get(), STDERR_FILENO);
-    return os::Descriptor(ends[0]);
+    os::Pipe ends = os::make_pipe(O_NONBLOCK);
+    dup2(ends.writer.get(), STDERR_FILENO);
+    return std::move(ends.reader);
 }
 
 }  // namespace
@@ -26,26 +24,27 @@ void keep_port(const os::Descriptor& starter, const char* fabric) {
     std::signal(SIGPIPE, SIG_IGN);
     pollfd readable{starter.get(), POLLIN, 0};
     poll(&readable, 1, -1);
-    device::Message message;
+    fabric::DaemonMessage message;
     message.receive(starter.get());
-    const auto request = message.as<device::protocol::KeepPort>();
+    const auto request = message.as<fabric::protocol::KeepPort>();
     if (!request || !message.header().is_of_this_version()) {
         throw os::Error(EPROTO, "softhca-daemon is of another version than its library");
     }
 
-    std::atomic<bool> is_dismissed = false;
-    const auto dismiss = [&] {
-        is_dismissed = true;
-        is_dismissed.notify_one();
+    std::atomic<bool> is_released = false;
+    const auto release = [&] {
+        is_released = true;
+        is_released.notify_one();
     };
-    os::ReadMostlyLock tables;
+    os::ReadMostlyLock object_lock;
     device::PortState state;
-    // With no device in its view, it does not itself keep the adapter in use.
-    device::Engine engine({.folder = fabric, .shared = request->is_fabric_shared != 0}, {}, tables);
+    // The engine has no devices of its own, so it does not keep the adapter in use.
+    device::Engine engine({.folder = fabric, .shared = request->is_fabric_shared != 0}, {},
+                          object_lock);
     engine.open(request->adapter, state,
-                {message.take_attachment(), capture_standard_error(), dismiss});
-    device::Message::send(starter.get(), device::protocol::PortStatus{});
-    is_dismissed.wait(false);
+                {message.take_attachment(), capture_standard_error(), release});
+    fabric::DaemonMessage::send(starter.get(), fabric::protocol::PortStatus{});
+    is_released.wait(false);
 }
 
-}  // namespace softhca::fabric
+}  // namespace softhca::daemon

@@ -1,5 +1,5 @@
-// softhca-daemon fabric|port FOLDER. Clients start it (see device/client/daemon_connection.cpp),
-// already in a session of its own and with nothing of theirs but two descriptors.
+// softhca-daemon fabric|port FOLDER. A client starts it (see fabric/ipc/daemon_connection.cpp) in a
+// new session, with only two of the client's descriptors.
 
 #include <grp.h>
 #include <sys/prctl.h>
@@ -17,18 +17,19 @@
 #include "os/log.hpp"
 #include "os/thread.hpp"
 
-namespace softhca::fabric {
+namespace softhca::daemon {
 namespace {
 
-void leave_parent() {
+void daemonize() {
     const pid_t child = fork();
-    // Not as EAGAIN, which tells a client to try again.
+    // The code is not EAGAIN, since that tells a client to try again.
     if (child < 0) throw os::Error(ENOMEM, "the daemon cannot fork: see `ulimit -u`");
     if (child != 0) _exit(EXIT_SUCCESS);
 }
 
-/// The daemon serves the whole fabric, so the limits of whoever started it are no measure for it.
-void relax_limits() {
+/// The daemon serves the whole fabric, so the soft limits of the process that started it do not
+/// apply.
+void raise_limits() {
     for (const auto resource : {RLIMIT_NOFILE, RLIMIT_FSIZE, RLIMIT_AS, RLIMIT_DATA, RLIMIT_STACK,
                                 RLIMIT_CPU, RLIMIT_NPROC}) {
         rlimit limit{};
@@ -36,12 +37,12 @@ void relax_limits() {
         limit.rlim_cur = limit.rlim_max;
         setrlimit(resource, &limit);
     }
-    // The write then fails, and the client is told why.
+    // With these signals ignored, a write fails with an error that the client can be told.
     std::signal(SIGXFSZ, SIG_IGN);
     std::signal(SIGPIPE, SIG_IGN);
 }
 
-/// Root joins another user's fabric as a guest, and leaves no process of root's in it.
+/// If root starts the daemon of another user's fabric, the daemon runs as that user.
 void become_owner_of(const os::Descriptor& folder) {
     struct stat status {};
     os::check(fstat(folder.get(), &status), "the daemon cannot examine its folder");
@@ -52,7 +53,8 @@ void become_owner_of(const os::Descriptor& folder) {
     os::check(setuid(status.st_uid), what);
 }
 
-/// A thread's stack does not depend on `ulimit -s`, but the thread counts against `ulimit -u`.
+/// Under a small `ulimit -s`, runs `work` on a thread, whose stack does not depend on that limit. A
+/// thread is not the default, since it counts against `ulimit -u`.
 void call_with_enough_stack(const std::function<void()>& work) {
     constexpr rlim_t enough = 1 << 20;
     rlimit limit{};
@@ -69,48 +71,50 @@ void call_with_enough_stack(const std::function<void()>& work) {
             }
         });
     } catch (const os::Error& error) {
-        throw os::Error(ENOMEM, "the daemon ", error.what());  // not as EAGAIN either
+        throw os::Error(ENOMEM, "the daemon ", error.what());  // not EAGAIN, as above
     }
     if (failure) std::rethrow_exception(failure);
 }
 
-// Out of line, so that its frame is on the stack that was chosen for it.
+// It is not inlined, so that the large Daemon lies on the stack that call_with_enough_stack chose.
 [[gnu::noinline]] void serve_fabric(os::Descriptor& first_client, const os::Descriptor& state,
                                     const char* fabric) {
-    Daemon daemon(StateFolder(state, fabric));
+    Daemon daemon(StateFolder(state, fabric), device::Clock(), device::kernel_random);
     daemon.run(os::Descriptor(first_client.release()));
 }
 
 int serve(std::string_view role, const char* fabric) {
-    os::Descriptor first_client(device::protocol::first_client_descriptor);
-    const os::Descriptor state(device::protocol::state_folder_descriptor);
+    os::Descriptor first_client(fabric::protocol::first_client_descriptor);
+    const os::Descriptor state(fabric::protocol::state_folder_descriptor);
     try {
-        relax_limits();
-        leave_parent();
+        raise_limits();
+        daemonize();
         if (role == "port") {
-            prctl(PR_SET_NAME, device::protocol::keeper_name);
+            // The first name is for `ps`, and the second for `softhca stats`.
+            prctl(PR_SET_NAME, fabric::protocol::keeper_name);
+            program_invocation_short_name = const_cast<char*>(fabric::protocol::keeper_name);
             call_with_enough_stack([&] { keep_port(first_client, fabric); });
             return EXIT_SUCCESS;
         }
         become_owner_of(state);
-        umask(0);  // the fabric's folder is the only gate
+        umask(0);  // only the mode of the fabric's folder controls access
         call_with_enough_stack([&] { serve_fabric(first_client, state, fabric); });
         return EXIT_SUCCESS;
     } catch (const os::Error& error) {
-        // A client that sees its child fail does not read why.
-        if (first_client && send_refusal(first_client.get(), error) == os::Transfer::done)
+        // A client reads the error only if its child has exited with success.
+        if (first_client && send_error(first_client.get(), error) == os::Transfer::done)
             return EXIT_SUCCESS;
     } catch (const std::exception& error) {
-        if (first_client) send_refusal(first_client.get(), os::Error(EIO, error.what()));
+        if (first_client) send_error(first_client.get(), os::Error(EIO, error.what()));
     }
     return EXIT_FAILURE;
 }
 
 }  // namespace
-}  // namespace softhca::fabric
+}  // namespace softhca::daemon
 
 int main(int count, char** arguments) {
-    if (count == 3) return softhca::fabric::serve(arguments[1], arguments[2]);
+    if (count == 3) return softhca::daemon::serve(arguments[1], arguments[2]);
     softhca::os::warn("softhca-daemon is started on demand; 'softhca up' keeps it running");
     return 2;
 }

@@ -3,13 +3,12 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
-#include <mutex>
 #include <span>
 #include <vector>
 
 #include "os/descriptor.hpp"
 #include "os/indexed_queue.hpp"
+#include "os/mutex.hpp"
 
 namespace softhca::device {
 
@@ -18,9 +17,10 @@ namespace softhca::device {
 os::Descriptor make_completion_pipe();
 
 /// Writes events into a pipe, from which the application takes them with one read() each.
+/// Events for which the pipe has no room wait in a backlog, so that none is lost.
 class EventQueue {
 public:
-    /// A completion event is the first member alone.
+    /// A completion event consists of `subject` alone.
     struct Record {
         std::uint64_t subject;
         std::uint32_t type;
@@ -31,7 +31,8 @@ public:
         asynchronous = sizeof(Record)
     };
 
-    /// `reader` is the application's end. We open the pipe anew, to be non-blocking on our own.
+    /// `reader` is the program's end of the pipe. We open the pipe again, so that our end can be
+    /// non-blocking whatever the program's is.
     EventQueue(int reader, Kind kind);
 
     void push(const Record& record);
@@ -44,19 +45,19 @@ private:
     static std::array<std::uint64_t, 1> keys_of(const Record& record) { return {record.subject}; }
 
     std::vector<Record> read_all();
-    /// Writes a few at once. Returns how many, which is all or none.
+    /// Writes up to 64 records with one call. Returns how many it wrote, which is all or none.
     std::size_t write_all(std::span<const Record> records);
     std::size_t bytes_in_pipe() const;
-    void write_backlog();
-    bool write(const Record& record);
+    void write_backlog() REQUIRES(mutex_);
 
-    std::mutex mutex_;
+    os::Mutex mutex_;
     os::Descriptor pipe_;
     std::size_t record_size_;
-    IndexedQueue<Record, keys_of> backlog_;  ///< newer than all in the pipe
+    os::IndexedQueue<Record, keys_of> backlog_ GUARDED_BY(mutex_);  ///< newer than all in the pipe
 };
 
-/// The events of one object on one queue. Its owner's lock guards it.
+/// Raises the events of one verbs object on one queue, and counts them, since destroying the object
+/// must wait until the program has acknowledged each. Its owner's lock guards it.
 class EventSource {
 public:
     EventSource(EventQueue* queue, const void* subject)

@@ -1,4 +1,4 @@
-# ARP, neighbour discovery and their kin need nothing of DPDK.
+# ARP, neighbour discovery, ICMP and multicast membership do not depend on DPDK.
 file(GLOB sources CONFIGURE_DEPENDS neighbour/*.cpp)
 add_library(neighbour STATIC ${sources})
 target_link_libraries(neighbour PUBLIC transport os)

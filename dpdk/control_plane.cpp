@@ -9,31 +9,30 @@ namespace softhca::dpdk {
 
 std::optional<MacAddress> ControlPlane::resolve(const IpAddress& source,
                                                 const IpAddress& neighbour) {
-    const std::scoped_lock lock(mutex_);
-    const auto [mac, solicitation] = station_.resolve(source, neighbour, coarse_now());
+    const os::LockGuard lock(mutex_);
+    const auto [mac, solicitation] = host_.resolve(source, neighbour, coarse_now());
     if (solicitation) ethdev_.transmit_first(*solicitation);
     return mac;
 }
 
 void ControlPlane::join(const IpAddress& group) {
-    const std::scoped_lock lock(mutex_);
+    const os::LockGuard lock(mutex_);
     memberships_.join(group);
     report(coarse_now());
 }
 
 void ControlPlane::leave(const IpAddress& group) {
-    const std::scoped_lock lock(mutex_);
-    if (const auto farewell = memberships_.leave(group)) ethdev_.transmit_first(*farewell);
+    const os::LockGuard lock(mutex_);
+    if (const auto message = memberships_.leave(group)) ethdev_.transmit_first(*message);
 }
 
 void ControlPlane::tick(bool link_is_up) {
-    const std::scoped_lock lock(mutex_);
+    const os::LockGuard lock(mutex_);
     const bool link_was_up = std::exchange(link_was_up_, link_is_up);
     if (!link_is_up) return;
     if (!link_was_up) {
-        for (const ControlFrame& frame : station_.arrive()) ethdev_.transmit_first(frame);
+        for (const ControlFrame& frame : host_.on_link_up()) ethdev_.transmit_first(frame);
         memberships_.renew();
-        publish();
     }
     report(coarse_now());
     // An answer that found the queue full would otherwise wait for the next datagram.
@@ -42,23 +41,22 @@ void ControlPlane::tick(bool link_is_up) {
 
 bool ControlPlane::is_for_joined_group(Bytes frame) {
     const IpAddress group = destination_of(frame.subspan(transport::EthernetHeader::size));
-    const std::scoped_lock lock(mutex_);
+    const os::LockGuard lock(mutex_);
     return memberships_.has_joined(group);
 }
 
-void ControlPlane::hear(Bytes frame) {
+void ControlPlane::receive(Bytes frame) {
     const auto message = ControlMessage::parse(frame);
     const Time now = coarse_now();
-    const std::scoped_lock lock(mutex_);
+    const os::LockGuard lock(mutex_);
     if (!message || is_discovery(*message)) {
-        if (const auto answer = station_.hear(frame, now)) ethdev_.transmit_first(*answer);
-        publish();
-    } else if (memberships_.hear(*message)) {
+        if (const auto answer = host_.receive(frame, now)) ethdev_.transmit_first(*answer);
+    } else if (memberships_.receive(*message)) {
         report(now);
-    } else if (const auto echo = station_.echo(*message, now)) {
+    } else if (const auto echo = host_.echo(*message, now)) {
         if (!ethdev_.kernel_answers_for(message->destination)) ethdev_.transmit_if_idle(*echo);
-    } else if (const auto path = station_.path_mtu_in(*message)) {
-        if (too_long_for_.is_news(path->destination))
+    } else if (const auto path = host_.path_mtu_in(*message)) {
+        if (path_mtu_warnings_.should_log(path->destination))
             device::warn_of_path_mtu(path->destination, path->mtu);
     }
 }
@@ -67,10 +65,6 @@ void ControlPlane::report(Time now) {
     for (const ControlFrame& frame : memberships_.take_due_reports(now)) {
         ethdev_.transmit_first(frame);
     }
-}
-
-void ControlPlane::publish() {
-    generation_.store(station_.generation(), std::memory_order_relaxed);
 }
 
 }  // namespace softhca::dpdk

@@ -1,19 +1,18 @@
 #pragma once
 
-#include <atomic>
 #include <ctime>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "dpdk/ethdev/ethdev.hpp"
 #include "dpdk/neighbour/ip_host.hpp"
 #include "dpdk/neighbour/memberships.hpp"
+#include "os/mutex.hpp"
 #include "os/repeat_filter.hpp"
 
 namespace softhca::dpdk {
 
-/// Good to a few milliseconds, and cheap enough for every burst.
+/// This clock is accurate to a few milliseconds, and cheap enough to read for every burst.
 inline Time coarse_now() {
     timespec now{};
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
@@ -25,44 +24,42 @@ inline Time coarse_now() {
 class ControlPlane {
 public:
     ControlPlane(Ethdev& ethdev, const std::vector<IpAddress>& addresses)
-        : ethdev_(ethdev),
-          station_(ethdev.mac(), addresses),
-          memberships_(ethdev.mac(), addresses) {}
+        : ethdev_(ethdev), host_(ethdev.mac(), addresses), memberships_(ethdev.mac(), addresses) {}
 
-    /// Whether a frame holds a datagram for the port's user. It deals with the others itself.
-    bool admit(Bytes frame, Station::Checksum checksum) {
-        switch (station_.classify(frame, checksum)) {
-        case Station::Content::datagram: return true;
-        case Station::Content::group_datagram: return is_for_joined_group(frame);
-        case Station::Content::control: hear(frame); break;
-        case Station::Content::foreign: break;
+    /// Whether a frame holds a datagram for the port's user. It handles other frames itself.
+    /// The lock is not taken here, because classify() reads only constant members.
+    bool admit(Bytes frame, IpHost::Checksum checksum) NO_THREAD_SAFETY_ANALYSIS {
+        switch (host_.classify(frame, checksum)) {
+        case IpHost::Content::datagram: return true;
+        case IpHost::Content::group_datagram: return is_for_joined_group(frame);
+        case IpHost::Content::control: receive(frame); break;
+        case IpHost::Content::foreign: break;
         }
         return false;
     }
 
     std::optional<MacAddress> resolve(const IpAddress& source, const IpAddress& neighbour);
     /// Changes whenever an earlier resolution may have become wrong.
-    unsigned generation() const { return generation_.load(std::memory_order_relaxed); }
+    /// It reads an atomic, and so needs no lock.
+    unsigned generation() const NO_THREAD_SAFETY_ANALYSIS { return host_.generation(); }
 
     void join(const IpAddress& group);
     void leave(const IpAddress& group);
 
-    /// Sends whatever time, or the link's return, has made due.
+    /// Sends the reports that are due, and announces the addresses if the link has just come up.
     void tick(bool link_is_up);
 
 private:
     bool is_for_joined_group(Bytes frame);
-    void hear(Bytes frame);
-    void report(Time now);
-    void publish();
+    void receive(Bytes frame);
+    void report(Time now) REQUIRES(mutex_);
 
     Ethdev& ethdev_;
-    std::mutex mutex_;
-    Station station_;
-    Memberships memberships_;
-    device::Recent<IpAddress> too_long_for_;  ///< destinations
-    bool link_was_up_ = false;
-    std::atomic<unsigned> generation_ = 0;
+    os::Mutex mutex_;  ///< taken before any of the Ethdev's
+    IpHost host_ GUARDED_BY(mutex_);
+    Memberships memberships_ GUARDED_BY(mutex_);
+    os::RepeatFilter<IpAddress> path_mtu_warnings_ GUARDED_BY(mutex_);  ///< by destination
+    bool link_was_up_ GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace softhca::dpdk

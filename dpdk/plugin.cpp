@@ -1,4 +1,4 @@
-// The DPDK link: device::Port on any ethdev port.
+// The DPDK link: device::NetworkPort on any ethdev port.
 
 #include <algorithm>
 #include <array>
@@ -21,20 +21,20 @@ namespace softhca::dpdk {
 namespace {
 
 constexpr std::size_t receive_burst_size = 64;
-constexpr std::chrono::milliseconds linger_on_close{250};
+constexpr std::chrono::milliseconds drain_timeout{250};
 
-Station::Checksum checksum_state(const rte_mbuf& mbuf) {
+IpHost::Checksum checksum_state(const rte_mbuf& mbuf) {
     const bool is_good =
         (mbuf.ol_flags & RTE_MBUF_F_RX_IP_CKSUM_MASK) == RTE_MBUF_F_RX_IP_CKSUM_GOOD;
-    return is_good ? Station::Checksum::good : Station::Checksum::unchecked;
+    return is_good ? IpHost::Checksum::good : IpHost::Checksum::unchecked;
 }
 
-class EthdevPort final : public device::Port {
+class EthdevPort final : public device::NetworkPort {
 public:
-    EthdevPort(const Settings& settings, const device::PortOptions& options)
+    EthdevPort(const PortSettings& settings, const device::PortOptions& options)
         : ethdev_(open_ethdev(settings, options)),
           control_(*ethdev_, options.addresses),
-          transmitter_(*ethdev_, control_, settings.subnet) {
+          transmitter_(*ethdev_, control_, settings.routes) {
         is_up();
     }
     ~EthdevPort() override;
@@ -56,7 +56,7 @@ public:
     void leave(const IpAddress& group) override;
 
 private:
-    void linger();
+    void drain();
 
     std::unique_ptr<Ethdev> ethdev_;
     ControlPlane control_;
@@ -67,7 +67,7 @@ private:
 
 EthdevPort::~EthdevPort() {
     const auto close = [this] {
-        linger();
+        drain();
         ethdev_.reset();
     };
     try {
@@ -75,12 +75,12 @@ EthdevPort::~EthdevPort() {
     } catch (const std::exception& error) {
         os::warn(os::text("softhca: cannot close the DPDK port: ", error.what()));
     }
-    // If it is still there, it is not this thread's to close.
+    // A port that is still open is leaked: it is the parent's, or the control path has failed.
     std::ignore = ethdev_.release();
 }
 
-void EthdevPort::linger() {
-    const Time limit = coarse_now() + linger_on_close;
+void EthdevPort::drain() {
+    const Time limit = coarse_now() + drain_timeout;
     std::array<Bytes, receive_burst_size> ignored;
     while (!flush() && coarse_now() < limit) {
         if (receive(ignored) == 0) std::this_thread::sleep_for(std::chrono::microseconds(200));
@@ -88,7 +88,7 @@ void EthdevPort::linger() {
 }
 
 std::size_t EthdevPort::receive(std::span<Bytes> frames) {
-    enter(Side::receive);
+    act_as_lcore(Lcore::receive);
     if (burst_size_ > 0) rte_pktmbuf_free_bulk(burst_.data(), static_cast<unsigned>(burst_size_));
     burst_size_ = ethdev_->receive(std::span(burst_).first(std::min(frames.size(), burst_.size())));
 
@@ -105,7 +105,7 @@ std::size_t EthdevPort::receive(std::span<Bytes> frames) {
 }
 
 bool EthdevPort::is_up() {
-    enter(Side::control);
+    act_as_lcore(Lcore::control);
     const bool link_is_up = ethdev_->link_is_up();
     control_.tick(link_is_up);
     return link_is_up || ethdev_->waits_for_peer();
@@ -113,24 +113,24 @@ bool EthdevPort::is_up() {
 
 void EthdevPort::join(const IpAddress& group) {
     if (!group.is_multicast()) throw os::Error(EINVAL, group, " is not a multicast group");
-    enter(Side::control);
+    act_as_lcore(Lcore::control);
     control_.join(group);
 }
 
 void EthdevPort::leave(const IpAddress& group) {
-    enter(Side::control);
+    act_as_lcore(Lcore::control);
     control_.leave(group);
 }
 
-std::unique_ptr<device::Port> open_port(const device::PortOptions& options) {
+std::unique_ptr<device::NetworkPort> open_port(const device::PortOptions& options) {
     if (eal_belongs_to_parent()) {
         throw os::Error(EBUSY,
                         "DPDK was started before this process forked, and cannot start "
                         "again; open the device after fork(), or exec");
     }
     os::set_verbosity(options.verbosity);  // the plug-in has a copy of its own
-    const Settings settings(options);
-    std::unique_ptr<device::Port> port;
+    const PortSettings settings(options);
+    std::unique_ptr<device::NetworkPort> port;
     run_control_path([&] { port = std::make_unique<EthdevPort>(settings, options); });
     return port;
 }
@@ -140,8 +140,8 @@ std::unique_ptr<device::Port> open_port(const device::PortOptions& options) {
 
 extern "C" [[gnu::visibility("default")]] softhca::device::OpenPort softhca_open_port;
 
-softhca::device::Port* softhca_open_port(const softhca::device::PortOptions& options,
-                                         std::string& why) {
+softhca::device::NetworkPort* softhca_open_port(const softhca::device::PortOptions& options,
+                                                std::string& why) {
     try {
         return softhca::dpdk::open_port(options).release();
     } catch (const std::exception& error) {

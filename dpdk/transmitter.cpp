@@ -15,10 +15,10 @@ using transport::EthernetHeader;
 constexpr std::size_t transmit_burst_size = 32;
 constexpr std::size_t backlog_for_data = 128;
 constexpr std::size_t backlog_for_acknowledgements = backlog_for_data + 32;
-constexpr std::size_t most_held = 1024;
-constexpr std::size_t most_held_for_one = most_held / 2;
-constexpr std::size_t most_queued = backlog_for_acknowledgements + most_held;
-static_assert(most_queued + 256 <= Ethdev::spare_mbufs, "the receive side keeps a burst too");
+constexpr std::size_t max_held = 1024;
+constexpr std::size_t max_held_per_neighbour = max_held / 2;
+constexpr std::size_t max_queued = backlog_for_acknowledgements + max_held;
+static_assert(max_queued + 256 <= Ethdev::spare_mbufs, "the receive side keeps a burst too");
 
 /// A busy neighbour is looked up this often, which lets its entry age.
 constexpr std::chrono::milliseconds hop_lifetime{500};
@@ -30,9 +30,9 @@ Bytes datagram_in(const rte_mbuf* frame) {
 
 }  // namespace
 
-Transmitter::Transmitter(Ethdev& ethdev, ControlPlane& control, const Subnet& subnet)
-    : ethdev_(ethdev), control_(control), subnet_(subnet) {
-    backlog_.reserve(most_queued);
+Transmitter::Transmitter(Ethdev& ethdev, ControlPlane& control, const RoutingTable& routes)
+    : ethdev_(ethdev), control_(control), routes_(routes) {
+    backlog_.reserve(max_queued);
 }
 
 std::uint8_t* Transmitter::reserve(std::size_t size, transport::Traffic traffic) {
@@ -50,7 +50,7 @@ std::uint8_t* Transmitter::reserve(std::size_t size, transport::Traffic traffic)
 
 rte_mbuf* Transmitter::take_spare() {
     if (spare_count_ == 0) {
-        enter(Side::transmit);
+        act_as_lcore(Lcore::transmit);
         if (!ethdev_.allocate(spares_)) return nullptr;
         spare_count_ = spares_.size();
     }
@@ -74,20 +74,20 @@ void Transmitter::commit() {
 
 bool Transmitter::flush() {
     if (backlog_.empty() && unresolved_.empty() && !last_hop_) return true;
-    enter(Side::transmit);
+    act_as_lcore(Lcore::transmit);
     const Time now = coarse_now();
     if (last_hop_ && now >= last_hop_->expiry) last_hop_.reset();
-    review_unresolved(now);
+    retry_unresolved(now);
     if (!backlog_.empty()) transmit();
-    if (!backlog_.empty()) review_stall(now);
+    if (!backlog_.empty()) check_stall(now);
     return backlog_.empty() && unresolved_.empty();
 }
 
 void Transmitter::route(rte_mbuf* frame) {
-    enter(Side::transmit);
+    act_as_lcore(Lcore::transmit);
     const IpAddress source = source_of(datagram_in(frame));
     const IpAddress destination = destination_of(datagram_in(frame));
-    const auto neighbour = subnet_.next_hop(destination);
+    const auto neighbour = routes_.next_hop(destination);
     if (!neighbour) return drop_unroutable(frame, destination);
     const unsigned generation = control_.generation();
     const auto mac = control_.resolve(source, *neighbour);
@@ -111,18 +111,19 @@ void Transmitter::discard(std::vector<rte_mbuf*>& frames) {
 
 void Transmitter::drop_unroutable(rte_mbuf* frame, const IpAddress& destination) {
     discard(frame);
-    if (!warnings_.spend(coarse_now())) return;
+    if (!warning_limiter_.allow(coarse_now())) return;
     os::warn(os::text("softhca: dropping frames for ", destination, ", which is outside ",
-                      subnet_.name(), "; add ,gateway=IP to --link, or shorten the prefix"));
+                      routes_.prefix(), "; add ,gateway=IP to --link, or shorten the prefix"));
 }
 
-/// Refusing room would hold up other destinations, so what does not fit is dropped.
+/// Queues a frame until its neighbour is resolved. If the queue is full the frame is dropped,
+/// because back-pressure would block other destinations too.
 void Transmitter::hold(rte_mbuf* frame, const IpAddress& source, const IpAddress& neighbour) {
-    if (held_ == most_held) return discard(frame);
+    if (held_ == max_held) return discard(frame);
     auto [entry, is_new] = unresolved_.try_emplace(neighbour);
     Unresolved& held = entry->second;
-    if (is_new) held = {source, coarse_now() + Station::patience};
-    if (held.frames.size() == most_held_for_one) return discard(frame);
+    if (is_new) held = {source, coarse_now() + IpHost::resolution_timeout};
+    if (held.frames.size() == max_held_per_neighbour) return discard(frame);
     held.frames.push_back(frame);
     ++held_;
 }
@@ -132,9 +133,9 @@ void Transmitter::release(Unresolved& held, const LinkHeader& header) {
     held_ -= held.frames.size();
 }
 
-void Transmitter::review_unresolved(Time now) {
-    const std::pair review(now, control_.generation());
-    if (std::exchange(last_review_, review) == review) return;
+void Transmitter::retry_unresolved(Time now) {
+    const std::pair retry(now, control_.generation());
+    if (std::exchange(last_retry_, retry) == retry) return;
     for (auto entry = unresolved_.begin(); entry != unresolved_.end();) {
         auto& [neighbour, held] = *entry;
         if (const auto mac = control_.resolve(held.source, neighbour)) {
@@ -157,16 +158,16 @@ void Transmitter::enqueue(rte_mbuf* frame, const LinkHeader& header) {
 }
 
 void Transmitter::transmit() {
-    enter(Side::transmit);
+    act_as_lcore(Lcore::transmit);
     const std::size_t sent = ethdev_.transmit(backlog_);
     backlog_.erase(backlog_.begin(), backlog_.begin() + sent);
     if (sent > 0) stalled_since_.reset();
 }
 
 /// Frames wait for a slow peer as long as it takes, but not for a link that stays down.
-void Transmitter::review_stall(Time now) {
+void Transmitter::check_stall(Time now) {
     if (!stalled_since_) stalled_since_ = now;
-    if (now - *stalled_since_ < Station::patience) return;
+    if (now - *stalled_since_ < IpHost::resolution_timeout) return;
     stalled_since_.reset();
     if (!ethdev_.link_is_up()) discard(backlog_);
 }

@@ -17,7 +17,7 @@ namespace softhca::dpdk {
 /// A port's transmit side: it puts datagrams into Ethernet frames, and keeps those that must wait.
 class Transmitter {
 public:
-    Transmitter(Ethdev& ethdev, ControlPlane& control, const Subnet& subnet);
+    Transmitter(Ethdev& ethdev, ControlPlane& control, const RoutingTable& routes);
 
     std::uint8_t* reserve(std::size_t size, transport::Traffic traffic);
     void commit();
@@ -26,7 +26,7 @@ public:
 private:
     using LinkHeader = std::array<std::uint8_t, transport::EthernetHeader::size>;
 
-    /// Where the last frame went, and so most likely the next.
+    /// The cached route of the last frame, which the next will probably share.
     struct Hop {
         IpAddress destination;
         LinkHeader header;
@@ -47,16 +47,16 @@ private:
     void drop_unroutable(rte_mbuf* frame, const IpAddress& destination);
     void hold(rte_mbuf* frame, const IpAddress& source, const IpAddress& neighbour);
     void release(Unresolved& held, const LinkHeader& header);
-    void review_unresolved(Time now);
+    void retry_unresolved(Time now);
     void enqueue(rte_mbuf* frame, const LinkHeader& header);
     void transmit();
-    void review_stall(Time now);
+    void check_stall(Time now);
     LinkHeader header_for(const IpAddress& neighbour, const MacAddress& mac) const;
 
     Ethdev& ethdev_;
     ControlPlane& control_;
-    Subnet subnet_;
-    Budget warnings_{1, std::chrono::seconds(10)};
+    RoutingTable routes_;
+    RateLimiter warning_limiter_{1, std::chrono::seconds(10)};
     std::array<rte_mbuf*, 16> spares_{};
     std::size_t spare_count_ = 0;
     rte_mbuf* reserved_ = nullptr;
@@ -65,7 +65,7 @@ private:
     std::optional<Time> stalled_since_;
     std::map<IpAddress, Unresolved> unresolved_;
     std::size_t held_ = 0;
-    std::pair<Time, unsigned> last_review_;  ///< its time and generation
+    std::pair<Time, unsigned> last_retry_;  ///< its time, and the neighbours' generation
 };
 
 }  // namespace softhca::dpdk

@@ -19,7 +19,7 @@ constexpr std::uint32_t message_count = 100;
 constexpr std::uint32_t receive_count = 8;
 constexpr int most_reconnections = 3;
 
-/// Text, to be easy to find in a capture.
+/// Messages are text, so that they are easy to find in a capture.
 using Message = std::array<char, 32>;
 
 Message message_with(std::uint32_t number) {
@@ -82,7 +82,8 @@ public:
         post_receives();
     }
 
-    /// False if the connection broke before the server had the message and the client knew it.
+    /// Sends a message, and waits until both ends have its completion. Returns false if the
+    /// connection broke first.
     bool deliver(std::uint32_t number) {
         const Message message = message_with(number);
         post_send(message);
@@ -108,7 +109,7 @@ public:
         if (is_fixed_) post_receives();
     }
 
-    /// Waits until the device has given back every buffer.
+    /// Moves both QPs to ERR, which flushes their requests, and then resets them.
     void disconnect() {
         for (ibv_qp* qp : {client_.get(), server_.get()}) enter(*qp, IBV_QPS_ERR);
         while (outstanding_ > 0) next_completion();
@@ -119,16 +120,17 @@ private:
     static constexpr std::uint64_t send_slot = receive_count;
 
     Owned<ibv_qp> create_qp() const {
-        ibv_qp_init_attr shape{.send_cq = cq_.get(),
-                               .recv_cq = cq_.get(),
-                               .cap = {1, receive_count, 1, 1, 0},
-                               .qp_type = IBV_QPT_RC,
-                               .sq_sig_all = 1};
-        return own(ibv_create_qp(pd_.get(), &shape), ibv_destroy_qp, "create a QP");
+        ibv_qp_init_attr init_attr{.send_cq = cq_.get(),
+                                   .recv_cq = cq_.get(),
+                                   .cap = {1, receive_count, 1, 1, 0},
+                                   .qp_type = IBV_QPT_RC,
+                                   .sq_sig_all = 1};
+        return own(ibv_create_qp(pd_.get(), &init_attr), ibv_destroy_qp, "create a QP");
     }
 
     void connect_both() {
-        first_psn_ += 1U << 20;  // so that no late packet passes for one of the new connection
+        // A new range of PSNs keeps late packets of the old connection from being accepted.
+        first_psn_ += 1U << 20;
         connect(*server_, *client_, first_psn_);
         connect(*client_, *server_, first_psn_);
     }

@@ -16,7 +16,7 @@ inline std::uintptr_t page_start(std::uintptr_t address) {
     return address & -page_size();
 }
 
-/// The addresses from `start` up to `end`, which is not among them.
+/// The addresses from `start` up to, but not including, `end`.
 struct AddressRange {
     std::uintptr_t start = 0;
     std::uintptr_t end = 0;
@@ -44,9 +44,8 @@ struct AddressRange {
         return {std::min(start, other.start), std::max(end, other.end)};
     }
 
-    /// The pages that it touches.
+    /// The range widened to whole pages.
     AddressRange pages() const { return {page_start(start), page_start(end + page_size() - 1)}; }
-    /// A range of the same size.
     AddressRange moved_to(std::uintptr_t address) const { return {address, address + size()}; }
 };
 

@@ -17,7 +17,8 @@
 namespace softhca::os {
 namespace {
 
-/// Has the kernel read a word of the page, or add 0 to it, which changes nothing.
+/// Tests a page with a futex call, which reads its first word or adds 0 to it, and so changes
+/// nothing.
 bool can_touch(std::uintptr_t page, bool for_writing) {
     std::uint32_t own = 0;
     const long result =
@@ -30,7 +31,7 @@ bool can_touch(std::uintptr_t page, bool for_writing) {
 bool can_touch_all(AddressRange pages, bool for_writing) {
     if (fault_in(pages, for_writing)) return true;
     if (errno != EINVAL) return false;
-    // That error stands both for a forbidden access and for a kernel before 5.14.
+    // EINVAL means either a forbidden access, or a kernel before 5.14, which lacks MADV_POPULATE_*.
     for (std::uintptr_t page = pages.start; page < pages.end; page += page_size()) {
         if (!can_touch(page, for_writing)) return false;
     }
@@ -64,7 +65,7 @@ bool copy_by_kernel(long call, AddressRange safe, std::uintptr_t unchecked) {
     return true;
 }
 
-/// `call` is pread or pwrite. Like a debugger, this passes the protection of private pages.
+/// `call` is pread or pwrite. As for a debugger, /proc ignores the protection of private pages.
 bool copy_by_memory_file(long call, AddressRange safe, std::uintptr_t unchecked) {
     const int file = open_in_proc("thread-self/mem", O_RDWR);
     if (file < 0) return false;
@@ -84,14 +85,14 @@ bool copy_past_protection(bool writes, AddressRange safe, std::uintptr_t other, 
     }
     if (copy_by_memory_file(writes ? SYS_pwrite64 : SYS_pread64, safe, other)) return true;
 
-    // This comes last, because for a moment the program too could pass the protection.
+    // This is the last resort, because for a moment the program too can ignore the protection.
     protect_pages(pages, protection | PROT_READ | (writes ? PROT_WRITE : 0));
     const bool is_done = copy_by_kernel(call, safe, other);
     protect_pages(pages, protection);
     return is_done;
 }
 
-/// Page by page, since each may belong to another mapping.
+/// Copies page by page, since each page may belong to another mapping.
 bool copy_protected(bool writes, AddressRange safe, std::uintptr_t other, int protection) {
     while (!safe.empty()) {
         const std::size_t size = std::min(safe.size(), page_start(other) + page_size() - other);
@@ -110,7 +111,7 @@ bool is_accessible(AddressRange range, bool for_writing) {
     AddressRange rest = range.pages();
     if (rest.empty()) return false;
 
-    // Of a large range only the last page of each mapping is tried, so that the range costs no
+    // In a large range we test only the last page of each mapping, so that the range costs no
     // memory until it is used. That page also shows whether a mapped file is too short.
     constexpr std::size_t few_pages = 256 * 1024;
     while (rest.size() > few_pages) {
@@ -138,7 +139,7 @@ bool was_discarded(std::uintptr_t page) {
     // A page that was only swapped out still has its contents.
     std::array<std::uint8_t, 1024> bytes{};
     for (std::size_t offset = 0; offset < page_size(); offset += bytes.size()) {
-        if (copy_from_unchecked(bytes, page + offset) && !is_all_zero(bytes)) return false;
+        if (try_copy_from(bytes, page + offset) && !is_all_zero(bytes)) return false;
     }
     return true;
 }
@@ -160,11 +161,11 @@ AddressRange first_mapping_in(AddressRange pages) {
     return first(enough);
 }
 
-bool copy_from_unchecked(std::span<std::uint8_t> to, std::uintptr_t from) {
+bool try_copy_from(std::span<std::uint8_t> to, std::uintptr_t from) {
     return copy_by_kernel(SYS_process_vm_readv, AddressRange::of(to.data(), to.size()), from);
 }
 
-bool copy_to_unchecked(std::uintptr_t to, std::span<const std::uint8_t> from) {
+bool try_copy_to(std::uintptr_t to, std::span<const std::uint8_t> from) {
     return copy_by_kernel(SYS_process_vm_writev, AddressRange::of(from.data(), from.size()), to);
 }
 

@@ -5,7 +5,7 @@
 
 #include "os/address_range.hpp"
 
-// Questions about the program's memory, and copies that cannot fault. None of them allocates or
+// Queries about the program's memory, and copies that cannot fault. None of them allocates or
 // passes through a memory hook, so they may run inside the program's allocator.
 namespace softhca::os {
 
@@ -21,12 +21,12 @@ bool is_mapped(std::uintptr_t address);
 /// Whether a page of anonymous memory that was resident has been unmapped or emptied since.
 bool was_discarded(std::uintptr_t page);
 
-/// Some first part of `pages` that lies in one mapping. It is the longest, or one page less.
+/// The start of `pages` that lies in one mapping. The result may be one page shorter than that.
 AddressRange first_mapping_in(AddressRange pages);
 
 // Copies through the kernel, which fail where a plain copy would raise a signal.
-bool copy_from_unchecked(std::span<std::uint8_t> to, std::uintptr_t from);
-bool copy_to_unchecked(std::uintptr_t to, std::span<const std::uint8_t> from);
+bool try_copy_from(std::span<std::uint8_t> to, std::uintptr_t from);
+bool try_copy_to(std::uintptr_t to, std::span<const std::uint8_t> from);
 
 // The same for pages whose `protection` may forbid the copy. The caller keeps that from changing.
 bool copy_from_protected(std::span<std::uint8_t> to, std::uintptr_t from, int protection);

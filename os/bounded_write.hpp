@@ -18,8 +18,8 @@
 #include <ctime>
 #include <string_view>
 
-// Writing to a descriptor of the program's, which may be anything. The shim uses this too, so it
-// needs libc alone. It is async-signal-safe, and its raw system calls are no cancellation points.
+// Writes to one of the program's descriptors, which may be any kind of file. The shim uses this
+// too, so it depends only on libc. It is async-signal-safe, and has no cancellation point.
 namespace softhca::os {
 
 /// While it lives, this thread's writes raise no signal. They only fail.
@@ -36,7 +36,8 @@ public:
     NoWriteSignals(const NoWriteSignals&) = delete;
     ~NoWriteSignals() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
 
-    /// Takes the signal that came with a write's error, unless the program had one pending.
+    /// Discards the signal that a failed write has raised, unless the program already had one
+    /// pending.
     void absorb(int error) const {
         const int number = error == EPIPE ? SIGPIPE : SIGXFSZ;
         if ((error != EPIPE && error != EFBIG) || sigismember(&pending_before_, number)) return;
@@ -52,12 +53,12 @@ private:
     sigset_t pending_before_{};
 };
 
-/// Writes text without a signal, and waits for room only until its patience has run out. It leaves
-/// the descriptor's flags alone, since other processes share them.
+/// Writes text without raising a signal, and waits for room only until a time-out. It leaves the
+/// descriptor's flags alone, since other processes share them.
 class BoundedWrite {
 public:
-    BoundedWrite(int descriptor, std::chrono::nanoseconds patience)
-        : descriptor_(descriptor), deadline_(now() + patience) {
+    BoundedWrite(int descriptor, std::chrono::nanoseconds timeout)
+        : descriptor_(descriptor), deadline_(now() + timeout) {
         struct stat status {};
         syscall(SYS_fstat, descriptor, &status);
         if (S_ISREG(status.st_mode) || S_ISBLK(status.st_mode)) flags_ = 0;
@@ -101,12 +102,12 @@ private:
             timespec span{left / std::nano::den, left % std::nano::den};
             pollfd room{descriptor_, POLLOUT, 0};
             const long ready = syscall(SYS_ppoll, &room, 1, &span, nullptr, 0);
-            // Under `ulimit -n 0` even this fails, and the write has to tell.
+            // Under `ulimit -n 0` ppoll itself fails, so we then simply try the write.
             if (ready >= 0 || errno != EINTR) return ready != 0;
         }
     }
 
-    /// No more than a pipe takes at once when poll has found room in it.
+    /// Writes at most PIPE_BUF bytes, which a pipe takes without blocking once poll has found room.
     long write_some(std::string_view text, std::string_view ending) const {
         const std::size_t of_text = std::min<std::size_t>(text.size(), PIPE_BUF);
         const std::array parts{
@@ -117,8 +118,8 @@ private:
                        long{flags_});
     }
 
-    /// Terminals, FIFOs and the pipes of older kernels refuse RWF_NOWAIT, so we open the file anew
-    /// with O_NONBLOCK. Where that fails too, the room that poll has found must do.
+    /// Terminals, FIFOs and the pipes of older kernels refuse RWF_NOWAIT, so we reopen the file
+    /// with O_NONBLOCK. If that fails too, we rely on the room that poll has found.
     void reopen() {
         flags_ = 0;
         constexpr std::string_view folder = "/proc/thread-self/fd/";
@@ -135,11 +136,11 @@ private:
     NoWriteSignals signals_;
     int descriptor_;
     std::chrono::nanoseconds deadline_;
-    int flags_ = RWF_NOWAIT;  ///< not for a file on a disk, which is slow at worst
+    int flags_ = RWF_NOWAIT;  ///< 0 for a file on a disk, which never blocks for good
     bool is_reopened_ = false;
 };
 
 /// How long a message waits for whoever reads standard error.
-inline constexpr std::chrono::milliseconds message_patience{50};
+inline constexpr std::chrono::milliseconds message_timeout{50};
 
 }  // namespace softhca::os

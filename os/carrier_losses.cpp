@@ -10,28 +10,24 @@
 
 namespace softhca::os {
 
-// sysfs has the count too, but for the namespace of whoever mounted it.
+// We ask by netlink, since sysfs shows the interfaces of the namespace in which it was mounted.
 CarrierLosses::CarrierLosses(unsigned interface)
     : interface_(interface),
       socket_(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE)) {}
 
-std::uint64_t CarrierLosses::count() {
-    return ask() - first_;
-}
-
-std::uint32_t CarrierLosses::ask() {
-    struct Head {
+std::uint32_t CarrierLosses::query_kernel() {
+    struct Message {
         nlmsghdr header;
         ifinfomsg link;
     };
-    const Head request{{sizeof request, RTM_GETLINK, NLM_F_REQUEST},
-                       {.ifi_index = static_cast<int>(interface_)}};
+    const Message request{{sizeof request, RTM_GETLINK, NLM_F_REQUEST},
+                          {.ifi_index = static_cast<int>(interface_)}};
     const NoCancellation no_cancellation;
     std::vector<char> answer(8192);
     // The kernel has answered by the time that send() returns.
     if (send(socket_.get(), &request, sizeof request, 0) < 0) return latest_;
     const ssize_t size = recv(socket_.get(), answer.data(), answer.size(), 0);
-    Head head{};
+    Message head{};
     std::memcpy(&head, answer.data(), sizeof head);
     if (size < 0 || head.header.nlmsg_type != RTM_NEWLINK) return latest_;
 

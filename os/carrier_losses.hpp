@@ -12,16 +12,16 @@ public:
     /// The interface is one of the calling thread's network namespace.
     explicit CarrierLosses(unsigned interface);
 
-    /// Since this was made. It stands still if the kernel does not tell.
-    std::uint64_t count();
+    /// The losses since construction. The count stays the same if the kernel does not answer.
+    std::uint64_t count() { return query_kernel() - first_; }
 
 private:
-    std::uint32_t ask();
+    std::uint32_t query_kernel();
 
     unsigned interface_;
     Descriptor socket_;
     std::uint32_t latest_ = 0;
-    std::uint32_t first_ = ask();
+    std::uint32_t first_ = query_kernel();
 };
 
 }  // namespace softhca::os

@@ -4,7 +4,8 @@
 
 namespace softhca::os {
 
-/// Differs between living threads. In a loaded library, a thread-local variable would cost a call.
+/// A number that differs between living threads. A thread-local variable would do too, but in a
+/// loaded library each access to one costs a call.
 inline std::uintptr_t thread_identity() {
     return reinterpret_cast<std::uintptr_t>(__builtin_thread_pointer());
 }
@@ -25,7 +26,7 @@ inline void prefetch_to_write(const void* address) {
 #endif
 }
 
-/// Stores that pass the cache by are not ordered by release, as all others are.
+/// Orders non-temporal stores, which a release store does not do.
 inline void fence_streaming_stores() {
 #if defined(__x86_64__)
     asm volatile("sfence" : : : "memory");

@@ -40,8 +40,8 @@ public:
         return header_.e_phnum != 0;
     }
 
-    /// Whether a string in the section has `text`, and goes on after it. So the caller's own copy
-    /// of `text` does not count.
+    /// Whether a string in the section contains `text` and continues after it. A program that only
+    /// has the search text itself, as ours do, therefore does not match.
     bool has_longer_string(std::string_view section_name, std::string_view text) const {
         const Elf64_Shdr section = find_section(section_name);
         std::array<char, 4096> chunk;
@@ -67,7 +67,7 @@ private:
         return syscall(SYS_pread64, descriptor_, &value, sizeof value, offset) == sizeof value;
     }
 
-    /// Empty if there is none.
+    /// Returns an empty header if there is no such section.
     Elf64_Shdr find_section(std::string_view wanted) const {
         Elf64_Shdr names{};
         if (!read_at(header_.e_shoff + header_.e_shstrndx * sizeof names, names)) return {};

@@ -21,7 +21,7 @@ private:
     int code_;
 };
 
-/// One that programs provoke on purpose, to find a limit. Only --verbose shows it.
+/// An error that programs provoke on purpose, to find a limit. Only --verbose shows it.
 class ExpectedError : public Error {
 public:
     using Error::Error;

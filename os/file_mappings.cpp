@@ -37,8 +37,8 @@ bool FileMapping::is_of(const struct stat& file) const {
     if (inode != file.st_ino) return false;
     if (device == file.st_dev) return true;
 
-    // On btrfs and overlayfs, stat gives another device than /proc does. The file may have been
-    // deleted, and then its folder tells the device.
+    // On btrfs and overlayfs, stat reports another device number than /proc does. So we stat the
+    // path, or its folder if the file has been deleted.
     struct stat status {};
     if (direct_syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0)
         return status.st_dev == file.st_dev;
@@ -53,7 +53,7 @@ bool FileMapping::is_of(const struct stat& file) const {
 bool for_each_file_mapping(FunctionRef<void(const FileMapping&)> visit) {
     const int list = open_in_proc("thread-self/maps", O_RDONLY);
     if (list < 0) return false;
-    std::array<char, PATH_MAX + 128> text;  // the longest line
+    std::array<char, PATH_MAX + 128> text;  // fits the longest line
     char* end = text.data();
     for (long count = 0; (count = direct_syscall(SYS_read, list, end, text.end() - end)) > 0;) {
         end += count;

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -14,9 +14,9 @@ namespace softhca::os {
 /// The names of a set of flags, for messages.
 struct FlagNames {
     std::string_view prefix;
-    std::span<const char* const> by_bit;  ///< from bit 0; null for a bit that has no name
+    std::array<const char*, 32> by_bit{};  ///< from bit 0; null for a bit that has no name
 
-    /// As a program would write them.
+    /// Spells `flags` as a program would, such as "IBV_QP_STATE | IBV_QP_AV".
     std::string of(std::uint64_t flags) const {
         std::string list;
         for (; flags != 0; flags &= flags - 1) {

@@ -6,9 +6,9 @@
 #include <set>
 #include <utility>
 
-namespace softhca::device {
+namespace softhca::os {
 
-/// A queue from which the items with some key can be taken without a look at the others.
+/// A FIFO queue with an index, so that the items with some key can be removed without a scan.
 /// `keys_of` gives an item's keys, as a range of integers.
 template <typename Item, auto keys_of>
 class IndexedQueue {
@@ -26,34 +26,34 @@ public:
     template <typename Take>
     void extract(std::uint64_t key, Take take) {
         for (;;) {
-            const auto entry = index_.lower_bound({key, std::numeric_limits<Place>::min()});
+            const auto entry = index_.lower_bound({key, std::numeric_limits<Position>::min()});
             if (entry == index_.end() || entry->first != key) return;
-            const Place place = entry->second;
-            take(items_.at(place));
-            erase(place);
+            const Position position = entry->second;
+            take(items_.at(position));
+            erase(position);
         }
     }
 
 private:
-    using Place = std::int64_t;
+    using Position = std::int64_t;
 
-    void insert(Place place, const Item& item) {
-        items_.emplace(place, item);
+    void insert(Position position, const Item& item) {
+        items_.emplace(position, item);
         try {
-            for (const std::uint64_t key : keys_of(item)) index_.emplace(key, place);
+            for (const std::uint64_t key : keys_of(item)) index_.emplace(key, position);
         } catch (...) {
-            erase(place);
+            erase(position);
             throw;
         }
     }
 
-    void erase(Place place) {
-        const auto node = items_.extract(place);
-        for (const std::uint64_t key : keys_of(node.mapped())) index_.erase({key, place});
+    void erase(Position position) {
+        const auto node = items_.extract(position);
+        for (const std::uint64_t key : keys_of(node.mapped())) index_.erase({key, position});
     }
 
-    std::map<Place, Item> items_;
-    std::set<std::pair<std::uint64_t, Place>> index_;
+    std::map<Position, Item> items_;
+    std::set<std::pair<std::uint64_t, Position>> index_;
 };
 
-}  // namespace softhca::device
+}  // namespace softhca::os

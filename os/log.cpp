@@ -7,7 +7,7 @@
 #include <ctime>
 
 #include "os/bounded_write.hpp"
-#include "os/hidden_descriptors.hpp"
+#include "os/descriptor.hpp"
 
 namespace softhca::os {
 namespace {
@@ -20,11 +20,12 @@ std::atomic<unsigned> lines_this_second;
 std::atomic<bool> has_lost_lines;
 
 void write_line(std::string_view line) {
-    // The program may have closed it, and the number may have become ours.
+    // The program may have closed standard error, and one of our descriptors may now have its
+    // number.
     if (first_hidden(STDERR_FILENO, STDERR_FILENO) >= 0) return;
-    // A reader that has let us down once is not waited for, until it has made room again.
+    // After a line was lost we no longer wait for the reader, until it has made room again.
     const bool is_behind = has_lost_lines;
-    BoundedWrite out(STDERR_FILENO, is_behind ? std::chrono::milliseconds(0) : message_patience);
+    BoundedWrite out(STDERR_FILENO, is_behind ? std::chrono::milliseconds(0) : message_timeout);
     constexpr std::string_view notice = "softhca: messages were lost: standard error had no room\n";
     has_lost_lines = (is_behind && !out.write(notice)) || !out.write(line, "\n");
 }

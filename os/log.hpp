@@ -10,8 +10,8 @@ enum class Verbosity { quiet, normal, verbose };
 void set_verbosity(Verbosity verbosity);
 Verbosity verbosity();
 
-/// Writes one line to standard error, unless quiet. A flood of lines is thinned out. It raises no
-/// signal, allocates nothing, and drops the line if standard error has no room within a moment.
+/// Writes one line to standard error, unless quiet, and at most 20 a second, unless verbose. It
+/// raises no signal, allocates nothing, and drops the line if standard error has no room in 50 ms.
 [[gnu::cold, gnu::noinline]] void warn(std::string_view line) noexcept;
 
 /// The same with an error's text after `lead`, for handlers that may find memory exhausted.

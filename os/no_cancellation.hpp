@@ -4,7 +4,7 @@
 
 namespace softhca::os {
 
-/// Puts off the cancellation of the calling thread, which would otherwise unwind at a system call.
+/// Defers the cancellation of the calling thread, which would otherwise unwind at a system call.
 class NoCancellation {
 public:
     NoCancellation() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved_); }

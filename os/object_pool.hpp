@@ -9,8 +9,8 @@
 
 namespace softhca::os {
 
-/// Makes objects without malloc, for code that may run inside it. It keeps its pages for good, and
-/// its user's lock guards it.
+/// Allocates objects without malloc, for code that may run inside it. It never frees its pages. Its
+/// owner's lock guards it.
 template <typename T>
 class ObjectPool {
 public:

@@ -11,8 +11,8 @@
 // not take the addresses that it has just unmapped and may want to map again.
 namespace softhca::os {
 
-/// Whether the program has opened one. Its monitor would be told whenever we map its pages again or
-/// take them, and our call would wait for that monitor, which may be waiting for us.
+/// Whether the program has opened a userfaultfd. If so, each mremap of its pages would wait for the
+/// thread that monitors it, which may in turn be waiting for us.
 inline constinit std::atomic<bool> has_userfaultfd = false;
 
 /// Zeroed pages, which cost memory only once they are written. Empty on failure.

@@ -32,7 +32,7 @@ private:
     Descriptor epoll_;
 };
 
-/// Does not wait, and is no cancellation point. Negative descriptors are passed over.
+/// Polls without waiting, and is no cancellation point. Negative descriptors are ignored.
 bool is_any_readable(std::span<const int> descriptors);
 
 }  // namespace softhca::os

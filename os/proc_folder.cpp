@@ -3,11 +3,9 @@
 #include <fcntl.h>
 
 #include <atomic>
-#include <string>
 
 #include "os/direct_syscall.hpp"
 #include "os/error.hpp"
-#include "os/hidden_descriptors.hpp"
 
 namespace softhca::os {
 namespace {

@@ -1,5 +1,5 @@
-// For a program built with ThreadSanitizer, which sees an ordinary provider's libc calls but not
-// its atomics. It is told how verbs order the program's threads, and is not shown our transfers.
+// Support for programs that are built with ThreadSanitizer. It sees the provider's libc calls but
+// not its atomics, so we tell it how verbs order the program's threads, and hide our copies.
 #pragma once
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
@@ -13,7 +13,8 @@ extern "C" [[gnu::weak]] void AnnotateIgnoreWritesEnd(const char* file, int line
 namespace softhca::os::race_detector {
 
 #ifdef SOFTHCA_SANITIZED
-inline constexpr bool needs_hints = false;  // they would hide our own races
+inline constexpr bool needs_hints =
+    false;  // in our own sanitized build, hints would hide our races
 #else
 inline constexpr bool needs_hints = true;
 #endif
@@ -23,7 +24,8 @@ inline bool is_present() {
     return __tsan_release != nullptr;
 }
 
-/// One for all queues, since a message also orders its sender and its receiver.
+/// The address on which hints synchronise. All queues share it, since a message also orders its
+/// sender and its receiver.
 inline char adapter;
 
 /// The program has posted work, or has made a call that may lead to an event.
@@ -36,8 +38,8 @@ inline void note_outcome() {
     if (needs_hints && __tsan_acquire != nullptr) __tsan_acquire(&adapter);
 }
 
-/// Runs `copy`, which touches the program's memory, so that the sanitizer does not see it.
-/// Suppressions match by stack, and so fail once it has forgotten the stack of an old access.
+/// Runs `copy`, which touches the program's memory, unseen by the sanitizer. A suppression would
+/// not do: it matches by stack, and the sanitizer forgets the stacks of old accesses.
 template <typename Copy>
 void hide(Copy copy) {
     const bool is_watched =

@@ -4,23 +4,23 @@
 #include <array>
 #include <chrono>
 
-namespace softhca::device {
+namespace softhca::os {
 
-/// The subjects of recent messages, so that a trouble which goes on is told only once. It
-/// allocates nothing, and a flood of subjects gives no flood of messages.
+/// Remembers the subjects of recent log messages, so that a lasting problem is logged only once. It
+/// allocates nothing, and holds 16 subjects, which also limits the rate of messages.
 template <typename Subject>
-class Recent {
+class RepeatFilter {
 public:
-    /// Notes the subject. True unless it has come up within the last 10 s, or too many others have.
-    bool is_news(const Subject& subject) {
+    /// Records the subject. Returns false if it was seen in the last 10 s, or the filter is full.
+    bool should_log(const Subject& subject) {
         const Clock::time_point now = Clock::now();
-        const auto is_over = [&](const Entry& entry) { return entry.until < now; };
+        const auto has_expired = [&](const Entry& entry) { return entry.until < now; };
         auto entry = std::ranges::find(entries_, subject, &Entry::subject);
-        if (entry == entries_.end()) entry = std::ranges::find_if(entries_, is_over);
+        if (entry == entries_.end()) entry = std::ranges::find_if(entries_, has_expired);
         if (entry == entries_.end()) return false;
-        const bool was_over = is_over(*entry);
+        const bool had_expired = has_expired(*entry);
         *entry = {subject, now + std::chrono::seconds(10)};
-        return was_over;
+        return had_expired;
     }
 
 private:
@@ -34,4 +34,4 @@ private:
     std::array<Entry, 16> entries_;
 };
 
-}  // namespace softhca::device
+}  // namespace softhca::os

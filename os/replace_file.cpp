@@ -10,12 +10,9 @@
 
 namespace softhca::os {
 
-void replace_file(const Descriptor& folder, const std::string& name, std::string_view content) {
-    replace_file(folder, name, content, name + ".draft", 0644);
-}
-
 void replace_file(const Descriptor& folder, const std::string& name, std::string_view content,
-                  const std::string& draft, mode_t mode) {
+                  std::string draft, mode_t mode) {
+    if (draft.empty()) draft = name + ".draft";
     unlinkat(folder.get(), draft.c_str(), 0);
     constexpr auto what = "cannot write the file ";
     const Descriptor file(

@@ -9,10 +9,9 @@
 
 namespace softhca::os {
 
-/// Readers see the old content or the new. One writer at a time may use it for a name.
-void replace_file(const Descriptor& folder, const std::string& name, std::string_view content);
-/// The same by way of another file than `name`.draft, and with another mode than 0644.
+/// Replaces a file atomically, by writing the file `draft` and renaming it. The draft's default
+/// name is `name`.draft, so only one writer at a time may replace a file.
 void replace_file(const Descriptor& folder, const std::string& name, std::string_view content,
-                  const std::string& draft, mode_t mode);
+                  std::string draft = {}, mode_t mode = 0644);
 
 }  // namespace softhca::os

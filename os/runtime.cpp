@@ -9,8 +9,8 @@
 namespace softhca::os {
 namespace {
 
-/// An unwinder learns the sizes of the registers when it first walks a stack, and aborts if it is
-/// handed an exception before that. Ours is handed those that the DPDK plug-in's copy has raised.
+/// libgcc's unwinder learns the sizes of the registers when it first walks a stack, and aborts if
+/// it must resume an exception before that. Ours resumes those that the DPDK plug-in's copy raised.
 [[gnu::constructor]] void prepare_unwinder() {
     _Unwind_Backtrace([](_Unwind_Context*, void*) { return _URC_END_OF_STACK; }, nullptr);
 }

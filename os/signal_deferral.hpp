@@ -52,7 +52,7 @@ private:
     ThreadState* thread_;
 };
 
-/// Suspends one deferral, for a wait that may be endless and holds no lock of ours.
+/// Lets signal handlers run again during a wait that may be endless. The caller holds no lock.
 class SignalWindow {
 public:
     SignalWindow() { end_signal_deferral(); }

@@ -33,9 +33,9 @@ void SpinLock::wait_for_lock() {
 }
 
 void SpinLock::wait_for_waiters() const {
-    constexpr unsigned naps = 4;  // long enough for a waiter to wake from its own
+    constexpr unsigned sleeps = 4;  // long enough for a sleeping waiter to wake
     Backoff backoff;
-    for (unsigned round = 0; round < spins + yields + naps; ++round) {
+    for (unsigned round = 0; round < spins + yields + sleeps; ++round) {
         if (waiters_.load(std::memory_order_relaxed) == 0) return;
         backoff.wait();
     }

@@ -3,9 +3,12 @@
 #include <atomic>
 #include <cstdint>
 
+#include "os/mutex.hpp"
+
 namespace softhca::os {
 
-/// Waits ever more politely, since whoever we wait for may need this core. No cancellation point.
+/// Spins at first, then yields, then sleeps, since the awaited thread may need this core. It is no
+/// cancellation point.
 class Backoff {
 public:
     [[gnu::noinline]] void wait();
@@ -14,15 +17,15 @@ private:
     unsigned rounds_ = 0;
 };
 
-/// For short stretches of the data path, where it costs half the atomic operations of a mutex.
-class SpinLock {
+/// A lock for short sections of the data path. It takes half the atomic operations of a mutex.
+class CAPABILITY("mutex") SpinLock {
 public:
-    bool try_lock() { return !held_.exchange(true, std::memory_order_acquire); }
-    void lock() {
+    bool try_lock() TRY_ACQUIRE(true) { return !held_.exchange(true, std::memory_order_acquire); }
+    void lock() ACQUIRE() {
         if (!try_lock()) [[unlikely]]
             wait_for_lock();
     }
-    void unlock() { held_.store(false, std::memory_order_release); }
+    void unlock() RELEASE() { held_.store(false, std::memory_order_release); }
 
     /// Gives waiting threads a moment to take it. A thread that locks it again as soon as it has
     /// unlocked it would otherwise starve them.
@@ -32,7 +35,7 @@ public:
     }
 
 private:
-    [[gnu::noinline]] void wait_for_lock();
+    [[gnu::noinline]] void wait_for_lock() ACQUIRE();
     [[gnu::noinline]] void wait_for_waiters() const;
 
     std::atomic<bool> held_ = false;

@@ -17,7 +17,7 @@ namespace softhca::os {
 namespace {
 
 struct CallSite {
-    /// A return address may already belong to the next line, or the next function.
+    /// Steps back into the call, since a return address may belong to the next line or function.
     explicit CallSite(const void* return_address)
         : address(static_cast<const char*>(return_address) - 1) {
         dladdr1(address, &symbol, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP);
@@ -26,7 +26,7 @@ struct CallSite {
     std::filesystem::path file() const {
         if (module == nullptr) return "?";
         if (*module->l_name != '\0') return module->l_name;
-        // Valgrind answers only for the first, which goes when the main thread ends.
+        // Valgrind emulates only the first link, but that one vanishes when the main thread ends.
         for (const char* link : {"/proc/self/exe", "/proc/thread-self/exe"}) {
             std::error_code error;
             std::filesystem::path program = std::filesystem::read_symlink(link, error);

@@ -11,7 +11,7 @@ namespace softhca::os {
 /// The calls that led into the library that this code is linked into.
 class StackTrace {
 public:
-    /// Takes the calling thread's. Names are looked up only when asked for.
+    /// Captures the calling thread's stack. Names are looked up only when asked for.
     StackTrace();
 
     /// Whether the file name of some caller's module starts with `module`.
@@ -22,7 +22,7 @@ public:
 private:
     std::span<void* const> callers() const;
 
-    std::array<void*, 64> frames_{};  ///< without inlining, our own may be more than half of them
+    std::array<void*, 64> frames_{};  ///< ours alone can take 32, in a build without inlining
     std::size_t size_;
 };
 

@@ -6,16 +6,15 @@
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
-#include <utility>
 
 #include "os/error.hpp"
 
 namespace softhca::os {
 namespace {
 
-// Looked up as we load, since that takes the loader's lock. We do without either if it is missing.
+// These are looked up when we are loaded, since dlvsym takes the loader's lock. Either may be null.
 
-/// Includes the program's thread-local variables, which glibc puts on each thread's stack.
+/// The minimum includes the program's thread-local variables, which glibc puts on each stack.
 const auto least_stack_size = reinterpret_cast<std::size_t (*)(const pthread_attr_t*)>(
     dlvsym(RTLD_DEFAULT, "__pthread_get_minstack", "GLIBC_PRIVATE"));
 /// glibc counts the living threads here, and the one that takes the count to 0 calls exit.
@@ -26,15 +25,16 @@ bool has_no_counted_thread() {
     return thread_count != nullptr && std::atomic_ref(*thread_count) == 0;
 }
 
-/// Runs as an uncounted thread ends, just before glibc counts it out.
+/// Runs when an uncounted thread ends, just before glibc decrements the count for it.
 void count_this_thread_again(void* /*value*/) {
     const std::atomic_ref count(*thread_count);
-    // At 0 another thread is in exit already, so this one must not come to call it too.
+    // If the count is 0, another thread is already in exit. Adding 2 keeps this one from calling
+    // it.
     for (unsigned old = count; !count.compare_exchange_weak(old, old == 0 ? 2 : old + 1);) continue;
 }
 
 /// glibc allocates a loaded library's thread-local variables on first use, and ends the process if
-/// it cannot. So a new thread looks whether there is memory, and uses them at once.
+/// it cannot. So a new thread first checks that there is memory, and then uses one at once.
 bool allocate_thread_locals() {
     void* volatile probe = std::malloc(2048);
     if (probe == nullptr) return false;
@@ -54,22 +54,12 @@ bool uncount_this_thread() {
     return --std::atomic_ref(*thread_count) == 0;
 }
 
-bool leave_this_cpu() {
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return false;
-    cpu_set_t others = allowed;
-    CPU_CLR(sched_getcpu(), &others);
-    if (sched_setaffinity(0, sizeof others, &others) != 0) return false;
-    sched_setaffinity(0, sizeof allowed, &allowed);
-    return true;
-}
-
 Thread::Thread(const char* name, std::function<void()> body)
     : body_(std::move(body)), is_process_exiting_(has_no_counted_thread()) {
     const auto run = [](void* self) -> void* {
         Thread& thread = *static_cast<Thread*>(self);
         const auto own_body = std::move(thread.body_);  // a detached one outlives `thread`
-        // If one of ours has started us, the program's last may have ended while we were counted.
+        // If a thread of ours started this one, the program's last thread may have ended meanwhile.
         const bool is_last = uncount_this_thread() && !thread.is_process_exiting_;
         const bool can_work = thread.has_memory_ = allocate_thread_locals();
         sem_post(&thread.started_);
@@ -97,8 +87,8 @@ Thread::Thread(const char* name, std::function<void()> body)
     pthread_setname_np(handle, name);
     handle_ = handle;
 
-    // A sanitizer allocates as a thread starts. A fork meanwhile would leave its lock taken for
-    // good.
+    // We wait for the thread to start. A sanitizer allocates then, and a fork at that moment would
+    // leave the allocator locked in the child.
     const NoCancellation no_cancellation;
     while (sem_wait(&started_) != 0) continue;  // interrupted
     if (has_memory_) return;

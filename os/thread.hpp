@@ -11,23 +11,19 @@
 
 namespace softhca::os {
 
-/// Moves the calling thread, which is one of ours, to another CPU of those that it may use.
-/// Returns false if there is none.
-bool leave_this_cpu();
-
-/// For a thread of ours, once: the process then exits when the program's own last thread ends.
-/// Returns whether none of those is left.
+/// Removes the calling thread from glibc's count of threads, so that the process exits when the
+/// program's own last thread ends. Call it once. Returns whether that thread has already ended.
 bool uncount_this_thread();
 
-/// A thread in someone else's process: it takes none of their signals, and does not keep the
-/// process alive when their last thread has ended. Joined on destruction.
+/// A thread of ours in the program's process. It receives none of the program's signals, and does
+/// not keep the process alive after the program's last thread. The destructor joins it.
 class Thread {
 public:
     Thread(const char* name, std::function<void()> body);
     Thread(const Thread&) = delete;
     ~Thread();
 
-    /// For a thread that ends by itself, with nobody at hand to join it.
+    /// For a thread that ends by itself, and that nobody will join.
     void detach() { pthread_detach(*std::exchange(handle_, std::nullopt)); }
     /// For a forked child, which has this object but not the thread.
     void disown() { handle_.reset(); }

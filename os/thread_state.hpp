@@ -7,15 +7,15 @@
 
 namespace softhca::os {
 
-/// What the shim and the provider both know of a thread. The thread's signal handlers use it too.
+/// The per-thread state that the shim, the provider and the thread's signal handlers share.
 struct ThreadState {
     unsigned deferrals = 0;              ///< how many SignalDeferrals it is inside
     unsigned memory_calls = 0;           ///< how many observed memory calls it is inside
-    bool holds_pin_table = false;        ///< for one of those
+    bool holds_pin_table = false;        ///< during an observed memory call
     std::uint64_t deferred_signals = 0;  ///< bit 0 is signal 1
 
-    /// The state lies in the shim's static thread-local storage, at the same distance from every
-    /// thread's pointer. The provider's own would cost a call, which may allocate.
+    /// The state lies in the shim's static thread-local storage, at this offset from every thread's
+    /// pointer. An access to the provider's own storage would cost a call, which may allocate.
     static inline std::ptrdiff_t offset = 0;
 
     /// Null in a process that has no shim.

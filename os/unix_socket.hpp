@@ -17,7 +17,7 @@ Descriptor listen_in(const Descriptor& folder, std::string_view name);
 Descriptor connect_in(const Descriptor& folder, std::string_view name);
 /// Empty if nobody is waiting.
 Descriptor accept_from(const Descriptor& listener);
-/// Hangs up on all who are waiting, even if the process has no descriptor to spare.
+/// Accepts and closes all pending connections, even if the process has no free descriptor.
 void refuse_waiting(const Descriptor& listener);
 
 enum class Transfer { done, would_block, closed };

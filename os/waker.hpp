@@ -12,20 +12,20 @@
 namespace softhca::os {
 
 /// Lets any thread wake the one that waits on a poller.
-class Alarm {
+class Waker {
 public:
-    explicit Alarm(Poller& poller)
+    explicit Waker(Poller& poller)
         : event_(check(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "cannot create an eventfd")) {
         poller.watch(event_.get());
     }
 
     int descriptor() const { return event_.get(); }
 
-    void ring() const {
+    void wake() const {
         const std::uint64_t one = 1;
         syscall(SYS_write, event_.get(), &one, sizeof one);  // write() is a cancellation point
     }
-    void silence() const {
+    void clear() const {
         eventfd_t count = 0;
         eventfd_read(event_.get(), &count);
     }

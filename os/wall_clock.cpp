@@ -22,8 +22,7 @@ ClockOffset measure_clock_offset() {
 }  // namespace
 
 // The clocks run at the same rate, so their offset changes only when the wall clock is set or the
-// machine sleeps. Measurements of it differ by nanoseconds, so one is kept until it is proved
-// wrong.
+// machine sleeps. Measurements jitter by nanoseconds, so we keep one until it is clearly wrong.
 std::chrono::nanoseconds wall_clock_at(std::chrono::steady_clock::time_point moment) {
     constexpr std::chrono::microseconds tolerance(10);
     constexpr int attempts = 8;
@@ -32,7 +31,7 @@ std::chrono::nanoseconds wall_clock_at(std::chrono::steady_clock::time_point mom
     std::chrono::nanoseconds offset = kept.load();
     const ClockOffset measured = measure_clock_offset();
     if (offset < measured.least - tolerance || offset > measured.most + tolerance) {
-        // A lower bound, so that correcting a poor measurement moves the results forward.
+        // We keep a lower bound, so that a later correction never moves the results backward.
         std::chrono::nanoseconds best = measured.least;
         for (int i = 0; i < attempts; ++i) best = std::max(best, measure_clock_offset().least);
         if (kept.compare_exchange_strong(offset, best)) offset = best;

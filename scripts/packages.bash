@@ -11,8 +11,9 @@ declare -A packages=(
            libibumad-dev infiniband-diags opensm tcpdump"
   [middleware]="iproute2 libfabric-bin libgloo-dev libopenmpi-dev openmpi-bin"
   [java]="default-jdk-headless junit5 librdmacm-dev rdmacm-utils"
+  [docs]="python3 git iproute2 jq mount"
   [package]="dpkg-dev file"
-  [lint]="clang-format clang-tidy-22 shellcheck checkstyle git"
+  [lint]="clang-format clang-tidy-22 shellcheck flake8 mypy checkstyle git"
   [fuzz]="clang libclang-rt-dev llvm"
 )
 

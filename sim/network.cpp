@@ -6,13 +6,13 @@
 
 #include "transport/wire/ecn.hpp"
 
-namespace softhca::study {
+namespace softhca::sim {
 
 using namespace transport;
 
 namespace {
 
-constexpr int most_steps = 1'000'000;
+constexpr int max_steps = 1'000'000;
 constexpr Time far_future = never - Duration(1);
 
 std::vector<std::uint8_t> datagram_of(const Route& route, const Packet& packet, Bytes payload) {
@@ -25,32 +25,33 @@ std::vector<std::uint8_t> datagram_of(const Route& route, const Packet& packet, 
 
 }  // namespace
 
-void Network::attach(Station& station, const IpAddress& address) {
-    ports_.emplace_back(*this, station, address);
+void Network::attach(Nic& nic, const IpAddress& address) {
+    ports_.emplace_back(*this, nic, address);
 }
 
-void Network::detach(const Station& station) {
+void Network::detach(const Nic& nic) {
     for (Port& port : ports_) {
-        if (port.station == &station) port.station = nullptr;
+        if (port.nic == &nic) port.nic = nullptr;
     }
 }
 
-void Network::strike_first(Opcode opcode, Fate fate, std::size_t count) {
+void Network::apply_to_first(Opcode opcode, FrameOutcome outcome, std::size_t count) {
     script([=](const Packet& packet) mutable {
-        if (packet.opcode != opcode || count == 0) return Fate::delivered;
+        if (packet.opcode != opcode || count == 0) return FrameOutcome::delivered;
         --count;
-        return fate;
+        return outcome;
     });
 }
 
 void Network::drop_first(Opcode opcode, std::size_t count) {
-    strike_first(opcode, Fate::dropped, count);
+    apply_to_first(opcode, FrameOutcome::dropped, count);
 }
 
 void Network::drop_first(Opcode opcode, Psn psn) {
     script([=, is_done = false](const Packet& packet) mutable {
         const bool matches = packet.opcode == opcode && packet.psn == psn;
-        return matches && !std::exchange(is_done, true) ? Fate::dropped : Fate::delivered;
+        return matches && !std::exchange(is_done, true) ? FrameOutcome::dropped
+                                                        : FrameOutcome::delivered;
     });
 }
 
@@ -73,128 +74,130 @@ void Network::run_until_idle() {
 }
 
 void Network::run_until(Time end) {
-    for (int step = 0; step < most_steps; ++step) {
+    for (int step = 0; step < max_steps; ++step) {
         Time next = never;
         for (Port& port : ports_) {
-            if (port.station == nullptr) continue;
-            if (port.station->next_tick() <= now_) port.station->tick(now_);
-            port.station->transmit(port);
-            next = std::min(next, port.station->next_tick());
+            if (port.nic == nullptr) continue;
+            if (port.nic->next_tick() <= now_) port.nic->tick(now_);
+            port.nic->transmit(port);
+            next = std::min(next, port.nic->next_tick());
             if (port.idle_at > now_) next = std::min(next, port.idle_at);
         }
         if (!events_.empty()) next = std::min(next, events_.begin()->first);
         if (next > end) return;
 
-        if (next > now_ && end != far_future) step = 0;  // the end is drawing nearer
+        if (next > now_ && end != far_future) step = 0;  // time has advanced towards the end
         now_ = std::max(now_, next);
         while (!events_.empty() && events_.begin()->first <= now_) {
             events_.extract(events_.begin()).mapped()();
         }
     }
-    throw std::runtime_error("the network never comes to rest");
+    throw std::runtime_error("the network never becomes idle");
 }
 
 std::uint8_t* Network::Port::reserve(std::size_t size, Traffic traffic) {
-    const std::size_t room = network.conditions.room;
+    const std::size_t limit = network.conditions.max_in_flight;
     const bool is_full = traffic == Traffic::acknowledgement
-                             ? in_flight > room
-                             : in_flight >= room || is_paused || network.now_ < idle_at;
+                             ? in_flight > limit
+                             : in_flight >= limit || is_paused || network.now_ < idle_at;
     if (is_full) return nullptr;
     reserved = Datagram(size);
     return reserved.data();
 }
 
-void Network::carry(Port& from, Datagram datagram) {
+void Network::send(Port& from, Datagram datagram) {
     Frame frame;
-    if (parse_frame(datagram, frame) != Verdict::sound) {
-        throw std::runtime_error("a station sent a frame that is not sound");
+    if (parse_frame(datagram, frame) != ParseResult::valid) {
+        throw std::runtime_error("a NIC sent a frame that is not valid");
     }
     const NetworkHeader header = frame.network_header();
-    Fate fate = Fate::delivered;
+    FrameOutcome outcome = FrameOutcome::delivered;
     for (const Script& script : scripts_) {
-        if (fate == Fate::delivered) fate = script(frame.packet);
+        if (outcome == FrameOutcome::delivered) outcome = script(frame.packet);
     }
     if (!scripts_.empty()) datagram = datagram_of(Route(header), frame.packet, frame.payload);
-    if (fate == Fate::delivered) fate = draw_fate();
+    if (outcome == FrameOutcome::delivered) outcome = draw_outcome();
     const std::size_t size = datagram.size();
-    Transit transit{&from, header.destination, std::move(datagram), fate, log_.size()};
+    InFlightFrame sent{&from, header.destination, std::move(datagram), outcome, log_.size()};
     if (keeps_log)
-        log_.push_back({now_, from.station, frame.packet, frame.payload.size(), size, fate});
+        log_.push_back({now_, from.nic, frame.packet, frame.payload.size(), size, outcome});
     ++from.in_flight;
 
     if (!from.link && conditions.line_rate > 0) from.link.emplace(conditions.line_rate);
     from.idle_at = from.link ? *from.link->admit(size, now_) : now_;
-    if (!conditions.midway) return finish(std::move(transit), from.idle_at + conditions.latency);
-    events_.emplace(
-        from.idle_at + conditions.latency / 2,
-        [this, transit = std::move(transit)]() mutable { pass_switch(std::move(transit)); });
+    if (!conditions.switch_config)
+        return schedule_arrival(std::move(sent), from.idle_at + conditions.latency);
+    events_.emplace(from.idle_at + conditions.latency / 2,
+                    [this, sent = std::move(sent)]() mutable { pass_switch(std::move(sent)); });
 }
 
-void Network::pass_switch(Transit transit) {
-    const SwitchDesign& design = *conditions.midway;
-    const std::size_t size = transit.datagram.size();
+void Network::pass_switch(InFlightFrame frame) {
+    const SwitchConfig& config = *conditions.switch_config;
+    const std::size_t size = frame.datagram.size();
     counts.sent_bytes += size;
-    const auto passage = switch_.admit(design, transit.destination, size, now_);
-    if (passage) {
-        counts.longest_queue = std::max(counts.longest_queue, passage->queued + size);
-        if (design.marking && design.marking->marks(passage->queued, draw_uniform(random_))) {
-            counts.marks += mark_congested(transit.datagram) ? 1 : 0;
+    const auto departure = switch_.admit(config, frame.destination, size, now_);
+    if (departure) {
+        counts.longest_queue = std::max(counts.longest_queue, departure->queued + size);
+        if (config.marking && config.marking->marks(departure->queued, draw_uniform(random_))) {
+            counts.marks += mark_congested(frame.datagram) ? 1 : 0;
         }
-        if (design.has_flow_control()) hold(*transit.from, size, passage->end);
+        if (config.has_flow_control()) account_for_pause(*frame.from, size, departure->end);
     } else {
         ++counts.overflows;
-        transit.fate = Fate::dropped;
-        if (keeps_log) log_[transit.log_index].fate = Fate::dropped;
+        frame.outcome = FrameOutcome::dropped;
+        if (keeps_log) log_[frame.log_index].outcome = FrameOutcome::dropped;
     }
-    finish(std::move(transit), (passage ? passage->end : now_) + conditions.latency / 2);
+    schedule_arrival(std::move(frame),
+                     (departure ? departure->end : now_) + conditions.latency / 2);
 }
 
-void Network::hold(Port& sender, std::size_t size, Time until) {
+void Network::account_for_pause(Port& sender, std::size_t size, Time until) {
     sender.held_bytes += size;
-    if (sender.held_bytes > conditions.midway->pause_above) tell(sender, true);
+    if (sender.held_bytes > conditions.switch_config->pause_above) send_pause(sender, true);
     events_.emplace(until, [this, &sender, size] {
         sender.held_bytes -= size;
-        if (sender.held_bytes <= conditions.midway->pause_above / 2) tell(sender, false);
+        if (sender.held_bytes <= conditions.switch_config->pause_above / 2)
+            send_pause(sender, false);
     });
 }
 
-void Network::tell(Port& sender, bool is_to_pause) {
-    if (std::exchange(sender.is_told_to_pause, is_to_pause) == is_to_pause) return;
-    if (is_to_pause) ++counts.pauses;
-    after(conditions.latency / 2, [&sender, is_to_pause] { sender.is_paused = is_to_pause; });
+void Network::send_pause(Port& sender, bool pauses_it) {
+    if (std::exchange(sender.is_pause_sent, pauses_it) == pauses_it) return;
+    if (pauses_it) ++counts.pauses;
+    after(conditions.latency / 2, [&sender, pauses_it] { sender.is_paused = pauses_it; });
 }
 
-/// The frame meets its fate as it arrives, so even a lost one has used the links.
-void Network::finish(Transit transit, Time due) {
-    events_.emplace(arrival(due), [sender = transit.from] { --sender->in_flight; });
-    Datagram& datagram = transit.datagram;
+/// The outcome is applied on arrival, so even a dropped frame has taken up time on the links.
+void Network::schedule_arrival(InFlightFrame frame, Time due) {
+    events_.emplace(arrival(due), [sender = frame.from] { --sender->in_flight; });
+    Datagram& datagram = frame.datagram;
     const auto late = [this, due] {
         return arrival(due + Duration(1 + random_() % conditions.longest_delay.count()));
     };
-    switch (transit.fate) {
-    case Fate::dropped: ++counts.drops; return;
-    case Fate::reordered: return deliver_at(late(), std::move(datagram));
-    case Fate::duplicated: deliver_at(late(), datagram); break;
-    case Fate::corrupted: {
+    switch (frame.outcome) {
+    case FrameOutcome::dropped: ++counts.drops; return;
+    case FrameOutcome::reordered: return deliver_at(late(), std::move(datagram));
+    case FrameOutcome::duplicated: deliver_at(late(), datagram); break;
+    case FrameOutcome::corrupted: {
         const std::size_t bit = random_() % (datagram.size() * 8);
         datagram[bit / 8] ^= static_cast<std::uint8_t>(1U << bit % 8);
         break;
     }
-    case Fate::delivered: break;
+    case FrameOutcome::delivered: break;
     }
     deliver_at(arrival(due), std::move(datagram));
 }
 
-Fate Network::draw_fate() {
+FrameOutcome Network::draw_outcome() {
     double draw = draw_uniform(random_);
-    for (const auto& [share, fate] : {std::pair{conditions.drop, Fate::dropped},
-                                      {conditions.corrupt, Fate::corrupted},
-                                      {conditions.duplicate, Fate::duplicated},
-                                      {conditions.reorder, Fate::reordered}}) {
-        if (draw < share) return fate;
+    for (const auto& [share, outcome] : {std::pair{conditions.drop, FrameOutcome::dropped},
+                                         {conditions.corrupt, FrameOutcome::corrupted},
+                                         {conditions.duplicate, FrameOutcome::duplicated},
+                                         {conditions.reorder, FrameOutcome::reordered}}) {
+        if (draw < share) return outcome;
         draw -= share;
     }
-    return Fate::delivered;
+    return FrameOutcome::delivered;
 }
 
 Time Network::arrival(Time due) const {
@@ -208,11 +211,11 @@ void Network::deliver_at(Time time, Datagram datagram) {
 
 void Network::deliver(Bytes datagram) {
     Frame frame;
-    if (parse_frame(datagram, frame) != Verdict::sound) return;
+    if (parse_frame(datagram, frame) != ParseResult::valid) return;
     const IpAddress destination = frame.network_header().destination;
     for (const Port& port : ports_) {
-        if (port.station != nullptr && port.address == destination) port.station->receive(frame);
+        if (port.nic != nullptr && port.address == destination) port.nic->receive(frame);
     }
 }
 
-}  // namespace softhca::study
+}  // namespace softhca::sim

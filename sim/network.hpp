@@ -14,7 +14,7 @@
 #include "transport/time.hpp"
 #include "transport/wire/frame.hpp"
 
-namespace softhca::study {
+namespace softhca::sim {
 
 using transport::Bytes;
 using transport::Frame;
@@ -23,13 +23,14 @@ using transport::IpAddress;
 using transport::Opcode;
 using transport::Packet;
 
-/// In [0, 1), and unlike the standard's distributions the same with every library.
+/// Returns a number in [0, 1). Unlike the standard's distributions, it is the same with every
+/// library.
 inline double draw_uniform(std::mt19937_64& random) {
     return static_cast<double>(random() >> 11) * 0x1p-53;
 }
 
-/// Whatever has an address on the network.
-class Station {
+/// An adapter that is attached to the network.
+class Nic {
 public:
     virtual void receive(const Frame& frame) = 0;
     virtual void transmit(FrameSink& sink) = 0;
@@ -37,18 +38,18 @@ public:
     virtual void tick(Time now) = 0;
 
 protected:
-    ~Station() = default;
+    ~Nic() = default;
 };
 
 struct Conditions {
-    Duration latency = std::chrono::microseconds(1);  ///< from station to station
-    Duration burst{1};             ///< frames arrive together, at multiples of this
-    std::size_t room = unlimited;  ///< frames that one station may have on their way
+    Duration latency = std::chrono::microseconds(1);  ///< from one NIC to another
+    Duration burst{1};                      ///< frames arrive together, at multiples of this
+    std::size_t max_in_flight = unlimited;  ///< frames, for each NIC
 
-    double line_rate = 0;  ///< at which a station sends, in bits a second; 0 for at once
-    std::optional<SwitchDesign> midway;  ///< a switch between any two stations
+    double line_rate = 0;                       ///< of each NIC, in bits a second; 0 for unlimited
+    std::optional<SwitchConfig> switch_config;  ///< if set, all frames cross a switch
 
-    // The share of frames that each fault strikes.
+    // The share of frames that each fault hits.
     double drop = 0;
     double corrupt = 0;
     double duplicate = 0;
@@ -56,16 +57,16 @@ struct Conditions {
     Duration longest_delay = std::chrono::microseconds(20);  ///< of reordered frames and copies
 };
 
-enum class Fate : std::uint8_t { delivered, dropped, corrupted, duplicated, reordered };
+enum class FrameOutcome : std::uint8_t { delivered, dropped, corrupted, duplicated, reordered };
 
 /// A frame as a capture at its sender would show it.
-struct Sent {
+struct SentFrame {
     Time time;
-    const Station* from = nullptr;
+    const Nic* from = nullptr;
     Packet packet;
     std::size_t payload_size = 0;
     std::size_t frame_size = 0;
-    Fate fate = Fate::delivered;
+    FrameOutcome outcome = FrameOutcome::delivered;
 };
 
 struct NetworkCounts {
@@ -77,11 +78,11 @@ struct NetworkCounts {
     std::uint64_t longest_queue = 0;  ///< in bytes
 };
 
-/// Carries real frames between stations, in virtual time. One seed always gives the same run.
+/// Carries real frames between NICs, in virtual time. One seed always gives the same run.
 class Network {
 public:
-    /// Decides on a frame before chance does. It may also change the headers.
-    using Script = std::function<Fate(Packet&)>;
+    /// Chooses a frame's outcome before the random faults apply. It may also change the headers.
+    using Script = std::function<FrameOutcome(Packet&)>;
 
     explicit Network(std::uint64_t seed = 1) : random_(seed) {}
 
@@ -89,39 +90,39 @@ public:
     bool keeps_log = true;
     NetworkCounts counts;
 
-    void attach(Station& station, const IpAddress& address);
-    /// The station falls silent, and frames for it vanish.
-    void detach(const Station& station);
+    void attach(Nic& nic, const IpAddress& address);
+    /// The NIC stops sending, and frames for it are discarded.
+    void detach(const Nic& nic);
 
     void script(Script script) { scripts_.push_back(std::move(script)); }
-    void strike_first(Opcode opcode, Fate fate, std::size_t count = 1);
+    void apply_to_first(Opcode opcode, FrameOutcome outcome, std::size_t count = 1);
     void drop_first(Opcode opcode, std::size_t count = 1);
     void drop_first(Opcode opcode, transport::Psn psn);
 
-    /// Sends a frame that no station made. It meets no fault, and is not logged.
+    /// Delivers a frame that no NIC sent. No fault applies to it, and it is not logged.
     void inject(const transport::Route& route, const Packet& packet, Bytes payload = {});
     void after(Duration delay, std::function<void()> action);
 
     Time now() const { return now_; }
     void run_for(Duration length);
-    /// Throws if the stations never come to rest.
+    /// Throws if the NICs never become idle.
     void run_until_idle();
 
-    const std::vector<Sent>& log() const { return log_; }
+    const std::vector<SentFrame>& log() const { return log_; }
     std::uint64_t longest_queue() const { return switch_.longest_queue(now_); }
 
 private:
     using Datagram = std::vector<std::uint8_t>;
 
     struct Port final : FrameSink {
-        Port(Network& owner, Station& attached, const IpAddress& at)
-            : network(owner), station(&attached), address(at) {}
+        Port(Network& owner, Nic& attached, const IpAddress& at)
+            : network(owner), nic(&attached), address(at) {}
 
         std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override;
-        void commit() override { network.carry(*this, std::move(reserved)); }
+        void commit() override { network.send(*this, std::move(reserved)); }
 
         Network& network;
-        Station* station;
+        Nic* nic;
         IpAddress address;
         std::size_t in_flight = 0;
         Datagram reserved;
@@ -129,25 +130,25 @@ private:
         Time idle_at;
         // Priority flow control
         std::size_t held_bytes = 0;
-        bool is_told_to_pause = false;
-        bool is_paused = false;  ///< the word takes time to arrive
+        bool is_pause_sent = false;
+        bool is_paused = false;  ///< follows is_pause_sent, after the link's delay
     };
 
-    struct Transit {
+    struct InFlightFrame {
         Port* from;
         IpAddress destination;
         Datagram datagram;
-        Fate fate;
+        FrameOutcome outcome;
         std::size_t log_index;
     };
 
     void run_until(Time end);
-    void carry(Port& from, Datagram datagram);
-    void pass_switch(Transit transit);
-    void hold(Port& sender, std::size_t size, Time until);
-    void tell(Port& sender, bool is_to_pause);
-    void finish(Transit transit, Time due);
-    Fate draw_fate();
+    void send(Port& from, Datagram datagram);
+    void pass_switch(InFlightFrame frame);
+    void account_for_pause(Port& sender, std::size_t size, Time until);
+    void send_pause(Port& sender, bool pauses_it);
+    void schedule_arrival(InFlightFrame frame, Time due);
+    FrameOutcome draw_outcome();
     Time arrival(Time due) const;
     void deliver_at(Time time, Datagram datagram);
     void deliver(Bytes datagram);
@@ -158,7 +159,7 @@ private:
     Switch switch_;
     std::multimap<Time, std::function<void()>> events_;
     std::vector<Script> scripts_;
-    std::vector<Sent> log_;
+    std::vector<SentFrame> log_;
 };
 
-}  // namespace softhca::study
+}  // namespace softhca::sim

@@ -2,24 +2,24 @@
 
 #include <algorithm>
 
-namespace softhca::study {
+namespace softhca::sim {
 
-std::optional<Switch::Passage> Switch::admit(const SwitchDesign& design,
-                                             const transport::IpAddress& destination,
-                                             std::size_t size, Time now) {
+std::optional<Switch::Departure> Switch::admit(const SwitchConfig& config,
+                                               const transport::IpAddress& destination,
+                                               std::size_t size, Time now) {
     auto queue = std::ranges::find(queues_, destination, &Queue::address);
     if (queue == queues_.end()) {
         queue =
-            queues_.insert(queue, {destination, transport::Bottleneck(design.rate, design.bytes)});
+            queues_.insert(queue, {destination, transport::Bottleneck(config.rate, config.bytes)});
     }
     std::deque<Time>& departures = queue->departures;
     while (!departures.empty() && departures.front() <= now) departures.pop_front();
-    if (departures.size() >= design.frames) return std::nullopt;
+    if (departures.size() >= config.frames) return std::nullopt;
 
     const std::uint64_t queued = queue->link.queued(now);
     const std::optional<Time> end = queue->link.admit(size, now);
     if (!end) return std::nullopt;
-    return Passage{departures.emplace_back(*end), queued};
+    return Departure{departures.emplace_back(*end), queued};
 }
 
 std::uint64_t Switch::longest_queue(Time now) const {
@@ -28,4 +28,4 @@ std::uint64_t Switch::longest_queue(Time now) const {
     return longest;
 }
 
-}  // namespace softhca::study
+}  // namespace softhca::sim

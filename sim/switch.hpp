@@ -10,37 +10,38 @@
 #include "transport/bottleneck.hpp"
 #include "transport/wire/ip_address.hpp"
 
-namespace softhca::study {
+namespace softhca::sim {
 
 using transport::Duration;
 using transport::Time;
 
 inline constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();
 
-struct SwitchDesign {
+struct SwitchConfig {
     double rate = 0;  ///< of each port, in bits a second
-    // What the queue of one port holds
+    // The capacity of each port's queue
     std::size_t bytes = unlimited;
     std::size_t frames = unlimited;
     std::optional<transport::Marking> marking;
-    /// A sender is paused while the switch holds more than this of its frames, until half has gone.
+    /// A sender is paused once the switch holds more than this many of its bytes, until half have
+    /// left.
     std::size_t pause_above = unlimited;
 
     bool has_flow_control() const { return pause_above != unlimited; }
 };
 
-/// A queue before each address, which drops the frames that find it full.
+/// An output-queued switch, with a drop-tail queue for each destination address.
 class Switch {
 public:
-    struct Passage {
+    struct Departure {
         Time end;
         std::uint64_t queued;  ///< bytes ahead of the frame
     };
 
-    std::optional<Passage> admit(const SwitchDesign& design,
-                                 const transport::IpAddress& destination, std::size_t size,
-                                 Time now);
-    /// In bytes.
+    std::optional<Departure> admit(const SwitchConfig& config,
+                                   const transport::IpAddress& destination, std::size_t size,
+                                   Time now);
+    /// Returns the length of the longest queue, in bytes.
     std::uint64_t longest_queue(Time now) const;
 
 private:
@@ -53,4 +54,4 @@ private:
     std::vector<Queue> queues_;
 };
 
-}  // namespace softhca::study
+}  // namespace softhca::sim

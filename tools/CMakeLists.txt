@@ -1,3 +1,4 @@
+add_subdirectory(common)
 add_subdirectory(plot)
 add_subdirectory(study)
 add_subdirectory(cli)

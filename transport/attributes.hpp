@@ -10,7 +10,7 @@ namespace softhca::transport {
 inline constexpr std::uint8_t max_rd_atomic_limit = 16;
 inline constexpr std::uint8_t infinite_rnr_retry = 7;
 
-/// Beyond what verbs can ask for.
+/// Only studies use this. The verbs' retry_cnt ends at 7.
 inline constexpr std::uint8_t unlimited_retries = 255;
 
 struct Design;
@@ -21,15 +21,15 @@ struct Attributes {
     std::uint32_t own_qp = 0;
     std::uint32_t qkey = 0;
     std::uint16_t pkey = default_pkey;
-    const Design* design = nullptr;  ///< null for the standard's; read when the endpoint is made
+    const Design* design = nullptr;  ///< null for standard RC; read once, by make_endpoint
     Route route;
     std::uint32_t remote_qp = 0;
     std::uint32_t mtu = 1024;
 
     // As a requester
     std::uint32_t window = 256;  ///< the most PSNs in flight
-    /// The path drops what overflows its queues, where a ring would hold the sender back.
-    /// It takes effect when sending starts, or resumes with nothing in flight.
+    /// Whether the path drops frames when its queues overflow, as a network does and a ring does
+    /// not. A change takes effect when sending starts, or resumes with nothing in flight.
     bool is_lossy = false;
     std::uint8_t timeout = 14;
     std::uint8_t retry_count = 7;

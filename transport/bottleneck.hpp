@@ -10,8 +10,8 @@
 
 namespace softhca::transport {
 
-/// When a queue marks frames: never up to `least` bytes, always beyond `most`, and in between with
-/// a chance that rises to `chance`.
+/// ECN marking in the manner of RED. A queue marks no frame while it holds up to `least` bytes, and
+/// every frame beyond `most`. In between, the probability rises linearly to `chance`.
 struct Marking {
     std::uint64_t least = 0;
     std::uint64_t most = 0;
@@ -30,7 +30,7 @@ class Bottleneck {
 public:
     static constexpr std::uint64_t unbounded = std::numeric_limits<std::uint64_t>::max();
 
-    /// In bits a second, and bytes.
+    /// `rate` is in bits a second, and `capacity` in bytes.
     explicit Bottleneck(double rate, std::uint64_t capacity = unbounded)
         : rate_(rate), capacity_(capacity) {}
 
@@ -39,12 +39,12 @@ public:
         return static_cast<std::uint64_t>(backlog.count() * rate_ / 8);
     }
 
-    /// When the frame will have passed; or nothing, if it finds the queue full.
+    /// Queues a frame. Returns when its last bit will have left, or nothing if the queue is full.
     std::optional<Time> admit(std::size_t size, Time now) {
         if (now < idle_at_ && queued(now) + size > capacity_) return std::nullopt;
-        const double exact = 8e9 * static_cast<double>(size) / rate_ + rounded_off_;
+        const double exact = 8e9 * static_cast<double>(size) / rate_ + rounding_error_;
         const Duration length(std::llround(exact));
-        rounded_off_ = exact - static_cast<double>(length.count());
+        rounding_error_ = exact - static_cast<double>(length.count());
         return idle_at_ = std::max(idle_at_, now) + length;
     }
 
@@ -52,7 +52,7 @@ private:
     double rate_;
     std::uint64_t capacity_;
     Time idle_at_;
-    double rounded_off_ = 0;  ///< nanoseconds, which would add up to another rate
+    double rounding_error_ = 0;  ///< in nanoseconds; carried over to keep the rate exact
 };
 
 }  // namespace softhca::transport

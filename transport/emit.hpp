@@ -9,7 +9,8 @@ namespace softhca::transport {
 
 enum class Emitted { sent, no_room, memory_fault };
 
-/// Builds one frame in the sink. `fill` appends the payload, or returns false if it may not.
+/// Builds one frame in the sink. `fill` appends the payload, or returns false if it may not read
+/// the memory.
 template <typename Fill>
 Emitted emit(FrameSink& sink, const Route& route, const Packet& packet, std::uint32_t payload_size,
              Fill fill) {

@@ -14,11 +14,13 @@ enum class Traffic { data, acknowledgement };
 /// Where the transport builds its frames: the transmit side of a link.
 class FrameSink {
 public:
-    /// Room for one frame, or null if there is none now. Without a commit, the room is reused.
+    /// Returns room for one frame, or null if the link is full. Unless commit() follows, the next
+    /// call returns the same room.
     virtual std::uint8_t* reserve(std::size_t size, Traffic traffic) = 0;
     /// Queues the frame that was last reserved.
     virtual void commit() = 0;
-    /// How a long payload is best stored in that room. A sink that asks for streaming must fence.
+    /// Whether to copy long payloads with ordinary or non-temporal stores. A sink that asks for
+    /// non-temporal stores must issue a store fence before it publishes the frame.
     virtual Stores stores() const { return Stores::cached; }
 
 protected:

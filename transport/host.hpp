@@ -12,9 +12,10 @@
 
 namespace softhca::transport {
 
-/// How a responder reports a failure that no receive can carry.
+/// The asynchronous event that reports a responder's failure, if no receive completes with it.
 enum class FailureEvent : std::uint8_t { none, invalid_request, access_violation };
 
+/// Why a QP enters the error state.
 struct Failure {
     std::string_view reason;          ///< with a {} for each of `values` that it uses
     Status status = Status::success;  ///< of the completion that reports it, if one does
@@ -29,7 +30,7 @@ struct Failure {
     }
 };
 
-/// Something that went wrong, and that the transport copes with.
+/// An event that the transport recovers from by itself, and reports only so that it is counted.
 enum class Incident : std::uint8_t {
     retransmission,  ///< of one packet
     ack_timeout,
@@ -38,7 +39,7 @@ enum class Incident : std::uint8_t {
     duplicate_request,
     request_out_of_sequence,
     wrong_qkey,
-    dropped_request,  ///< an unreliable one that the QP refuses, and tells nobody of
+    dropped_request,  ///< a UC request that the responder refuses silently
     congestion_mark,
     notification_sent,
     notification_received,
@@ -49,22 +50,25 @@ class Host {
 public:
     virtual Memory& memory() = 0;
 
-    /// For XRC: receives and keys are now those of this SRQ. Returns false if there is none such.
+    /// For XRC: makes later calls use the receives and the protection domain of this SRQ. Returns
+    /// false if there is no such SRQ.
     virtual bool select_srq(std::uint32_t /*number*/) { return false; }
+    /// Takes the oldest posted receive. Returns false if there is none.
     virtual bool claim_receive(Receive& receive) = 0;
-    /// Empty if the receives are not this QP's alone.
+    /// The number of posted receives, for the credits in an ACK. It is empty for a QP with an SRQ.
     virtual std::optional<std::uint32_t> free_receives() const = 0;
 
     virtual void complete(const Completion& completion) = 0;
 
-    /// Only a congestion control asks. The rest learns the time from its ticks.
+    /// Only congestion control calls this. The rest of the transport gets the time from tick().
     virtual Time now() const { return at_once; }
-    /// A message's data has all left, or all arrived, for the first time. That of a read or an
-    /// atomic goes from the responder to the requester.
+    /// Each is called once for a message, when all its data has left or arrived. The data of a read
+    /// or an atomic counts as sent by the responder and received by the requester.
     virtual void count_sent(std::uint64_t /*bytes*/) {}
     virtual void count_received(std::uint64_t /*bytes*/) {}
     virtual void note(Incident /*incident*/) {}
-    /// The QP is in error: hand it no more packets, and flush it once the current call returns.
+    /// Puts the QP in error. The host must hand the endpoint no more packets, and must flush it
+    /// once the current call has returned.
     virtual void fail(const Failure& failure) = 0;
 
 protected:

@@ -2,7 +2,8 @@
 
 namespace softhca::transport {
 
-/// What a link knows of one QP's frames that are late but not lost.
+/// Lets a requester ask its link whether its frames are only queued, so that it does not take a
+/// slow peer for a lost packet.
 class LinkBacklog {
 public:
     /// Marks the frames that the QP has sent so far, in place of those marked before.

@@ -11,7 +11,7 @@ namespace softhca::transport {
 
 enum class Access : std::uint8_t {
     local_read,
-    local_write,  ///< of what a read or atomic fetched
+    local_write,  ///< of the data that a read or an atomic returns
     receive,
     remote_read,
     remote_write,
@@ -22,11 +22,11 @@ enum class Access : std::uint8_t {
 /// touches nothing if it refuses, so a region may go away between any two packets.
 class Memory {
 public:
-    virtual bool permits(Access access, const Range& range) = 0;
-    virtual bool read(Access access, const Range& range, FrameWriter& out) = 0;
-    virtual bool write(Access access, const Range& range, const std::uint8_t* bytes) = 0;
+    virtual bool permits(Access access, const Sge& range) = 0;
+    virtual bool read(Access access, const Sge& range, FrameWriter& out) = 0;
+    virtual bool write(Access access, const Sge& range, const std::uint8_t* bytes) = 0;
     /// Returns the original value.
-    virtual std::optional<std::uint64_t> atomic(Opcode opcode, const Range& range,
+    virtual std::optional<std::uint64_t> atomic(Opcode opcode, const Sge& range,
                                                 const AtomicOperands& operands) = 0;
 
     virtual bool bind(const WindowBinding& binding) = 0;
@@ -38,10 +38,10 @@ protected:
 
 // The same for scatter/gather lists, which must be long enough. Empty entries are not checked.
 
-bool permits(Memory& memory, Access access, std::span<const Range> list);
-bool gather(Memory& memory, std::span<const Range> list, std::uint32_t offset, std::uint32_t size,
+bool permits(Memory& memory, Access access, std::span<const Sge> list);
+bool gather(Memory& memory, std::span<const Sge> list, std::uint32_t offset, std::uint32_t size,
             FrameWriter& out);
-bool scatter(Memory& memory, Access access, std::span<const Range> list, std::uint32_t offset,
+bool scatter(Memory& memory, Access access, std::span<const Sge> list, std::uint32_t offset,
              Bytes bytes);
 
 }  // namespace softhca::transport

@@ -5,7 +5,7 @@
 
 namespace softhca::transport {
 
-/// Asks for all the cache lines of a range at once. The range need not be valid.
+/// Prefetches all the cache lines of a range at once. The range need not be valid.
 inline void prefetch(const void* start, std::size_t size) {
     constexpr std::size_t line_size = 64;
     const auto address = reinterpret_cast<std::uintptr_t>(start);

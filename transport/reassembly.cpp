@@ -28,19 +28,20 @@ Status Refusal::receive_status() const {
 }
 
 Refusal Reassembly::accept(const Packet& packet, Bytes payload) {
-    const Message message = opcodes::sends.contains(packet.opcode) ? Message::send : Message::write;
+    const MessageType message =
+        opcodes::sends.contains(packet.opcode) ? MessageType::send : MessageType::write;
     if (const Refusal refusal = check_sequence(message, packet.opcode, payload.size())) {
         return refusal;
     }
     if (is_between_messages()) offset_ = 0;
-    const bool is_send = message == Message::send;
+    const bool is_send = message == MessageType::send;
     if (const Refusal refusal =
             is_send ? accept_send(packet, payload) : accept_write(packet, payload)) {
         return refusal;
     }
     offset_ += static_cast<std::uint32_t>(payload.size());
 
-    message_ = opcodes::unfinished.contains(packet.opcode) ? message : Message::none;
+    message_ = opcodes::unfinished.contains(packet.opcode) ? message : MessageType::none;
     if (!is_between_messages()) return {};
     host_.count_received(offset_);
     if (is_send || opcodes::with_immediate.contains(packet.opcode)) {
@@ -49,8 +50,10 @@ Refusal Reassembly::accept(const Packet& packet, Bytes payload) {
     return {};
 }
 
-Refusal Reassembly::check_sequence(Message message, Opcode opcode, std::size_t size) const {
-    if (message_ != (opcodes::continuations.contains(opcode) ? message : Message::none)) {
+// Only a Middle or Last packet of the same kind may follow a First (check_op_seq in Linux's
+// rxe_resp.c), and each packet but the last carries exactly one MTU.
+Refusal Reassembly::check_sequence(MessageType message, Opcode opcode, std::size_t size) const {
+    if (message_ != (opcodes::continuations.contains(opcode) ? message : MessageType::none)) {
         return invalid("a packet's opcode does not follow from the one before");
     }
     if (opcodes::unfinished.contains(opcode) ? size != attributes_.mtu : size > attributes_.mtu) {
@@ -98,7 +101,7 @@ Refusal Reassembly::accept_write(const Packet& packet, Bytes payload) {
                        offset_ + payload.size(), target_.length);
     }
     if (opcodes::with_immediate.contains(packet.opcode) && !claim_receive()) return no_receive;
-    if (size == 0) return {};
+    if (size == 0) return {};  // an empty write needs no key (rxe_resp.c, check_rkey)
 
     Memory& memory = host_.memory();
     if (is_first && !is_last && !memory.permits(Access::remote_write, target_))
@@ -126,7 +129,7 @@ void Reassembly::complete_receive(const Packet& last, Operation operation) {
 }
 
 bool Reassembly::fail_receive(Status status) {
-    message_ = Message::none;
+    message_ = MessageType::none;
     if (!std::exchange(has_receive_, false)) return false;
     host_.complete({.id = receive_.id, .status = status, .operation = Operation::receive});
     return true;

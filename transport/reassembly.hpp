@@ -24,7 +24,7 @@ struct Refusal {
     std::array<std::uint64_t, 2> values{};  ///< as in a Failure
 
     explicit operator bool() const { return kind != Kind::none; }
-    /// What a receive in use completes with.
+    /// The status for the receive that the refused message had claimed.
     Status receive_status() const;
     Failure as_failure(Status status, FailureEvent event = FailureEvent::none) const {
         return {.reason = reason, .status = status, .event = event, .values = values};
@@ -39,19 +39,19 @@ public:
     /// A packet that finds no receive changes nothing, and may be offered again.
     Refusal accept(const Packet& packet, Bytes payload);
 
-    bool is_between_messages() const { return message_ == Message::none; }
+    bool is_between_messages() const { return message_ == MessageType::none; }
 
     std::uint32_t bytes_so_far() const { return offset_; }
-    /// Forgets the message under way. Its receive serves the next one.
-    void abandon_message() { message_ = Message::none; }
+    /// Drops the partly received message. The next message reuses its receive.
+    void abandon_message() { message_ = MessageType::none; }
 
     /// Completes the receive in use with an error. Returns false if there is none.
     bool fail_receive(Status status);
 
 private:
-    enum class Message : std::uint8_t { none, send, write };
+    enum class MessageType : std::uint8_t { none, send, write };
 
-    Refusal check_sequence(Message message, Opcode opcode, std::size_t size) const;
+    Refusal check_sequence(MessageType message, Opcode opcode, std::size_t size) const;
     Refusal accept_send(const Packet& packet, Bytes payload);
     Refusal accept_write(const Packet& packet, Bytes payload);
     bool claim_receive();
@@ -59,10 +59,10 @@ private:
 
     const Attributes& attributes_;
     Host& host_;
-    Message message_ = Message::none;
+    MessageType message_ = MessageType::none;
     bool has_receive_ = false;
     std::uint32_t offset_ = 0;
-    Range target_;  ///< of a write
+    Sge target_;  ///< of a write
     Receive receive_;
 };
 

@@ -13,46 +13,46 @@ namespace softhca::transport {
 /// A receive that a message has claimed. It is a copy, so the queue's slot is free again.
 struct Receive {
     std::uint64_t id = 0;
-    std::uint32_t range_count = 0;
-    std::array<Range, max_scatter_entries> storage;
+    std::uint32_t sge_count = 0;
+    std::array<Sge, max_scatter_entries> storage;
 
-    std::span<const Range> ranges() const { return {storage.data(), range_count}; }
+    std::span<const Sge> ranges() const { return {storage.data(), sge_count}; }
 };
 
 /// Posted receives. The poster keeps within the capacities.
 class ReceiveQueue {
 public:
-    ReceiveQueue(std::uint32_t depth, std::uint32_t max_ranges,
+    ReceiveQueue(std::uint32_t depth, std::uint32_t max_sge,
                  std::pmr::memory_resource* memory = std::pmr::new_delete_resource())
-        : slots_(depth, max_ranges * sizeof(Range), memory) {}
+        : slots_(depth, max_sge * sizeof(Sge), memory) {}
 
     std::uint32_t size() const { return end_ - oldest_; }
 
-    template <typename Ranges = std::span<const Range>>
-    void post(std::uint64_t id, const Ranges& ranges) {
+    template <typename SgeList = std::span<const Sge>>
+    void post(std::uint64_t id, const SgeList& ranges) {
         if (size() == 0) slots_.restart_at(end_);
         slots_[end_] = {id, static_cast<std::uint32_t>(ranges.size())};
-        auto* out = slots_.tail<Range>(end_++);
-        for (const Range range : ranges) *out++ = range;
+        auto* out = slots_.tail<Sge>(end_++);
+        for (const Sge range : ranges) *out++ = range;
     }
 
     /// Moves the oldest receive into `receive`, if there is one.
     bool claim(Receive& receive) {
         if (size() == 0) return false;
         receive.id = slots_[oldest_].id;
-        receive.range_count = slots_[oldest_].range_count;
-        const auto* ranges = slots_.tail<Range>(oldest_++);
-        for (std::uint32_t i = 0; i < receive.range_count; ++i) receive.storage[i] = ranges[i];
+        receive.sge_count = slots_[oldest_].sge_count;
+        const auto* ranges = slots_.tail<Sge>(oldest_++);
+        for (std::uint32_t i = 0; i < receive.sge_count; ++i) receive.storage[i] = ranges[i];
         return true;
     }
 
-    void prefetch_next() const { prefetch(&slots_[oldest_], sizeof(Entry) + sizeof(Range)); }
+    void prefetch_next() const { prefetch(&slots_[oldest_], sizeof(Entry) + sizeof(Sge)); }
     void clear() { oldest_ = end_; }
 
 private:
     struct Entry {
         std::uint64_t id;
-        std::uint32_t range_count;
+        std::uint32_t sge_count;
     };
 
     Slots<Entry> slots_;

@@ -50,7 +50,8 @@ std::optional<Failure> begin_request(SendEntry& entry, Psn first_psn, const Attr
                        Status::local_length_error}
             .with(entry.length);
     }
-    // A single packet is checked as it is gathered, and what is fetched when it arrives.
+    // Only a message of several packets has its buffer checked here. That of a single packet is
+    // checked as it is copied, and that of a read or an atomic when the response arrives.
     if (!fetches(entry.operation) && entry.length > attributes.mtu &&
         !permits(memory, Access::local_read, entry.ranges)) {
         return unreadable_request;
@@ -60,7 +61,7 @@ std::optional<Failure> begin_request(SendEntry& entry, Psn first_psn, const Attr
 }
 
 Emitted emit_request(FrameSink& sink, const SendEntry& entry, Psn psn, const Attributes& attributes,
-                     Memory& memory, Portion portion) {
+                     Memory& memory, Segment segment) {
     const std::uint32_t offset = psn.since(entry.first_psn) * attributes.mtu;
     const std::uint32_t rest = static_cast<std::uint32_t>(entry.length) - offset;
     const bool last = rest <= attributes.mtu;
@@ -70,7 +71,7 @@ Emitted emit_request(FrameSink& sink, const SendEntry& entry, Psn psn, const Att
     packet.remote = {entry.remote_address + offset, rest, entry.remote_key};
     if (fetches(entry.operation)) {
         packet.opcode = fetch_opcode(entry.operation);
-        packet.remote.length = std::min(rest, portion.psns * attributes.mtu);
+        packet.remote.length = std::min(rest, segment.psns * attributes.mtu);
         packet.ack_request = true;
         packet.operands = entry.operands;
         return emit(sink, attributes.route, packet);
@@ -78,7 +79,7 @@ Emitted emit_request(FrameSink& sink, const SendEntry& entry, Psn psn, const Att
 
     const bool consumes_receive = entry.operation == Operation::send || entry.extra != Extra::none;
     packet.opcode = message_opcode(entry, offset == 0, last);
-    packet.ack_request = portion.wants_ack || (last && attributes.service != Service::uc);
+    packet.ack_request = segment.wants_ack || (last && attributes.service != Service::uc);
     packet.solicited = entry.solicited && last && consumes_receive;
     packet.immediate = entry.immediate;
     const std::uint32_t size = std::min(rest, attributes.mtu);

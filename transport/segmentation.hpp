@@ -25,18 +25,19 @@ inline bool append_payload(const SendEntry& entry, std::uint32_t offset, std::ui
     return true;
 }
 
-/// Gives `entry` its PSNs, or carries it out if it is local. Returns why it fails, if it does.
+/// Assigns PSNs to `entry`, or executes it if it is a bind or a local invalidate. Returns the
+/// failure if the request is invalid.
 std::optional<Failure> begin_request(SendEntry& entry, Psn first_psn, const Attributes& attributes,
                                      Memory& memory);
 
 /// What a reliable sender decides about one packet.
-struct Portion {
+struct Segment {
     std::uint32_t psns = 1;  ///< more only for a read: the responses that it asks for
     bool wants_ack = false;  ///< even if it does not end a message
 };
 
 /// Emits the packet of `entry` that has this PSN.
 Emitted emit_request(FrameSink& sink, const SendEntry& entry, Psn psn, const Attributes& attributes,
-                     Memory& memory, Portion portion = {});
+                     Memory& memory, Segment segment = {});
 
 }  // namespace softhca::transport

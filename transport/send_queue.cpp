@@ -4,9 +4,9 @@
 
 namespace softhca::transport {
 
-SendQueue::SendQueue(std::uint32_t depth, std::uint32_t max_ranges, std::uint32_t max_inline,
+SendQueue::SendQueue(std::uint32_t depth, std::uint32_t max_sge, std::uint32_t max_inline,
                      std::pmr::memory_resource* memory)
-    : slots_(depth, std::max<std::size_t>(max_ranges * sizeof(Range), max_inline), memory) {}
+    : slots_(depth, std::max<std::size_t>(max_sge * sizeof(Sge), max_inline), memory) {}
 
 void SendQueue::finish(Host& host, Status status) {
     const SendEntry& entry = slots_[oldest_++];

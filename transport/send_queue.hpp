@@ -14,7 +14,7 @@ namespace softhca::transport {
 /// A request in the send queue.
 struct SendEntry : SendRequest {
     std::uint64_t length = 0;
-    std::span<const Range> ranges;  ///< empty if inline
+    std::span<const Sge> ranges;  ///< empty if inline
     const std::uint8_t* inline_bytes = nullptr;
 
     // Set when the request starts.
@@ -27,23 +27,23 @@ struct SendEntry : SendRequest {
 /// Requests from posting to completion. The poster keeps within the capacities.
 class SendQueue {
 public:
-    SendQueue(std::uint32_t depth, std::uint32_t max_ranges, std::uint32_t max_inline,
+    SendQueue(std::uint32_t depth, std::uint32_t max_sge, std::uint32_t max_inline,
               std::pmr::memory_resource* memory = std::pmr::new_delete_resource());
 
-    void post(const SendRequest& request, std::span<const Range> ranges) {
+    void post(const SendRequest& request, std::span<const Sge> ranges) {
         draft() = request;
         post_draft(ranges);
     }
-    /// The same in two steps, which spares the data path a copy. The draft starts out as whatever
-    /// its slot held.
+    /// Posts in two steps, which saves the data path a copy: fill in the request that draft()
+    /// returns, and then call post_draft(). The draft still holds its slot's previous contents.
     SendRequest& draft() {
         if (oldest_ == end_) slots_.restart_at(end_);
         return slots_[end_];
     }
-    template <typename Ranges>
-    void post_draft(const Ranges& ranges);
-    /// Takes back what has been posted since end() was `mark`, none of which has begun.
-    void take_back(std::uint32_t mark) { end_ = mark; }
+    template <typename SgeList>
+    void post_draft(const SgeList& ranges);
+    /// Removes the requests that were posted since end() returned `mark`. None may have started.
+    void withdraw(std::uint32_t mark) { end_ = mark; }
 
     // Requests are numbered as they are posted. Those in [oldest, end) are unfinished.
     std::uint32_t oldest() const { return oldest_; }
@@ -55,7 +55,7 @@ public:
     void flush(Host& host);
     void prefetch_next() const {
         const std::uint32_t next = oldest_ == end_ ? slots_.first() : end_;
-        prefetch(&slots_[next], sizeof(SendEntry) + sizeof(Range));
+        prefetch(&slots_[next], sizeof(SendEntry) + sizeof(Sge));
     }
     void clear() { oldest_ = end_; }
 
@@ -65,8 +65,8 @@ private:
     std::uint32_t end_ = 0;
 };
 
-template <typename Ranges>
-void SendQueue::post_draft(const Ranges& ranges) {
+template <typename SgeList>
+void SendQueue::post_draft(const SgeList& ranges) {
     SendEntry& entry = slots_[end_];
     entry.length = total_length(ranges);
     entry.psn_count = 0;
@@ -74,14 +74,14 @@ void SendQueue::post_draft(const Ranges& ranges) {
         auto* out = slots_.tail<std::uint8_t>(end_);
         entry.inline_bytes = out;
         entry.ranges = {};
-        for (const Range range : ranges) {
+        for (const Sge range : ranges) {
             out = std::copy_n(reinterpret_cast<const std::uint8_t*>(range.address), range.length,
                               out);
         }
     } else {
-        auto* out = slots_.tail<Range>(end_);
+        auto* out = slots_.tail<Sge>(end_);
         entry.ranges = {out, ranges.size()};
-        for (const Range range : ranges) *out++ = range;
+        for (const Sge range : ranges) *out++ = range;
     }
     ++end_;
 }

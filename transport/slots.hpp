@@ -23,7 +23,8 @@ public:
         storage_.reset(static_cast<std::uint8_t*>(memory->allocate(storage_.get_deleter().size)));
     }
 
-    /// For an empty queue: `index` gets the first slot, so one that keeps up stays in a few pages.
+    /// Maps `index` to the first slot. An empty queue calls this, so that a deep queue which is
+    /// mostly empty touches only a few pages.
     void restart_at(std::uint32_t index) { first_ = index; }
     std::uint32_t first() const { return first_; }
 

@@ -12,9 +12,10 @@ using Time = std::chrono::steady_clock::time_point;
 
 inline constexpr Time at_once{};
 inline constexpr Time never = Time::max();
-/// A deadline that has passed, but may be met up to `slack` late. Most such wishes are withdrawn
-/// within microseconds, so a host can spare itself their ticks.
-inline constexpr Time before_long = at_once + Duration{1};
+/// A deadline that asks for a tick now, but allows it to come up to `slack` late. A long ACK or RNR
+/// timer asks for its first tick this way, and so may run that much longer. An ACK usually stops
+/// its timer within microseconds, so the host seldom has to deliver the tick.
+inline constexpr Time lazy_tick = at_once + Duration{1};
 inline constexpr Duration slack = std::chrono::milliseconds(16);
 
 /// `rate` is in bits a second.
@@ -27,7 +28,7 @@ inline Duration time_on_wire(std::size_t bytes, double rate) {
 class Countdown {
 public:
     void restart(Duration length) {
-        if (length != length_) forget_time(length);
+        if (length != length_) reset_deadline(length);
         state_ = State::restarted;
     }
     void stop() { state_ = State::stopped; }
@@ -35,23 +36,23 @@ public:
 
     Time next_tick() const { return is_running() ? deadline_ : never; }
 
-    /// Returns whether it has run out, and then stops.
+    /// Returns whether the timer has expired. An expired timer stops.
     bool tick(Time now) {
         if (state_ == State::restarted) {
             deadline_ = now + length_;
             state_ = State::counting;
         }
         if (is_running() && now < deadline_) return false;
-        forget_time(length_);
+        reset_deadline(length_);
         return std::exchange(state_, State::stopped) != State::stopped;
     }
 
 private:
     enum class State { stopped, restarted, counting };
 
-    void forget_time(Duration length) {
+    void reset_deadline(Duration length) {
         length_ = length;
-        deadline_ = length >= 2 * slack ? before_long : at_once;
+        deadline_ = length >= 2 * slack ? lazy_tick : at_once;
     }
 
     State state_ = State::stopped;

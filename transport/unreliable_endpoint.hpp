@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transport/factory/make_endpoint.hpp"
+#include "transport/endpoint.hpp"
 
 namespace softhca::transport {
 
@@ -30,7 +30,7 @@ protected:
     UnreliableEndpoint(const Attributes& attributes, SendQueue& queue, Host& host)
         : attributes_(attributes), queue_(queue), host_(host) {}
 
-    /// Fails the oldest request. Returns what transmit() then should.
+    /// Fails the oldest request. Returns true, for transmit() to pass on.
     bool fail_send(Failure failure) {
         is_sending_ = is_inside_message_ = false;
         queue_.finish(host_, failure.status);

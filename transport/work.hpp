@@ -23,34 +23,35 @@ enum class Operation : std::uint8_t {
     invalidate,
     receive,         ///< only in completions
     write_received,  ///< only in completions: a write with immediate consumed this receive
-    unsupported,     ///< fails when its turn comes
+    unsupported,     ///< fails when it reaches the head of the send queue
 };
 
 constexpr bool is_atomic(Operation operation) {
     return operation == Operation::compare_swap || operation == Operation::fetch_add;
 }
 
-/// Reads and atomics are answered with data, which no acknowledgement can stand in for.
+/// Reads and atomics fetch data from the peer. Only their response completes them, never an ACK.
 constexpr bool fetches(Operation operation) {
     return operation == Operation::read || is_atomic(operation);
 }
 
-/// These change this end's windows, and send nothing.
+/// Binds and local invalidates change this end's memory windows, and send no packet.
 constexpr bool is_local(Operation operation) {
     return operation == Operation::bind_window || operation == Operation::invalidate;
 }
 
-/// What the 32 bits that may travel with the end of a message are.
+/// What a message's last packet carries beside its payload: immediate data, or a key to invalidate.
 enum class Extra : std::uint8_t { none, immediate, invalidate };
 
-/// Whom a datagram is for.
-struct Recipient {
+/// The address of a UD send: its address handle, remote QP number and Q_Key.
+struct UdDestination {
     NetworkHeader header;
     std::uint32_t qp = 0;
     std::uint32_t qkey = 0;
 };
 
-/// Window and region go by their keys, since either may be gone by the time that it is carried out.
+/// A request to bind a memory window. It names the window and the region by their keys, because
+/// either may be destroyed before the request is executed.
 struct WindowBinding {
     std::uint32_t window_key = 0;
     std::uint32_t new_key = 0;
@@ -58,7 +59,7 @@ struct WindowBinding {
     std::uint32_t access = 0;
     std::uint64_t address = 0;
     std::uint64_t length = 0;
-    bool is_posted = true;  ///< as opposed to made by a call of its own
+    bool is_posted = true;  ///< by ibv_post_send, and not by ibv_bind_mw
 };
 
 struct SendRequest {
@@ -74,7 +75,7 @@ struct SendRequest {
     std::uint32_t remote_key = 0;
     std::uint64_t remote_address = 0;
     AtomicOperands operands;
-    std::variant<std::monostate, Recipient, WindowBinding> detail;
+    std::variant<std::monostate, UdDestination, WindowBinding> detail;
 };
 
 enum class Status : std::uint8_t {
@@ -107,12 +108,12 @@ struct Completion {
     /// For a send: how many requests its queue has finished, this one included.
     std::uint32_t sends_finished = 0;
     std::uint32_t source_qp = 0;  ///< of a datagram
-    std::uint32_t xrc_srq = 0;    ///< whose receive it was
+    std::uint32_t xrc_srq = 0;    ///< the SRQ that the receive came from
     Grh grh = Grh::none;
     // Of a datagram on InfiniBand
     std::uint8_t service_level = 0;
     std::uint16_t source_lid = 0;
-    std::uint16_t destination_lid = 0;  ///< of which the adapter keeps the path bits
+    std::uint16_t destination_lid = 0;  ///< for the completion's dlid_path_bits
 
     bool is_receive() const {
         return operation == Operation::receive || operation == Operation::write_received;
@@ -124,10 +125,10 @@ constexpr Extra extra_of(Opcode opcode) {
     return opcodes::with_invalidate.contains(opcode) ? Extra::invalidate : Extra::none;
 }
 
-template <typename Ranges>
-constexpr std::uint64_t total_length(const Ranges& ranges) {
+template <typename SgeList>
+constexpr std::uint64_t total_length(const SgeList& ranges) {
     std::uint64_t total = 0;
-    for (const Range range : ranges) total += range.length;
+    for (const Sge range : ranges) total += range.length;
     return total;
 }
 

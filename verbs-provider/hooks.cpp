@@ -4,14 +4,11 @@
 
 #include <algorithm>
 #include <cstring>
-#include <shared_mutex>
 
 #include "device/memory/pinning/memory_observer.hpp"
-#include "os/hidden_descriptors.hpp"
 #include "os/log.hpp"
 #include "os/race_detector.hpp"
 #include "verbs-provider/cm/node.hpp"
-#include "verbs-provider/cm/write.hpp"
 #include "verbs-provider/discovery/gid_queries.hpp"
 #include "verbs-provider/discovery/interfaces.hpp"
 #include "verbs-provider/discovery/live_attributes.hpp"
@@ -23,15 +20,26 @@
 namespace softhca::provider {
 namespace {
 
-/// Null if the settings are wrong or the fabric is out of reach; the user has then been told.
-device::Attachment* attachment() noexcept {
+void lock_handles() ACQUIRE(handle_lock) {
+    handle_lock.lock();
+}
+
+void unlock_handles() RELEASE(handle_lock) {
+    handle_lock.unlock();
+}
+
+constexpr device::ForkHandler handles_fork_handler{
+    .prepare = lock_handles, .in_parent = unlock_handles, .in_child = unlock_handles};
+
+/// Returns null, after a message, if the settings are wrong or the fabric cannot be reached.
+device::ProcessState* process_state() noexcept {
     // Never destroyed, since programs use their devices from destructors and exit handlers.
-    static device::Attachment* const instance = at_edge("softhca", "no device", [] {
+    static device::ProcessState* const instance = at_c_boundary("softhca", "no device", [] {
         os::start_hiding_descriptors();
-        cm::prepare_for_forks();
-        device::Settings settings = device::Settings::from_environment();
+        set_fork_handler(device::ForkStage::handles, handles_fork_handler);
+        fabric::Settings settings = fabric::Settings::from_environment();
         os::set_verbosity(settings.verbosity);
-        return std::make_unique<device::Attachment>(std::move(settings)).release();
+        return std::make_unique<device::ProcessState>(std::move(settings)).release();
     });
     return instance;
 }
@@ -42,39 +50,43 @@ device::MemoryObserver& start(std::ptrdiff_t thread_state_offset) noexcept {
     return device::memory_observer();
 }
 
-void amend_interfaces(ifaddrs* list) noexcept {
-    if (attachment() == nullptr) return;
-    at_edge("softhca", "getifaddrs", [&] {
-        // Never destroyed, since the program's lists point into it.
-        static auto& interfaces =
-            *std::make_unique<Interfaces>(attachment()->view(), list).release();
-        interfaces.amend(list);
-    });
+/// Runs `action` on the process state at the C boundary. Returns `otherwise` if there is no state.
+template <typename Action>
+int with_process_state(std::string_view call, Action action, int otherwise = 0) noexcept {
+    if (process_state() == nullptr) return otherwise;
+    return at_c_boundary("softhca", call, [&] { return action(*process_state()); });
 }
 
-const device::View::Device* find_device(std::string_view name) {
-    if (attachment() == nullptr) return nullptr;
-    const auto& devices = attachment()->view().devices;
-    const auto found = std::ranges::find(devices, name, &device::View::Device::name);
+void amend_interfaces(ifaddrs* list) noexcept {
+    with_process_state("getifaddrs", [&](auto& state) { add_devices_to(list, state.view()); });
+}
+
+const fabric::DeviceView::Device* find_device(std::string_view name) {
+    if (process_state() == nullptr) return nullptr;
+    const auto& devices = process_state()->view().devices;
+    const auto found = std::ranges::find(devices, name, &fabric::DeviceView::Device::name);
     return found != devices.end() ? &*found : nullptr;
 }
 
 void* open_device(std::string_view name, ibv_context* context) {
-    return at_edge(name, "ibv_open_device", [&] {
-        attachment()->check_call("ibv_open_device", *find_device(name));
-        auto opened = std::make_unique<OpenDevice>(*attachment(), *find_device(name));
-        start_gid_queries(opened->core, context->cmd_fd);
-        context->async_fd = opened->core.async_descriptor();
+    return at_c_boundary(name, "ibv_open_device", [&] {
+        const fabric::DeviceView::Device& device = *find_device(name);
+        if (process_state()->config().condition_of(device).is_removed)
+            throw os::Error(ENODEV, "a fault has removed the device");
+        process_state()->check_call("ibv_open_device", device);
+        auto opened = std::make_unique<OpenDevice>(*process_state(), device);
+        start_gid_queries(opened->impl, context->cmd_fd);
+        context->async_fd = opened->impl.async_descriptor();
         opened->command_descriptor = os::Descriptor(context->cmd_fd);
         context->cmd_fd = opened->command_descriptor.get();
-        context->num_comp_vectors = device::limits::completion_vectors;
+        context->num_comp_vectors = fabric::limits::completion_vectors;
         return opened.release();
     });
 }
 
 void close_device(ibv_context* context) {
-    verb("ibv_close_device", context, [](OpenDevice& device) {
-        stop_gid_queries(device.core);
+    verb<Call::release>("ibv_close_device", context, [](OpenDevice& device) {
+        stop_gid_queries(device.impl);
         delete &device;
     });
     context->cmd_fd = -1;
@@ -85,7 +97,7 @@ int query_device(ibv_context* context, const ibv_query_device_ex_input* input,
     return verb("ibv_query_device", context, [&](OpenDevice& device) {
         if (input != nullptr && input->comp_mask != 0)
             throw os::Error(EINVAL, "comp_mask must be 0");
-        const ibv_device_attr_ex attributes = device.core.query_device();
+        const ibv_device_attr_ex attributes = device.impl.query_device();
         std::memset(result, 0, size);
         std::memcpy(result, &attributes, std::min(size, sizeof attributes));
     });
@@ -93,12 +105,12 @@ int query_device(ibv_context* context, const ibv_query_device_ex_input* input,
 
 int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* result) {
     return verb("ibv_query_port", context,
-                [&](OpenDevice& device) { *result = device.core.query_port(port); });
+                [&](OpenDevice& device) { *result = device.impl.query_port(port); });
 }
 
 int query_clock(ibv_context* /*context*/, ibv_values_ex* values) {
     if ((values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK) != 0) return EINVAL;
-    // As on hardware, the whole count of ticks stands in the second field.
+    // The count of ticks goes into tv_nsec whole, and tv_sec stays 0.
     values->raw_clock = {0, transport::Time::clock::now().time_since_epoch().count()};
     return 0;
 }
@@ -106,12 +118,12 @@ int query_clock(ibv_context* /*context*/, ibv_values_ex* values) {
 void note_async_event(ibv_context* context, ibv_async_event* /*event*/) {
     const os::SignalDeferral deferral;
     os::race_detector::note_outcome();
-    device::Context& device = OpenDevice::of(context).core;
-    const std::shared_lock tables(device.tables());
+    device::Context& device = OpenDevice::of(context).impl;
+    const device::SharedObjectLock lock(device.object_lock());
     device.async_events().refill();
 }
 
-void offer_driver() noexcept {
+library::Driver make_driver() {
     library::Driver driver{
         .matches = [](std::string_view name) { return find_device(name) != nullptr; },
         .open = open_device,
@@ -126,79 +138,79 @@ void offer_driver() noexcept {
     add_memory_verbs(driver.ops);
     add_completion_verbs(driver.ops);
     add_queue_pair_verbs(driver.ops);
-    add_datagram_verbs(driver.ops);
-    if (attachment() != nullptr && attachment()->settings().strict) strict::interpose(driver);
+    if (process_state() != nullptr && process_state()->settings().strict) strict::interpose(driver);
+    return driver;
+}
+
+void register_driver() noexcept {
+    static const library::Driver driver = make_driver();
     library::register_driver(driver);
-    if (attachment() != nullptr)
-        at_edge("softhca", "faults", [] { attachment()->tell_of_fabric_faults(); });
+    with_process_state("faults", [](auto& state) { state.config().warn_of_fabric_faults(); });
 }
 
 int open_completion_channel() noexcept {
-    int channel = -1;
-    const int error = at_edge("softhca", "ibv_create_comp_channel",
-                              [&] { channel = device::make_completion_pipe().release(); });
-    return error != 0 ? -error : channel;
+    return as_system_call("ibv_create_comp_channel",
+                          [] { return device::make_completion_pipe().release(); });
 }
 
 int answer_gid_query(ino_t node, std::uint32_t index, ib_uverbs_gid_entry& entry) noexcept {
-    if (attachment() == nullptr) return EPROTONOSUPPORT;
-    return at_edge("softhca", "ibv_query_gid",
-                   [&] { return query_gid(*attachment(), node, index, entry); });
+    const auto query = [&](auto& state) { return query_gid(state, node, index, entry); };
+    return with_process_state("ibv_query_gid", query, EPROTONOSUPPORT);
 }
 
 int open_cm_channel() noexcept {
-    return attachment() != nullptr ? cm::open_channel(*attachment()) : -ENODEV;
+    return process_state() != nullptr ? cm::open_channel(*process_state()) : -ENODEV;
 }
 
 int open_mad_node(std::string_view name, int flags) noexcept {
-    return attachment() != nullptr ? mad::open_node(*attachment(), name, flags) : -ENODEV;
+    return process_state() != nullptr ? mad::open_node(*process_state(), name, flags) : -ENODEV;
 }
 
 int refresh_file(int descriptor, const char* path) noexcept {
-    if (attachment() == nullptr) return 0;
-    return at_edge("softhca", path, [&] { refresh_attribute(*attachment(), descriptor, path); });
+    return with_process_state(path,
+                              [&](auto& state) { refresh_attribute(state, descriptor, path); });
 }
 
 int renew_file(int writer, const SnapshotOrigin& origin) noexcept {
-    if (attachment() == nullptr) return 0;
-    return at_edge("softhca", origin.path, [&] { renew_snapshot(*attachment(), writer, origin); });
+    return with_process_state(origin.path,
+                              [&](auto& state) { renew_snapshot(state, writer, origin); });
 }
 
 bool hides_node(std::string_view node) noexcept {
     bool is_removed = false;
-    if (attachment() == nullptr) return false;
-    at_edge("softhca", node, [&] {
-        is_removed = is_removed_node(*attachment(), node);
-        if (is_removed)
-            attachment()->tell_of_fabric_faults();  // with no device, no driver is offered
+    with_process_state(node, [&](auto& state) {
+        is_removed = is_removed_node(state, node);
+        // register_driver() gives this warning too, but it is not called if no device is left.
+        if (is_removed) state.config().warn_of_fabric_faults();
     });
     return is_removed;
 }
 
 const char* sysfs_root() noexcept {
-    return attachment() != nullptr ? attachment()->view().sysfs_root.c_str() : nullptr;
+    return process_state() != nullptr ? process_state()->view().sysfs_root.c_str() : nullptr;
 }
 
 }  // namespace
 }  // namespace softhca::provider
 
 const softhca::ProviderHooks* softhca_provider_hooks() {
-    static constexpr softhca::ProviderHooks hooks{softhca::provider::start,
+    using namespace softhca::provider;
+    static constexpr softhca::ProviderHooks hooks{start,
                                                   softhca::os::first_hidden,
-                                                  softhca::provider::amend_interfaces,
-                                                  softhca::provider::sysfs_root,
-                                                  softhca::provider::offer_driver,
-                                                  softhca::provider::refresh_file,
-                                                  softhca::provider::renew_file,
-                                                  softhca::provider::hides_node,
-                                                  softhca::provider::open_completion_channel,
-                                                  softhca::provider::answer_gid_query,
-                                                  softhca::provider::open_cm_channel,
-                                                  softhca::provider::cm::write_command,
-                                                  softhca::provider::cm::note_new_session,
-                                                  softhca::provider::open_mad_node,
-                                                  softhca::provider::mad::read_node,
-                                                  softhca::provider::mad::write_node,
-                                                  softhca::provider::mad::control_node};
+                                                  amend_interfaces,
+                                                  sysfs_root,
+                                                  register_driver,
+                                                  refresh_file,
+                                                  renew_file,
+                                                  hides_node,
+                                                  open_completion_channel,
+                                                  answer_gid_query,
+                                                  open_cm_channel,
+                                                  cm::write_command,
+                                                  cm::note_new_session,
+                                                  open_mad_node,
+                                                  mad::read_node,
+                                                  mad::write_node,
+                                                  mad::control_node};
     return &hooks;
 }

@@ -2,13 +2,15 @@
 
 #include <poll.h>
 
+#include <set>
+
 #include "daemon/adapters/addressing.hpp"
 #include "os/error.hpp"
 
-namespace softhca::fabric {
+namespace softhca::daemon {
 namespace {
 
-using device::Adapter;
+using fabric::Adapter;
 
 bool is_signalled(int descriptor, short events) {
     pollfd probe{descriptor, events, 0};
@@ -24,7 +26,7 @@ void take_options(Adapter& adapter, const Adapter& from) {
     adapter.eal_arguments = from.eal_arguments;
 }
 
-void apply_given_options(Adapter& adapter, const device::protocol::AdapterOptions& options,
+void apply_given_options(Adapter& adapter, const fabric::protocol::AdapterOptions& options,
                          std::uint8_t prefix_length) {
     if (options.mtu != 0) adapter.mtu = options.mtu;
     if (prefix_length != 0) adapter.prefix_length = prefix_length;
@@ -38,7 +40,7 @@ void apply_given_options(Adapter& adapter, const device::protocol::AdapterOption
 }
 
 /// `neighbour` is any adapter in use, or null.
-void choose_link_layer(Adapter& adapter, const device::protocol::AdapterOptions& options,
+void choose_link_layer(Adapter& adapter, const fabric::protocol::AdapterOptions& options,
                        const Adapter* neighbour) {
     if (neighbour != nullptr) {
         adapter.link_layer = neighbour->link_layer;
@@ -56,7 +58,7 @@ void check_link_layer(const Adapter& adapter, const Adapter* neighbour) {
         return of.is_infiniband() ? "infiniband" : "ethernet";
     };
     const auto is_external = [](const Adapter& of) {
-        return of.subnet_manager == device::SubnetManager::external;
+        return of.subnet_manager == fabric::SubnetManager::external;
     };
     if (neighbour != nullptr && adapter.link_layer != neighbour->link_layer) {
         throw os::Error(EBUSY, "--link-layer ", layer(adapter),
@@ -77,7 +79,7 @@ void check_link_layer(const Adapter& adapter, const Adapter* neighbour) {
 }
 
 /// An adapter's options as a user would type them.
-std::array<std::string, 5> spelled_options(const Adapter& adapter) {
+std::array<std::string, 5> option_texts(const Adapter& adapter) {
     constexpr std::array links{"shm", "dpdk:", "udp"};
     const int length = adapter.prefix_length;
     return {os::text("--mtu ", adapter.mtu),
@@ -88,9 +90,9 @@ std::array<std::string, 5> spelled_options(const Adapter& adapter) {
             adapter.is_exclusive != 0 ? "--exclusive" : "a shared port"};
 }
 
-void refuse_contradiction(const Adapter& wanted, const Adapter& existing) {
-    const auto asked = spelled_options(wanted);
-    const auto actual = spelled_options(existing);
+void check_same_options(const Adapter& wanted, const Adapter& existing) {
+    const auto asked = option_texts(wanted);
+    const auto actual = option_texts(existing);
     for (std::size_t i = 0; i < asked.size(); ++i) {
         if (asked[i] == actual[i]) continue;
         throw os::Error(EBUSY, asked[i], " contradicts the adapter for ", existing.gids[1],
@@ -102,18 +104,18 @@ void refuse_contradiction(const Adapter& wanted, const Adapter& existing) {
 
 }  // namespace
 
-Adapters::List Adapters::resolve(const device::protocol::Describe& request, pid_t launcher) const {
+Adapters::List Adapters::resolve(const fabric::protocol::Describe& request, pid_t launcher) const {
     List resolved;
     for (const auto& wanted : request.devices.items()) {
         Adapter adapter = addressed_adapter(wanted, request);
         const Adapter* existing = in_use(adapter.guid, launcher);
-        if (request.options.link > device::LinkKind::udp) throw os::Error(EINVAL, "unknown link");
+        if (request.options.link > fabric::LinkKind::udp) throw os::Error(EINVAL, "unknown link");
         if (existing != nullptr) take_options(adapter, *existing);
         apply_given_options(adapter, request.options, wanted.prefix_length);
         const Adapter* neighbour = in_use(any_guid, launcher);
         choose_link_layer(adapter, request.options, neighbour);
         check_link_layer(adapter, neighbour);
-        if (existing != nullptr) refuse_contradiction(adapter, *existing);
+        if (existing != nullptr) check_same_options(adapter, *existing);
         resolved.add(adapter);
     }
     return resolved;
@@ -124,8 +126,7 @@ void Adapters::confirm(const List& adapters) const {
         if (!is_well_formed(adapter))
             throw os::Error(EINVAL, "the request has a malformed adapter");
         check_link_layer(adapter, in_use(any_guid));
-        if (const Adapter* existing = in_use(adapter.guid))
-            refuse_contradiction(adapter, *existing);
+        if (const Adapter* existing = in_use(adapter.guid)) check_same_options(adapter, *existing);
     }
 }
 
@@ -136,7 +137,7 @@ void Adapters::hold_while_connected(const List& adapters, int connection) {
 void Adapters::hold_while_alive(const List& adapters, pid_t pid, os::Descriptor pidfd) {
     for (auto& [descriptor, user] : users_) {
         if (pid != 0 && user.pid == pid && !is_signalled(descriptor, POLLIN)) {
-            return add(user.adapters, adapters);  // one launcher has become another
+            return add(user.adapters, adapters);  // `softhca run` has executed another one
         }
     }
     const int descriptor = pidfd.get();
@@ -157,16 +158,29 @@ void Adapters::release(int descriptor) {
     if (users_.erase(descriptor) > 0) release_handler_();
 }
 
-const Adapter* Adapters::find(const std::function<bool(const Adapter&)>& suits) const {
+const Adapter* Adapters::find(const Predicate& matches) const {
     for (const auto& [descriptor, user] : users_) {
         for (const auto& [guid, adapter] : user.adapters) {
-            if (suits(adapter)) return &adapter;
+            if (matches(adapter)) return &adapter;
         }
     }
     for (const auto& [guid, adapter] : held_up_) {
-        if (suits(adapter)) return &adapter;
+        if (matches(adapter)) return &adapter;
     }
     return nullptr;
+}
+
+fabric::protocol::AdapterListing Adapters::list(std::uint64_t network_namespace) const {
+    fabric::protocol::AdapterListing listing;
+    std::set<std::uint64_t> listed;
+    find([&](const Adapter& one) {
+        if (!listed.insert(one.guid).second) return false;
+        const bool is_foreign = is_default(one) && one.guid != default_guid(network_namespace);
+        listing.adapters.add({one.guid, one.gids[1], one.gids[0], one.link, one.link_layer,
+                              is_default(one), is_foreign});
+        return false;
+    });
+    return listing;
 }
 
 const Adapter* Adapters::in_use(std::uint64_t guid, pid_t except) const {
@@ -177,7 +191,7 @@ const Adapter* Adapters::in_use(std::uint64_t guid, pid_t except) const {
     for (const auto& [descriptor, user] : users_) {
         const auto used = look_in(user.adapters);
         if (used == user.adapters.end() || (except != 0 && user.pid == except)) continue;
-        // A script's next command can arrive ahead of the news that its last one has ended.
+        // A script's next command can arrive before the loop has seen the previous one exit.
         if (!is_signalled(descriptor, user.pidfd ? POLLIN : POLLRDHUP)) return &used->second;
     }
     return nullptr;
@@ -187,4 +201,4 @@ void Adapters::add(ByGuid& held, const List& adapters) {
     for (const Adapter& adapter : adapters.items()) held[adapter.guid] = adapter;
 }
 
-}  // namespace softhca::fabric
+}  // namespace softhca::daemon

@@ -6,7 +6,7 @@
 #include "daemon/core/hash.hpp"
 #include "os/text.hpp"
 
-namespace softhca::fabric {
+namespace softhca::daemon {
 namespace {
 
 using transport::IpAddress;
@@ -33,14 +33,15 @@ IpAddress link_local_gid(std::uint64_t guid) {
 
 }  // namespace
 
-device::Adapter addressed_adapter(const device::protocol::WantedDevice& wanted,
-                                  const device::protocol::Describe& request) {
-    device::Adapter adapter{.guid = guid_of(wanted.address, request.network_namespace)};
+fabric::Adapter addressed_adapter(const fabric::protocol::WantedDevice& wanted,
+                                  const fabric::protocol::Describe& request) {
+    fabric::Adapter adapter{.guid = guid_of(wanted.address, request.network_namespace)};
     const bool is_default = wanted.address.is_unspecified();
     const IpAddress first =
         is_default ? IpAddress::from(std::array<std::uint8_t, 4>{127, 0, 0, 1}) : wanted.address;
 
-    // Settings written for Soft-RoCE say GID 1, and those for ConnectX say 3.
+    // The address is at indices 1 to 3, since settings for Soft-RoCE name GID 1, and those for
+    // ConnectX name GID 3.
     adapter.gids = {link_local_gid(adapter.guid), first, first, first};
     if (!is_default) return adapter;
     std::size_t used = 4;
@@ -53,29 +54,29 @@ device::Adapter addressed_adapter(const device::protocol::WantedDevice& wanted,
     return adapter;
 }
 
-IpAddress first_gid(const device::Adapter& adapter) {
-    return adapter.link == device::LinkKind::udp ? adapter.gids[1] : link_local_gid(adapter.guid);
+IpAddress first_gid(const fabric::Adapter& adapter) {
+    return adapter.link == fabric::LinkKind::udp ? adapter.gids[1] : link_local_gid(adapter.guid);
 }
 
 std::uint64_t default_guid(std::uint64_t network_namespace) {
     return guid_of({}, network_namespace);
 }
 
-bool is_default(const device::Adapter& adapter) {
+bool is_default(const fabric::Adapter& adapter) {
     return adapter.guid >> 56 == default_guid(0) >> 56;
 }
 
-std::string_view interface_of(const IpAddress& address, const device::protocol::Describe& request) {
+std::string_view interface_of(const IpAddress& address, const fabric::protocol::Describe& request) {
     for (const auto& local : request.local_addresses.items()) {
         if (local.address == address) return local.interface.view();
     }
     return "lo";
 }
 
-bool is_well_formed(const device::Adapter& adapter) {
-    return adapter.gids[0] == first_gid(adapter) && adapter.link <= device::LinkKind::udp &&
-           adapter.link_layer <= device::LinkLayer::infiniband &&
+bool is_well_formed(const fabric::Adapter& adapter) {
+    return adapter.gids[0] == first_gid(adapter) && adapter.link <= fabric::LinkKind::udp &&
+           adapter.link_layer <= fabric::LinkLayer::infiniband &&
            std::has_single_bit(adapter.mtu) && adapter.mtu >= 256 && adapter.mtu <= 4096;
 }
 
-}  // namespace softhca::fabric
+}  // namespace softhca::daemon

@@ -10,36 +10,38 @@
 #include "fabric/faults/rule.hpp"
 #include "fabric/telemetry/outages.hpp"
 
-namespace softhca::fabric {
+namespace softhca::daemon {
 
 /// Counts the times that the ports in use go down, whether or not a program has their device open.
 class Outages {
 public:
-    Outages(const Adapters& adapters, const StateFolder& folder);
+    Outages(const EventLoop& loop, const Adapters& adapters, const StateFolder& folder);
 
-    /// `devices` has a program's names for them, or is empty.
-    void watch(std::span<const device::Adapter> adapters,
-               std::span<const device::protocol::WantedDevice> devices = {});
-    /// Follows the fabric's list of faults from the last call until now.
-    void review_faults();
-    /// The link has been lost `losses` more times, by its carrier or by a manager's order.
-    void note_link(std::uint64_t guid, std::uint64_t losses, bool is_down);
+    /// Starts to watch these adapters. `devices` has a program's names for them, or is empty.
+    void watch(std::span<const fabric::Adapter> adapters,
+               std::span<const fabric::protocol::WantedDevice> devices = {});
+    /// Reads the fabric's faults, and counts the outages that they have caused since the last call.
+    void reload_faults();
+    /// Records that the link has gone down `losses` more times, by itself or on a subnet manager's
+    /// order.
+    void update_link(std::uint64_t guid, std::uint64_t losses, bool is_down);
 
 private:
-    struct Port {
-        device::Adapter adapter;
+    struct WatchedPort {
+        fabric::Adapter adapter;
         std::set<std::string> names;
-        device::OutageWatch watch{device::OutageWatch::Observer::daemon};
+        fabric::OutageWatch watch{fabric::OutageWatch::Observer::daemon};
         bool is_link_down = false;
     };
 
-    bool is_cut_by_fault(const Port& port, transport::Time when) const;
-    void catch_up(Port& port, transport::Time now) const;
+    bool is_cut_by_fault(const WatchedPort& port, Time when) const;
+    void advance(WatchedPort& port, Time now) const;
 
+    const EventLoop& loop_;
     const Adapters& adapters_;
     const StateFolder& folder_;
-    std::vector<device::Rule> faults_;
-    std::map<std::uint64_t, Port> ports_;  ///< by GUID
+    std::vector<fabric::Rule> faults_;
+    std::map<std::uint64_t, WatchedPort> ports_;  ///< by GUID
 };
 
-}  // namespace softhca::fabric
+}  // namespace softhca::daemon

@@ -6,10 +6,10 @@
 #include "daemon/adapters/addressing.hpp"
 #include "os/error.hpp"
 
-namespace softhca::fabric::cm {
+namespace softhca::daemon::cm {
 namespace {
 
-using device::Adapter;
+using fabric::Adapter;
 using transport::IpAddress;
 
 IpAddress localhost_like(const IpAddress& address) {
@@ -23,7 +23,7 @@ int common_prefix(const IpAddress& one, const IpAddress& other) {
     return 8 * whole_bytes + std::countl_zero(static_cast<std::uint8_t>(*own ^ *others));
 }
 
-/// Unspecified if the adapter has no address of that family.
+/// The adapter's best source address for `destination`. Unspecified if it has none of that family.
 IpAddress source_for(const Adapter& adapter, const IpAddress& destination) {
     const auto suitability = [&](const IpAddress& gid) {
         const bool is_usable = !gid.is_unspecified() && gid.is_v4() == destination.is_v4();
@@ -35,22 +35,23 @@ IpAddress source_for(const Adapter& adapter, const IpAddress& destination) {
     return best.is_v4() == destination.is_v4() ? best : IpAddress{};
 }
 
-/// Each end checks the other's frames against these, so they must be in the two GID tables. They
-/// must also name their adapters beyond doubt, and every default adapter has 127.0.0.1.
+/// The GIDs of the path. Each end checks the other's frames against them, so they must be in the
+/// two GID tables. They must also identify the adapters, which 127.0.0.1 does not, since every
+/// default adapter has it.
 std::pair<IpAddress, IpAddress> path_gids(const Adapter& local, const IpAddress& source,
                                           const Adapter& remote, const IpAddress& destination) {
-    const bool stays = local.guid == remote.guid;
-    const bool are_clear = stays || (!is_default(local) && !is_default(remote));
-    if (are_clear && local.has_gid(source) && remote.has_gid(destination)) {
+    const bool is_to_self = local.guid == remote.guid;
+    const bool are_unambiguous = is_to_self || (!is_default(local) && !is_default(remote));
+    if (are_unambiguous && local.has_gid(source) && remote.has_gid(destination)) {
         return {source, destination};
     }
-    return stays ? std::pair(local.gids[1], local.gids[1])
-                 : std::pair(local.gids[0], remote.gids[0]);
+    return is_to_self ? std::pair(local.gids[1], local.gids[1])
+                      : std::pair(local.gids[0], remote.gids[0]);
 }
 
 }  // namespace
 
-Viewpoint::Viewpoint(const device::cm::Attach& request)
+AddressResolver::AddressResolver(const fabric::cm::Attach& request)
     : adapters_(request.adapters.items().begin(), request.adapters.items().end()),
       local_addresses_(request.local_addresses.items().begin(),
                        request.local_addresses.items().end()),
@@ -58,23 +59,24 @@ Viewpoint::Viewpoint(const device::cm::Attach& request)
     if (adapters_.empty()) throw os::Error(EINVAL, "rdma_cm needs an adapter");
 }
 
-const Adapter* Viewpoint::holder_of(const IpAddress& address) const {
+const Adapter* AddressResolver::adapter_with(const IpAddress& address) const {
     for (const Adapter& adapter : adapters_) {
         if (adapter.has_gid(address) || (is_default(adapter) && is_local(address))) return &adapter;
     }
     return nullptr;
 }
 
-bool Viewpoint::is_local(const IpAddress& address) const {
+bool AddressResolver::is_local(const IpAddress& address) const {
     return address.is_loopback() || std::ranges::count(local_addresses_, address) != 0;
 }
 
-const Adapter* Viewpoint::find_remote(const Adapters& fabric, const IpAddress& address) const {
-    const Adapter* own = holder_of(address);
+const Adapter* AddressResolver::find_remote(const Adapters& fabric,
+                                            const IpAddress& address) const {
+    const Adapter* own = adapter_with(address);
     if (own != nullptr && !is_default(*own)) return own->has_port() ? nullptr : own;
-    const auto find = [&](const auto& suits) {
+    const auto find = [&](const auto& matches) {
         return fabric.find([&](const Adapter& one) {
-            return suits(one) && !one.has_port() && one.has_gid(address);
+            return matches(one) && !one.has_port() && one.has_gid(address);
         });
     };
     if (const Adapter* addressed = find(std::not_fn(is_default))) return addressed;
@@ -86,34 +88,35 @@ const Adapter* Viewpoint::find_remote(const Adapters& fabric, const IpAddress& a
     return find(is_default);
 }
 
-const Adapter& Viewpoint::nearest_to(const IpAddress& address, const Predicate& is_removed) const {
+const Adapter& AddressResolver::nearest_to(const IpAddress& address,
+                                           const Predicate& is_removed) const {
     return *std::ranges::max_element(adapters_, {}, [&](const Adapter& adapter) {
         return std::pair(!is_removed(adapter),
                          common_prefix(source_for(adapter, address), address));
     });
 }
 
-std::optional<Viewpoint::Resolution> Viewpoint::resolve(const Adapters& fabric, IpAddress source,
-                                                        device::cm::SocketAddress destination,
-                                                        const Predicate& is_removed) const {
+std::optional<AddressResolver::Resolution> AddressResolver::resolve(
+    const Adapters& fabric, IpAddress source, fabric::cm::SocketAddress destination,
+    const Predicate& is_removed) const {
     IpAddress& target = destination.ip;
     const Adapter& local =
-        source.is_unspecified() ? nearest_to(target, is_removed) : *holder_of(source);
-    const bool means_self = target.is_unspecified();
-    if (means_self) target = source.is_unspecified() ? localhost_like(target) : source;
+        source.is_unspecified() ? nearest_to(target, is_removed) : *adapter_with(source);
+    const bool is_wildcard = target.is_unspecified();
+    if (is_wildcard) target = source.is_unspecified() ? localhost_like(target) : source;
 
-    const bool stays =
-        means_self || target.is_multicast() || (local.has_port() && local.has_gid(target));
+    const bool is_to_self =
+        is_wildcard || target.is_multicast() || (local.has_port() && local.has_gid(target));
     // An adapter on a loopback address has neighbours there, and 127.0.0.1 may be one of them.
     const bool may_leave = target != localhost_like(target) || local.gids[1].is_loopback();
-    if (local.has_port() && !stays && may_leave) {
+    if (local.has_port() && !is_to_self && may_leave) {
         if (source.is_unspecified()) source = source_for(local, target);
         if (source.is_unspecified() || source.is_v4() != target.is_v4()) return std::nullopt;
         return Resolution{&local, nullptr, source, {source, target, destination}};
     }
 
-    const Adapter* remote = stays || local.has_port() ? &local : find_remote(fabric, target);
-    // With no default adapter to answer for it, localhost is the client's own adapter.
+    const Adapter* remote = is_to_self || local.has_port() ? &local : find_remote(fabric, target);
+    // If no default adapter has localhost, it means the client's own adapter.
     if (remote == nullptr && target == localhost_like(target)) remote = &local;
     if (remote == nullptr) return std::nullopt;
 
@@ -128,4 +131,4 @@ std::optional<Viewpoint::Resolution> Viewpoint::resolve(const Adapters& fabric, 
     return Resolution{&local, remote, source, {local_gid, remote_gid, destination}};
 }
 
-}  // namespace softhca::fabric::cm
+}  // namespace softhca::daemon::cm

@@ -1,48 +1,47 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <vector>
 
 #include "daemon/adapters/adapters.hpp"
 #include "fabric/ipc/cm_protocol.hpp"
 
-namespace softhca::fabric::cm {
+namespace softhca::daemon::cm {
 
-/// What IP addresses mean to one client: which adapter answers for each, and how to get there.
-class Viewpoint {
+/// Resolves IP addresses for one client: which adapter has an address, and which GIDs lead there.
+class AddressResolver {
 public:
     using IpAddress = transport::IpAddress;
-    using Predicate = std::function<bool(const device::Adapter&)>;
+    using Predicate = Adapters::Predicate;
 
     struct Resolution {
-        const device::Adapter* local;
-        const device::Adapter* remote;  ///< null beyond a port; good until the adapters change
+        const fabric::Adapter* local;
+        const fabric::Adapter* remote;  ///< null if on the network; valid until the adapters change
         IpAddress source;
-        device::cm::Route route;  ///< without its MTU
+        fabric::cm::Route route;  ///< without its MTU
     };
 
-    explicit Viewpoint(const device::cm::Attach& request);
+    explicit AddressResolver(const fabric::cm::Attach& request);
 
-    const std::vector<device::Adapter>& adapters() const { return adapters_; }
-    /// The client's own adapter that answers for `address`, or null.
-    const device::Adapter* holder_of(const IpAddress& address) const;
+    const std::vector<fabric::Adapter>& adapters() const { return adapters_; }
+    /// The client's own adapter that has `address`, or null.
+    const fabric::Adapter* adapter_with(const IpAddress& address) const;
     /// Whether the client's network namespace has the address.
     bool is_local(const IpAddress& address) const;
 
-    /// `source` is unspecified, or has a holder. Empty if there is no way. A removed adapter is the
-    /// last choice.
+    /// `source` must be unspecified, or the address of one of the client's adapters. Empty if there
+    /// is no route. A removed adapter is chosen only if there is no other.
     std::optional<Resolution> resolve(const Adapters& fabric, IpAddress source,
-                                      device::cm::SocketAddress destination,
+                                      fabric::cm::SocketAddress destination,
                                       const Predicate& is_removed) const;
 
 private:
-    const device::Adapter* find_remote(const Adapters& fabric, const IpAddress& address) const;
-    const device::Adapter& nearest_to(const IpAddress& address, const Predicate& is_removed) const;
+    const fabric::Adapter* find_remote(const Adapters& fabric, const IpAddress& address) const;
+    const fabric::Adapter& nearest_to(const IpAddress& address, const Predicate& is_removed) const;
 
-    std::vector<device::Adapter> adapters_;
+    std::vector<fabric::Adapter> adapters_;
     std::vector<IpAddress> local_addresses_;
     std::uint64_t network_namespace_;
 };
 
-}  // namespace softhca::fabric::cm
+}  // namespace softhca::daemon::cm

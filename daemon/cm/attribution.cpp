@@ -1,6 +1,6 @@
 #include "daemon/cm/attribution.hpp"
 
-namespace softhca::fabric::cm {
+namespace softhca::daemon::cm {
 namespace {
 
 /// A message's IDs of the two ends. Either is 0 if the message does not tell it.
@@ -14,62 +14,47 @@ struct EndIds {
     static EndIds of(const auto& message) { return {message.local_id, message.remote_id}; }
 };
 
-/// The kernel ends a device's connections before it lets go of the device.
-bool is_leave_taking(device::Direction direction, const transport::cm::Message& message) {
+/// The kernel closes a removed device's connections before it lets go of the device, so these
+/// messages still pass.
+bool is_teardown(fabric::Direction direction, const transport::cm::Message& message) {
     using namespace transport::cm;
-    if (direction == device::Direction::in) return std::holds_alternative<Drep>(message);
+    if (direction == fabric::Direction::in) return std::holds_alternative<Drep>(message);
     return std::holds_alternative<Dreq>(message) || std::holds_alternative<Rej>(message);
 }
 
 }  // namespace
 
-Passage Attribution::pass(const device::Adapter& adapter, const transport::cm::Agent& agent,
-                          Transit& transit) {
-    if (!tap_.catch_up()) return {};
-    const auto mad = transport::cm::Mad::parse(transit.datagram.mad);
-    transit.is_leave_taking = mad && is_leave_taking(transit.direction, mad->message);
-    Program* owner = mad ? program_of(adapter.guid, agent, transit, mad->message) : nullptr;
-    const Passage passage = tap_.pass(owner, adapter, transit);
-    if (mad && transit.direction == device::Direction::in)
-        note_arrival(adapter, owner, transit, mad->message);
-    return passage;
-}
+ProgramFilter* Attribution::program_of(const fabric::Adapter& adapter,
+                                       const transport::cm::Agent& agent, MadFrame& frame) {
+    const auto mad = transport::cm::Mad::parse(frame.datagram.mad);
+    if (!mad) return nullptr;
+    const transport::cm::Message& message = mad->message;
+    frame.is_teardown = is_teardown(frame.direction, message);
 
-void Attribution::note_arrival(const device::Adapter& adapter, Program* receiver,
-                               const Transit& transit, const transport::cm::Message& message) {
-    const bool is_request = std::holds_alternative<transport::cm::Req>(message) ||
-                            std::holds_alternative<transport::cm::SidrReq>(message);
-    if (!is_request || adapter.is_beyond_port(transit.peer)) return;
-    const auto sender = std::visit([](const auto& one) { return EndIds::of(one).sender; }, message);
-    if (receiver != nullptr &&
-        receiver->condition_of(adapter, transport::Time::clock::now()).is_port_down) {
-        lost_to_port_down_.insert(sender);
-    } else {
-        lost_to_port_down_.erase(sender);
-    }
-}
-
-Program* Attribution::program_of(std::uint64_t guid, const transport::cm::Agent& agent,
-                                 const Transit& transit,
-                                 const transport::cm::Message& message) const {
-    const transport::NetworkHeader& header = transit.datagram.header;
+    const transport::NetworkHeader& header = frame.datagram.header;
     const auto ids = std::visit([](const auto& one) { return EndIds::of(one); }, message);
-    const bool is_out = transit.direction == device::Direction::out;
-
+    const bool is_out = frame.direction == fabric::Direction::out;
     transport::cm::CommunicationId id = is_out ? ids.sender : ids.receiver;
     if (id == 0) {
-        id = is_out ? agent.answering(header.destination, ids.receiver)
-                    : agent.answering(header.source, ids.sender);
+        id = is_out ? agent.passive_id(header.destination, ids.receiver)
+                    : agent.passive_id(header.source, ids.sender);
     }
-    if (const auto found = programs_.find({guid, id}); found != programs_.end())
-        return found->second.get();
-
-    using transport::cm::EventKind;
+    const auto found = programs_.find({adapter.guid, id});
+    ProgramFilter* program = found != programs_.end() ? found->second.get() : nullptr;
     const bool is_req = std::holds_alternative<transport::cm::Req>(message);
     if (is_out || !(is_req || std::holds_alternative<transport::cm::SidrReq>(message)))
-        return nullptr;
-    return listener_of_(guid, {is_req ? EventKind::request : EventKind::sidr_request, 0,
-                               header.destination, header.source, message});
+        return program;
+
+    // A new request belongs to the program that listens for it.
+    using transport::cm::EventKind;
+    const EventKind kind = is_req ? EventKind::request : EventKind::sidr_request;
+    if (program == nullptr)
+        program = listener_of_(adapter.guid, {kind, 0, header.destination, header.source, message});
+    if (adapter.is_beyond_port(frame.sender)) return program;
+    lost_to_port_down_.erase(ids.sender);
+    if (program != nullptr && filter_.condition_of(*program, adapter).is_port_down)
+        lost_to_port_down_.insert(ids.sender);
+    return program;
 }
 
-}  // namespace softhca::fabric::cm
+}  // namespace softhca::daemon::cm

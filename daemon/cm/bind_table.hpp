@@ -7,55 +7,59 @@
 
 #include "fabric/ipc/cm_protocol.hpp"
 
-namespace softhca::fabric::cm {
+namespace softhca::daemon::cm {
 
-/// An id of a client.
-struct Owner {
+/// Identifies an rdma_cm id among those of all clients.
+struct CmIdKey {
     int client = -1;  ///< its connection
-    device::cm::Serial id = 0;
+    fabric::cm::Serial id = 0;
 
     // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the ordering's 0 for one
-    auto operator<=>(const Owner&) const = default;
+    auto operator<=>(const CmIdKey&) const = default;
 };
 
-/// The port spaces of all adapters. Two holders of a port meet only if they share an adapter.
-class PortTable {
+inline transport::cm::ServicePort port_of(const fabric::cm::Binding& binding) {
+    return {binding.space, binding.address.port};
+}
+
+/// The bound ports of all adapters. Two bindings of a port can conflict only if they share an
+/// adapter.
+class BindTable {
 public:
-    struct Holding {
-        Owner owner;
-        device::cm::Binding binding;
+    struct Entry {
+        CmIdKey owner;
+        fabric::cm::Binding binding;
         std::vector<std::uint64_t> adapters;  ///< the GUIDs that it covers
-        /// If it is only bound: for how long it is taken for a server that is about to listen.
+        /// Until this time, an id that is only bound counts as a server that is about to listen.
         transport::Time may_listen_until = transport::at_once;
     };
 
-    /// Those who stand in the way of `wanted`.
-    std::vector<Owner> rivals(const Holding& wanted) const;
-    /// An ephemeral port that is free for `wanted`, whatever port that names.
-    std::optional<std::uint16_t> free_port(Holding wanted);
-    /// Replaces what the owner held before.
-    void put(Holding holding);
+    /// The other ids whose bindings conflict with `wanted`.
+    std::vector<CmIdKey> conflicts(const Entry& wanted) const;
+    /// An ephemeral port that is free for `wanted`. The port in `wanted` is ignored.
+    std::optional<std::uint16_t> free_port(Entry wanted);
+    /// Replaces the owner's previous binding.
+    void put(Entry entry);
 
-    bool holds(const Owner& owner) const { return by_owner_.contains(owner); }
+    bool holds(const CmIdKey& owner) const { return by_owner_.contains(owner); }
     /// The owner must hold a port.
-    bool holds_wildcard(const Owner& owner) const;
+    bool holds_wildcard(const CmIdKey& owner) const;
     /// Returns the port, if the owner listened on it.
-    std::optional<transport::cm::ServicePort> release(const Owner& owner);
+    std::optional<transport::cm::ServicePort> release(const CmIdKey& owner);
     /// Returns the ports on which the client listened.
     std::vector<transport::cm::ServicePort> release_all(int client);
 
-    std::optional<Owner> listener(std::uint64_t guid, transport::cm::ServicePort port,
-                                  const transport::IpAddress& address) const;
-    /// qperf tells its peer the port before it listens. Only a real network's latency hides that.
-    bool expects_listener(std::uint64_t guid, transport::cm::ServicePort port,
-                          const transport::IpAddress& address, transport::Time now) const;
+    std::optional<CmIdKey> listener(const fabric::cm::Binding& at) const;
+    /// Whether an id has only just bound this port. qperf tells its peer the port before it
+    /// listens, which works on hardware only because the network is slower.
+    bool expects_listener(const fabric::cm::Binding& at, transport::Time now) const;
 
 private:
-    using ByPort = std::multimap<transport::cm::ServicePort, Holding>;
+    using ByPort = std::multimap<transport::cm::ServicePort, Entry>;
 
     ByPort by_port_;
-    std::map<Owner, ByPort::iterator> by_owner_;
-    std::uint32_t ephemeral_turn_ = 0;
+    std::map<CmIdKey, ByPort::iterator> by_owner_;
+    std::uint32_t last_ephemeral_ = 0;
 };
 
-}  // namespace softhca::fabric::cm
+}  // namespace softhca::daemon::cm

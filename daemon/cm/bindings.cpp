@@ -1,145 +1,153 @@
-// Binding, listening and address resolution.
+#include "daemon/cm/bindings.hpp"
 
 #include <bit>
 
-#include "daemon/cm/service.hpp"
 #include "daemon/cm/subnet_paths.hpp"
 
-namespace softhca::fabric::cm {
+namespace softhca::daemon::cm {
 namespace {
 
-PortTable::Holding holding_for(const Owner& owner, const device::cm::Binding& binding,
-                               const Viewpoint& viewpoint) {
-    PortTable::Holding holding{owner, binding};
-    for (const device::Adapter& adapter : viewpoint.adapters()) {
+BindTable::Entry entry_for(const CmIdKey& owner, const fabric::cm::Binding& binding,
+                           const AddressResolver& resolver) {
+    BindTable::Entry entry{owner, binding};
+    for (const fabric::Adapter& adapter : resolver.adapters()) {
         if (binding.guid == 0 || binding.guid == adapter.guid) {
-            holding.adapters.push_back(adapter.guid);
+            entry.adapters.push_back(adapter.guid);
         }
     }
-    return holding;
+    return entry;
 }
 
 }  // namespace
 
-// The holder may have let go, or died, before the claim was made. So what it has to say comes
-// first.
-void Service::claim(Client& client, const device::cm::Claim& request) {
-    const std::vector<Owner> rivals = try_claim(client, request);
-    if (rivals.empty()) return;
-    loop_.after({}, [=, this, connection = client.connection, process = client.process] {
-        for (const Owner& rival : rivals) {
-            if (rival.client != connection) server_.catch_up(rival.client);
+// The id that has the port may have released it, or its process died, before this request was sent.
+// So a conflict is checked again after that client's pending messages have been read.
+void Bindings::bind(Client& client, const fabric::cm::BindRequest& request) {
+    const std::vector<CmIdKey> conflicts = try_bind(client, request);
+    if (conflicts.empty()) return;
+    shared_.loop.after({}, [=, this, connection = client.connection, process = client.process] {
+        for (const CmIdKey& other : conflicts) {
+            if (other.client != connection) shared_.server.drain(other.client);
         }
-        const auto asker = clients_.find(connection);
-        if (asker == clients_.end() || asker->second.process != process) return;
-        const std::vector<Owner> holders = try_claim(asker->second, request);
+        const auto requester = clients_.find(connection);
+        if (requester == clients_.end() || requester->second.process != process) return;
+        const std::vector<CmIdKey> holders = try_bind(requester->second, request);
         if (holders.empty()) return;
         // Unlike sockets, Linux's rdma_cm gives EADDRINUSE only between two specific addresses.
         const bool has_wildcard =
-            request.binding.address.ip.is_unspecified() || ports_.holds_wildcard(holders.front());
+            request.binding.address.ip.is_unspecified() || table_.holds_wildcard(holders.front());
         const int refusal = has_wildcard ? EADDRNOTAVAIL : EADDRINUSE;
-        server_.send(connection, device::cm::Grant{.id = request.id, .refusal = refusal});
+        shared_.server.send(connection, fabric::cm::BindResult{.id = request.id, .error = refusal});
     });
 }
 
-std::vector<Owner> Service::try_claim(Client& client, const device::cm::Claim& request) {
-    const auto answer = [&](device::cm::Grant grant) {
-        grant.id = request.id;
-        server_.send(client.connection, grant);
-        return std::vector<Owner>();
+std::vector<CmIdKey> Bindings::try_bind(Client& client, const fabric::cm::BindRequest& request) {
+    const auto answer = [&](fabric::cm::BindResult result) {
+        result.id = request.id;
+        shared_.server.send(client.connection, result);
+        return std::vector<CmIdKey>();
     };
-    const Viewpoint& viewpoint = client.viewpoint;
-    device::cm::Grant grant{.binding = request.binding};
-    auto& [ip, port] = grant.binding.address;
+    const AddressResolver& resolver = client.resolver;
+    const fabric::SubnetState& subnet = shared_.subnet.state();
+    fabric::cm::BindResult result{.binding = request.binding};
+    auto& [ip, port] = result.binding.address;
 
-    const auto is_removed = [&](const device::Adapter& adapter) {
-        return tap_.is_removed(*client.program, adapter);
+    const auto is_removed = [&](const fabric::Adapter& adapter) {
+        return agents_.filter().condition_of(*client.program, adapter).is_removed;
     };
 
     if (!ip.is_unspecified()) {
-        const device::Adapter* adapter = viewpoint.holder_of(ip);
-        if (!adapter) return answer({.refusal = viewpoint.is_local(ip) ? ENODEV : EADDRNOTAVAIL});
-        if (is_removed(*adapter)) return answer({.refusal = ENODEV});
-        grant.binding.guid = adapter->guid;
-        if (adapter->is_infiniband()) {
-            if (const auto* own = subnet_.state().find(adapter->guid))
-                start_route(grant.route, *own);
-        }
+        const fabric::Adapter* adapter = resolver.adapter_with(ip);
+        if (!adapter) return answer({.error = resolver.is_local(ip) ? ENODEV : EADDRNOTAVAIL});
+        if (is_removed(*adapter)) return answer({.error = ENODEV});
+        result.binding.guid = adapter->guid;
+        const fabric::EndPort* own = subnet.find(adapter->guid);
+        if (own != nullptr && adapter->is_infiniband()) set_local_end(result.route, *own);
     }
     if (request.resolves != 0) {
-        const auto found = viewpoint.resolve(adapters_, ip, request.destination, is_removed);
-        if (!found) return answer({.unreachable = EHOSTUNREACH});
-        if (is_removed(*found->local)) return answer({.unreachable = ENODEV});
-        if (found->remote != nullptr) switchboard_.add(*found->remote);
-        grant.binding.guid = found->local->guid;
-        grant.route = found->route;
+        const auto found = resolver.resolve(shared_.adapters, ip, request.destination, is_removed);
+        if (!found) return answer({.resolve_error = EHOSTUNREACH});
+        if (is_removed(*found->local)) return answer({.resolve_error = ENODEV});
+        if (found->remote != nullptr) agents_.add(*found->remote);
+        result.binding.guid = found->local->guid;
+        result.route = found->route;
         if (found->remote != nullptr && found->local->is_infiniband() &&
-            !find_route(grant.route, subnet_.state(), found->local->guid, found->remote->guid)) {
-            return answer({.unreachable = EHOSTUNREACH});
+            !find_route(result.route, subnet, found->local->guid, found->remote->guid)) {
+            return answer({.resolve_error = EHOSTUNREACH});
         }
-        std::uint32_t mtu = links_.active_mtu(*found->local);
+        std::uint32_t mtu = shared_.ports.active_mtu(*found->local);
         if (found->remote != nullptr) mtu = std::min(mtu, found->remote->mtu);
-        grant.route.mtu = static_cast<std::uint8_t>(std::countr_zero(mtu / 128));
+        result.route.mtu = static_cast<std::uint8_t>(std::countr_zero(mtu / 128));
         ip = found->source;
     }
 
-    auto holding = holding_for({client.connection, request.id}, grant.binding, viewpoint);
-    if (port == 0) port = holding.binding.address.port = ports_.free_port(holding).value_or(0);
-    if (port == 0) return answer({.refusal = EADDRNOTAVAIL});
-    if (std::vector<Owner> rivals = ports_.rivals(holding); !rivals.empty()) return rivals;
+    auto entry = entry_for({client.connection, request.id}, result.binding, resolver);
+    if (port == 0) port = entry.binding.address.port = table_.free_port(entry).value_or(0);
+    if (port == 0) return answer({.error = EADDRNOTAVAIL});
+    if (std::vector<CmIdKey> conflicts = table_.conflicts(entry); !conflicts.empty())
+        return conflicts;
     if (request.resolves == 0 && request.binding.is_listening == 0)
-        holding.may_listen_until = EventLoop::Clock::now() + std::chrono::seconds(1);
-    ports_.put(std::move(holding));
-    client.inheritance.erase(request.id);
-    return answer(grant);
+        entry.may_listen_until = shared_.loop.now() + std::chrono::seconds(1);
+    table_.put(std::move(entry));
+    client.inherited_ports.erase(request.id);
+    return answer(result);
 }
 
-void Service::reclaim(Client& client, const device::cm::Reclaim& request) {
-    if (request.holder == client.process) return take_back(client, request);
-    after_roll_call(client, [this, request](Client& heir) {
+void Bindings::rebind(Client& client, const fabric::cm::Rebind& request) {
+    if (request.holder == client.process) return restore(client, request);
+    grace_.defer(client.connection, [this, request, &child = client] {
         const auto is_parent = [&](const auto& entry) {
             return entry.second.process == request.holder;
         };
-        if (std::ranges::none_of(clients_, is_parent)) return take_back(heir, request);
-        heir.inheritance[request.id] = request;
+        if (std::ranges::none_of(clients_, is_parent)) return restore(child, request);
+        child.inherited_ports[request.id] = request;
     });
 }
 
-void Service::bequeath_ports(const Client& parent) {
-    std::vector<std::pair<Client*, device::cm::Reclaim>> bequests;
-    for (auto& [connection, heir] : clients_) {
-        std::erase_if(heir.inheritance, [&, &heir = heir](const auto& entry) {
+void Bindings::release(Client& client, fabric::cm::Serial id) {
+    const auto port = table_.release({client.connection, id});
+    // perftest listens twice, and its client crashes if it is rejected in between. That works on
+    // hardware only because setting up a connection is slower there.
+    if (port && !client.ends.empty()) await_listener(*port, std::chrono::seconds(3));
+    client.inherited_ports.erase(id);
+}
+
+void Bindings::release_all(const Client& parent) {
+    std::vector<std::pair<Client*, fabric::cm::Rebind>> handovers;
+    for (auto& [connection, child] : clients_) {
+        std::erase_if(child.inherited_ports, [&, &child = child](const auto& entry) {
             if (entry.second.holder != parent.process) return false;
-            if (ports_.holds({parent.connection, entry.first})) {
-                bequests.emplace_back(&heir, entry.second);
+            if (table_.holds({parent.connection, entry.first})) {
+                handovers.emplace_back(&child, entry.second);
             }
             return true;
         });
     }
-    // The listener may have daemonised, and its heir be on its way.
-    for (const transport::cm::ServicePort port : ports_.release_all(parent.connection)) {
+    // The listener may have daemonised, and its child may not have attached yet.
+    for (const transport::cm::ServicePort port : table_.release_all(parent.connection)) {
         await_listener(port, std::chrono::milliseconds(250));
     }
-    for (const auto& [heir, request] : bequests) take_back(*heir, request);
+    for (const auto& [child, request] : handovers) restore(*child, request);
 }
 
-void Service::take_back(Client& client, const device::cm::Reclaim& request) {
-    auto holding = holding_for({client.connection, request.id}, request.binding, client.viewpoint);
-    const std::vector<Owner> rivals = ports_.rivals(holding);
-    if (rivals.empty()) return ports_.put(std::move(holding));
+void Bindings::restore(Client& client, const fabric::cm::Rebind& request) {
+    auto entry = entry_for({client.connection, request.id}, request.binding, client.resolver);
+    const std::vector<CmIdKey> conflicts = table_.conflicts(entry);
+    if (conflicts.empty()) return table_.put(std::move(entry));
 
-    // Between two forks, a daemonising program has two heirs. The second waits for the first.
-    if (rivals.front().id == request.id && request.holder != client.process) {
-        const std::uint64_t holder = clients_.at(rivals.front().client).process;
-        client.inheritance[request.id] = {request.id, holder, request.binding};
+    // A program that daemonises forks twice, so two processes inherit its port. The second waits
+    // for the first to exit.
+    if (conflicts.front().id == request.id && request.holder != client.process) {
+        const std::uint64_t holder = clients_.at(conflicts.front().client).process;
+        client.inherited_ports[request.id] = {request.id, holder, request.binding};
     } else if (request.binding.is_listening != 0) {
-        server_.send(client.connection,
-                     device::cm::Notice{request.id, device::cm::EventType::device_removal});
+        shared_.server.send(client.connection,
+                            fabric::cm::CmEvent{request.id, fabric::cm::EventType::device_removal});
     }
 }
 
-void Service::await_listener(transport::cm::ServicePort port, std::chrono::milliseconds patience) {
-    loop_.after(patience, [this, entry = awaited_.insert(port)] { awaited_.erase(entry); });
+void Bindings::await_listener(transport::cm::ServicePort port, Duration timeout) {
+    shared_.loop.after(timeout, [this, entry = awaited_.insert(port)] { awaited_.erase(entry); });
 }
 
-}  // namespace softhca::fabric::cm
+}  // namespace softhca::daemon::cm

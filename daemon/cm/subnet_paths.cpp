@@ -2,57 +2,36 @@
 
 #include <algorithm>
 
-#include "transport/wire/layout.hpp"
+#include "daemon/subnet/pkeys.hpp"
 
-namespace softhca::fabric::cm {
-namespace {
+namespace softhca::daemon::cm {
 
-using device::EndPort;
+using fabric::EndPort;
+using subnet::find_pkey;
+using subnet::full_member;
 
-constexpr std::uint16_t full_membership = 0x8000;
-
-bool accepts_pkey(const EndPort& port, std::uint16_t pkey) {
-    return std::ranges::any_of(
-        port.pkeys, [&](std::uint16_t own) { return transport::pkeys_match(own, pkey); });
-}
-
-void set_local_end(device::cm::Route& route, const EndPort& local, std::uint8_t index) {
-    route.local_gid = local.gid();
-    route.local_lid = local.lid;
-    route.pkey = local.pkeys[index];
-    route.pkey_index = index;
-}
-
-}  // namespace
-
-const EndPort* port_with_gid(const device::SubnetState& subnet, const transport::IpAddress& gid) {
+const EndPort* port_with_gid(const fabric::SubnetState& subnet, const transport::IpAddress& gid) {
     return subnet.find(transport::layout::load<std::uint64_t>(&gid.bytes[8]));
 }
 
-std::optional<std::uint8_t> pkey_index(const EndPort& port, std::uint16_t pkey) {
-    if ((pkey & ~full_membership) == 0) return std::nullopt;
-    for (const int wanted : {pkey | full_membership, pkey & ~full_membership}) {
-        const auto* found = std::ranges::find(port.pkeys, wanted);
-        if (found != port.pkeys.end()) return static_cast<std::uint8_t>(found - port.pkeys.begin());
-    }
-    return std::nullopt;
+void set_local_end(fabric::cm::Route& route, const EndPort& local, std::uint8_t pkey_index) {
+    route.local_gid = local.gid();
+    route.local_lid = local.lid;
+    route.pkey = local.pkeys[pkey_index];
+    route.pkey_index = pkey_index;
 }
 
-void start_route(device::cm::Route& route, const EndPort& local) {
-    set_local_end(route, local, 0);
-}
-
-bool complete_route(device::cm::Route& route, const EndPort& local, const EndPort& remote,
+bool complete_route(fabric::cm::Route& route, const EndPort& local, const EndPort& remote,
                     std::uint16_t pkey) {
-    const auto index = pkey_index(local, pkey);
-    if (!index || !accepts_pkey(remote, local.pkeys[*index])) return false;
+    const auto index = find_pkey(local, pkey | full_member);
+    if (!index || !find_pkey(remote, local.pkeys[*index])) return false;
     set_local_end(route, local, *index);
     route.remote_gid = remote.gid();
     route.remote_lid = remote.lid;
     return true;
 }
 
-bool find_route(device::cm::Route& route, const device::SubnetState& subnet,
+bool find_route(fabric::cm::Route& route, const fabric::SubnetState& subnet,
                 std::uint64_t local_guid, std::uint64_t remote_guid) {
     const EndPort* local = subnet.find(local_guid);
     const EndPort* remote = subnet.find(remote_guid);
@@ -65,20 +44,18 @@ bool find_route(device::cm::Route& route, const device::SubnetState& subnet,
     });
 }
 
-bool route_locally(transport::mad::Datagram& datagram, const EndPort& source,
-                   const EndPort& destination) {
-    const auto index = pkey_index(source, datagram.pkey);
-    if (!index) return false;
-    datagram.pkey = source.pkeys[*index];
+bool address_on_subnet(MadFrame& frame, const fabric::SubnetState& subnet, std::uint64_t guid) {
+    Datagram& datagram = frame.datagram;
+    const EndPort* source = subnet.find(guid);
+    const EndPort* destination = port_with_gid(subnet, datagram.header.destination);
+    const auto index = source ? find_pkey(*source, datagram.pkey | full_member) : std::nullopt;
+    if (!index || destination == nullptr) return false;
+    datagram.pkey = source->pkeys[*index];
     datagram.header.routing = transport::Routing::local;
-    datagram.header.local = {source.lid, destination.lid};
+    datagram.header.local = {source->lid, destination->lid};
+    frame.sender = source->address;
+    frame.recipient = destination->address;
     return true;
 }
 
-const EndPort* receiver_of(const transport::mad::Datagram& datagram,
-                           const device::SubnetState& subnet, const EndPort& source) {
-    const EndPort* port = subnet.route(source, datagram.header.local.destination);
-    return port != nullptr && accepts_pkey(*port, datagram.pkey) ? port : nullptr;
-}
-
-}  // namespace softhca::fabric::cm
+}  // namespace softhca::daemon::cm

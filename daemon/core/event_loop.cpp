@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace softhca::fabric {
+namespace softhca::daemon {
 
 void EventLoop::watch(int descriptor, Handler ready) {
     poller_.watch(descriptor);
@@ -14,22 +14,34 @@ void EventLoop::forget(int descriptor) {
     watched_.erase(descriptor);
 }
 
-void EventLoop::after(Clock::duration delay, Handler due) {
-    timers_.emplace(Clock::now() + delay, std::move(due));
+EventLoop::TimerId EventLoop::at(Time deadline, Handler expired) {
+    const TimerId timer{std::max(deadline, now()), ++last_timer_};
+    timers_.emplace(timer, std::move(expired));
+    return timer;
 }
 
-void EventLoop::turn(Clock::duration limit) {
-    if (!timers_.empty()) limit = std::min(limit, timers_.begin()->first - Clock::now());
+void EventLoop::run_once(Duration limit) {
+    if (!timers_.empty()) limit = std::min(limit, timers_.begin()->first.first - now());
     poller_.wait(limit, [this](int descriptor) {
         const auto found = watched_.find(descriptor);
         if (found == watched_.end()) return;
-        const Handler ready = found->second;  // a copy, since it may forget itself
+        const Handler ready = found->second;  // a copy, since the handler may call forget()
         ready();
     });
-    const auto now = Clock::now();
-    while (!timers_.empty() && timers_.begin()->first <= now) {
+    // A timer that one of these handlers sets is due later, so it cannot starve the descriptors.
+    const Time start = now();
+    while (!timers_.empty() && timers_.begin()->first.first <= start) {
         timers_.extract(timers_.begin()).mapped()();
     }
 }
 
-}  // namespace softhca::fabric
+void Timer::set(Time deadline) {
+    cancel();
+    if (deadline == transport::never) return;
+    id_ = loop_.at(deadline, [this] {
+        cancel();
+        expired_();
+    });
+}
+
+}  // namespace softhca::daemon

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-namespace softhca::fabric {
+namespace softhca::daemon {
 
 /// FNV-1a. Unlike std::hash, it is the same in every build.
 constexpr std::uint64_t stable_hash(std::string_view text) {
@@ -13,4 +13,4 @@ constexpr std::uint64_t stable_hash(std::string_view text) {
     return hash;
 }
 
-}  // namespace softhca::fabric
+}  // namespace softhca::daemon

@@ -1,21 +1,18 @@
 #include "daemon/mad/performance_agent.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
+#include "fabric/ipc/shared_file.hpp"
 #include "fabric/telemetry/counter_names.hpp"
 #include "fabric/telemetry/counter_store.hpp"
 #include "os/error.hpp"
-#include "os/replace_file.hpp"
 
-namespace softhca::fabric::mad {
+namespace softhca::daemon::mad {
 namespace {
 
 namespace performance = transport::mad::performance;
 
-performance::Totals totals_of(const device::Counters& counters) {
+performance::Totals totals_of(const fabric::Counters& counters) {
     const auto named = [&](std::string_view name) {
-        return std::ranges::find(device::standard_counters, name, &device::NamedCounter::name)
+        return std::ranges::find(fabric::standard_counters, name, &fabric::NamedCounter::name)
             ->value_in(counters);
     };
     return {.sent_words = named("port_xmit_data"),
@@ -47,39 +44,35 @@ performance::Totals mirrored(const performance::Totals& adapter) {
 
 }  // namespace
 
-Meters::Meters(EventLoop& loop, const os::Descriptor& folder, const Subnet& subnet)
-    : folder_(folder),
-      subnet_(subnet),
-      directory_(device::Directory::open_in(folder)),
-      drops_(loop, folder, directory_) {}
-
-transport::mad::MadBytes Meters::answer(std::uint64_t guid, transport::Bytes request) {
+transport::mad::MadBytes PerformanceAgent::answer(std::uint64_t guid,
+                                                  transport::Bytes request) const {
     const auto header = transport::mad::Header::of(request);
     if (header.attribute == transport::mad::class_port_info)
         return performance::answer(request, {});
 
-    drops_.publish();
-    const device::Ledger ledger{device::Ledger::read(folder_).ports()};
+    shared_.counters.publish();
+    const fabric::CounterStore store{fabric::CounterStore::read(shared_.folder).ports()};
     const std::vector<std::uint64_t> links = links_of(guid, performance::port_selected_by(request));
     const auto file_of = [&](std::uint64_t link) {
         return os::text("baselines-", os::Hex{link}, link == guid ? "" : "-switch");
     };
-    std::vector<performance::Meter> meters;
+    std::vector<performance::PortCounters> ports;
     for (const std::uint64_t link : links) {
-        const performance::Totals totals = totals_of(ledger.total_of(link));
-        meters.push_back({link == guid ? totals : mirrored(totals), read_baselines(file_of(link))});
+        const performance::Totals totals = totals_of(store.total_of(link));
+        performance::Baselines baselines;
+        if (!fabric::load_record(shared_.folder, file_of(link), baselines)) baselines = {};
+        ports.push_back({link == guid ? totals : mirrored(totals), baselines});
     }
-    const transport::mad::MadBytes response = performance::answer(request, meters);
+    const transport::mad::MadBytes response = performance::answer(request, ports);
     for (std::size_t i = 0; header.method == transport::mad::Method::set && i < links.size(); ++i) {
-        const performance::Baselines& baselines = meters[i].baselines;
-        os::replace_file(folder_, file_of(links[i]),
-                         {reinterpret_cast<const char*>(&baselines), sizeof baselines});
+        fabric::store_record(shared_.folder, file_of(links[i]), ports[i].baselines);
     }
     return response;
 }
 
-std::vector<std::uint64_t> Meters::links_of(std::uint64_t guid, std::uint8_t selected) const {
-    const auto& nodes = subnet_.state().nodes;
+std::vector<std::uint64_t> PerformanceAgent::links_of(std::uint64_t guid,
+                                                      std::uint8_t selected) const {
+    const auto& nodes = shared_.subnet.state().nodes;
     const bool is_for_all = selected == performance::all_ports;
     std::vector<std::uint64_t> links;
     if (guid != nodes[0].guid) {
@@ -94,13 +87,4 @@ std::vector<std::uint64_t> Meters::links_of(std::uint64_t guid, std::uint8_t sel
     return links;
 }
 
-performance::Baselines Meters::read_baselines(const std::string& name) const {
-    const os::Descriptor file(
-        openat(folder_.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-    performance::Baselines baselines;
-    const bool is_there =
-        file && read(file.get(), &baselines, sizeof baselines) == sizeof baselines;
-    return is_there ? baselines : performance::Baselines{};
-}
-
-}  // namespace softhca::fabric::mad
+}  // namespace softhca::daemon::mad

@@ -1,37 +1,24 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "daemon/subnet/subnet.hpp"
-#include "daemon/tally.hpp"
-#include "fabric/ipc/directory.hpp"
-#include "fabric/telemetry/stats_segment.hpp"
+#include "daemon/router/shared_state.hpp"
 #include "transport/mad/performance.hpp"
 
-namespace softhca::fabric::mad {
+namespace softhca::daemon::mad {
 
-/// Ties the performance agent to the fabric's counters. Its baselines are files beside them, since
-/// both outlive the daemon.
-class Meters {
+/// Answers performance management MADs from the fabric's counters. A reset stores a baseline in a
+/// file, since the counters also outlive the daemon.
+class PerformanceAgent {
 public:
-    Meters(EventLoop& loop, const os::Descriptor& folder, const Subnet& subnet);
+    explicit PerformanceAgent(const SharedState& shared) : shared_(shared) {}
 
-    /// For the adapter or the switch with that GUID.
-    transport::mad::MadBytes answer(std::uint64_t guid, transport::Bytes request);
-    void count_drop(const device::Adapter& adapter, device::Counter why) {
-        drops_.count(adapter, why);
-    }
+    /// Answers for the adapter or the switch with that GUID.
+    transport::mad::MadBytes answer(std::uint64_t guid, transport::Bytes request) const;
 
 private:
-    /// The adapters whose links a PortSelect means; 0 for a port without one.
+    /// The GUIDs of the adapters on the links that a PortSelect names. 0 stands for an empty port.
     std::vector<std::uint64_t> links_of(std::uint64_t guid, std::uint8_t selected) const;
-    transport::mad::performance::Baselines read_baselines(const std::string& name) const;
 
-    const os::Descriptor& folder_;
-    const Subnet& subnet_;
-    device::Directory directory_;
-    Tally drops_;
+    const SharedState& shared_;
 };
 
-}  // namespace softhca::fabric::mad
+}  // namespace softhca::daemon::mad

@@ -7,13 +7,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <csignal>
-
 #include "fabric/ipc/long_message.hpp"
 
-namespace softhca::fabric::mad {
+namespace softhca::daemon::mad {
 
-using device::mad::Role;
+using fabric::mad::Role;
 
 bool Service::File::is_closed() const {
     pollfd probe{writer.get(), 0, 0};
@@ -24,48 +22,48 @@ bool Service::File::is_full() const {
     return inbox.size() >= 65536 || inbox_bytes >= 4 * transport::mad::max_message_size;
 }
 
-Service::AgentId Service::File::agent(AgentId own) const {
+AgentId Service::File::agent(AgentId own) const {
     if (own < agents.size() && agents[own] != 0) return agents[own];
     throw os::Error(EINVAL, "there is no agent ", own, ": register it first");
 }
 
-void Service::File::ring() const {
+void Service::File::ring_doorbell() const {
     int unread = 0;
     if (inbox.empty() || ioctl(writer.get(), FIONREAD, &unread) < 0 || unread != 0) return;
     // It fails only if the program has just closed the file.
-    [[maybe_unused]] const ssize_t written = write(writer.get(), &device::mad::doorbell, 1);
+    [[maybe_unused]] const ssize_t written = write(writer.get(), &fabric::mad::doorbell, 1);
 }
 
-template <typename Request>
-void Service::serve(typename Request::Reply (Service::*handler)(File&, const Request&,
-                                                                os::Descriptor)) {
-    server_.serve<Request>([this, handler](Caller& caller, const Request& request) {
-        const auto found = connections_.find(caller.connection);
-        if (found == connections_.end() || files_.at(found->second).request.role != Role::agents)
-            throw os::Error(ENOTCONN, "open a management port first");
-        return (this->*handler)(files_.at(found->second), request, std::move(caller.attachment));
+Service::Service(const SharedState& shared) : shared_(shared) {
+    using namespace fabric::mad;
+    Server& server = shared.server;
+    server.on_close([this](int connection) { connections_.erase(connection); });
+    server.on_request<Open>(std::bind_front(&Service::open, this));
+    server.on_request<Configure>(std::bind_front(&Service::configure, this));
+    server.on_request<Register>(std::bind_front(&Service::add_agent, this));
+    server.on_request<Send>(std::bind_front(&Service::send, this));
+    server.on_request<Fetch>(std::bind_front(&Service::fetch, this));
+    server.on_request<SetTestLog>([this](Caller& caller, SetTestLog) {
+        layer_.filter().set_test_log(*file_of(caller).filters.general,
+                                     std::move(caller.attachment));
+        return Done{};
+    });
+    server.on_request<Unregister>([this](const Caller& caller, Unregister request) {
+        File& file = file_of(caller);
+        layer_.remove_agent(file.agent(request.agent));
+        file.agents[request.agent] = 0;
+        return Done{};
     });
 }
 
-Service::Service(EventLoop& loop, Server& server, Adapters& adapters, Ports& ports, Subnet& subnet,
-                 const StateFolder& folder)
-    : loop_(loop),
-      server_(server),
-      adapters_(adapters),
-      subnet_(subnet),
-      exchange_(loop, adapters, ports, subnet, folder) {
-    std::signal(SIGPIPE, SIG_IGN);
-    server_.serve<device::mad::Open>(std::bind_front(&Service::open, this));
-    server_.on_close([this](int connection) { connections_.erase(connection); });
-    serve(&Service::configure);
-    serve(&Service::log_strikes);
-    serve(&Service::add_agent);
-    serve(&Service::remove_agent);
-    serve(&Service::send);
-    serve(&Service::fetch);
+Service::File& Service::file_of(const Caller& caller) {
+    const auto found = connections_.find(caller.connection);
+    if (found == connections_.end() || files_.at(found->second).request.role != Role::agents)
+        throw os::Error(ENOTCONN, "open a management port first");
+    return files_.at(found->second);
 }
 
-device::mad::Open::Reply Service::open(Caller& caller, const device::mad::Open& request) {
+fabric::mad::Open::Reply Service::open(Caller& caller, const fabric::mad::Open& request) {
     const int writer = caller.attachment.get();
     struct stat status {};
     if (fstat(writer, &status) < 0 || !S_ISFIFO(status.st_mode) ||
@@ -78,34 +76,35 @@ device::mad::Open::Reply Service::open(Caller& caller, const device::mad::Open& 
         return {};
     }
 
-    const device::Adapter& adapter = request.adapter;
-    Adapters::List just_it;
-    just_it.add(adapter);
-    adapters_.confirm(just_it);
+    const fabric::Adapter& adapter = request.adapter;
+    Adapters::List held;
+    held.add(adapter);
+    shared_.adapters.confirm(held);
     close_abandoned(adapter.guid);
     const bool is_manager = request.role == Role::subnet_manager;
     if (is_manager && !adapter.is_infiniband())
         throw os::Error(EINVAL, "a subnet manager needs --link-layer infiniband");
     if (is_manager && has_subnet_manager(adapter.guid)) return {.is_taken = 1};
-    const device::protocol::WantedDevice named{request.device_name};
-    subnet_.plug(just_it.items(), {&named, 1});
+    const fabric::protocol::WantedDevice named{request.device_name};
+    shared_.subnet.plug(held.items(), {&named, 1});
 
     File& file = files_[pipe];
     file.writer = std::move(caller.attachment);
     file.request = request;
-    file.owner.general.emplace(device::QpType::ud).name(adapter, request.device_name.view());
+    file.filters.general.emplace(fabric::QpType::ud)
+        .add_device(adapter, request.device_name.view());
     connections_[caller.connection] = pipe;
-    adapters_.hold_while_connected(just_it, writer);
-    loop_.watch(writer, [this, pipe] {
+    shared_.adapters.hold_while_connected(held, writer);
+    shared_.loop.watch(writer, [this, pipe] {
         if (files_.at(pipe).is_closed()) close(pipe);
     });
-    if (is_manager) subnet_.set_is_sm(adapter.guid, true);
+    if (is_manager) shared_.subnet.set_is_sm(adapter.guid, true);
     return {.is_new = 1};
 }
 
 bool Service::has_subnet_manager(std::uint64_t guid) const {
     return std::ranges::any_of(files_, [&](const auto& entry) {
-        const device::mad::Open& opened = entry.second.request;
+        const fabric::mad::Open& opened = entry.second.request;
         return opened.role == Role::subnet_manager && opened.adapter.guid == guid;
     });
 }
@@ -114,20 +113,20 @@ void Service::close(ino_t pipe) {
     const auto node = files_.extract(pipe);
     const File& file = node.mapped();
     for (const AgentId agent : file.agents) {
-        if (agent != 0) exchange_.remove_agent(agent);
+        if (agent != 0) layer_.remove_agent(agent);
     }
     if (file.request.role == Role::subnet_manager)
-        subnet_.set_is_sm(file.request.adapter.guid, false);
-    // A program does not notice that it has closed the file, and would keep the daemon alive.
+        shared_.subnet.set_is_sm(file.request.adapter.guid, false);
+    // The program's library does not see the close, and its connection would keep the daemon alive.
     std::erase_if(connections_, [&](const auto& entry) {
         if (entry.second == pipe) shutdown(entry.first, SHUT_RDWR);
         return entry.second == pipe;
     });
-    loop_.forget(file.writer.get());
-    adapters_.release(file.writer.get());
+    shared_.loop.forget(file.writer.get());
+    shared_.adapters.release(file.writer.get());
 }
 
-// A request can arrive ahead of the news that the file in its way has been closed.
+// A request can arrive before the loop has seen that a conflicting file was closed.
 void Service::close_abandoned(std::uint64_t guid, const File* except) {
     for (auto next = files_.begin(); next != files_.end();) {
         const auto& [pipe, file] = *next++;
@@ -135,31 +134,26 @@ void Service::close_abandoned(std::uint64_t guid, const File* except) {
     }
 }
 
-Service::Done Service::configure(File& file, const device::mad::Configure& request,
-                                 os::Descriptor capture) {
-    Owner& owner = file.owner;
-    if (capture) {
-        owner.subnet_management.emplace(device::QpType::ud, capture.duplicate());
-        owner.general.emplace(device::QpType::ud, std::move(capture))
-            .name(file.request.adapter, file.request.device_name.view());
+Service::Done Service::configure(Caller& caller, const fabric::mad::Configure& request) {
+    File& file = file_of(caller);
+    auto& [general, subnet_management] = file.filters;
+    if (caller.attachment) {
+        subnet_management.emplace(fabric::QpType::ud, caller.attachment.duplicate());
+        general.emplace(fabric::QpType::ud, std::move(caller.attachment));
+        general->add_device(file.request.adapter, file.request.device_name.view());
     }
     if (!request.spec.view().empty())
-        owner.general->add({request.seed, request.since, request.spec});
-    exchange_.tap().switch_on();
+        general->add_fault({request.seed, request.since, request.spec});
+    layer_.filter().enable();
     return {};
 }
 
-Service::Done Service::log_strikes(File& file, const device::mad::LogStrikes& /*request*/,
-                                   os::Descriptor log) {
-    exchange_.tap().log_strikes(*file.owner.general, std::move(log));
-    return {};
-}
-
-device::mad::Register::Reply Service::add_agent(File& file, const device::mad::Register& request,
-                                                os::Descriptor /*unused*/) {
+fabric::mad::Register::Reply Service::add_agent(const Caller& caller,
+                                                const fabric::mad::Register& request) {
+    File& file = file_of(caller);
     const auto first_free =
         static_cast<AgentId>(std::ranges::find(file.agents, 0U) - file.agents.begin());
-    const AgentId own = request.agent == device::mad::Register::any ? first_free : request.agent;
+    const AgentId own = request.agent == fabric::mad::Register::any ? first_free : request.agent;
     if (own >= file.agents.size() || file.agents[own] != 0) {
         throw os::Error(ENOMEM, "an open management port has ", file.agents.size(),
                         " agents at most: open it once more");
@@ -170,49 +164,43 @@ device::mad::Register::Reply Service::add_agent(File& file, const device::mad::R
         message.envelope.agent = own;
         file.inbox_bytes += message.bytes.size();
         file.inbox.push_back(std::move(message));
-        file.ring();
+        file.ring_doorbell();
     };
-    file.agents[own] = exchange_.add_agent(guid, request.registration, file.owner,
-                                           {[&file] { return file.is_full(); }, take});
+    file.agents[own] = layer_.add_agent(
+        request.registration, {guid, &file.filters, [&file] { return file.is_full(); }, take});
     return {own};
 }
 
-Service::Done Service::remove_agent(File& file, const device::mad::Unregister& request,
-                                    os::Descriptor /*unused*/) {
-    exchange_.remove_agent(file.agent(request.agent));
-    file.agents[request.agent] = 0;
-    return {};
-}
-
-Service::Done Service::send(File& file, const device::mad::Send& request, os::Descriptor content) {
+Service::Done Service::send(const Caller& caller, const fabric::mad::Send& request) {
+    const File& file = file_of(caller);
     if (file.is_full()) throw os::Error(ENOMEM, "too many messages are unread: receive them first");
-    transport::mad::Message message = message_of(request.head, content);
+    transport::mad::Message message = message_of(request.head, caller.attachment);
     transport::mad::Envelope& envelope = message.envelope;
     envelope.agent = file.agent(envelope.agent);
     envelope.status = 0;
     if (!file.request.adapter.is_infiniband()) envelope.address.lid = 0;
     if (envelope.address.has_grh == 0) envelope.address.gid = {};
-    exchange_.send(std::move(message));
+    layer_.send(std::move(message));
     return {};
 }
 
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static): serve() takes members
-device::mad::Fetch::Reply Service::fetch(File& file, const device::mad::Fetch& request,
-                                         os::Descriptor content) {
+fabric::mad::Fetch::Reply Service::fetch(const Caller& caller, const fabric::mad::Fetch& request) {
+    File& file = file_of(caller);
     if (file.inbox.empty()) return {};
-    const device::mad::Head head = device::mad::head_of(file.inbox.front());
+    const fabric::mad::Head head = fabric::mad::head_of(file.inbox.front());
     if (head.size > request.room) {
-        // A client that has only to bring a file comes straight back.
-        if (head.size > request.room_with_file) file.ring();
+        // The doorbell is not needed if the client will ask again at once, with a file for the
+        // message.
+        if (head.size > request.room_with_file) file.ring_doorbell();
         return {head};
     }
-    // Taken first, so that one that cannot be written does not hold up those behind it.
+    // The message is dequeued first, so that a failed write does not block the ones behind it.
     const transport::mad::Message message = std::move(file.inbox.front());
     file.inbox.pop_front();
     file.inbox_bytes -= head.size;
-    file.ring();
-    if (head.size > head.bytes.size()) device::mad::write_message(content, message);
+    file.ring_doorbell();
+    if (head.size > head.bytes.size()) fabric::mad::write_message(caller.attachment, message);
     return {head};
 }
 
-}  // namespace softhca::fabric::mad
+}  // namespace softhca::daemon::mad

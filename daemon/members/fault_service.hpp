@@ -3,31 +3,32 @@
 #include "daemon/core/event_loop.hpp"
 #include "daemon/core/server.hpp"
 #include "daemon/core/state_folder.hpp"
-#include "daemon/herald.hpp"
+#include "daemon/members/change_notifier.hpp"
 
-namespace softhca::fabric {
+namespace softhca::daemon {
 
 /// Keeps the list of faults that `softhca fault` sets. The members apply them.
 class FaultService {
 public:
-    FaultService(EventLoop& loop, Server& server, Herald& herald, const StateFolder& folder);
+    FaultService(EventLoop& loop, Server& server, ChangeNotifier& notifier,
+                 const StateFolder& folder);
 
-    /// Is called once the list has changed, before the members hear of it; and when a fault in it
-    /// begins or ends.
+    /// The handler is called when the list has changed, before the members are notified. It is also
+    /// called when a fault in the list begins or ends.
     void on_change(std::function<void()> handler) { change_handler_ = std::move(handler); }
 
 private:
-    device::protocol::FaultsChanged add(const device::protocol::AddFaults& request);
-    device::protocol::FaultsChanged clear(const device::protocol::ClearFaults& request);
-    void review();
-    void review_at(transport::Time when);
+    fabric::protocol::FaultsChanged add(const fabric::protocol::AddFaults& request);
+    fabric::protocol::FaultsChanged clear(const fabric::protocol::ClearFaults& request);
+    void apply();
+    void on_timer();
 
     EventLoop& loop_;
-    Herald& herald_;
+    ChangeNotifier& notifier_;
     const StateFolder& folder_;
     std::function<void()> change_handler_;
     std::uint32_t last_id_ = 0;
-    transport::Time next_review_ = transport::never;
+    Timer timer_{loop_, [this] { on_timer(); }};  ///< for the next start or end of a fault
 };
 
-}  // namespace softhca::fabric
+}  // namespace softhca::daemon

@@ -5,37 +5,39 @@
 
 #include "daemon/core/event_loop.hpp"
 #include "daemon/core/state_folder.hpp"
+#include "device/random.hpp"
 #include "fabric/ipc/directory.hpp"
 
-namespace softhca::fabric {
+namespace softhca::daemon {
 
 /// The processes that have a device open, and the QP numbers that they have leased.
 class Members {
 public:
-    /// Takes over from an earlier daemon, and frees what belonged to those who died meanwhile.
-    Members(EventLoop& loop, const StateFolder& folder);
+    /// Takes over the members of an earlier daemon, and frees the resources of those that have
+    /// died.
+    Members(EventLoop& loop, const StateFolder& folder, const device::RandomSource& random);
 
-    /// `member` is 0 for a newcomer.
-    device::MemberId join(int connection, device::MemberId member);
-    /// The first QP number of a free block.
+    /// `member` is the ID that an earlier daemon gave, or 0 for a new member.
+    fabric::MemberId join(int connection, fabric::MemberId member);
+    /// Leases a free block of QP numbers, and returns its first number.
     std::uint32_t lease(int connection);
     void disconnect(int connection);
 
     bool empty() const { return blocks_.empty(); }
-    /// Whether one may be alive that is not connected, as after a daemon was killed.
+    /// Whether a member may be alive without being connected, as after a daemon was killed.
     bool any_absent() const { return blocks_.size() > connected_.size(); }
 
 private:
     void take_over();
-    /// Releases an absent member once it has died, unless it comes back first.
-    void watch_absent(device::MemberId member, EventLoop::Clock::duration pause);
-    void release(device::MemberId member);
+    /// Polls an absent member at growing intervals, and releases it once it has died.
+    void watch_absent(fabric::MemberId member, Duration interval);
+    void release(fabric::MemberId member);
 
     EventLoop& loop_;
     const StateFolder& folder_;
-    device::Directory directory_;
-    std::map<device::MemberId, std::vector<std::uint32_t>> blocks_;  ///< of every member
-    std::map<int, device::MemberId> connected_;
+    fabric::QpDirectory directory_;
+    std::map<fabric::MemberId, std::vector<std::uint32_t>> blocks_;  ///< of every member
+    std::map<int, fabric::MemberId> connected_;
 };
 
-}  // namespace softhca::fabric
+}  // namespace softhca::daemon

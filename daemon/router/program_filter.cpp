@@ -5,24 +5,24 @@
 #include "os/error.hpp"
 #include "os/log.hpp"
 
-namespace softhca::fabric {
+namespace softhca::daemon {
 namespace {
 
-using device::Direction;
-using device::Fault;
-using device::Rule;
+using fabric::Direction;
+using fabric::Fault;
+using fabric::Rule;
 
-/// Empty if the frame gets through.
-std::string_view obstacle(const device::Condition& condition, const Transit& transit) {
+/// The comment for the capture, or nothing if the frame is not blocked.
+std::string_view reason_to_block(const fabric::Condition& condition, const MadFrame& frame) {
     if (condition.is_port_down) return "fault: the port is down";
     if (condition.address) return "fault: the adapter has another address";
-    if (condition.is_removed && !transit.is_leave_taking) return "fault: the device is removed";
+    if (condition.is_removed && !frame.is_teardown) return "fault: the device is removed";
     return {};
 }
 
 }  // namespace
 
-Program::Program(device::QpType type, os::Descriptor capture) : type_(type) {
+ProgramFilter::ProgramFilter(fabric::QpType type, os::Descriptor capture) : type_(type) {
     try {
         if (capture) capture_.emplace(std::move(capture));
     } catch (const os::Error& error) {  // the file has been overwritten, but the program goes on
@@ -30,43 +30,43 @@ Program::Program(device::QpType type, os::Descriptor capture) : type_(type) {
     }
 }
 
-void Program::name(const device::Adapter& adapter, std::string_view device_name) {
+void ProgramFilter::add_device(const fabric::Adapter& adapter, std::string_view device_name) {
     Device& device = devices_[adapter.guid];
-    if (!device.judge) device.name = device_name;
+    if (!device.injector) device.name = device_name;
     device_for(adapter);
 }
 
-Program::Device& Program::device_for(const device::Adapter& adapter) {
+ProgramFilter::Device& ProgramFilter::device_for(const fabric::Adapter& adapter) {
     Device& device = devices_[adapter.guid];
-    if (!device.judge) {
+    if (!device.injector) {
         device.adapter = adapter;
-        device.judge.emplace(
-            device::Subject{&device.adapter, device.name, transport::mad::gsi_qp, 0, type_});
+        device.injector.emplace(
+            fabric::FaultTarget{&device.adapter, device.name, transport::mad::gsi_qp, 0, type_});
     }
     return device;
 }
 
-void Program::add(const device::cm::OwnFault& fault) {
-    const transport::Time since{transport::Duration(fault.since)};
-    for (Fault& parsed : device::parse_faults(fault.spec.view()))
+void ProgramFilter::add_fault(const fabric::cm::ProgramFault& fault) {
+    const Time since{Duration(fault.since)};
+    for (Fault& parsed : fabric::parse_faults(fault.spec.view()))
         rules_.push_back({std::move(parsed), fault.seed, since, 0, test_log_});
-    sort_rules();
+    select_frame_rules();
 }
 
-void Program::log_strikes(const std::shared_ptr<const device::TestLog>& log) {
+void ProgramFilter::set_test_log(const std::shared_ptr<const fabric::TestLog>& log) {
     test_log_ = log;
     for (Rule& rule : rules_) rule.test_log = log;
-    sort_rules();
+    select_frame_rules();
 }
 
-void Program::note(const device::cm::DeviceCondition& report) {
+void ProgramFilter::set_reported(const fabric::cm::DeviceCondition& report) {
     if (const auto found = devices_.find(report.guid); found != devices_.end())
         found->second.reported = report;
 }
 
-// Each program counts its own hits, and goes on counting when the list changes.
-void Program::follow(std::span<const Rule> fabric, std::uint64_t edition) {
-    if (std::exchange(edition_, edition) == edition) return;
+// The rules that remain in the list are kept, since each program counts its own hits in them.
+void ProgramFilter::set_fabric_rules(std::span<const Rule> fabric, std::uint64_t generation) {
+    if (std::exchange(generation_, generation) == generation) return;
     const auto identity = [](const Rule& rule) { return std::pair(rule.id, rule.since); };
     std::erase_if(rules_, [&](const Rule& rule) {
         return rule.id != 0 && std::ranges::count(fabric, identity(rule), identity) == 0;
@@ -75,60 +75,53 @@ void Program::follow(std::span<const Rule> fabric, std::uint64_t edition) {
         if (std::ranges::count(rules_, identity(rule), identity) == 0)
             rules_.push_back({rule.fault, rule.seed, rule.since, rule.id, test_log_});
     }
-    sort_rules();
+    select_frame_rules();
 }
 
-void Program::sort_rules() {
+void ProgramFilter::select_frame_rules() {
     frame_rules_.clear();
     std::ranges::copy_if(rules_, std::back_inserter(frame_rules_), [](const Rule& rule) {
-        return rule.fault.befalls_frames() && rule.fault.kind != Fault::Kind::rnr;
+        return rule.fault.affects_frames() && rule.fault.kind != Fault::Kind::rnr;
     });
 }
 
-// Only the process knows what its QPs' frames have set off, and only while it has a device open.
-device::Condition Program::condition_of(const device::Adapter& adapter, transport::Time now) {
+// The process reports the faults that its QPs' frames have triggered, since the daemon does not see
+// those frames.
+fabric::Condition ProgramFilter::condition_of(const fabric::Adapter& adapter, Time now) {
     const Device& device = device_for(adapter);
-    device::Condition condition = condition_under(rules_, {&device.adapter, device.name}, now);
+    fabric::Condition condition = condition_under(rules_, {&device.adapter, device.name}, now);
     condition.is_port_down |= device.reported.is_port_down != 0;
     condition.is_removed |= device.reported.is_removed != 0;
     if (!device.reported.address.is_unspecified()) condition.address = device.reported.address;
     return condition;
 }
 
-Passage Program::pass(const device::Adapter& adapter, Transit& transit, transport::Time now) {
-    if (const auto cause = obstacle(condition_of(adapter, now), transit); !cause.empty()) {
-        capture(adapter, transit, cause, 1);
-        return {.copies = 0, .is_hit = true};
+std::optional<fabric::FaultActions> ProgramFilter::apply(const fabric::Adapter& adapter,
+                                                         MadFrame& frame, Time now) {
+    if (const auto cause = reason_to_block(condition_of(adapter, now), frame); !cause.empty()) {
+        capture(adapter, frame, cause, 1);
+        return std::nullopt;
     }
 
-    Device& device = device_for(adapter);
-    device::Fate fate;
-    transport::Frame frame;
-    if (!frame_rules_.empty() && parse_frame(transit.frame, frame) == transport::Verdict::sound)
-        fate = device.judge->judge(frame_rules_, transit.direction, frame, transit.peer, now);
-    if (fate.has(Fault::Kind::corrupt)) {
-        device::corrupt(transit.frame);
-        transit.is_corrupt = true;
+    fabric::FaultActions actions;
+    transport::Frame parsed;
+    // Even with no rule left, the injector keeps this frame behind one that it has delayed.
+    if (parse_frame(frame.wire_bytes(), parsed) == transport::ParseResult::valid) {
+        const auto& peer = frame.direction == Direction::out ? frame.recipient : frame.sender;
+        actions = device_for(adapter).injector->apply(frame_rules_, frame.direction, parsed,
+                                                      frame.bytes, peer, now);
     }
-    Passage passage{.copies = fate.is_lost()                     ? 0U
-                              : fate.has(Fault::Kind::duplicate) ? 2U
-                                                                 : 1U,
-                    .is_hit = fate.is_mishap()};
-    capture(adapter, transit, fate.comment(), std::max(passage.copies, 1U));
-    if (passage.copies == 0) return passage;
-
-    transport::Time& in_line = device.delayed_until[static_cast<std::size_t>(transit.direction)];
-    in_line = std::max(in_line, now + fate.time_of(Fault::Kind::delay));
-    const transport::Time due = in_line + fate.time_of(Fault::Kind::reorder);
-    if (due > now) passage.due = due;
-    return passage;
+    frame.is_corrupt |= actions.has(Fault::Kind::corrupt);
+    capture(adapter, frame, actions.comment(), actions.copies());
+    return actions;
 }
 
-void Program::capture(const device::Adapter& adapter, Transit& transit, std::string_view comment,
-                      unsigned copies) {
-    if (!capture_ || (transit.captured_in == capture_->identity() && comment.empty())) return;
-    transit.captured_in = capture_->identity();
-    while (copies-- > 0) capture_->record(adapter, transit.direction, transit.frame, comment);
+void ProgramFilter::capture(const fabric::Adapter& adapter, MadFrame& frame,
+                            std::string_view comment, unsigned copies) {
+    // If both ends share a capture, the frame is recorded again only if a fault hits it on arrival.
+    if (!capture_ || (frame.captured_in == capture_->identity() && comment.empty())) return;
+    frame.captured_in = capture_->identity();
+    while (copies-- > 0) capture_->record(adapter, frame.direction, frame.wire_bytes(), comment);
 }
 
-}  // namespace softhca::fabric
+}  // namespace softhca::daemon

@@ -6,74 +6,82 @@
 #include <string>
 #include <vector>
 
+#include "daemon/core/event_loop.hpp"
 #include "fabric/faults/fault_injector.hpp"
 #include "fabric/ipc/cm_protocol.hpp"
 #include "fabric/telemetry/capture.hpp"
-#include "transport/mad/datagram.hpp"
+#include "transport/mad/message.hpp"
 
-namespace softhca::fabric {
+namespace softhca::daemon {
+
+using transport::mad::Datagram;
 
 /// A frame that leaves or reaches an adapter's QP 0 or QP 1.
-struct Transit {
-    device::Direction direction = device::Direction::out;
-    transport::mad::Datagram datagram;
-    std::vector<std::uint8_t> frame;
-    transport::IpAddress peer;     ///< as faults name the other adapter, which an LRH does not
-    bool is_leave_taking = false;  ///< so it still passes when the device is removed
+struct MadFrame {
+    fabric::Direction direction = fabric::Direction::out;
+    Datagram datagram;
+    std::vector<std::uint8_t> bytes;  ///< empty until wire_bytes() is called
+    // The addresses by which faults select the two adapters. An LRH has none.
+    transport::IpAddress sender;
+    transport::IpAddress recipient;
+    transport::mad::AgentId agent = 0;  ///< the umad agent that has sent it, if any
+    bool is_teardown = false;  ///< it closes a connection, and passes even if the device is removed
     bool is_corrupt = false;
-    std::uint64_t captured_in = 0;  ///< the identity of the sender's capture
+    std::uint64_t captured_in = 0;  ///< the identity of the last capture that recorded it
+
+    static MadFrame received(const Datagram& arrived, transport::Bytes wire = {}) {
+        return {fabric::Direction::in, arrived, {wire.begin(), wire.end()}, arrived.header.source};
+    }
+    transport::MutableBytes wire_bytes() {
+        if (bytes.empty()) bytes = wrap(datagram);
+        return bytes;
+    }
 };
 
-/// How a frame goes on.
-struct Passage {
-    unsigned copies = 1;
-    transport::Time due = transport::at_once;
-    bool is_hit = false;  ///< by a fault
-};
-
-/// The management QPs as one program has them: under its own faults and the fabric's, and with its
-/// capture. It may outlive the process, for as long as the daemon speaks for it.
-class Program {
+/// Applies one program's faults, and the fabric's, to the program's MADs, and writes them to its
+/// capture. It outlives the process while the daemon still closes the process's connections.
+class ProgramFilter {
 public:
-    /// Faults take its frames for those of a QP of this `type`.
-    explicit Program(device::QpType type, os::Descriptor capture = {});
-    Program(const Program&) = delete;
+    /// For a fault's selectors, the frames come from a QP of this `type`.
+    explicit ProgramFilter(fabric::QpType type, os::Descriptor capture = {});
+    ProgramFilter(const ProgramFilter&) = delete;
 
     bool has_capture() const { return capture_.has_value(); }
-    /// Tells what the program calls an adapter.
-    void name(const device::Adapter& adapter, std::string_view device_name);
-    void add(const device::cm::OwnFault& fault);
-    /// From now on, the faults that strike its frames are entered there.
-    void log_strikes(const std::shared_ptr<const device::TestLog>& log);
-    void note(const device::cm::DeviceCondition& report);
-    /// Takes on the fabric's rules, unless it has this `edition` of them.
-    void follow(std::span<const device::Rule> fabric, std::uint64_t edition);
+    /// Records the program's name for an adapter, by which a fault may select it.
+    void add_device(const fabric::Adapter& adapter, std::string_view device_name);
+    void add_fault(const fabric::cm::ProgramFault& fault);
+    /// From now on, the faults that hit the program's frames are written to `log`.
+    void set_test_log(const std::shared_ptr<const fabric::TestLog>& log);
+    void set_reported(const fabric::cm::DeviceCondition& report);
+    /// Replaces the fabric's rules, unless it has this `generation` of them.
+    void set_fabric_rules(std::span<const fabric::Rule> fabric, std::uint64_t generation);
 
-    device::Condition condition_of(const device::Adapter& adapter, transport::Time now);
-    /// Judges the frame, and captures it.
-    Passage pass(const device::Adapter& adapter, Transit& transit, transport::Time now);
+    fabric::Condition condition_of(const fabric::Adapter& adapter, Time now);
+    /// Applies the faults to the frame, and captures it. Empty if an outage of the adapter blocks
+    /// the frame. The actions point to the rules, so use them before the rules change.
+    std::optional<fabric::FaultActions> apply(const fabric::Adapter& adapter, MadFrame& frame,
+                                              Time now);
 
 private:
     struct Device {
         std::string name;
-        device::Adapter adapter;
-        std::optional<device::FrameJudge> judge;
-        device::cm::DeviceCondition reported;
-        std::array<transport::Time, 2> delayed_until{};  ///< in each direction
+        fabric::Adapter adapter;
+        std::optional<fabric::FaultInjector> injector;
+        fabric::cm::DeviceCondition reported;
     };
 
-    Device& device_for(const device::Adapter& adapter);
-    void sort_rules();
-    void capture(const device::Adapter& adapter, Transit& transit, std::string_view comment,
+    Device& device_for(const fabric::Adapter& adapter);
+    void select_frame_rules();
+    void capture(const fabric::Adapter& adapter, MadFrame& frame, std::string_view comment,
                  unsigned copies);
 
-    device::QpType type_;
+    fabric::QpType type_;
     std::map<std::uint64_t, Device> devices_;  ///< by GUID
-    std::optional<device::Capture> capture_;
-    std::shared_ptr<const device::TestLog> test_log_;
-    std::vector<device::Rule> rules_;
-    std::vector<device::Rule> frame_rules_;  ///< those of `rules_` that can befall a MAD
-    std::uint64_t edition_ = 0;
+    std::optional<fabric::Capture> capture_;
+    std::shared_ptr<const fabric::TestLog> test_log_;
+    std::vector<fabric::Rule> rules_;
+    std::vector<fabric::Rule> frame_rules_;  ///< those of `rules_` that apply to a MAD
+    std::uint64_t generation_ = 0;
 };
 
-}  // namespace softhca::fabric
+}  // namespace softhca::daemon

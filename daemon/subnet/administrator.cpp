@@ -4,21 +4,17 @@
 
 #include "daemon/subnet/attributes.hpp"
 #include "daemon/subnet/records.hpp"
-#include "transport/mad/header.hpp"
+#include "transport/mad/rmpp.hpp"
 
-namespace softhca::fabric::subnet {
+namespace softhca::daemon::subnet {
 namespace {
 
 namespace mad = transport::mad;
 
 namespace sa {
 constexpr std::size_t header_size = 56;
-constexpr Field rmpp_version{192, 8};
-constexpr Field rmpp_type{200, 8};
-constexpr Field is_rmpp_active{215, 1};
 constexpr Field record_words{352, 16};  ///< AttributeOffset
 constexpr Field components{384, 64};
-constexpr unsigned rmpp_data = 1;
 
 constexpr std::uint16_t invalid_request = 2 << 8;
 constexpr std::uint16_t no_records = 3 << 8;
@@ -46,7 +42,7 @@ Record class_port_info() {
     base_version.set(info, 1);
     class_version.set(info, administration_version);
     capabilities.set(info, matches_port_capabilities);
-    response_time.set(info, patience);
+    response_time.set(info, response_time_value);
     return info;
 }
 
@@ -60,9 +56,7 @@ std::vector<std::uint8_t> response(Bytes request, std::uint16_t status,
     for (const Record& record : records) bytes.insert(bytes.end(), record.begin(), record.end());
 
     if (header.method == mad::Method::get_table && status == mad::status::success) {
-        rmpp_version.set(bytes, 1);
-        rmpp_type.set(bytes, rmpp_data);
-        is_rmpp_active.set(bytes, true);
+        mad::rmpp::Fields{}.write_to(bytes);
     } else {
         bytes.resize(mad::mad_size);
     }
@@ -96,4 +90,4 @@ std::vector<std::uint8_t> administer(const Model& model, Bytes request) {
     return response(request, mad::status::success, *records);
 }
 
-}  // namespace softhca::fabric::subnet
+}  // namespace softhca::daemon::subnet

@@ -2,16 +2,15 @@
 
 #include <vector>
 
-#include "daemon/subnet/field.hpp"
 #include "daemon/subnet/model.hpp"
 
-namespace softhca::fabric::subnet {
+namespace softhca::daemon::subnet {
 
 inline constexpr std::uint8_t administration_version = 2;
 
-/// The built-in manager's subnet administrator: ClassPortInfo, and Get and GetTable of node, port,
-/// manager and path records. A table has the headers once and then all records, as RMPP takes it.
-/// The request is at least one MAD long.
+/// The subnet administrator (SA) of the built-in manager. It answers ClassPortInfo, and Get and
+/// GetTable for NodeRecord, PortInfoRecord, SMInfoRecord and PathRecord. A table has the headers
+/// once and then all records, ready for RMPP. The request is at least one MAD long.
 std::vector<std::uint8_t> administer(const Model& model, Bytes request);
 
-}  // namespace softhca::fabric::subnet
+}  // namespace softhca::daemon::subnet

@@ -6,7 +6,7 @@
 #include "daemon/subnet/port_info.hpp"
 #include "transport/mad/header.hpp"
 
-namespace softhca::fabric::subnet {
+namespace softhca::daemon::subnet {
 namespace {
 
 namespace mad = transport::mad;
@@ -19,11 +19,11 @@ NodeType type_of(Node node) {
     return node == the_switch ? NodeType::switch_node : NodeType::channel_adapter;
 }
 
-/// A Get or a Set at a node. Each attribute's function leaves the present value in `data_`, and
-/// returns the status.
-class Access {
+/// Carries out one Get or Set at a node. Each attribute's function leaves the current value in
+/// `data_`, and returns the MAD status.
+class AttributeAccess {
 public:
-    Access(Model& model, Arrival at, const mad::Header& header, MutableBytes data)
+    AttributeAccess(Model& model, Arrival at, const mad::Header& header, MutableBytes data)
         : model_(model),
           at_(at),
           node_(model.state.nodes[at.node]),
@@ -45,7 +45,7 @@ public:
         }
         if (at_.node != the_switch) return status::bad_attribute;
         switch (attribute) {
-        case switch_info: return switch_settings();
+        case switch_info: return switch_attributes();
         case linear_forwarding_table: return linear_forwarding();
         case multicast_forwarding_table: return multicast_forwarding();
         case sm_info: return manager();
@@ -58,20 +58,20 @@ private:
         return modifier_ >> lowest & ((1U << count) - 1);
     }
 
-    /// An adapter takes 0 to mean the port at which it was asked.
-    std::optional<Port> port_numbered(std::size_t number) const {
-        if (number > (at_.node == the_switch ? device::switch_port_count : adapter_port)) return {};
-        return at_.node == the_switch ? Port{number, true} : Port::of(at_.node);
+    /// On an adapter, port number 0 means the port at which the SMP arrived.
+    std::optional<LinkEnd> port_numbered(std::size_t number) const {
+        if (number > (at_.node == the_switch ? fabric::switch_port_count : adapter_port)) return {};
+        return at_.node == the_switch ? LinkEnd{number, true} : LinkEnd::of(at_.node);
     }
 
     template <typename Range>
-    std::uint16_t show(const Range& value) {
+    std::uint16_t respond_with(const Range& value) {
         std::ranges::fill(data_, 0);
         std::ranges::copy(value, data_.begin());
         return status::success;
     }
 
-    /// For a table that holds whatever it is given.
+    /// Gets or sets a table whose entries need no validation.
     template <typename Entries>
     std::uint16_t table(Entries&& entries) {
         constexpr Field entry{0, 8 * sizeof entries[0]};
@@ -80,16 +80,16 @@ private:
             if (is_set_) entries[i] = entry[i].of<std::ranges::range_value_t<Entries>>(data_);
             entry[i].set(present, entries[i]);
         }
-        return show(present);
+        return respond_with(present);
     }
 
     std::uint16_t description() {
-        return is_set_ ? status::bad_attribute : show(node_.description.view());
+        return is_set_ ? status::bad_attribute : respond_with(node_.description.view());
     }
 
     std::uint16_t node() {
         if (is_set_) return status::bad_attribute;
-        show(node_info_of(model_, at_.node));
+        respond_with(node_info_of(model_, at_.node));
         node_info::local_port.set(data_, at_.port);
         return status::success;
     }
@@ -107,10 +107,10 @@ private:
 
     // The modifier's highest bit says that the manager knows of extended speeds.
     std::uint16_t port() {
-        const std::optional<Port> port = port_numbered(modifier_bits(0, 31));
+        const std::optional<LinkEnd> port = port_numbered(modifier_bits(0, 31));
         if (!port) return status::bad_value;
         const bool is_valid = !is_set_ || set_port_info(model_, *port, data_);
-        show(port_info_of(model_, *port));
+        respond_with(port_info_of(model_, *port));
         port_info::local_port.set(data_, at_.port);
         return is_valid ? status::success : status::bad_value;
     }
@@ -141,10 +141,10 @@ private:
         return table(block == low_block ? registers.low_arbitration : registers.high_arbitration);
     }
 
-    std::uint16_t switch_settings() {
+    std::uint16_t switch_attributes() {
         using namespace switch_info;
         Registers& registers = model_.registers;
-        const bool is_valid = !is_set_ || linear_top.of(data_) < device::lid_capacity;
+        const bool is_valid = !is_set_ || linear_top.of(data_) < fabric::lid_capacity;
         if (is_set_ && is_valid) {
             for (const Field field : {default_ports, lifetime, multicast_top}) {
                 field.copy(data_, registers.switch_info);
@@ -153,8 +153,8 @@ private:
             registers.linear_top = linear_top.of<std::uint16_t>(data_);
             model_.apply_forwarding();
         }
-        show(registers.switch_info);
-        linear_capacity.set(data_, device::lid_capacity);
+        respond_with(registers.switch_info);
+        linear_capacity.set(data_, fabric::lid_capacity);
         multicast_capacity.set(data_, multicast_lid_count);
         linear_top.set(data_, registers.linear_top);
         port_state_change.set(data_, registers.has_port_changed);
@@ -163,7 +163,7 @@ private:
 
     std::uint16_t linear_forwarding() {
         constexpr std::size_t block_size = 64;
-        if (modifier_ >= device::lid_capacity / block_size) return status::bad_value;
+        if (modifier_ >= fabric::lid_capacity / block_size) return status::bad_value;
         table(std::span(model_.registers.linear).subspan(modifier_ * block_size, block_size));
         model_.apply_forwarding();
         return status::success;
@@ -178,11 +178,11 @@ private:
         return table(std::span(masks[position]).subspan(first, block_size));
     }
 
-    // The built-in manager hands over to nobody.
+    // The built-in manager refuses every Set of SMInfo, and so never hands over to another manager.
     std::uint16_t manager() {
         if (!model_.has_builtin_manager()) return status::bad_attribute;
         ++model_.manager_activity;
-        show(sm_info_of(model_));
+        respond_with(sm_info_of(model_));
         return is_set_ ? status::bad_value : status::success;
     }
 
@@ -194,18 +194,19 @@ private:
     MutableBytes data_;
 };
 
-enum class Clearance { full, key_hidden, none };
+enum class MKeyCheck { passed, hide_key, failed };
 
-/// Counts a violation. The M_Key's lease never runs out.
-Clearance check_m_key(Attribute& port, const mad::MadBytes& request) {
+/// Checks an SMP's M_Key against the port's protection level, and counts a violation. The M_Key's
+/// lease never runs out.
+MKeyCheck check_m_key(Attribute& port, const mad::MadBytes& request) {
     using namespace port_info;
-    if (m_key.of(port) == 0 || m_key.of(port) == smp::m_key.of(request)) return Clearance::full;
+    if (m_key.of(port) == 0 || m_key.of(port) == smp::m_key.of(request)) return MKeyCheck::passed;
     if (mad::Header::of(request).method == mad::Method::get) {
-        if (m_key_protection.of(port) == 0) return Clearance::full;
-        if (m_key_protection.of(port) == 1) return Clearance::key_hidden;
+        if (m_key_protection.of(port) == 0) return MKeyCheck::passed;
+        if (m_key_protection.of(port) == 1) return MKeyCheck::hide_key;
     }
     m_key_violations.set(port, std::min<std::uint64_t>(m_key_violations.of(port) + 1, UINT16_MAX));
-    return Clearance::none;
+    return MKeyCheck::failed;
 }
 
 }  // namespace
@@ -221,8 +222,9 @@ bool is_for_agent(Node node, const mad::MadBytes& request) {
 std::optional<mad::MadBytes> answer_smp(Model& model, Arrival at, const mad::MadBytes& request) {
     using enum mad::Method;
     const auto header = mad::Header::of(request);
-    const Clearance clearance = check_m_key(model.registers_of(Port::of(at.node)).info, request);
-    if (clearance == Clearance::none) return std::nullopt;
+    const MKeyCheck m_key_check =
+        check_m_key(model.registers_of(LinkEnd::of(at.node)).info, request);
+    if (m_key_check == MKeyCheck::failed) return std::nullopt;
 
     PendingTrap& pending = model.traps[at.node];
     if (header.method == trap_repress && header.transaction == pending.transaction) pending = {};
@@ -237,8 +239,8 @@ std::optional<mad::MadBytes> answer_smp(Model& model, Arrival at, const mad::Mad
     mad::MadBytes response = request;
     const MutableBytes data = smp::data.bytes_in(response);
     const AttributeId attribute{header.attribute};
-    header.response(Access(model, at, header, data).to(attribute)).write_to(response);
-    if (attribute == AttributeId::port_info && clearance == Clearance::key_hidden) {
+    header.response(AttributeAccess(model, at, header, data).to(attribute)).write_to(response);
+    if (attribute == AttributeId::port_info && m_key_check == MKeyCheck::hide_key) {
         port_info::m_key.set(data, 0);
     }
     return response;
@@ -254,7 +256,7 @@ mad::Datagram trap_of(const Model& model, Node node) {
                 .transaction = model.traps[node].transaction,
                 .attribute = static_cast<std::uint16_t>(AttributeId::notice)}
         .write_to(trap.mad);
-    smp::m_key.set(trap.mad, port_info::m_key.of(model.registers_of(Port::of(node)).info));
+    smp::m_key.set(trap.mad, port_info::m_key.of(model.registers_of(LinkEnd::of(node)).info));
 
     using namespace notice;
     const MutableBytes data = smp::data.bytes_in(trap.mad);
@@ -280,13 +282,13 @@ Attribute node_info_of(const Model& model, Node node) {
     base_version.set(info, 1);
     class_version.set(info, 1);
     type.set(info, type_of(node));
-    port_count.set(info, node == the_switch ? device::switch_port_count : 1);
+    port_count.set(info, node == the_switch ? fabric::switch_port_count : 1);
     for (const Field guid : {system_image_guid, node_guid, port_guid}) {
         guid.set(info, model.state.nodes[node].guid);
     }
-    partition_capacity.set(info, device::pkey_table_size);
+    partition_capacity.set(info, fabric::pkey_table_size);
     vendor_id.set(info, locally_administered_oui);
     return info;
 }
 
-}  // namespace softhca::fabric::subnet
+}  // namespace softhca::daemon::subnet

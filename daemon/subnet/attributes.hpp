@@ -1,9 +1,13 @@
 #pragma once
 
-#include "daemon/subnet/field.hpp"
+#include "transport/mad/field.hpp"
 
-// Where things lie in subnet management packets and their attributes.
-namespace softhca::fabric::subnet {
+// The layouts of subnet management packets (SMPs) and their attributes.
+namespace softhca::daemon::subnet {
+
+using transport::Bytes;
+using transport::MutableBytes;
+using transport::mad::Field;
 
 enum class AttributeId : std::uint16_t {
     notice = 0x02,
@@ -130,14 +134,15 @@ inline constexpr unsigned highest_priority = 15;
 inline constexpr unsigned master = 3;
 }  // namespace sm_info
 
-/// 1 stands for 256 bytes, and 5 for 4096.
+/// The code of an MTU, from 1 for 256 bytes to 5 for 4096.
 constexpr unsigned mtu_code(std::uint32_t bytes) {
     unsigned code = 1;
     while (code < 5 && 128U << code < bytes) ++code;
     return code;
 }
 
-/// An answer takes at most 4.096 us times 2 to this power: about a second, on a busy machine.
-inline constexpr std::uint8_t patience = 18;
+/// RespTimeValue and SubnetTimeout: a response takes at most 4.096 us times 2 to this power. That
+/// is about a second, which allows for a busy machine.
+inline constexpr std::uint8_t response_time_value = 18;
 
-}  // namespace softhca::fabric::subnet
+}  // namespace softhca::daemon::subnet

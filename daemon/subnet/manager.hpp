@@ -3,13 +3,13 @@
 #include "daemon/subnet/model.hpp"
 
 // The built-in subnet manager, which lives on the switch's port 0.
-namespace softhca::fabric::subnet {
+namespace softhca::daemon::subnet {
 
-/// Makes every link that is up Active and reachable, under a LID that follows from the switch's
-/// port. It leaves the P_Key tables alone.
+/// Sets every link that is up to Active, and gives its adapter the LID of its switch port's number
+/// plus 1. The P_Key tables stay as they are.
 void sweep(Model& model);
 
-/// It is always the master, so another manager stands by.
+/// The SMInfo attribute. The built-in manager is always the master, so any other one stands by.
 Attribute sm_info_of(const Model& model);
 
-}  // namespace softhca::fabric::subnet
+}  // namespace softhca::daemon::subnet

@@ -2,10 +2,10 @@
 
 #include <utility>
 
-namespace softhca::fabric::subnet {
+namespace softhca::daemon::subnet {
 namespace {
 
-/// Locally administered, and of a kind that no adapter's is.
+/// A locally administered GUID, whose first byte no adapter's GUID has.
 constexpr std::uint64_t switch_guid = 0x0e00'0000'0000'0001;
 
 constexpr std::uint32_t common_capabilities = capability::traps | capability::sl_mapping |
@@ -17,7 +17,7 @@ constexpr std::uint32_t adapter_capabilities =
 
 }  // namespace
 
-Model::Model(device::SubnetManager manager) {
+Model::Model(fabric::SubnetManager manager) {
     registers.manager = manager;
     registers.linear = state.forwarding;
     EndPort& port = state.nodes[the_switch];
@@ -34,12 +34,12 @@ std::optional<Node> Model::node_of(std::uint64_t guid) const {
     return port != nullptr ? std::optional(node_of(*port)) : std::nullopt;
 }
 
-PortRegisters& Model::registers_of(Port port) {
+PortRegisters& Model::registers_of(LinkEnd port) {
     Link& link = registers.links[port.link];
     return port.is_on_switch ? link.switch_end : link.adapter_end;
 }
 
-const PortRegisters& Model::registers_of(Port port) const {
+const PortRegisters& Model::registers_of(LinkEnd port) const {
     const Link& link = registers.links[port.link];
     return port.is_on_switch ? link.switch_end : link.adapter_end;
 }
@@ -56,13 +56,14 @@ std::optional<Node> Model::free_port_for(std::uint64_t guid) const {
     return std::nullopt;
 }
 
-void Model::plug(Node node, const device::Adapter& adapter, std::string_view description) {
+void Model::plug(Node node, const fabric::Adapter& adapter, std::string_view description) {
     state.nodes[node] = {.guid = adapter.guid,
                          .address = adapter.gids[1],
                          .description = decltype(EndPort::description)::of(description),
                          .capabilities = adapter_capabilities};
     Link& link = registers.links[node];
-    // Nobody chooses a port, so what was set for one adapter must not befall the next.
+    // Users cannot choose a switch port, so the settings made for one adapter must not affect the
+    // next.
     if (link.last_guid != 0 && link.last_guid != adapter.guid) link.switch_end = {};
     link.last_guid = adapter.guid;
     link.mtu = adapter.mtu;
@@ -128,8 +129,8 @@ void Model::set_cut(Node node, bool is_cut) {
 
 void Model::apply_forwarding() {
     state.forwarding = registers.linear;
-    for (std::size_t lid = registers.linear_top + 1; lid < device::lid_capacity; ++lid) {
-        state.forwarding[lid] = device::SubnetState::no_port;
+    for (std::size_t lid = registers.linear_top + 1; lid < fabric::lid_capacity; ++lid) {
+        state.forwarding[lid] = fabric::SubnetState::no_port;
     }
 }
 
@@ -140,10 +141,10 @@ void Model::set_is_sm(Node node, bool is_sm) {
     raise_trap(node);
 }
 
-// The built-in manager sees every change as it happens.
+// The built-in manager needs no traps, since it sweeps after every change.
 void Model::raise_trap(Node node) {
     if (has_builtin_manager() || state.nodes[node].sm_lid == 0) return;
     traps[node] = {.transaction = ++last_transaction, .is_due = true};
 }
 
-}  // namespace softhca::fabric::subnet
+}  // namespace softhca::daemon::subnet

@@ -4,30 +4,31 @@
 #include <cstdint>
 #include <optional>
 
+#include "daemon/subnet/attributes.hpp"
 #include "fabric/ipc/subnet.hpp"
 
-namespace softhca::fabric::subnet {
+namespace softhca::daemon::subnet {
 
-using device::EndPort;
-using device::LinkState;
-using device::PhysicalState;
+using fabric::EndPort;
+using fabric::LinkState;
+using fabric::PhysicalState;
 
 /// An index into SubnetState::nodes: the switch, or the adapter on the switch's port of that
 /// number.
 using Node = std::size_t;
 inline constexpr Node the_switch = 0;
-inline constexpr std::size_t node_count = device::switch_port_count + 1;
+inline constexpr std::size_t node_count = fabric::switch_port_count + 1;
 
 /// The number of an adapter's only port.
 inline constexpr std::size_t adapter_port = 1;
 
-/// One end of a link, which is named after the switch's port.
-struct Port {
+/// One end of a link. A link has the number of its switch port.
+struct LinkEnd {
     Node link = the_switch;
     bool is_on_switch = true;
 
-    /// The one that has the node's LID.
-    static Port of(Node node) { return {node, node == the_switch}; }
+    /// The end that has the node's LID.
+    static LinkEnd of(Node node) { return {node, node == the_switch}; }
     bool is_end_port() const { return !is_on_switch || link == the_switch; }
 };
 
@@ -67,31 +68,32 @@ struct PortRegisters {
     Violations cleared;  ///< the totals when a manager last set each to 0
 };
 
-/// A port of the switch, and the adapter on it. Port 0 has only the switch's end.
+/// A port of the switch, and the adapter on it. LinkEnd 0 has only the switch's end.
 struct Link {
-    std::uint64_t last_guid = 0;  ///< whom the port is kept for
+    std::uint64_t last_guid = 0;  ///< the adapter that gets this port back if it returns
     std::uint32_t mtu = 4096;
     PortRegisters switch_end;
     PortRegisters adapter_end;
     LaneMap adapter_lanes{};
     std::array<LaneMap, node_count> switch_lanes{};  ///< by the port at which a frame came in
-    bool is_cut = false;                             ///< by a fault
-    bool is_dropping = false;  ///< told to go down, which it does once the answer has left
+    bool is_cut = false;                             ///< a fault has taken it down
+    bool is_dropping = false;                        ///< goes down once the SMP's response has left
 };
 
-/// All of the subnet that only the daemon needs.
+/// The part of the subnet's state that only the daemon needs.
 struct Registers {
-    device::SubnetManager manager = device::SubnetManager::builtin;
+    fabric::SubnetManager manager = fabric::SubnetManager::builtin;
     std::array<Link, node_count> links;
     Attribute switch_info{};  ///< the fields that are only stored
     bool has_port_changed = false;
-    std::array<std::uint8_t, device::lid_capacity> linear{};
+    std::array<std::uint8_t, fabric::lid_capacity> linear{};
     std::uint16_t linear_top = 0;
     /// For every 16 ports, a mask for each multicast LID.
     std::array<std::array<std::uint16_t, multicast_lid_count>, (node_count + 15) / 16> multicast{};
 };
 
-/// A trap that no manager has repressed yet. The switch has one kind, and adapters another.
+/// A trap that no subnet manager has repressed yet. The switch sends trap 128, and adapters trap
+/// 144.
 struct PendingTrap {
     std::uint64_t transaction = 0;  ///< 0 if there is none
     bool is_due = false;
@@ -99,7 +101,7 @@ struct PendingTrap {
 
 /// The switch, the adapters and the cables between them. It does no I/O and knows no time.
 struct Model {
-    explicit Model(device::SubnetManager manager);
+    explicit Model(fabric::SubnetManager manager);
 
     std::optional<Node> node_of(std::uint64_t guid) const;
     Node node_of(const EndPort& port) const {
@@ -107,34 +109,35 @@ struct Model {
     }
     bool is_plugged(Node node) const { return state.nodes[node].guid != 0; }
     bool is_up(Node node) const { return state.nodes[node].state != LinkState::down; }
-    bool has_builtin_manager() const { return registers.manager == device::SubnetManager::builtin; }
-    PortRegisters& registers_of(Port port);
-    const PortRegisters& registers_of(Port port) const;
+    bool has_builtin_manager() const { return registers.manager == fabric::SubnetManager::builtin; }
+    PortRegisters& registers_of(LinkEnd port);
+    const PortRegisters& registers_of(LinkEnd port) const;
 
-    /// The port that this adapter had, or else one that nobody has had, or else any free one.
+    /// The switch port that this adapter had before, or else one that was never used, or else any
+    /// free one.
     std::optional<Node> free_port_for(std::uint64_t guid) const;
-    /// Its link is down until it is trained.
-    void plug(Node node, const device::Adapter& adapter, std::string_view description);
+    /// The adapter's link stays down until train().
+    void plug(Node node, const fabric::Adapter& adapter, std::string_view description);
     void unplug(Node node);
 
     void take_down(Node node);
-    /// The same on a manager's order.
+    /// Like take_down, on a subnet manager's order, which is counted.
     void order_down(Node node);
     /// Takes down the links that have been told to go down.
     void drop_links();
     bool is_disabled(Node node) const;
-    /// Whether the link is down, and nothing keeps it so.
+    /// Whether the link is down, and neither a fault nor a subnet manager keeps it down.
     bool can_train(Node node) const;
-    /// Brings both ends to Init, if it can.
+    /// Brings both ends to the Init state, if can_train().
     void train(Node node);
     void set_cut(Node node, bool is_cut);
 
-    /// Makes the linear forwarding table, up to its top, the one that counts.
+    /// Puts the linear forwarding table into effect, up to LinearFDBTop.
     void apply_forwarding();
     void set_is_sm(Node node, bool is_sm);
     void raise_trap(Node node);
 
-    device::SubnetState state;
+    fabric::SubnetState state;
     Registers registers;
     std::array<PendingTrap, node_count> traps;
     std::array<Violations, node_count> violations{};  ///< the totals, as last looked up
@@ -144,4 +147,4 @@ struct Model {
     std::uint32_t manager_activity = 0;
 };
 
-}  // namespace softhca::fabric::subnet
+}  // namespace softhca::daemon::subnet

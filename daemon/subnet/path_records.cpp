@@ -1,11 +1,10 @@
 #include <algorithm>
-#include <functional>
 
 #include "daemon/subnet/attributes.hpp"
+#include "daemon/subnet/pkeys.hpp"
 #include "daemon/subnet/records.hpp"
-#include "transport/wire/packet.hpp"
 
-namespace softhca::fabric::subnet {
+namespace softhca::daemon::subnet {
 namespace {
 
 /// A field, and its bit in the component mask.
@@ -44,7 +43,8 @@ constexpr unsigned rate_4x_edr = 16;
 /// A frame lives for at most 4.096 us times 2 to this power. Programs derive time-outs from it.
 constexpr unsigned packet_lifetime = 16;
 
-/// Rates were numbered as they were invented. This gives Gb/s, rounded down.
+/// A value that can be compared. Rate codes are not in the order of speed, so they become Gb/s,
+/// rounded down.
 std::uint64_t magnitude(Component value, std::uint64_t code) {
     constexpr std::array<std::uint16_t, 25> rates{0,   0,   2,  10,  30,  5,   20,  40,  60,
                                                   80,  120, 14, 56,  112, 168, 25,  100, 200,
@@ -52,13 +52,13 @@ std::uint64_t magnitude(Component value, std::uint64_t code) {
     return value.bit == path_record::rate.bit && code < rates.size() ? rates[code] : code;
 }
 
-/// Whether what the path offers suits the query.
-bool offer(Record& record, const Query& query, Component value, unsigned offered) {
+/// Writes the path's value into the record, and returns whether the value satisfies the query.
+bool set_and_match(Record& record, const Query& query, Component value, unsigned actual) {
     const Component selector = selector_of(value);
     selector.set(record, Selector::exactly);
-    value.set(record, offered);
+    value.set(record, actual);
     if (!query.has(value.bit)) return true;
-    const std::uint64_t have = magnitude(value, offered);
+    const std::uint64_t have = magnitude(value, actual);
     const std::uint64_t wanted = magnitude(value, value.of(query.wanted));
     switch (query.has(selector.bit) ? selector.of<Selector>(query.wanted) : Selector::exactly) {
     case Selector::greater: return have > wanted;
@@ -81,7 +81,7 @@ std::vector<PathEnd> path_ends(const Model& model, const Query& query, Component
         const EndPort& port = model.state.nodes[node];
         if (!model.is_up(node)) continue;
         if (query.has(lid.bit) && !port.has_lid(lid.of<std::uint16_t>(query.wanted))) continue;
-        for (std::size_t index = 0; index < device::guid_table_size; ++index) {
+        for (std::size_t index = 0; index < fabric::guid_table_size; ++index) {
             const transport::IpAddress own = port.gid(index);
             if (own.is_unspecified()) continue;
             if (query.has(gid.bit) && !std::ranges::equal(own.bytes, gid.bytes_of(query.wanted))) {
@@ -97,11 +97,9 @@ std::vector<PathEnd> path_ends(const Model& model, const Query& query, Component
 /// The source's key for a partition in which the two can talk, or 0.
 std::uint16_t shared_pkey(const EndPort& source, const EndPort& destination, const Query& query) {
     using path_record::pkey;
-    constexpr std::uint16_t partition_bits = 0x7fff;
     const auto* found = std::ranges::find_if(source.pkeys, [&](std::uint16_t key) {
-        const bool is_wanted = ((key ^ pkey.of(query.wanted)) & partition_bits) == 0;
-        return (is_wanted || !query.has(pkey.bit)) &&
-               std::ranges::any_of(destination.pkeys, std::bind_front(transport::pkeys_match, key));
+        const bool is_wanted = (key | full_member) == (pkey.of(query.wanted) | full_member);
+        return (is_wanted || !query.has(pkey.bit)) && find_pkey(destination, key);
     });
     return found != source.pkeys.end() ? *found : 0;
 }
@@ -127,14 +125,14 @@ std::optional<Record> path_between(const Model& model, const PathEnd& from, cons
     }
     const auto& links = model.registers.links;
     const unsigned largest = mtu_code(std::min(links[from.node].mtu, links[to.node].mtu));
-    const auto offer_mtu = [&] {
+    const auto set_mtu = [&] {
         unsigned code = largest;
-        while (code > 0 && !offer(record, query, mtu, code)) --code;
+        while (code > 0 && !set_and_match(record, query, mtu, code)) --code;
         return code > 0;
     };
-    const bool suits = offer_mtu() && offer(record, query, rate, rate_4x_edr) &&
-                       offer(record, query, lifetime, packet_lifetime);
-    return suits ? std::optional(std::move(record)) : std::nullopt;
+    const bool matches = set_mtu() && set_and_match(record, query, rate, rate_4x_edr) &&
+                         set_and_match(record, query, lifetime, packet_lifetime);
+    return matches ? std::optional(std::move(record)) : std::nullopt;
 }
 
 }  // namespace
@@ -153,4 +151,4 @@ Records path_records(const Model& model, const Query& query) {
     return records;
 }
 
-}  // namespace softhca::fabric::subnet
+}  // namespace softhca::daemon::subnet

@@ -4,11 +4,11 @@
 
 #include "daemon/subnet/attributes.hpp"
 
-namespace softhca::fabric::subnet {
+namespace softhca::daemon::subnet {
 namespace {
 
-/// A width or a speed. Links run at 4X EDR, so no setting may rule that out.
-struct Choice {
+/// The fields for a link's width or speed. Links run at 4X EDR, so a Set must leave that enabled.
+struct LinkSetting {
     Field supported_field;
     Field enabled_field;
     Field active_field;
@@ -21,28 +21,29 @@ struct Choice {
     }
 };
 
-constexpr std::array link_choices{
-    Choice{port_info::width_supported, port_info::width_enabled, port_info::width_active, 0b11,
-           0b10},
-    Choice{port_info::speed_supported, port_info::speed_enabled, port_info::speed_active, 0b111,
-           0b100},
-    Choice{port_info::extended_speed_supported, port_info::extended_speed_enabled,
-           port_info::extended_speed_active, 0b11, 0b10},
+constexpr std::array link_settings{
+    LinkSetting{port_info::width_supported, port_info::width_enabled, port_info::width_active, 0b11,
+                0b10},
+    LinkSetting{port_info::speed_supported, port_info::speed_enabled, port_info::speed_active,
+                0b111, 0b100},
+    LinkSetting{port_info::extended_speed_supported, port_info::extended_speed_enabled,
+                port_info::extended_speed_active, 0b11, 0b10},
 };
 
-/// VLCap and OperationalVLs
+/// The code for eight data lanes, in VLCap and OperationalVLs.
 constexpr unsigned eight_lanes = 4;
 
-/// A link that has gone down is to poll, or to sleep; with an end that polls, both train.
+/// LinkDownDefaultState may be Polling or Sleep. Both act alike, since a link trains if one end
+/// polls.
 constexpr auto default_down_state = static_cast<unsigned>(PhysicalState::polling);
 
-LinkState link_state_of(const Model& model, Port port) {
+LinkState link_state_of(const Model& model, LinkEnd port) {
     if (model.registers.links[port.link].is_dropping) return LinkState::down;
     const EndPort& node = model.state.nodes[port.link];
     return port.is_on_switch ? node.switch_state : node.state;
 }
 
-PhysicalState physical_state_of(const Model& model, Port port) {
+PhysicalState physical_state_of(const Model& model, LinkEnd port) {
     if (model.registers_of(port).is_disabled) return PhysicalState::disabled;
     return link_state_of(model, port) == LinkState::down ? PhysicalState::polling
                                                          : PhysicalState::link_up;
@@ -54,17 +55,17 @@ bool is_legal(LinkState from, LinkState to) {
            (from == LinkState::armed && to == LinkState::active);
 }
 
-bool is_valid_for_link(const Model& model, Port port, Bytes wanted) {
+bool is_valid_for_link(const Model& model, LinkEnd port, Bytes wanted) {
     using namespace port_info;
-    const auto is_allowed = [&](const Choice& choice) {
-        return choice.allows(choice.enabled_field.of(wanted));
+    const auto is_allowed = [&](const LinkSetting& setting) {
+        return setting.allows(setting.enabled_field.of(wanted));
     };
     return is_legal(link_state_of(model, port), state.of<LinkState>(wanted)) &&
            physical_state.of<PhysicalState>(wanted) <= PhysicalState::disabled &&
            down_default_state.of(wanted) <= default_down_state &&
            neighbor_mtu.of(wanted) <= mtu_code(4096) &&
            operational_lanes.of(wanted) <= eight_lanes &&
-           std::ranges::all_of(link_choices, is_allowed);
+           std::ranges::all_of(link_settings, is_allowed);
 }
 
 bool has_unicast_lids(Bytes wanted) {
@@ -72,7 +73,7 @@ bool has_unicast_lids(Bytes wanted) {
            port_info::sm_lid.of(wanted) < transport::first_multicast_lid;
 }
 
-void set_link(Model& model, Port port, Bytes wanted) {
+void set_link(Model& model, LinkEnd port, Bytes wanted) {
     using namespace port_info;
     PortRegisters& registers = model.registers_of(port);
     for (const Field field :
@@ -82,11 +83,11 @@ void set_link(Model& model, Port port, Bytes wanted) {
     for (const Field field : {down_default_state, neighbor_mtu, operational_lanes}) {
         if (field.of(wanted) != 0) field.copy(wanted, registers.info);
     }
-    for (const Choice& choice : link_choices) {
-        const std::uint64_t value = choice.enabled_field.of(wanted);
+    for (const LinkSetting& setting : link_settings) {
+        const std::uint64_t value = setting.enabled_field.of(wanted);
         if (value == 0) continue;
-        choice.enabled_field.set(registers.info,
-                                 choice.means_all(value) ? choice.supported : value);
+        setting.enabled_field.set(registers.info,
+                                  setting.means_all(value) ? setting.supported : value);
     }
 
     const auto logical = state.of<LinkState>(wanted);
@@ -106,7 +107,7 @@ void set_link(Model& model, Port port, Bytes wanted) {
 constexpr std::array violation_fields{std::pair(port_info::p_key_violations, &Violations::of_pkey),
                                       std::pair(port_info::q_key_violations, &Violations::of_qkey)};
 
-void set_end_port(Model& model, Port port, Bytes wanted) {
+void set_end_port(Model& model, LinkEnd port, Bytes wanted) {
     using namespace port_info;
     for (const Field field : {m_key, m_key_lease, m_key_protection, m_key_violations}) {
         field.copy(wanted, model.registers_of(port).info);
@@ -127,7 +128,7 @@ void set_end_port(Model& model, Port port, Bytes wanted) {
 
 }  // namespace
 
-Attribute port_info_of(const Model& model, Port port) {
+Attribute port_info_of(const Model& model, LinkEnd port) {
     using namespace port_info;
     Attribute info = model.registers_of(port).info;
     const auto unless_set = [&](Field field, unsigned value) {
@@ -136,10 +137,10 @@ Attribute port_info_of(const Model& model, Port port) {
     state.set(info, link_state_of(model, port));
     physical_state.set(info, physical_state_of(model, port));
     unless_set(down_default_state, default_down_state);
-    for (const Choice& choice : link_choices) {
-        choice.supported_field.set(info, choice.supported);
-        choice.active_field.set(info, choice.active);
-        unless_set(choice.enabled_field, choice.supported);
+    for (const LinkSetting& setting : link_settings) {
+        setting.supported_field.set(info, setting.supported);
+        setting.active_field.set(info, setting.active);
+        unless_set(setting.enabled_field, setting.supported);
     }
     const unsigned link_mtu = mtu_code(model.registers.links[port.link].mtu);
     mtu_capacity.set(info, port.is_on_switch ? mtu_code(4096) : link_mtu);
@@ -158,8 +159,8 @@ Attribute port_info_of(const Model& model, Port port) {
     sm_sl.set(info, node.sm_sl);
     subnet_timeout.set(info, node.subnet_timeout);
     capabilities.set(info, node.capabilities);
-    guid_capacity.set(info, device::guid_table_size);
-    response_time.set(info, patience);
+    guid_capacity.set(info, fabric::guid_table_size);
+    response_time.set(info, response_time_value);
     for (const auto& [field, kind] : violation_fields) {
         const std::uint64_t total = model.violations[port.link].*kind;
         const std::uint64_t cleared = std::min(total, model.registers_of(port).cleared.*kind);
@@ -168,7 +169,7 @@ Attribute port_info_of(const Model& model, Port port) {
     return info;
 }
 
-bool set_port_info(Model& model, Port port, Bytes wanted) {
+bool set_port_info(Model& model, LinkEnd port, Bytes wanted) {
     const bool has_link = port.link != the_switch;
     if (has_link && !is_valid_for_link(model, port, wanted)) return false;
     if (port.is_end_port() && !has_unicast_lids(wanted)) return false;
@@ -177,4 +178,4 @@ bool set_port_info(Model& model, Port port, Bytes wanted) {
     return true;
 }
 
-}  // namespace softhca::fabric::subnet
+}  // namespace softhca::daemon::subnet

@@ -6,7 +6,7 @@
 #include "daemon/subnet/manager.hpp"
 #include "daemon/subnet/port_info.hpp"
 
-namespace softhca::fabric::subnet {
+namespace softhca::daemon::subnet {
 namespace {
 
 // These records have a LID, perhaps a port number, and then an SMP's attribute.
@@ -71,7 +71,7 @@ Records port_records(const Model& model, const Query& query) {
         query.has(capabilities_component) ? inner(capabilities).of(query.wanted) : 0;
 
     std::vector<Record> records;
-    const auto add = [&](Node node, Port port, std::size_t number) {
+    const auto add = [&](Node node, LinkEnd port, std::size_t number) {
         Attribute info = port_info_of(model, port);
         if ((capabilities.of(info) & needed) != needed) return;
         m_key.set(info, 0);
@@ -80,7 +80,7 @@ Records port_records(const Model& model, const Query& query) {
     };
     for (Node link = 0; link < node_count; ++link) add(the_switch, {link, true}, link);
     for (Node node = 1; node < node_count; ++node) {
-        if (model.is_up(node)) add(node, Port::of(node), adapter_port);
+        if (model.is_up(node)) add(node, LinkEnd::of(node), adapter_port);
     }
     return matching(std::move(records), query,
                     {record_lid, record_port, ignored, inner(m_key), inner(gid_prefix), inner(lid),
@@ -96,4 +96,4 @@ Records manager_records(const Model& model, const Query& query) {
                      inner(state)});
 }
 
-}  // namespace softhca::fabric::subnet
+}  // namespace softhca::daemon::subnet

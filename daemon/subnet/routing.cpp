@@ -3,7 +3,7 @@
 #include "daemon/subnet/attributes.hpp"
 #include "transport/mad/header.hpp"
 
-namespace softhca::fabric::subnet {
+namespace softhca::daemon::subnet {
 namespace {
 
 using transport::permissive_lid;
@@ -24,7 +24,7 @@ std::optional<Arrival> by_lid(const Model& model, Node from, Datagram& datagram)
     return Arrival{node, node == the_switch ? from : adapter_port};
 }
 
-/// Over the cable on that port.
+/// Follows the cable on that port of the node.
 std::optional<Arrival> hop(const Model& model, Node from, std::size_t port) {
     if (from != the_switch) {
         if (port == adapter_port && model.is_up(from)) return Arrival{the_switch, from};
@@ -34,7 +34,9 @@ std::optional<Arrival> hop(const Model& model, Node from, std::size_t port) {
     return std::nullopt;
 }
 
-/// The directed part of a route. Only the switch passes an SMP on.
+/// Follows the directed part of a route. Only a switch forwards at an intermediate hop (C14-9:2 and
+/// C14-13:2 in Linux's smi.c). On the way out, each node enters its receiving port in the return
+/// path.
 std::optional<Arrival> by_path(const Model& model, Arrival at, MutableBytes mad) {
     const bool is_returning = smp::is_returning.of(mad) != 0;
     const std::size_t count = smp::hop_count.of(mad);
@@ -51,7 +53,8 @@ std::optional<Arrival> by_path(const Model& model, Arrival at, MutableBytes mad)
     return at;
 }
 
-/// A part by LID may come before the directed one, and another after it.
+/// A LID-routed part may come before the directed part, and another after it. A permissive DrSLID
+/// or DrDLID says that there is none at that end.
 std::optional<Arrival> by_directed_route(const Model& model, Node from, Datagram& datagram) {
     auto near = smp::directed_source.of<std::uint16_t>(datagram.mad);
     auto far = smp::directed_destination.of<std::uint16_t>(datagram.mad);
@@ -81,11 +84,11 @@ bool is_well_formed(const Datagram& datagram) {
     return count <= smp::max_hops && smp::hop_pointer.of(datagram.mad) == start;
 }
 
-std::optional<Arrival> carry(const Model& model, Node from, Datagram& datagram) {
+std::optional<Arrival> route_datagram(const Model& model, Node from, Datagram& datagram) {
     using namespace transport::mad;
     if (!is_well_formed(datagram)) return std::nullopt;
     const bool is_directed = Header::of(datagram.mad).management_class == Class::directed_route;
     return is_directed ? by_directed_route(model, from, datagram) : by_lid(model, from, datagram);
 }
 
-}  // namespace softhca::fabric::subnet
+}  // namespace softhca::daemon::subnet

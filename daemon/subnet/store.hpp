@@ -5,15 +5,15 @@
 
 #include "daemon/subnet/model.hpp"
 
-namespace softhca::fabric::subnet {
+namespace softhca::daemon::subnet {
 
-/// The model's files in the state folder: the published state, and the registers, from which the
-/// next daemon carries on.
+/// Saves the model in the state folder, for the next daemon. One file has the published state, and
+/// another the registers.
 class Store {
 public:
     explicit Store(const os::Descriptor& folder) : folder_(folder) {}
 
-    /// Null if there is none.
+    /// Null if no model has been saved.
     std::unique_ptr<Model> load() const;
     /// Writes what has changed. Returns whether the published state has.
     bool save(const Model& model);
@@ -24,4 +24,4 @@ private:
     std::string saved_registers_;
 };
 
-}  // namespace softhca::fabric::subnet
+}  // namespace softhca::daemon::subnet

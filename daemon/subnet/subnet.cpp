@@ -6,67 +6,68 @@
 #include "daemon/subnet/administrator.hpp"
 #include "daemon/subnet/attributes.hpp"
 #include "daemon/subnet/manager.hpp"
-#include "daemon/subnet/routing.hpp"
 #include "fabric/faults/fault_list.hpp"
 #include "fabric/telemetry/counter_store.hpp"
 #include "fabric/telemetry/node_description.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"
 
-namespace softhca::fabric {
+namespace softhca::daemon {
 namespace {
 
 using subnet::Node;
 using subnet::node_count;
 
-/// Long enough for a script's next command to find its adapter as the last one left it.
+/// An unused adapter stays plugged in this long, so that a script's next command finds it
+/// unchanged.
 constexpr std::chrono::seconds unplug_delay{1};
-constexpr std::chrono::milliseconds review_period{250};
+constexpr std::chrono::milliseconds poll_period{250};
 constexpr std::chrono::seconds trap_period{1};
 /// A link stays down for long enough that its users notice.
 constexpr std::chrono::milliseconds training_time{100};
 
 }  // namespace
 
-Subnet::Subnet(EventLoop& loop, const Adapters& adapters, const Members& members, Herald& herald,
-               Outages& outages, const StateFolder& folder)
+Subnet::Subnet(EventLoop& loop, const Adapters& adapters, const Members& members,
+               ChangeNotifier& notifier, Outages& outages, const StateFolder& folder)
     : loop_(loop),
       adapters_(adapters),
       members_(members),
-      herald_(herald),
+      notifier_(notifier),
       outages_(outages),
       folder_(folder),
       store_(folder.descriptor()),
       model_(store_.load()) {
     if (!model_) return;
-    last_used_.fill(Clock::now());
+    last_used_.fill(loop_.now());
     is_inherited_ = std::ranges::any_of(std::span(state().nodes).subspan(1),
-                                        [](const device::EndPort& port) { return port.guid != 0; });
-    // A manager that is still there claims its port again. Any trap may have been lost.
+                                        [](const fabric::EndPort& port) { return port.guid != 0; });
+    // A subnet manager that is still running opens issm again. A trap may have been lost, so it is
+    // raised again.
     for (Node node = 1; node < node_count; ++node) model_->set_is_sm(node, false);
     if (model_->registers.has_port_changed) model_->raise_trap(subnet::the_switch);
-    review_faults();
-    keep_reviewing();
+    reload_faults();
+    poll_timer_.set_within(poll_period);
 }
 
-void Subnet::plug(std::span<const device::Adapter> adapters,
-                  std::span<const device::protocol::WantedDevice> devices) {
+void Subnet::plug(std::span<const fabric::Adapter> adapters,
+                  std::span<const fabric::protocol::WantedDevice> devices) {
     if (adapters.empty()) return;
-    if (!devices.empty()) stand_in_for_absent_members(adapters.front());
+    if (!devices.empty()) check_against_absent_members(adapters.front());
     if (!adapters.front().is_infiniband()) {
         has_been_ethernet_ = has_been_ethernet_ || !members_.any_absent();
         return;
     }
-    const device::SubnetManager manager = adapters.front().subnet_manager;
+    const fabric::SubnetManager manager = adapters.front().subnet_manager;
     if (!model_ || has_been_ethernet_ || model_->registers.manager != manager) {
         model_ = std::make_unique<subnet::Model>(manager);
-        review_faults();
+        reload_faults();
     }
     has_been_ethernet_ = false;
 
     make_room(adapters);
     for (std::size_t i = 0; i < adapters.size(); ++i) {
-        const device::Adapter& adapter = adapters[i];
+        const fabric::Adapter& adapter = adapters[i];
         std::optional<Node> node = node_of(adapter.guid);
         if (!node) {
             node = model_->free_port_for(adapter.guid);
@@ -77,17 +78,18 @@ void Subnet::plug(std::span<const device::Adapter> adapters,
         }
         update_description(*node);
         model_->registers.links[*node].mtu = adapter.mtu;
-        last_used_[*node] = Clock::now();
+        last_used_[*node] = loop_.now();
     }
     publish();
     flush_soon();
-    keep_reviewing();
+    poll_timer_.set_within(poll_period);
 }
 
-/// Until they are back, only the subnet knows what a newcomer must agree with.
-void Subnet::stand_in_for_absent_members(const device::Adapter& newcomer) const {
+/// Until an earlier daemon's members have reconnected, only the subnet knows their link layer and
+/// subnet manager.
+void Subnet::check_against_absent_members(const fabric::Adapter& adapter) const {
     if (!is_inherited_ || !members_.any_absent()) return;
-    if (newcomer.is_infiniband() && newcomer.subnet_manager == model_->registers.manager) return;
+    if (adapter.is_infiniband() && adapter.subnet_manager == model_->registers.manager) return;
     throw os::Error(EBUSY,
                     "programs that have outlived the fabric's last daemon use --link-layer "
                     "infiniband --subnet-manager ",
@@ -95,12 +97,12 @@ void Subnet::stand_in_for_absent_members(const device::Adapter& newcomer) const 
                     ": give these options, end those programs, or choose another --fabric");
 }
 
-/// Those that nobody uses any longer give way.
-void Subnet::make_room(std::span<const device::Adapter> adapters) {
+/// Unplugs unused adapters if the switch is full.
+void Subnet::make_room(std::span<const fabric::Adapter> adapters) {
     const auto lacks_room = [&] {
-        const auto is_new = [&](const device::Adapter& adapter) { return !node_of(adapter.guid); };
+        const auto is_new = [&](const fabric::Adapter& adapter) { return !node_of(adapter.guid); };
         return std::ranges::count_if(adapters, is_new) >
-               std::ranges::count(state().nodes, 0U, &device::EndPort::guid);
+               std::ranges::count(state().nodes, 0U, &fabric::EndPort::guid);
     };
     if (!lacks_room()) return;
     for (Node node = 1; node < node_count; ++node) {
@@ -108,7 +110,7 @@ void Subnet::make_room(std::span<const device::Adapter> adapters) {
     }
     if (!lacks_room()) return;
     flush_soon();
-    throw os::Error(ENOSPC, "the fabric's InfiniBand switch has ", device::switch_port_count,
+    throw os::Error(ENOSPC, "the fabric's InfiniBand switch has ", fabric::switch_port_count,
                     " ports, and too few of them are free: end the users of some adapters (after "
                     "'softhca up', with 'softhca down'), or choose another --fabric");
 }
@@ -119,34 +121,37 @@ void Subnet::unplug_all() {
     try_to_publish();
 }
 
-void Subnet::review_faults() {
+void Subnet::reload_faults() {
     if (!model_) return;
-    faults_ = device::read_fault_list(folder_.descriptor());
+    faults_ = fabric::read_fault_list(folder_.descriptor());
     for (Node node = 1; node < node_count; ++node) {
-        if (const device::Adapter* adapter = adapter_at(node)) apply_faults(node, *adapter);
+        if (const fabric::Adapter* adapter = adapter_at(node)) apply_faults(node, *adapter);
     }
     try_to_publish();
     flush_soon();
 }
 
-// A device's name is each program's own, so a fault that selects by it leaves the link alone.
-void Subnet::apply_faults(Node node, const device::Adapter& adapter) {
-    const device::Condition condition = condition_under(faults_, {&adapter}, Clock::now());
+// Each program has its own device names, so a fault that selects by name does not affect the link.
+void Subnet::apply_faults(Node node, const fabric::Adapter& adapter) {
+    const fabric::Condition condition = condition_under(faults_, {&adapter}, loop_.now());
     model_->set_cut(node, condition.is_port_down || condition.is_removed);
 }
 
 void Subnet::update_description(Node node) {
-    device::EndPort& port = model_->state.nodes[node];
-    if (const auto written = device::read_node_description(folder_.descriptor(), port.guid))
+    fabric::EndPort& port = model_->state.nodes[node];
+    if (const auto written = fabric::read_node_description(folder_.descriptor(), port.guid))
         port.description = *written;
 }
 
-void Subnet::send(std::uint64_t from_guid, transport::mad::Datagram datagram) {
-    if (!model_) return;
-    if (!subnet::is_well_formed(datagram) && report_malformed_)
-        report_malformed_(from_guid, datagram);
-    posted_.push_back({from_guid, datagram});
+std::optional<std::uint64_t> Subnet::send(subnet::NodeDatagram sent) {
+    if (!model_) return std::nullopt;
+    if (sent.datagram.destination_qp != transport::mad::smi_qp) {
+        const auto arrived = transmit(*model_, sent);
+        return arrived ? std::optional(arrived->guid) : std::nullopt;
+    }
+    queued_smps_.push_back(sent);
     flush_soon();
+    return std::nullopt;
 }
 
 void Subnet::set_is_sm(std::uint64_t guid, bool is_sm) {
@@ -157,8 +162,8 @@ void Subnet::set_is_sm(std::uint64_t guid, bool is_sm) {
     flush_soon();
 }
 
-const device::SubnetState& Subnet::state() const {
-    static const device::SubnetState none;
+const fabric::SubnetState& Subnet::state() const {
+    static const fabric::SubnetState none;
     return model_ ? model_->state : none;
 }
 
@@ -171,40 +176,28 @@ std::optional<Node> Subnet::node_of(std::uint64_t guid) const {
     return model_ ? model_->node_of(guid) : std::nullopt;
 }
 
-const device::Adapter* Subnet::adapter_at(Node node) const {
+const fabric::Adapter* Subnet::adapter_at(Node node) const {
     if (!model_->is_plugged(node)) return nullptr;
-    return adapters_.find([guid = state().nodes[node].guid](const device::Adapter& adapter) {
+    return adapters_.find([guid = state().nodes[node].guid](const fabric::Adapter& adapter) {
         return adapter.guid == guid && adapter.is_infiniband();
     });
 }
 
-// Nobody knows the adapters of a member who has yet to come back to a new daemon.
+// While a member has not reconnected, any adapter may be one of its own.
 bool Subnet::is_in_use(Node node) const {
     return members_.any_absent() || adapter_at(node) != nullptr;
 }
 
-void Subnet::schedule(bool& is_due, Clock::duration delay, void (Subnet::*work)()) {
-    if (std::exchange(is_due, true)) return;
-    loop_.after(delay, [this, &is_due, work] {
-        is_due = false;
-        (this->*work)();
-    });
-}
-
-void Subnet::keep_reviewing() {
-    schedule(is_review_due_, review_period, &Subnet::review);
-}
-
-void Subnet::review() {
+void Subnet::poll() {
     is_inherited_ = is_inherited_ && members_.any_absent();
-    const Clock::time_point now = Clock::now();
+    const Time now = loop_.now();
     for (Node node = 1; node < node_count; ++node) {
         if (!model_->is_plugged(node)) continue;
-        if (const device::Adapter* adapter = adapter_at(node)) apply_faults(node, *adapter);
+        if (const fabric::Adapter* adapter = adapter_at(node)) apply_faults(node, *adapter);
         update_description(node);
         if (is_in_use(node)) last_used_[node] = now;
         if (now - last_used_[node] < unplug_delay) {
-            keep_reviewing();
+            poll_timer_.set_within(poll_period);
         } else {
             model_->unplug(node);
         }
@@ -222,66 +215,59 @@ void Subnet::train() {
     flush();
 }
 
-void Subnet::flush_soon() {
-    schedule(is_flush_due_, {}, &Subnet::flush);
-}
-
-void Subnet::look_up_violations() try {
-    const std::vector<device::PortRecord> ports =
-        device::Ledger::read(folder_.descriptor()).ports();
+void Subnet::read_violations() try {
+    const std::vector<fabric::PortRecord> ports =
+        fabric::CounterStore::read(folder_.descriptor()).ports();
     model_->violations = {};
-    for (const device::PortRecord& port : ports) {
+    for (const fabric::PortRecord& port : ports) {
         const std::optional<Node> node = node_of(port.guid);
         if (!node) continue;
-        model_->violations[*node].of_pkey += port.counters[device::Counter::bad_pkey];
-        model_->violations[*node].of_qkey += port.counters[device::Counter::bad_qkey];
+        model_->violations[*node].of_pkey += port.counters[fabric::Counter::bad_pkey];
+        model_->violations[*node].of_qkey += port.counters[fabric::Counter::bad_qkey];
     }
-} catch (const os::Error& error) {  // the manager gets the last ones known
+} catch (const os::Error& error) {  // the subnet manager gets the previous counts
     os::warn(error.what());
 }
 
-/// The state is published once for a burst, and before any datagram that tells of it.
+/// Carries out the queued SMPs. The state is published once for all of them, and before any
+/// response is delivered.
 void Subnet::flush() {
-    const auto is_for_port_info = [](const subnet::Parcel& parcel) {
-        const auto header = transport::mad::Header::of(parcel.datagram.mad);
-        return parcel.datagram.destination_qp == transport::mad::smi_qp &&
-               subnet::AttributeId{header.attribute} == subnet::AttributeId::port_info;
+    const auto is_for_port_info = [](const subnet::NodeDatagram& smp) {
+        const auto header = transport::mad::Header::of(smp.datagram.mad);
+        return subnet::AttributeId{header.attribute} == subnet::AttributeId::port_info;
     };
-    if (std::ranges::any_of(posted_, is_for_port_info)) look_up_violations();
+    if (std::ranges::any_of(queued_smps_, is_for_port_info)) read_violations();
 
-    std::vector<subnet::Parcel> arrived;
-    for (const subnet::Parcel& sent : std::exchange(posted_, {})) {
-        if (const auto parcel = transmit(*model_, sent)) arrived.push_back(*parcel);
+    std::vector<subnet::NodeDatagram> arrived;
+    for (const subnet::NodeDatagram& sent : std::exchange(queued_smps_, {})) {
+        if (const auto smp = transmit(*model_, sent)) arrived.push_back(*smp);
     }
     std::ranges::copy(send_traps(*model_), std::back_inserter(arrived));
     try_to_publish();
 
     for (Node node = 0; node < node_count; ++node) {
-        if (model_->can_train(node)) schedule(is_training_due_, training_time, &Subnet::train);
-        if (model_->traps[node].transaction != 0) {
-            schedule(is_repetition_due_, trap_period, &Subnet::repeat_traps);
-        }
+        if (model_->can_train(node)) training_timer_.set_within(training_time);
+        if (model_->traps[node].transaction != 0) trap_timer_.set_within(trap_period);
     }
-    for (const auto& [guid, datagram] : arrived) {
-        if (deliver_) deliver_(guid, datagram);
-    }
+    for (const subnet::NodeDatagram& smp : arrived) smp_handler_(smp);
 }
 
 void Subnet::publish() {
     for (Node node = 1; node < node_count; ++node) {
-        outages_.note_link(state().nodes[node].guid, std::exchange(model_->ordered_downs[node], 0),
-                           model_->is_disabled(node));
+        outages_.update_link(state().nodes[node].guid,
+                             std::exchange(model_->ordered_downs[node], 0),
+                             model_->is_disabled(node));
     }
     if (model_->has_builtin_manager()) subnet::sweep(*model_);
-    if (store_.save(*model_)) herald_.announce();
+    if (store_.save(*model_)) notifier_.notify();
 }
 
 void Subnet::try_to_publish() {
     try {
         publish();
-    } catch (const os::Error& error) {  // the next review tries again
+    } catch (const os::Error& error) {  // the next poll tries again
         os::warn(error.what());
     }
 }
 
-}  // namespace softhca::fabric
+}  // namespace softhca::daemon

@@ -4,12 +4,12 @@
 
 #include "daemon/subnet/agent.hpp"
 
-namespace softhca::fabric::subnet {
+namespace softhca::daemon::subnet {
 
-std::optional<Parcel> transmit(Model& model, Parcel sent) {
+std::optional<NodeDatagram> transmit(Model& model, NodeDatagram sent) {
     transport::mad::Datagram& datagram = sent.datagram;
     const std::optional<Node> from = model.node_of(sent.guid);
-    std::optional<Arrival> at = from ? carry(model, *from, datagram) : std::nullopt;
+    std::optional<Arrival> at = from ? route_datagram(model, *from, datagram) : std::nullopt;
 
     if (at && is_for_agent(at->node, datagram.mad)) {
         const auto answer = answer_smp(model, *at, datagram.mad);
@@ -17,15 +17,15 @@ std::optional<Parcel> transmit(Model& model, Parcel sent) {
         datagram.mad = *answer;
         std::swap(datagram.header.local.source, datagram.header.local.destination);
         std::swap(datagram.header.source, datagram.header.destination);
-        at = carry(model, at->node, datagram);
+        at = route_datagram(model, at->node, datagram);
         model.drop_links();
     }
     if (!at) return std::nullopt;
-    return Parcel{model.state.nodes[at->node].guid, datagram};
+    return NodeDatagram{model.state.nodes[at->node].guid, datagram};
 }
 
-std::vector<Parcel> send_traps(Model& model) {
-    std::vector<Parcel> arrived;
+std::vector<NodeDatagram> send_traps(Model& model) {
+    std::vector<NodeDatagram> arrived;
     for (Node node = 0; node < node_count; ++node) {
         if (!std::exchange(model.traps[node].is_due, false)) continue;
         const auto trap = transmit(model, {model.state.nodes[node].guid, trap_of(model, node)});
@@ -34,4 +34,4 @@ std::vector<Parcel> send_traps(Model& model) {
     return arrived;
 }
 
-}  // namespace softhca::fabric::subnet
+}  // namespace softhca::daemon::subnet

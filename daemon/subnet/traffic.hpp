@@ -5,20 +5,20 @@
 #include "daemon/subnet/model.hpp"
 #include "transport/mad/datagram.hpp"
 
-// Management datagrams in the model. Like all below it, this does no I/O and takes any bytes.
-namespace softhca::fabric::subnet {
+// Moves MADs through the model. Like the model, this does no I/O, and accepts any bytes as a MAD.
+namespace softhca::daemon::subnet {
 
 /// A datagram at the node with this GUID.
-struct Parcel {
+struct NodeDatagram {
     std::uint64_t guid = 0;
     transport::mad::Datagram datagram;
 };
 
-/// Carries a datagram to its end, and the answer back if a subnet management agent gives one.
-/// Returns what is then to be delivered, if anything.
-std::optional<Parcel> transmit(Model& model, Parcel sent);
+/// Routes a datagram to its destination. If a subnet management agent answers it, routes the
+/// response back. Returns the datagram that is then to be delivered, if any.
+std::optional<NodeDatagram> transmit(Model& model, NodeDatagram sent);
 
 /// Sends the traps that are due.
-std::vector<Parcel> send_traps(Model& model);
+std::vector<NodeDatagram> send_traps(Model& model);
 
-}  // namespace softhca::fabric::subnet
+}  // namespace softhca::daemon::subnet

@@ -8,57 +8,59 @@
 #include <string>
 #include <vector>
 
+#include "daemon/core/event_loop.hpp"
 #include "fabric/telemetry/port_attributes.hpp"
 
-// Programs that bypass libc read a tree's own files, so the daemon writes the present values there.
-namespace softhca::fabric {
+// Programs that bypass libc read a tree's files directly, so the daemon keeps the current values
+// there.
+namespace softhca::daemon {
 
-/// What the fabric's files say at one moment. A program's own faults are not among that.
+/// The fabric's counters and port states at one moment. They ignore the faults of single programs.
 class FabricState {
 public:
     /// `folder` is the fabric's state folder.
-    explicit FabricState(const os::Descriptor& folder);
+    FabricState(const os::Descriptor& folder, Time now);
 
-    device::Counters counters_of(std::uint64_t guid) const;
-    device::PortFacts status_of(const device::Adapter& adapter, std::string_view name) const;
+    fabric::Counters counters_of(std::uint64_t guid) const;
+    fabric::PortAttributes status_of(const fabric::Adapter& adapter, std::string_view name) const;
 
 private:
-    transport::Time time_ = transport::Time::clock::now();
-    std::map<std::uint64_t, device::Counters> counters_;
-    std::vector<device::Rule> faults_;
+    Time time_;
+    std::map<std::uint64_t, fabric::Counters> counters_;
+    std::vector<fabric::Rule> faults_;
     std::set<std::uint64_t> ports_down_;
-    std::unique_ptr<const device::SubnetState> subnet_;
+    std::unique_ptr<const fabric::SubnetState> subnet_;
 };
 
-/// A tree that has been written.
+/// Updates the counters and port attributes in a sysfs tree that has been written.
 class LiveTree {
 public:
-    /// The tree's file that tells any daemon which devices it shows, as a row of Records.
+    /// The file that lists the tree's devices as an array of IndexEntry, also for later daemons.
     static constexpr const char* index_name = "index";
-    struct Record {
-        device::FixedText<64> name;
-        device::Adapter adapter;
+    struct IndexEntry {
+        fabric::FixedText<64> name;
+        fabric::Adapter adapter;
     };
 
     /// Has no devices if the tree has no index.
     explicit LiveTree(std::filesystem::path root);
 
-    /// Replaces each file whose value has changed. It touches none while the state stays the same.
-    void show(const FabricState& state);
+    /// Replaces each file whose value has changed, and touches no other.
+    void refresh(const FabricState& state);
 
 private:
     struct Device {
-        Record record;
-        std::optional<device::Counters> shown_counters;
-        std::optional<device::PortFacts> shown_status;
+        IndexEntry entry;
+        std::optional<fabric::Counters> written_counters;
+        std::optional<fabric::PortAttributes> written_status;
     };
 
-    void show_counters(Device& shown, const device::Counters& counters) const;
-    void show_status(Device& shown, const device::PortFacts& status) const;
-    void update(const Device& shown, const std::string& path, std::string_view content) const;
+    void write_counters(Device& cached, const fabric::Counters& counters) const;
+    void write_status(Device& cached, const fabric::PortAttributes& status) const;
+    void update(const Device& cached, const std::string& path, std::string_view content) const;
 
     std::filesystem::path root_;
     std::vector<Device> devices_;
 };
 
-}  // namespace softhca::fabric
+}  // namespace softhca::daemon

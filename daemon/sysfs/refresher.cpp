@@ -5,10 +5,10 @@
 #include "daemon/sysfs/tree.hpp"
 #include "os/error.hpp"
 
-namespace softhca::fabric {
+namespace softhca::daemon {
 namespace {
 
-/// Half of the greatest age that a value may have, which leaves the rest for a busy machine.
+/// A value may be one second old. Half of that is left as a margin for a busy machine.
 constexpr std::chrono::milliseconds refresh_period{500};
 /// Lets a new daemon plug in the adapters of its first client.
 constexpr std::chrono::milliseconds first_delay{100};
@@ -24,16 +24,18 @@ std::vector<std::filesystem::path> trees_in(const std::filesystem::path& parent)
 
 }  // namespace
 
-SysfsRefresher::SysfsRefresher(EventLoop& loop, const StateFolder& folder) : folder_(folder) {
+SysfsRefresher::SysfsRefresher(EventLoop& loop, const StateFolder& folder)
+    : loop_(loop), folder_(folder) {
     try {
         thread_.emplace("softhca-sysfs", [this] { run(); });
     } catch (const os::Error&) {  // under a tight `ulimit -u`
-        run_in(loop);
+        run_on_loop();
     }
 }
 
 void SysfsRefresher::stop() {
-    std::unique_lock lock(mutex_);
+    timer_.cancel();
+    os::UniqueLock lock(mutex_);
     is_stopped_ = true;
     lock.unlock();
     stopping_.notify_one();
@@ -41,30 +43,30 @@ void SysfsRefresher::stop() {
 }
 
 void SysfsRefresher::run() {
-    auto next = EventLoop::Clock::now() + first_delay;
-    while (!is_stopped_by(next)) {
-        next = EventLoop::Clock::now() + refresh_period;
+    auto next = loop_.now() + first_delay;
+    while (!wait_for_stop(next)) {
+        next = loop_.now() + refresh_period;
         refresh();
     }
 }
 
-bool SysfsRefresher::is_stopped_by(EventLoop::Clock::time_point deadline) {
-    std::unique_lock lock(mutex_);
-    return stopping_.wait_until(lock, deadline, [this] { return is_stopped_; });
+bool SysfsRefresher::wait_for_stop(Time deadline) {
+    const os::LockGuard lock(mutex_);
+    while (!is_stopped_ && loop_.now() < deadline) stopping_.wait_until(mutex_, deadline);
+    return is_stopped_;
 }
 
-void SysfsRefresher::run_in(EventLoop& loop) {
-    if (is_stopped_) return;
+void SysfsRefresher::run_on_loop() {
     refresh();
-    loop.after(refresh_period, [this, &loop] { run_in(loop); });
+    timer_.set_within(refresh_period);
 }
 
-// What fails, as for lack of room or of a descriptor, is tried again in the next round.
+// An update that fails, as on a full disk, is tried again in the next round.
 void SysfsRefresher::refresh() try {
-    const FabricState state(folder_.descriptor());
+    const FabricState state(folder_.descriptor(), loop_.now());
     for (const std::filesystem::path& root : trees_in(folder_.path())) {
         try {
-            trees_.try_emplace(root, root).first->second.show(state);
+            trees_.try_emplace(root, root).first->second.refresh(state);
         } catch (const std::exception&) {
             continue;
         }
@@ -73,4 +75,4 @@ void SysfsRefresher::refresh() try {
     return;
 }
 
-}  // namespace softhca::fabric
+}  // namespace softhca::daemon

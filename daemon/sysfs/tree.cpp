@@ -10,15 +10,15 @@
 #include "fabric/telemetry/sysfs_text.hpp"
 #include "os/error.hpp"
 
-namespace softhca::fabric {
+namespace softhca::daemon {
 namespace {
 
 namespace fs = std::filesystem;
 
-using device::guid_text;
-using device::hex_digits;
+using fabric::guid_text;
+using fabric::hex_digits;
 
-/// Every CPU, as the kernel prints a mask: words of 32 bits, the highest first.
+/// A mask of all CPUs as the kernel prints it, in words of 32 bits with the highest first.
 std::string cpu_mask_text(long cpus) {
     const long in_first_word = (cpus - 1) % 32 + 1;
     std::string text = hex_digits((1ULL << in_first_word) - 1, 1);
@@ -27,14 +27,14 @@ std::string cpu_mask_text(long cpus) {
 }
 
 /// The link-local GID is on no interface, so it borrows that of the adapter's first address.
-std::string_view interface_of_gid(const device::Adapter& adapter, std::size_t index,
-                                  const device::protocol::Describe& request) {
+std::string_view interface_of_gid(const fabric::Adapter& adapter, std::size_t index,
+                                  const fabric::protocol::Describe& request) {
     return interface_of(adapter.gids[std::max<std::size_t>(index, 1)], request);
 }
 
-/// What uDAPL needs to open each device by its name.
-std::string dat_registry(const device::protocol::Describe& request,
-                         const device::protocol::AdapterList& adapters) {
+/// The dat.conf that uDAPL needs to open each device by its name.
+std::string dat_registry(const fabric::protocol::Describe& request,
+                         const fabric::protocol::AdapterList& adapters) {
     std::string lines = "# softhca's devices, for uDAPL";
     for (std::size_t i = 0; i < adapters.items().size(); ++i) {
         lines += os::text('\n', request.devices.items()[i].name.view(),
@@ -44,7 +44,7 @@ std::string dat_registry(const device::protocol::Describe& request,
     return lines;
 }
 
-/// Names come from a client, and become parts of paths.
+/// Checks a name that comes from a client, before it becomes part of a path.
 fs::path path_component(std::string_view name) {
     if (name.empty() || name == "." || name == ".." || name.find('/') != std::string_view::npos) {
         throw os::Error(EINVAL, "'", name, "' cannot be the name of a device or an interface");
@@ -54,8 +54,8 @@ fs::path path_component(std::string_view name) {
 
 }  // namespace
 
-SysfsTree::SysfsTree(const device::protocol::Describe& request,
-                     const device::protocol::AdapterList& adapters) {
+SysfsTree::SysfsTree(const fabric::protocol::Describe& request,
+                     const fabric::protocol::AdapterList& adapters) {
     add_attribute("class/infiniband_verbs/abi_version", "6");
     add_attribute("class/infiniband_mad/abi_version", "5");
     add_attribute("class/misc/rdma_cm/abi_version", "4");
@@ -66,8 +66,8 @@ SysfsTree::SysfsTree(const device::protocol::Describe& request,
     add_attribute("class/infiniband_dat/dat.conf", dat_registry(request, adapters));
 }
 
-void SysfsTree::add_device(std::size_t index, const device::Adapter& adapter,
-                           const device::protocol::Describe& request) {
+void SysfsTree::add_device(std::size_t index, const fabric::Adapter& adapter,
+                           const fabric::protocol::Describe& request) {
     // NCCL and Mooncake need a parent device. It must not have a PCI address: libfabric would pass
     // that on, and MPICH crashes on one that hwloc does not find on the machine's own bus.
     const fs::path parent = os::text("devices/platform/softhca.", index);
@@ -97,7 +97,8 @@ void SysfsTree::add_device(std::size_t index, const device::Adapter& adapter,
         add_link("class" / kind / node, folder);
         add_link(folder / "device", parent);
         add_attribute(folder / "ibdev", name.native());
-        add_attribute(folder / "dev", "0:0");  // spares the node libibverbs' check of its number
+        // With 0:0, libibverbs skips its check of the node's device number.
+        add_attribute(folder / "dev", "0:0");
         entries_["dev/infiniband" / node] = {Kind::node, ""};
         return folder;
     };
@@ -106,7 +107,7 @@ void SysfsTree::add_device(std::size_t index, const device::Adapter& adapter,
     if (adapter.is_infiniband()) add_attribute(add_node("infiniband_mad", "issm") / "port", "1");
 }
 
-// There is no modalias, by which a stock provider could claim the device.
+// The device has no modalias, so that no stock provider claims it.
 void SysfsTree::add_parent_device(const fs::path& parent) {
     const long cpus = sysconf(_SC_NPROCESSORS_CONF);
     add_attribute(parent / "vendor", "0x0000");
@@ -116,8 +117,8 @@ void SysfsTree::add_parent_device(const fs::path& parent) {
     add_attribute(parent / "local_cpulist", os::text("0-", cpus - 1));
 }
 
-void SysfsTree::add_port(const fs::path& port, const device::Adapter& adapter,
-                         const device::protocol::Describe& request) {
+void SysfsTree::add_port(const fs::path& port, const fabric::Adapter& adapter,
+                         const fabric::protocol::Describe& request) {
     add_attribute(port / "link_layer", adapter.is_infiniband() ? "InfiniBand" : "Ethernet");
     add_attribute(port / "rate", "100 Gb/sec (4X EDR)");
     add_attribute(port / "cap_mask", "0x04010000");  // IP-based GIDs, connection management
@@ -131,24 +132,25 @@ void SysfsTree::add_port(const fs::path& port, const device::Adapter& adapter,
         add_attribute(port / "gid_attrs/ndevs" / std::to_string(i),
                       interface_of_gid(adapter, i, request));
     }
-    // These get their present values as the tree is published.
+    // LiveTree fills in the current values when the tree is published.
     for (const std::string& path : status_paths(adapter)) {
         if (const auto content = status_content(adapter, {}, path))
             entries_[port / path] = {Kind::attribute, *content};
     }
-    device::for_each_named_counter([&](const char* folder, const device::NamedCounter& counter) {
+    fabric::for_each_named_counter([&](const char* folder, const fabric::NamedCounter& counter) {
         add_attribute(port / folder / counter.name, "0");
     });
 }
 
-// Only what the tree shows is kept of the adapter, so that its other options make no new tree.
-void SysfsTree::add_to_index(std::string_view name, const device::Adapter& adapter) {
-    static_assert(std::has_unique_object_representations_v<LiveTree::Record>);
-    const LiveTree::Record record{decltype(record.name)::of(name),
-                                  {.guid = adapter.guid,
-                                   .gids = adapter.gids,
-                                   .link = adapter.link,
-                                   .link_layer = adapter.link_layer}};
+// The index has only the adapter's fields that the tree shows, so that other options do not change
+// the tree's hash.
+void SysfsTree::add_to_index(std::string_view name, const fabric::Adapter& adapter) {
+    static_assert(std::has_unique_object_representations_v<LiveTree::IndexEntry>);
+    const LiveTree::IndexEntry record{decltype(record.name)::of(name),
+                                      {.guid = adapter.guid,
+                                       .gids = adapter.gids,
+                                       .link = adapter.link,
+                                       .link_layer = adapter.link_layer}};
     Entry& index = entries_.try_emplace(LiveTree::index_name, Entry{Kind::attribute}).first->second;
     index.content.append(reinterpret_cast<const char*>(&record), sizeof record);
 }
@@ -159,11 +161,11 @@ void SysfsTree::add_attribute(const fs::path& file, std::string_view value) {
 
 // As in sysfs, a link ends in its target's name: scripts read the parent's name from it.
 void SysfsTree::add_link(const fs::path& link, const fs::path& target) {
-    const fs::path way = target.parent_path().lexically_relative(link.parent_path());
-    entries_[link] = {Kind::link, way / target.filename()};
+    const fs::path relative = target.parent_path().lexically_relative(link.parent_path());
+    entries_[link] = {Kind::link, relative / target.filename()};
 }
 
-std::string SysfsTree::publish_in(const StateFolder& folder) const {
+std::string SysfsTree::publish_in(const StateFolder& folder, Time now) const {
     const fs::path parent = folder.path();
     std::string listing;
     for (const auto& [path, entry] : entries_) {
@@ -175,7 +177,7 @@ std::string SysfsTree::publish_in(const StateFolder& folder) const {
     const fs::path draft = parent / "draft";
     remove_all(draft);
     write(draft);
-    LiveTree(draft).show(FabricState(folder.descriptor()));
+    LiveTree(draft).refresh(FabricState(folder.descriptor(), now));
     rename(draft, parent / name);
     return name;
 }
@@ -196,4 +198,4 @@ void SysfsTree::write(const fs::path& root) const {
     }
 }
 
-}  // namespace softhca::fabric
+}  // namespace softhca::daemon

@@ -14,8 +14,8 @@
 namespace softhca::device::cm {
 namespace {
 
-/// Leaves at most `kept` bytes. The reading end may be blocking, so this asks first how many it
-/// has.
+/// Leaves at most `kept` bytes in the pipe. The reading end may be blocking, so this first asks how
+/// many there are.
 void drain_pipe(int reader, std::size_t kept) {
     std::array<char, 256> bytes{};
     int count = 0;
@@ -45,7 +45,7 @@ bool Channel::is_closed() const {
 
 void Channel::push(const Event& event) {
     events_.push_back(event);
-    // A byte for each event gives EPOLLET an edge for each. A full pipe is readable without it.
+    // One byte per event gives EPOLLET an edge for each. A full pipe is readable in any case.
     // Any other failure means that the program has just closed the channel.
     if (write(writer(), "", 1) < 0 && errno != EAGAIN) return;
     for (; sleepers_ > 0; --sleepers_) sem_post(&wake_up_);
@@ -69,7 +69,7 @@ Channel::Events Channel::extract(int reader, std::uint64_t key) {
     return wanted;
 }
 
-// Unlike poll, a semaphore restarts after a signal just as a write to the kernel's device does.
+// A semaphore, unlike poll, restarts under SA_RESTART, as a wait in the kernel's device does.
 bool Channel::sleep() {
     return sem_wait(&wake_up_) == 0;
 }

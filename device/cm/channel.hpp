@@ -15,26 +15,29 @@
 
 namespace softhca::device::cm {
 
-/// Names an id, or a multicast join, to librdmacm. Small, since the library indexes a table by it.
+namespace ipc = fabric::cm;
+using ipc::EventType;
+
+/// Names an id or a multicast join to librdmacm, which uses it as an index. It must stay small.
 using Handle = std::uint32_t;
 
 struct Event {
     EventType type = EventType::established;
     std::int32_t status = 0;
     Handle id = 0;
-    Handle owner = 0;  ///< the id that it counts against: the listener, for a request
+    Handle owner = 0;  ///< the id that must acknowledge it: for a request, the listener
     std::optional<Handle> join;
     std::uint64_t uid = 0;
     bool is_datagram = false;
-    Offer offer;                 ///< the peer's
+    ipc::ConnParam params;       ///< the peer's
     ibv_ah_attr address{};       ///< of a datagram peer or a multicast group
     std::uint64_t argument = 0;  ///< of an event that the program wrote
 };
 
 /// An event channel: a queue, and a pipe that is readable exactly while the queue is not empty.
-/// The program owns the reading end, and lends it to the functions that take a `reader`.
+/// The program owns the reading end, and the caller passes it as `reader`.
 ///
-/// All but sleep() need the manager's lock.
+/// The caller holds cm_mutex, except for sleep().
 class Channel {
 public:
     using Events = std::vector<Event>;
@@ -43,13 +46,13 @@ public:
     Channel(const Channel&) = delete;
     ~Channel();
 
-    /// Reports an error to poll once the program has closed the channel.
+    /// poll reports an error on it once the program has closed the channel.
     int writer() const { return writer_.get(); }
     bool is_closed() const;
 
     void push(const Event& event);
     std::optional<Event> pop(int reader);
-    /// Takes out the events that are about an id, or count against it.
+    /// Removes the events that have this id as their `id` or `owner`, and returns them.
     Events extract_of_id(int reader, Handle id) { return extract(reader, id); }
     Events extract_of_join(int reader, Handle join) { return extract(reader, key_of_join(join)); }
 
@@ -58,10 +61,10 @@ public:
 
     /// Makes the next sleep() end at the next push().
     void prepare_to_sleep() { ++sleepers_; }
-    /// False if a signal handler without SA_RESTART ran. A cancellation point.
+    /// Returns false if a signal handler without SA_RESTART ran. It is a cancellation point.
     bool sleep();
 
-    /// For a forked child: the events are its parent's, and so are the bytes in the pipe.
+    /// For a forked child: the queued events and the bytes in the pipe belong to its parent.
     void disown_events();
     bool is_inherited() const { return is_inherited_; }
 
@@ -73,7 +76,7 @@ private:
     Events extract(int reader, std::uint64_t key);
 
     os::Descriptor writer_;
-    IndexedQueue<Event, keys_of> events_;
+    os::IndexedQueue<Event, keys_of> events_;
     std::set<Handle> ids_;
     sem_t wake_up_{};
     unsigned sleepers_ = 0;

@@ -1,7 +1,5 @@
 #include "device/cm/command_handler.hpp"
 
-#include <algorithm>
-
 #include "os/capability.hpp"
 
 namespace softhca::device::cm {
@@ -9,24 +7,25 @@ namespace {
 
 namespace wire = transport::cm;
 
-/// A client whose request does not fit the backlog waits for its turn. That is no different from
-/// waiting in the queue, so every listener's queue takes at least this many.
-constexpr std::uint32_t least_backlog = 16384;
+/// A client whose request does not fit the backlog would retry until it does. To the program that
+/// is the same as waiting in the queue, so every listener queues at least this many.
+constexpr std::uint32_t min_backlog = 16384;
 
-void require_that(bool condition, const char* complaint) {
-    if (!condition) throw os::Error(EINVAL, complaint);
+void require_that(bool condition, const char* problem) {
+    if (!condition) throw os::Error(EINVAL, problem);
 }
 
-void require_room(const Offer& offer, std::size_t room) {
-    if (offer.private_size <= room) return;
-    throw os::Error(EINVAL, "private_data_len is ", +offer.private_size, ", but at most ", room,
+void require_room(const ipc::ConnParam& params, std::size_t room) {
+    if (params.private_size <= room) return;
+    throw os::Error(EINVAL, "private_data_len is ", +params.private_size, ", but at most ", room,
                     " bytes fit");
 }
 
-SocketAddress wildcard_like(const IpAddress& address) {
-    return {address.is_v4() ? IpAddress::from(std::array<std::uint8_t, 4>{}) : IpAddress{}};
+ipc::SocketAddress wildcard(bool is_v4) {
+    return {is_v4 ? IpAddress::from(std::array<std::uint8_t, 4>{}) : IpAddress{}};
 }
 
+/// The rule is that of cma_use_port in Linux.
 void require_right_to(std::uint16_t port) {
     constexpr std::uint16_t first_unprivileged_port = 1024;
     if (port == 0 || port >= first_unprivileged_port) return;
@@ -34,279 +33,271 @@ void require_right_to(std::uint16_t port) {
     throw os::Error(EACCES, "port ", port, " needs CAP_NET_BIND_SERVICE: use one from 1024 up");
 }
 
-Binding binding_to(const Identifier& id, const SocketAddress& address) {
-    Binding binding = id.binding;
+ipc::Binding binding_to(const CmId& id, const ipc::SocketAddress& address) {
+    ipc::Binding binding = id.binding;
     binding.address = address;
     binding.is_family_only = id.is_family_only.value_or(address.ip.is_v4());
     return binding;
 }
 
-void limit_retries(Offer& offer) {
-    constexpr std::uint8_t most = 7;
-    offer.retry_count = std::min(offer.retry_count, most);
-    offer.rnr_retry_count = std::min(offer.rnr_retry_count, most);
+/// Linux lowers both to 7 as well, in cma_connect_ib.
+void limit_retries(ipc::ConnParam& params) {
+    constexpr std::uint8_t max_retries = 7;
+    params.retry_count = std::min(params.retry_count, max_retries);
+    params.rnr_retry_count = std::min(params.rnr_retry_count, max_retries);
 }
 
 }  // namespace
 
-Manager::Call::Call(Manager& manager, int reader, ino_t pipe)
-    : manager_(manager),
-      pipe_(pipe),
-      lock_(manager.mutex_),
-      reader_(reader),
-      channel_(manager.channel_of(pipe_)) {
-    manager_.is_daemonising_ = false;
-    if (channel_->is_inherited()) manager_.inherit();
-}
+CommandHandler::CommandHandler(Manager& manager, int reader, ino_t pipe)
+    : manager_(manager), reader_(reader), channel_(manager.begin_command(pipe)) {}
 
-Identifier& Manager::Call::id_on(const Channel& channel, Handle handle) const {
-    Identifier* found = manager_.ids_.find(handle);
+CmId& CommandHandler::id_on(const Channel& channel, Handle handle) const {
+    CmId* found = ids_.find(handle);
     require_that(found != nullptr && found->channel == &channel, "the channel has no such id");
     return *found;
 }
 
-Identifier& Manager::Call::id(Handle handle) const {
-    Identifier& found = id_on(*channel_, handle);
+CmId& CommandHandler::id(Handle handle) const {
+    CmId& found = id_on(*channel_, handle);
     if (found.has_lost_device)
         throw os::Error(ENXIO, "the id's device was removed: destroy the id");
     return found;
 }
 
-Handle Manager::Call::create_id(std::uint64_t uid, PortSpace space, QpKind qp_kind) {
-    Identifier& created = manager_.add_id(*channel_, ++manager_.last_serial_);
+Handle CommandHandler::create_id(std::uint64_t uid, PortSpace space, ipc::QpKind qp_kind) {
+    CmId& created = ids_.add(*channel_);
     created.uid = uid;
     created.qp_kind = qp_kind;
     created.binding.space = space;
     return created.handle;
 }
 
-std::uint32_t Manager::Call::destroy_id(Handle handle) {
-    Identifier& doomed = id_on(*channel_, handle);
+std::uint32_t CommandHandler::destroy_id(Handle handle) {
+    CmId& self = id_on(*channel_, handle);
     for (const Event& event : channel_->extract_of_id(reader_, handle)) {
-        if (event.id != handle) manager_.remove_id(id_on(*channel_, event.id));
+        if (event.id != handle) ids_.remove(id_on(*channel_, event.id));
     }
-    const std::uint32_t reported = doomed.events_reported;
-    manager_.remove_id(doomed);
+    const std::uint32_t reported = self.events_reported;
+    ids_.remove(self);
     return reported;
 }
 
-std::uint32_t Manager::Call::migrate_id(Handle handle, int old_reader) {
-    Identifier& moving = id_on(*manager_.channel_of(pipe_of(old_reader)), handle);
-    const auto adopt = [this](Identifier& id) {
+std::uint32_t CommandHandler::migrate_id(Handle handle, int old_reader) {
+    CmId& moving = id_on(*ids_.channel_of(pipe_of(old_reader)), handle);
+    const auto adopt = [this](CmId& id) {
         channel_->ids().insert(id.channel->ids().extract(id.handle));
         id.channel = channel_.get();
     };
     for (const Event& event : moving.channel->extract_of_id(old_reader, handle)) {
-        adopt(*manager_.ids_.find(event.id));
+        adopt(*ids_.find(event.id));
         channel_->push(event);
     }
     adopt(moving);
     return moving.events_reported;
 }
 
-QpAttributes Manager::Call::qp_attributes(Handle handle, std::uint32_t state) const {
-    return cm::qp_attributes(id(handle), manager_.adapter_of(id(handle)), state);
+QpAttributes CommandHandler::qp_attributes(Handle handle, std::uint32_t state) const {
+    return cm::qp_attributes(id(handle), daemon_.adapter_of(id(handle)), state);
 }
 
-void Manager::Call::reuse_address(Handle handle, bool reuses) const {
-    Identifier& self = id(handle);
+void CommandHandler::reuse_address(Handle handle, bool reuses) const {
+    CmId& self = id(handle);
     require_that(self.state == State::idle || (reuses && self.state != State::listening),
                  "set REUSEADDR before binding");
     self.binding.reuses_address = reuses;
 }
 
-void Manager::Call::restrict_family(Handle handle, bool is_family_only) const {
+void CommandHandler::restrict_family(Handle handle, bool is_family_only) const {
     require_that(id(handle).state <= State::bound, "set AFONLY before listening or resolving");
     id(handle).is_family_only = is_family_only;
 }
 
-// The manager's thread applies the answer, since the daemon's next message may build on it.
-void Manager::Call::claim(Identifier& id, Claim request) {
-    require_that(!id.claim, "another thread is using the id");
+// The manager's thread applies the answer, since the daemon's next message may depend on it.
+void CommandHandler::request_bind(CmId& id, ipc::BindRequest request) {
+    require_that(!id.pending_bind, "another thread is using the id");
     if (!id.has_address()) require_right_to(request.binding.address.port);
     // Closing a channel frees its ports at once, even if the thread has not noticed yet.
-    if (request.binding.address.port != 0) manager_.drop_closed_channels();
-    const Serial serial = request.id = id.serial;
-    manager_.reach_daemon();
-    require_that(manager_.find_id(serial) != nullptr && !id.claim,
+    if (request.binding.address.port != 0) manager().drop_closed_channels();
+    const ipc::Serial serial = request.id = id.serial;
+    manager().ensure_connected();
+    require_that(ids_.find_by_serial(serial) != nullptr && !id.pending_bind,
                  "another thread is using the id");
-    id.claim = request;
+    id.pending_bind = request;
     id.is_known_to_daemon = true;
-    manager_.tell_daemon(request);
+    daemon_.send(request);
 
-    Identifier* waiting = nullptr;
-    manager_.granted_->wait_for(lock_, daemon_patience, [&] {
-        waiting = manager_.find_id(serial);
-        return waiting == nullptr || !waiting->claim;
+    CmId* waiting = nullptr;
+    manager().daemon().wait([&] {
+        waiting = ids_.find_by_serial(serial);
+        return waiting == nullptr || !waiting->pending_bind;
     });
     require_that(waiting != nullptr, "another thread has destroyed the id");
-    if (std::exchange(waiting->claim, std::nullopt)) {
-        throw os::Error(ETIMEDOUT, "the daemon of ", manager_.settings_.folder,
+    if (std::exchange(waiting->pending_bind, std::nullopt)) {
+        throw os::Error(ETIMEDOUT, "the daemon of ", daemon_.folder(),
                         " does not answer: resume or kill it");
     }
     const auto& [ip, port] = request.binding.address;
-    switch (waiting->refusal) {
+    switch (waiting->bind_error) {
     case 0: return;
     case EADDRINUSE: throw os::Error(EADDRINUSE, "port ", port, " of ", ip, " is taken");
     case EADDRNOTAVAIL:
         throw os::Error(EADDRNOTAVAIL, "port ", port, " of ", ip, " is taken",
                         ip.is_unspecified() ? "" : " by a wildcard, or no adapter has the address");
-    default: throw os::Error(waiting->refusal, "no adapter of this program can use ", ip);
+    default: throw os::Error(waiting->bind_error, "no adapter of this program can use ", ip);
     }
 }
 
-void Manager::Call::bind(Handle handle, const SocketAddress& address) {
-    Identifier& self = id(handle);
+void CommandHandler::bind(Handle handle, const ipc::SocketAddress& address) {
+    CmId& self = id(handle);
     require_that(self.state == State::idle, "the id is bound already");
-    claim(self, {.binding = binding_to(self, address)});
+    request_bind(self, {.binding = binding_to(self, address)});
 }
 
-void Manager::Call::listen(Handle handle, std::uint32_t backlog) {
-    Identifier& self = id(handle);
+void CommandHandler::listen(Handle handle, std::uint32_t backlog) {
+    CmId& self = id(handle);
     require_that(self.state <= State::bound, "the id listens, or has a peer already");
-    const SocketAddress any_v4{IpAddress::from(std::array<std::uint8_t, 4>{})};
-    Binding binding = binding_to(self, self.has_address() ? self.binding.address : any_v4);
+    ipc::Binding binding =
+        binding_to(self, self.has_address() ? self.binding.address : wildcard(true));
     binding.is_listening = 1;
-    self.backlog = std::max(backlog, least_backlog);
-    claim(self, {.binding = binding});
+    self.backlog = std::max(backlog, min_backlog);
+    request_bind(self, {.binding = binding});
 }
 
-void Manager::Call::resolve_address(Handle handle, const std::optional<SocketAddress>& source,
-                                    const SocketAddress& destination) {
-    Identifier& self = id(handle);
+void CommandHandler::resolve_address(Handle handle, const std::optional<ipc::SocketAddress>& source,
+                                     const ipc::SocketAddress& destination) {
+    CmId& self = id(handle);
     require_that(self.state <= State::bound, "the id listens, or has a peer already");
-    const SocketAddress from =
-        self.has_address() ? self.binding.address : source.value_or(wildcard_like(destination.ip));
+    const ipc::SocketAddress from = self.has_address()
+                                        ? self.binding.address
+                                        : source.value_or(wildcard(destination.ip.is_v4()));
     require_that(from.ip.is_v4() == destination.ip.is_v4(),
                  "the source and the destination are of different families");
-    claim(self, {.binding = binding_to(self, from), .destination = destination, .resolves = 1});
+    request_bind(self,
+                 {.binding = binding_to(self, from), .destination = destination, .resolves = 1});
 }
 
-void Manager::Call::resolve_route(Handle handle) {
-    Identifier& self = id(handle);
+void CommandHandler::resolve_route(Handle handle) {
+    CmId& self = id(handle);
     require_that(self.state == State::address_resolved, "resolve the address first, and once");
     self.state = State::route_resolved;
     self.route.traffic_class = self.traffic_class.value_or(0);
-    manager_.post(self, {.type = EventType::route_resolved});
+    self.post({.type = EventType::route_resolved});
 }
 
-Handle Manager::Call::join_group(Handle handle, std::uint64_t uid, const IpAddress& group) {
-    Identifier& self = id(handle);
+Handle CommandHandler::join_group(Handle handle, std::uint64_t uid, const IpAddress& group) {
+    CmId& self = id(handle);
     require_that(self.is_datagram(), "only an id of the UDP port space can join a group");
     require_that(!self.has_route(), "join before resolving the route");
     require_that(group.is_multicast(), "that is no multicast address");
-    const ibv_ah_attr address = address_of_group(self, manager_.adapter_of(self), group);
-    Join& join = manager_.joins_.add();
-    join.id = handle;
+    const ibv_ah_attr address = address_of_group(self, daemon_.adapter_of(self), group);
+    const IdTable::Join& join = ids_.joins().add({.id = handle});
     self.joins.insert(join.handle);
-    manager_.post(self, {.type = EventType::multicast_join,
-                         .join = join.handle,
-                         .uid = uid,
-                         .offer = {.qp = multicast_qp, .qkey = udp_qkey},
-                         .address = address});
+    self.post({.type = EventType::multicast_join,
+               .join = join.handle,
+               .uid = uid,
+               .params = {.qp = transport::multicast_qp, .qkey = udp_qkey},
+               .address = address});
     return join.handle;
 }
 
-std::uint32_t Manager::Call::leave_group(Handle join) {
-    const Join* joined = manager_.joins_.find(join);
+std::uint32_t CommandHandler::leave_group(Handle join) {
+    const IdTable::Join* joined = ids_.joins().find(join);
     require_that(joined != nullptr, "the id has not joined that group");
     id_on(*channel_, joined->id).joins.erase(join);
     channel_->extract_of_join(reader_, join);
     const std::uint32_t reported = joined->events_reported;
-    manager_.joins_.remove(join);
+    ids_.joins().remove(join);
     return reported;
 }
 
-void Manager::Call::connect(Handle handle, Offer offer) {
-    if (id(handle).state == State::route_resolved) manager_.reach_daemon();
-    Identifier& self = id(handle);
+void CommandHandler::connect(Handle handle, ipc::ConnParam params) {
+    if (id(handle).state == State::route_resolved) manager().ensure_connected();
+    CmId& self = id(handle);
     require_that(self.state == State::route_resolved, "resolve the route first, and connect once");
     const std::size_t room =
         self.is_datagram() ? sizeof wire::SidrReq::private_data : sizeof wire::Req::private_data;
-    require_room(offer, room - wire::IpHeader::size);
-    limit_retries(offer);
-    offer.qp_kind = self.qp_kind;
-    offer.starting_psn = self.starting_psn;
-    self.retry_count = offer.retry_count;
+    require_room(params, room - wire::IpHeader::size);
+    limit_retries(params);
+    params.qp_kind = self.qp_kind;
+    params.starting_psn = self.starting_psn;
+    self.retry_count = params.retry_count;
     self.route.ack_timeout = self.ack_timeout.value_or(self.route.ack_timeout);
     self.state = State::connecting;
-    manager_.tell_daemon(Connect{self.serial, self.binding, self.route, offer});
+    daemon_.send(ipc::Connect{self.serial, self.binding, self.route, params});
 }
 
-void Manager::Call::step(const Identifier& id, Step::Action action, const Offer& offer) {
-    manager_.tell_daemon(Step{.id = id.serial, .action = action, .offer = offer});
-}
-
-// If the peer has given up meanwhile, this succeeds, and the event that was held back says so.
-void Manager::Call::accept(Handle handle, std::uint64_t uid, Offer offer) {
-    Identifier& self = id(handle);
+// If the peer has given up meanwhile, this still succeeds, and the held event tells the program.
+void CommandHandler::accept(Handle handle, std::uint64_t uid, ipc::ConnParam params) {
+    CmId& self = id(handle);
     require_that(self.state == State::requested || !self.held_events.empty(),
                  "the id has no request to accept");
     const std::size_t room =
         self.is_datagram() ? sizeof wire::SidrRep::private_data : sizeof wire::Rep::private_data;
     // Linux rejects a request that it fails to accept.
-    if (offer.private_size > room) reject(handle, wire::RejectReason::consumer, {});
-    require_room(offer, room);
+    if (params.private_size > room) reject(handle, RejectReason::consumer, {});
+    require_room(params, room);
     self.uid = uid;
-    if (self.state != State::requested) return manager_.release_held_events(self);
-    limit_retries(offer);
-    offer.qp_kind = self.qp_kind;
-    offer.starting_psn = self.starting_psn;
-    if (self.is_datagram() && offer.qkey == 0) offer.qkey = udp_qkey;
+    if (self.state != State::requested) return self.release_held_events();
+    limit_retries(params);
+    params.qp_kind = self.qp_kind;
+    params.starting_psn = self.starting_psn;
+    if (self.is_datagram() && params.qkey == 0) params.qkey = udp_qkey;
     self.state = self.is_datagram() ? State::closed : State::accepted;
-    step(self, Step::Action::accept, offer);
+    daemon_.send(ipc::CmCommand{.id = self.serial, .action = Action::accept, .params = params});
 }
 
-void Manager::Call::confirm(Handle handle) {
-    Identifier& self = id(handle);
+void CommandHandler::confirm(Handle handle) {
+    CmId& self = id(handle);
     if (self.state >= State::time_wait) throw os::Error(ECONNRESET, "the peer has given up");
     require_that(self.state == State::replied, "the id has no response to confirm");
     self.state = State::established;
-    step(self, Step::Action::confirm);
+    daemon_.send(ipc::CmCommand{self.serial, Action::confirm});
 }
 
-void Manager::Call::reject(Handle handle, wire::RejectReason reason, const Offer& offer) {
-    Identifier& self = id(handle);
+void CommandHandler::reject(Handle handle, RejectReason reason, const ipc::ConnParam& params) {
+    CmId& self = id(handle);
     require_that(self.peer && self.state != State::established, "the id has nothing to reject");
-    require_room(offer, self.is_datagram() ? sizeof wire::SidrRep::private_data
-                                           : sizeof wire::Rej::private_data);
+    require_room(params, self.is_datagram() ? sizeof wire::SidrRep::private_data
+                                            : sizeof wire::Rej::private_data);
     if (self.state >= State::time_wait) return;
     self.state = State::closed;
-    manager_.tell_daemon(Step{self.serial, Step::Action::reject, reason, offer});
+    daemon_.send(ipc::CmCommand{self.serial, Action::reject, reason, params});
 }
 
-void Manager::Call::notify_established(Handle handle) {
-    const Identifier& self = id(handle);
+void CommandHandler::notify_established(Handle handle) {
+    const CmId& self = id(handle);
     if (self.state == State::established) throw os::Error(EISCONN, "it is established already");
     require_that(self.state == State::accepted, "the id has not accepted a request");
-    step(self, Step::Action::establish);
+    daemon_.send(ipc::CmCommand{self.serial, Action::establish});
 }
 
-void Manager::Call::disconnect(Handle handle) {
-    Identifier& self = id(handle);
+void CommandHandler::disconnect(Handle handle) {
+    CmId& self = id(handle);
     require_that(self.state > State::route_resolved, "the id has no connection");
     if (std::exchange(self.has_disconnected, true)) return;
-    if (self.state == State::established) step(self, Step::Action::disconnect);
-    manager_.release_held_events(self);
+    if (self.state == State::established)
+        daemon_.send(ipc::CmCommand{self.serial, Action::disconnect});
+    self.release_held_events();
 }
 
-void Manager::Call::write_event(Handle handle, const Event& event) {
+void CommandHandler::write_event(Handle handle, const Event& event) {
     require_that(event.type == EventType::user || event.type == EventType::internal,
                  "a program can write only RDMA_CM_EVENT_USER");
-    manager_.post(id(handle), event);
+    id(handle).post(event);
 }
 
-std::optional<Event> Manager::Call::take_event() {
+std::optional<Event> CommandHandler::take_event() {
     const std::optional<Event> event = channel_->pop(reader_);
     if (!event) return event;
-    Identifier& owner = id_on(*channel_, event->owner);
+    CmId& owner = id_on(*channel_, event->owner);
     ++owner.events_reported;
     if (event->type == EventType::connect_request) --owner.unread_requests;
-    if (event->join) ++manager_.joins_.find(*event->join)->events_reported;
+    if (event->join) ++ids_.joins().find(*event->join)->events_reported;
     return event;
 }
 
-std::shared_ptr<Channel> Manager::Call::empty_channel(bool will_sleep) {
+std::shared_ptr<Channel> CommandHandler::empty_channel(bool will_sleep) {
     if (will_sleep) channel_->prepare_to_sleep();
     return channel_;
 }

@@ -5,58 +5,59 @@
 
 namespace softhca::device::cm {
 
-/// One command of librdmacm on one channel. It holds the manager's lock, except while it waits for
-/// the daemon, which only bind, listen and resolve_address do.
-class Manager::Call {
+/// Runs one command that librdmacm has written to a channel, as the kernel's ucma does. It holds
+/// cm_mutex for its whole life, except while it waits for the daemon.
+class CommandHandler {
 public:
-    /// `reader` is the channel's descriptor.
-    Call(Manager& manager, int reader) : Call(manager, reader, pipe_of(reader)) {}
-    /// For a caller who has just looked up the descriptor's inode.
-    Call(Manager& manager, int reader, ino_t pipe);
+    /// `reader` is the channel's descriptor, and `pipe` its inode. The caller looks that up before
+    /// this waits for the lock, since another thread may close the descriptor meanwhile.
+    CommandHandler(Manager& manager, int reader, ino_t pipe);
 
     bool is_on(const Channel& channel) const { return channel_.get() == &channel; }
 
-    Handle create_id(std::uint64_t uid, PortSpace space, QpKind qp_kind);
-    // These three return how many events the program has been given, and so must acknowledge.
+    Handle create_id(std::uint64_t uid, PortSpace space, ipc::QpKind qp_kind);
+    // These three return the number of events that the program was given, and must acknowledge.
     std::uint32_t destroy_id(Handle handle);
     std::uint32_t migrate_id(Handle handle, int old_reader);
     std::uint32_t leave_group(Handle join);
 
     /// Throws unless the id is on this channel, and has not lost its device.
-    Identifier& id(Handle handle) const;
+    CmId& id(Handle handle) const;
     QpAttributes qp_attributes(Handle handle, std::uint32_t state) const;
     void reuse_address(Handle handle, bool reuses) const;
     void restrict_family(Handle handle, bool is_family_only) const;
 
-    void bind(Handle handle, const SocketAddress& address);
+    void bind(Handle handle, const ipc::SocketAddress& address);
     void listen(Handle handle, std::uint32_t backlog);
-    void resolve_address(Handle handle, const std::optional<SocketAddress>& source,
-                         const SocketAddress& destination);
+    void resolve_address(Handle handle, const std::optional<ipc::SocketAddress>& source,
+                         const ipc::SocketAddress& destination);
     void resolve_route(Handle handle);
     Handle join_group(Handle handle, std::uint64_t uid, const IpAddress& group);
 
-    void connect(Handle handle, Offer offer);
-    void accept(Handle handle, std::uint64_t uid, Offer offer);
-    /// The active end's answer to CONNECT_RESPONSE.
+    void connect(Handle handle, ipc::ConnParam params);
+    void accept(Handle handle, std::uint64_t uid, ipc::ConnParam params);
+    /// Answers CONNECT_RESPONSE, at the active end.
     void confirm(Handle handle);
-    void reject(Handle handle, transport::cm::RejectReason reason, const Offer& offer);
-    /// Data has arrived before the peer's confirmation.
+    void reject(Handle handle, RejectReason reason, const ipc::ConnParam& params);
+    /// For rdma_notify: data has arrived before the peer's confirmation.
     void notify_established(Handle handle);
     void disconnect(Handle handle);
 
     void write_event(Handle handle, const Event& event);
     std::optional<Event> take_event();
-    /// After take_event() has found none: the channel, to sleep on once this call has ended.
+    /// After take_event() has found none, returns the channel to sleep on once this has ended.
     std::shared_ptr<Channel> empty_channel(bool will_sleep);
 
 private:
-    Identifier& id_on(const Channel& channel, Handle handle) const;
-    void claim(Identifier& id, Claim request);
-    void step(const Identifier& id, Step::Action action, const Offer& offer = {});
+    CmId& id_on(const Channel& channel, Handle handle) const;
+    void request_bind(CmId& id, ipc::BindRequest request);
+    /// Tells the analysis what `lock_` guarantees.
+    Manager& manager() const ASSERT_CAPABILITY(cm_mutex) { return manager_; }
 
+    const os::LockGuard<os::Mutex> lock_{cm_mutex};
     Manager& manager_;
-    ino_t pipe_;  ///< found before waiting for the lock, when the descriptor is surely still open
-    std::unique_lock<std::mutex> lock_;
+    IdTable& ids_ = manager().ids();
+    DaemonSession& daemon_ = manager().daemon();
     int reader_;
     std::shared_ptr<Channel> channel_;
 };

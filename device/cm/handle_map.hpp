@@ -2,23 +2,22 @@
 
 #include <bit>
 #include <map>
-#include <vector>
 
 #include "device/cm/channel.hpp"
 
 namespace softhca::device::cm {
 
-/// Objects under handles that stay small, because freed ones are used again first.
+/// Objects by their handles, which stay small because freed ones are reused first.
 template <typename Object>
-class Numbered {
+class HandleMap {
 public:
-    Object& add() {
+    /// Sets the object's `handle`.
+    Object& add(Object object) {
         freed_.reserve(std::bit_ceil(objects_.size() + 1));  // so that remove() cannot fail
-        const auto handle = freed_.empty() ? static_cast<Handle>(objects_.size()) : freed_.back();
-        Object& object = objects_[handle];
+        object.handle = freed_.empty() ? static_cast<Handle>(objects_.size()) : freed_.back();
+        Object& added = objects_.emplace(object.handle, object).first->second;
         if (!freed_.empty()) freed_.pop_back();
-        object.handle = handle;
-        return object;
+        return added;
     }
 
     void remove(Handle handle) {
@@ -31,11 +30,7 @@ public:
         return found != objects_.end() ? &found->second : nullptr;
     }
 
-    /// `visit` may remove the object that it is given.
-    template <typename Visit>
-    void for_each(Visit visit) {
-        for (auto next = objects_.begin(); next != objects_.end();) visit((next++)->second);
-    }
+    std::map<Handle, Object>& all() { return objects_; }
 
 private:
     std::map<Handle, Object> objects_;

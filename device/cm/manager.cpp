@@ -1,119 +1,175 @@
 #include "device/cm/manager.hpp"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <boost/container/small_vector.hpp>
 
-#include <algorithm>
-#include <chrono>
+#include "os/log.hpp"
 
 namespace softhca::device::cm {
 
-Manager::Manager(Attachment& attachment)
-    : attachment_(attachment), random_(std::random_device()()), process_(random_()) {}
+using namespace std::chrono_literals;
+
+Manager::Manager(ProcessState& process_state, RandomSource random)
+    : random_(std::move(random)),
+      daemon_(process_state, random_),
+      handler_(process_state, daemon_, ids_) {}
 
 os::Descriptor Manager::open_channel() {
-    const std::lock_guard lock(mutex_);
+    const os::LockGuard lock(cm_mutex);
     if (!is_thread_running_) drop_closed_channels();
-    if (!fabric_ || (channels_.empty() && fabric_->directory.is_stale()))
-        fabric_ = std::make_shared<const Fabric>(settings_);
-
-    std::array<int, 2> ends{};
-    os::check(pipe2(ends.data(), O_CLOEXEC), "cannot create an event channel");
-    os::Descriptor reader(ends[0]);
-    auto channel = std::make_shared<Channel>(os::Descriptor(ends[1]));
-    poller().watch(channel->writer());
-    channels_[pipe_of(reader.get())] = std::move(channel);
-    return reader;
+    daemon_.open_fabric(!ids_.channels().empty());
+    return ids_.add_channel(poller());
 }
+
+std::shared_ptr<Channel> Manager::begin_command(ino_t pipe) {
+    std::shared_ptr<Channel> channel = ids_.channel_of(pipe);
+    is_daemonising_ = false;
+    if (channel->is_inherited()) inherit_ports();
+    return channel;
+}
+
+void Manager::note_condition(const fabric::Adapter& adapter, const fabric::Condition& before,
+                             const fabric::Condition& now) {
+    const os::LockGuard lock(cm_mutex);
+    daemon_.report(
+        {adapter.guid, now.address.value_or(IpAddress{}), now.is_port_down, now.is_removed});
+    for (auto& [handle, id] : ids_.all()) {
+        if (id.binding.guid != adapter.guid || id.has_lost_device) continue;
+        if (now.is_removed) handler_.remove_device(id);
+        if (!now.is_removed && now.address != before.address) id.post({EventType::address_change});
+    }
+}
+
+// The thread
 
 os::Poller& Manager::poller() {
     if (!poller_) {
         poller_.emplace();
-        for (const auto& [inode, channel] : channels_) poller_->watch(channel->writer());
+        for (const auto& [pipe, channel] : ids_.channels()) poller_->watch(channel->writer());
     }
     return *poller_;
 }
 
-ino_t Manager::pipe_of(int descriptor) {
-    struct stat status {};
-    os::check(fstat(descriptor, &status), "cannot examine the event channel");
-    return status.st_ino;
-}
-
-const std::shared_ptr<Channel>& Manager::channel_of(ino_t pipe) {
-    const auto found = channels_.find(pipe);
-    if (found == channels_.end()) throw os::Error(EINVAL, "the event channel is another process's");
-    return found->second;
-}
-
 void Manager::drop_closed_channels() {
-    poller().wait(std::chrono::nanoseconds(0), [this](int ready) {
-        if (!link_ || ready != link_->socket()) drop_if_closed(ready);
-    });
+    poller().wait(0ns, [&](int ready) REQUIRES(cm_mutex) { ids_.drop_if_closed(ready, *poller_); });
 }
 
-void Manager::drop_if_closed(int writer) {
-    // Another thread may have dropped it since it was reported, and the number may be anything now.
-    struct stat status {};
-    const auto found =
-        fstat(writer, &status) == 0 ? channels_.find(status.st_ino) : channels_.end();
-    if (found == channels_.end()) return;
-    Channel& channel = *found->second;
-    if (channel.writer() != writer || !channel.is_closed()) return;
-    while (!channel.ids().empty()) remove_id(*ids_.find(*channel.ids().begin()));
-    poller().forget(writer);
-    channels_.erase(found);
+void Manager::ensure_connected() {
+    message_.reserve();
+    daemon_.connect().watch(poller());  // poller() runs second: the thread may end meanwhile
+    if (!is_thread_running_) thread_.emplace("softhca-cm", [this] { run_thread(); });
+    is_thread_running_ = true;
 }
 
-Identifier& Manager::add_id(Channel& channel, Serial serial) {
-    Identifier& id = ids_.add();
-    id.serial = serial;
-    id.channel = &channel;
-    id.starting_psn = random_() & 0xffffff;
+void Manager::run_thread() {
+    const os::LockGuard lock(cm_mutex);
     try {
-        channel.ids().insert(id.handle);
-        by_serial_[serial] = &id;
-    } catch (const std::bad_alloc&) {
-        remove_id(id);
-        throw;
+        while (step()) continue;
+    } catch (const std::exception& error) {
+        os::warn_of("softhca: rdma_cm has stopped: ", error);
+        try {
+            for (auto& [handle, id] : ids_.all()) handler_.fail(id);
+        } catch (const std::bad_alloc&) {
+            // There is no memory even for the events that would tell the program.
+        }
     }
-    return id;
+    daemon_.disconnect();
+    poller_.reset();
+    thread_->detach();
+    is_thread_running_ = has_message_ = false;
 }
 
-Identifier* Manager::find_id(Serial serial) {
-    const auto found = by_serial_.find(serial);
-    return found != by_serial_.end() ? found->second : nullptr;
-}
+bool Manager::step() try {
+    if (has_message_) handler_.handle(message_);
+    has_message_ = false;
 
-void Manager::remove_id(Identifier& id) {
-    if (id.is_known_to_daemon) tell_daemon(Step{.id = id.serial, .action = Step::Action::release});
-    if (id.claim) granted_->notify_all();
-    for (const Handle join : id.joins) joins_.remove(join);
-    id.channel->ids().erase(id.handle);
-    by_serial_.erase(id.serial);
-    ids_.remove(id.handle);
-}
-
-void Manager::post(Identifier& id, Event event) {
-    event.id = event.owner = id.handle;
-    event.is_datagram = id.is_datagram();
-    if (!event.join) event.uid = id.uid;
-    // As with the kernel, time-wait does not end before the program has let go of the connection.
-    const bool is_early = event.type == EventType::time_wait_exit && !id.has_disconnected;
-    if (id.uid == 0 || is_early) return id.held_events.push_back(event);
-    id.channel->push(event);
-}
-
-void Manager::release_held_events(Identifier& id) {
-    for (const Event& event : std::exchange(id.held_events, {})) post(id, event);
-}
-
-const Adapter& Manager::adapter_of(const Identifier& id) const {
-    for (const View::Device& device : view_.devices) {
-        if (device.adapter.guid == id.binding.guid) return device.adapter;
+    // The thread stays a moment after the last channel has closed. Every synchronous id has a
+    // channel of its own, so the next one often follows at once.
+    std::optional<std::chrono::nanoseconds> timeout;
+    if (ids_.channels().empty()) timeout = 100ms;
+    os::Poller& descriptors = poller();
+    boost::container::small_vector<int, 64> ready;
+    {
+        const Unlocked unlocked;
+        descriptors.wait(timeout, [&](int descriptor) { ready.push_back(descriptor); });
     }
-    throw os::Error(EINVAL, "the id has no device yet: bind it to an address, or resolve one");
+    for (const int descriptor : ready) {
+        if (descriptor != daemon_.socket()) {
+            ids_.drop_if_closed(descriptor, descriptors);
+            continue;
+        }
+        const os::Transfer outcome = daemon_.receive(message_);
+        has_message_ = outcome == os::Transfer::done;  // the next step handles it
+        if (outcome == os::Transfer::closed) reconnect();
+    }
+    return !ids_.channels().empty() || !ready.empty();
+} catch (const std::bad_alloc&) {
+    const Unlocked unlocked;
+    os::warn("softhca: rdma_cm waits for memory (see ulimit -v and -d)");
+    std::this_thread::sleep_for(20ms);
+    return true;
+}
+
+void Manager::reconnect() {
+    try {
+        ensure_connected();
+    } catch (const std::exception& error) {
+        os::warn_of("softhca: rdma_cm has lost its device: ", error);
+        for (auto& [handle, id] : ids_.all()) handler_.fail(id);
+        return;
+    }
+    for (auto& [handle, id] : ids_.all()) handler_.restore(id);
+    daemon_.send(ipc::Restored{});
+}
+
+// Forks
+
+// The daemon grants these requests only when the parent has gone, and forgets those for ports that
+// the parent releases first. A child that merely cleans up therefore takes nothing from its parent.
+void Manager::inherit_ports() {
+    if (!std::exchange(has_inherited_ports_, false)) return;
+    drop_closed_channels();
+    const auto is_inherited = [](const auto& entry) {
+        return entry.second.port_holder != 0 && !entry.second.is_known_to_daemon;
+    };
+    if (std::ranges::any_of(ids_.all(), is_inherited)) ensure_connected();
+    for (auto& entry : ids_.all()) {
+        if (!is_inherited(entry)) continue;
+        CmId& id = entry.second;
+        id.is_known_to_daemon = true;
+        daemon_.send(ipc::Rebind{id.serial, id.port_holder, id.binding});
+    }
+}
+
+void Manager::daemonise() {
+    if (getpid() != pid_) return;  // a child of vfork, which shares this memory with its parent
+    const os::LockGuard lock(cm_mutex);
+    is_daemonising_ = has_inherited_ports_;
+    inherit_ports();
+}
+
+void Manager::after_fork_in_child() noexcept try {
+    if (thread_) thread_->disown();
+    is_thread_running_ = has_message_ = false;
+    daemon_.reset_in_child();
+    poller_.reset();
+    pid_ = getpid();
+
+    for (const auto& [pipe, channel] : ids_.channels()) channel->disown_events();
+    for (auto& [handle, id] : ids_.all()) {
+        id.is_known_to_daemon = false;
+        id.pending_bind.reset();
+        id.unread_requests = 0;
+        id.held_events.clear();
+        if (id.state > State::route_resolved) {  // connections stay with the parent
+            id.state = State::closed;
+            id.port_holder = 0;
+        }
+        has_inherited_ports_ |= id.port_holder != 0;
+    }
+    // The classic way to daemonise forks once more after setsid.
+    if (std::exchange(is_daemonising_, false)) inherit_ports();
+} catch (const std::exception& error) {
+    os::warn(error.what());
 }
 
 }  // namespace softhca::device::cm

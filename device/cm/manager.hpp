@@ -1,146 +1,62 @@
 #pragma once
 
-#include <sys/types.h>
-#include <unistd.h>
-
-#include <condition_variable>
-#include <map>
-#include <memory>
-#include <mutex>
-#include <random>
-#include <unordered_map>
-
-#include "device/cm/cm_id.hpp"
-#include "device/cm/handle_map.hpp"
-#include "device/context/process_state.hpp"
-#include "fabric/ipc/cm_protocol.hpp"
-#include "fabric/ipc/daemon_link.hpp"
-#include "fabric/ipc/device_view.hpp"
-#include "os/repeat_filter.hpp"
+#include "device/cm/message_handler.hpp"
 #include "os/thread.hpp"
 
 namespace softhca::device::cm {
 
-/// A process's share of rdma_cm: its channels, ids and events. It answers what it can by itself,
-/// and has one thread that hears the daemon. It is never destroyed.
+/// A process's rdma_cm. It owns the parts, runs the thread that receives the daemon's messages, and
+/// carries the ids' ports across a fork. The program's commands go to a CommandHandler.
 ///
-/// Failures are os::Errors with the errno that the kernel would give.
+/// It is never destroyed. Failures are os::Errors with the errno that the kernel would give.
 class Manager {
 public:
-    class Call;
-
-    explicit Manager(Attachment& attachment);
+    explicit Manager(ProcessState& process_state, RandomSource random = kernel_random);
 
     /// Returns the reading end of a new channel.
-    os::Descriptor open_channel();
-
-    /// The program has left its session, so its parent is likely to exit: see inherit().
-    void daemonise();
-
+    os::Descriptor open_channel() EXCLUDES(cm_mutex);
+    /// The program has called setsid, so its parent is likely to exit: see inherit_ports().
+    void daemonise() EXCLUDES(cm_mutex);
     /// Faults have changed a device.
-    void note_condition(const Adapter& adapter, const Condition& before, const Condition& now);
+    void note_condition(const fabric::Adapter& adapter, const fabric::Condition& before,
+                        const fabric::Condition& now) EXCLUDES(cm_mutex);
+    void after_fork_in_child() noexcept REQUIRES(cm_mutex);
 
-    // For pthread_atfork.
-    void before_fork() { mutex_.lock(); }
-    void after_fork_in_parent() { mutex_.unlock(); }
-    void after_fork_in_child() noexcept;
+    // The rest is for a CommandHandler.
+
+    IdTable& ids() REQUIRES(cm_mutex) { return ids_; }
+    DaemonSession& daemon() REQUIRES(cm_mutex) { return daemon_; }
+    /// Returns the channel that a command is for. It may release the lock for a while.
+    std::shared_ptr<Channel> begin_command(ino_t pipe) REQUIRES(cm_mutex);
+    /// Connects to the daemon and starts the thread, if need be. It may release the lock too.
+    void ensure_connected() REQUIRES(cm_mutex);
+    void drop_closed_channels() REQUIRES(cm_mutex);
 
 private:
-    struct Join {
-        Handle handle = 0;
-        Handle id = 0;
-        std::uint32_t events_reported = 0;
-    };
-
-    /// Held open, so that it still serves when the program has dropped its privileges.
-    struct Fabric {
-        explicit Fabric(const Settings& settings) : folder(settings) {}
-        FabricFolder folder;
-        Directory directory = Directory::open_in(folder.state());
-    };
-
-    // manager.cpp: channels, ids and events
-    os::Poller& poller();
-    static ino_t pipe_of(int descriptor);
-    const std::shared_ptr<Channel>& channel_of(ino_t pipe);
-    void drop_closed_channels();
-    void drop_if_closed(int writer);
-    Identifier& add_id(Channel& channel, Serial serial);
-    Identifier* find_id(Serial serial);
-    void remove_id(Identifier& id);
-    void post(Identifier& id, Event event);
-    void release_held_events(Identifier& id);
-    const Adapter& adapter_of(const Identifier& id) const;
-
-    // manager_link.cpp: the daemon, and its loss
-    /// Like attach(), it may let go of the lock for a while.
-    void reach_daemon();
-    void attach();
-    void detach();
-    template <MessageBody Body>
-    void tell_daemon(const Body& body) {
-        if (link_) link_->send(body);
-    }
+    os::Poller& poller() REQUIRES(cm_mutex);
     void run_thread();
-    /// Sleeps once, and handles what woke it. False when the thread is no longer needed.
-    bool take_turn(std::unique_lock<std::mutex>& lock);
-    void hear_daemon();
-    void handle_news();
-    void recover();
-    void restore(Identifier& id);
-    void inherit();
+    /// Waits once, and handles what is ready. Returns false when the thread is no longer needed.
+    bool step() REQUIRES(cm_mutex);
+    void reconnect() REQUIRES(cm_mutex);
+    void inherit_ports() REQUIRES(cm_mutex);
 
-    // manager_news.cpp: what the daemon says
-    // If memory runs out, these three can be called again with the same message.
-    void handle(const Grant& grant);
-    void handle(const Request& request);
-    void handle(const Notice& notice);
-    void establish(Identifier& id, const Notice& notice);
-    void end_connection(Identifier& id);
-    void end_time_wait(Identifier& id);
-    void lose(Identifier& id);
+    const RandomSource random_;
+    DaemonSession daemon_ GUARDED_BY(cm_mutex);
+    IdTable ids_ GUARDED_BY(cm_mutex){daemon_, random_};
+    MessageHandler handler_ GUARDED_BY(cm_mutex);
 
-    // manager_explanations.cpp: why a connection cannot be made
-    void explain_unresolved(const Claim& claim);
-    void explain(const Identifier& id, const Notice& notice);
-    void tell_once(const SocketAddress& peer, std::string_view why);
+    std::optional<os::Poller> poller_ GUARDED_BY(cm_mutex);
+    std::optional<os::Thread> thread_ GUARDED_BY(cm_mutex);
+    bool is_thread_running_ GUARDED_BY(cm_mutex) = false;
+    /// The daemon sends nothing twice, so a message stays here until its events have been posted.
+    fabric::DaemonMessage message_ GUARDED_BY(cm_mutex);
+    bool has_message_ GUARDED_BY(cm_mutex) = false;
 
-    // manager_faults.cpp: what faults do to the ids
-    void tell_faults();
-    bool is_removed(std::uint64_t guid) const;
-    void take_device_from(Identifier& id);
-    /// A peer's offer, with no greater read depths than the id's device can match.
-    Offer within_limits(const Identifier& id, Offer offer) const;
-
-    Attachment& attachment_;
-    const Settings& settings_ = attachment_.settings();
-    const View& view_ = attachment_.view();
-
-    std::mutex mutex_;
-    std::optional<std::condition_variable> granted_{std::in_place};
-    std::mt19937_64 random_;
-    std::uint64_t process_;  ///< our name with the daemon
-    pid_t pid_ = getpid();
-    Serial last_serial_ = 0;
-
-    std::map<ino_t, std::shared_ptr<Channel>> channels_;  ///< by their pipes
-    Numbered<Identifier> ids_;
-    std::unordered_map<Serial, Identifier*> by_serial_;
-    Numbered<Join> joins_;
-    std::map<std::uint64_t, DeviceCondition> conditions_;  ///< by GUID, of those that have changed
-    Recent<std::pair<IpAddress, std::uint16_t>> unreached_;
-
-    std::shared_ptr<const Fabric> fabric_;
-    std::optional<os::Poller> poller_;
-    std::optional<DaemonLink> link_;
-    Message news_;           ///< the daemon's latest
-    bool has_news_ = false;  ///< which has yet to be handled
-    std::optional<os::Thread> thread_;
-    bool is_thread_running_ = false;
-    bool is_attaching_ = false;  ///< a thread waits for the daemon, without the lock
-    bool has_inheritance_ =
-        false;                     ///< ports of the parent, which the daemon has not been asked for
-    bool is_daemonising_ = false;  ///< and has made no call since
+    pid_t pid_ = getpid();  ///< changes only in a new child, which has one thread
+    /// The parent had ports that this process has not yet asked the daemon for.
+    bool has_inherited_ports_ GUARDED_BY(cm_mutex) = false;
+    /// Such a process has called setsid, and has given no command since.
+    bool is_daemonising_ GUARDED_BY(cm_mutex) = false;
 };
 
 }  // namespace softhca::device::cm

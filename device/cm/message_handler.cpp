@@ -1,54 +1,59 @@
-// What the daemon's messages do to the ids. Posting an event can fail for lack of memory, so it
-// comes before the change of state that would make a second attempt skip it.
+#include "device/cm/message_handler.hpp"
 
-#include "device/cm/manager.hpp"
 #include "device/cm/qp_attributes.hpp"
 
 namespace softhca::device::cm {
 
-void Manager::handle(const Grant& grant) {
-    Identifier* id = find_id(grant.id);
-    if (id == nullptr || !id->claim) return;
-    const bool resolves = id->claim->resolves != 0;
-    if (grant.refusal == 0 && grant.unreachable != 0) {
-        if (grant.unreachable == EHOSTUNREACH) explain_unresolved(*id->claim);
-        post(*id, {.type = EventType::address_error, .status = -grant.unreachable});
-    } else if (grant.refusal == 0 && resolves) {
-        post(*id, {.type = EventType::address_resolved});
-    }
-    id->claim.reset();
-    id->refusal = grant.refusal;
-    granted_->notify_all();
-    if (grant.refusal != 0 || grant.unreachable != 0) return;
-
-    id->binding = grant.binding;
-    id->port_holder = process_;
-    id->state = grant.binding.is_listening != 0 ? State::listening : State::bound;
-    id->route = grant.route;
-    if (resolves) id->state = State::address_resolved;
-    if (is_removed(id->binding.guid)) take_device_from(*id);  // since the daemon answered
+void MessageHandler::handle(const fabric::DaemonMessage& message) {
+    if (const auto result = message.as<ipc::BindResult>()) handle(*result);
+    if (const auto request = message.as<ipc::ConnectRequest>()) handle(*request);
+    if (const auto event = message.as<ipc::CmEvent>()) handle(*event);
 }
 
-void Manager::handle(const Request& request) {
-    using transport::cm::RejectReason;
-    Identifier* listener = is_removed(request.binding.guid) ? nullptr : find_id(request.listener);
-    if (listener == nullptr || listener->unread_requests >= listener->backlog) {
-        const auto reason =
-            listener ? RejectReason::no_resources : RejectReason::invalid_service_id;
-        tell_daemon(Step{.id = request.id, .action = Step::Action::reject, .reason = reason});
-        return tell_daemon(Step{.id = request.id, .action = Step::Action::release});
+void MessageHandler::handle(const ipc::BindResult& result) {
+    CmId* id = ids_.find_by_serial(result.id);
+    if (id == nullptr || !id->pending_bind) return;
+    const bool resolves = id->pending_bind->resolves != 0;
+    // The events come before any change, since memory for them may run out.
+    if (result.error == 0 && result.resolve_error != 0) {
+        if (result.resolve_error == EHOSTUNREACH)
+            failures_.explain_unresolved(id->pending_bind->destination.ip);
+        id->post({EventType::address_error, -result.resolve_error});
+    } else if (result.error == 0 && resolves) {
+        id->post({EventType::address_resolved});
+    }
+    id->pending_bind.reset();
+    id->bind_error = result.error;
+    daemon_.wake_waiters();
+    if (result.error != 0 || result.resolve_error != 0) return;
+
+    id->binding = result.binding;
+    id->port_holder = daemon_.process();
+    id->state = result.binding.is_listening != 0 ? State::listening : State::bound;
+    id->route = result.route;
+    if (resolves) id->state = State::address_resolved;
+    if (daemon_.is_removed(id->binding.guid)) remove_device(*id);  // since the daemon answered
+}
+
+void MessageHandler::handle(const ipc::ConnectRequest& request) {
+    CmId* listener = ids_.find_by_serial(request.listener);
+    const bool listens = listener != nullptr && !daemon_.is_removed(request.binding.guid);
+    if (!listens || listener->unread_requests >= listener->backlog) {
+        const auto reason = listens ? RejectReason::no_resources : RejectReason::invalid_service_id;
+        daemon_.send(ipc::CmCommand{request.id, Action::reject, reason});
+        return daemon_.send(ipc::CmCommand{request.id, Action::release});
     }
 
-    Identifier& id = add_id(*listener->channel, request.id);
+    CmId& id = ids_.add(*listener->channel, request.id);
     id.state = State::requested;
-    id.qp_kind =
-        request.offer.qp_kind == QpKind::xrc_send ? QpKind::xrc_receive : request.offer.qp_kind;
+    id.qp_kind = request.params.qp_kind;
+    if (id.qp_kind == ipc::QpKind::xrc_send) id.qp_kind = ipc::QpKind::xrc_receive;
     id.binding = request.binding;
     id.route = request.route;
     id.traffic_class = listener->traffic_class;
     id.ack_timeout = listener->ack_timeout;
-    id.peer = within_limits(id, request.offer);
-    id.retry_count = request.offer.retry_count;
+    id.peer = within_limits(id, request.params);
+    id.retry_count = request.params.retry_count;
 
     try {
         id.channel->push({.type = EventType::connect_request,
@@ -56,76 +61,91 @@ void Manager::handle(const Request& request) {
                           .owner = listener->handle,
                           .uid = listener->uid,
                           .is_datagram = id.is_datagram(),
-                          .offer = *id.peer});
+                          .params = *id.peer});
     } catch (const std::bad_alloc&) {
-        remove_id(id);
+        ids_.remove(id);
         throw;
     }
     id.is_known_to_daemon = true;
     ++listener->unread_requests;
 }
 
-void Manager::handle(const Notice& notice) {
-    Identifier* id = find_id(notice.id);
+void MessageHandler::handle(const ipc::CmEvent& event) {
+    CmId* id = ids_.find_by_serial(event.id);
     if (id == nullptr || id->state == State::closed) return;
-    switch (notice.type) {
-    case EventType::established: return establish(*id, notice);
-    case EventType::disconnected: return end_connection(*id);
-    case EventType::time_wait_exit: return end_time_wait(*id);
-    case EventType::device_removal: return lose(*id);
+    switch (event.type) {
+    case EventType::established: return establish(*id, event);
+    case EventType::disconnected: return id->enter(State::time_wait, {event.type});
+    case EventType::time_wait_exit: return id->enter(State::closed, {event.type});
+    case EventType::device_removal: return fail(*id);
     case EventType::connect_response:
-        id->peer = within_limits(*id, notice.offer);
-        post(*id, {.type = notice.type, .status = notice.status, .offer = *id->peer});
-        id->state = State::replied;
-        return;
-    default:
-        // A program that has seen ESTABLISHED expects its connection to end as any other does.
-        if (id->state == State::established) {
-            end_connection(*id);
-            return end_time_wait(*id);
-        }
+        id->peer = within_limits(*id, event.params);
+        return id->enter(State::replied,
+                         {.type = event.type, .status = event.status, .params = *id->peer});
+    default: break;
     }
-    explain(*id, notice);  // first, so that the reason is there for a program that the event wakes
-    post(*id, {.type = notice.type, .status = notice.status, .offer = notice.offer});
-    id->state = State::closed;
+    // A program that has seen ESTABLISHED expects its connection to end as any other does.
+    if (id->state == State::established) {
+        id->enter(State::time_wait, {EventType::disconnected});
+        return id->enter(State::closed, {EventType::time_wait_exit});
+    }
+    // The warning comes first, since the event may wake a program that then exits.
+    if (id->state == State::connecting)
+        failures_.explain(event, id->route, daemon_.adapter_of(*id));
+    id->enter(State::closed, {.type = event.type, .status = event.status, .params = event.params});
 }
 
-void Manager::establish(Identifier& id, const Notice& notice) {
+void MessageHandler::establish(CmId& id, const ipc::CmEvent& event) {
     if (id.is_datagram()) {
-        post(id, {.type = EventType::established,
-                  .offer = notice.offer,
-                  .address = address_of_peer(id, adapter_of(id))});
-        id.state = State::closed;
-        return;
+        return id.enter(State::closed, {.type = event.type,
+                                        .params = event.params,
+                                        .address = address_of_peer(id, daemon_.adapter_of(id))});
     }
-    id.keepsake = notice.keepsake;
-    // The library makes the active end's event by itself.
+    id.saved = event.saved;
+    // At the active end, librdmacm makes ESTABLISHED out of CONNECT_RESPONSE.
     if (id.state != State::accepted) return;
-    if (id.has_disconnected) tell_daemon(Step{.id = id.serial, .action = Step::Action::disconnect});
-    post(id, {.type = EventType::established});
-    id.state = State::established;
+    if (id.has_disconnected) daemon_.send(ipc::CmCommand{id.serial, Action::disconnect});
+    id.enter(State::established, {event.type});
 }
 
-void Manager::end_connection(Identifier& id) {
-    post(id, {.type = EventType::disconnected});
-    id.state = State::time_wait;
+ipc::ConnParam MessageHandler::within_limits(const CmId& id, ipc::ConnParam params) const {
+    const PortState& port = process_state_.port_state(daemon_.adapter_of(id));
+    const auto lower = [&](std::uint8_t& depth, fabric::Limit limit) {
+        depth = static_cast<std::uint8_t>(std::min<std::uint64_t>(depth, port.limit(limit)));
+    };
+    lower(params.initiator_depth, fabric::Limit::max_qp_rd_atom);
+    lower(params.responder_resources, fabric::Limit::max_qp_init_rd_atom);
+    return params;
 }
 
-void Manager::end_time_wait(Identifier& id) {
-    post(id, {.type = EventType::time_wait_exit});
-    id.state = State::closed;
-}
-
-void Manager::lose(Identifier& id) {
+void MessageHandler::restore(CmId& id) {
     if (!id.is_known_to_daemon) return;
-    if (id.claim) handle(Grant{.id = id.serial, .refusal = ENODEV});
-    if (id.state == State::established) end_connection(id);
-    if (id.state != State::idle) {
-        post(id, {.type = EventType::device_removal});
-        id.state = State::closed;
-    }
+    if (id.port_holder != 0) daemon_.send(ipc::Rebind{id.serial, id.port_holder, id.binding});
+    if (id.pending_bind) daemon_.send(*id.pending_bind);
+    if (id.state == State::established && id.saved && !id.has_disconnected)
+        return daemon_.send(ipc::Resume{id.serial, id.binding.guid, *id.saved});
+    if (id.state == State::time_wait) return id.enter(State::closed, {EventType::time_wait_exit});
+    if (id.state >= State::connecting)
+        handle(ipc::CmEvent{id.serial, EventType::unreachable, -ECONNRESET});
+}
+
+void MessageHandler::fail(CmId& id) {
+    if (!id.is_known_to_daemon) return;
+    handle(ipc::BindResult{.id = id.serial, .error = ENODEV});
+    if (id.state == State::established) id.enter(State::time_wait, {EventType::disconnected});
+    if (id.state != State::idle) id.enter(State::closed, {EventType::device_removal});
     id.port_holder = 0;
     id.is_known_to_daemon = false;
+}
+
+void MessageHandler::remove_device(CmId& id) {
+    handle(ipc::BindResult{.id = id.serial, .error = ENODEV});
+    if (std::exchange(id.is_known_to_daemon, false))
+        daemon_.send(ipc::CmCommand{id.serial, Action::release});
+    id.port_holder = 0;
+    id.state = State::closed;
+    id.has_lost_device = true;
+    id.post({EventType::device_removal});
 }
 
 }  // namespace softhca::device::cm

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::uint8_t first_port = 1;
 
-ibv_ah_attr address_vector(const Identifier& id, const Adapter& adapter, const IpAddress& source,
+ibv_ah_attr address_vector(const CmId& id, const fabric::Adapter& adapter, const IpAddress& source,
                            const IpAddress& destination) {
     const auto gid = std::ranges::find(adapter.gids, source);
     ibv_ah_attr vector{.grh = {.sgid_index = static_cast<std::uint8_t>(gid - adapter.gids.begin()),
@@ -23,8 +23,9 @@ ibv_ah_attr address_vector(const Identifier& id, const Adapter& adapter, const I
     return vector;
 }
 
-/// IPoIB's mapping of RFC 4391. The UDP port space has a signature of its own, as in Linux.
-IpAddress mgid_of(const Identifier& id, const IpAddress& group) {
+/// Maps a group to its MGID as IPoIB does. The UDP port space has a signature of its own, as in
+/// Linux's cma_set_mgid.
+IpAddress mgid_of(const CmId& id, const IpAddress& group) {
     using transport::layout::load;
     using transport::layout::store;
     constexpr std::uint32_t any_scope = 0xfff0ffff;
@@ -40,8 +41,8 @@ IpAddress mgid_of(const Identifier& id, const IpAddress& group) {
     return mgid;
 }
 
-/// Groups may share a LID, since frames are delivered by MGID. So no manager need give it out.
-ibv_ah_attr address_of_mgid(const Identifier& id, const IpAddress& mgid) {
+/// Frames are delivered by MGID, so groups may share a LID, and no subnet manager need assign it.
+ibv_ah_attr address_of_mgid(const CmId& id, const IpAddress& mgid) {
     constexpr unsigned lids = transport::permissive_lid - transport::first_multicast_lid;
     const auto number = transport::layout::load<std::uint32_t>(&mgid.bytes[12]);
     ibv_ah_attr vector{
@@ -53,7 +54,7 @@ ibv_ah_attr address_of_mgid(const Identifier& id, const IpAddress& mgid) {
     return vector;
 }
 
-QpAttributes for_init(const Identifier& id) {
+QpAttributes for_init(const CmId& id) {
     constexpr int mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
     if (id.is_datagram())
         return {{.qkey = udp_qkey, .pkey_index = id.route.pkey_index, .port_num = first_port},
@@ -66,8 +67,8 @@ QpAttributes for_init(const Identifier& id) {
             mask | IBV_QP_ACCESS_FLAGS};
 }
 
-QpAttributes for_rtr(const Identifier& id, const Offer& peer, const Adapter& adapter) {
-    const bool responds = id.qp_kind == QpKind::rc || id.qp_kind == QpKind::xrc_receive;
+QpAttributes for_rtr(const CmId& id, const ipc::ConnParam& peer, const fabric::Adapter& adapter) {
+    const bool responds = id.qp_kind == ipc::QpKind::rc || id.qp_kind == ipc::QpKind::xrc_receive;
     return {{.path_mtu = static_cast<ibv_mtu>(id.route.mtu),
              .rq_psn = id.starting_psn,
              .dest_qp_num = peer.qp,
@@ -77,20 +78,20 @@ QpAttributes for_rtr(const Identifier& id, const Offer& peer, const Adapter& ada
                 (responds ? IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER : 0)};
 }
 
-QpAttributes for_rts(const Identifier& id, const Offer& peer) {
-    const bool requests = id.qp_kind == QpKind::rc || id.qp_kind == QpKind::xrc_send;
+QpAttributes for_rts(const CmId& id, const ipc::ConnParam& peer) {
+    const bool requests = id.qp_kind == ipc::QpKind::rc || id.qp_kind == ipc::QpKind::xrc_send;
     return {{.sq_psn = peer.starting_psn,
              .max_rd_atomic = std::min(peer.responder_resources, transport::max_rd_atomic_limit),
              .timeout = id.ack_timeout.value_or(id.route.ack_timeout),
              .retry_cnt = id.retry_count,
              .rnr_retry = peer.rnr_retry_count},
-            IBV_QP_STATE | IBV_QP_SQ_PSN | (id.qp_kind != QpKind::uc ? IBV_QP_TIMEOUT : 0) |
+            IBV_QP_STATE | IBV_QP_SQ_PSN | (id.qp_kind != ipc::QpKind::uc ? IBV_QP_TIMEOUT : 0) |
                 (requests ? IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC : 0)};
 }
 
 }  // namespace
 
-QpAttributes qp_attributes(const Identifier& id, const Adapter& adapter, std::uint32_t state) {
+QpAttributes qp_attributes(const CmId& id, const fabric::Adapter& adapter, std::uint32_t state) {
     QpAttributes attributes;
     if (state == IBV_QPS_INIT) {
         attributes = for_init(id);
@@ -107,12 +108,13 @@ QpAttributes qp_attributes(const Identifier& id, const Adapter& adapter, std::ui
     return attributes;
 }
 
-ibv_ah_attr address_of_peer(const Identifier& id, const Adapter& adapter) {
+ibv_ah_attr address_of_peer(const CmId& id, const fabric::Adapter& adapter) {
     if (adapter.is_infiniband()) return {.dlid = id.route.remote_lid, .port_num = first_port};
     return address_vector(id, adapter, id.route.local_gid, id.route.remote_gid);
 }
 
-ibv_ah_attr address_of_group(const Identifier& id, const Adapter& adapter, const IpAddress& group) {
+ibv_ah_attr address_of_group(const CmId& id, const fabric::Adapter& adapter,
+                             const IpAddress& group) {
     if (adapter.is_infiniband()) return address_of_mgid(id, mgid_of(id, group));
     // In RoCEv2 a group's MGID is its IP address.
     for (const IpAddress& source : {id.binding.address.ip, adapter.gids[1], adapter.gids[0]}) {

@@ -5,7 +5,7 @@
 #include "device/cm/cm_id.hpp"
 #include "fabric/config/adapter.hpp"
 
-// What an id knows, in the terms of the verbs.
+// The QP attributes and address vectors that follow from an id's route and its peer's parameters.
 namespace softhca::device::cm {
 
 struct QpAttributes {
@@ -13,10 +13,11 @@ struct QpAttributes {
     int mask = 0;
 };
 
-/// What takes the id's QP to `state`. Throws EINVAL if that is not known yet.
-QpAttributes qp_attributes(const Identifier& id, const Adapter& adapter, std::uint32_t state);
+/// For rdma_init_qp_attr. Throws EINVAL if the attributes for `state` are not known yet.
+QpAttributes qp_attributes(const CmId& id, const fabric::Adapter& adapter, std::uint32_t state);
 
-ibv_ah_attr address_of_peer(const Identifier& id, const Adapter& adapter);
-ibv_ah_attr address_of_group(const Identifier& id, const Adapter& adapter, const IpAddress& group);
+ibv_ah_attr address_of_peer(const CmId& id, const fabric::Adapter& adapter);
+ibv_ah_attr address_of_group(const CmId& id, const fabric::Adapter& adapter,
+                             const IpAddress& group);
 
 }  // namespace softhca::device::cm

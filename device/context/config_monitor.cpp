@@ -1,12 +1,9 @@
-// How changes of the subnet, and faults, reach a process's devices. Those on frames are applied by
-// each QP's Tap.
+#include "device/context/config_monitor.hpp"
 
 #include <fcntl.h>
 
 #include <algorithm>
-#include <shared_mutex>
 
-#include "device/context/process_state.hpp"
 #include "fabric/faults/fault_list.hpp"
 #include "os/log.hpp"
 
@@ -14,19 +11,32 @@ namespace softhca::device {
 
 using transport::Time;
 
-Condition Attachment::condition_of(const View::Device& device) {
-    catch_up_without_engine();
-    const std::shared_lock tables(tables_);
-    return faults_.condition_of(subject_of(device), Time::clock::now());
+ConfigMonitor::ConfigMonitor(const fabric::Settings& settings, const fabric::DeviceView& view,
+                             ObjectLock& object_lock, Clock clock)
+    : settings_(settings), view_(view), object_lock_(object_lock), clock_(clock) {
+    for (const fabric::DeviceView::Device& device : view_.devices) ports_[device.adapter.guid];
 }
 
-void Attachment::tell_of_fabric_faults() {
-    if (has_told_of_faults_.test_and_set()) return;
+fabric::Condition ConfigMonitor::condition_of(const fabric::DeviceView::Device& device) {
+    const os::LockGuard lock(mutex_);
+    if (!has_engine_) catch_up_without_engine();
+    const SharedObjectLock object_lock(object_lock_);
+    return faults_.condition_of(fault_target_of(device), clock_.now());
+}
+
+fabric::EndPort ConfigMonitor::end_port_of(const fabric::Adapter& adapter) const {
+    const auto subnet = read_subnet(open_state_folder());
+    const fabric::EndPort* found = subnet ? subnet->find(adapter.guid) : nullptr;
+    return found != nullptr ? *found : fabric::EndPort{.guid = adapter.guid};
+}
+
+void ConfigMonitor::warn_of_fabric_faults() {
+    if (has_warned_of_faults_.test_and_set()) return;
     const os::Descriptor folder = open_state_folder();
     if (!folder) return;
     std::string specs;
-    for (const Rule& rule : read_fault_list(folder)) {
-        if (!is_spent(rule, Time::clock::now()))
+    for (const fabric::Rule& rule : fabric::read_fault_list(folder)) {
+        if (!has_expired(rule, clock_.now()))
             specs += (specs.empty() ? "" : "; ") + rule.fault.text;
     }
     if (specs.empty()) return;
@@ -34,143 +44,163 @@ void Attachment::tell_of_fabric_faults() {
                       "'softhca fault clear' removes: ", specs));
 }
 
-void Attachment::observe(Observer observer) {
-    const std::lock_guard tables(tables_);
+void ConfigMonitor::add_observer(Observer observer) {
+    const os::LockGuard lock(mutex_);
     observers_.push_back(std::move(observer));
 }
 
-void Attachment::check_call(std::string_view verb, const View::Device& device) {
-    if (verb == "ibv_open_device" && condition_of(device).is_removed) {
-        throw os::Error(ENODEV, "a fault has removed the device");
-    }
-    if (!faults_.fails_calls()) return;
-    const std::shared_lock tables(tables_);
-    try {
-        faults_.check_call(verb, subject_of(device));
-    } catch (const os::Error&) {
-        if (engine_) engine_->board().count(device.adapter.guid, Counter::injected_faults);
-        throw;
-    }
-}
+void ConfigMonitor::start(Engine& engine) {
+    const os::Descriptor& folder = engine.membership().folder().state();
+    const os::LockGuard lock(mutex_);
+    const std::vector<fabric::Rule> listed = fabric::read_fault_list(folder);
+    auto subnet = read_subnet(folder);
 
-EndPort Attachment::end_port_of(const Adapter& adapter) const {
-    const std::unique_ptr<const SubnetState> subnet = read_subnet(open_state_folder());
-    const EndPort* found = subnet ? subnet->find(adapter.guid) : nullptr;
-    return found != nullptr ? *found : EndPort{.guid = adapter.guid};
-}
-
-os::Descriptor Attachment::open_state_folder() const {
-    return os::Descriptor(
-        ::open((settings_.folder / state_folder_name).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-}
-
-/// Without a new state, as when the fabric has been taken down, the ports stay as they are.
-void Attachment::apply_subnet(const Engine& engine) {
-    if (!view_.devices.front().adapter.is_infiniband()) return;
-    if (auto subnet = read_subnet(engine.membership().folder().state()))
-        subnet_ = std::move(subnet);
-    for (auto& [guid, port] : ports_) port.set_subnet(subnet_.get(), guid);
-}
-
-/// Only an engine hears of changes to the fabric's list.
-void Attachment::catch_up_without_engine() {
-    if (const std::shared_lock tables(tables_); engine_) return;
-    const os::Descriptor folder = open_state_folder();
-    const std::vector<Rule> listed = folder ? read_fault_list(folder) : std::vector<Rule>();
-    const std::lock_guard tables(tables_);
-    if (engine_) return;
+    ExclusiveObjectLock object_lock(object_lock_);
+    const Time now = clock_.now();
     faults_.set_fabric_rules(listed);
-    // A program that only reads sysfs must not count a port that it has never had up, or each
-    // `cat` under `--fault port-down` would raise the count.
-    const Time now = Time::clock::now();
-    if (folder && faults_.next_change(faults_.since()) <= now) replay_outages(folder, now);
-}
-
-void Attachment::replay_outages(const os::Descriptor& folder, Time now) {
-    for (const View::Device& device : view_.devices) {
-        OutageWatch& outages = ports_.at(device.adapter.guid).outages();
-        for (Time when = std::max(outages.seen_until(), faults_.since()); when <= now;
-             when = faults_.next_change(when)) {
-            outages.see(when, is_outage(faults_.condition_of(subject_of(device), when)));
-        }
-        outages.publish(folder, device.adapter);
-        outages.let_go();
-    }
-}
-
-/// What was to happen at a moment before there was an engine has found nothing to hit.
-void Attachment::first_review(Engine& engine) {
-    const std::vector<Rule> listed = read_fault_list(engine.membership().folder().state());
-    const std::lock_guard tables(tables_);
-    const Time now = last_review_ = Time::clock::now();
-    faults_.set_fabric_rules(listed);
-    faults_.turn_page(now);
-    apply_subnet(engine);
-    replay_outages(engine.membership().folder().state(), now);
-    for (const View::Device& device : view_.devices) {
-        apply_faults(engine, device, {}, now);
+    faults_.advance(now);  // discards the one-shot faults that were due before the engine started
+    apply_subnet(std::move(subnet));
+    // Past outages are counted, but only the present condition is applied.
+    std::vector<Step> steps;
+    trace_faults(now, {}, steps);
+    for (const Step& step : std::span(steps).last(view_.devices.size())) {
+        apply_step(engine, step);
         // A forked child starts with its parent's objects.
-        port_state(device.adapter).change_holdings({}, {}, &engine.board(), device.adapter.guid);
+        const fabric::Adapter& adapter = step.device->adapter;
+        port_state(adapter).change_usage({}, {}, &engine.stats(), adapter.guid);
     }
-    if (capture_) engine.board().process().capture = capture_->identity();
+    object_lock.unlock();
+    publish_outages(folder);
+    has_engine_ = true;
 }
 
-Time Attachment::review(Engine& engine) {
-    // Locked first, so that no fork finds us reading, and so inside a sanitizer's allocator.
-    std::unique_lock tables(tables_);
-    std::vector<Rule> listed = read_fault_list(engine.membership().folder().state());
-    // A rule is dated just before it is listed, so the last review may lie between the two.
-    for (Rule& rule : listed) rule.since = std::max(rule.since, last_review_);
-    // We are not told when a fault was cleared, so the time that it covered cannot be replayed.
-    const Time known_since = std::max(last_review_, faults_.set_fabric_rules(listed));
-    const Time now = last_review_ = Time::clock::now();
-    const std::vector<Rule> blows = faults_.turn_page(now);
+Time ConfigMonitor::apply(Engine& engine) {
+    const os::Descriptor& folder = engine.membership().folder().state();
+    // The lock also covers the reading. Otherwise a fork could find this thread inside a
+    // sanitizer's allocator, and leave that locked in the child.
+    os::UniqueLock lock(mutex_);
+    std::vector<fabric::Rule> listed = fabric::read_fault_list(folder);
+    // A rule gets its start time just before it is published, so the last call may have come
+    // between the two.
+    for (fabric::Rule& rule : listed) rule.since = std::max(rule.since, traced_until_);
+    auto subnet = read_subnet(folder);
 
-    apply_subnet(engine);
+    ExclusiveObjectLock object_lock(object_lock_);
+    // We are not told when a fault was cleared, so the time that it covered cannot be traced.
+    traced_until_ = std::max(traced_until_, faults_.set_fabric_rules(listed));
+    std::vector<Step> steps;
+    std::vector<fabric::Rule> one_shots;
+    // An outage is counted before it is applied, so that the count is there for a program that the
+    // event wakes. Traffic goes on meanwhile and may trigger more faults, so we then look again.
+    for (;;) {
+        const Time now = clock_.now();
+        const std::vector<fabric::Rule> due = faults_.advance(now);
+        one_shots.insert(one_shots.end(), due.begin(), due.end());
+        if (!trace_faults(now, due, steps)) break;
+        object_lock.unlock();
+        publish_outages(folder);
+        object_lock.lock();
+    }
 
-    std::vector<std::function<void()>> notices;
-    const auto advance_to = [&](Time when, std::span<const Rule> due) {
-        for (const View::Device& device : view_.devices) {
-            const Condition before = port_state(device.adapter).condition();
-            const Condition after = apply_faults(engine, device, due, when);
-            if (after == before) continue;
-            for (const Observer& observer : observers_) {
-                notices.emplace_back([=, &device] { observer(device, before, after); });
-            }
-        }
-    };
+    apply_subnet(std::move(subnet));
     // A fault that began and ended while this thread was not running still raises its events.
-    for (Time when = known_since; when < now; when = faults_.next_change(when))
-        advance_to(when, {});
-    advance_to(now, blows);
-    engine.for_each_station([&](Station& station) { station.review(blows); });
-    const Time next = faults_.next_change(now);
-    tables.unlock();
-    for (const auto& notify : notices) notify();
+    std::vector<std::function<void()>> notifications;
+    for (const Step& step : steps) {
+        const fabric::Condition before = port_state(step.device->adapter).condition();
+        apply_step(engine, step);
+        if (step.condition == before) continue;
+        for (const Observer& observer : observers_)
+            notifications.emplace_back([=] { observer(*step.device, before, step.condition); });
+    }
+    engine.for_each_handler([&](PacketHandler& handler)
+                                REQUIRES(the_object_lock) { handler.apply_config(one_shots); });
+    const Time next = faults_.next_change(traced_until_);
+    object_lock.unlock();
+    publish_outages(folder);  // in case an earlier attempt has failed
+    lock.unlock();
+    for (const auto& notify : notifications) notify();
     return next;
 }
 
-Condition Attachment::apply_faults(Engine& engine, const View::Device& device,
-                                   std::span<const Rule> blows, Time now) {
-    const Subject adapter = subject_of(device);
-    const Condition condition = faults_.condition_of(adapter, now);
-    bool is_fatal = false;
-    for (const Rule& blow : blows) {
-        if (blow.fault.kind != Fault::Kind::fatal || !blow.selects(adapter)) continue;
-        blow.log_strike();
-        is_fatal = true;
+void ConfigMonitor::stop() {
+    has_engine_ = false;
+    for (auto& [guid, port] : ports_) port.outages.release();
+}
+
+os::Descriptor ConfigMonitor::open_state_folder() const {
+    return os::Descriptor(::open((settings_.folder / fabric::state_folder_name).c_str(),
+                                 O_PATH | O_DIRECTORY | O_CLOEXEC));
+}
+
+/// The daemon notifies only engines of changes, so without one the list is read on every query.
+void ConfigMonitor::catch_up_without_engine() {
+    const os::Descriptor folder = open_state_folder();
+    const auto listed = folder ? fabric::read_fault_list(folder) : std::vector<fabric::Rule>();
+    ExclusiveObjectLock object_lock(object_lock_);
+    faults_.set_fabric_rules(listed);
+    // A program that only reads sysfs must not count a port that it has never had up, or each
+    // `cat` under `--fault port-down` would raise the count.
+    const Time now = clock_.now();
+    if (!folder || faults_.next_change(faults_.since()) > now) return;
+    std::vector<Step> unapplied;
+    trace_faults(now, {}, unapplied);
+    object_lock.unlock();
+    publish_outages(folder);
+    stop();
+}
+
+bool ConfigMonitor::trace_faults(Time now, std::span<const fabric::Rule> one_shots,
+                                 std::vector<Step>& steps) {
+    bool has_outage_changed = false;
+    for (Time when = std::exchange(traced_until_, now);; when = faults_.next_change(when)) {
+        when = std::min(when, now);
+        for (const fabric::DeviceView::Device& device : view_.devices) {
+            const fabric::FaultTarget target = fault_target_of(device);
+            Step& step = steps.emplace_back(
+                Step{&device, faults_.condition_of(target, when), faults_.limits_of(target, when)});
+            for (const fabric::Rule& rule : one_shots) {
+                if (when < now || rule.fault.kind != fabric::Fault::Kind::fatal ||
+                    !rule.selects(target))
+                    continue;
+                rule.log_hit();
+                step.is_fatal = true;
+            }
+            Port& port = ports_.at(device.adapter.guid);
+            if (port.is_in_outage == is_outage(step.condition)) continue;
+            port.is_in_outage = !port.is_in_outage;
+            port.outages.observe(when, port.is_in_outage);
+            has_outage_changed = true;
+        }
+        if (when == now) return has_outage_changed;
     }
-    PortState& port = ports_.at(device.adapter.guid);
-    if (is_fatal || (condition.is_removed && !port.condition().is_removed)) {
-        engine.board().count(device.adapter.guid, Counter::injected_faults);
+}
+
+void ConfigMonitor::publish_outages(const os::Descriptor& folder) {
+    for (const fabric::DeviceView::Device& device : view_.devices)
+        ports_.at(device.adapter.guid).outages.publish(folder, device.adapter);
+}
+
+std::unique_ptr<const fabric::SubnetState> ConfigMonitor::read_subnet(
+    const os::Descriptor& folder) const {
+    return view_.devices.front().adapter.is_infiniband() ? fabric::read_subnet(folder) : nullptr;
+}
+
+/// Without a new state, as when the fabric has been taken down, the ports stay as they are.
+void ConfigMonitor::apply_subnet(std::unique_ptr<const fabric::SubnetState> subnet) {
+    if (!view_.devices.front().adapter.is_infiniband()) return;
+    if (subnet) subnet_ = std::move(subnet);
+    for (auto& [guid, port] : ports_) port.state.set_subnet(subnet_.get(), guid);
+}
+
+void ConfigMonitor::apply_step(Engine& engine, const Step& step) {
+    const fabric::Adapter& adapter = step.device->adapter;
+    PortState& port = port_state(adapter);
+    if (step.is_fatal || (step.condition.is_removed && !port.condition().is_removed)) {
+        engine.stats().count(adapter.guid, fabric::Counter::injected_faults);
         port.fail();
     }
-    // First, so that the count is there for a program that the event wakes.
-    port.outages().see(now, is_outage(condition));
-    port.outages().publish(engine.membership().folder().state(), device.adapter);
-    port.set_condition(condition, device.adapter);
-    port.set_limits(faults_.limits_of(adapter, now));
-    return condition;
+    port.set_condition(step.condition, adapter);
+    port.set_limits(step.limits);
 }
 
 }  // namespace softhca::device

@@ -1,11 +1,9 @@
 #include "device/context/context.hpp"
 
 #include <endian.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <bit>
-#include <shared_mutex>
 #include <string_view>
 
 #include "fabric/config/limits.hpp"
@@ -14,44 +12,33 @@
 namespace softhca::device {
 namespace {
 
-/// The writing end is not kept: EventQueue opens its own.
-os::Descriptor pipe_reader() {
-    std::array<int, 2> ends{};
-    os::check(pipe2(ends.data(), O_CLOEXEC), "cannot create a pipe");
-    const os::Descriptor writer(ends[1]);
-    return os::Descriptor(ends[0]);
-}
-
 ibv_mtu mtu_of(std::uint32_t bytes) {
     return static_cast<ibv_mtu>(std::countr_zero(bytes / 128));
 }
 
 }  // namespace
 
-Context::Context(Attachment& attachment, const View::Device& device)
-    : attachment_(attachment),
+Context::Context(ProcessState& process_state, const fabric::DeviceView::Device& device,
+                 RandomSource random)
+    : process_state_(process_state),
       device_(device),
-      async_reader_(pipe_reader()),
+      async_reader_(os::make_pipe().reader),
       async_events_(async_reader_.get(), EventQueue::Kind::asynchronous),
-      port_(attachment.port_state(device.adapter)) {
-    attachment.open(device.adapter, async_events_);
+      keys_(process_state.object_lock(), std::move(random)),
+      port_(process_state.port_state(device.adapter)) {
+    process_state.open(device.adapter, async_events_);
 }
 
-void Context::check_call(std::string_view verb) {
-    const auto is = [&](const char* start) { return verb.starts_with(start); };
-    if (is_dead() && !is("ibv_de") && !is("ibv_close") && !is("ibv_free")) {
+void Context::check_call(std::string_view verb, Call call) {
+    if (is_dead() && call == Call::use) {
         throw os::Error(EIO,
                         "the device has failed; destroy its objects, close it and open it again");
     }
     check_fast_call(verb);
 }
 
-void Context::inject_failure(std::string_view verb) {
-    attachment_.check_call(verb, device_);
-}
-
 ibv_device_attr_ex Context::query_device() const {
-    const auto most = [this](Limit which) { return static_cast<int>(limit(which)); };
+    const auto most = [this](fabric::Limit which) { return static_cast<int>(limit(which)); };
     ibv_device_attr_ex extended{};
     ibv_device_attr& device = extended.orig_attr;
     std::string_view(SOFTHCA_VERSION).copy(device.fw_ver, sizeof device.fw_ver - 1);
@@ -62,34 +49,35 @@ ibv_device_attr_ex Context::query_device() const {
                               IBV_DEVICE_XRC;
     device.vendor_id = 0x020000;  // a locally administered OUI: programs take 0 for an error
     device.phys_port_cnt = 1;
-    device.max_pkeys = adapter().is_infiniband() ? pkey_table_size : 1;
+    device.max_pkeys = adapter().is_infiniband() ? fabric::pkey_table_size : 1;
     device.local_ca_ack_delay = 15;
 
-    device.max_pd = most(Limit::max_pd);
-    device.max_mr = most(Limit::max_mr);
-    device.max_mr_size = limit(Limit::max_mr_size);
+    device.max_pd = most(fabric::Limit::max_pd);
+    device.max_mr = most(fabric::Limit::max_mr);
+    device.max_mr_size = limit(fabric::Limit::max_mr_size);
     device.page_size_cap = -static_cast<std::uint64_t>(getpagesize());
-    device.max_cq = most(Limit::max_cq);
-    device.max_cqe = most(Limit::max_cqe);
-    device.max_qp = most(Limit::max_qp);
-    device.max_qp_wr = most(Limit::max_qp_wr);
-    device.max_sge = device.max_sge_rd = most(Limit::max_sge);
-    device.max_qp_rd_atom = most(Limit::max_qp_rd_atom);
-    device.max_qp_init_rd_atom = most(Limit::max_qp_init_rd_atom);
+    device.max_cq = most(fabric::Limit::max_cq);
+    device.max_cqe = most(fabric::Limit::max_cqe);
+    device.max_qp = most(fabric::Limit::max_qp);
+    device.max_qp_wr = most(fabric::Limit::max_qp_wr);
+    device.max_sge = device.max_sge_rd = most(fabric::Limit::max_sge);
+    device.max_qp_rd_atom = most(fabric::Limit::max_qp_rd_atom);
+    device.max_qp_init_rd_atom = most(fabric::Limit::max_qp_init_rd_atom);
     device.max_res_rd_atom = device.max_qp * device.max_qp_rd_atom;
-    device.max_mw = most(Limit::max_mw);
-    device.max_srq = most(Limit::max_srq);
-    device.max_srq_wr = most(Limit::max_srq_wr);
+    device.max_mw = most(fabric::Limit::max_mw);
+    device.max_srq = most(fabric::Limit::max_srq);
+    device.max_srq_wr = most(fabric::Limit::max_srq_wr);
     device.max_srq_sge = device.max_sge;
-    device.max_ah = most(Limit::max_ah);
-    device.max_mcast_grp = Subscriptions::capacity;
-    device.max_mcast_qp_attach = limits::queue_pairs;
-    device.max_total_mcast_qp_attach = Subscriptions::capacity * limits::queue_pairs;
+    device.max_ah = most(fabric::Limit::max_ah);
+    device.max_mcast_grp = fabric::Subscriptions::capacity;
+    device.max_mcast_qp_attach = fabric::limits::queue_pairs;
+    device.max_total_mcast_qp_attach =
+        fabric::Subscriptions::capacity * fabric::limits::queue_pairs;
     device.atomic_cap = IBV_ATOMIC_GLOB;
 
     extended.device_cap_flags_ex = device.device_cap_flags;
     extended.phys_port_cnt_ex = device.phys_port_cnt;
-    extended.max_dm_size = limits::device_memory;
+    extended.max_dm_size = fabric::limits::device_memory;
     extended.hca_core_clock = 1'000'000;  // in kHz: it counts nanoseconds
     extended.completion_timestamp_mask = ~std::uint64_t{0};
 
@@ -104,7 +92,7 @@ ibv_device_attr_ex Context::query_device() const {
 }
 
 ibv_port_attr Context::query_port(std::uint8_t port) const {
-    limits::require("the port number", port, only_port, only_port);
+    fabric::limits::require("the port number", port, only_port, only_port);
     constexpr std::uint8_t width_4x = 2;
     constexpr std::uint8_t speed_edr = 32;
     constexpr std::uint8_t link_up = 5;
@@ -113,7 +101,7 @@ ibv_port_attr Context::query_port(std::uint8_t port) const {
     ibv_port_attr attributes{.state = is_up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
                              .max_mtu = mtu_of(transport::max_mtu),
                              .active_mtu = mtu_of(active_mtu()),
-                             .gid_tbl_len = gid_table_size,
+                             .gid_tbl_len = fabric::gid_table_size,
                              .port_cap_flags = IBV_PORT_IP_BASED_GIDS,
                              .max_msg_sz = transport::max_message_size,
                              .pkey_tbl_len = 1,
@@ -128,21 +116,21 @@ ibv_port_attr Context::query_port(std::uint8_t port) const {
 }
 
 void Context::describe_end_port(ibv_port_attr& attributes) const {
-    const Counters totals = port_totals(attachment_.settings(), adapter().guid);
-    const std::shared_lock lock(attachment_.tables());
-    const EndPort& port = port_.end_port();
+    const fabric::Counters totals = port_totals(process_state_.settings(), adapter().guid);
+    const SharedObjectLock lock(process_state_.object_lock());
+    const fabric::EndPort& port = port_.end_port();
     if (!port_.condition().is_port_down) {
         attributes.state = static_cast<ibv_port_state>(port.state);
         attributes.phys_state = static_cast<std::uint8_t>(port.physical_state);
     }
-    attributes.gid_tbl_len = guid_table_size;
+    attributes.gid_tbl_len = fabric::guid_table_size;
     attributes.port_cap_flags = port.capabilities;
-    const auto in_16_bits = [&](Counter which) {
+    const auto in_16_bits = [&](fabric::Counter which) {
         return static_cast<std::uint16_t>(std::min<std::uint64_t>(totals[which], UINT16_MAX));
     };
-    attributes.bad_pkey_cntr = in_16_bits(Counter::bad_pkey);
-    attributes.qkey_viol_cntr = in_16_bits(Counter::bad_qkey);
-    attributes.pkey_tbl_len = pkey_table_size;
+    attributes.bad_pkey_cntr = in_16_bits(fabric::Counter::bad_pkey);
+    attributes.qkey_viol_cntr = in_16_bits(fabric::Counter::bad_qkey);
+    attributes.pkey_tbl_len = fabric::pkey_table_size;
     attributes.lid = port.lid;
     attributes.sm_lid = port.sm_lid;
     attributes.lmc = port.lmc;

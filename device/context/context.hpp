@@ -9,7 +9,6 @@
 #include "device/context/key_table.hpp"
 #include "device/context/process_state.hpp"
 #include "device/events.hpp"
-#include "os/lent_descriptor.hpp"
 
 namespace softhca::device {
 
@@ -17,36 +16,41 @@ constexpr std::uint32_t bytes_of(ibv_mtu mtu) {
     return 128U << mtu;
 }
 
-/// An open device. It outlives the objects made on it.
+/// An open device, as ibv_open_device returns it. It outlives the objects made on it.
 class Context {
 public:
-    Context(Attachment& attachment, const View::Device& device);
+    /// Whether a verb needs a working device, or only releases something.
+    enum class Call { use, release };
+
+    Context(ProcessState& process_state, const fabric::DeviceView::Device& device,
+            RandomSource random = kernel_random);
     Context(const Context&) = delete;
-    ~Context() { attachment_.close(adapter(), async_events_); }
+    ~Context() { process_state_.close(adapter(), async_events_); }
 
     const std::string& name() const { return device_.name; }
-    const View::Device& device() const { return device_; }
-    /// With the address that it has now.
-    const Adapter& adapter() const {
-        const Adapter* moved = port_.moved_adapter();
+    const fabric::DeviceView::Device& device() const { return device_; }
+    /// The adapter with the address that it has now, which a fault may have changed.
+    const fabric::Adapter& adapter() const {
+        const fabric::Adapter* moved = port_.moved_adapter();
         return moved != nullptr ? *moved : device_.adapter;
     }
     const PortState& port() const { return port_; }
-    std::uint64_t limit(Limit which) const { return port_.limit(which); }
+    std::uint64_t limit(fabric::Limit which) const { return port_.limit(which); }
     /// Throws EINVAL unless `value` lies between `least` and the limit.
     template <typename Error = os::Error>
-    void require(std::string_view what, std::int64_t value, std::int64_t least, Limit most) const {
-        limits::require<Error>(what, value, least, static_cast<std::int64_t>(limit(most)));
+    void require(std::string_view what, std::int64_t value, std::int64_t least,
+                 fabric::Limit most) const {
+        fabric::limits::require<Error>(what, value, least, static_cast<std::int64_t>(limit(most)));
     }
 
-    /// After a fatal event or its removal, the device serves only to have its objects destroyed.
+    /// After a fatal event or the device's removal, only verbs that release objects succeed.
     bool is_dead() const { return port_.failures() != failures_before_; }
-    /// Throws if the call is to fail, for that reason or by a fault. The caller holds no lock.
-    void check_call(std::string_view verb);
-    /// The same for the data path, which goes on flushing when the device is dead.
+    /// Throws if the device is dead and the verb needs it, or if a fault makes the verb fail.
+    void check_call(std::string_view verb, Call call) EXCLUDES(the_object_lock);
+    /// The data path checks only for faults, since a dead device still flushes its queues.
     void check_fast_call(std::string_view verb) {
-        if (attachment_.faults().fails_calls()) [[unlikely]]
-            inject_failure(verb);
+        if (process_state_.faults().fails_calls()) [[unlikely]]
+            process_state_.check_call(verb, device_);
     }
     std::uint32_t active_mtu() const { return std::min(adapter().mtu, port_.path_mtu()); }
 
@@ -58,19 +62,18 @@ public:
     EventQueue& async_events() { return async_events_; }
 
     /// Null outside a test.
-    const TestLog* test_log() const { return attachment_.view().test_log.get(); }
-    Attachment& attachment() { return attachment_; }
-    os::ReadMostlyLock& tables() { return attachment_.tables(); }
+    const fabric::TestLog* test_log() const { return process_state_.view().test_log.get(); }
+    ProcessState& process_state() { return process_state_; }
+    ObjectLock& object_lock() { return process_state_.object_lock(); }
     KeyTable& keys() { return keys_; }
     std::atomic<std::size_t>& device_memory_used() { return device_memory_used_; }
 
 private:
     void describe_end_port(ibv_port_attr& attributes) const;
-    [[gnu::cold, gnu::noinline]] void inject_failure(std::string_view verb);
 
-    Attachment& attachment_;
-    const View::Device& device_;
-    os::LentDescriptor async_reader_;
+    ProcessState& process_state_;
+    const fabric::DeviceView::Device& device_;
+    os::ExportedDescriptor async_reader_;
     EventQueue async_events_;
     KeyTable keys_;
     std::atomic<std::size_t> device_memory_used_ = 0;

@@ -1,11 +1,8 @@
 #include "device/context/process_state.hpp"
 
-#include <pthread.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdlib>
-#include <shared_mutex>
 #include <thread>
 #include <vector>
 
@@ -16,177 +13,190 @@
 namespace softhca::device {
 namespace {
 
-struct Process {
-    std::mutex mutex;
-    std::vector<Attachment*> attachments;
-    std::atomic<unsigned> fork_generation = 0;
-};
+constinit os::Mutex instances_mutex;
 
-Process& this_process() {
-    static auto& process = *new Process;  // never destroyed: threads may outlive main()
-    return process;
+/// The provider has one. Tests and benchmarks may have several.
+std::vector<ProcessState*>& instances() REQUIRES(instances_mutex) {
+    static auto& all = *new std::vector<ProcessState*>;  // threads may outlive main()
+    return all;
 }
 
 }  // namespace
 
-Attachment::Attachment(Settings settings)
-    : settings_(std::move(settings)), view_(describe(settings_)) {
-    for (const View::Device& device : view_.devices) ports_[device.adapter.guid];
+ProcessState::ProcessState(fabric::Settings settings, Clock clock)
+    : settings_(std::move(settings)), view_(describe(settings_)), clock_(clock) {
     try {
         if (!settings_.capture.empty()) {
-            using enum Capture::Extent;
+            using enum fabric::Capture::Extent;
             capture_.emplace(settings_.capture, settings_.capture_headers ? headers : whole);
             if (!view_.devices.empty()) capture_->expect(view_.devices.front().adapter);
         }
     } catch (const os::Error& error) {
         os::warn(os::text("softhca: this process captures nothing: ", error.what()));
     }
-    static std::once_flag once;
-    std::call_once(once, install_process_handlers);
-    const std::lock_guard lock(this_process().mutex);
-    this_process().attachments.push_back(this);
+    static constexpr ForkHandler fork_handler{&instances_mutex, prepare_fork, resume_in_parent,
+                                              resume_in_child};
+    set_fork_handler(ForkStage::process_states, fork_handler);
+    // It is registered twice, since two threads may call exit and each registration runs once.
+    [[maybe_unused]] static const int at_exit =
+        std::atexit(drain_at_exit) + std::atexit(drain_at_exit);
+    const os::LockGuard lock(instances_mutex);
+    instances().push_back(this);
 }
 
-Attachment::~Attachment() {
-    const std::lock_guard lock(this_process().mutex);
-    std::erase(this_process().attachments, this);
+ProcessState::~ProcessState() {
+    const os::LockGuard lock(instances_mutex);
+    std::erase(instances(), this);
 }
 
-void Attachment::open(const Adapter& adapter, EventQueue& events) {
-    const std::lock_guard lock(lifetime_);
+void ProcessState::open(const fabric::Adapter& adapter, EventQueue& events) {
+    const os::LockGuard lock(engine_mutex_);
     start_engine(adapter);
-    const std::lock_guard tables(tables_);
-    ports_.at(adapter.guid).watch(events);
+    const ExclusiveObjectLock exclusive(object_lock_);
+    config_.port_state(adapter).watch(events);
     ++users_;
 }
 
-void Attachment::close(const Adapter& adapter, EventQueue& events) {
-    const std::lock_guard lock(lifetime_);
-    {
-        const std::lock_guard tables(tables_);
-        ports_.at(adapter.guid).unwatch(events);
-    }
+void ProcessState::close(const fabric::Adapter& adapter, EventQueue& events) {
+    const os::LockGuard lock(engine_mutex_);
+    ExclusiveObjectLock exclusive(object_lock_);
+    config_.port_state(adapter).unwatch(events);
+    exclusive.unlock();
     if (--users_ == 0) stop_engine();
 }
 
-void Attachment::hold_ports() {
-    if (holding_generation_ == fork_generation()) return;
-    const std::lock_guard lock(lifetime_);
-    for (const View::Device& device : view_.devices) {
+void ProcessState::hold_ports() {
+    if (generation_holding_ports_ == fork_generation()) return;
+    const os::LockGuard lock(engine_mutex_);
+    for (const fabric::DeviceView::Device& device : view_.devices) {
         if (!device.adapter.has_port()) continue;
         start_engine(device.adapter);
         if (!std::exchange(holds_ports_, true)) ++users_;
     }
-    holding_generation_ = fork_generation();
+    generation_holding_ports_ = fork_generation();
 }
 
-Engine& Attachment::engine_for(const Adapter& adapter) {
-    const std::lock_guard lock(lifetime_);
+Engine& ProcessState::engine_for(const fabric::Adapter& adapter) {
+    const os::LockGuard lock(engine_mutex_);
     return start_engine(adapter);
 }
 
-std::optional<QpRecord> Attachment::look_up(std::uint32_t qpn) {
-    const std::shared_lock lock(tables_);
-    return engine_ ? engine_->membership().look_up(qpn) : std::nullopt;
+std::optional<fabric::QpRecord> ProcessState::look_up(std::uint32_t qpn) {
+    const SharedObjectLock lock(object_lock_);
+    return running_engine_ != nullptr ? running_engine_->membership().look_up(qpn) : std::nullopt;
 }
 
-Engine& Attachment::start_engine(const Adapter& adapter) try {
-    if (!engine_) {
-        auto engine = std::make_unique<Engine>(settings_, view_, tables_, inherited_folder_);
-        first_review(*engine);
-        const std::lock_guard lock(tables_);
-        engine_ = std::move(engine);
-        engine_->on_review(std::bind_front(&Attachment::review, this, std::ref(*engine_)));
-        if (!os::race_detector::is_present() || !faults_.rules().empty()) engine_->start_thread();
+void ProcessState::check_call(std::string_view verb, const fabric::DeviceView::Device& device) {
+    if (!faults().fails_calls()) return;
+    const SharedObjectLock lock(object_lock_);
+    try {
+        faults().check_call(verb, fault_target_of(device), clock_.now());
+    } catch (const os::Error&) {
+        if (running_engine_ != nullptr)
+            running_engine_->stats().count(device.adapter.guid, fabric::Counter::injected_faults);
+        throw;
     }
-    engine_->open(adapter, ports_.at(adapter.guid));
+}
+
+Engine& ProcessState::start_engine(const fabric::Adapter& adapter) try {
+    if (!engine_) {
+        auto engine =
+            std::make_unique<Engine>(settings_, view_, object_lock_, inherited_folder_, clock_);
+        config_.start(*engine);
+        if (capture_) engine->stats().process().capture = capture_->identity();
+        engine_ = std::move(engine);
+        const ExclusiveObjectLock lock(object_lock_);
+        running_engine_ = engine_.get();
+        engine_->set_config_handler(
+            std::bind_front(&ConfigMonitor::apply, &config_, std::ref(*engine_)));
+        if (!os::race_detector::is_present() || !faults().rules().empty()) engine_->start_thread();
+    }
+    engine_->open(adapter, config_.port_state(adapter));
     return *engine_;
 } catch (...) {
     if (users_ == 0) stop_engine();
     throw;
 }
 
-void Attachment::stop_engine() {
-    if (engine_) engine_->linger();
-    std::unique_lock lock(tables_);
-    std::unique_ptr<Engine> engine = std::move(engine_);
-    lock.unlock();
-    engine.reset();
-    lock.lock();
-    for (auto& [guid, port] : ports_) port.outages().let_go();
-    lock.unlock();
+void ProcessState::stop_engine() {
+    if (engine_) engine_->finish_acknowledging();
+    ExclusiveObjectLock exclusive(object_lock_);
+    running_engine_ = nullptr;
+    exclusive.unlock();
+    engine_.reset();
     inherited_folder_.reset();
     report_drops();
+    const os::LockGuard lock(config_.mutex());
+    config_.stop();
 }
 
-void Attachment::report_drops() const {
-    for (const View::Device& device : view_.devices) {
-        if (const std::uint64_t dropped = port_state(device.adapter).dropped_frames()) {
+void ProcessState::report_drops() {
+    for (const fabric::DeviceView::Device& device : view_.devices) {
+        if (const std::uint64_t dropped = config_.port_state(device.adapter).dropped_frames())
             os::note(os::text(device.name, ": its port has dropped ", dropped, " incoming frames"));
-        }
     }
 }
 
-unsigned Attachment::fork_generation() {
-    return this_process().fork_generation;
+// The functions below are not analysed. Those for fork take locks in one function and release them
+// in another, for a number of objects that the analysis cannot follow.
+
+void ProcessState::prepare_fork() NO_THREAD_SAFETY_ANALYSIS {
+    for (ProcessState* state : instances()) {
+        state->engine_mutex_.lock();
+        if (state->engine_) state->engine_->control().lock();
+        state->config_.mutex().lock();
+        state->object_lock_.lock();
+    }
 }
 
-void Attachment::install_process_handlers() {
-    // With these locks held across the fork, the child inherits no object in mid-change.
-    const auto before_fork = [] {
-        this_process().mutex.lock();
-        for (Attachment* attachment : this_process().attachments) {
-            attachment->lifetime_.lock();
-            if (attachment->engine_) attachment->engine_->control().lock();
-            attachment->tables_.lock();
-        }
-    };
-    static constexpr auto after_fork = [](bool is_child) {
-        for (Attachment* attachment : this_process().attachments) {
-            if (attachment->engine_) attachment->engine_->control().unlock();
-            if (is_child && attachment->engine_) {
-                attachment->inherited_folder_ = attachment->engine_->membership().folder();
-                attachment->engine_->abandon();
-                attachment->engine_.reset();
-                // The pipes of inherited contexts are the parent's to fill.
-                for (auto& [guid, port] : attachment->ports_) {
-                    port.forget_watchers();
-                    port.outages().let_go();
-                }
-            }
-            is_child ? attachment->tables_.reset() : attachment->tables_.unlock();
-            attachment->lifetime_.unlock();
-        }
-        if (is_child) ++this_process().fork_generation;
-        this_process().mutex.unlock();
-    };
-    pthread_atfork(
-        before_fork, [] { after_fork(false); }, [] { after_fork(true); });
-
-    // Twice, since each registration serves one of the threads that call exit.
-    std::atexit(linger_at_exit);
-    std::atexit(linger_at_exit);
+void ProcessState::resume_in_parent() NO_THREAD_SAFETY_ANALYSIS {
+    for (ProcessState* state : instances()) {
+        state->object_lock_.unlock();
+        state->config_.mutex().unlock();
+        if (state->engine_) state->engine_->control().unlock();
+        state->engine_mutex_.unlock();
+    }
 }
 
-void Attachment::linger_at_exit() {
-    // Lingering gives other threads time to trip over what main() has torn down, and to exit with
-    // an error of their own, as rping's does. Without us they would not have got that far.
+void ProcessState::resume_in_child() NO_THREAD_SAFETY_ANALYSIS {
+    for (ProcessState* state : instances()) {
+        if (state->engine_) {
+            state->engine_->control().unlock();
+            state->inherited_folder_ = state->engine_->membership().folder();
+            state->engine_->abandon();
+            state->running_engine_ = nullptr;
+            state->engine_.reset();
+            state->config_.stop();
+            // The pipes of inherited contexts are the parent's to fill.
+            for (const fabric::DeviceView::Device& device : state->view_.devices)
+                state->config_.port_state(device.adapter).forget_watchers();
+        }
+        state->object_lock_.reset();
+        state->config_.mutex().unlock();
+        state->engine_mutex_.unlock();
+    }
+}
+
+/// Lets the last acknowledgements leave before the process ends.
+void ProcessState::drain_at_exit() NO_THREAD_SAFETY_ANALYSIS {
+    // While we wait, another thread may fail on what main() has torn down, and call exit with an
+    // error status, as rping's does. So a second thread that exits is held here.
     static constinit std::atomic<pid_t> exiting_thread = 0;
     pid_t earlier = 0;
     if (!exiting_thread.compare_exchange_strong(earlier, gettid())) {
-        // Bounded, as a later handler of the first may wait for this thread.
+        // The sleep is bounded, since a later exit handler of the first thread may join this one.
         if (earlier != gettid()) std::this_thread::sleep_for(std::chrono::seconds(2));
         return;
     }
 
     const os::SignalDeferral deferral;
-    const std::unique_lock lock(this_process().mutex, std::try_to_lock);
+    const std::unique_lock lock(instances_mutex, std::try_to_lock);
     if (!lock) return;
-    for (Attachment* attachment : this_process().attachments) {
-        const std::unique_lock alive(attachment->lifetime_, std::try_to_lock);
-        if (!alive || !attachment->engine_) continue;
-        attachment->engine_->linger();
-        attachment->report_drops();
+    for (ProcessState* state : instances()) {
+        const std::unique_lock alive(state->engine_mutex_, std::try_to_lock);
+        if (!alive || !state->engine_) continue;
+        state->engine_->finish_acknowledging();
+        state->report_drops();
     }
 }
 

@@ -1,116 +1,91 @@
 #pragma once
 
-#include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 
-#include "device/engine/engine.hpp"
-#include "fabric/faults/fault_rules.hpp"
-#include "fabric/ipc/device_view.hpp"
+#include "device/context/config_monitor.hpp"
+#include "device/fork.hpp"
 #include "fabric/telemetry/capture.hpp"
-#include "os/read_mostly_lock.hpp"
 
 namespace softhca::device {
 
 class XrcDomain;
 
-inline Subject subject_of(const View::Device& device) {
-    return {&device.adapter, device.name};
-}
-
-/// What ties a process to a fabric: the devices that it sees and, while one is open, its engine.
+/// What all contexts of a process share: the devices that it sees, the object lock and, while a
+/// device is open, the engine. It starts and stops that engine, also around a fork and at exit.
 ///
 /// A forked child leaves the engine to its parent, along with the QPs. All else that it inherits is
 /// plain memory and goes on working, with a new engine once that is needed.
-class Attachment {
+class ProcessState {
 public:
-    explicit Attachment(Settings settings);
-    Attachment(const Attachment&) = delete;
-    ~Attachment();
+    explicit ProcessState(fabric::Settings settings, Clock clock = {});
+    ProcessState(const ProcessState&) = delete;
+    ~ProcessState();
 
-    const Settings& settings() const { return settings_; }
-    const View& view() const { return view_; }
-    /// See Engine for the rules.
-    os::ReadMostlyLock& tables() { return tables_; }
-
-    /// Counts a context in, whose port events go to `events`.
-    void open(const Adapter& adapter, EventQueue& events);
-    void close(const Adapter& adapter, EventQueue& events);
-    /// Keeps all ports open from now on: rdma_cm listens before any device has been opened.
-    /// A forked child has to ask again.
-    void hold_ports();
-    const PortState& port_state(const Adapter& adapter) const { return ports_.at(adapter.guid); }
-
-    /// Starts the engine if need be. The caller has a context open, and does not hold the lock.
-    Engine& engine_for(const Adapter& adapter);
-    /// The caller holds the lock.
-    Engine* running_engine() const { return engine_.get(); }
-
-    /// What is published of any QP of the fabric. The caller has a context open, and no lock.
-    std::optional<QpRecord> look_up(std::uint32_t qpn);
-    /// The adapter's InfiniBand port as the daemon has it now, whether or not an engine runs.
-    EndPort end_port_of(const Adapter& adapter) const;
-    /// The XRC domains that files stand for in this process. The tables' lock guards it.
-    std::map<std::uint64_t, std::weak_ptr<XrcDomain>>& xrc_domains() { return xrc_domains_; }
+    const Clock& clock() const { return clock_; }
+    transport::Time now() const { return clock_.now(); }
+    const fabric::Settings& settings() const { return settings_; }
+    const fabric::DeviceView& view() const { return view_; }
+    ObjectLock& object_lock() { return object_lock_; }
+    ConfigMonitor& config() { return config_; }
+    const fabric::FaultRules& faults() const { return config_.faults(); }
+    const PortState& port_state(const fabric::Adapter& adapter) {
+        return config_.port_state(adapter);
+    }
+    std::uint64_t seed() const { return faults().seed(); }
+    transport::Time since() const { return faults().since(); }
     /// Null unless frames are captured.
-    Capture* capture() { return capture_ ? &*capture_ : nullptr; }
+    fabric::Capture* capture() { return capture_ ? &*capture_ : nullptr; }
+    /// The XRC domains that this process has opened by way of a file.
+    std::map<std::uint64_t, std::weak_ptr<XrcDomain>>& xrc_domains() REQUIRES(the_object_lock) {
+        return xrc_domains_;
+    }
 
-    const RuleBook& faults() const { return faults_; }
-    std::uint64_t seed() const { return faults_.seed(); }
-    transport::Time since() const { return faults_.since(); }
-    // These take the lock themselves.
-    Condition condition_of(const View::Device& device);
-    /// Says which faults the fabric has, as they are easily left over from another run. Once only.
-    void tell_of_fabric_faults();
-    /// Is called on the progress thread, with no lock held, when a device's condition has changed.
-    using Observer =
-        std::function<void(const View::Device&, const Condition& before, const Condition& now)>;
-    void observe(Observer observer);
-    /// Throws if a fault has this call fail.
-    void check_call(std::string_view verb, const View::Device& device);
+    /// Adds a context as a user of the engine. Its port events go to `events`.
+    void open(const fabric::Adapter& adapter, EventQueue& events) EXCLUDES(the_object_lock);
+    void close(const fabric::Adapter& adapter, EventQueue& events) EXCLUDES(the_object_lock);
+    /// Keeps all network ports open from now on, as rdma_cm listens before any device has been
+    /// opened. A forked child has to ask again.
+    void hold_ports() EXCLUDES(the_object_lock);
+    /// Starts the engine if need be. The caller has a context open.
+    Engine& engine_for(const fabric::Adapter& adapter) EXCLUDES(the_object_lock);
+    /// `engine_`, for holders of the object lock. It is null in a forked child until one is needed.
+    Engine* running_engine() const REQUIRES_SHARED(the_object_lock) { return running_engine_; }
 
-    /// How many forks lie between the program's start and this process.
-    static unsigned fork_generation();
+    /// The published record of any QP of the fabric. The caller has a context open.
+    std::optional<fabric::QpRecord> look_up(std::uint32_t qpn) EXCLUDES(the_object_lock);
+    /// Throws if a fault makes this verb fail.
+    [[gnu::cold, gnu::noinline]] void check_call(std::string_view verb,
+                                                 const fabric::DeviceView::Device& device)
+        EXCLUDES(the_object_lock);
 
 private:
-    static void install_process_handlers();
-    static void linger_at_exit();
-    Engine& start_engine(const Adapter& adapter);
-    void stop_engine();
-    void report_drops() const;
+    Engine& start_engine(const fabric::Adapter& adapter) REQUIRES(engine_mutex_);
+    void stop_engine() REQUIRES(engine_mutex_);
+    void report_drops();
 
-    // attachment_review.cpp
-    os::Descriptor open_state_folder() const;
-    void apply_subnet(const Engine& engine);
-    void catch_up_without_engine();
-    /// Counts the outages that faults have brought while no engine was looking.
-    void replay_outages(const os::Descriptor& folder, transport::Time now);
-    void first_review(Engine& engine);
-    /// Returns when it is to be called again.
-    transport::Time review(Engine& engine);
-    Condition apply_faults(Engine& engine, const View::Device& device, std::span<const Rule> blows,
-                           transport::Time now);
+    static void prepare_fork();
+    static void resume_in_parent();
+    static void resume_in_child();
+    static void drain_at_exit();
 
-    const Settings settings_;
-    const View view_;
-    RuleBook faults_{settings_, view_.test_log};
-    std::atomic_flag has_told_of_faults_;
-    transport::Time last_review_;
-    std::unique_ptr<const SubnetState> subnet_;
-    std::vector<Observer> observers_;
-    std::optional<Capture> capture_;
-    std::mutex lifetime_;  ///< of the engine; taken before `tables_`
-    unsigned users_ = 0;
-    bool holds_ports_ = false;
-    std::atomic<unsigned> holding_generation_ = -1;
-    std::map<std::uint64_t, PortState> ports_;  ///< by GUID, for every device
-    std::map<std::uint64_t, std::weak_ptr<XrcDomain>> xrc_domains_;
-    /// For the engine of a forked child, which may change its root before it needs one.
-    std::optional<FabricFolder> inherited_folder_;
-    std::unique_ptr<Engine> engine_;
-    os::ReadMostlyLock tables_;
+    const fabric::Settings settings_;
+    const fabric::DeviceView view_;
+    const Clock clock_;
+    Engine* running_engine_ GUARDED_BY(the_object_lock) = nullptr;
+    std::map<std::uint64_t, std::weak_ptr<XrcDomain>> xrc_domains_ GUARDED_BY(the_object_lock);
+    std::optional<fabric::Capture> capture_;
+    ObjectLock object_lock_;
+    ConfigMonitor config_{settings_, view_, object_lock_, clock_};
+
+    os::Mutex engine_mutex_;
+    std::unique_ptr<Engine> engine_ GUARDED_BY(engine_mutex_);
+    unsigned users_ GUARDED_BY(engine_mutex_) = 0;
+    bool holds_ports_ GUARDED_BY(engine_mutex_) = false;
+    std::atomic<unsigned> generation_holding_ports_ = -1;
+    /// The parent's open folder. A forked child may call chroot before it starts its own engine.
+    std::optional<fabric::FabricFolder> inherited_folder_ GUARDED_BY(engine_mutex_);
 };
 
 }  // namespace softhca::device

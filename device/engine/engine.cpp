@@ -1,8 +1,5 @@
-// The engine's life: its ports, its QPs and its end. See also engine_traffic.cpp and
-// engine_events.cpp.
 #include "device/engine/engine.hpp"
 
-#include <shared_mutex>
 #include <thread>
 
 #include "device/port/port_link.hpp"
@@ -14,22 +11,24 @@ namespace softhca::device {
 using namespace std::chrono_literals;
 using transport::Time;
 
-Engine::Engine(const Settings& settings, const View& view, os::ReadMostlyLock& tables,
-               const std::optional<FabricFolder>& inherited)
-    : tables_(tables), membership_(settings, view, news_bell_.descriptor(), inherited) {
-    for (const View::Device& device : view.devices) board_.add_port(device.adapter, device.name);
-    poller_.watch(membership_.listener().get());
-    watch_daemon();
+Engine::Engine(const fabric::Settings& settings, const fabric::DeviceView& view,
+               ObjectLock& object_lock, const std::optional<fabric::FabricFolder>& inherited,
+               Clock clock)
+    : clock_(clock),
+      object_lock_(object_lock),
+      membership_(settings, view, config_waker_.descriptor(), inherited) {
+    for (const fabric::DeviceView::Device& device : view.devices)
+        stats_.add_port(device.adapter, device.name);
+    links_.listen(membership_.listener());
+    daemon_.watch();
 }
 
 Engine::~Engine() {
-    for (auto& [guid, share] : shares_) share.stop();
+    for (auto& [guid, port] : ports_) port.stop();
     thread_.stop();
-    order_rejoiner(RejoinOrder::stop);
-    rejoiner_.reset();
-    Counters all;
-    for (const PortRecord& port : board_.process().ports) all += port.counters;
-    using enum Counter;
+    fabric::Counters all;
+    for (const fabric::PortRecord& port : stats_.process().ports) all += port.counters;
+    using enum fabric::Counter;
     all[stray] += all[bad_qkey];
     if (all[malformed] + all[bad_icrc] + all[stray] + all[unsent] == 0) return;
     try {
@@ -37,126 +36,165 @@ Engine::~Engine() {
                           all[bad_icrc], " with a bad ICRC, ", all[stray], " stray, ", all[unsent],
                           " unsent"));
     } catch (const std::bad_alloc&) {
-        // The counters have it too.
+        // The same figures are in the counters.
     }
 }
 
-void Engine::open(const Adapter& adapter, PortState& state, PortShare::Post post) {
-    if (!adapter.has_port()) return;
-    const std::lock_guard control(control_);
-    std::unique_lock lock(tables_);
-    PortShare& share = shares_.try_emplace(adapter.guid, *this, adapter, state).first->second;
-    lock.unlock();
-    if (relay_listener_ < 0) {
-        membership_.listen_for_relays();
-        poller_.watch(relay_listener_ = membership_.relay_listener().get());
+// Stepping
+
+void Engine::start_thread() {
+    if (thread_.has_started() || clock_.is_manual()) return;
+    thread_.start("softhca", [this](Time deadline) { return step(wait(deadline)); });
+}
+
+bool Engine::wait(Time deadline) {
+    bool was_woken = false;
+    poller_.wait(timeout_until(deadline, now()), [&](int descriptor) {
+        was_woken = true;
+        if (descriptor == thread_.waker().descriptor()) return thread_.waker().clear();
+        if (descriptor == config_waker_.descriptor()) {
+            next_config_update_ = transport::at_once;
+            return config_waker_.clear();
+        }
+        if (!daemon_.has_hung_up(descriptor)) return links_.handle(descriptor);
+        const SharedObjectLock lock(object_lock_);
+        daemon_.start_rejoining();
+    });
+    return was_woken;
+}
+
+Time Engine::step(bool was_woken) {
+    thread_.set_sleep_deadline(transport::at_once);
+    return std::min(
+        {update_config_if_due(), links_.resume_listeners(now()), progress_.step(was_woken)});
+}
+
+Time Engine::update_config_if_due() {
+    if (next_config_update_ == transport::never || next_config_update_ > now())
+        return next_config_update_;
+    const std::uint64_t config_generation = membership_.config_generation();
+    next_config_update_ = now() + 1s;  // for another try, if this one throws
+    {
+        const SharedObjectLock lock(object_lock_);
+        rx_.drain();  // frames that have arrived are delivered before a fault puts QPs into error
     }
-    if (!share.has_started()) share.start(std::move(post));
+    try {
+        next_config_update_ = config_handler_();
+        stats_.process().applied_generation = config_generation;
+    } catch (const std::exception& error) {
+        os::warn_of("softhca: ", error);  // traffic continues under the old configuration
+    }
+    return next_config_update_;
 }
 
-Gate& Engine::add_gate(std::unique_ptr<Gate> added) {
-    const std::uint64_t guid = added->adapter.guid;
-    const std::lock_guard lock(tables_);
-    added->listener = os::listen_in(membership_.folder().state(), port_socket_name(guid));
-    board_.add_port(added->adapter, "");
-    Gate& gate = *gates_.emplace_back(std::move(added));
-    gate.outlet = &outputs_.add({.port_guid = guid}, transmitter_for(*gate.port));
-    Inputs::Inlet& inlet = inputs_.add(receiver_for(*gate.port, poller_));
-    inlet.from = &gate;
-    inputs_.watch(inlet);
-    poller_.watch(gate.listener.get());
-    thread_.start();  // neighbours may ask for us at any time
-    thread_.wake_now();
-    return gate;
+// QPs
+
+void Engine::reserve_qpn() {
+    if (!thread_.has_started()) update_config_if_due();  // no thread has applied the changes
+    ExclusiveObjectLock lock(object_lock_);
+    start_thread();
+    if (!qps_.needs_numbers()) return;
+    lock.unlock();  // so that traffic goes on while we wait for the daemon
+    const std::uint32_t first = membership_.lease_block();
+    daemon_.watch();
+    lock.lock();
+    stats_.add_block(first);
+    qps_.add_block(first);
 }
 
-void Engine::send_through(const Gate& gate, transport::Bytes frame) {
-    // A disconnect must not overtake the acknowledgements that were sent before it.
-    await_new_rings();
-    const std::shared_lock lock(tables_);
-    inputs_.drain_towards(gate);
-    if (outputs_.send(*gate.outlet, {&frame, 1}) == 0) outputs_.count_unsent(gate.adapter.guid);
-    hand_over_backlog();
+void Engine::remove_qp(std::uint32_t qpn, std::unique_ptr<TimeWaitQp> time_wait) {
+    for (; !time_waits_.empty() && time_waits_.front().end < now(); time_waits_.pop_front())
+        qps_.remove(time_waits_.front().qpn);
+    if (!time_wait) return qps_.remove(qpn);
+    time_waits_.push_back({now() + 2s, qpn, std::move(time_wait)});
+    qps_.replace(qpn, time_waits_.back().qp.get());
 }
 
-void Engine::receive_arrivals() {
-    std::shared_lock tables(tables_);
-    receive_arrivals(tables);
+void Engine::receive_arrivals(SharedObjectLock& lock) {
+    lock.unlock();  // the progress thread needs the lock exclusively to open a new ring
+    links_.await_new_rings();
+    lock.lock();
+    rx_.drain();
+    progress_.hand_over_backlog();
 }
 
-void Engine::receive_arrivals(std::shared_lock<os::ReadMostlyLock>& tables) {
-    tables.unlock();  // the progress thread takes it alone to open a new ring
-    await_new_rings();
-    tables.lock();
-    inputs_.drain();
-    hand_over_backlog();
+void Engine::attach(const transport::IpAddress& group, std::uint64_t port_guid, PacketHandler& qp) {
+    if (groups_.attach(group, port_guid, qp) && port_guid != 0)
+        ports_.at(port_guid).change_group(group, true);
+}
+
+void Engine::detach(const transport::IpAddress& group, std::uint64_t port_guid, PacketHandler& qp) {
+    if (groups_.detach(group, port_guid, qp) && port_guid != 0)
+        ports_.at(port_guid).change_group(group, false);
 }
 
 void Engine::await_groups(std::uint64_t port_guid) {
-    std::shared_lock lock(tables_);
-    const PortShare& share = shares_.at(port_guid);
+    SharedObjectLock lock(object_lock_);
+    const PortManager& port = ports_.at(port_guid);
     lock.unlock();
-    share.await_groups();
+    port.await_groups();
 }
 
-void Engine::attach(const transport::IpAddress& group, std::uint64_t port_guid, Station& station) {
-    if (groups_.attach(group, port_guid, station) && port_guid != 0) {
-        shares_.at(port_guid).change_group(group, true);
-    }
-}
+// Network ports
 
-void Engine::detach(const transport::IpAddress& group, std::uint64_t port_guid, Station& station) {
-    if (groups_.detach(group, port_guid, station) && port_guid != 0) {
-        shares_.at(port_guid).change_group(group, false);
-    }
-}
-
-std::unique_lock<std::mutex> Engine::reserve_number() {
-    std::unique_lock control(control_);
-    if (!thread_.has_started()) review_if_due();  // nobody has been listening for news
-    std::unique_lock lock(tables_);
-    thread_.start();
-    if (stations_.needs_numbers()) {
-        lock.unlock();  // traffic goes on while the daemon thinks
-        const std::uint32_t first = membership_.lease_block();
-        watch_daemon();
-        lock.lock();
-        board_.add_block(first);
-        stations_.add_block(first);
-    }
-    return control;
-}
-
-void Engine::remove_station(std::uint32_t qpn, std::unique_ptr<DepartedQp> stand_in) {
-    const Time now = Time::clock::now();
-    for (; !departures_.empty() && departures_.front().forget_at < now; departures_.pop_front()) {
-        stations_.remove(departures_.front().qpn);
-    }
-    if (!stand_in) return stations_.remove(qpn);
-    departures_.push_back({now + 2s, qpn, std::move(stand_in)});
-    stations_.replace(qpn, departures_.back().stand_in.get());
-}
-
-void Engine::linger() {
-    // Whoever is in the middle of a burst acknowledges it before letting go of the lock. The wait
-    // is bounded, as that may be this very thread, if it exits from a signal handler.
-    std::unique_lock lock(tables_, 100ms);
-    if (!lock) return;
-    outputs_.serve();
-    const bool may_have_lost = expects_loss_ || outputs_.has_used_port();
+void Engine::open(const fabric::Adapter& adapter, PortState& state,
+                  PortManager::KeeperOptions keeper) {
+    if (!adapter.has_port()) return;
+    const os::LockGuard control(control_);
+    if (!membership_.relay_listener()) membership_.listen_for_relays();
+    ExclusiveObjectLock lock(object_lock_);
+    links_.listen(membership_.relay_listener());
+    PortManager& port = ports_.try_emplace(adapter.guid, *this, adapter, state).first->second;
     lock.unlock();
-    // Long enough for a peer with the customary time-out of 67 ms to try again.
-    if (may_have_lost) std::this_thread::sleep_for(150ms);
+    port.start(std::move(keeper));
+}
+
+OwnedPort& Engine::add_port(std::unique_ptr<OwnedPort> added) {
+    const std::uint64_t guid = added->adapter.guid;
+    added->listener = os::listen_in(membership_.folder().state(), fabric::port_socket_name(guid));
+    const ExclusiveObjectLock lock(object_lock_);
+    stats_.add_port(added->adapter, "");
+    OwnedPort& owned = *owned_ports_.emplace_back(std::move(added));
+    owned.tx_queue = &tx_.add({.port_guid = guid}, transmitter_for(*owned.port));
+    rx_.add_port(receiver_for(*owned.port, poller_), owned);
+    links_.listen(owned.listener, &owned);
+    start_thread();  // ARP and neighbour discovery need answers even if the process has no QP
+    thread_.wake_now();
+    return owned;
+}
+
+void Engine::send_through(const OwnedPort& port, transport::Bytes frame) {
+    // A disconnect must not overtake the acknowledgements that were sent before it.
+    links_.await_new_rings();
+    const SharedObjectLock lock(object_lock_);
+    rx_.drain(&port);
+    if (tx_.send(*port.tx_queue, {&frame, 1}) == 0)
+        stats_.count(port.adapter.guid, fabric::Counter::unsent);
+    progress_.hand_over_backlog();
+}
+
+// Shutting down
+
+void Engine::finish_acknowledging() {
+    // A thread in the middle of a burst acknowledges it before it releases the lock. The wait is
+    // bounded, since that may be this very thread, if it exits from a signal handler.
+    ExclusiveObjectLock lock(object_lock_, std::defer_lock);
+    if (!lock.try_lock_for(100ms)) return;
+    tx_.serve();
+    const bool may_be_lost = expects_loss_ || tx_.has_used_port();
+    lock.unlock();
+    // Long enough for a peer with the customary time-out of 67 ms to retransmit.
+    if (may_be_lost) std::this_thread::sleep_for(150ms);
 }
 
 void Engine::abandon() {
     thread_.disown();
-    if (rejoiner_) rejoiner_->disown();
-    stations_.for_each([](Station& station) { station.abandon(); });
-    for (auto& [guid, share] : shares_) share.disown();
+    daemon_.disown();
+    qps_.for_each([](PacketHandler& qp) REQUIRES(the_object_lock) { qp.abandon(); });
+    for (auto& [guid, port] : ports_) port.disown();
     // DPDK's memory is shared with the parent, so even closing its port would disturb the parent.
-    for (const auto& gate : gates_) {
-        if (gate->adapter.link == LinkKind::dpdk) std::ignore = gate->port.release();
+    for (const auto& owned : owned_ports_) {
+        if (owned->adapter.link == fabric::LinkKind::dpdk) std::ignore = owned->port.release();
     }
 }
 

@@ -1,166 +1,131 @@
 #pragma once
 
-#include <atomic>
-#include <cstdint>
 #include <deque>
 #include <map>
-#include <memory>
-#include <mutex>
-#include <optional>
-#include <shared_mutex>
 
-#include "device/engine/multicast_table.hpp"
-#include "device/engine/outputs.hpp"
+#include "device/engine/daemon_watch.hpp"
+#include "device/engine/link_manager.hpp"
 #include "device/engine/port_manager.hpp"
-#include "device/engine/progress_thread.hpp"
-#include "device/engine/rhythm.hpp"
-#include "device/engine/rx_path.hpp"
+#include "device/engine/progress.hpp"
 #include "device/engine/time_wait_qp.hpp"
-#include "device/engine/timers.hpp"
-#include "fabric/membership.hpp"
-#include "os/poller.hpp"
-#include "os/read_mostly_lock.hpp"
 
 namespace softhca::device {
 
-/// A process's data path. The application drives it from its own calls, and the progress thread
-/// does when the application does not.
-///
-/// The data path holds `tables` shared, and whoever adds or removes an object holds it alone.
-/// Within that, locks are taken in this order: inlet, QP, then an outlet, a CQ or the timers.
+/// A process's connection to the fabric: its QP numbers, its links and ports, and the means to move
+/// frames between them. The application drives it through progress(), and a thread through step().
+/// docs/architecture.md has the order of its locks.
 class Engine {
 public:
-    Engine(const Settings& settings, const View& view, os::ReadMostlyLock& tables,
-           const std::optional<FabricFolder>& inherited = {});
+    /// With a manual `clock` the engine starts no progress thread, and its owner has to step it.
+    Engine(const fabric::Settings& settings, const fabric::DeviceView& view,
+           ObjectLock& object_lock, const std::optional<fabric::FabricFolder>& inherited = {},
+           Clock clock = {});
     ~Engine();
 
-    // These take the lock themselves.
+    const Clock& clock() const { return clock_; }
+    transport::Time now() const { return clock_.now(); }
+    /// Guards the membership's connection to the daemon, and the starting of ports.
+    os::Mutex& control() RETURN_CAPABILITY(control_) { return control_; }
+    ObjectLock& object_lock() { return object_lock_; }
+    const fabric::Membership& membership() const { return membership_; }
+    fabric::StatsSegment& stats() { return stats_; }
+    Progress& progress() { return progress_; }
+    Timers& timers() { return timers_; }
+    TxPath& tx_path() { return tx_; }
 
-    /// Takes a share in the adapter's port, if it has one, and keeps `state` up to date.
-    void open(const Adapter& adapter, PortState& state, PortShare::Post post = {});
-    /// Puts a port that this process has come to own into the data path.
-    Gate& add_gate(std::unique_ptr<Gate> gate);
-    /// The frame leaves after those that other processes have already handed in.
-    void send_through(const Gate& gate, transport::Bytes frame);
-    /// Delivers all frames that have arrived, even in rings that are new.
-    void receive_arrivals();
-    /// The same for a caller that holds the tables' lock, which is released for a moment.
-    void receive_arrivals(std::shared_lock<os::ReadMostlyLock>& tables);
-    /// Waits, for a moment at most, until the port has joined the groups asked for so far.
-    void await_groups(std::uint64_t port_guid);
-    /// Makes sure that add_station has a number to give. Hold the result until then.
-    std::unique_lock<std::mutex> reserve_number();
-    /// Lets last acknowledgements leave, before the process or the engine ends.
-    void linger();
+    // Stepping
 
-    // These need the lock alone.
+    void start_thread() REQUIRES(the_object_lock);
+    /// Waits for a doorbell, a new ring or another event, until `deadline` at most, and handles it.
+    /// Returns whether there was one.
+    bool wait(transport::Time deadline) EXCLUDES(the_object_lock);
+    /// Does the work that is due after wait(), and returns the deadline for the next wait().
+    transport::Time step(bool was_woken) EXCLUDES(the_object_lock);
 
-    std::uint32_t add_station(Station& station) { return stations_.add(station); }
-    void remove_station(std::uint32_t qpn, std::unique_ptr<DepartedQp> stand_in);
-    void attach(const transport::IpAddress& group, std::uint64_t port_guid, Station& station);
-    void detach(const transport::IpAddress& group, std::uint64_t port_guid, Station& station);
-    void for_each_station(const std::function<void(Station&)>& visit) { stations_.for_each(visit); }
-    /// Has the progress thread call `review`, with no lock held: at first, when the fabric has
-    /// news, after ask_for_review(), and at the time that it returns.
-    void on_review(std::function<transport::Time()> review) { review_ = std::move(review); }
-    void start_thread() { thread_.start(); }
-    /// In a forked child: leaves everything to the parent. Only destruction may follow.
-    void abandon();
+    /// Has step() call `handler`, with no lock held, to apply the fabric's faults and subnet: at
+    /// first, when they change, after request_config_update(), and at the time that it returns.
+    void set_config_handler(std::function<transport::Time()> handler) {
+        config_handler_ = std::move(handler);
+    }
+    void request_config_update() const { config_waker_.wake(); }
 
-    // These need it shared.
+    // QPs
 
-    Outputs& outputs() { return outputs_; }
-    [[gnu::noinline]] void schedule(std::uint32_t qpn, transport::Time when);
-    /// Whether the QP wants a tick `before_long`. It gets that in the next round. Cannot fail.
-    [[gnu::noinline]] void include_in_round(std::uint32_t qpn, bool is_included);
-    /// The application polls: receives and transmits a burst. Returns whether there was work.
-    bool poll();
-    /// The application has posted, and some of that may still wait for a link.
-    void finish_posting();
-    /// The same after a send request, when it may also linger for the answer: see Rhythm.
-    /// Meanwhile it lets go of the lock now and then.
-    void finish_sending(std::shared_lock<os::ReadMostlyLock>& tables);
-    /// The application has polled in vain for a while, and has time for housekeeping.
-    [[gnu::noinline]] void pass_time(transport::Time now);
-    /// The application has asked for an event, and may block at any moment.
-    void expect_sleep();
+    /// Makes sure that add_qp() has a number to give, for as long as the control mutex stays held.
+    void reserve_qpn() REQUIRES(control_) EXCLUDES(the_object_lock);
+    std::uint32_t add_qp(PacketHandler& qp) REQUIRES(control_, the_object_lock) {
+        return qps_.add(qp);
+    }
+    /// A `time_wait` QP, if one is given, keeps the number for two seconds.
+    void remove_qp(std::uint32_t qpn, std::unique_ptr<TimeWaitQp> time_wait)
+        REQUIRES(the_object_lock);
+    void for_each_handler(const std::function<void(PacketHandler&)>& visit)
+        REQUIRES(the_object_lock) {
+        qps_.for_each(visit);
+    }
+    /// Delivers all frames that have arrived, even in new rings. It releases `lock` for a moment.
+    void receive_arrivals(SharedObjectLock& lock) REQUIRES_SHARED(the_object_lock);
 
-    std::mutex& control() { return control_; }
-    os::ReadMostlyLock& tables() { return tables_; }
-    const Membership& membership() const { return membership_; }
-    Board& board() { return board_; }
-    void ask_for_review() const { news_bell_.ring(); }
-    /// Faults may lose last acknowledgements, as a network does.
+    void attach(const transport::IpAddress& group, std::uint64_t port_guid, PacketHandler& qp)
+        REQUIRES(the_object_lock);
+    void detach(const transport::IpAddress& group, std::uint64_t port_guid, PacketHandler& qp)
+        REQUIRES(the_object_lock);
+    /// Waits, for a second at most, until the port has joined the groups attached to so far.
+    void await_groups(std::uint64_t port_guid) EXCLUDES(the_object_lock);
+
+    // Network ports
+
+    /// Starts to use the adapter's network port, if it has one, and keeps `state` up to date.
+    void open(const fabric::Adapter& adapter, PortState& state,
+              PortManager::KeeperOptions keeper = {}) EXCLUDES(control_, the_object_lock);
+    /// Adds a port that this process has just opened to the data path.
+    OwnedPort& add_port(std::unique_ptr<OwnedPort> added) EXCLUDES(the_object_lock);
+    /// Sends a frame, after those that other processes have already handed to the port.
+    void send_through(const OwnedPort& port, transport::Bytes frame) EXCLUDES(the_object_lock);
+
+    // Shutting down
+
+    /// Records that injected faults may lose a last acknowledgement, as a network can.
     void expect_loss() { expects_loss_ = true; }
     bool expects_loss() const { return expects_loss_; }
+    /// Sends the last acknowledgements. If they may be lost, it waits for a peer's retransmission.
+    void finish_acknowledging() EXCLUDES(the_object_lock);
+    /// For a forked child: gives up the parent's threads, QPs and ports. Only destruction may
+    /// follow.
+    void abandon() REQUIRES(the_object_lock);
 
 private:
-    friend class ProgressThread;
-
-    static constexpr std::uint32_t round_of_all = 0;  ///< in place of a QP number
-
-    struct Departure {
-        transport::Time forget_at;
+    struct TimeWait {
+        transport::Time end;
         std::uint32_t qpn;
-        std::unique_ptr<DepartedQp> stand_in;
+        std::unique_ptr<TimeWaitQp> qp;
     };
 
-    enum class Driver { application, thread };
-    enum class RejoinOrder { none, rejoin, stop };
+    /// Returns when the next update is due.
+    transport::Time update_config_if_due() EXCLUDES(the_object_lock);
 
-    bool progress(Driver driver);
-    [[gnu::noinline]] void await_answer(std::shared_lock<os::ReadMostlyLock>& tables);
-    void restore_doorbells();
-    void hand_over_backlog();
-    [[gnu::noinline]] void schedule_round();
-    void run_timers(transport::Time now);
-    void run_timer(const Timers::Entry& due);
-    /// Returns false if some link must be polled all the same.
-    bool arm_doorbells();
-    /// Takes the lock as it needs it.
-    void handle(int descriptor);
-    void accept_rings(const os::Descriptor& listener, const Gate* onward);
-    /// Waits, for a moment at most, until the progress thread has opened the rings offered so far.
-    void await_new_rings();
-    bool has_new_ring();
-    const Gate* gate_with_listener(int descriptor);
-    void answer_doorbell(int descriptor);
-    void watch_daemon();
-    /// On a thread of its own, since the progress thread must not wait for a daemon.
-    void start_rejoining();
-    void order_rejoiner(RejoinOrder order);
-    void rejoin();
-    /// Watches the paused ones again if it is time. Returns when to call it next.
-    transport::Time resume_listeners();
-    /// Returns when the next is due.
-    transport::Time review_if_due();
-
-    os::ReadMostlyLock& tables_;
-    std::mutex control_;  ///< for the membership and ports; taken before `tables_`
+    const Clock clock_;
+    ObjectLock& object_lock_;
+    os::Mutex control_;
     os::Poller poller_;
-    os::Alarm news_bell_{poller_};
-    Membership membership_;
-    Board board_{membership_.folder().state(), membership_.id()};
-    std::function<transport::Time()> review_ = [] { return transport::never; };
-    transport::Time next_review_ = transport::at_once;
+    os::Waker config_waker_{poller_};
+    fabric::Membership membership_;
+    fabric::StatsSegment stats_{membership_.folder().state(), membership_.id()};
+    std::function<transport::Time()> config_handler_ = [] { return transport::never; };
+    transport::Time next_config_update_ = transport::at_once;
     std::atomic<bool> expects_loss_ = false;
-    std::atomic<int> daemon_socket_ = -1;
-    std::atomic<int> relay_listener_ = -1;
-    std::atomic<RejoinOrder> rejoin_order_ = RejoinOrder::none;
-    std::optional<os::Thread> rejoiner_;
-    std::vector<int> paused_listeners_;
-    transport::Time resume_at_ = transport::never;
-    std::map<std::uint64_t, PortShare> shares_;  ///< by GUID
-    std::vector<std::unique_ptr<Gate>> gates_;
-    StationTable stations_;
-    std::deque<Departure> departures_;
-    Timers timers_;
-    std::atomic<bool> is_round_scheduled_ = false;
-    Groups groups_{membership_};
-    Rhythm rhythm_;
-    Outputs outputs_{membership_, stations_, poller_, board_};
-    Inputs inputs_{membership_, stations_, groups_, outputs_, board_};
-    ProgressThread thread_{*this};
+    std::map<std::uint64_t, PortManager> ports_ GUARDED_BY(the_object_lock);  ///< by GUID
+    std::vector<std::unique_ptr<OwnedPort>> owned_ports_ GUARDED_BY(the_object_lock);
+    QpTable qps_;
+    std::deque<TimeWait> time_waits_ GUARDED_BY(the_object_lock);  ///< the oldest first
+    MulticastTable groups_{membership_};
+    TxPath tx_{clock_, membership_, qps_, poller_, stats_};
+    RxPath rx_{membership_, qps_, groups_, tx_, stats_};
+    LinkManager links_{object_lock_, poller_, rx_, tx_};
+    ProgressThread thread_{poller_};
+    Timers timers_{clock_, qps_, rx_, thread_};
+    Progress progress_{clock_, object_lock_, rx_, tx_, timers_, thread_};
+    DaemonWatch daemon_{membership_, control_, poller_, config_waker_};
 };
 
 }  // namespace softhca::device

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <map>
-#include <set>
-#include <utility>
 
 #include "device/engine/packet_handler.hpp"
 #include "fabric/membership.hpp"
@@ -10,64 +8,57 @@
 namespace softhca::device {
 
 /// The multicast groups to which this process's QPs are attached.
-class Groups {
+class MulticastTable {
 public:
-    explicit Groups(const Membership& membership) : membership_(membership) {}
+    explicit MulticastTable(const fabric::Membership& membership) : membership_(membership) {}
 
-    /// Returns whether it is the first here to listen to that group by that port.
-    bool attach(const transport::IpAddress& group, std::uint64_t port_guid, Station& station) {
-        const bool is_first = !has_listener(group, port_guid);
-        const std::uint32_t tag = Subscriptions::tag_of(group, port_guid);
-        groups_[group].emplace(port_guid, &station);
+    /// Returns whether it is this process's first QP in that group on that port.
+    bool attach(const transport::IpAddress& group, std::uint64_t port_guid, PacketHandler& qp)
+        REQUIRES(the_object_lock) {
+        const bool is_first = !qps_.contains({group, port_guid});
+        const auto added = qps_.emplace(Key{group, port_guid}, &qp);
         try {
-            if (is_first) membership_.subscriptions().add(membership_.id(), tag);
+            if (is_first)
+                membership_.subscriptions().add(membership_.id(),
+                                                fabric::Subscriptions::tag_of(group, port_guid));
         } catch (const std::exception&) {
-            detach(group, port_guid, station);
+            qps_.erase(added);
             throw;
         }
         return is_first;
     }
 
     /// Returns whether it was the last.
-    bool detach(const transport::IpAddress& group, std::uint64_t port_guid, Station& station) {
-        groups_[group].erase({port_guid, &station});
-        if (groups_[group].empty()) groups_.erase(group);
-        if (has_listener(group, port_guid)) return false;
+    bool detach(const transport::IpAddress& group, std::uint64_t port_guid, PacketHandler& qp)
+        REQUIRES(the_object_lock) {
+        for (auto [entry, end] = qps_.equal_range({group, port_guid}); entry != end;)
+            entry = entry->second == &qp ? qps_.erase(entry) : std::next(entry);
+        if (qps_.contains({group, port_guid})) return false;
         membership_.subscriptions().remove(membership_.id(),
-                                           Subscriptions::tag_of(group, port_guid));
+                                           fabric::Subscriptions::tag_of(group, port_guid));
         return true;
     }
 
-    /// Delivers datagrams that the port of the adapter with this GUID has heard, or if that is 0,
-    /// the adapters without a port. Returns how many were strays.
+    /// Delivers datagrams that the port with this GUID has received. A GUID of 0 stands for all
+    /// adapters without a port. Returns how many were strays.
     [[gnu::noinline]] std::size_t receive(std::span<const transport::Frame> frames,
-                                          std::uint64_t port_guid) const {
+                                          std::uint64_t port_guid) const
+        REQUIRES_SHARED(the_object_lock) {
         std::size_t strays = 0;
         for (const transport::Frame& frame : frames) {
-            const auto group = groups_.find(frame.network_header().destination);
-            if (group == groups_.end()) {
-                ++strays;
-                continue;
-            }
-            for (const auto& [port, station] : group->second) {
-                if (port == port_guid) station->receive({&frame, 1});
-            }
+            const auto [first, end] =
+                qps_.equal_range({frame.network_header().destination, port_guid});
+            if (first == end) ++strays;
+            for (auto entry = first; entry != end; ++entry) entry->second->receive({&frame, 1});
         }
         return strays;
     }
 
 private:
-    using Listener = std::pair<std::uint64_t, Station*>;  ///< with its port's GUID
+    using Key = std::pair<transport::IpAddress, std::uint64_t>;  ///< a group and a port's GUID
 
-    bool has_listener(const transport::IpAddress& group, std::uint64_t port_guid) const {
-        const auto found = groups_.find(group);
-        if (found == groups_.end()) return false;
-        const auto next = found->second.lower_bound({port_guid, nullptr});
-        return next != found->second.end() && next->first == port_guid;
-    }
-
-    const Membership& membership_;
-    std::map<transport::IpAddress, std::set<Listener>> groups_;
+    const fabric::Membership& membership_;
+    std::multimap<Key, PacketHandler*> qps_ GUARDED_BY(the_object_lock);
 };
 
 }  // namespace softhca::device

@@ -8,7 +8,8 @@
 namespace softhca::device {
 namespace {
 
-/// A request of rdma_cm repeats in its payload the addresses that it was sent with.
+/// A connection request of rdma_cm repeats its IP addresses in its private data, which NAT leaves
+/// unchanged.
 std::optional<transport::cm::IpHeader> addresses_in_request(const transport::Frame& frame) {
     using namespace transport::cm;
     const auto datagram = transport::mad::unwrap(frame);
@@ -20,9 +21,10 @@ std::optional<transport::cm::IpHeader> addresses_in_request(const transport::Fra
     return sidr != nullptr ? IpHeader::parse(sidr->private_data) : std::nullopt;
 }
 
-/// Empty unless the frame shows that an address of its own has been changed on the way.
-std::string sign_of_nat(const Membership& fabric, const Adapter& adapter,
-                        const transport::Frame& frame) {
+/// Describes the evidence that one of the frame's addresses has been rewritten. Empty if there is
+/// none.
+std::string evidence_of_nat(const fabric::Membership& fabric, const fabric::Adapter& adapter,
+                            const transport::Frame& frame) {
     const transport::NetworkHeader header = frame.network_header();
     if (const auto sent = addresses_in_request(frame)) {
         if (sent->source != header.source)
@@ -31,7 +33,7 @@ std::string sign_of_nat(const Membership& fabric, const Adapter& adapter,
         return os::text("a request for ", sent->destination, " has arrived at ",
                         header.destination);
     }
-    const std::optional<QpRecord> qp = fabric.look_up(frame.packet.destination_qp);
+    const std::optional<fabric::QpRecord> qp = fabric.look_up(frame.packet.destination_qp);
     const bool is_connected = qp && qp->guid == adapter.guid && !qp->peer_address.is_unspecified();
     if (!is_connected || qp->peer_address == header.source) return {};
     return os::text("a frame for QP ", os::Hex{qp->qpn}, ", whose peer is ", qp->peer_address,
@@ -40,21 +42,24 @@ std::string sign_of_nat(const Membership& fabric, const Adapter& adapter,
 
 }  // namespace
 
-void warn_of_bad_icrc(const Membership& fabric, const Adapter& adapter,
+void warn_of_bad_icrc(const fabric::Membership& fabric, OwnedPort& port,
                       const transport::Frame& frame) noexcept try {
-    constexpr std::string_view cure =
+    if (!port.bad_icrc_sources.should_log({frame.network_header().source, fabric.newest_member()}))
+        return;
+    constexpr std::string_view advice =
         "RoCE cannot cross NAT: use addresses that reach each other without it (in Docker, "
         "--network host), or a tunnel such as WireGuard";
-    if (const std::string sign = sign_of_nat(fabric, adapter, frame); !sign.empty()) {
-        return os::warn(os::text("softhca: ", sign,
-                                 " with a wrong ICRC, so NAT lies between the two ends. ", cure));
+    if (const std::string evidence = evidence_of_nat(fabric, port.adapter, frame);
+        !evidence.empty()) {
+        return os::warn(os::text("softhca: ", evidence,
+                                 " with a wrong ICRC, so NAT lies between the two ends. ", advice));
     }
     os::warn(os::text("softhca: a frame from ", frame.network_header().source,
                       " has a wrong ICRC: it was damaged, or NAT has changed its addresses or "
                       "ports. ",
-                      cure));
+                      advice));
 } catch (const std::exception& error) {
-    os::warn_of("softhca: a frame has a wrong ICRC, and the cause cannot be sought: ", error);
+    os::warn_of("softhca: a frame has a wrong ICRC, and its cause could not be looked up: ", error);
 }
 
 }  // namespace softhca::device

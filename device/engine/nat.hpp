@@ -1,13 +1,14 @@
 #pragma once
 
-#include "fabric/membership.hpp"
-#include "transport/wire/frame.hpp"
+#include "device/engine/owned_port.hpp"
 
 namespace softhca::device {
 
-/// Tells the user of a frame from the network whose ICRC is wrong. The ICRC covers the addresses
-/// and UDP ports, so that is how NAT shows, and only the receiver sees it.
-[[gnu::cold]] void warn_of_bad_icrc(const Membership& fabric, const Adapter& adapter,
-                                    const transport::Frame& frame) noexcept;
+/// Warns that a frame from the network has a wrong ICRC, unless its source has had a recent
+/// warning. The ICRC covers the addresses and UDP ports, so NAT breaks it, and only the receiver
+/// can tell.
+[[gnu::cold, gnu::noinline]] void warn_of_bad_icrc(const fabric::Membership& fabric,
+                                                   OwnedPort& port,
+                                                   const transport::Frame& frame) noexcept;
 
 }  // namespace softhca::device

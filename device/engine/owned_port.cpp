@@ -1,59 +1,50 @@
 #include "device/engine/owned_port.hpp"
 
-#include <algorithm>
-
 #include "transport/mad/datagram.hpp"
 
 namespace softhca::device {
 
-bool Relay::admits(const Gate& gate, const transport::Frame& frame) {
-    return !frame.is_from(gate.adapter.gids[0]) && !frame.is_from(gate.adapter.gids[1]);
+bool OwnedPort::admits(const transport::Frame& frame) const {
+    return !frame.is_from(adapter.gids[0]) && !frame.is_from(adapter.gids[1]);
 }
 
-std::size_t Relay::inward(Gate& gate, std::span<const transport::Frame> frames,
-                          std::span<const transport::Bytes> bytes) {
+std::size_t OwnedPort::relay_in(TxPath& tx, std::span<const transport::Frame> frames,
+                                std::span<const transport::Bytes> bytes) {
     const std::uint32_t qpn = frames.front().packet.destination_qp;
+    std::size_t missed = 0;
     if (qpn == transport::mad::gsi_qp) {
-        count_missed(gate,
-                     bytes.size() - std::ranges::count_if(bytes, std::ref(gate.take_management)));
-        return 0;
-    }
-    if (qpn == transport::multicast_qp) {
-        const std::uint64_t guid = gate.adapter.guid;
+        missed = bytes.size() - std::ranges::count_if(bytes, std::ref(mad_sink));
+    } else if (qpn == transport::multicast_qp) {
         for (std::size_t i = 0; i < frames.size(); ++i) {
             const transport::IpAddress group = frames[i].network_header().destination;
-            outputs_.multicast({Subscriptions::tag_of(group, guid), guid}, bytes[i]);
+            tx.multicast({fabric::Subscriptions::tag_of(group, adapter.guid), adapter.guid},
+                         bytes[i]);
         }
-        return 0;
+    } else {
+        const fabric::MemberId member = tx.membership().owner_of(qpn);
+        if (member == tx.membership().id()) return bytes.size();
+        TxQueue* queue = tx.queue_to({member, Destination::relay_ring}, slot_hint);
+        if (queue == nullptr) return bytes.size();
+        slot_hint = queue->slot;
+        missed = bytes.size() - tx.send(*queue, bytes);
     }
-
-    const MemberId member = outputs_.owner_of(qpn);
-    Outlet* outlet = member != outputs_.self()
-                         ? outputs_.reach({member, Destination::relay_lane}, gate.slot_hint)
-                         : nullptr;
-    if (outlet == nullptr) return bytes.size();
-    gate.slot_hint = outlet->slot;
-    count_missed(gate, bytes.size() - outputs_.send(*outlet, bytes));
+    if (missed > 0) {
+        dropped_frames += missed;
+        tx.stats().count(adapter.guid, fabric::Counter::missed, missed);
+    }
     return 0;
 }
 
-void Relay::count_missed(Gate& gate, std::size_t frames) {
-    if (frames == 0) return;
-    gate.dropped_frames += frames;
-    outputs_.count_missed(gate.adapter.guid, frames);
-}
-
-std::size_t Relay::outward(Receiver& ring, const Gate& gate) {
+std::size_t OwnedPort::relay_out(TxPath& tx, Receiver& ring) const {
     constexpr std::size_t burst_size = 64;
-    Outlet& outlet = *gate.outlet;
-    const std::lock_guard lock(outlet.lock);
+    const os::LockGuard guard(tx_queue->lock);
+    Transmitter& link = *tx_queue->link;
     std::size_t count = 0;
     for (transport::Bytes frame;
-         count < burst_size && outlet.link->has_room() && ring.receive({&frame, 1}) > 0; ++count) {
-        copy_to(*outlet.link, frame);
-    }
+         count < burst_size && link.has_room() && ring.receive({&frame, 1}) > 0; ++count)
+        copy_to(link, frame);
     ring.release();
-    outputs_.flush(outlet);
+    tx.flush(*tx_queue);
     return count;
 }
 

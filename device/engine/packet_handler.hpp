@@ -1,8 +1,8 @@
 #pragma once
 
-#include <cstddef>
 #include <span>
 
+#include "device/object_lock.hpp"
 #include "fabric/faults/rule.hpp"
 #include "fabric/telemetry/counters.hpp"
 #include "transport/time.hpp"
@@ -10,27 +10,28 @@
 
 namespace softhca::device {
 
-/// Whatever answers to a QP number. The engine calls it from any thread, and from several at once.
-class Station {
+/// A QP as the engine sees it. The engine calls it from any thread, and from several at once.
+class PacketHandler {
 public:
-    /// Takes sound frames addressed to it. Returns how many were strays, which it has dropped.
-    virtual std::size_t receive(std::span<const transport::Frame> frames) = 0;
-    /// It was waiting for a link, and its turn has come.
-    virtual void take_turn() = 0;
-    /// The time that it asked for has come. The engine delivers all that has arrived between these
-    /// two calls.
-    virtual void prepare_tick(transport::Time /*asked*/) {}
-    virtual void tick(transport::Time /*asked*/) {}
-    /// Where its frames are counted, if not with the port's.
-    virtual Counters* counters() { return nullptr; }
-    /// The subnet or the faults have changed, and these momentary ones strike now. No other thread
-    /// is in the engine.
-    virtual void review(std::span<const Rule> /*blows*/) {}
-    /// The engine is going away in a forked child, and must not be called again.
-    virtual void abandon() {}
+    /// Receives valid frames that are addressed to it. Returns how many it has dropped as strays.
+    virtual std::size_t receive(std::span<const transport::Frame> frames)
+        REQUIRES_SHARED(the_object_lock) = 0;
+    /// The QP was waiting for room on a link, and its turn to transmit has come.
+    virtual void take_turn() REQUIRES_SHARED(the_object_lock) = 0;
+    /// The timer that was set for `deadline` has expired. Between these two calls, the engine
+    /// delivers all frames that have arrived.
+    virtual void prepare_tick(transport::Time /*deadline*/) REQUIRES_SHARED(the_object_lock) {}
+    virtual void tick(transport::Time /*deadline*/) REQUIRES_SHARED(the_object_lock) {}
+    /// Where its frames are counted. If this is null, they are counted with the port's.
+    virtual fabric::Counters* counters() { return nullptr; }
+    /// The subnet or the faults have changed, and these one-shot faults are due now.
+    virtual void apply_config(std::span<const fabric::Rule> /*one_shots*/)
+        REQUIRES(the_object_lock) {}
+    /// In a forked child: the engine is about to be destroyed, and must not be called again.
+    virtual void abandon() REQUIRES(the_object_lock) {}
 
 protected:
-    ~Station() = default;
+    ~PacketHandler() = default;
 };
 
 }  // namespace softhca::device

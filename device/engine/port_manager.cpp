@@ -2,227 +2,209 @@
 
 #include <unistd.h>
 
-#include <shared_mutex>
-#include <thread>
-
 #include "device/engine/engine.hpp"
 #include "device/port/ownership.hpp"
 #include "device/port/port_link.hpp"
 #include "os/log.hpp"
+#include "os/sleep.hpp"
 
 namespace softhca::device {
 
 using namespace std::chrono_literals;
-using std::chrono::steady_clock;
 
-/// More MADs than this wait for the daemon only in a flood.
-constexpr std::size_t most_waiting_frames = 4096;
+/// Limits the memory that a flood of MADs can take while they wait for the daemon.
+constexpr std::size_t max_pending_frames = 4096;
 
-PortShare::PortShare(Engine& engine, const Adapter& adapter, PortState& state)
-    : engine_(engine), adapter_(adapter), state_(state) {}
+PortManager::PortManager(Engine& engine, const fabric::Adapter& adapter, PortState& state)
+    : engine_(engine),
+      adapter_(adapter),
+      state_(state),
+      daemon_(engine.membership().fabric(), [this](fabric::DaemonConnection& daemon) {
+          apply(daemon.call(fabric::protocol::UsePort{adapter_, keeper_.on_release != nullptr}));
+      }) {}
 
-void PortShare::start(Post post) {
-    on_dismissal_ = std::move(post.on_dismissal);
-    warnings_ = std::move(post.warnings);
-    if (post.lock) take(std::move(post.lock));
-    if (gate_ == nullptr) {
+void PortManager::start(KeeperOptions keeper) {
+    if (thread_.has_started()) return;
+    keeper_ = std::move(keeper);
+    if (keeper_.lock) take_ownership(std::move(keeper_.lock));
+    if (owned_ == nullptr) {
         await_owner(engine_.membership().folder(), adapter_,
-                    std::bind_front(&PortShare::take, this));
+                    std::bind_front(&PortManager::take_ownership, this));
     }
-    dial();
-    thread_.emplace("softhca-port", [this] { run(); });
+    connect();
+    thread_.start("softhca-port", std::bind_front(&PortManager::step, this));
 }
 
-void PortShare::stop() {
-    if (!thread_) return;
-    is_stopping_ = true;
-    alarm_.ring();
-    thread_.reset();
-    if (gate_ != nullptr) count_losses();
+void PortManager::stop() {
+    if (thread_.stop() && owned_ != nullptr) count_losses();
 }
 
-void PortShare::disown() {
-    if (thread_) thread_->disown();
-    thread_.reset();
-}
-
-void PortShare::take(os::Descriptor lock) {
-    if (adapter_.is_exclusive == 0 && !on_dismissal_) {
+void PortManager::take_ownership(os::Descriptor lock) {
+    if (adapter_.is_exclusive == 0 && !keeper_.on_release) {
         return start_keeper(engine_.membership().folder(), adapter_, std::move(lock));
     }
-    const auto take_management = [this](transport::Bytes frame) {
-        return frames_.post(protocol::ManagementFrame::of(frame), most_waiting_frames);
-    };
-    gate_ = &engine_.add_gate(
-        std::make_unique<Gate>(adapter_, std::move(lock), open_port(adapter_), take_management));
+    owned_ = &engine_.add_port(
+        std::make_unique<OwnedPort>(adapter_, std::move(lock), open_port(adapter_, engine_.clock()),
+                                    std::bind_front(&PortManager::queue_mad, this)));
 }
 
 // From other threads
 
-void PortShare::change_group(const transport::IpAddress& group, bool is_joined) {
-    group_changes_.post({.group = group, .is_joined = is_joined, .serial = ++last_serial_});
+bool PortManager::queue_mad(transport::Bytes frame) {
+    const os::LockGuard lock(pending_lock_);
+    if (pending_frames_.size() >= max_pending_frames) return false;
+    pending_frames_.push_back(fabric::protocol::ManagementFrame::of(frame));
+    if (pending_frames_.size() == 1) thread_.waker().wake();
+    return true;
 }
 
-void PortShare::await_groups() const {
+void PortManager::change_group(const transport::IpAddress& group, bool is_joined) {
+    const os::LockGuard lock(pending_lock_);
+    pending_changes_.push_back({.group = group, .is_joined = is_joined, .serial = ++last_serial_});
+    thread_.waker().wake();
+}
+
+void PortManager::await_groups() const {
     const std::uint64_t serial = last_serial_;
-    const auto deadline = steady_clock::now() + 1s;
-    while (confirmed_serial_ < serial && steady_clock::now() < deadline) {
-        std::this_thread::sleep_for(100us);
-    }
+    os::poll_until([&] { return confirmed_serial_ >= serial; }, 100us, 1s);
 }
 
-// On its own thread
+// On the manager's thread
 
-void PortShare::run() {
-    for (Pause pause = 0s; !is_stopping_;) {
-        try {
-            poller_.wait(pause, [](int) {});
-            alarm_.silence();
-            const std::lock_guard control(engine_.control());
-            pause = attend();
-        } catch (const std::exception& error) {
-            fail(error.what());
-            pause = 1s;
-        }
+transport::Time PortManager::step(transport::Time deadline) try {
+    poller_.wait(timeout_until(deadline, engine_.now()), [](int) {});
+    thread_.waker().clear();
+    const os::LockGuard control(engine_.control());
+    receive_messages();
+    if (daemon_.socket() < 0) connect();
+    forward_pending();
+    if (owned_ == nullptr && status_.has_owner == 0) {
+        const fabric::FabricFolder& folder = engine_.membership().folder();
+        if (os::Descriptor lock = lock_port(folder, adapter_)) take_ownership(std::move(lock));
+        if (owned_ == nullptr) return engine_.now() + 20ms;
     }
+    if (owned_ == nullptr) return transport::never;
+    if (engine_.now() >= next_report_) report_status();
+    if (keeper_.warnings) forward_warnings();
+    return next_report_;
+} catch (const std::exception& error) {
+    fail(error.what());
+    return engine_.now() + 1s;
 }
 
-PortShare::Pause PortShare::attend() {
-    hear_daemon();
-    if (!daemon_) dial();
-    forward_mail();
-    if (gate_ == nullptr && status_.has_owner == 0) {
-        const FabricFolder& folder = engine_.membership().folder();
-        if (os::Descriptor lock = lock_port(folder, adapter_)) take(std::move(lock));
-        if (gate_ == nullptr) return 20ms;
-    }
-    if (gate_ == nullptr) return std::nullopt;
-    if (steady_clock::now() >= next_report_) report_status();
-    if (warnings_) forward_warnings();
-    return next_report_ - steady_clock::now();
-}
-
-void PortShare::dial() {
-    const Membership& membership = engine_.membership();
-    with_retries([&] {
-        if (membership.is_stale()) throw os::Error(ENODEV, "the fabric was taken down");
-        DaemonConnection connection(membership.folder());
-        const auto status = connection.call(protocol::UsePort{adapter_, on_dismissal_ != nullptr});
-        daemon_.emplace(std::move(connection), poller_);
-        note(status);
-    });
-    for (const auto& group : own_groups_) daemon_->send(protocol::GroupChange{group, 1});
-    if (gate_ == nullptr) return;
-    status_ = {};  // which this daemon has yet to hear
+void PortManager::connect() {
+    daemon_.connect();
+    daemon_.watch(poller_);
+    for (const auto& group : process_groups_) daemon_.send(fabric::protocol::GroupChange{group, 1});
+    if (owned_ == nullptr) return;
+    status_ = {};  // so that the status is sent to this daemon, although it has not changed
     report_status();
 }
 
-void PortShare::hear_daemon() {
-    if (daemon_) daemon_->flush();
-    for (Message message; daemon_;) {
-        const os::Transfer outcome = message.receive(daemon_->socket());
-        if (outcome == os::Transfer::would_block) return;
-        if (outcome == os::Transfer::closed) {
-            poller_.forget(daemon_->socket());
-            return daemon_.reset();
-        }
-        if (const auto status = message.as<protocol::PortStatus>()) note(*status);
-        if (const auto done = message.as<protocol::GroupChanged>()) {
+void PortManager::receive_messages() {
+    for (fabric::DaemonMessage message; daemon_.receive(message) == os::Transfer::done;) {
+        if (const auto status = message.as<fabric::protocol::PortStatus>()) apply(*status);
+        if (const auto done = message.as<fabric::protocol::GroupChanged>()) {
             confirmed_serial_ = std::max(confirmed_serial_.load(), done->serial);
         }
-        if (const auto warning = message.as<protocol::PortWarning>())
+        if (const auto warning = message.as<fabric::protocol::PortWarning>())
             os::warn(warning->lines.view());
-        if (gate_ == nullptr) continue;
-        if (const auto change = message.as<protocol::GroupChange>()) apply(*change);
-        if (const auto frame = message.as<protocol::ManagementFrame>()) {
-            engine_.send_through(*gate_, frame->bytes.items());
+        if (owned_ == nullptr) continue;
+        if (const auto change = message.as<fabric::protocol::GroupChange>()) apply(*change);
+        if (const auto frame = message.as<fabric::protocol::ManagementFrame>()) {
+            engine_.send_through(*owned_, frame->bytes.items());
         }
-        if (message.as<protocol::Dismissal>() && on_dismissal_) on_dismissal_();
+        if (message.as<fabric::protocol::ReleasePort>() && keeper_.on_release) keeper_.on_release();
     }
 }
 
-// A port between two owners is not down: the next one is on its way, or fail() will say otherwise.
-void PortShare::note(const protocol::PortStatus& status) {
-    if (gate_ != nullptr) return;
+// A port that has no owner is not reported as down. Either a new owner is starting, or fail() runs.
+void PortManager::apply(const fabric::protocol::PortStatus& status) {
+    if (owned_ != nullptr) return;
     status_ = status;
     if (status.has_owner == 0) return;
     has_failed_ = false;
-    const std::shared_lock tables(engine_.tables());
+    const SharedObjectLock object_lock(engine_.object_lock());
     state_.update(status);
 }
 
-void PortShare::apply(const protocol::GroupChange& change) try {
+void PortManager::apply(const fabric::protocol::GroupChange& change) try {
     if (change.is_joined == 0) {
-        if (port_groups_.erase(change.group) > 0) gate_->port->leave(change.group);
+        if (port_groups_.erase(change.group) > 0) owned_->port->leave(change.group);
     } else if (!port_groups_.contains(change.group)) {
-        gate_->port->join(change.group);
+        owned_->port->join(change.group);
         port_groups_.insert(change.group);
     }
-    daemon_->send(protocol::GroupChanged{change.asker, change.serial});
+    daemon_.send(fabric::protocol::GroupChanged{change.client, change.serial});
 } catch (const os::Error& error) {
     os::warn(os::text("softhca: ", error.what()));
 }
 
-void PortShare::forward_mail() {
-    for (const protocol::GroupChange& change : group_changes_.take_all()) {
-        if (change.is_joined != 0) own_groups_.insert(change.group);
-        if (change.is_joined == 0) own_groups_.erase(change.group);
-        daemon_->send(change);
+void PortManager::forward_pending() {
+    os::UniqueLock lock(pending_lock_);
+    const auto changes = std::exchange(pending_changes_, {});
+    const auto frames = std::exchange(pending_frames_, {});
+    lock.unlock();
+    for (const fabric::protocol::GroupChange& change : changes) {
+        if (change.is_joined != 0) process_groups_.insert(change.group);
+        if (change.is_joined == 0) process_groups_.erase(change.group);
+        daemon_.send(change);
     }
-    for (const protocol::ManagementFrame& frame : frames_.take_all()) {
-        if (daemon_->backlog() < most_waiting_frames) {
-            daemon_->send(frame);
+    for (const fabric::protocol::ManagementFrame& frame : frames) {
+        if (daemon_.backlog() < max_pending_frames) {
+            daemon_.send(frame);
         } else {
-            ++gate_->dropped_frames;
-            engine_.board().count(adapter_.guid, Counter::missed);
+            ++owned_->dropped_frames;
+            engine_.stats().count(adapter_.guid, fabric::Counter::missed);
         }
     }
 }
 
-void PortShare::forward_warnings() {
-    protocol::PortWarning warning;
+void PortManager::forward_warnings() {
+    fabric::protocol::PortWarning warning;
     auto& text = warning.lines.characters;
-    const ssize_t size = read(warnings_.get(), text.data(), text.size());
+    const ssize_t size = read(keeper_.warnings.get(), text.data(), text.size());
     if (size <= 0) return;
     if (text[size - 1] == '\n') text[size - 1] = '\0';
-    daemon_->send(warning);
+    daemon_.send(warning);
 }
 
-void PortShare::report_status() {
-    next_report_ = steady_clock::now() + 100ms;
-    const bool has_carrier = gate_->port->is_up();
-    const std::uint32_t path_mtu = path_mtu_of(*gate_->port);
+void PortManager::report_status() {
+    next_report_ = engine_.now() + 100ms;
+    const bool has_carrier = owned_->port->is_up();
+    const std::uint32_t path_mtu = path_mtu_within(owned_->port->mtu());
     const bool is_up = has_carrier && path_mtu >= transport::min_mtu;
-    if (std::exchange(was_up_, is_up) && !is_up) ++downs_seen_;
+    if (std::exchange(was_up_, is_up) && !is_up) ++link_downs_;
     count_losses();
-    const protocol::PortStatus status{.path_mtu = std::max(path_mtu, transport::min_mtu),
-                                      .has_owner = 1,
-                                      .is_up = is_up,
-                                      .dropped_frames = gate_->dropped_frames,
-                                      .link_losses = std::max(downs_seen_, losses_.carriers)};
-    if (std::exchange(status_, status) != status) daemon_->send(status);
+    const fabric::protocol::PortStatus status{
+        .path_mtu = std::max(path_mtu, transport::min_mtu),
+        .has_owner = 1,
+        .is_up = is_up,
+        .dropped_frames = owned_->dropped_frames,
+        .link_losses = std::max(link_downs_, losses_.link_downs)};
+    if (std::exchange(status_, status) != status) daemon_.send(status);
     has_failed_ = false;
-    const std::shared_lock tables(engine_.tables());
+    const SharedObjectLock object_lock(engine_.object_lock());
     state_.update(status);
 }
 
-void PortShare::count_losses() {
-    const PortLosses before = std::exchange(losses_, gate_->port->losses());
-    // A driver's counts may start again when its port does.
-    const auto count = [&](Counter which, std::uint64_t earlier, std::uint64_t now) {
-        engine_.board().count(adapter_.guid, which, now - std::min(now, earlier));
+void PortManager::count_losses() {
+    const PortLosses before = std::exchange(losses_, owned_->port->losses());
+    // A driver may reset its counters when the port restarts.
+    const auto count = [&](fabric::Counter which, std::uint64_t earlier, std::uint64_t now) {
+        engine_.stats().count(adapter_.guid, which, now - std::min(now, earlier));
     };
-    count(Counter::missed, before.missed, losses_.missed);
-    count(Counter::unsent, before.unsent, losses_.unsent);
+    count(fabric::Counter::missed, before.missed, losses_.missed);
+    count(fabric::Counter::unsent, before.unsent, losses_.unsent);
 }
 
-void PortShare::fail(std::string_view why) {
-    if (on_dismissal_) return on_dismissal_();
+void PortManager::fail(std::string_view why) {
+    if (keeper_.on_release) return keeper_.on_release();
     if (!std::exchange(has_failed_, true)) {
         os::warn(os::text("softhca: the port of ", adapter_.gids[1], ": ", why));
     }
-    const std::shared_lock tables(engine_.tables());
-    if (gate_ == nullptr) state_.set_link(false);
+    const SharedObjectLock object_lock(engine_.object_lock());
+    if (owned_ == nullptr) state_.set_link(false);
 }
 
 }  // namespace softhca::device

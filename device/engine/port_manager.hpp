@@ -1,98 +1,91 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <set>
 
-#include "device/engine/gate.hpp"
-#include "device/port/mailbox.hpp"
+#include "device/engine/loop_thread.hpp"
+#include "device/engine/owned_port.hpp"
 #include "device/port/port_state.hpp"
-#include "fabric/ipc/daemon_link.hpp"
-#include "os/thread.hpp"
+#include "fabric/ipc/daemon_client.hpp"
 
 namespace softhca::device {
 
 class Engine;
 
-/// A process's share in an adapter's port, as its owner or as one of its other users. It sees to
-/// it that the port has an owner, and carries all that is not data: the link's state, multicast
-/// groups, and frames for QP 1.
+/// A process's control path for one adapter's network port, whether it owns the port or only uses
+/// it. It makes sure that the port has an owner. By way of the daemon, it exchanges all that is not
+/// data: the link's state, multicast groups, and frames for QP 1.
 ///
-/// It has a thread of its own, since starting a port can take seconds. That works under the
-/// engine's control mutex, which start()'s caller holds too.
-class PortShare {
+/// It has a thread of its own, since starting a port can take seconds. That thread works under the
+/// engine's control mutex. Once it runs, it alone uses the members that are not atomic or guarded.
+class PortManager {
 public:
-    /// What makes the process a keeper.
-    struct Post {
-        os::Descriptor lock;
-        os::Descriptor warnings;  ///< where its standard error can be read
-        std::function<void()> on_dismissal;
+    /// Only the keeper passes these.
+    struct KeeperOptions {
+        os::Descriptor lock;               ///< the port's file lock
+        os::Descriptor warnings;           ///< a pipe from the keeper's standard error
+        std::function<void()> on_release;  ///< called when the keeper should exit
     };
 
-    PortShare(Engine& engine, const Adapter& adapter, PortState& state);
-    PortShare(const PortShare&) = delete;
-    ~PortShare() { stop(); }
+    PortManager(Engine& engine, const fabric::Adapter& adapter, PortState& state);
+    ~PortManager() { stop(); }
 
-    /// Returns once the port has an owner. After a failure it may be called again.
-    void start(Post post);
-    bool has_started() const { return thread_.has_value(); }
+    /// Returns once the port has an owner. After a success, further calls do nothing.
+    void start(KeeperOptions keeper);
 
-    /// The caller holds the tables' lock.
-    void change_group(const transport::IpAddress& group, bool is_joined);
-    /// Gives the owner a moment to make the changes asked for so far. The caller holds no lock.
-    void await_groups() const;
+    /// Asks the port's owner to join or leave a multicast group.
+    void change_group(const transport::IpAddress& group, bool is_joined) REQUIRES(the_object_lock);
+    /// Waits, for a second at most, until the owner has confirmed the changes asked for so far.
+    void await_groups() const EXCLUDES(the_object_lock);
 
     void stop();
-    /// In a forked child.
-    void disown();
+    /// For a forked child, which has this object but not the thread.
+    void disown() { thread_.disown(); }
 
 private:
-    using Pause = std::optional<std::chrono::nanoseconds>;
+    /// Opens the port in this process, or starts a keeper for it.
+    void take_ownership(os::Descriptor lock);
+    /// Queues a received frame for the daemon, from any thread. Returns false if there is no room.
+    bool queue_mad(transport::Bytes frame);
 
-    void take(os::Descriptor lock);
-
-    void run();
-    /// Returns how soon it has more to do, unless woken.
-    Pause attend();
-    void dial();
-    void hear_daemon();
-    void note(const protocol::PortStatus& status);
-    void apply(const protocol::GroupChange& change);
-    void forward_mail();
+    /// Waits until `deadline` at most, does all that is due, and returns the next deadline.
+    transport::Time step(transport::Time deadline);
+    void connect();
+    void receive_messages();
+    void apply(const fabric::protocol::PortStatus& status);
+    void apply(const fabric::protocol::GroupChange& change);
+    void forward_pending();
     void forward_warnings();
     void report_status();
     void count_losses();
     void fail(std::string_view why);
 
     Engine& engine_;
-    const Adapter adapter_;
+    const fabric::Adapter adapter_;
     PortState& state_;
-    std::function<void()> on_dismissal_;
-    os::Descriptor warnings_;
+    KeeperOptions keeper_;
     os::Poller poller_;
-    os::Alarm alarm_{poller_};
-    std::optional<DaemonLink> daemon_;
-    protocol::PortStatus status_;  ///< as last heard, or as last reported
-    std::chrono::steady_clock::time_point next_report_;
+    fabric::DaemonClient daemon_;
+    fabric::protocol::PortStatus status_;  ///< as last received, or as last reported
+    transport::Time next_report_;
     bool has_failed_ = false;
 
-    Gate* gate_ = nullptr;  ///< if this is the owner
-    PortLosses losses_;     ///< as last counted
+    OwnedPort* owned_ = nullptr;  ///< null unless this process is the owner
+    PortLosses losses_;           ///< as last counted
     bool was_up_ = false;
-    std::uint64_t downs_seen_ = 0;                ///< for a link that keeps no count of its own
-    std::set<transport::IpAddress> port_groups_;  ///< that the port has joined for anybody
-    std::set<transport::IpAddress> own_groups_;
+    std::uint64_t link_downs_ = 0;                   ///< for a link that keeps no count of its own
+    std::set<transport::IpAddress> port_groups_;     ///< which the port has joined for any process
+    std::set<transport::IpAddress> process_groups_;  ///< to be repeated to a new daemon
 
-    Mailbox<protocol::ManagementFrame> frames_{alarm_};
-    Mailbox<protocol::GroupChange> group_changes_{alarm_};
+    os::SpinLock pending_lock_;
+    std::vector<fabric::protocol::ManagementFrame> pending_frames_ GUARDED_BY(pending_lock_);
+    std::vector<fabric::protocol::GroupChange> pending_changes_ GUARDED_BY(pending_lock_);
     std::atomic<std::uint64_t> last_serial_ = 0;
     std::atomic<std::uint64_t> confirmed_serial_ = 0;
 
-    std::atomic<bool> is_stopping_ = false;
-    std::optional<os::Thread> thread_;
+    LoopThread thread_{poller_};
 };
 
 }  // namespace softhca::device

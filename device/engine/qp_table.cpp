@@ -4,26 +4,26 @@
 
 namespace softhca::device {
 
-void StationTable::add_block(std::uint32_t first_qpn) {
-    const std::uint32_t block = first_qpn / qp_block_size;
+void QpTable::add_block(std::uint32_t first_qpn) {
+    const std::uint32_t block = first_qpn / fabric::qp_block_size;
     if (block >= blocks_.size()) blocks_.resize(block + 1);
     blocks_[block] = std::make_unique<Block>();
-    for (std::uint32_t i = 0; i < qp_block_size; ++i) free_.push_back(first_qpn + i);
+    for (std::uint32_t i = 0; i < fabric::qp_block_size; ++i) free_.push_back(first_qpn + i);
 }
 
-std::uint32_t StationTable::add(Station& station) {
+std::uint32_t QpTable::add(PacketHandler& qp) {
     const std::uint32_t qpn = free_.front();
     free_.pop_front();
-    replace(qpn, &station);
+    replace(qpn, &qp);
     return qpn;
 }
 
-void StationTable::replace(std::uint32_t qpn, Station* station) {
-    blocks_[qpn / qp_block_size]->stations[qpn % qp_block_size] = station;
+void QpTable::replace(std::uint32_t qpn, PacketHandler* qp) {
+    blocks_[qpn / fabric::qp_block_size]->handlers[qpn % fabric::qp_block_size] = qp;
     mark(qpn, false);
 }
 
-void StationTable::remove(std::uint32_t qpn) {
+void QpTable::remove(std::uint32_t qpn) {
     replace(qpn, nullptr);
     try {
         free_.push_back(qpn);
@@ -32,20 +32,20 @@ void StationTable::remove(std::uint32_t qpn) {
     }
 }
 
-void StationTable::for_each(const std::function<void(Station&)>& visit) const {
+void QpTable::for_each(const std::function<void(PacketHandler&)>& visit) const {
     for (const auto& block : blocks_) {
         if (!block) continue;
-        for (Station* station : block->stations) {
-            if (station != nullptr) visit(*station);
+        for (PacketHandler* qp : block->handlers) {
+            if (qp != nullptr) visit(*qp);
         }
     }
 }
 
-void StationTable::for_each_marked(const std::function<void(Station&)>& visit) const {
+void QpTable::tick_marked() const {
     for (const auto& block : blocks_) {
         for (std::size_t word = 0; block && word < block->marks.size(); ++word) {
             for (std::uint64_t bits = block->marks[word]; bits != 0; bits &= bits - 1) {
-                visit(*block->stations[word * 64 + std::countr_zero(bits)]);
+                block->handlers[word * 64 + std::countr_zero(bits)]->tick(transport::lazy_tick);
             }
         }
     }

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <array>
 #include <atomic>
-#include <cstdint>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -13,42 +11,44 @@
 
 namespace softhca::device {
 
-/// The QP numbers that this process has leased, and who answers to each.
-class StationTable {
+/// The QP numbers that this process has leased, and the QP that has each of them.
+class QpTable {
 public:
-    Station* find(std::uint32_t qpn) const {
-        const std::uint32_t block = qpn / qp_block_size;
+    PacketHandler* find(std::uint32_t qpn) const REQUIRES_SHARED(the_object_lock) {
+        const std::uint32_t block = qpn / fabric::qp_block_size;
         if (block >= blocks_.size() || !blocks_[block]) return nullptr;
-        return blocks_[block]->stations[qpn % qp_block_size];
+        return blocks_[block]->handlers[qpn % fabric::qp_block_size];
     }
 
-    /// A number that has just been freed may still have frames on their way, so it rests behind
-    /// others. That takes some numbers in reserve.
-    bool needs_numbers() const { return free_.size() <= qp_block_size / 2; }
-    void add_block(std::uint32_t first_qpn);
+    /// Frames may still be on their way to a number that has just been freed, so it is reused only
+    /// after many others. That needs a reserve of free numbers.
+    bool needs_numbers() const REQUIRES(the_object_lock) {
+        return free_.size() <= fabric::qp_block_size / 2;
+    }
+    void add_block(std::uint32_t first_qpn) REQUIRES(the_object_lock);
 
-    std::uint32_t add(Station& station);
-    void replace(std::uint32_t qpn, Station* station);
-    void remove(std::uint32_t qpn);
+    std::uint32_t add(PacketHandler& qp) REQUIRES(the_object_lock);
+    void replace(std::uint32_t qpn, PacketHandler* qp) REQUIRES(the_object_lock);
+    void remove(std::uint32_t qpn) REQUIRES(the_object_lock);
 
-    void for_each(const std::function<void(Station&)>& visit) const;
+    void for_each(const std::function<void(PacketHandler&)>& visit) const REQUIRES(the_object_lock);
 
-    /// Marks cost the data path no lock, and clearing one leaves nothing behind to be visited.
-    void mark(std::uint32_t qpn, bool is_marked) const {
-        auto& word = blocks_[qpn / qp_block_size]->marks[qpn % qp_block_size / 64];
+    /// Marks the QP for a lazy tick (see Timers), or clears its mark.
+    void mark(std::uint32_t qpn, bool is_marked) const REQUIRES_SHARED(the_object_lock) {
+        auto& word = blocks_[qpn / fabric::qp_block_size]->marks[qpn % fabric::qp_block_size / 64];
         const std::uint64_t bit = std::uint64_t{1} << qpn % 64;
         is_marked ? word |= bit : word &= ~bit;
     }
-    void for_each_marked(const std::function<void(Station&)>& visit) const;
+    void tick_marked() const REQUIRES_SHARED(the_object_lock);
 
 private:
     struct Block {
-        std::array<Station*, qp_block_size> stations{};
-        std::array<std::atomic<std::uint64_t>, qp_block_size / 64> marks{};
+        std::array<PacketHandler*, fabric::qp_block_size> handlers{};
+        std::array<std::atomic<std::uint64_t>, fabric::qp_block_size / 64> marks{};
     };
 
-    std::vector<std::unique_ptr<Block>> blocks_;
-    std::deque<std::uint32_t> free_;
+    std::vector<std::unique_ptr<Block>> blocks_ GUARDED_BY(the_object_lock);
+    std::deque<std::uint32_t> free_ GUARDED_BY(the_object_lock);
 };
 
 }  // namespace softhca::device

@@ -1,168 +1,169 @@
 #include "device/engine/qp_tx.hpp"
 
-#include <atomic>
-#include <utility>
-
 namespace softhca::device {
 namespace {
 
-constexpr std::uint32_t lane_count = 4;
-constexpr std::size_t bytes_a_turn = 80 * 1024;
+constexpr std::uint32_t rings_per_peer = 4;
+constexpr std::size_t bytes_per_turn = 80 * 1024;
 
-std::uint32_t lane_of_this_thread() {
+std::uint32_t ring_of_this_thread() {
     static constinit std::atomic<std::uint32_t> posting_threads = 0;
     static constinit thread_local std::uint32_t ordinal = 0;
     if (ordinal == 0) ordinal = ++posting_threads;
-    return (ordinal - 1) % lane_count;
+    return (ordinal - 1) % rings_per_peer;
 }
 
 }  // namespace
 
-void Uplink::aim_at(std::uint32_t remote_qpn, std::uint64_t port_guid) {
+void QpTx::set_destination(std::uint32_t remote_qpn, std::uint64_t port_guid) {
     remote_qpn_ = remote_qpn;
     destination_.port_guid = port_guid;
-    if (leads_to_port()) destination_ = {.port_guid = port_guid};
-    if (!sends_datagrams_) followed_thread_ = 0;
+    if (uses_port()) destination_ = {.port_guid = port_guid};
+    if (!sends_datagrams_) ring_thread_ = 0;
 }
 
-void Uplink::aim_at(const transport::Recipient& recipient, std::uint64_t port_guid) {
+void QpTx::set_destination(const transport::UdDestination& destination, std::uint64_t port_guid) {
     sends_datagrams_ = true;
-    aim_at(recipient.qp, port_guid);
-    if (!is_for_group()) return;
-    audience_ = {.tag = Subscriptions::tag_of(recipient.header.destination, port_guid),
-                 .port_guid = port_guid,
-                 .leaves_by_port = port_guid != 0};
+    set_destination(destination.qp, port_guid);
+    if (!is_multicast()) return;
+    multicast_target_ = {
+        .tag = fabric::Subscriptions::tag_of(destination.header.destination, port_guid),
+        .port_guid = port_guid,
+        .leaves_by_port = port_guid != 0};
 }
 
-void Uplink::forget_peer() {
-    awaited_ = nullptr;
+void QpTx::reset() {
+    waiting_on_ = nullptr;
     sent_position_ = marked_position_ = 0;
-    set_answer_waiting(false);
-    // The peer normally takes this entry back, but it may have died first.
-    outputs_->waiting_answers().erase(own_qpn_);
+    set_response_blocked(false);
+    // The peer normally removes this entry, but it may have died first.
+    tx_->membership().blocked_responses().erase(own_qpn_);
 }
 
-void Uplink::lose_patience() {
-    if (!is_waiting() || !std::exchange(is_impatient_, true)) return;
-    if (Outlet* way = outlet()) {
-        const std::lock_guard lock(way->lock);
-        way->is_stalled = true;
+void QpTx::limit_datagram_wait() {
+    if (!is_waiting() || !std::exchange(has_waited_a_tick_, true)) return;
+    if (TxQueue* link_queue = queue()) {
+        const os::LockGuard lock(link_queue->lock);
+        link_queue->is_stalled = true;
     }
 }
 
-void Uplink::change_lane() {
-    const std::uint32_t lane = lane_of_this_thread();
-    if (lane != destination_.lane && !leads_to_port()) {
+void QpTx::change_ring() {
+    const std::uint32_t ring = ring_of_this_thread();
+    if (ring != destination_.ring && !uses_port()) {
         if (is_waiting() || is_unread(sent_position_)) return;
-        destination_.lane = lane;
+        destination_.ring = ring;
         sent_position_ = marked_position_ = 0;
     }
-    followed_thread_ = os::thread_identity();
+    ring_thread_ = os::thread_identity();
 }
 
-void Uplink::mark_sent_frames() {
+void QpTx::mark_sent_frames() {
     marked_position_ = sent_position_;
-    answer_waited_ = false;
+    was_response_blocked_ = false;
 }
 
-// In this order: a peer publishes that its answer waits before it releases the request's frame.
-bool Uplink::delays_answer() {
+// The order of the checks matters: a peer publishes that its response is blocked before it
+// releases the request's frame.
+bool QpTx::delays_answer() {
     if (is_unread(marked_position_)) return true;
-    const bool answer_waits =
-        !leads_to_port() && outputs_->waiting_answers().contains(own_qpn_) && outlet() != nullptr;
-    // An answer that has just stopped waiting gets a whole time-out to arrive.
-    return std::exchange(answer_waited_, answer_waits) || answer_waits;
+    const bool is_blocked = !uses_port() &&
+                            tx_->membership().blocked_responses().contains(own_qpn_) &&
+                            queue() != nullptr;
+    // A response that has just been unblocked gets a whole time-out to arrive.
+    return std::exchange(was_response_blocked_, is_blocked) || is_blocked;
 }
 
-void Uplink::publish_waiting_answer(bool is_waiting) {
-    // Beyond a port, the peer's number may by chance be that of a QP in this fabric.
-    const std::uint32_t peer = is_waiting && !leads_to_port() ? remote_qpn_ : nobody;
-    const std::uint32_t former = std::exchange(waiting_answer_for_, peer);
+void QpTx::publish_blocked_response(bool is_blocked) {
+    // A peer on the network may happen to have the same number as a QP in this fabric.
+    const std::uint32_t peer = is_blocked && !uses_port() ? remote_qpn_ : no_qp;
+    const std::uint32_t former = std::exchange(blocked_response_qpn_, peer);
     if (former == peer) return;
-    if (former != nobody) outputs_->waiting_answers().erase(former);
-    if (peer != nobody) outputs_->waiting_answers().insert(peer);
+    if (former != no_qp) tx_->membership().blocked_responses().erase(former);
+    if (peer != no_qp) tx_->membership().blocked_responses().insert(peer);
 }
 
-bool Uplink::is_unread(std::uint64_t position) {
-    Outlet* way = position != 0 ? outlet() : nullptr;
-    if (way == nullptr) return false;
-    const std::lock_guard lock(way->lock);
-    // A position beyond the end was one on a former link.
-    return position <= way->link->position() && way->link->is_unread(position);
+bool QpTx::is_unread(std::uint64_t position) {
+    TxQueue* link_queue = position != 0 ? queue() : nullptr;
+    if (link_queue == nullptr) return false;
+    const os::LockGuard lock(link_queue->lock);
+    // A position beyond the end belongs to a link that has since been replaced.
+    return position <= link_queue->link->position() && link_queue->link->is_unread(position);
 }
 
-Outlet* Uplink::outlet() {
-    if (is_for_group()) return outputs_->full_outlet_of(audience_);
-    // Asked each time, since the number may have been freed and leased to another process.
-    if (!leads_to_port()) destination_.member = outputs_->owner_of(remote_qpn_);
-    Outlet* found = outputs_->reach(destination_, slot_hint_);
+TxQueue* QpTx::queue() {
+    if (is_multicast()) return tx_->find_full_queue(multicast_target_);
+    // The owner is looked up each time, since the number may have been freed and leased to another
+    // process.
+    if (!uses_port()) destination_.member = tx_->membership().owner_of(remote_qpn_);
+    TxQueue* found = tx_->queue_to(destination_, slot_hint_);
     if (found == nullptr) return nullptr;
     slot_hint_ = found->slot;
-    destination_.lane = found->destination.lane;
+    destination_.ring = found->destination.ring;
     return found;
 }
 
-Uplink::Turn::Turn(Uplink& uplink) : uplink_(uplink), outlet_(uplink.outlet()) {
-    if (outlet_ == nullptr) return;
-    lock_ = std::unique_lock(outlet_->lock);
-    const bool may_go = uplink.has_turn_ || !outlet_->has_line();
-    if (may_go && !uplink.is_for_group()) allowance_ = bytes_a_turn;
+QpTx::TxBurst::TxBurst(QpTx& qp) : qp_(qp), queue_(qp.queue()) {
+    if (queue_ == nullptr) return;
+    lock_ = std::unique_lock(queue_->lock);
+    const bool may_send = qp.has_turn_ || !locked_queue().has_waiting_qps();
+    if (may_send && !qp.is_multicast()) budget_ = bytes_per_turn;
 }
 
-std::uint8_t* Uplink::Turn::reserve(std::size_t size, transport::Traffic traffic) {
-    aside_ = nullptr;
+std::uint8_t* QpTx::TxBurst::reserve(std::size_t size, transport::Traffic traffic) {
+    scratch_ = nullptr;
     reserved_ = size;
-    if (outlet_ != nullptr) {
-        const bool may_go = bytes_ < allowance_ || traffic == transport::Traffic::acknowledgement;
-        std::uint8_t* room = may_go ? outlet_->link->reserve(size, traffic) : nullptr;
-        if (room != nullptr || !uplink_.sends_datagrams_ || !outlet_->is_stalled) return room;
+    if (queue_ != nullptr) {
+        const bool may_send = bytes_ < budget_ || traffic == transport::Traffic::acknowledgement;
+        std::uint8_t* room = may_send ? locked_queue().link->reserve(size, traffic) : nullptr;
+        if (room != nullptr || !qp_.sends_datagrams_ || !locked_queue().is_stalled) return room;
     }
-    return set_aside();
+    return reserve_scratch();
 }
 
-std::uint8_t* Uplink::Turn::set_aside() {
-    FrameBuffer& room = outlet_ != nullptr ? outlet_->scratch() : uplink_.outputs_->scratch(lock_);
-    aside_ = room.data();
+std::uint8_t* QpTx::TxBurst::reserve_scratch() {
+    FrameBuffer& room = queue_ != nullptr ? locked_queue().scratch : qp_.tx_->scratch(lock_);
+    scratch_ = room.data();
     return room.data();
 }
 
-void Uplink::Turn::commit() {
+void QpTx::TxBurst::commit() {
     ++frames_;
     bytes_ += reserved_;
-    if (aside_ != nullptr) return commit_aside();
+    if (scratch_ != nullptr) return drop_or_multicast();
     has_sent_ = true;
-    outlet_->link->commit();
+    locked_queue().link->commit();
 }
 
-void Uplink::Turn::commit_aside() {
-    if (outlet_ != nullptr) {
-        uplink_.counters_ != nullptr ? add(*uplink_.counters_, Counter::unsent)
-                                     : uplink_.outputs_->count_unsent();
-    } else if (uplink_.is_for_group()) {
-        uplink_.outputs_->multicast(uplink_.audience_, {aside_, reserved_});
-    } else if (!uplink_.leads_to_port()) {
-        uplink_.unreached_qpn_ = uplink_.remote_qpn_;
+void QpTx::TxBurst::drop_or_multicast() {
+    if (queue_ != nullptr) {
+        qp_.counters_ != nullptr ? add(*qp_.counters_, fabric::Counter::unsent)
+                                 : qp_.tx_->stats().count(0, fabric::Counter::unsent);
+    } else if (qp_.is_multicast()) {
+        qp_.tx_->multicast(qp_.multicast_target_, {scratch_, reserved_});
+    } else if (!qp_.uses_port()) {
+        qp_.unreached_qpn_ = qp_.remote_qpn_;
     }
 }
 
-void Uplink::Turn::finish(bool is_done) {
-    if (Counters* counters = uplink_.counters_) {
-        (*counters)[Counter::sent_packets] += frames_;
-        (*counters)[Counter::sent_bytes] += bytes_;
-        if (uplink_.is_for_group()) (*counters)[Counter::sent_multicast] += frames_;
+void QpTx::TxBurst::finish(bool is_done) {
+    if (fabric::Counters* counters = qp_.counters_) {
+        (*counters)[fabric::Counter::sent_packets] += frames_;
+        (*counters)[fabric::Counter::sent_bytes] += bytes_;
+        if (qp_.is_multicast()) (*counters)[fabric::Counter::sent_multicast] += frames_;
     }
-    if (outlet_ == nullptr) return;
-    if (has_sent_) uplink_.sent_position_ = outlet_->link->position();
-    if (!is_done && uplink_.awaited_ != outlet_) join_line();
-    uplink_.outputs_->flush(*outlet_);
+    if (queue_ == nullptr) return;
+    if (has_sent_) qp_.sent_position_ = locked_queue().link->position();
+    if (!is_done && qp_.waiting_on_ != queue_) wait_for_turn();
+    qp_.tx_->flush(locked_queue());
 }
 
-void Uplink::Turn::join_line() try {
-    outlet_->join_line(uplink_.own_qpn_);
-    uplink_.awaited_ = outlet_;
-    uplink_.is_impatient_ = false;
+void QpTx::TxBurst::wait_for_turn() try {
+    locked_queue().push_waiting_qp(qp_.own_qpn_);
+    qp_.waiting_on_ = queue_;
+    qp_.has_waited_a_tick_ = false;
 } catch (const std::bad_alloc&) {
-    uplink_.outputs_->flush(*outlet_);
+    qp_.tx_->flush(locked_queue());
     throw;
 }
 

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <cstdint>
-#include <mutex>
-
-#include "device/engine/outputs.hpp"
+#include "device/engine/tx_path.hpp"
 #include "os/cpu.hpp"
 #include "transport/frame_sink.hpp"
 #include "transport/link_backlog.hpp"
@@ -11,113 +8,117 @@
 
 namespace softhca::device {
 
-/// One QP's way out. Its owner's lock guards it.
-class Uplink final : public transport::LinkBacklog {
+/// The transmitting side of one QP: it finds the link to the peer, and waits its turn when that is
+/// full. The QP's lock guards it, and its callers hold the object lock.
+class QpTx final : public transport::LinkBacklog {
 public:
     /// A QP number that no process holds, so that frames for it are lost.
-    static constexpr std::uint32_t nobody = 0;
+    static constexpr std::uint32_t no_qp = 0;
 
-    Uplink(Outputs& outputs, std::uint32_t own_qpn) : outputs_(&outputs), own_qpn_(own_qpn) {
-        forget_peer();
-    }
+    QpTx(TxPath& tx, std::uint32_t own_qpn) : tx_(&tx), own_qpn_(own_qpn) { reset(); }
 
-    /// Frames go through the port of the adapter with this GUID, or if that is 0, by ring.
-    void aim_at(std::uint32_t remote_qpn, std::uint64_t port_guid);
-    /// The same for one run of datagrams, which may be for a group.
-    void aim_at(const transport::Recipient& recipient, std::uint64_t port_guid);
-    /// The QP starts afresh, and no longer waits for its former peer.
-    void forget_peer();
+    /// Frames leave through the port of the adapter with this GUID. If that is 0, they use a ring.
+    void set_destination(std::uint32_t remote_qpn, std::uint64_t port_guid);
+    /// The same for the next datagrams, which may be for a multicast group.
+    void set_destination(const transport::UdDestination& destination, std::uint64_t port_guid);
+    /// Forgets all that concerns the former peer, as when the QP enters RESET.
+    void reset();
     /// Where the frames sent are counted; null for nowhere.
-    void count_in(Counters* counters) { counters_ = counters; }
-    bool leads_to_port() const { return destination_.port_guid != 0; }
-    /// The last QP that a frame was lost for because no ring leads there; or nobody.
+    void set_counters(fabric::Counters* counters) { counters_ = counters; }
+    bool uses_port() const { return destination_.port_guid != 0; }
+    /// The last QP for which a frame was dropped because no ring leads to it, or `no_qp`.
     std::uint32_t unreached_qpn() const { return unreached_qpn_; }
-    void forget_unreached_qpn() { unreached_qpn_ = nobody; }
+    void forget_unreached_qpn() { unreached_qpn_ = no_qp; }
 
     /// Threads have rings of their own to each peer, so that they do not wait for each other.
-    /// This moves over to the calling thread's, if no frame could be overtaken by that.
-    void follow_thread() {
-        if (followed_thread_ != os::thread_identity()) change_lane();
+    /// This switches to the calling thread's ring, unless frames could overtake each other.
+    void use_thread_ring() {
+        if (ring_thread_ != os::thread_identity()) change_ring();
     }
 
-    /// Calls `write` with a sink. If that returns false, for lack of room, joins the link's line.
+    /// Calls `write` with a sink. If that returns false, for lack of room, the QP waits its turn.
+    /// It is not analysed, since `write` may require locks that only the caller knows.
     template <typename Write>
-    bool transmit(Write write) {
-        Turn turn(*this);
-        const bool is_done = write(turn);
-        turn.finish(is_done);
+    bool transmit(Write write) NO_THREAD_SAFETY_ANALYSIS {
+        TxBurst burst(*this);
+        const bool is_done = write(burst);
+        burst.finish(is_done);
         return is_done;
     }
 
     void begin_turn() {
-        awaited_ = nullptr;
+        waiting_on_ = nullptr;
         has_turn_ = true;
     }
     void end_turn() { has_turn_ = false; }
-    bool is_waiting() const { return awaited_ != nullptr; }
-    /// For datagrams, which wait only so long. If no turn has come since the last call, those for
-    /// this link are dropped until it has room again.
-    void lose_patience();
+    bool is_waiting() const { return waiting_on_ != nullptr; }
+    /// Limits how long datagrams wait. If the QP has had no turn since the last call, datagrams for
+    /// its link are dropped until that has room again.
+    void limit_datagram_wait();
 
     void mark_sent_frames() override;
     bool delays_answer() override;
-    /// Tells a peer at the other end of a ring whether an answer for it waits for room.
-    void set_answer_waiting(bool is_waiting) {
-        if (is_waiting || waiting_answer_for_ != nobody) publish_waiting_answer(is_waiting);
+    /// Tells a peer at the other end of a ring whether a response to it waits for room.
+    void set_response_blocked(bool is_blocked) {
+        if (is_blocked || blocked_response_qpn_ != no_qp) publish_blocked_response(is_blocked);
     }
 
 private:
-    /// Holds the link, and allows a fair share of it. Without a link, frames are lost.
-    class Turn final : public transport::FrameSink {
+    /// Holds the link's lock while the QP writes up to one turn's bytes. Without a link, its frames
+    /// are dropped.
+    class TxBurst final : public transport::FrameSink {
     public:
-        explicit Turn(Uplink& uplink);
+        explicit TxBurst(QpTx& qp);
         std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override;
         void commit() override;
         transport::Stores stores() const override {
-            return aside_ == nullptr ? outlet_->link->stores() : transport::Stores::cached;
+            return scratch_ == nullptr ? locked_queue().link->stores() : transport::Stores::cached;
         }
         void finish(bool is_done);
 
     private:
-        [[gnu::noinline]] std::uint8_t* set_aside();
-        [[gnu::noinline]] void commit_aside();
-        [[gnu::noinline]] void join_line();
+        /// Tells the analysis that `lock_` holds the queue's lock from construction on.
+        TxQueue& locked_queue() const ASSERT_CAPABILITY(locked_queue().lock) { return *queue_; }
+        [[gnu::noinline]] std::uint8_t* reserve_scratch();
+        [[gnu::noinline]] void drop_or_multicast();
+        [[gnu::noinline]] void wait_for_turn();
 
-        Uplink& uplink_;
-        Outlet* outlet_;
+        QpTx& qp_;
+        TxQueue* queue_;
         std::unique_lock<os::SpinLock> lock_;
-        std::size_t allowance_ = 0;
+        std::size_t budget_ = 0;
         bool has_sent_ = false;
         std::size_t reserved_ = 0;
         std::size_t frames_ = 0;
         std::size_t bytes_ = 0;
-        const std::uint8_t* aside_ = nullptr;  ///< a frame that is for no link, or for several
+        const std::uint8_t* scratch_ = nullptr;  ///< set if the frame is to be dropped or multicast
     };
 
-    [[gnu::noinline]] void change_lane();
-    [[gnu::noinline]] void publish_waiting_answer(bool is_waiting);
-    /// Whether a living peer has yet to read the link up to there.
+    [[gnu::noinline]] void change_ring();
+    [[gnu::noinline]] void publish_blocked_response(bool is_blocked);
+    /// Whether the peer is alive, and has not yet read the link up to that position.
     bool is_unread(std::uint64_t position);
-    Outlet* outlet();
-    bool is_for_group() const { return sends_datagrams_ && remote_qpn_ == transport::multicast_qp; }
+    /// The link to the destination, or null. For a group, it is a link that has no room, if any.
+    TxQueue* queue();
+    bool is_multicast() const { return sends_datagrams_ && remote_qpn_ == transport::multicast_qp; }
 
-    Outputs* outputs_;
-    Counters* counters_ = nullptr;
+    TxPath* tx_;
+    fabric::Counters* counters_ = nullptr;
     std::uint32_t own_qpn_;
     std::uint32_t remote_qpn_ = 0;
-    std::uint32_t unreached_qpn_ = nobody;
+    std::uint32_t unreached_qpn_ = no_qp;
     Destination destination_;
-    std::uintptr_t followed_thread_ = 0;
+    std::uintptr_t ring_thread_ = 0;  ///< the thread whose ring is in use
     std::size_t slot_hint_ = 0;
     std::uint64_t sent_position_ = 0;
     std::uint64_t marked_position_ = 0;
-    std::uint32_t waiting_answer_for_ = nobody;
-    bool answer_waited_ = false;  ///< at the peer, when delays_answer() last looked
+    std::uint32_t blocked_response_qpn_ = no_qp;
+    bool was_response_blocked_ = false;  ///< at the peer, at the last delays_answer()
     bool sends_datagrams_ = false;
-    Audience audience_;
-    const Outlet* awaited_ = nullptr;  ///< in whose line the QP stands; only for comparing
+    MulticastTarget multicast_target_;
+    const TxQueue* waiting_on_ = nullptr;  ///< only compared, since it may have been freed
     bool has_turn_ = false;
-    bool is_impatient_ = false;
+    bool has_waited_a_tick_ = false;
 };
 
 }  // namespace softhca::device

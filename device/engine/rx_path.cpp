@@ -1,13 +1,12 @@
 #include "device/engine/rx_path.hpp"
 
-#include <algorithm>
-#include <mutex>
-
 #include "device/engine/nat.hpp"
+#include "device/progress_policy.hpp"
 #include "os/log.hpp"
 
 namespace softhca::device {
 
+using fabric::Counter;
 using transport::Frame;
 
 namespace {
@@ -19,189 +18,183 @@ bool ends_message(transport::Opcode opcode) {
 
 }  // namespace
 
-Inputs::Inlet& Inputs::add(std::unique_ptr<Receiver> link) {
-    auto inlet = std::make_unique<Burst>();
-    const std::size_t slot = inlet->slot = inlets_.free_slot();
-    inlet->link = std::move(link);
-    return inlets_.insert(slot, std::move(inlet));
+bool RxQueue::read_doorbell() {
+    if (!is_new) return link->consume();
+    const os::LockGuard guard(lock);  // so that RxPath::drain() waits until the ring is mapped
+    is_new = false;
+    return link->consume();
 }
 
-void Inputs::remove(Inlet& inlet) {
-    watched_.erase(inlet.slot);
-    inlets_.take(inlet.slot);
+void RxPath::add_ring(std::unique_ptr<Receiver> link, const OwnedPort* egress) {
+    queues_.emplace(std::move(link), nullptr, egress);
 }
 
-Inputs::Inlet* Inputs::with_descriptor(int descriptor) const {
-    return inlets_.find_if(
-        [&](const Inlet& inlet) { return inlet.link->descriptor() == descriptor; });
+void RxPath::add_port(std::unique_ptr<Receiver> link, OwnedPort& port) {
+    watch(queues_.emplace(std::move(link), &port, nullptr));
+    has_port_ = true;
 }
 
-std::vector<int> Inputs::new_descriptors() const {
+void RxPath::remove(RxQueue& queue) {
+    drain_queue(queue);
+    watched_.erase(queue.slot);
+    queues_.take(queue.slot);
+}
+
+RxQueue* RxPath::find(int descriptor) const {
+    return queues_.find_if(
+        [&](const RxQueue& queue) { return queue.link->descriptor() == descriptor; });
+}
+
+std::vector<int> RxPath::descriptors_of_new_rings() const {
     std::vector<int> descriptors;
-    inlets_.slots().for_each([&](std::size_t slot) {
-        if (inlets_[slot].is_new) descriptors.push_back(inlets_[slot].link->descriptor());
-    });
+    for (const std::size_t slot : queues_.slots()) {
+        if (queues_[slot].is_new) descriptors.push_back(queues_[slot].link->descriptor());
+    }
     return descriptors;
 }
 
-bool Inputs::answer(Inlet& inlet) {
-    if (!inlet.is_new) return inlet.link->answer();
-    const std::lock_guard lock(inlet.lock);  // so that drain() waits until the ring is mapped
-    inlet.is_new = false;
-    return inlet.link->answer();
+RxPath::Received RxPath::poll() {
+    Received received = Received::nothing;
+    for (const std::size_t slot : watched_) {
+        RxQueue& queue = queues_[slot];
+        if (queue.link->peek() == Receiver::Frames::none || !queue.lock.try_lock()) continue;
+        const os::LockGuard lock(queue.lock, std::adopt_lock);
+        queue.has_ended_message = false;
+        if (deliver_burst(queue) == 0) continue;
+        received =
+            std::max(received, queue.has_ended_message ? Received::message : Received::frames);
+    }
+    return received;
 }
 
-Inputs::Haul Inputs::poll() {
-    Haul haul = Haul::nothing;
-    watched_.for_each([&](std::size_t slot) {
-        Burst& inlet = inlets_[slot];
-        if (inlet.link->peek() == Receiver::Frames::none) return;
-        if (const std::unique_lock lock{inlet.lock, std::try_to_lock}) {
-            inlet.has_ended_message = false;
-            if (deliver_burst(inlet) == 0) return;
-            haul = std::max(haul, inlet.has_ended_message ? Haul::message : Haul::frames);
-        }
-    });
-    return haul;
+void RxPath::drain(const OwnedPort* egress) {
+    for (const std::size_t slot : queues_.slots()) {
+        if (egress == nullptr || queues_[slot].egress == egress) drain_queue(queues_[slot]);
+    }
 }
 
-void Inputs::drain() {
-    inlets_.slots().for_each([&](std::size_t slot) { drain(inlets_[slot]); });
-}
-
-void Inputs::drain_towards(const Gate& gate) {
-    inlets_.slots().for_each([&](std::size_t slot) {
-        if (inlets_[slot].onward == &gate) drain(inlets_[slot]);
-    });
-}
-
-void Inputs::drain(Inlet& inlet) {
+void RxPath::drain_queue(RxQueue& queue) {
     // No link holds more frames than this, so a sender that keeps going cannot keep us here.
     constexpr std::size_t capacity = 4096;
-    const std::lock_guard lock(inlet.lock);
-    for (std::size_t total = 0; total < capacity && inlet.link->peek() != Receiver::Frames::none;) {
-        const std::size_t count = deliver_burst(inlets_[inlet.slot]);
+    const os::LockGuard lock(queue.lock);
+    for (std::size_t total = 0; total < capacity && queue.link->peek() != Receiver::Frames::none;) {
+        const std::size_t count = deliver_burst(queue);
         if (count == 0) break;
         total += count;
     }
 }
 
-std::size_t Inputs::deliver_burst(Burst& inlet) {
-    const std::size_t count = inlet.onward != nullptr ? relay_.outward(*inlet.link, *inlet.onward)
-                                                      : inlet.link->receive(inlet.bytes);
+std::size_t RxPath::deliver_burst(RxQueue& queue) {
+    const std::size_t count = queue.egress != nullptr ? queue.egress->relay_out(tx_, *queue.link)
+                                                      : queue.link->receive(queue.bytes);
     if (count == 0) return 0;
-    inlet.was_used.store(true, std::memory_order_relaxed);
-    if (inlet.onward != nullptr) return count;
+    queue.was_used.store(true, std::memory_order_relaxed);
+    if (queue.egress != nullptr) return count;
 
-    std::size_t sound = 0;
-    for (const transport::Bytes bytes : std::span(inlet.bytes).first(count)) {
-        Frame& frame = inlet.frames[sound];
-        if (check(inlet, bytes, frame) &&
-            (inlet.from == nullptr || Relay::admits(*inlet.from, frame))) {
-            inlet.bytes[sound++] = bytes;
-            inlet.has_ended_message |= ends_message(frame.packet.opcode);
+    std::size_t valid = 0;
+    for (const transport::Bytes bytes : std::span(queue.bytes).first(count)) {
+        Frame& frame = queue.frames[valid];
+        if (check(queue, bytes, frame) &&
+            (queue.ingress == nullptr || queue.ingress->admits(frame))) {
+            queue.bytes[valid++] = bytes;
+            queue.has_ended_message |= ends_message(frame.packet.opcode);
         }
     }
     std::size_t strays = 0;
     try {
-        strays = dispatch(inlet, sound);
+        strays = dispatch(queue, valid);
     } catch (const std::bad_alloc&) {
-        // The rest of the burst is lost. Left in the ring, it would never be sent again.
+        // Drop the rest of the burst. If it stayed unread, the sender would never retransmit it.
         os::warn("softhca: frames are dropped: out of memory");
     }
-    inlet.link->release();
-    if (inlet.from != nullptr && count + strays > sound) {
-        inlet.from->dropped_frames += count + strays - sound;
-    }
+    queue.link->release();
+    if (queue.ingress != nullptr && count + strays > valid)
+        queue.ingress->dropped_frames += count + strays - valid;
     return count;
 }
 
-bool Inputs::check(const Inlet& inlet, transport::Bytes bytes, Frame& frame) {
+bool RxPath::check(const RxQueue& queue, transport::Bytes bytes, Frame& frame) {
     switch (parse_frame(bytes, frame)) {
-    case transport::Verdict::sound: return true;
-    case transport::Verdict::not_roce: count_drops(inlet, nullptr, Counter::stray, 1); break;
-    case transport::Verdict::malformed: count_drops(inlet, nullptr, Counter::malformed, 1); break;
-    case transport::Verdict::bad_icrc:
-        count_drops(inlet, stations_.find(frame.packet.destination_qp), Counter::bad_icrc, 1);
-        if (inlet.from != nullptr) explain_bad_icrc(*inlet.from, frame);
+    case transport::ParseResult::valid: return true;
+    case transport::ParseResult::not_roce: count_drops(queue, nullptr, Counter::stray); break;
+    case transport::ParseResult::malformed: count_drops(queue, nullptr, Counter::malformed); break;
+    case transport::ParseResult::bad_icrc:
+        count_drops(queue, qps_.find(frame.packet.destination_qp), Counter::bad_icrc);
+        if (queue.ingress != nullptr) warn_of_bad_icrc(membership_, *queue.ingress, frame);
     }
     return false;
 }
 
-void Inputs::explain_bad_icrc(Gate& gate, const Frame& frame) const {
-    if (gate.bad_icrc_sources.is_news({frame.network_header().source, membership_.newest_member()}))
-        warn_of_bad_icrc(membership_, gate.adapter, frame);
-}
-
-void Inputs::count_drops(const Inlet& inlet, Station* station, Counter why, std::size_t frames,
+void RxPath::count_drops(const RxQueue& queue, PacketHandler* qp, Counter why, std::size_t frames,
                          const Frame* first) {
-    if (Counters* counters = station != nullptr ? station->counters() : nullptr) {
-        return device::add(*counters, why, frames);
-    }
-    if (inlet.from != nullptr) return board_.count(inlet.from->adapter.guid, why, frames);
-    // A ring serves all of a process's adapters.
-    board_.count(first != nullptr ? board_.guid_at(first->network_header().destination) : 0, why,
+    if (fabric::Counters* counters = qp != nullptr ? qp->counters() : nullptr)
+        return fabric::add(*counters, why, frames);
+    if (queue.ingress != nullptr) return stats_.count(queue.ingress->adapter.guid, why, frames);
+    // A ring serves all of a process's adapters, so only the frame can tell which one it was for.
+    stats_.count(first != nullptr ? stats_.guid_at(first->network_header().destination) : 0, why,
                  frames);
 }
 
-/// Frames in a row for one QP go to it together, and so share its lock and an acknowledgement.
-/// Returns how many nobody would have.
-std::size_t Inputs::dispatch(const Burst& inlet, std::size_t count) {
+/// Consecutive frames for one QP go to it together, and so share its lock and an acknowledgement.
+/// Returns how many frames were strays.
+std::size_t RxPath::dispatch(const RxQueue& queue, std::size_t count) {
     std::size_t strays = 0;
     for (std::size_t first = 0, end = 0; first < count; first = end) {
-        const std::uint32_t qpn = inlet.frames[first].packet.destination_qp;
-        while (end < count && inlet.frames[end].packet.destination_qp == qpn) ++end;
-        const auto run = std::span(inlet.frames).subspan(first, end - first);
-        Station* station = stations_.find(qpn);
+        const std::uint32_t qpn = queue.frames[first].packet.destination_qp;
+        while (end < count && queue.frames[end].packet.destination_qp == qpn) ++end;
+        const auto run = std::span(queue.frames).subspan(first, end - first);
+        PacketHandler* qp = qps_.find(qpn);
         std::size_t refused = run.size();
-        if (station != nullptr) {
-            refused = station->receive(run);
-        } else if (inlet.from != nullptr) {
-            refused = relay_.inward(*inlet.from, run, {&inlet.bytes[first], run.size()});
+        if (qp != nullptr) {
+            refused = qp->receive(run);
+        } else if (queue.ingress != nullptr) {
+            refused = queue.ingress->relay_in(tx_, run, {&queue.bytes[first], run.size()});
         } else if (qpn == transport::multicast_qp) {
-            refused = groups_.receive(run, inlet.link->port_guid());
+            refused = groups_.receive(run, queue.link->port_guid());
         }
-        if (refused > 0) count_drops(inlet, station, Counter::stray, refused, &run.front());
+        if (refused > 0) count_drops(queue, qp, Counter::stray, refused, &run.front());
         strays += refused;
     }
     return strays;
 }
 
-void Inputs::unwatch_idle() {
-    // Polling this many costs less than waking the progress thread for one of them would.
-    constexpr std::size_t few = 4;
-    if (watched_.size() <= few) return;
-    watched_.for_each([&](std::size_t slot) {
-        Inlet& inlet = inlets_[slot];
-        const std::unique_lock lock(inlet.lock, std::try_to_lock);  // against disarm()
-        if (!lock || inlet.was_used.exchange(false) || !inlet.link->arm()) return;
-        std::atomic_thread_fence(std::memory_order_seq_cst);
-        if (inlet.link->peek() == Receiver::Frames::none) watched_.erase(slot);
-    });
+void RxPath::unwatch_idle() {
+    std::size_t watched = 0;
+    for ([[maybe_unused]] const std::size_t slot : watched_) ++watched;
+    if (watched <= policy::always_watched_rings) return;
+    for (const std::size_t slot : watched_) {
+        RxQueue& queue = queues_[slot];
+        if (!queue.lock.try_lock()) continue;
+        const os::LockGuard lock(queue.lock, std::adopt_lock);  // excludes disarm()
+        if (queue.was_used.exchange(false) || !queue.link->arm()) continue;
+        std::atomic_thread_fence(std::memory_order_seq_cst);  // as Doorbell::arm() demands
+        if (queue.link->peek() == Receiver::Frames::none) watched_.erase(slot);
+    }
 }
 
-bool Inputs::arm() {
+bool RxPath::arm() {
     bool all = true;
-    watched_.for_each([&](std::size_t slot) { all &= inlets_[slot].link->arm(); });
+    for (const std::size_t slot : watched_) all &= queues_[slot].link->arm();
     return all;
 }
 
-void Inputs::disarm() {
-    watched_.for_each([&](std::size_t slot) {
-        // A link that has just ceased to be watched must keep its bell.
-        const std::unique_lock lock(inlets_[slot].lock, std::try_to_lock);
-        if (lock && watched_.contains(slot)) inlets_[slot].link->disarm();
-    });
+void RxPath::disarm() {
+    for (const std::size_t slot : watched_) {
+        RxQueue& queue = queues_[slot];
+        if (!queue.lock.try_lock()) continue;
+        // A link that unwatch_idle() has just dropped must keep its doorbell armed.
+        if (watched_.contains(slot)) queue.link->disarm();
+        queue.lock.unlock();
+    }
 }
 
-bool Inputs::has_frames() const {
-    bool any = false;
-    watched_.for_each([&](std::size_t slot) {
-        const Inlet& inlet = inlets_[slot];
-        if (inlet.onward != nullptr && relay_.is_congested(*inlet.onward)) return;
-        any |= inlet.link->peek() == Receiver::Frames::some;
-    });
-    return any;
+bool RxPath::has_frames() const {
+    for (const std::size_t slot : watched_) {
+        const RxQueue& queue = queues_[slot];
+        const bool is_blocked = queue.egress != nullptr && tx_.has_backlog(*queue.egress->tx_queue);
+        if (!is_blocked && queue.link->peek() == Receiver::Frames::some) return true;
+    }
+    return false;
 }
 
 }  // namespace softhca::device

@@ -1,93 +1,87 @@
 #pragma once
 
-#include <array>
-#include <atomic>
-#include <cstdint>
-#include <memory>
-#include <vector>
-
 #include "device/engine/multicast_table.hpp"
 #include "device/engine/owned_port.hpp"
-#include "device/engine/qp_table.hpp"
-#include "device/engine/slot_table.hpp"
-#include "device/link/link.hpp"
-#include "os/spin_lock.hpp"
 
 namespace softhca::device {
 
-/// The receiving side of the engine: it polls the links, checks frames and hands them to stations.
-/// Only links that are watched are polled. One that is not has its doorbell armed or ringing.
-class Inputs {
-public:
-    struct Inlet {
-        std::size_t slot;
-        std::unique_ptr<Receiver> link;
-        Gate* from = nullptr;          ///< if the link is a port
-        const Gate* onward = nullptr;  ///< if it is a ring of frames that leave by one
-        os::SpinLock lock;
-        std::atomic<bool> was_used = true;
-        std::atomic<bool> is_new = false;  ///< a ring whose first doorbell has yet to be answered
-    };
-
-    Inputs(const Membership& membership, const StationTable& stations, const Groups& groups,
-           Outputs& outputs, const Board& board)
-        : membership_(membership),
-          stations_(stations),
-          groups_(groups),
-          relay_(outputs),
-          board_(board) {}
-
-    Inlet& add(std::unique_ptr<Receiver> link);
-    void remove(Inlet& inlet);
-    Inlet* with_descriptor(int descriptor) const;
-
-    std::vector<int> new_descriptors() const;
-    /// Answers its doorbell. Returns false if the other end has gone.
-    static bool answer(Inlet& inlet);
-
-    enum class Haul { nothing, frames, message };
-    /// Delivers a burst from each link that no other thread is at.
-    Haul poll();
-    /// Delivers what has arrived so far, waiting for other threads if need be.
-    void drain();
-    void drain(Inlet& inlet);
-    /// The same for the frames that leave by this port, as far as it has room.
-    void drain_towards(const Gate& gate);
-
-    void watch(const Inlet& inlet) { watched_.insert(inlet.slot); }
-    /// Stops polling the links that have been silent since the last call.
-    void unwatch_idle();
-
-    /// Returns false if some link has no doorbell.
-    bool arm();
-    void disarm();
-    bool has_frames() const;
-
-private:
+/// The receiving side of one link, and the burst of frames that is being delivered from it.
+struct RxQueue {
     static constexpr std::size_t burst_size = 32;
 
-    struct Burst : Inlet {
-        std::array<transport::Bytes, burst_size> bytes;
-        std::array<transport::Frame, burst_size> frames;
-        bool has_ended_message = false;
-    };
+    RxQueue(std::size_t its_slot, std::unique_ptr<Receiver> receiver, OwnedPort* from,
+            const OwnedPort* to)
+        : slot(its_slot), link(std::move(receiver)), ingress(from), egress(to) {}
 
-    [[gnu::noinline, gnu::flatten]] std::size_t deliver_burst(Burst& inlet);
-    bool check(const Inlet& inlet, transport::Bytes bytes, transport::Frame& frame);
-    [[gnu::cold, gnu::noinline]] void count_drops(const Inlet& inlet, Station* station, Counter why,
-                                                  std::size_t frames,
+    /// Returns false if the other end has gone.
+    bool read_doorbell();
+
+    const std::size_t slot;
+    const std::unique_ptr<Receiver> link;
+    OwnedPort* const ingress;       ///< the port, if the link is one
+    const OwnedPort* const egress;  ///< the port that the frames leave by, if they are relayed out
+    /// A ring is new until its first doorbell message, which carries its memory, has been read.
+    std::atomic<bool> is_new = ingress == nullptr;
+    std::atomic<bool> was_used = true;  ///< since the last call of RxPath::unwatch_idle()
+    os::SpinLock lock;                  ///< held by the thread that receives from the link
+    bool has_ended_message GUARDED_BY(lock) = false;
+    std::array<transport::Bytes, burst_size> bytes GUARDED_BY(lock);
+    std::array<transport::Frame, burst_size> frames GUARDED_BY(lock);
+};
+
+/// The receiving side of the engine: it polls the links, checks the frames and hands them to QPs.
+/// Only watched links are polled. A link that is not watched has its doorbell armed or ringing.
+class RxPath {
+public:
+    enum class Received { nothing, frames, message };
+
+    RxPath(const fabric::Membership& membership, const QpTable& qps, const MulticastTable& groups,
+           TxPath& tx, const fabric::StatsSegment& stats)
+        : membership_(membership), qps_(qps), groups_(groups), tx_(tx), stats_(stats) {}
+
+    void add_ring(std::unique_ptr<Receiver> link, const OwnedPort* egress)
+        REQUIRES(the_object_lock);
+    void add_port(std::unique_ptr<Receiver> link, OwnedPort& port) REQUIRES(the_object_lock);
+    /// Delivers the link's last frames first.
+    void remove(RxQueue& queue) REQUIRES(the_object_lock);
+    RxQueue* find(int descriptor) const REQUIRES_SHARED(the_object_lock);
+    std::vector<int> descriptors_of_new_rings() const REQUIRES_SHARED(the_object_lock);
+    bool has_port() const REQUIRES_SHARED(the_object_lock) { return has_port_; }
+
+    /// Delivers a burst from each watched link that no other thread is receiving from.
+    Received poll() REQUIRES_SHARED(the_object_lock);
+    /// Delivers all frames that have arrived, and waits for links that other threads hold. Given a
+    /// port, it moves only the frames that leave by that port, as far as the port has room.
+    void drain(const OwnedPort* egress = nullptr) REQUIRES_SHARED(the_object_lock);
+    bool has_frames() const REQUIRES_SHARED(the_object_lock);
+
+    void watch(const RxQueue& queue) { watched_.insert(queue.slot); }
+    /// Stops polling the links that have been silent since the last call.
+    void unwatch_idle() REQUIRES_SHARED(the_object_lock);
+    /// Arms the doorbells of the watched links. Returns false if one of them has none.
+    bool arm() REQUIRES_SHARED(the_object_lock);
+    void disarm() REQUIRES_SHARED(the_object_lock);
+
+private:
+    void drain_queue(RxQueue& queue) REQUIRES_SHARED(the_object_lock);
+    [[gnu::noinline, gnu::flatten]] std::size_t deliver_burst(RxQueue& queue) REQUIRES(queue.lock)
+        REQUIRES_SHARED(the_object_lock);
+    bool check(const RxQueue& queue, transport::Bytes bytes, transport::Frame& frame)
+        REQUIRES_SHARED(the_object_lock);
+    std::size_t dispatch(const RxQueue& queue, std::size_t count) REQUIRES(queue.lock)
+        REQUIRES_SHARED(the_object_lock);
+    [[gnu::cold, gnu::noinline]] void count_drops(const RxQueue& queue, PacketHandler* qp,
+                                                  fabric::Counter why, std::size_t frames = 1,
                                                   const transport::Frame* first = nullptr);
-    [[gnu::cold, gnu::noinline]] void explain_bad_icrc(Gate& gate,
-                                                       const transport::Frame& frame) const;
-    std::size_t dispatch(const Burst& inlet, std::size_t count);
 
-    const Membership& membership_;
-    const StationTable& stations_;
-    const Groups& groups_;
-    Relay relay_;
-    const Board& board_;
+    const fabric::Membership& membership_;
+    const QpTable& qps_;
+    const MulticastTable& groups_;
+    TxPath& tx_;
+    const fabric::StatsSegment& stats_;
+    bool has_port_ GUARDED_BY(the_object_lock) = false;
     SlotSet watched_;
-    SlotTable<Burst> inlets_;
+    SlotTable<RxQueue> queues_ GUARDED_BY(the_object_lock);
 };
 
 }  // namespace softhca::device

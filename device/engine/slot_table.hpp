@@ -3,8 +3,6 @@
 #include <array>
 #include <atomic>
 #include <bit>
-#include <cstddef>
-#include <cstdint>
 #include <memory>
 
 #include "os/error.hpp"
@@ -13,40 +11,36 @@ namespace softhca::device {
 
 inline constexpr std::size_t max_links = 4096;
 
-/// A set of slot numbers that any thread may change while others go through it.
+/// A set of slot numbers that any thread may change while others iterate over it.
 class SlotSet {
 public:
+    struct Iterator {
+        std::size_t operator*() const { return (next_word - 1) * 64 + std::countr_zero(bits); }
+        bool operator==(std::default_sentinel_t /*end*/) const { return bits == 0; }
+        Iterator& operator++() {
+            for (bits &= bits - 1; bits == 0 && next_word < set.words_used_;)
+                bits = set.words_[next_word++];
+            return *this;
+        }
+
+        const SlotSet& set;
+        std::size_t next_word = 0;
+        std::uint64_t bits = 0;  ///< the slots of the current word that are still to be visited
+    };
+
+    Iterator begin() const { return ++Iterator{*this}; }
+    static std::default_sentinel_t end() { return {}; }
+    bool empty() const { return begin() == end(); }
     bool contains(std::size_t slot) const { return (words_[slot / 64] & bit(slot)) != 0; }
 
     void insert(std::size_t slot) {
         if (contains(slot)) return;
-        for (std::size_t used = words_used_; used <= slot / 64;) {
+        for (std::size_t used = words_used_; used <= slot / 64;)
             words_used_.compare_exchange_weak(used, slot / 64 + 1);
-        }
         words_[slot / 64] |= bit(slot);
     }
     void erase(std::size_t slot) {
         if (contains(slot)) words_[slot / 64] &= ~bit(slot);
-    }
-
-    template <typename Visit>
-    void for_each(Visit visit) const {
-        for (std::size_t word = 0; word < words_used_; ++word) {
-            for (std::uint64_t bits = words_[word]; bits != 0; bits &= bits - 1) {
-                visit(word * 64 + std::countr_zero(bits));
-            }
-        }
-    }
-
-    bool empty() const {
-        std::uint64_t bits = 0;
-        for (std::size_t word = words_used_; word > 0; --word) bits |= words_[word - 1];
-        return bits == 0;
-    }
-    std::size_t size() const {
-        std::size_t count = 0;
-        for_each([&](std::size_t) { ++count; });
-        return count;
     }
 
 private:
@@ -56,8 +50,8 @@ private:
     std::array<std::atomic<std::uint64_t>, max_links / 64> words_{};
 };
 
-/// Owns objects under slot numbers. One thread at a time may add while others read; erasing needs
-/// them all out of the way.
+/// Owns objects under slot numbers. One thread at a time may add objects while others read the
+/// table. Removing one needs exclusive access.
 template <typename T>
 class SlotTable {
 public:
@@ -67,14 +61,13 @@ public:
     T& operator[](std::size_t slot) const { return *objects_[slot]; }
     const SlotSet& slots() const { return used_; }
 
-    std::size_t free_slot() const {
-        for (std::size_t slot = 0; slot < max_links; ++slot) {
-            if (!used_.contains(slot)) return slot;
-        }
-        throw os::Error(ENOMEM, "a process can have ", max_links, " rings each way");
-    }
-    T& insert(std::size_t slot, std::unique_ptr<T> object) {
-        objects_[slot] = std::move(object);
+    /// Constructs an object in a free slot. The slot's number is the constructor's first argument.
+    T& emplace(auto&&... arguments) {
+        std::size_t slot = 0;
+        while (slot < max_links && used_.contains(slot)) ++slot;
+        if (slot == max_links)
+            throw os::Error(ENOMEM, "a process can have ", max_links, " rings each way");
+        objects_[slot] = std::make_unique<T>(slot, std::forward<decltype(arguments)>(arguments)...);
         used_.insert(slot);
         return *objects_[slot];
     }
@@ -83,12 +76,12 @@ public:
         return std::move(objects_[slot]);
     }
 
-    template <typename Predicate>
-    T* find_if(Predicate predicate) const {
+    /// Returns the match with the highest slot number, or null.
+    T* find_if(auto predicate) const {
         T* found = nullptr;
-        used_.for_each([&](std::size_t slot) {
+        for (const std::size_t slot : used_) {
             if (predicate(*objects_[slot])) found = objects_[slot].get();
-        });
+        }
         return found;
     }
 

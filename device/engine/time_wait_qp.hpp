@@ -1,35 +1,30 @@
 #pragma once
 
-#include <functional>
-#include <mutex>
-#include <vector>
-
-#include "device/engine/packet_handler.hpp"
 #include "device/engine/qp_tx.hpp"
-#include "transport/frame_sink.hpp"
-#include "transport/wire/frame.hpp"
 
 namespace softhca::device {
 
-/// Stands in for a destroyed QP whose last acknowledgement may have been lost or found no room. It
-/// acknowledges duplicates, so that the sender succeeds although the receiver has finished.
-class DepartedQp final : public Station {
+/// Keeps the number of a destroyed QP whose last acknowledgement may have been lost, or found no
+/// room. As in TCP's TIME-WAIT state, it acknowledges duplicates, so that the sender succeeds
+/// although the receiver has finished.
+class TimeWaitQp final : public PacketHandler {
 public:
-    /// Is shown each frame that is sent, for the counters and the capture.
+    /// Is called with each frame that is sent, for the counters and the capture.
     using Observer = std::function<void(transport::Bytes)>;
 
-    DepartedQp(Uplink uplink, const transport::Route& route, const transport::Packet& ack,
+    TimeWaitQp(QpTx tx, const transport::Route& route, const transport::Packet& ack,
                Observer observer)
-        : uplink_(std::move(uplink)),
+        : tx_(std::move(tx)),
           route_(route),
           ack_(ack),
           frame_(frame_size(route, ack, 0)),
           observer_(std::move(observer)) {
-        uplink_.count_in(nullptr);
+        tx_.set_counters(nullptr);
         transport::FrameWriter(frame_.data(), route, ack, 0).finish();
     }
 
-    std::size_t receive(std::span<const transport::Frame> frames) override {
+    std::size_t receive(std::span<const transport::Frame> frames) override
+        REQUIRES_SHARED(the_object_lock) {
         const auto duplicates = std::ranges::count_if(frames, [&](const transport::Frame& frame) {
             using namespace transport;
             return route_.is_reverse_of(frame.network) && frame.packet.service == ack_.service &&
@@ -40,20 +35,20 @@ public:
         return frames.size() - duplicates;
     }
 
-    void take_turn() override {
-        const std::lock_guard lock(lock_);
-        uplink_.begin_turn();
-        uplink_.transmit([&](transport::FrameSink& sink) {
+    void take_turn() override REQUIRES_SHARED(the_object_lock) {
+        const os::LockGuard lock(lock_);
+        tx_.begin_turn();
+        tx_.transmit([&](transport::FrameSink& sink) {
             if (!copy_to(sink, frame_, transport::Traffic::acknowledgement)) return false;
             observer_(frame_);
             return true;
         });
-        uplink_.end_turn();
+        tx_.end_turn();
     }
 
 private:
     os::SpinLock lock_;
-    Uplink uplink_;
+    QpTx tx_ GUARDED_BY(lock_);
     transport::Route route_;
     transport::Packet ack_;
     std::vector<std::uint8_t> frame_;

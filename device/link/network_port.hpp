@@ -1,8 +1,5 @@
 #pragma once
 
-#include <array>
-#include <chrono>
-#include <cstddef>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,16 +12,17 @@ namespace softhca::device {
 
 /// What a port has lost since it was opened.
 struct PortLosses {
-    std::uint64_t missed = 0;    ///< incoming frames for which the kernel or the NIC had no room
-    std::uint64_t unsent = 0;    ///< committed frames that did not leave
-    std::uint64_t carriers = 0;  ///< times that the link went down, if it keeps count of them
+    std::uint64_t missed = 0;  ///< incoming frames for which the kernel or the NIC had no room
+    std::uint64_t unsent = 0;  ///< committed frames that did not leave
+    std::uint64_t link_downs =
+        0;  ///< times that the link lost its carrier, if the driver counts them
 };
 
-/// A link to the network. One thread may transmit while another receives, and a third makes the
+/// A UDP or DPDK port. One thread may transmit while another receives, and a third makes the
 /// remaining calls. Only opening and join() throw.
-class Port : public transport::FrameSink {
+class NetworkPort : public transport::FrameSink {
 public:
-    virtual ~Port() = default;
+    virtual ~NetworkPort() = default;
 
     /// Sends the committed frames. Returns false if some are still waiting, for room on the wire or
     /// for a neighbour's address; it must then be called again soon.
@@ -33,17 +31,17 @@ public:
     /// Fetches a burst of frames (IP datagrams), which stay valid until the next call.
     virtual std::size_t receive(std::span<transport::Bytes> frames) = 0;
 
-    /// Readable while frames wait; or -1 if the port can only be polled.
+    /// Is readable while frames wait. It is -1 if the port can only be polled.
     virtual int descriptor() const = 0;
 
     /// The largest IP datagram that the link carries.
     virtual std::size_t mtu() const = 0;
     /// Asks the link for its state, and brings mtu() up to date. Called a few times a second.
     virtual bool is_up() { return true; }
-    /// Called as often.
+    /// Called as often as is_up().
     virtual PortLosses losses() = 0;
 
-    /// Starts and stops receiving a multicast group's frames. Calls for one group alternate.
+    /// Starts and stops receiving a multicast group's frames. For each group, the two alternate.
     virtual void join(const transport::IpAddress& /*group*/) {}
     virtual void leave(const transport::IpAddress& /*group*/) {}
 };
@@ -57,6 +55,6 @@ struct PortOptions {
 };
 
 /// What a link's plug-in exports as `softhca_open_port`. On failure it returns null and sets `why`.
-using OpenPort = Port*(const PortOptions& options, std::string& why);
+using OpenPort = NetworkPort*(const PortOptions& options, std::string& why);
 
 }  // namespace softhca::device

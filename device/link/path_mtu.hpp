@@ -2,9 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstddef>
-#include <cstdint>
-#include <new>
 
 #include "os/log.hpp"
 #include "os/text.hpp"
@@ -19,7 +16,7 @@ constexpr std::uint32_t path_mtu_within(std::size_t datagram_size) {
         std::bit_floor(std::min<std::size_t>(room, transport::max_mtu)));
 }
 
-/// For a port that has lost a frame, and has learnt the largest datagram that would have arrived.
+/// Tells the user that a frame was too long. `datagram_size` is the most that the path carries.
 inline void warn_of_path_mtu(const transport::IpAddress& destination,
                              std::size_t datagram_size) noexcept try {
     const std::uint32_t fitting = path_mtu_within(datagram_size);

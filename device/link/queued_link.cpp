@@ -12,39 +12,39 @@ public:
     explicit QueuedTransmitter(std::unique_ptr<Transmitter> link) : link_(std::move(link)) {}
 
     std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override {
-        aside_.clear();
-        if (std::uint8_t* room = empty_queue() ? link_->reserve(size, traffic) : nullptr) {
+        reserved_.clear();
+        if (std::uint8_t* room = drain_queue() ? link_->reserve(size, traffic) : nullptr) {
             return room;
         }
         if (!has_room()) return nullptr;
-        aside_.resize(size);
-        return aside_.data();
+        reserved_.resize(size);
+        return reserved_.data();
     }
 
     void commit() override {
-        if (aside_.empty()) return link_->commit();
-        queue_.push_back(std::exchange(aside_, {}));
+        if (reserved_.empty()) return link_->commit();
+        queue_.push_back(std::exchange(reserved_, {}));
     }
 
     bool flush() override {
-        const bool is_empty = empty_queue();
+        const bool is_empty = drain_queue();
         return link_->flush() && is_empty;
     }
 
     bool has_room() override { return queue_.size() < capacity; }
     std::uint64_t position() const override { return link_->position(); }
-    bool nudge(transport::Time now) override { return link_->nudge(now); }
+    bool wake_if_stalled(transport::Time now) override { return link_->wake_if_stalled(now); }
 
     int descriptor() const override { return link_->descriptor(); }
-    bool answer() override { return link_->answer(); }
+    bool consume() override { return link_->consume(); }
     bool arm() override { return link_->arm(); }
 
 private:
-    /// The windows of several QPs, for a receiver that has lost its core for a time slice.
+    /// Enough for the windows of several QPs, while the receiver loses its core for a time slice.
     static constexpr std::size_t capacity = 2048;
 
-    /// Returns false if the link has had no room for all.
-    bool empty_queue() {
+    /// Returns false if the link had no room for all of the frames.
+    bool drain_queue() {
         for (; !queue_.empty(); queue_.pop_front()) {
             if (!copy_to(*link_, queue_.front())) return false;
         }
@@ -53,7 +53,7 @@ private:
 
     std::unique_ptr<Transmitter> link_;
     std::deque<std::vector<std::uint8_t>> queue_;
-    std::vector<std::uint8_t> aside_;
+    std::vector<std::uint8_t> reserved_;  ///< the frame being written, if the link had no room
 };
 
 }  // namespace

@@ -6,8 +6,8 @@
 
 namespace softhca::device {
 
-/// Puts a bounded queue before a link, for frames whose sender cannot be held back. It takes
-/// memory only while the link is full.
+/// Puts a bounded queue in front of a link, for frames from the network, which has no flow control.
+/// It takes memory only while the link is full.
 std::unique_ptr<Transmitter> with_queue(std::unique_ptr<Transmitter> link);
 
 }  // namespace softhca::device

@@ -9,30 +9,33 @@
 
 namespace softhca::device {
 
-/// The memory that carries frames one way between two processes. A socket beside the ring brings it
-/// to the reader, and then serves both ends as doorbell and sign of life.
+/// The shared memory that carries frames one way between two processes. A Unix socket passes it to
+/// the reader. The socket then serves both ends as a doorbell, and hangs up when either has gone.
 ///
-/// What a frame costs is the cache lines that must cross between the cores one after another. So a
-/// frame is built in place, behind its own size, and the queue holds only a token for each line of
-/// the arena that has been filled. The reader counts the tokens without reading them, and pops them
-/// rarely, because a pop writes a line that every push reads.
+/// A frame's latency depends on how many cache lines must cross between the cores one after
+/// another. So each frame is built in place in the arena, after a prefix with its size, and the
+/// queue holds only one token for each line that has been filled. The reader counts the tokens
+/// without reading them. It pops them rarely, because a pop writes a cache line that every push
+/// reads.
 struct Ring {
     static constexpr std::size_t line_size = 64;
     static constexpr std::size_t arena_size = 256 * 1024;
     static constexpr std::size_t arena_lines = arena_size / line_size;
 
     enum class Token : std::uint8_t {};
+    using TokenQueue =
+        boost::lockfree::spsc_queue<Token, boost::lockfree::capacity<4 * arena_lines>>;
 
-    /// Starts a line, and precedes each frame. A size of 0 stands for the rest of the arena.
-    struct Label {
+    /// Starts a line, and precedes each frame. A size of 0 skips to the end of the arena.
+    struct Prefix {
         std::uint16_t size;
-        std::uint16_t offset;  ///< of the frame, from the label
+        std::uint16_t offset;  ///< of the frame, from the prefix
 
-        static constexpr Label for_frame(std::size_t size) {
-            // This much puts the payload of a plain IPv4 frame at the start of a line.
-            constexpr std::uint16_t aligning = 24;
+        static constexpr Prefix for_frame(std::size_t size) {
+            // This offset puts the payload of a plain IPv4 frame at the start of a line.
+            constexpr std::uint16_t aligned_offset = 24;
             return {static_cast<std::uint16_t>(size),
-                    size > 1024 ? aligning : std::uint16_t{sizeof(Label)}};
+                    size > 1024 ? aligned_offset : std::uint16_t{sizeof(Prefix)}};
         }
         constexpr std::size_t footprint() const {
             return (std::size_t{offset} + size + line_size - 1) / line_size * line_size;
@@ -40,12 +43,12 @@ struct Ring {
     };
 
     // Members are two lines apart, because processors fetch lines in pairs.
-    alignas(
-        128) boost::lockfree::spsc_queue<Token, boost::lockfree::capacity<4 * arena_lines>> filled;
-    /// Positions count the bytes of arena that have gone by.
+    alignas(128) TokenQueue filled;
+    /// Positions count the bytes of arena that have been used since the ring was made.
     alignas(128) std::atomic<std::uint64_t> released_position = 0;
-    alignas(128) std::atomic<std::uint32_t> reader_wants_bell = 0;
-    std::atomic<std::uint32_t> writer_wants_bell = 0;
+    /// Set by an end that wants the other to ring its doorbell.
+    alignas(128) std::atomic<std::uint32_t> reader_armed = 0;
+    std::atomic<std::uint32_t> writer_armed = 0;
     std::uint64_t port_guid = 0;  ///< see Receiver::port_guid
     alignas(128) std::array<std::uint8_t, arena_size> arena;
 

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "device/link/ring.hpp"
-#include "device/link/store_choice.hpp"
+#include "device/progress_policy.hpp"
 #include "os/cpu.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"
@@ -24,18 +24,20 @@ namespace {
 using transport::Time;
 using transport::Traffic;
 
-constexpr std::array<std::uint8_t, 1> chime{};
+/// The message that rings a doorbell. Its content does not matter.
+constexpr std::array<std::uint8_t, 1> doorbell_message{};
 
-/// A raw system call, since send() is a cancellation point. If the socket is full, it has rung.
-[[gnu::cold, gnu::noinline]] void ring_bell(const os::Descriptor& socket) {
-    syscall(SYS_sendto, socket.get(), chime.data(), chime.size(), MSG_DONTWAIT | MSG_NOSIGNAL,
-            nullptr, 0);
+/// Uses a raw system call, since send() is a cancellation point. If the socket is full, the other
+/// end will wake anyway.
+[[gnu::cold, gnu::noinline]] void ring_doorbell(const os::Descriptor& socket) {
+    syscall(SYS_sendto, socket.get(), doorbell_message.data(), doorbell_message.size(),
+            MSG_DONTWAIT | MSG_NOSIGNAL, nullptr, 0);
 }
 
-void ring_if_wanted(std::atomic<std::uint32_t>& wanted, const os::Descriptor& socket) {
-    // Pairs with the fence after Doorbell::arm: either we see the wish, or they see our work.
+void ring_if_armed(std::atomic<std::uint32_t>& armed, const os::Descriptor& socket) {
+    // Pairs with the fence after Doorbell::arm: either we see the flag, or they see our work.
     std::atomic_thread_fence(std::memory_order_seq_cst);
-    if (wanted.load(std::memory_order_relaxed) != 0 && wanted.exchange(0) != 0) ring_bell(socket);
+    if (armed.load(std::memory_order_relaxed) != 0 && armed.exchange(0) != 0) ring_doorbell(socket);
 }
 
 /// Writes only on a change, so that the other end keeps its copy of the cache line.
@@ -43,34 +45,36 @@ void set_flag(std::atomic<std::uint32_t>& flag, bool value) {
     if ((flag.load(std::memory_order_relaxed) != 0) != value) flag = value ? 1 : 0;
 }
 
-os::Received take_chime(const os::Descriptor& socket) {
+os::Received read_doorbell(const os::Descriptor& socket) {
     std::array<std::uint8_t, 1> byte{};
     return os::receive_message(socket.get(), byte);
 }
 
 class RingWriter final : public Transmitter {
 public:
-    RingWriter(os::Descriptor socket, std::uint64_t port_guid) : socket_(std::move(socket)) {
+    RingWriter(os::Descriptor socket, std::uint64_t port_guid, Clock clock)
+        : socket_(std::move(socket)), clock_(clock) {
         const os::Descriptor memory = os::create_shared_memory("softhca-ring", sizeof(Ring));
         mapping_ = os::Mapping(memory, sizeof(Ring));
         ring_ = new (mapping_.as<Ring>()) Ring;
         ring_->port_guid = port_guid;
-        if (os::send_message(socket_.get(), chime, memory.get()) == os::Transfer::done) return;
-        // If the reader has just gone, the socket's hang-up will say so.
+        if (os::send_message(socket_.get(), doorbell_message, memory.get()) == os::Transfer::done)
+            return;
+        // A reader that has just gone is no error here: the socket's hang-up removes the link.
         if (errno != EPIPE && errno != ECONNRESET) os::check(-1, "cannot pass on a ring");
     }
 
     std::uint8_t* reserve(std::size_t size, Traffic traffic) override {
-        const auto label = Ring::Label::for_frame(size);
+        const auto prefix = Ring::Prefix::for_frame(size);
         const std::size_t spare = traffic == Traffic::data ? acknowledgement_room : 0;
-        const std::uint64_t start = next_start(label);
-        reserved_end_ = start + label.footprint();
+        const std::uint64_t start = next_start(prefix);
+        reserved_end_ = start + prefix.footprint();
         if (!fits(reserved_end_ + spare)) return nullptr;
-        reclaim_lines(label);
+        if constexpr (policy::prefetch_ring) prefetch_ahead(prefix);
         // Nobody reads these until the frame is committed and pushed.
-        if (start != written_) std::memset(ring_->at(written_), 0, sizeof(Ring::Label));
-        std::memcpy(ring_->at(start), &label, sizeof label);
-        return ring_->at(start) + label.offset;
+        if (start != written_) std::memset(ring_->at(written_), 0, sizeof(Ring::Prefix));
+        std::memcpy(ring_->at(start), &prefix, sizeof prefix);
+        return ring_->at(start) + prefix.offset;
     }
 
     transport::Stores stores() const override { return stores_.current(); }
@@ -83,17 +87,17 @@ public:
 
     [[gnu::flatten]] bool flush() override {
         if (std::exchange(flushed_, written_) == written_) {
-            fence();  // for a frame that was begun and given up, whose room the next writer takes
+            fence();  // an abandoned frame's stores must not land on the next writer's frame
             return true;
         }
-        ++flushes_since_nudge_;
+        unread_.note_flush();
         push();
-        ring_if_wanted(ring_->reader_wants_bell, socket_);
+        ring_if_armed(ring_->reader_armed, socket_);
         return true;
     }
 
     bool has_room() override {
-        constexpr auto largest = Ring::Label::for_frame(transport::max_frame_size);
+        constexpr auto largest = Ring::Prefix::for_frame(transport::max_frame_size);
         return fits(next_start(largest) + largest.footprint() + acknowledgement_room);
     }
 
@@ -104,55 +108,46 @@ public:
         return released_ < position;
     }
 
-    bool nudge(Time now) override {
-        if (now < next_look_) return true;
-        next_look_ = now + (flushes_since_nudge_ < 4 ? short_patience : patience);
-        const bool is_behind = is_unread(std::exchange(written_at_look_, written_));
-        const bool has_moved = std::exchange(released_at_look_, released_) != released_;
-        if (is_behind && !has_moved && std::exchange(nudged_at_, released_) != released_) {
-            flushes_since_nudge_ = 0;
-            ring_bell(socket_);
-        }
+    bool wake_if_stalled(Time now) override {
+        if (!unread_.is_due(now)) return true;
+        if (released_ < unread_.awaited_position()) refresh_released();
+        if (unread_.should_wake(now, written_, released_)) ring_doorbell(socket_);
         return released_ < written_;
     }
 
     int descriptor() const override { return socket_.get(); }
-    bool answer() override { return take_chime(socket_).outcome != os::Transfer::closed; }
+    bool consume() override { return read_doorbell(socket_).outcome != os::Transfer::closed; }
     bool arm() override {
-        set_flag(ring_->writer_wants_bell, true);
+        set_flag(ring_->writer_armed, true);
         return true;
     }
 
 private:
+    /// Data may not use this much, so that acknowledgements still pass when the ring is full.
     static constexpr std::size_t acknowledgement_room = 8 * 1024;
     /// Long bursts are handed over in parts, so that the reader works while we write.
     static constexpr std::size_t push_interval = 16 * 1024;
-    /// A reader that polled a moment ago has its bell off. This is how long we trust it to go on.
-    static constexpr auto patience = std::chrono::microseconds(60);
-    /// For one that has needed the bell only just now. Any other has more likely been interrupted.
-    static constexpr auto short_patience = std::chrono::microseconds(10);
 
-    std::uint64_t next_start(Ring::Label label) const {
+    std::uint64_t next_start(Ring::Prefix prefix) const {
         const std::size_t room = Ring::room_before_end(written_);
-        return label.footprint() <= room ? written_ : written_ + room;
+        return prefix.footprint() <= room ? written_ : written_ + room;
     }
 
-    /// The reader has held the lines ahead since the last lap. Get them back before they are
-    /// needed.
-    void reclaim_lines(Ring::Label label) {
+    /// The reader's core has held the lines ahead since the last lap. Fetch them back early.
+    void prefetch_ahead(Ring::Prefix prefix) {
         const std::uint64_t end = reserved_end_;
-        constexpr std::size_t distance = 1024;
-        if (label.size <= distance) {
-            for (; reclaimed_ < end + distance; reclaimed_ += Ring::line_size) {
-                os::prefetch_to_write(ring_->at(reclaimed_));
+        constexpr std::size_t distance = policy::ring_prefetch_distance;
+        if (prefix.size <= distance) {
+            for (; prefetched_ < end + distance; prefetched_ += Ring::line_size) {
+                os::prefetch_to_write(ring_->at(prefetched_));
             }
             return;
         }
-        // The copy sees to a payload's lines. These two are likely to be between the next ones.
-        const std::uint64_t next_end = end + label.footprint();
+        // The copy prefetches a long payload's lines, but not the two where the next frame ends.
+        const std::uint64_t next_end = end + prefix.footprint();
         os::prefetch_to_write(ring_->at(next_end - Ring::line_size));
         os::prefetch_to_write(ring_->at(next_end));
-        reclaimed_ = end;
+        prefetched_ = end;
     }
 
     bool fits(std::uint64_t end) {
@@ -177,7 +172,7 @@ private:
         os::race_detector::note_ring_write();
         fence();
         ring_->filled.push(tokens.data(), bytes / Ring::line_size);
-        if (written_ % Ring::arena_size < bytes) stores_.note_lap(Time::clock::now());
+        if (written_ % Ring::arena_size < bytes) stores_.note_lap(clock_.now());
     }
 
     os::Descriptor socket_;
@@ -188,15 +183,11 @@ private:
     std::uint64_t flushed_ = 0;
     std::uint64_t pushed_ = 0;
     std::uint64_t written_ = 0;
-    std::uint64_t reclaimed_ = 0;
-    StoreChoice stores_;
+    std::uint64_t prefetched_ = 0;
+    policy::NonTemporalTuner stores_;
     std::uint64_t reserved_end_ = 0;
-
-    Time next_look_;
-    std::uint64_t written_at_look_ = 0;
-    std::uint64_t released_at_look_ = 0;
-    std::uint64_t flushes_since_nudge_ = 0;
-    std::uint64_t nudged_at_ = -1;
+    policy::UnreadFrameWatch unread_;
+    Clock clock_;
 };
 
 class RingReader final : public Receiver {
@@ -207,11 +198,7 @@ public:
         Ring* ring = ring_.load(std::memory_order_acquire);
         if (ring == nullptr) return Frames::none;
         const std::size_t filled = ring->filled.read_available();
-        const std::size_t lines = lines_read_.load(std::memory_order_acquire);
-        // The next frame then crosses over together with the news of it, and not after that.
-        __builtin_prefetch(ring->at(lines * Ring::line_size));
-        __builtin_prefetch(ring->at((lines + 1) * Ring::line_size));
-        return filled != lines ? Frames::some : Frames::none;
+        return filled != lines_read_.load(std::memory_order_acquire) ? Frames::some : Frames::none;
     }
 
     std::size_t receive(std::span<transport::Bytes> frames) override {
@@ -220,21 +207,17 @@ public:
         const std::uint64_t start = position_;
         const std::size_t unread = (ring.filled.read_available() - lines) * Ring::line_size;
         os::race_detector::note_ring_read();
-        for (std::size_t ahead = 0; ahead < std::min(unread, prefetch_limit);
-             ahead += Ring::line_size) {
-            __builtin_prefetch(ring.at(start + ahead));
-        }
 
         std::size_t count = 0;
         while (count < frames.size() && position_ - start < std::min(unread, burst_limit)) {
-            Ring::Label label{};
-            std::memcpy(&label, ring.at(position_), sizeof label);
+            Ring::Prefix prefix{};
+            std::memcpy(&prefix, ring.at(position_), sizeof prefix);
             const std::size_t room = Ring::room_before_end(position_);
-            const bool is_frame = label.size > 0 && label.footprint() <= room;
-            if (is_frame) frames[count++] = {ring.at(position_) + label.offset, label.size};
-            position_ += is_frame ? label.footprint() : room;
+            const bool is_frame = prefix.size > 0 && prefix.footprint() <= room;
+            if (is_frame) frames[count++] = {ring.at(position_) + prefix.offset, prefix.size};
+            position_ += is_frame ? prefix.footprint() : room;
         }
-        position_ = std::min(position_, start + unread);  // whatever a broken writer has claimed
+        position_ = std::min(position_, start + unread);  // even if a broken writer claims more
         lines_read_.store(lines + (position_ - start) / Ring::line_size, std::memory_order_release);
         return count;
     }
@@ -242,24 +225,24 @@ public:
     [[gnu::flatten]] void release() override {
         Ring& ring = *ring_.load(std::memory_order_relaxed);
         if (lines_read_.load(std::memory_order_relaxed) >= Ring::arena_lines) {
-            // In this order peek() may err on the side of frames, but never miss one.
+            // In this order, peek() may report frames that are not there, but never misses one.
             std::array<Ring::Token, Ring::arena_lines> tokens;
             lines_read_ -= tokens.size();
             ring.filled.pop(tokens.data(), tokens.size());
         }
         ring.released_position.store(position_, std::memory_order_release);
-        ring_if_wanted(ring.writer_wants_bell, socket_);
+        ring_if_armed(ring.writer_armed, socket_);
     }
 
     int descriptor() const override { return socket_.get(); }
 
-    bool answer() override try {
-        const os::Received received = take_chime(socket_);
+    bool consume() override try {
+        const os::Received received = read_doorbell(socket_);
         if (received.outcome != os::Transfer::done) return received.outcome != os::Transfer::closed;
         if (ring_ != nullptr) return true;
         if (!os::is_shared_memory(received.attachment, sizeof(Ring))) {
             os::warn("softhca: a peer's ring did not arrive; is `ulimit -n` too low?");
-            return false;  // hanging up lets the peer's retries run
+            return false;  // hanging up lets the peer's retries run out
         }
         mapping_ = os::Mapping(received.attachment, sizeof(Ring));
         ring_ = mapping_.as<Ring>();
@@ -271,18 +254,17 @@ public:
     }
 
     bool arm() override {
-        if (Ring* ring = ring_) set_flag(ring->reader_wants_bell, true);
+        if (Ring* ring = ring_) set_flag(ring->reader_armed, true);
         return true;
     }
     void disarm() override {
-        if (Ring* ring = ring_) set_flag(ring->reader_wants_bell, false);
+        if (Ring* ring = ring_) set_flag(ring->reader_armed, false);
     }
     std::uint64_t port_guid() const override { return ring_.load()->port_guid; }
 
 private:
-    /// Little enough that a frame is still in the nearest cache between its check and its copy.
+    /// A burst this small stays in the L1 cache from the check of its ICRCs until it is copied.
     static constexpr std::size_t burst_limit = 20 * 1024;
-    static constexpr std::size_t prefetch_limit = 2 * 1024;
 
     os::Descriptor socket_;
     os::Mapping mapping_;
@@ -293,8 +275,9 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Transmitter> create_ring(os::Descriptor socket, std::uint64_t port_guid) {
-    return std::make_unique<RingWriter>(std::move(socket), port_guid);
+std::unique_ptr<Transmitter> create_ring(os::Descriptor socket, std::uint64_t port_guid,
+                                         Clock clock) {
+    return std::make_unique<RingWriter>(std::move(socket), port_guid, clock);
 }
 
 std::unique_ptr<Receiver> accept_ring(os::Descriptor socket) {

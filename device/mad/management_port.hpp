@@ -8,14 +8,14 @@
 
 namespace softhca::device::mad {
 
-/// An adapter's management port, for softhca's own programs. It keeps the adapter in use, and its
-/// frames are under the attachment's faults and in its capture. No call waits for the network.
-/// Failures are thrown as an os::Error.
-class Port {
+/// What a umad file is to other programs, for softhca's own tools. It keeps the adapter in use, and
+/// the process's faults and capture apply to its frames. No call waits for the network. Failures
+/// are thrown as an os::Error.
+class ManagementPort {
 public:
-    /// `device` is one of the attachment's view.
-    Port(Attachment& attachment, const View::Device& device, Role role = Role::agents)
-        : reader_(make_port_pipe(false)), session_(attachment, device, role, reader_.get()) {}
+    /// `device` is one of those in the view of `process_state`.
+    ManagementPort(ProcessState& process_state, const fabric::DeviceView::Device& device)
+        : session_(process_state, device, fabric::mad::Role::agents, reader_.get()) {}
 
     /// Call receive() when poll reports anything on it.
     int descriptor() const { return reader_.get(); }
@@ -23,12 +23,11 @@ public:
     AgentId add_agent(const Registration& registration) {
         return session_.add_agent(descriptor(), registration);
     }
-    void remove_agent(AgentId agent) { session_.remove_agent(descriptor(), agent); }
 
-    /// A request with a time-out ends in one message: its response, or itself with ETIMEDOUT.
+    /// A request with a time-out gives one message: its response, or itself with ETIMEDOUT.
     void send(const transport::mad::Message& message) { session_.send(descriptor(), message); }
 
-    /// Empty if none waits.
+    /// Empty if no message is queued.
     std::optional<transport::mad::Message> receive() {
         char byte = 0;
         if (read(descriptor(), &byte, 1) < 0) return std::nullopt;
@@ -38,7 +37,7 @@ public:
     }
 
 private:
-    os::Descriptor reader_;
+    os::Descriptor reader_ = os::make_pipe(O_NONBLOCK, "cannot open the management port").reader;
     Session session_;
 };
 

@@ -5,18 +5,23 @@
 #include <tuple>
 
 #include "device/context/process_state.hpp"
-#include "fabric/ipc/daemon_connection.hpp"
-#include "fabric/ipc/directory.hpp"
+#include "fabric/ipc/daemon_client.hpp"
 #include "fabric/ipc/mad_protocol.hpp"
 
 namespace softhca::device::mad {
 
-/// A process's side of an open port, which outlives forks and daemons. Somebody else owns the
-/// reading end of the port's pipe, and lends it as `reader`. For one thread at a time.
+using transport::mad::AgentId;
+using transport::mad::Registration;
+
+/// A process's side of an open umad or issm file. It survives forks and the death of the daemon.
+/// The caller owns the reading end of the file's pipe, and passes it as `reader`, since the program
+/// may have moved it to another number. It is for one thread at a time.
 class Session {
 public:
-    /// Throws EAGAIN if another holds the role of subnet manager.
-    Session(Attachment& attachment, const View::Device& device, Role role, int reader);
+    /// Throws EAGAIN if the role is that of subnet manager, and another program has it.
+    Session(ProcessState& process_state, const fabric::DeviceView::Device& device,
+            fabric::mad::Role role, int reader);
+    Session(const Session&) = delete;
 
     AgentId add_agent(int reader, const Registration& registration);
     void remove_agent(int reader, AgentId agent);
@@ -24,42 +29,43 @@ public:
 
     struct Arrival {
         transport::mad::Message message;
-        std::size_t size = 0;  ///< if above the room, this is only its first MAD, and it stays
+        /// If this exceeds the room, `message` is only the first MAD, and the whole stays queued.
+        std::size_t size = 0;
     };
-    /// For when reading the pipe has given a byte, or its end.
+    /// Call it after a read of the pipe has returned a byte or the end of the file.
     std::optional<Arrival> fetch(int reader, std::size_t room);
 
-    /// Makes sure that a living daemon knows the port. Throws ENODEV once the fabric is gone.
-    void reach_daemon(int reader);
-    /// How often a new daemon has had to be told of the port.
-    unsigned revivals() const { return revivals_; }
+    /// Makes sure that a running daemon knows the file. Throws ENODEV once the fabric is down.
+    void ensure_connected(int reader);
+    /// Rises whenever a new daemon has been told of the file.
+    unsigned reconnects() const { return reconnects_; }
 
 private:
     using Transaction = std::tuple<AgentId, transport::mad::Class, std::uint32_t>;
 
     static Transaction transaction_of(const transport::mad::Message& message);
+    /// Every use of the daemon goes through this, since it may disappear during any of them.
+    template <typename Action>
+    auto with_daemon(int reader, const Action& action);
     template <typename Request>
     typename Request::Reply call(int reader, const Request& request, int attachment = -1);
-    /// False if the role is taken.
-    bool open(int reader);
-    void restore(DaemonConnection& daemon);
+    void handshake(fabric::DaemonConnection& daemon);
+    void replay(fabric::DaemonConnection& daemon);
 
-    Attachment& attachment_;
-    const View::Device& device_;
-    Role role_;
-    FabricFolder folder_;
-    std::optional<Directory> directory_;
-    std::optional<DaemonConnection> daemon_;
-    unsigned fork_generation_ = 0;  ///< of the process that made the connection
-    unsigned revivals_ = 0;
-    os::Descriptor last_writer_;  ///< while no daemon can be had, so that poll does not spin
+    ProcessState& process_state_;
+    const fabric::DeviceView::Device& device_;
+    fabric::mad::Role role_;
+    int reader_;  ///< as passed to the current call
+    std::optional<fabric::DaemonClient> daemon_;
+    bool is_open_ = false;                          ///< a daemon has accepted the file
+    unsigned fork_generation_ = fork_generation();  ///< of the process that made the connection
+    unsigned reconnects_ = 0;
+    /// Held while no daemon can be reached, or the program's poll would spin on POLLHUP.
+    os::Descriptor spare_writer_;
 
-    // What the next daemon must be told.
+    // What a new daemon must be told.
     std::map<AgentId, Registration> agents_;
     std::map<Transaction, transport::mad::Message> unanswered_;
 };
-
-/// The reading end of a pipe that has no writer yet.
-os::Descriptor make_port_pipe(bool is_blocking);
 
 }  // namespace softhca::device::mad

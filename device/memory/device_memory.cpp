@@ -10,13 +10,15 @@ namespace softhca::device {
 DeviceMemory::DeviceMemory(Context& context, std::size_t size, std::uint32_t log_alignment)
     : context_(context) {
     // Its regions start at address 0, which has every alignment.
-    limits::require("log_align_req", log_alignment, 0, std::countr_zero(limits::device_memory));
-    limits::require("the length", static_cast<std::int64_t>(size), 1, limits::device_memory);
+    fabric::limits::require("log_align_req", log_alignment, 0,
+                            std::countr_zero(fabric::limits::device_memory));
+    fabric::limits::require("the length", static_cast<std::int64_t>(size), 1,
+                            fabric::limits::device_memory);
     bytes_.resize(size);
     const std::size_t used = context.device_memory_used() += size;
-    if (used > limits::device_memory) {
+    if (used > fabric::limits::device_memory) {
         context.device_memory_used() -= size;
-        throw os::Error(ENOMEM, "a context can have ", limits::device_memory,
+        throw os::Error(ENOMEM, "a context can have ", fabric::limits::device_memory,
                         " bytes of device memory");
     }
 }
@@ -30,19 +32,16 @@ std::span<const std::uint8_t> DeviceMemory::part(std::uint64_t offset, std::size
 }
 
 void DeviceMemory::copy_in(std::uint64_t offset, std::span<const std::uint8_t> from) {
-    check_copy(offset, from.size());
-    std::ranges::copy(from, bytes_.data() + offset);
+    std::ranges::copy(from, bytes_.data() + checked(offset, from.size()));
 }
 
 void DeviceMemory::copy_out(std::uint64_t offset, std::span<std::uint8_t> to) const {
-    check_copy(offset, to.size());
-    std::copy_n(bytes_.data() + offset, to.size(), to.data());
+    std::copy_n(bytes_.data() + checked(offset, to.size()), to.size(), to.data());
 }
 
-void DeviceMemory::check_copy(std::uint64_t offset, std::size_t size) const {
-    if ((offset | part(offset, size).size()) % 4 != 0) {
-        throw os::Error(EINVAL, "offset and length must be multiples of 4");
-    }
+std::uint64_t DeviceMemory::checked(std::uint64_t offset, std::size_t size) const {
+    if ((offset | part(offset, size).size()) % 4 == 0) return offset;
+    throw os::Error(EINVAL, "offset and length must be multiples of 4");
 }
 
 }  // namespace softhca::device

@@ -1,22 +1,21 @@
 #pragma once
 
-#include <infiniband/verbs.h>
-
-#include <cstdint>
 #include <memory>
 #include <memory_resource>
 
 #include "device/context/context.hpp"
+#include "device/context/resource_charge.hpp"
 #include "device/context/use_count.hpp"
-#include "device/holding.hpp"
 
 namespace softhca::device {
 
-/// A promise that one thread at a time uses some objects. Our locks are cheap enough to stay.
-class ThreadDomain : public Usable {};
+/// The program's promise that only one thread at a time uses some objects. softhca takes its locks
+/// all the same, since they are cheap.
+class ThreadDomain : public UseCounted {};
 
-/// A PD, or a parent domain: another name for a PD that may bring the memory for queues.
-class ProtectionDomain : public Usable {
+/// A PD, or a parent domain, which stands for a PD and may bring the program's own allocator for
+/// queues.
+class ProtectionDomain : public UseCounted {
 public:
     explicit ProtectionDomain(Context& context) : context_(context) {}
     ProtectionDomain(ProtectionDomain& base, ThreadDomain* threads,
@@ -29,10 +28,12 @@ public:
     Context& context() const { return context_; }
     bool is_parent_domain() const { return static_cast<bool>(base_); }
 
-    /// Equal for domains in which the same keys work.
+    /// The PD that keys belong to: this one, or the one that this parent domain stands for.
     const ProtectionDomain* protection() const { return base_ ? base_.get() : this; }
-    std::pmr::memory_resource* queue_memory() const {
-        return queue_memory_ ? queue_memory_.get() : std::pmr::new_delete_resource();
+    /// Where the queues of objects in `domain`, which may be null, get their memory.
+    friend std::pmr::memory_resource* queue_memory_of(const ProtectionDomain* domain) {
+        return domain != nullptr && domain->queue_memory_ ? domain->queue_memory_.get()
+                                                          : std::pmr::new_delete_resource();
     }
 
 private:
@@ -40,7 +41,7 @@ private:
     Use<ProtectionDomain> base_;
     Use<ThreadDomain> threads_;
     std::unique_ptr<std::pmr::memory_resource> queue_memory_;
-    Holding holding_{context_, {.pds = 1}};
+    ResourceCharge charge_{context_, {.pds = 1}};
 };
 
 }  // namespace softhca::device

@@ -2,67 +2,82 @@
 
 #include <mutex>
 #include <optional>
-#include <string>
 
 #include "device/memory/memory_window.hpp"
 #include "device/memory/pinning/pin.hpp"
+#include "fabric/ipc/nak_reason_log.hpp"
 #include "transport/memory.hpp"
 
 namespace softhca::device {
 
-/// Memory as one QP reaches it, through keys.
+/// Memory as one QP reaches it: checks each lkey or rkey, and then copies the bytes. The QP's lock
+/// guards it.
 class KeyedMemory final : public transport::Memory {
 public:
-    explicit KeyedMemory(const KeyTable& keys);
+    using Access = transport::Access;
+    using Sge = transport::Sge;
 
-    /// Receives may be another PD's. Where a PD is null, no key works.
+    explicit KeyedMemory(const KeyTable& keys) : keys_(&keys) {}
+
+    /// Receives from an SRQ belong to the SRQ's PD. Where a PD is null, no key works.
     void set_domains(const ProtectionDomain* general, const ProtectionDomain* for_receives);
     /// For XRC, where an SRQ may be another context's.
     void set_keys(const KeyTable& keys) { keys_ = &keys; }
 
-    [[gnu::flatten]] bool permits(transport::Access access, const transport::Range& range) override;
-    [[gnu::flatten]] bool read(transport::Access access, const transport::Range& range,
-                               transport::FrameWriter& out) override;
-    [[gnu::flatten]] bool write(transport::Access access, const transport::Range& range,
-                                const std::uint8_t* bytes) override;
-    std::optional<std::uint64_t> atomic(transport::Opcode opcode, const transport::Range& range,
-                                        const transport::AtomicOperands& operands) override;
-    bool bind(const transport::WindowBinding& binding) override;
-    bool invalidate(std::uint32_t key) override;
+    [[gnu::flatten]] bool permits(Access access, const Sge& sge) override
+        REQUIRES_SHARED(the_object_lock);
+    [[gnu::flatten]] bool read(Access access, const Sge& sge, transport::FrameWriter& out) override
+        REQUIRES_SHARED(the_object_lock);
+    [[gnu::flatten]] bool write(Access access, const Sge& sge, const std::uint8_t* bytes) override
+        REQUIRES_SHARED(the_object_lock);
+    std::optional<std::uint64_t> atomic(transport::Opcode opcode, const Sge& sge,
+                                        const transport::AtomicOperands& operands) override
+        REQUIRES_SHARED(the_object_lock);
+    bool bind(const transport::WindowBinding& binding) override REQUIRES_SHARED(the_object_lock);
+    bool invalidate(std::uint32_t key) override REQUIRES_SHARED(the_object_lock);
 
     /// Why the latest access was refused; empty if none has been since the last call.
-    std::string take_explanation() { return std::exchange(explanation_, {}); }
+    fabric::FailureReason take_explanation() { return std::exchange(explanation_, {}); }
 
 private:
     using WindowLock = std::unique_lock<os::SpinLock>;
 
-    /// Null if the access is refused. If the key is a window's, `lock` holds that.
-    const Grant* locate(transport::Access access, const transport::Range& range, WindowLock& lock);
-    // For all but pinned memory that is as it was registered.
-    [[gnu::noinline]] bool read_indirectly(const Grant& grant, transport::Access access,
-                                           const transport::Range& range,
-                                           transport::FrameWriter& out);
-    [[gnu::noinline]] bool write_indirectly(const Grant& grant, transport::Access access,
-                                            const transport::Range& range,
-                                            const std::uint8_t* bytes);
-    /// Tells of a stale access. Returns whether the access counts as done.
-    bool accept(Pin::Outcome outcome, const Grant& grant, transport::Access access,
-                const transport::Range& range);
+    /// Null if the access is refused. If the key is a window's, `lock` then holds that window.
+    const MemoryKey* locate(Access access, const Sge& sge, WindowLock& lock)
+        REQUIRES_SHARED(the_object_lock);
+    // The slow paths, for all memory but pinned pages that are still as they were registered.
+    [[gnu::noinline]] bool read_indirectly(const MemoryKey& mkey, Access access, const Sge& sge,
+                                           transport::FrameWriter& out)
+        REQUIRES_SHARED(the_object_lock);
+    [[gnu::noinline]] bool write_indirectly(const MemoryKey& mkey, Access access, const Sge& sge,
+                                            const std::uint8_t* bytes)
+        REQUIRES_SHARED(the_object_lock);
+    /// Reports a stale or failed access. Returns whether the access counts as done.
+    bool accept(Pin::Outcome outcome, const MemoryKey& mkey, Access access, const Sge& sge)
+        REQUIRES_SHARED(the_object_lock);
 
-    [[gnu::noinline]] MemoryWindow* lock_window(std::uint32_t key, WindowLock& lock);
+    /// Null unless the key is that of a window in this PD.
+    MemoryWindow* find_window(std::uint32_t key) REQUIRES_SHARED(the_object_lock);
+    /// Locks the window, and returns whether this QP may access it with this key. Not analysed,
+    /// since the lock passes to the caller.
+    [[gnu::noinline]] bool lock_window(std::uint32_t key, WindowLock& lock)
+        NO_THREAD_SAFETY_ANALYSIS;
     [[gnu::noinline]] bool accept_unless(std::string_view why, std::uint32_t window_key);
     template <typename... Parts>
     [[gnu::cold, gnu::noinline]] std::nullptr_t refuse(const Parts&... why);
-    [[gnu::cold, gnu::noinline]] std::nullptr_t refuse_outside(const Grant& grant,
-                                                               const transport::Range& range);
-    [[gnu::noinline]] bool refuse_unmapped(const transport::Range& range);
+    [[gnu::cold, gnu::noinline]] std::nullptr_t refuse_outside(const MemoryKey& mkey,
+                                                               const Sge& sge);
+    [[gnu::cold, gnu::noinline]] std::nullptr_t refuse_kind(std::uint32_t key, bool needs_rkey);
+    [[gnu::noinline]] bool refuse_unmapped(const Sge& sge);
+
+    static inline std::atomic<MemoryWindow::Binder> last_identity = 0;
 
     const KeyTable* keys_;
     const ProtectionDomain* protection_ = nullptr;
     const ProtectionDomain* receive_protection_ = nullptr;
-    MemoryWindow::Binder identity_;
+    MemoryWindow::Binder identity_ = ++last_identity;
     DirectAccess direct_;
-    std::string explanation_;
+    fabric::FailureReason explanation_;
 };
 
 }  // namespace softhca::device

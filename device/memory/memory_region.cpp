@@ -1,8 +1,6 @@
 #include "device/memory/memory_region.hpp"
 
 #include <algorithm>
-#include <mutex>
-#include <shared_mutex>
 
 #include "device/memory/pinning/pin.hpp"
 #include "os/address_space.hpp"
@@ -12,6 +10,8 @@
 namespace softhca::device {
 namespace {
 
+/// As in Linux's ib_check_mr_access, remote writes and atomics need local write access, and an
+/// unknown flag is EINVAL.
 void check_access(unsigned access) {
     constexpr unsigned supported = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
                                    remote_changes | IBV_ACCESS_MW_BIND | IBV_ACCESS_ZERO_BASED |
@@ -38,47 +38,48 @@ MemoryRegion::Extent checked_extent(const MemoryRegion::Extent& extent) {
     return extent;
 }
 
-Grant checked_grant(const ProtectionDomain& domain, const MemoryRegion::Extent& extent,
-                    unsigned access) {
+MemoryKey checked_key(const ProtectionDomain& domain, const MemoryRegion::Extent& extent,
+                      unsigned access) {
     check_access(access);
-    Grant grant{domain.protection(), extent.iova, extent.length, extent.start, access};
-    if (grant.allows(IBV_ACCESS_ZERO_BASED)) grant.iova = 0;
-    if (grant.allows(IBV_ACCESS_ON_DEMAND) || grant.length == 0)
-        grant.backing = Grant::Backing::on_demand;
-    if (grant.length > 0 && grant.length - 1 > ~std::max<std::uint64_t>(grant.iova, grant.start)) {
+    MemoryKey mkey{domain.protection(), extent.iova, extent.length, extent.start, access};
+    if (mkey.allows(IBV_ACCESS_ZERO_BASED)) mkey.iova = 0;
+    if (mkey.allows(IBV_ACCESS_ON_DEMAND) || mkey.length == 0)
+        mkey.backing = MemoryKey::Backing::on_demand;
+    if (mkey.length > 0 && mkey.length - 1 > ~std::max<std::uint64_t>(mkey.iova, mkey.start)) {
         throw os::Error(EINVAL, "the region's addresses wrap around");
     }
-    const std::uint64_t longest = domain.context().limit(Limit::max_mr_size);
-    if (grant.length > longest) {
-        throw os::Error(EINVAL, "the length is ", grant.length, ", and max_mr_size ", longest);
+    const std::uint64_t longest = domain.context().limit(fabric::Limit::max_mr_size);
+    if (mkey.length > longest) {
+        throw os::Error(EINVAL, "the length is ", mkey.length, ", and max_mr_size ", longest);
     }
-    if (!grant.keeps_alignment()) {
+    if (!mkey.keeps_alignment()) {
         throw os::Error(EINVAL, "for atomics, iova and address must be alike in their low 3 bits");
     }
-    return grant;
+    return mkey;
 }
 
 /// As in Linux's ib_access_writable, since a window may later allow writes.
-bool needs_writable_pages(const Grant& grant) {
-    return grant.allows(IBV_ACCESS_LOCAL_WRITE) || grant.allows(IBV_ACCESS_MW_BIND);
+bool needs_writable_pages(const MemoryKey& mkey) {
+    return mkey.allows(IBV_ACCESS_LOCAL_WRITE) || mkey.allows(IBV_ACCESS_MW_BIND);
 }
 
-std::shared_ptr<Pin> pin_for(Context& context, const Grant& grant) {
-    if (grant.backing != Grant::Backing::pinned) return nullptr;
-    const os::AddressRange range{grant.start, grant.start + grant.length};
-    const bool is_writable = needs_writable_pages(grant);
+std::shared_ptr<Pin> pin_for(Context& context, const MemoryKey& mkey) {
+    if (mkey.backing != MemoryKey::Backing::pinned) return nullptr;
+    const os::AddressRange range{mkey.start, mkey.start + mkey.length};
+    const bool is_writable = needs_writable_pages(mkey);
     if (!os::is_accessible(range, is_writable)) {
-        throw os::Error(EFAULT, "the ", grant.length, " bytes at ", os::Hex{grant.start},
+        throw os::Error(EFAULT, "the ", mkey.length, " bytes at ", os::Hex{mkey.start},
                         " are not all mapped and ", is_writable ? "writable" : "readable");
     }
-    // Linux faults in every page that it pins. We leave a large range until it is used, unless the
-    // program would see those faults: libfabric's monitor never answers one that is for a read.
+    // Linux faults in every page that it pins. softhca leaves that to the first access, unless
+    // the program has a userfaultfd: libfabric's monitor never answers a fault that is for a read.
     if (os::has_userfaultfd) os::fault_in(range, is_writable);
-    return std::make_shared<Pin>(range, is_writable, context.attachment().settings().strict);
+    return std::make_shared<Pin>(range, is_writable, context.process_state().settings().strict);
 }
 
 MemoryRegion::Extent extent_in(const DeviceMemory& memory, std::uint64_t offset, std::uint64_t size,
                                unsigned access) {
+    // ibv_alloc_dm(3) requires IBV_ACCESS_ZERO_BASED.
     if ((access & (IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND)) != IBV_ACCESS_ZERO_BASED) {
         throw os::Error(EINVAL, "device memory must be registered zero-based, and not on demand");
     }
@@ -88,67 +89,46 @@ MemoryRegion::Extent extent_in(const DeviceMemory& memory, std::uint64_t offset,
 }  // namespace
 
 MemoryRegion::MemoryRegion(ProtectionDomain& domain, const Extent& extent, unsigned flags)
-    : MemoryRegion(domain, checked_grant(domain, checked_extent(extent), flags)) {}
+    : MemoryRegion(domain, checked_key(domain, checked_extent(extent), flags)) {}
 
 MemoryRegion::MemoryRegion(ProtectionDomain& domain, DeviceMemory& memory, std::uint64_t offset,
                            std::uint64_t size, unsigned flags)
-    : MemoryRegion(domain, checked_grant(domain, extent_in(memory, offset, size, flags), flags)) {
+    : MemoryRegion(domain, checked_key(domain, extent_in(memory, offset, size, flags), flags)) {
     device_memory_ = Use(&memory);
 }
 
 MemoryRegion::MemoryRegion(ProtectionDomain& domain)
-    : MemoryRegion(domain, Grant{.protection = domain.protection(),
-                                 .length = ~std::uint64_t{0},
-                                 .access = IBV_ACCESS_LOCAL_WRITE,
-                                 .backing = Backing::nothing}) {}
+    : MemoryRegion(domain, MemoryKey{.protection = domain.protection(),
+                                     .length = ~std::uint64_t{0},
+                                     .access = IBV_ACCESS_LOCAL_WRITE,
+                                     .backing = Backing::nothing}) {}
 
-MemoryRegion::MemoryRegion(ProtectionDomain& domain, const Grant& grant)
-    : Grant(grant), domain_(&domain), pin_(pin_for(domain.context(), grant)) {
+MemoryRegion::MemoryRegion(ProtectionDomain& domain, const MemoryKey& mkey)
+    : MemoryKey(mkey), domain_(&domain), pin_(pin_for(domain.context(), mkey)) {
     pin = pin_.get();
-    Context& context = domain.context();
-    const std::lock_guard lock(context.tables());
-    context.keys().reserve(2);
-    local_key_ = context.keys().insert(KeyTable::Kind::local, *this);
-    remote_key_ = context.keys().insert(KeyTable::Kind::remote, *this);
-}
-
-MemoryRegion::~MemoryRegion() {
-    if (local_key_ == 0) return;
-    const std::lock_guard lock(domain_->context().tables());
-    erase_keys();
-}
-
-void MemoryRegion::revoke() {
-    // In one step, since a bind may be carried out at any moment.
-    const std::lock_guard lock(domain_->context().tables());
-    require_unused("a bound memory window");
-    erase_keys();
-}
-
-void MemoryRegion::erase_keys() {
-    domain_->context().keys().erase(std::exchange(local_key_, 0));
-    domain_->context().keys().erase(std::exchange(remote_key_, 0));
+    domain.context().keys().insert(keys_);
 }
 
 void MemoryRegion::change(ProtectionDomain& domain, const std::optional<Extent>& new_extent,
                           unsigned flags) {
     if (device_memory_) throw os::Error(EINVAL, "a region of device memory cannot be changed");
-    Grant grant = checked_grant(domain, new_extent ? checked_extent(*new_extent) : extent(), flags);
-    const bool keeps_pages = !new_extent && pin_ && grant.backing == Backing::pinned &&
-                             (pin_->is_writable() || !needs_writable_pages(grant));
-    std::shared_ptr<Pin> pages = keeps_pages ? pin_ : pin_for(domain.context(), grant);
-    grant.pin = pages.get();
-    std::unique_lock lock(domain.context().tables());
+    MemoryKey mkey =
+        checked_key(domain, new_extent ? checked_extent(*new_extent) : extent(), flags);
+    const bool keeps_pages = !new_extent && pin_ && mkey.backing == Backing::pinned &&
+                             (pin_->is_writable() || !needs_writable_pages(mkey));
+    std::shared_ptr<Pin> pages = keeps_pages ? pin_ : pin_for(domain.context(), mkey);
+    mkey.pin = pages.get();
+    ExclusiveObjectLock lock(domain.context().object_lock());
     require_unused("a bound memory window");
-    static_cast<Grant&>(*this) = grant;
+    static_cast<MemoryKey&>(*this) = mkey;
     domain_ = Use(&domain);
     pin_.swap(pages);
     lock.unlock();
-    holding_.change(holdings());
+    charge_.change(holdings());
 }
 
-// A null region and an implicit one span all addresses, which is no amount of memory.
-Holdings MemoryRegion::holdings() const {
+// A null region and an implicit one span all addresses, so their length is not counted.
+fabric::ResourceUsage MemoryRegion::holdings() const {
     return {.regions = 1, .registered_bytes = length != ~std::uint64_t{0} ? length : 0};
 }
 
@@ -158,24 +138,24 @@ void advise(const ProtectionDomain& domain, ibv_advise_mr_advice advice, bool mu
         throw os::Error(EOPNOTSUPP, "unknown advice");
     const bool for_writing = advice == IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE;
     for (const ibv_sge& range : ranges) {
-        std::shared_lock lock(domain.context().tables());
+        SharedObjectLock lock(domain.context().object_lock());
         const KeyTable::Entry* entry = domain.context().keys().find(range.lkey);
         const os::Hex key{range.lkey};
         if (entry == nullptr || entry->kind != KeyTable::Kind::local) {
             throw os::Error(ENOENT, "no region has the lkey ", key);
         }
-        const Grant grant = *entry->grant;
+        const MemoryKey mkey = *entry->mkey;
         lock.unlock();
-        if (grant.backing != Grant::Backing::on_demand)
+        if (mkey.backing != MemoryKey::Backing::on_demand)
             throw os::Error(EINVAL, "the region ", key, " is not on demand");
-        if (grant.protection != domain.protection() ||
-            (for_writing && !grant.allows(IBV_ACCESS_LOCAL_WRITE))) {
+        if (mkey.protection != domain.protection() ||
+            (for_writing && !mkey.allows(IBV_ACCESS_LOCAL_WRITE))) {
             throw os::Error(EPERM, "the region ", key, " is of another PD, or not writable");
         }
-        if (!grant.covers(range.addr, range.length))
+        if (!mkey.covers(range.addr, range.length))
             throw os::Error(EFAULT, "a range leaves the region ", key);
         if (advice == IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT) continue;
-        const std::uintptr_t start = grant.place_of(range.addr);
+        const std::uintptr_t start = mkey.host_address(range.addr);
         const os::AddressRange bytes{start, start + range.length};
         if (!os::fault_in(bytes, for_writing) && must_succeed &&
             !os::is_accessible(bytes, for_writing)) {

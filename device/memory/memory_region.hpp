@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstddef>
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -14,11 +14,11 @@ namespace softhca::device {
 class Pin;
 
 /// What a key gives access to.
-struct Grant {
+struct MemoryKey {
     enum class Backing : std::uint8_t {
         pinned,
         on_demand,  ///< any page may be unmapped at any time
-        nothing,    ///< reads as zeros, and swallows writes
+        nothing,    ///< a null region, which reads as zeros and discards writes
     };
 
     const ProtectionDomain* protection = nullptr;
@@ -27,14 +27,15 @@ struct Grant {
     std::uintptr_t start = 0;  ///< where that byte was when it was registered
     unsigned access = 0;       ///< ibv_access_flags
     Backing backing = Backing::pinned;
-    Pin* pin = nullptr;  ///< if the backing is that
+    Pin* pin = nullptr;  ///< null unless the backing is `pinned`
 
     bool allows(unsigned flags) const { return (access & flags) == flags; }
     bool covers(std::uint64_t address, std::uint64_t size) const {
         return address >= iova && size <= length && address - iova <= length - size;
     }
-    std::uintptr_t place_of(std::uint64_t address) const { return start + (address - iova); }
-    /// Atomics are aligned by the addresses that requests use, and the processor needs it too.
+    std::uintptr_t host_address(std::uint64_t address) const { return start + (address - iova); }
+    /// Whether an atomic that is aligned by its iova is aligned in memory too, as the processor
+    /// needs.
     bool keeps_alignment() const {
         return !allows(IBV_ACCESS_REMOTE_ATOMIC) || (iova - start) % 8 == 0;
     }
@@ -43,7 +44,7 @@ struct Grant {
 inline constexpr unsigned remote_changes = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
 
 /// Registered memory. Once it is destroyed, no thread touches the memory.
-class MemoryRegion : public Grant, public Usable {
+class MemoryRegion : public MemoryKey, public UseCounted {
 public:
     struct Extent {
         std::uintptr_t start = 0;
@@ -57,36 +58,37 @@ public:
     /// A null region.
     explicit MemoryRegion(ProtectionDomain& domain);
     MemoryRegion(const MemoryRegion&) = delete;
-    ~MemoryRegion();
+    ~MemoryRegion() { domain_->context().keys().erase(keys_); }
 
-    std::uint32_t local_key() const { return local_key_; }
-    std::uint32_t remote_key() const { return remote_key_; }
+    std::uint32_t local_key() const { return keys_[0].key; }
+    std::uint32_t remote_key() const { return keys_[1].key; }
     ProtectionDomain& domain() const { return *domain_; }
     Extent extent() const { return {start, length, iova}; }
 
     /// Null unless it is pinned.
     const std::shared_ptr<Pin>& pinned_pages() const { return pin_; }
 
-    /// Ends its keys, unless a window is bound to it (EBUSY). Only destruction may follow.
-    void revoke();
-    /// Registers it anew under the same keys. Without an extent it keeps its pages, unless they
-    /// must become writable. Changes nothing if it throws.
+    /// Throws EBUSY if a window is bound to it, as ibv_dereg_mr(3) says. Otherwise none can be
+    /// bound any more, and only destruction may follow.
+    void revoke() { retire("a bound memory window"); }
+    /// For ibv_rereg_mr: registers it anew under the same keys. Without an extent it keeps its
+    /// pages, unless they must become writable. Changes nothing if it throws.
     void change(ProtectionDomain& domain, const std::optional<Extent>& new_extent, unsigned flags);
 
 private:
-    MemoryRegion(ProtectionDomain& domain, const Grant& grant);
-    void erase_keys();
-    Holdings holdings() const;
+    MemoryRegion(ProtectionDomain& domain, const MemoryKey& mkey);
+    fabric::ResourceUsage holdings() const;
 
     Use<ProtectionDomain> domain_;
     Use<DeviceMemory> device_memory_;
     std::shared_ptr<Pin> pin_;
-    std::uint32_t local_key_ = 0;
-    std::uint32_t remote_key_ = 0;
-    Holding holding_{domain_->context(), holdings()};
+    std::array<KeyTable::Entry, 2> keys_{
+        {{0, KeyTable::Kind::local, this}, {0, KeyTable::Kind::remote, this}}};
+    ResourceCharge charge_{domain_->context(), holdings()};
 };
 
-/// ibv_advise_mr: checks that the ranges lie in on-demand regions, and faults them in if advised.
+/// Checks that the ranges lie in on-demand regions, and faults them in if advised. The errnos are
+/// those of ibv_advise_mr(3).
 void advise(const ProtectionDomain& domain, ibv_advise_mr_advice advice, bool must_succeed,
             std::span<const ibv_sge> ranges);
 

@@ -9,33 +9,37 @@
 
 namespace softhca::device {
 
-/// Remote access to part of a region, given and taken away by work requests. That happens on the
-/// data path, so the window has a lock of its own, which is held for as long as it is accessed.
-class MemoryWindow : public Grant {
+/// A memory window: remote access to part of a region, which work requests bind and invalidate.
+class MemoryWindow : public MemoryKey {
 public:
     /// Names the QP that bound a window of type 2. Unlike a QP number, it is never used again.
     using Binder = std::uint64_t;
 
     MemoryWindow(ProtectionDomain& domain, ibv_mw_type type);
     MemoryWindow(const MemoryWindow&) = delete;
-    ~MemoryWindow();
+    ~MemoryWindow() { domain_->context().keys().erase({&entry_, 1}); }
 
-    os::SpinLock& lock() { return lock_; }
-    std::uint32_t key() const { return key_; }
+    const ProtectionDomain& domain() const { return *domain_; }
+    /// The rkey before the first bind.
+    std::uint32_t key() const { return entry_.key; }
 
     // These return why they refuse, or nothing. `region` is null if the binding names none.
-    std::string_view check_use(std::uint32_t key, Binder user) const;
+    std::string_view check_use(std::uint32_t key, Binder user) const REQUIRES(lock);
     std::string_view bind(const transport::WindowBinding& binding, MemoryRegion* region,
-                          Binder binder);
-    std::string_view invalidate(std::uint32_t key, Binder user);
+                          Binder binder) EXCLUDES(lock);
+    std::string_view invalidate(std::uint32_t key, Binder user) EXCLUDES(lock);
+
+    /// Binds happen on the data path, so each access holds this. It also guards the MemoryKey.
+    os::SpinLock lock;
 
 private:
     Use<ProtectionDomain> domain_;
     const ibv_mw_type type_;
-    os::SpinLock lock_;
-    std::uint32_t key_ = 0;
-    Use<MemoryRegion> region_;
-    Binder binder_ = 0;
+    KeyTable::Entry entry_{0, KeyTable::Kind::window, this};
+    /// The entry's key, with the low bits that the latest bind has chosen.
+    std::uint32_t key_ GUARDED_BY(lock) = 0;
+    Use<MemoryRegion> region_ GUARDED_BY(lock);
+    Binder binder_ GUARDED_BY(lock) = 0;
 };
 
 }  // namespace softhca::device

@@ -4,22 +4,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <mutex>
-
 #include "os/error.hpp"
 
 namespace softhca::device {
 namespace {
 
-/// The byte of the fabric's directory that each process with the file's domain locks for reading:
-/// a hash of 61 bits, placed above the members' bytes.
+/// Each process that has a file's domain open holds a read lock on one byte of the fabric's QP
+/// directory. The byte's offset is a hash of 61 bits, above the bytes that members lock.
 std::uint64_t xrc_lock_offset(std::uint64_t guid, const struct stat& file) {
-    std::uint64_t hash = 0;
-    for (const std::uint64_t part :
-         {guid, std::uint64_t{file.st_dev}, std::uint64_t{file.st_ino}}) {
-        hash = (hash ^ part) * 0x9e3779b97f4a7c15;
-        hash ^= hash >> 32;
-    }
+    const std::uint64_t hash = fabric::mix(fabric::mix(guid, file.st_dev), file.st_ino);
     return hash >> 3 | std::uint64_t{1} << 61;
 }
 
@@ -29,8 +22,9 @@ std::uint64_t xrc_lock_offset(std::uint64_t guid, const struct stat& file) {
 
 /// The errnos are those of Linux's ib_uverbs_open_xrcd. Programs provoke both, to learn which
 /// process comes first.
-os::Descriptor lock_xrc_domain(const FabricFolder& folder, std::uint64_t offset, int flags) {
-    os::Descriptor directory = open_directory_file(folder.state());
+os::Descriptor lock_xrc_domain(const fabric::FabricFolder& folder, std::uint64_t offset,
+                               int flags) {
+    os::Descriptor directory = fabric::open_directory_file(folder.state());
     struct flock lock {
         .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(offset), .l_len = 1
     };
@@ -63,19 +57,19 @@ std::shared_ptr<XrcDomain> XrcDomain::open(Context& context, int file, int flags
     struct stat status {};
     os::check(fstat(file, &status), "cannot use descriptor ", file);
     const std::uint64_t offset = xrc_lock_offset(context.device().adapter.guid, status);
-    const Engine& engine = context.attachment().engine_for(context.adapter());
+    const Engine& engine = context.process_state().engine_for(context.adapter());
 
     // Each opening locks anew, so this process's own domains count like any other's.
     auto domain = std::make_shared<XrcDomain>();
     domain->lock_ = lock_xrc_domain(engine.membership().folder(), offset, flags);
     domain->locker_ = getpid();
-    // Closing a duplicate would release the program's own locks on the file, and closing a path
-    // does not. Without /proc the inode is not held.
+    // Hold the inode by O_PATH, since closing a duplicate would release the program's own locks on
+    // the file. Without /proc the inode is not held.
     domain->inode_ =
         os::Descriptor(::open(os::text("/proc/thread-self/fd/", file).c_str(), O_PATH | O_CLOEXEC));
 
-    const std::lock_guard tables(context.tables());
-    auto& known = context.attachment().xrc_domains();
+    const ExclusiveObjectLock object_lock(context.object_lock());
+    auto& known = context.process_state().xrc_domains();
     std::erase_if(known, [](const auto& entry) { return entry.second.expired(); });
     if (std::shared_ptr<XrcDomain> earlier = known[offset].lock()) {
         if (earlier->locker_ != domain->locker_) {  // inherited: the parent may release that lock
@@ -100,21 +94,22 @@ XrcDomain::~XrcDomain() {
 XrcSrqNumber::XrcSrqNumber(Context& context, XrcDomain& domain, SharedReceiveQueue& queue)
     : context_(context),
       domain_(domain),
-      engine_(&context.attachment().engine_for(context.adapter())) {
+      engine_(&context.process_state().engine_for(context.adapter())) {
     // Allocated first, so that nothing can throw once the engine knows this object.
     decltype(domain.queues_) entry{{0, &queue}};
-    const auto reservation = engine_->reserve_number();
-    const std::lock_guard tables(context.tables());
+    const os::LockGuard control(engine_->control());
+    engine_->reserve_qpn();
+    const ExclusiveObjectLock object_lock(context.object_lock());
     auto node = entry.extract(0);
-    node.key() = value_ = engine_->add_station(*this);
+    node.key() = value_ = engine_->add_qp(*this);
     domain.queues_.insert(std::move(node));
 }
 
 XrcSrqNumber::~XrcSrqNumber() {
-    const std::lock_guard tables(context_.tables());
+    const ExclusiveObjectLock object_lock(context_.object_lock());
     if (engine_ == nullptr) return;
     domain_.queues_.erase(value_);
-    engine_->remove_station(value_, nullptr);
+    engine_->remove_qp(value_, nullptr);
 }
 
 /// The SRQ stays the parent's, so a message for it must not land in the child's copy.

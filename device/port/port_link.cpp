@@ -15,7 +15,7 @@ namespace {
 
 class PortTransmitter final : public Transmitter {
 public:
-    explicit PortTransmitter(Port& port) : port_(port) {}
+    explicit PortTransmitter(NetworkPort& port) : port_(port) {}
 
     std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override {
         return port_.reserve(size, traffic);
@@ -30,30 +30,25 @@ public:
     }
     std::uint64_t position() const override { return frames_; }
 
-    int descriptor() const override { return -1; }
-    bool answer() override { return true; }
-    bool arm() override { return false; }
-
 private:
-    Port& port_;
+    NetworkPort& port_;
     std::uint64_t frames_ = 0;
 };
 
 class PortReceiver final : public Receiver {
 public:
-    PortReceiver(Port& port, os::Poller& poller) : port_(port), poller_(poller) {}
+    PortReceiver(NetworkPort& port, os::Poller& poller) : port_(port), poller_(poller) {}
 
-    /// A port may have fetched more than a burst, and its descriptor says nothing of the rest.
+    /// After a full burst the port may hold more frames, for which its descriptor is not readable.
     Frames peek() const override { return was_full_ ? Frames::some : Frames::unknown; }
     std::size_t receive(std::span<transport::Bytes> frames) override {
         const std::size_t count = port_.receive(frames);
         if (const bool is_full = count == frames.size(); is_full != was_full_) was_full_ = is_full;
         return count;
     }
-    void release() override {}
 
     int descriptor() const override { return port_.descriptor(); }
-    bool answer() override {
+    bool consume() override {
         is_armed_ = false;
         return true;
     }
@@ -64,7 +59,7 @@ public:
     }
 
 private:
-    Port& port_;
+    NetworkPort& port_;
     os::Poller& poller_;
     std::atomic<bool> is_armed_ = false;
     std::atomic<bool> was_full_ = false;
@@ -82,7 +77,7 @@ OpenPort& load_dpdk_plug_in() {
     return *reinterpret_cast<OpenPort*>(entry);
 }
 
-std::unique_ptr<Port> open_dpdk_port(const Adapter& adapter) {
+std::unique_ptr<NetworkPort> open_dpdk_port(const fabric::Adapter& adapter) {
     PortOptions options{std::string(adapter.link_device.view()),
                         std::string(adapter.eal_arguments.view())};
     for (const transport::IpAddress& gid : adapter.gids) {
@@ -93,31 +88,28 @@ std::unique_ptr<Port> open_dpdk_port(const Adapter& adapter) {
     options.prefix_length = adapter.prefix_length;
     options.verbosity = os::verbosity();
     std::string why;
-    std::unique_ptr<Port> port(load_dpdk_plug_in()(options, why));
+    std::unique_ptr<NetworkPort> port(load_dpdk_plug_in()(options, why));
     if (!port) throw os::Error(ENODEV, why);
     return port;
 }
 
 }  // namespace
 
-std::unique_ptr<Port> open_port(const Adapter& adapter) {
-    std::unique_ptr<Port> port =
-        adapter.link == LinkKind::udp ? open_udp_port(adapter.gids[1]) : open_dpdk_port(adapter);
-    if (path_mtu_of(*port) < transport::min_mtu) {
+std::unique_ptr<NetworkPort> open_port(const fabric::Adapter& adapter, Clock clock) {
+    std::unique_ptr<NetworkPort> port = adapter.link == fabric::LinkKind::udp
+                                            ? open_udp_port(adapter.gids[1], clock)
+                                            : open_dpdk_port(adapter);
+    if (path_mtu_within(port->mtu()) < transport::min_mtu) {
         throw os::Error(ENODEV, "the link's MTU of ", port->mtu(), " is too small for RoCE");
     }
     return port;
 }
 
-std::uint32_t path_mtu_of(const Port& port) {
-    return path_mtu_within(port.mtu());
-}
-
-std::unique_ptr<Transmitter> transmitter_for(Port& port) {
+std::unique_ptr<Transmitter> transmitter_for(NetworkPort& port) {
     return std::make_unique<PortTransmitter>(port);
 }
 
-std::unique_ptr<Receiver> receiver_for(Port& port, os::Poller& poller) {
+std::unique_ptr<Receiver> receiver_for(NetworkPort& port, os::Poller& poller) {
     return std::make_unique<PortReceiver>(port, poller);
 }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "device/clock.hpp"
 #include "device/link/link.hpp"
 #include "device/link/network_port.hpp"
 #include "device/link/path_mtu.hpp"
@@ -10,14 +11,11 @@
 
 namespace softhca::device {
 
-/// Starts the adapter's port. Throws an os::Error.
-std::unique_ptr<Port> open_port(const Adapter& adapter);
+/// Opens the adapter's UDP or DPDK port. Throws os::Error.
+std::unique_ptr<NetworkPort> open_port(const fabric::Adapter& adapter, Clock clock = {});
 
-/// The largest path MTU whose frames `port` carries.
-std::uint32_t path_mtu_of(const Port& port);
-
-// The port outlives these.
-std::unique_ptr<Transmitter> transmitter_for(Port& port);
-std::unique_ptr<Receiver> receiver_for(Port& port, os::Poller& poller);
+// These give a port the interface of a link. The port must outlive them.
+std::unique_ptr<Transmitter> transmitter_for(NetworkPort& port);
+std::unique_ptr<Receiver> receiver_for(NetworkPort& port, os::Poller& poller);
 
 }  // namespace softhca::device

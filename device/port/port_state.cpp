@@ -1,26 +1,25 @@
 #include "device/port/port_state.hpp"
 
 #include <algorithm>
-#include <mutex>
 #include <utility>
 
 namespace softhca::device {
 
-void PortState::set_condition(const Condition& condition, const Adapter& adapter) {
-    const Condition before = std::exchange(condition_, condition);
-    is_struck_ = false;
+void PortState::set_condition(const fabric::Condition& condition, const fabric::Adapter& adapter) {
+    const fabric::Condition before = std::exchange(condition_, condition);
+    is_fault_pending_ = false;
     is_down_by_fault_ = condition.is_port_down;
-    announce_state();
+    update_is_up();
     if (condition.address == before.address) return;
 
-    Adapter moved = adapter;
+    fabric::Adapter moved = adapter;
     std::ranges::replace(moved.gids, adapter.gids[1], condition.address.value_or(adapter.gids[1]));
-    if (std::ranges::count(guises_, moved) == 0) guises_.push_front(moved);
-    moved_ = condition.address ? &*std::ranges::find(guises_, moved) : nullptr;
+    if (std::ranges::count(moved_adapters_, moved) == 0) moved_adapters_.push_front(moved);
+    moved_ = condition.address ? &*std::ranges::find(moved_adapters_, moved) : nullptr;
     raise(IBV_EVENT_GID_CHANGE);
 }
 
-void PortState::set_limits(const Limits& limits) {
+void PortState::set_limits(const fabric::Limits& limits) {
     std::ranges::copy(limits, limits_.begin());
 }
 
@@ -30,10 +29,10 @@ void PortState::fail() {
     forget_watchers();
 }
 
-void PortState::set_subnet(const SubnetState* subnet, std::uint64_t guid) {
-    const EndPort* found = subnet != nullptr ? subnet->find(guid) : nullptr;
-    const EndPort now = found != nullptr ? *found : EndPort{.guid = guid};
-    const EndPort before = std::exchange(end_port_, now);
+void PortState::set_subnet(const fabric::SubnetState* subnet, std::uint64_t guid) {
+    const fabric::EndPort* found = subnet != nullptr ? subnet->find(guid) : nullptr;
+    const fabric::EndPort now = found != nullptr ? *found : fabric::EndPort{.guid = guid};
+    const fabric::EndPort before = std::exchange(end_port_, now);
     subnet_ = subnet;
     if (now.lid != before.lid || now.lmc != before.lmc) raise(IBV_EVENT_LID_CHANGE);
     if (now.sm_lid != before.sm_lid || now.sm_sl != before.sm_sl) raise(IBV_EVENT_SM_CHANGE);
@@ -41,10 +40,10 @@ void PortState::set_subnet(const SubnetState* subnet, std::uint64_t guid) {
     if (now.gid_prefix != before.gid_prefix || now.aliases != before.aliases)
         raise(IBV_EVENT_GID_CHANGE);
     if (now.reregistrations != before.reregistrations) raise(IBV_EVENT_CLIENT_REREGISTER);
-    set_link(now.state == LinkState::active);
+    set_link(now.state == fabric::LinkState::active);
 }
 
-void PortState::update(const protocol::PortStatus& status) {
+void PortState::update(const fabric::protocol::PortStatus& status) {
     path_mtu_ = status.path_mtu;
     dropped_frames_ = status.dropped_frames;
     set_link(status.is_up != 0);
@@ -52,20 +51,21 @@ void PortState::update(const protocol::PortStatus& status) {
 
 void PortState::set_link(bool is_up) {
     has_link_ = is_up;
-    announce_state();
+    update_is_up();
 }
 
-void PortState::change_holdings(const Holdings& before, const Holdings& now, const Board* board,
-                                std::uint64_t guid) const {
-    const std::lock_guard lock(holdings_lock_);
+void PortState::change_usage(const fabric::ResourceUsage& before, const fabric::ResourceUsage& now,
+                             const fabric::StatsSegment* stats, std::uint64_t guid) const {
+    const os::LockGuard lock(usage_lock_);
     for (const auto kind :
-         {&Holdings::pds, &Holdings::cqs, &Holdings::regions, &Holdings::registered_bytes}) {
-        holdings_.*kind += now.*kind - before.*kind;
+         {&fabric::ResourceUsage::pds, &fabric::ResourceUsage::cqs, &fabric::ResourceUsage::regions,
+          &fabric::ResourceUsage::registered_bytes}) {
+        usage_.*kind += now.*kind - before.*kind;
     }
-    if (board != nullptr) board->show(guid, holdings_);
+    if (stats != nullptr) stats->set_usage(guid, usage_);
 }
 
-void PortState::announce_state() {
+void PortState::update_is_up() {
     const bool is_up = has_link_ && !condition_.is_port_down;
     if (is_up_.exchange(is_up) != is_up) raise(is_up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
 }

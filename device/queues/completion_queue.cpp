@@ -1,10 +1,10 @@
 #include "device/queues/completion_queue.hpp"
 
-#include <algorithm>
-#include <mutex>
-#include <shared_mutex>
+#include <boost/range/irange.hpp>
 
-#include "device/engine/courtesy.hpp"
+#include <algorithm>
+
+#include "device/engine/polling_thread.hpp"
 #include "device/queues/translation.hpp"
 #include "fabric/config/limits.hpp"
 #include "os/cpu.hpp"
@@ -15,7 +15,7 @@ namespace softhca::device {
 namespace {
 
 std::uint32_t checked_capacity(const Context& context, std::int64_t capacity) {
-    context.require("cqe", capacity, 1, Limit::max_cqe);
+    context.require("cqe", capacity, 1, fabric::Limit::max_cqe);
     return static_cast<std::uint32_t>(capacity);
 }
 
@@ -27,21 +27,17 @@ CompletionQueue::CompletionQueue(Context& context, std::int64_t capacity, const 
       options_(options),
       parent_domain_(options.parent_domain),
       capacity_(checked_capacity(context, capacity)),
-      entries_(capacity_, 0, memory()),
+      entries_(capacity_, 0, queue_memory_of(options_.parent_domain)),
       completion_events_(options_.channel.get(), handle),
       async_events_(&context.async_events(), handle) {}
 
-std::pmr::memory_resource* CompletionQueue::memory() const {
-    return parent_domain_ ? parent_domain_->queue_memory() : std::pmr::new_delete_resource();
-}
-
 void CompletionQueue::resize(std::int64_t capacity) {
     const std::uint32_t wanted = checked_capacity(context_, capacity);
-    transport::Slots<Entry> entries(wanted, 0, memory());
-    const std::shared_lock tables(context_.tables());
-    const std::lock_guard lock(lock_);
+    transport::Slots<Entry> entries(wanted, 0, queue_memory_of(options_.parent_domain));
+    const SharedObjectLock object_lock(context_.object_lock());
+    const os::LockGuard lock(lock_);
     compact();
-    if (size_ > wanted)
+    if (size_ > wanted)  // ibv_resize_cq(3): the unpolled entries must fit
         throw os::Error(EINVAL, "the CQ holds ", size_, " completions, more than ", wanted);
     for (std::uint32_t i = 0; i < size_; ++i) entries[i] = entries_[oldest_ + i];
     std::swap(entries_, entries);
@@ -50,18 +46,18 @@ void CompletionQueue::resize(std::int64_t capacity) {
 }
 
 std::size_t CompletionQueue::poll(std::span<ibv_wc> completions, transport::Time* time) {
-    Courtesy& courtesy = Courtesy::of_this_thread();
-    std::shared_lock tables(context_.tables());
-    Engine* engine = context_.attachment().running_engine();
-    const bool worked = engine != nullptr && engine->poll();
+    PollingThread& poller = PollingThread::current();
+    SharedObjectLock object_lock(context_.object_lock());
+    Engine* engine = context_.process_state().running_engine();
+    const bool worked = engine != nullptr && engine->progress().poll();
     const std::size_t count = take(completions, time);
     if (worked || count > 0) {
-        courtesy.note_work();
-    } else if (courtesy.note_idle()) {
-        const transport::Time now = transport::Time::clock::now();
-        if (engine != nullptr) engine->pass_time(now);
-        tables.unlock();
-        courtesy.yield_if_due(now);
+        poller.note_work();
+    } else if (poller.note_idle()) {
+        const transport::Time now = context_.process_state().now();
+        if (engine != nullptr) engine->progress().use_idle_time(now);
+        object_lock.unlock();
+        poller.yield_if_due(context_.process_state().clock(), now);
     } else {
         os::relax_cpu();  // the peer may be the other thread of this core
     }
@@ -70,7 +66,7 @@ std::size_t CompletionQueue::poll(std::span<ibv_wc> completions, transport::Time
 
 std::size_t CompletionQueue::take(std::span<ibv_wc> completions, transport::Time* time) {
     if (size_.load(std::memory_order_relaxed) == 0) return 0;
-    const std::lock_guard lock(lock_);
+    const os::LockGuard lock(lock_);
     os::race_detector::note_outcome();
     if (!discarded_before_.empty()) return take_among_discarded(completions, time);
     const std::uint32_t size = size_.load(std::memory_order_relaxed);
@@ -98,28 +94,24 @@ const CompletionQueue::Entry& CompletionQueue::take_oldest() {
 
 void CompletionQueue::arm(bool solicited_only) {
     os::race_detector::note_request();
-    const std::shared_lock tables(context_.tables());
+    const SharedObjectLock object_lock(context_.object_lock());
     {
-        const std::lock_guard lock(lock_);
+        const os::LockGuard lock(lock_);
         arming_ = std::max(arming_, solicited_only ? Arming::solicited : Arming::any);
-        raise_event_if_due(count_searched());
+        // The entries that an earlier arming has examined form a prefix, which need not be read
+        // again.
+        const auto is_examined = [&](std::uint32_t i) REQUIRES(lock_) {
+            return entries_[oldest_ + i].examined_for >= arming_;
+        };
+        const auto all = boost::irange(size_.load(std::memory_order_relaxed));
+        raise_event_if_due(std::partition_point(all.begin(), all.end(), is_examined) - all.begin());
     }
-    if (Engine* engine = context_.attachment().running_engine()) engine->expect_sleep();
+    if (Engine* engine = context_.process_state().running_engine())
+        engine->progress().expect_sleep();
 }
 
-std::uint32_t CompletionQueue::count_searched() const {
-    std::uint32_t low = 0;
-    for (std::uint32_t high = size_.load(std::memory_order_relaxed); low < high;) {
-        const std::uint32_t middle = low + (high - low) / 2;
-        if (entries_[oldest_ + middle].searched_for >= arming_) {
-            low = middle + 1;
-        } else {
-            high = middle;
-        }
-    }
-    return low;
-}
-
+// ibv_req_notify_cq(3): each arming gives one event, and an error counts as solicited.
+//
 // As on ConnectX, a completion that came before the arming counts too: UCX polls, arms and sleeps.
 // One that has raised an event raises no second: perftest arms again before it polls, and takes
 // each event for a new completion.
@@ -127,7 +119,7 @@ void CompletionQueue::raise_event_if_due(std::size_t first) {
     for (auto i = static_cast<std::uint32_t>(first); i < size_.load(std::memory_order_relaxed);
          ++i) {
         Entry& entry = entries_[oldest_ + i];
-        entry.searched_for = arming_;
+        entry.examined_for = arming_;
         const bool is_awaited = arming_ == Arming::any || entry.completion.solicited ||
                                 entry.completion.status != transport::Status::success;
         if (!is_awaited || is_discarded(oldest_ + i)) continue;
@@ -139,19 +131,19 @@ void CompletionQueue::raise_event_if_due(std::size_t first) {
 
 void CompletionQueue::note_event_read() {
     os::race_detector::note_outcome();
-    const std::shared_lock tables(context_.tables());
+    const SharedObjectLock object_lock(context_.object_lock());
     options_.channel->refill();
 }
 
 bool CompletionQueue::push(CompletionOrigin& origin,
                            std::span<const transport::Completion> completions) {
-    std::unique_lock lock(lock_);
+    const os::LockGuard lock(lock_);
     if (has_overrun_) return false;
     if (!discarded_before_.empty() && completions.size() > capacity_ - size_) compact();
     std::uint32_t size = size_.load(std::memory_order_relaxed);
     const std::size_t room = options_.ignores_overrun ? completions.size() : capacity_ - size;
     const std::size_t fitting = std::min(completions.size(), room);
-    const auto now = options_.has_timestamps ? transport::Time::clock::now() : transport::Time{};
+    const auto now = options_.has_timestamps ? context_.process_state().now() : transport::Time{};
     for (const transport::Completion& completion : completions.first(fitting)) {
         if (size == capacity_) {
             take_oldest();
@@ -159,16 +151,18 @@ bool CompletionQueue::push(CompletionOrigin& origin,
         }
         entries_[oldest_ + size++] = {completion, origin.qpn, false, Arming::none, &origin, now};
     }
+    assert(size <= capacity_);
     size_.store(size, std::memory_order_relaxed);
     if (arming_ != Arming::none) raise_event_if_due(size - std::min<std::size_t>(size, fitting));
     if (fitting == completions.size()) return true;
 
+    // ibv_poll_cq(3): an overrun raises IBV_EVENT_CQ_ERR, and the CQ cannot be used any more.
     report_overrun("make it larger or poll it sooner");
     return false;
 }
 
 void CompletionQueue::overrun(std::string_view cause) {
-    const std::lock_guard lock(lock_);
+    const os::LockGuard lock(lock_);
     report_overrun(cause);
 }
 
@@ -184,7 +178,7 @@ void CompletionQueue::report_overrun(std::string_view comment) {
 }
 
 void CompletionQueue::discard(const CompletionOrigin& origin) {
-    const std::lock_guard lock(lock_);
+    const os::LockGuard lock(lock_);
     if (size_ == 0) return;
     if (discarded_before_.empty()) compact_at_ = oldest_ + size_;
     try {
@@ -195,10 +189,10 @@ void CompletionQueue::discard(const CompletionOrigin& origin) {
     skip_discarded();
 }
 
-bool CompletionQueue::is_discarded(std::uint32_t place) const {
+bool CompletionQueue::is_discarded(std::uint32_t index) const {
     if (discarded_before_.empty()) return false;
-    const auto found = discarded_before_.find(entries_[place].qpn);
-    return found != discarded_before_.end() && static_cast<std::int32_t>(place - found->second) < 0;
+    const auto found = discarded_before_.find(entries_[index].qpn);
+    return found != discarded_before_.end() && static_cast<std::int32_t>(index - found->second) < 0;
 }
 
 std::size_t CompletionQueue::take_among_discarded(std::span<ibv_wc> completions,
@@ -215,24 +209,24 @@ std::size_t CompletionQueue::take_among_discarded(std::span<ibv_wc> completions,
 void CompletionQueue::skip_discarded() {
     if (discarded_before_.empty()) return;
     for (; size_ > 0 && is_discarded(oldest_); --size_) ++oldest_;
-    // Once in each pass through the queue, so that the places never grow old enough to wrap.
+    // Compact once in each pass through the queue, so that no stored index gets old enough to wrap.
     if (static_cast<std::int32_t>(oldest_ - compact_at_) >= 0) compact();
 }
 
 void CompletionQueue::compact(std::uint32_t qpn) {
     if (discarded_before_.empty() && qpn == 0) return;
     std::uint32_t kept = 0;
-    for (std::uint32_t place = oldest_; place != oldest_ + size_; ++place) {
-        if (entries_[place].qpn != qpn && !is_discarded(place))
-            entries_[oldest_ + kept++] = entries_[place];
+    for (std::uint32_t index = oldest_; index != oldest_ + size_; ++index) {
+        if (entries_[index].qpn != qpn && !is_discarded(index))
+            entries_[oldest_ + kept++] = entries_[index];
     }
     size_ = kept;
     discarded_before_ = decltype(discarded_before_)();  // clear() would keep all its buckets
 }
 
 DeliveredEvents CompletionQueue::close() {
-    const std::shared_lock tables(context_.tables());
-    const std::lock_guard lock(lock_);
+    const SharedObjectLock object_lock(context_.object_lock());
+    const os::LockGuard lock(lock_);
     return {completion_events_.close(), async_events_.close()};
 }
 

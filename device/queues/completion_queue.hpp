@@ -28,7 +28,9 @@ struct DeliveredEvents {
     std::uint32_t asynchronous = 0;
 };
 
-class CompletionQueue : public Usable {
+/// A CQ: a ring of completions that QPs push and the application polls, and the events that it
+/// raises. Its lock comes after the lock of a QP.
+class CompletionQueue : public UseCounted {
 public:
     struct Options {
         std::shared_ptr<EventQueue> channel;
@@ -41,12 +43,12 @@ public:
     CompletionQueue(Context& context, std::int64_t capacity, const Options& options,
                     const void* handle);
 
-    /// Runs the engine, and then takes what there is.
+    /// Lets the engine make progress, and then takes the completions that there are.
     std::size_t poll(std::span<ibv_wc> completions) {
         check_poll();
         return poll(completions, nullptr);
     }
-    /// Throws if a fault has the program's call fail.
+    /// Throws if a fault fails this ibv_poll_cq.
     void check_poll() { context_.check_fast_call("ibv_poll_cq"); }
     /// As poll() for one completion, with the time at which it came if that is kept. A call may
     /// take several this way, so check_poll() is left to the caller.
@@ -55,19 +57,23 @@ public:
     }
     void resize(std::int64_t capacity);
     void arm(bool solicited_only);
+    /// The application has read an event from the channel.
     void note_event_read();
+    /// Ends its events.
     DeliveredEvents close();
 
-    // For QPs, which hold the tables' lock.
+    // For QPs
 
     /// Returns false if the queue has overrun, now or before.
-    bool push(CompletionOrigin& origin, std::span<const transport::Completion> completions);
-    /// Behaves from now on as if it had.
-    void overrun(std::string_view cause);
+    bool push(CompletionOrigin& origin, std::span<const transport::Completion> completions)
+        REQUIRES_SHARED(the_object_lock);
+    /// Injects an overrun.
+    void overrun(std::string_view cause) REQUIRES_SHARED(the_object_lock);
     /// Removes a QP's completions, in constant time on average.
-    void discard(const CompletionOrigin& origin);
-    /// In a forked child: the event that was asked for is the parent's, who shares the channel.
-    void abandon() { arming_ = Arming::none; }
+    void discard(const CompletionOrigin& origin) REQUIRES_SHARED(the_object_lock);
+    /// Disarms the CQ in a forked child, since the event would go to the parent, which shares the
+    /// channel. Not analysed, since the child has only this thread.
+    void abandon() NO_THREAD_SAFETY_ANALYSIS { arming_ = Arming::none; }
 
 private:
     enum class Arming : std::uint8_t { none, solicited, any };
@@ -77,45 +83,43 @@ private:
         std::uint32_t qpn;
         bool has_raised_event;
         /// The widest arming for which neither this entry nor an older one can raise an event.
-        Arming searched_for;
+        Arming examined_for;
         CompletionOrigin* origin;  ///< may be gone if it is a receive from an XRC SRQ
         transport::Time time;
     };
 
     [[gnu::flatten]] std::size_t poll(std::span<ibv_wc> completions, transport::Time* time);
     std::size_t take(std::span<ibv_wc> completions, transport::Time* time);
-    void take_into(ibv_wc& completion, transport::Time* time);
-    const Entry& take_oldest();
-    bool is_discarded(std::uint32_t place) const;
+    void take_into(ibv_wc& completion, transport::Time* time) REQUIRES(lock_);
+    const Entry& take_oldest() REQUIRES(lock_);
+    bool is_discarded(std::uint32_t index) const REQUIRES(lock_);
     [[gnu::cold, gnu::noinline]] std::size_t take_among_discarded(std::span<ibv_wc> completions,
-                                                                  transport::Time* time);
-    void skip_discarded();
+                                                                  transport::Time* time)
+        REQUIRES(lock_);
+    void skip_discarded() REQUIRES(lock_);
     /// Closes the gaps that discarded entries leave, and discards those of `qpn` too.
-    [[gnu::cold, gnu::noinline]] void compact(std::uint32_t qpn = 0);
-    /// How many of the oldest completions cannot raise the event that the queue is armed for.
-    std::uint32_t count_searched() const;
-    /// For an armed queue. Passes over the `first` oldest completions.
-    [[gnu::noinline]] void raise_event_if_due(std::size_t first);
-    [[gnu::cold, gnu::noinline]] void report_overrun(std::string_view comment);
-    std::pmr::memory_resource* memory() const;
+    [[gnu::cold, gnu::noinline]] void compact(std::uint32_t qpn = 0) REQUIRES(lock_);
+    /// Raises the event of an armed queue if a completion calls for it. Skips the `first` oldest.
+    [[gnu::noinline]] void raise_event_if_due(std::size_t first) REQUIRES(lock_);
+    [[gnu::cold, gnu::noinline]] void report_overrun(std::string_view comment) REQUIRES(lock_);
 
     Context& context_;
     const Options options_;
     Use<ProtectionDomain> parent_domain_;
-    std::uint32_t capacity_;
+    std::uint32_t capacity_ GUARDED_BY(lock_);
     os::SpinLock lock_;
-    transport::Slots<Entry> entries_;
-    std::uint32_t oldest_ = 0;
+    transport::Slots<Entry> entries_ GUARDED_BY(lock_);
+    std::uint32_t oldest_ GUARDED_BY(lock_) = 0;
     std::atomic<std::uint32_t> size_ = 0;  ///< written under the lock; an empty poll takes none
-    Arming arming_ = Arming::none;
-    bool has_overrun_ = false;
-    EventSource completion_events_;
-    EventSource async_events_;
-    /// For each QP, the place before which its entries are discarded. They stay, and count in
+    Arming arming_ GUARDED_BY(lock_) = Arming::none;
+    bool has_overrun_ GUARDED_BY(lock_) = false;
+    EventSource completion_events_ GUARDED_BY(lock_);
+    EventSource async_events_ GUARDED_BY(lock_);
+    /// For each QP, the index before which its entries are discarded. They stay, and count in
     /// `size_`, until they are passed or their room is needed. The oldest is never one of them.
-    std::unordered_map<std::uint32_t, std::uint32_t> discarded_before_;
-    Holding holding_{context_, {.cqs = 1}};
-    std::uint32_t compact_at_ = 0;  ///< the earliest of those places
+    std::unordered_map<std::uint32_t, std::uint32_t> discarded_before_ GUARDED_BY(lock_);
+    ResourceCharge charge_{context_, {.cqs = 1}};
+    std::uint32_t compact_at_ GUARDED_BY(lock_) = 0;  ///< the earliest of those indices
 };
 
 }  // namespace softhca::device

@@ -4,7 +4,7 @@
 
 namespace softhca::device {
 
-std::string spell_out(const transport::Failure& failure) {
+std::string reason_of(const transport::Failure& failure) {
     std::string text(failure.reason);
     for (const std::uint64_t value : failure.values) {
         if (const std::size_t gap = text.find("{}"); gap != std::string::npos) {
@@ -14,37 +14,20 @@ std::string spell_out(const transport::Failure& failure) {
     return text;
 }
 
-std::string explain_missing_srq(const Membership& fabric, std::uint32_t number) {
-    if (fabric.owner_of(number) == fabric.id()) return {};
-    const std::optional<ProcessRecord> process = fabric.process_of(number);
-    if (!process) return {};
-    return os::text(": that number belongs to process ", process->pid,
-                    ", and softhca delivers only to SRQs of the receive QP's own process; "
-                    "give each process its own receive QP");
-}
-
-bool has_peer_in(const Membership& fabric, const QpRecord& qp, bool is_beyond_port) {
+bool has_peer_in(const fabric::Membership& fabric, const fabric::QpRecord& qp,
+                 bool is_beyond_port) {
     if (!is_beyond_port) return true;
-    const std::optional<QpRecord> peer = fabric.look_up(qp.peer_qpn);
+    const std::optional<fabric::QpRecord> peer = fabric.look_up(qp.peer_qpn);
     return peer && peer->address == qp.peer_address;
 }
 
-std::string explain_refusal(const Membership& fabric, const QpRecord& requester,
-                            const std::string& guess) {
-    const std::string why = fabric.refusals().take(requester.peer_qpn, requester.qpn);
-    if (requester.peer_qpn == requester.qpn)
-        return os::text(why.empty() ? guess : why, "; ", explain_own_number(requester));
-    if (why.empty()) return guess;
-    return os::text("the peer, QP ", os::Hex{requester.peer_qpn}, ", says: ", why);
-}
-
-std::string explain_own_number(const QpRecord& qp) {
+std::string explain_own_number(const fabric::QpRecord& qp) {
     const bool psns_differ = qp.first_send_psn != qp.first_receive_psn;
     return os::text("dest_qp_num is this QP's own number, so it sends to itself",
                     psns_differ ? ", and its sq_psn is not its rq_psn" : "");
 }
 
-std::string explain_foreign_number(const Membership& fabric, std::uint32_t qpn) {
+std::string explain_foreign_number(const fabric::Membership& fabric, std::uint32_t qpn) {
     return os::text("this fabric has no QP ", os::Hex{qpn}, ", and has not given out that number",
                     advice_on_fabrics(fabric.folder().path()));
 }
@@ -54,7 +37,7 @@ std::string advice_on_fabrics(const std::filesystem::path& folder) {
                     ", give both the same --fabric, or start both under one `softhca test`");
 }
 
-std::string why_port_is_down(const Adapter& adapter, bool is_by_fault) {
+std::string why_port_is_down(const fabric::Adapter& adapter, bool is_by_fault) {
     constexpr std::string_view then = ", and connect anew after IBV_EVENT_PORT_ACTIVE";
     if (is_by_fault)
         return os::text("the local port is down, by a port-down fault; end the fault", then);

@@ -2,160 +2,246 @@
 
 #include <algorithm>
 
-#include "device/queues/path.hpp"
-#include "transport/wire/ecn.hpp"
-
 namespace softhca::device {
 
+using fabric::Direction;
+using fabric::Fault;
 using transport::Frame;
 using transport::Time;
 
 namespace {
 
-std::string_view comment_on(Outage outage) {
+std::string_view comment_on(fabric::Outage outage) {
     switch (outage) {
-    case Outage::none: break;
-    case Outage::failure: return "fault: the sender or receiver has failed";
-    case Outage::port_down: return "fault: port-down";
-    case Outage::address_change: return "fault: address-change";
+    case fabric::Outage::none: break;
+    case fabric::Outage::failure: return "fault: the sender or receiver has failed";
+    case fabric::Outage::port_down: return "fault: port-down";
+    case fabric::Outage::address_change: return "fault: address-change";
     }
     return {};
 }
 
+fabric::QpType fault_type_of(ibv_qp_type type) {
+    switch (type) {
+    case IBV_QPT_RC: return fabric::QpType::rc;
+    case IBV_QPT_UC: return fabric::QpType::uc;
+    case IBV_QPT_UD: return fabric::QpType::ud;
+    default: return fabric::QpType::xrc;
+    }
+}
+
 }  // namespace
 
-Tap::Tap(Context& context, Engine& engine, QpRecord& record, QpType type,
-         transport::LinkBacklog& link_backlog)
-    : context_(context),
-      engine_(engine),
-      record_(record),
-      faults_(context.attachment().faults()),
-      capture_(context.attachment().capture()),
-      judge_({&context.device().adapter, context.name(), record.qpn, record.index, type}),
-      link_backlog_(link_backlog) {
-    set_first_psns(transport::Psn(record.first_send_psn), transport::Psn(record.first_receive_psn));
+FrameInterceptor::FrameInterceptor(Engine& engine, QpTransport& qp, QpTx& tx)
+    : engine_(engine),
+      qp_(qp),
+      tx_(tx),
+      injector_({&context_.device().adapter, context_.name(), record_.qpn, record_.index,
+                 fault_type_of(record_.type)}) {
+    note_modify(IBV_QP_SQ_PSN);
 }
 
-void Tap::set_first_psns(transport::Psn sent, transport::Psn received) {
-    judge_.set_first_psn(Direction::out, sent);
-    judge_.set_first_psn(Direction::in, received);
+void FrameInterceptor::note_modify(int mask) {
+    if ((mask & (IBV_QP_SQ_PSN | IBV_QP_RQ_PSN)) != 0) {
+        injector_.set_first_psn(Direction::out, transport::Psn(record_.first_send_psn));
+        injector_.set_first_psn(Direction::in, transport::Psn(record_.first_receive_psn));
+    }
+    if (qp_.state() != IBV_QPS_RESET) return;
+    incoming_ = outgoing_ = {};
+    is_throttling_ = is_backlogged_ = false;
+    frames_leave_port_ = answers_leave_port_ = transport::at_once;
+    last_sender_.reset();
 }
 
-void Tap::check_call(std::string_view verb) try {
-    fail_call(faults_.rules(), verb, subject(),
-              [this](const Rule& rule) { return judge_.count_match(rule); });
+// Faults on calls and on the QP
+
+void FrameInterceptor::check_call(std::string_view verb) try {
+    fail_call(faults_.rules(), verb, injector_.target(), engine_.now(),
+              [this](const fabric::Rule& rule) { return injector_.count_match(rule); });
 } catch (const os::Error&) {
-    add(record_.counters, Counter::injected_faults);
+    add(record_.counters, fabric::Counter::injected_faults);
     throw;
 }
 
-// Outward
-
-bool Tap::transmit(transport::Endpoint& endpoint, transport::FrameSink& link) {
-    link_ = &link;
-    is_holding_back_ = false;
-    const bool is_done = endpoint.transmit(*this);
-    if (is_done) is_backlogged_ = false;
-    is_backlogged_ |= is_holding_back_;
-    return is_done || is_holding_back_;
+void FrameInterceptor::inject_if_selected(const fabric::Rule& rule) {
+    if (rule.fault.kind == Fault::Kind::fatal || qp_.state() < IBV_QPS_RTR) return;
+    if (!rule.selects(injector_.target()) || !rule.selects_peer(record_.peer_address)) return;
+    add(record_.counters, fabric::Counter::injected_faults);
+    if (qp_.state() != IBV_QPS_ERR) rule.log_hit();
+    inject(rule.fault, Direction::out);
 }
 
-std::uint8_t* Tap::reserve(std::size_t size, transport::Traffic traffic) {
-    is_holding_back_ = traffic == transport::Traffic::data && Time::clock::now() < resume_at_;
-    if (is_holding_back_ || link_->reserve(size, traffic) == nullptr) return nullptr;
+void FrameInterceptor::trigger(const fabric::Rule& rule, Direction direction) {
+    const Fault::Kind kind = rule.fault.kind;
+    if (kind == Fault::Kind::qp_error || kind == Fault::Kind::cq_overrun) {
+        triggered_ = {rule.fault, direction};
+        return;
+    }
+    const PortState& port = context_.port();
+    if (kind == Fault::Kind::port_up ? !port.condition().is_port_down : !port.trigger_fault())
+        return;
+    faults_.trigger(rule, context_.name(), engine_.now());
+    engine_.request_config_update();
+}
+
+void FrameInterceptor::inject_triggered() {
+    if (const auto fault = std::exchange(triggered_, std::nullopt))
+        inject(fault->first, fault->second);
+}
+
+void FrameInterceptor::inject(const Fault& fault, Direction direction) {
+    if (qp_.state() == IBV_QPS_ERR) return;
+    const std::string cause = "fault: " + fault.text;
+    const QpInitAttr& queues = qp_.init_attr();
+    // An incoming frame overruns the receive CQ, if the QP has one.
+    CompletionQueue* cq = direction == Direction::in && queues.receive_cq != nullptr
+                              ? queues.receive_cq
+                              : queues.send_cq;
+    if (fault.kind == Fault::Kind::cq_overrun && cq != nullptr) cq->overrun(cause);
+    qp_.enter_error(cause, IBV_EVENT_QP_FATAL);
+}
+
+// Outgoing frames
+
+bool FrameInterceptor::transmit(transport::FrameSink& link) {
+    link_ = &link;
+    is_throttling_ = false;
+    const bool is_done = qp_.endpoint().transmit(*this);
+    if (is_done) is_backlogged_ = false;
+    is_backlogged_ |= is_throttling_;
+    inject_triggered();
+    return is_done || is_throttling_;
+}
+
+std::uint8_t* FrameInterceptor::reserve(std::size_t size, transport::Traffic traffic) {
+    is_throttling_ = traffic == transport::Traffic::data && engine_.now() < resume_at_;
+    if (is_throttling_ || link_->reserve(size, traffic) == nullptr) return nullptr;
     traffic_ = traffic;
     frame_.resize(size);
     return frame_.data();
 }
 
-void Tap::commit() {
+void FrameInterceptor::commit() {
     Frame frame;
     parse_frame(frame_, frame);
-    const Time now = Time::clock::now();
+    const Time now = engine_.now();
     const transport::Duration late =
-        is_backlogged_ ? std::clamp(now - resume_at_, {}, most_made_up) : transport::Duration{};
-    const Fate fate =
-        judge_.judge(faults_.rules(), Direction::out, frame,
-                     ends_of(context_, frame.network_header()).destination, now, late);
-    const unsigned copies = pass(Direction::out, frame, fate, now);
-    if (fate.holds_sender_until) {
-        frames_leave_port_ = *fate.holds_sender_until;
+        is_backlogged_ ? std::clamp(now - resume_at_, {}, max_lag) : transport::Duration{};
+    const fabric::FaultActions actions =
+        injector_.apply(faults_.rules(), Direction::out, frame, frame_,
+                        ends_of(context_, frame.network_header()).destination, now, late);
+    const unsigned copies = admit(Direction::out, frame, actions);
+    if (actions.holds_sender_until) {
+        frames_leave_port_ = *actions.holds_sender_until;
         if (transport::opcodes::responses.contains(frame.packet.opcode))
             answers_leave_port_ = frames_leave_port_;
-        if (traffic_ == transport::Traffic::data) resume_at_ = frames_leave_port_ - head_start;
+        if (traffic_ == transport::Traffic::data) resume_at_ = frames_leave_port_ - max_lead;
     }
-    // The adapter has sent one frame, whatever the network makes of it.
-    ++record_.counters[Counter::sent_packets];
-    record_.counters[Counter::sent_bytes] += frame_.size();
+    // The adapter has sent one frame, even if the network drops or duplicates it.
+    ++record_.counters[fabric::Counter::sent_packets];
+    record_.counters[fabric::Counter::sent_bytes] += frame_.size();
     if (frame.packet.destination_qp == transport::multicast_qp)
-        ++record_.counters[Counter::sent_multicast];
+        ++record_.counters[fabric::Counter::sent_multicast];
     for (unsigned i = 0; i < copies; ++i) {
-        if (!copy_to(*link_, frame_, traffic_)) line(Direction::out).emplace(now, frame_);
+        if (!copy_to(*link_, frame_, traffic_)) outgoing_.hold(frame_, now);
     }
 }
 
-bool Tap::loses_every_ack() const {
-    return std::ranges::any_of(faults_.rules(), [&](const Rule& rule) {
+void FrameInterceptor::send_due_frames(Time now) {
+    const bool is_datagram = qp_.machine().is_datagram();
+    for (bool has_room = true; has_room && outgoing_.due(now) != nullptr;) {
+        if (is_datagram) {
+            Frame frame;
+            parse_frame(*outgoing_.due(now), frame);  // gives the headers even of a corrupt frame
+            route_datagrams(context_, tx_, {frame.network_header(), frame.packet.destination_qp});
+        }
+        has_room = tx_.transmit([&](transport::FrameSink& link) {
+            while (const Buffer* bytes = outgoing_.due(now)) {
+                if (!copy_to(link, *bytes)) return false;
+                outgoing_.pop();
+                if (is_datagram) break;  // the next may have another destination
+            }
+            return true;
+        });
+    }
+}
+
+void FrameInterceptor::release_sent_frames() {
+    for (Time before = transport::at_once; before != outgoing_.next_due();) {
+        before = outgoing_.next_due();
+        tx_.begin_turn();
+        send_due_frames(transport::never);
+    }
+}
+
+bool FrameInterceptor::drops_every_ack() const {
+    const Time now = engine_.now();
+    return std::ranges::any_of(faults_.rules(), [&](const fabric::Rule& rule) {
         const Fault& fault = rule.fault;
         constexpr std::uint32_t ack = 1U << static_cast<unsigned>(transport::Opcode::acknowledge);
-        return Fate{{&rule}}.is_lost() && !fault.trigger.picks() && !fault.trigger.count &&
-               fault.selector.direction != Direction::in &&
-               (fault.selector.opcodes.value_or(ack) & ack) != 0 &&
-               rule.is_in_force(Time::clock::now()) && rule.selects(subject()) &&
-               rule.selects_peer(record_.peer_address);
+        return fabric::FaultActions{{&rule}}.is_dropped() && !fault.trigger.is_selective() &&
+               !fault.trigger.count && fault.selector.direction != Direction::in &&
+               (fault.selector.opcodes.value_or(ack) & ack) != 0 && rule.is_in_force(now) &&
+               rule.selects(injector_.target()) && rule.selects_peer(record_.peer_address);
     });
 }
 
-void Tap::mark_sent_frames() {
-    link_backlog_.mark_sent_frames();
+// The port
+
+void FrameInterceptor::mark_sent_frames() {
+    tx_.mark_sent_frames();
     marked_frames_leave_port_ =
         is_in_port(frames_leave_port_) ? std::optional(frames_leave_port_) : std::nullopt;
-    const Line& kept = line(Direction::out);
-    marked_frames_reach_link_ = kept.empty() ? transport::never : kept.rbegin()->first;
+    marked_frames_reach_link_ = outgoing_.last_due();
 }
 
-bool Tap::delays_answer() {
+bool FrameInterceptor::delays_answer() {
     // The link can tell whether a frame is unread only if it had that frame when we marked it.
-    if (next_due(Direction::out) > marked_frames_reach_link_) {
+    if (outgoing_.next_due() > marked_frames_reach_link_) {
         marked_frames_reach_link_ = transport::never;
-        link_backlog_.mark_sent_frames();
+        tx_.mark_sent_frames();
     }
-    if (!marked_frames_leave_port_) return link_backlog_.delays_answer();
+    if (!marked_frames_leave_port_) return tx_.delays_answer();
     if (!is_in_port(*marked_frames_leave_port_)) {
         marked_frames_leave_port_.reset();
-        link_backlog_.mark_sent_frames();
+        tx_.mark_sent_frames();
     }
     return true;  // also just after they have left, so that the time-out counts from then
 }
 
-Time Tap::next_answer_leaving() const {
-    if (answers_leave_port_ == transport::at_once) return transport::never;
-    return Time::clock::now() <= answers_leave_port_ ? answers_leave_port_ : transport::never;
+bool FrameInterceptor::is_in_port(Time departure) const {
+    // The first test spares a read of the clock when there is no rate fault.
+    return departure != transport::at_once &&
+           std::min(engine_.now(), outgoing_.next_due()) <= departure;
 }
 
-bool Tap::is_in_port(Time leaving) const {
-    if (leaving == transport::at_once) return false;  // without a rate fault, the clock is not read
-    return std::min(Time::clock::now(), next_due(Direction::out)) <= leaving;
+// Incoming frames
+
+std::size_t FrameInterceptor::deliver(std::span<const Frame> frames) {
+    std::size_t strays = 0;
+    for (const Frame& frame : frames) {
+        frame_.assign(frame.bytes().begin(), frame.bytes().end());
+        const fabric::FaultActions actions =
+            injector_.apply(faults_.rules(), Direction::in, frame, frame_,
+                            ends_of(context_, frame.network_header()).source, engine_.now());
+        const unsigned copies = admit(Direction::in, frame, actions);
+        qp_.hide_receives(actions.has(Fault::Kind::rnr));
+        for (unsigned i = 0; i < copies; ++i) strays += qp_.deliver({&frame, 1});
+        qp_.hide_receives(false);
+        inject_triggered();
+    }
+    return std::min(strays, frames.size());
 }
 
-// Inward
-
-Tap::Admission Tap::admit(const Frame& frame) {
-    const transport::Bytes bytes = frame.bytes();
-    frame_.assign(bytes.begin(), bytes.end());
-    const Time now = Time::clock::now();
-    const Fate fate = judge_.judge(faults_.rules(), Direction::in, frame,
-                                   ends_of(context_, frame.network_header()).source, now);
-    return {pass(Direction::in, frame, fate, now), fate.has(Fault::Kind::rnr)};
-}
-
-bool Tap::was_captured_by_sender(const Frame& frame) {
-    const bool is_datagram = subject().type == QpType::ud;
-    const std::uint32_t qpn = is_datagram ? frame.packet.source_qp : record_.peer_qpn;
+bool FrameInterceptor::was_captured_by_sender(const Frame& frame) {
+    const std::uint32_t qpn =
+        qp_.machine().is_datagram() ? frame.packet.source_qp : record_.peer_qpn;
     if (!last_sender_ || last_sender_->first != qpn) {
-        const std::optional<ProcessRecord> sender = engine_.membership().process_of(qpn);
+        const std::optional<fabric::ProcessRecord> sender = engine_.membership().process_of(qpn);
         // Beyond a port, the number may by chance be that of a QP in this fabric.
-        const auto is_source = [&](const PortRecord& port) { return frame.is_from(port.address); };
+        const auto is_source = [&](const fabric::PortRecord& port) {
+            return frame.is_from(port.address);
+        };
         last_sender_ = {qpn,
                         sender && sender->capture == capture_->identity() &&
                             (!context_.adapter().is_beyond_port(frame.network_header().source) ||
@@ -164,87 +250,65 @@ bool Tap::was_captured_by_sender(const Frame& frame) {
     return last_sender_->second;
 }
 
-// Both ways
+// Both directions
 
-unsigned Tap::pass(Direction direction, const Frame& frame, const Fate& fate, Time now) {
-    for (const Rule* rule : fate.rules) set_off(*rule, direction);
-    const Outage outage = outage_for(direction, frame);
-    if (outage != Outage::none) publish(outage);
-    const std::string_view obstacle = comment_on(outage);
-    const bool is_hit = fate.is_mishap() || !obstacle.empty();
-    if (is_hit) add(record_.counters, Counter::injected_faults);
-    if (fate.is_marked) transport::mark_congested(frame_);
-    if (fate.has(Fault::Kind::corrupt)) corrupt(frame_);
-    const unsigned copies = fate.has(Fault::Kind::duplicate) ? 2 : 1;
+unsigned FrameInterceptor::admit(Direction direction, const Frame& frame,
+                                 const fabric::FaultActions& actions) {
+    for (const fabric::Rule* rule : actions.rules) {
+        if (!rule->fault.affects_frames()) trigger(*rule, direction);
+    }
+    const fabric::Outage outage = outage_for(direction, frame);
+    const bool is_cut_off = outage != fabric::Outage::none;
+    if (is_cut_off) {
+        record_.outage = outage;
+        record_.received_before_outage = record_.counters[fabric::Counter::received_packets];
+        ++record_.frames_lost_to_outages;
+    }
+    const bool is_hit = actions.is_hit() || is_cut_off;
+    if (is_hit) add(record_.counters, fabric::Counter::injected_faults);
 
     if (capture_ != nullptr &&
         (direction == Direction::out || is_hit || !was_captured_by_sender(frame))) {
-        const std::string comment = fate.is_mishap() ? fate.comment() : std::string(obstacle);
-        for (unsigned i = 0; i < copies; ++i) {
+        const std::string comment =
+            actions.is_hit() ? actions.comment() : std::string(comment_on(outage));
+        for (unsigned i = 0; i < actions.copies(); ++i)
             capture_->record(context_.adapter(), direction, frame_, comment);
-        }
     }
-    if (fate.is_lost() || !obstacle.empty()) return 0;
-    if (direction == Direction::in && fate.has(Fault::Kind::corrupt)) {
-        add(record_.counters, Counter::bad_icrc);
-        return 0;
-    }
-    return keep(direction, fate, now, copies) ? 0 : copies;
+    if (is_cut_off || actions.is_dropped()) return 0;
+    if (direction == Direction::out) return outgoing_.admit(actions, frame_);
+    if (!actions.has(Fault::Kind::corrupt)) return incoming_.admit(actions, frame_);
+    add(record_.counters, fabric::Counter::bad_icrc);
+    return 0;
 }
 
-void Tap::set_off(const Rule& rule, Direction direction) {
-    using enum Fault::Kind;
-    const Fault::Kind kind = rule.fault.kind;
-    if (rule.fault.befalls_frames()) return;
-    if (kind == qp_error || kind == cq_overrun) {
-        blow_ = {rule.fault, direction};
-        return;
-    }
+fabric::Outage FrameInterceptor::outage_for(Direction direction, const Frame& frame) const {
     const PortState& port = context_.port();
-    if (kind == port_up ? !port.condition().is_port_down : !port.strike()) return;
-    faults_.set_off(rule, context_.name());
-    engine_.ask_for_review();
-}
-
-void Tap::publish(Outage outage) {
-    record_.outage = outage;
-    record_.received_before_outage = record_.counters[Counter::received_packets];
-    ++record_.frames_lost_to_outages;
-}
-
-Outage Tap::outage_for(Direction direction, const Frame& frame) const {
-    const PortState& port = context_.port();
-    if (blow_ || port.is_struck() || context_.is_dead()) return Outage::failure;
-    if (port.condition().is_port_down) return Outage::port_down;
+    if (triggered_ || port.is_fault_pending() || context_.is_dead()) return fabric::Outage::failure;
+    if (port.condition().is_port_down) return fabric::Outage::port_down;
     const transport::NetworkHeader header = frame.network_header();
     const transport::IpAddress& own =
         direction == Direction::out ? header.source : header.destination;
-    const bool has_moved = port.condition().address && own == subject().adapter->gids[1];
-    return has_moved ? Outage::address_change : Outage::none;
+    const bool has_moved = port.condition().address && own == context_.device().adapter.gids[1];
+    return has_moved ? fabric::Outage::address_change : fabric::Outage::none;
 }
 
-bool Tap::keep(Direction direction, const Fate& fate, Time now, unsigned copies) {
-    Line& kept = line(direction);
-    Time& end_of_delay = ends_of_delay_[static_cast<std::size_t>(direction)];
-    const bool is_behind_others = next_due(direction) <= end_of_delay;
-    const transport::Duration lag = fate.time_of(Fault::Kind::reorder);
-    const transport::Duration delay = fate.time_of(Fault::Kind::delay);
-    if (delay.count() == 0 && !is_behind_others && lag.count() == 0) return false;
-
-    end_of_delay = std::max(end_of_delay, now + delay);
-    for (unsigned i = 0; i < copies && kept.size() < most_frames_kept; ++i) {
-        kept.emplace(end_of_delay + lag, frame_);
+void FrameInterceptor::release_due_frames() {
+    const Time now = engine_.now();
+    for (Frame frame; const Buffer* bytes = incoming_.due(now); incoming_.pop()) {
+        if (parse_frame(*bytes, frame) == transport::ParseResult::valid) qp_.deliver({&frame, 1});
     }
-    return true;
+    send_due_frames(now);
+    tx_.set_response_blocked(has_answer_waiting());
+    inject_triggered();
 }
 
-const Tap::Buffer* Tap::due(Direction direction, Time now) const {
-    const Line& kept = line(direction);
-    return !kept.empty() && kept.begin()->first <= now ? &kept.begin()->second : nullptr;
-}
-
-Time Tap::next_due(Direction direction) const {
-    return line(direction).empty() ? transport::never : line(direction).begin()->first;
+Time FrameInterceptor::next_tick() const {
+    // Frames that wait for room in the link need no tick, since the link gives the QP its turn.
+    Time next =
+        std::min(incoming_.next_due(), tx_.is_waiting() ? transport::never : outgoing_.next_due());
+    if (answers_leave_port_ != transport::at_once && engine_.now() <= answers_leave_port_)
+        next = std::min(next, answers_leave_port_);
+    return is_throttling_ && qp_.endpoint().wants_to_transmit() ? std::min(next, resume_at_) : next;
 }
 
 }  // namespace softhca::device

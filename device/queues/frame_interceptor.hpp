@@ -1,127 +1,119 @@
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <map>
 #include <optional>
 #include <string_view>
 #include <vector>
 
-#include "device/context/context.hpp"
-#include "fabric/faults/fault_injector.hpp"
-#include "transport/factory/make_endpoint.hpp"
+#include "device/queues/qp_transport.hpp"
+#include "fabric/faults/delay_line.hpp"
 
 namespace softhca::device {
 
-/// Stands between a QP's transport and the link, while there are faults or a capture. It sees each
-/// frame whole, and keeps those that are to be late. The QP's lock guards it.
+/// Stands between a QP's transport and its link while the process has faults or a capture. It
+/// applies the faults to the QP's frames and calls, records the frames, and holds the delayed ones.
+/// The QP's lock guards it.
 ///
-/// A bottleneck without a queue stands for the adapter's own port. The time that a frame spends
-/// there counts towards no ACK time-out.
-class Tap final : transport::FrameSink, public transport::LinkBacklog {
+/// A rate fault without a queue stands for the adapter's own port. It makes the sender wait, and
+/// the time that a frame spends in the port does not count towards the ACK time-out.
+class FrameInterceptor final : transport::FrameSink, public transport::LinkBacklog {
 public:
-    using Buffer = std::vector<std::uint8_t>;
+    FrameInterceptor(Engine& engine, QpTransport& qp, QpTx& tx);
 
-    Tap(Context& context, Engine& engine, QpRecord& record, QpType type,
-        transport::LinkBacklog& link_backlog);
+    /// Follows an ibv_modify_qp with this mask.
+    void note_modify(int mask);
+    /// Throws if a fault fails this call.
+    [[gnu::cold, gnu::noinline]] void check_call(std::string_view verb)
+        REQUIRES_SHARED(the_object_lock);
+    /// Injects a one-shot fault that is due by its time, if it selects this QP.
+    void inject_if_selected(const fabric::Rule& rule) REQUIRES_SHARED(the_object_lock);
 
-    void set_first_psns(transport::Psn sent, transport::Psn received);
-    /// Throws if the call is to fail.
-    void check_call(std::string_view verb);
-    const Subject& subject() const { return judge_.subject(); }
+    /// As QpTransport::deliver.
+    [[gnu::cold, gnu::noinline]] std::size_t deliver(std::span<const transport::Frame> frames)
+        REQUIRES_SHARED(the_object_lock);
+    /// As Endpoint::transmit, but also true if it is the port that has no room.
+    [[gnu::cold, gnu::noinline]] bool transmit(transport::FrameSink& link)
+        REQUIRES_SHARED(the_object_lock);
+    /// Delivers and sends the delayed frames that are due.
+    [[gnu::cold, gnu::noinline]] void release_due_frames() REQUIRES_SHARED(the_object_lock);
+    /// Sends the delayed frames at once, as far as the link has room, before the QP is destroyed.
+    void release_sent_frames() REQUIRES_SHARED(the_object_lock);
+    /// When the QP is to make progress again.
+    [[gnu::cold, gnu::noinline]] transport::Time next_tick() const;
 
-    /// As Endpoint::transmit, but true also if it is a bottleneck that has no room.
-    bool transmit(transport::Endpoint& endpoint, transport::FrameSink& link);
-
-    /// When a sender that a bottleneck holds back may go on; or never, if there is none.
-    transport::Time next_room() const { return is_holding_back_ ? resume_at_ : transport::never; }
-    bool loses_every_ack() const;
-
-    void mark_sent_frames() override;
-    bool delays_answer() override;
-    bool has_answer_in_port() const { return is_in_port(answers_leave_port_); }
-    /// When the last answer will leave the port; or never, if that time has passed.
-    transport::Time next_answer_leaving() const;
-
-    struct Admission {
-        unsigned copies = 0;  ///< to hand to the transport now
-        bool finds_no_receive = false;
-    };
-    Admission admit(const transport::Frame& frame);
-
-    /// The first of the frames kept, if its time has come. It stays until drop_due().
-    const Buffer* due(Direction direction, transport::Time now) const;
-    void drop_due(Direction direction) { line(direction).erase(line(direction).begin()); }
-    transport::Time next_due(Direction direction) const;
-    /// The QP starts afresh, perhaps with another peer.
-    void forget_frames() {
-        lines_ = {};
-        is_holding_back_ = is_backlogged_ = false;
-        frames_leave_port_ = answers_leave_port_ = transport::at_once;
-        last_sender_.reset();
+    bool holds_frames() const { return !incoming_.empty() || !outgoing_.empty(); }
+    /// Whether the sender waits for room in the port.
+    bool is_throttling() const { return is_throttling_; }
+    /// Whether a response or an acknowledgement waits for room, or has yet to leave the port.
+    bool has_answer_waiting() const {
+        return qp_.endpoint().has_answer_to_send() || is_in_port(answers_leave_port_);
     }
+    bool drops_every_ack() const REQUIRES_SHARED(the_object_lock);
 
-    /// A qp-error or cq-overrun that a frame has set off. Until it is taken, all frames are lost.
-    struct Blow {
-        Fault fault;
-        Direction direction;
-    };
-    std::optional<Blow> take_blow() { return std::exchange(blow_, std::nullopt); }
+    // transport::LinkBacklog
+    void mark_sent_frames() override REQUIRES_SHARED(the_object_lock);
+    bool delays_answer() override REQUIRES_SHARED(the_object_lock);
 
 private:
-    using Line = std::multimap<transport::Time, Buffer>;
+    using Buffer = std::vector<std::uint8_t>;
+    using DelayLine = fabric::DelayLine<Buffer, 16384>;
 
-    /// A link holds no more than this for one QP, each way.
-    static constexpr std::size_t most_frames_kept = 16384;
+    /// How far a sender may run ahead of the port.
+    static constexpr transport::Duration max_lead = std::chrono::microseconds(100);
+    /// How far it may fall behind and still catch up. This covers another process's time slice.
+    static constexpr transport::Duration max_lag = std::chrono::milliseconds(10);
 
-    /// How far a sender may be ahead of its bottleneck, and how far it may fall behind without the
-    /// link losing time. The latter covers another process's turn on the core.
-    static constexpr transport::Duration head_start = std::chrono::microseconds(100);
-    static constexpr transport::Duration most_made_up = std::chrono::milliseconds(10);
-
+    // transport::FrameSink
     std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override;
-    void commit() override;
+    void commit() override REQUIRES_SHARED(the_object_lock);
 
-    /// Whether frames that are to leave the port at `leaving` are still there. They may be after
-    /// that time too, if the process has been kept from running.
-    bool is_in_port(transport::Time leaving) const;
-
-    /// Applies the faults to `frame_`. Returns how many copies of it go on now.
-    unsigned pass(Direction direction, const transport::Frame& frame, const Fate& fate,
-                  transport::Time now);
-    void set_off(const Rule& rule, Direction direction);
-    Outage outage_for(Direction direction, const transport::Frame& frame) const;
-    void publish(Outage outage);
-    /// Returns false if the frame need not wait.
-    bool keep(Direction direction, const Fate& fate, transport::Time now, unsigned copies);
+    /// Whether frames that are to leave the port at `departure` are still in it. They can be even
+    /// after that time, if the process has been kept from running.
+    bool is_in_port(transport::Time departure) const;
+    void send_due_frames(transport::Time now) REQUIRES_SHARED(the_object_lock);
+    /// Counts, captures and delays `frame_`, to which the injector has done `actions`. Returns how
+    /// many copies of it go on now.
+    unsigned admit(fabric::Direction direction, const transport::Frame& frame,
+                   const fabric::FaultActions& actions) REQUIRES_SHARED(the_object_lock);
+    /// For a one-shot or lasting fault that has fired at a frame.
+    void trigger(const fabric::Rule& rule, fabric::Direction direction)
+        REQUIRES_SHARED(the_object_lock);
+    void inject_triggered() REQUIRES_SHARED(the_object_lock);
+    /// Carries out a qp-error or cq-overrun fault.
+    void inject(const fabric::Fault& fault, fabric::Direction direction)
+        REQUIRES_SHARED(the_object_lock);
+    fabric::Outage outage_for(fabric::Direction direction, const transport::Frame& frame) const
+        REQUIRES_SHARED(the_object_lock);
     bool was_captured_by_sender(const transport::Frame& frame);
-    Line& line(Direction direction) { return lines_[static_cast<std::size_t>(direction)]; }
-    const Line& line(Direction direction) const {
-        return lines_[static_cast<std::size_t>(direction)];
-    }
 
-    Context& context_;
     Engine& engine_;
-    QpRecord& record_;
-    const RuleBook& faults_;
-    Capture* capture_;
-    FrameJudge judge_;
-    transport::LinkBacklog& link_backlog_;
+    QpTransport& qp_;
+    QpTx& tx_;
+    Context& context_ = qp_.machine().context();
+    fabric::QpRecord& record_ = qp_.machine().record();
+    const fabric::FaultRules& faults_ = context_.process_state().faults();
+    fabric::Capture* capture_ = context_.process_state().capture();
+    fabric::FaultInjector injector_;
+    DelayLine incoming_;
+    DelayLine outgoing_;
+    /// A qp-error or cq-overrun that waits for the transport to return. Meanwhile all frames are
+    /// lost.
+    std::optional<std::pair<fabric::Fault, fabric::Direction>> triggered_;
+    /// The QP that sent the last frame, and whether it captures to our file.
+    std::optional<std::pair<std::uint32_t, bool>> last_sender_;
 
+    // The frame in hand
+    Buffer frame_;
     transport::FrameSink* link_ = nullptr;
     transport::Traffic traffic_{};
-    transport::Time resume_at_;
+
+    // The port
+    transport::Time resume_at_;           ///< when the sender may send data again
     transport::Time frames_leave_port_;   ///< all that were sent so far
     transport::Time answers_leave_port_;  ///< the responses and acknowledgements among them
     std::optional<transport::Time> marked_frames_leave_port_;  ///< until they are seen to have left
-    transport::Time marked_frames_reach_link_ = transport::never;  ///< if some are still kept
-    bool is_holding_back_ = false;
-    bool is_backlogged_ = false;  ///< the sender was held back, and has had more to send ever since
-    Buffer frame_;
-    std::array<Line, 2> lines_;
-    std::array<transport::Time, 2> ends_of_delay_{};  ///< later frames leave no sooner
-    std::optional<Blow> blow_;
-    std::optional<std::pair<std::uint32_t, bool>> last_sender_;  ///< and whether it captures
+    transport::Time marked_frames_reach_link_ = transport::never;  ///< if some are still delayed
+    bool is_throttling_ = false;
+    bool is_backlogged_ = false;  ///< the sender was throttled, and has had more to send ever since
 };
 
 }  // namespace softhca::device

@@ -18,7 +18,7 @@ NetworkHeader with_global_route(const ibv_global_route& route, const transport::
             .flow_label = route.flow_label & IB_GRH_FLOWLABEL_MASK};
 }
 
-/// Linux tells an index beyond the table from an empty entry.
+/// As in Linux, an index beyond the table is EINVAL, and an empty entry is ENODATA.
 os::Error no_such_gid(std::uint8_t index, std::size_t table_size, int suggestion) {
     return os::Error(index < table_size ? ENODATA : EINVAL, "sgid_index ", +index,
                      " names no GID (try ", suggestion, ")");
@@ -29,13 +29,14 @@ NetworkHeader resolve_on_ethernet(const Context& context, const ibv_ah_attr& vec
         throw os::Error(EINVAL, "RoCE needs ah_attr.is_global = 1 and a GID (try -g 1)");
     }
     const ibv_global_route& route = vector.grh;
-    const Adapter& adapter = context.adapter();
+    const fabric::Adapter& adapter = context.adapter();
     if (route.sgid_index >= adapter.gids.size() ||
         adapter.gids[route.sgid_index].is_unspecified()) {
         throw no_such_gid(route.sgid_index, adapter.gids.size(), 1);
     }
     const auto destination = transport::IpAddress::from(route.dgid.raw);
-    // Programs make up IPv6 groups, whichever GID they send from.
+    // Programs send to IPv6 groups even from an IPv4 GID. Those frames come from the link-local
+    // GID.
     const bool is_v6_group = destination.is_multicast() && !destination.is_v4();
     const bool needs_link_local = is_v6_group && adapter.gids[route.sgid_index].is_v4();
     const transport::IpAddress& source = adapter.gids[needs_link_local ? 0 : route.sgid_index];
@@ -53,20 +54,20 @@ NetworkHeader resolve_on_ethernet(const Context& context, const ibv_ah_attr& vec
     return header;
 }
 
-/// The source LID has only its path bits, since a manager may change the rest.
-NetworkHeader resolve_on_infiniband(const EndPort& port, const ibv_ah_attr& vector) {
+/// The source LID has only its path bits, since a subnet manager may change the rest.
+NetworkHeader resolve_on_infiniband(const fabric::EndPort& port, const ibv_ah_attr& vector) {
     if (vector.dlid == 0) {
         throw os::Error(
             EINVAL,
             "ah_attr.dlid is 0; InfiniBand needs the peer's LID, which its port has once "
             "a subnet manager has brought it up");
     }
-    limits::require("ah_attr.sl", vector.sl, 0, 15);
+    fabric::limits::require("ah_attr.sl", vector.sl, 0, 15);
     NetworkHeader header{.routing = transport::Routing::local};
     if (vector.is_global != 0) {
         const transport::IpAddress source = port.gid(vector.grh.sgid_index);
         if (source.is_unspecified()) {
-            throw no_such_gid(vector.grh.sgid_index, guid_table_size, 0);
+            throw no_such_gid(vector.grh.sgid_index, fabric::guid_table_size, 0);
         }
         header = with_global_route(vector.grh, source);
         header.routing = transport::Routing::global;
@@ -75,17 +76,18 @@ NetworkHeader resolve_on_infiniband(const EndPort& port, const ibv_ah_attr& vect
     return header;
 }
 
-/// Null if the switch has no way there.
-const EndPort* port_at_end_of(const PortState& port, const NetworkHeader& header) {
+/// Null if the switch has no route to the destination LID.
+const fabric::EndPort* port_at_end_of(const PortState& port, const NetworkHeader& header)
+    REQUIRES_SHARED(the_object_lock) {
     if (port.subnet() == nullptr) return nullptr;
     return port.subnet()->route(port.end_port(), header.local.destination);
 }
 
-/// A port answers under the default prefix as well as its subnet's.
-bool answers_to(const EndPort& port, const transport::IpAddress& gid) {
+/// Whether the GID is the port's. It may have the default prefix in place of the subnet's.
+bool answers_to(const fabric::EndPort& port, const transport::IpAddress& gid) {
     const auto prefix = transport::layout::load<std::uint64_t>(&gid.bytes[0]);
     const auto identifier = transport::layout::load<std::uint64_t>(&gid.bytes[8]);
-    return (prefix == port.gid_prefix || prefix == default_gid_prefix) && identifier != 0 &&
+    return (prefix == port.gid_prefix || prefix == fabric::default_gid_prefix) && identifier != 0 &&
            (identifier == port.guid || std::ranges::count(port.aliases, identifier) != 0);
 }
 
@@ -95,15 +97,16 @@ NetworkHeader resolve_path(const Context& context, const ibv_ah_attr& vector) {
     NetworkHeader header = context.adapter().is_infiniband()
                                ? resolve_on_infiniband(context.port().end_port(), vector)
                                : resolve_on_ethernet(context, vector);
-    limits::require("ah_attr.port_num", vector.port_num, only_port, only_port);
-    if (const TestLog* log = context.test_log()) log->add(TestLog::Kind::peer, header.destination);
+    fabric::limits::require("ah_attr.port_num", vector.port_num, only_port, only_port);
+    if (const fabric::TestLog* log = context.test_log())
+        log->add(fabric::TestLog::Kind::peer, header.destination);
     return header;
 }
 
 void complete_path(const Context& context, NetworkHeader& header, std::uint32_t own_qpn,
                    std::uint32_t remote_qpn) {
     if (header.is_infiniband()) {
-        const EndPort& port = context.port().end_port();
+        const fabric::EndPort& port = context.port().end_port();
         header.local.source = port.lid | port.path_bits(header.local.source);
         return;
     }
@@ -117,21 +120,23 @@ bool is_routed(const Context& context, const NetworkHeader& header, std::uint32_
     if (!header.is_infiniband()) return true;
     const PortState& port = context.port();
     if (header.local.destination >= transport::first_multicast_lid)
-        return remote_qpn == transport::multicast_qp && port.end_port().state == LinkState::active;
-    const EndPort* peer = port_at_end_of(port, header);
+        return remote_qpn == transport::multicast_qp &&
+               port.end_port().state == fabric::LinkState::active;
+    const fabric::EndPort* peer = port_at_end_of(port, header);
     return peer != nullptr &&
            (header.routing == transport::Routing::local || answers_to(*peer, header.destination));
 }
 
 std::string why_not_routed(const Context& context, const NetworkHeader& header) {
     const std::uint16_t lid = header.local.destination;
-    const EndPort* peer = port_at_end_of(context.port(), header);
+    const fabric::EndPort* peer = port_at_end_of(context.port(), header);
     if (peer == nullptr) {
-        const SubnetState* subnet = context.port().subnet();
-        const EndPort* holder = subnet != nullptr ? subnet->at_lid(lid) : nullptr;
+        const fabric::SubnetState* subnet = context.port().subnet();
+        const fabric::EndPort* holder = subnet != nullptr ? subnet->at_lid(lid) : nullptr;
         if (holder == nullptr) return os::text("no port has the LID ", lid, "; check ah_attr.dlid");
-        return os::text(holder->state < LinkState::armed ? "the peer's port is not Active, at LID "
-                                                         : "the switch has no route to LID ",
+        return os::text(holder->state < fabric::LinkState::armed
+                            ? "the peer's port is not Active, at LID "
+                            : "the switch has no route to LID ",
                         lid, "; enable the ports on the way, or run a subnet manager");
     }
     return os::text("ah_attr.grh.dgid is ", header.destination, ", but the port at LID ", lid,
@@ -142,22 +147,23 @@ bool is_addressed_here(const Context& context, const NetworkHeader& header) {
     if (header.is_infiniband() != context.adapter().is_infiniband()) return false;
     if (!header.is_infiniband())
         return header.destination.is_multicast() || context.adapter().has_gid(header.destination);
-    const EndPort& port = context.port().end_port();
+    const fabric::EndPort& port = context.port().end_port();
     const std::uint16_t lid = header.local.destination;
-    return port.state >= LinkState::armed &&
+    return port.state >= fabric::LinkState::armed &&
            (lid >= transport::first_multicast_lid || port.has_lid(lid));
 }
 
 PathEnds ends_of(const Context& context, const NetworkHeader& header) {
     if (!header.is_infiniband()) return {header.source, header.destination};
     const auto address_at = [subnet = context.port().subnet()](std::uint16_t lid) {
-        const EndPort* port = subnet != nullptr ? subnet->at_lid(lid) : nullptr;
+        const fabric::EndPort* port = subnet != nullptr ? subnet->at_lid(lid) : nullptr;
         return port != nullptr ? port->address : transport::IpAddress();
     };
     return {address_at(header.local.source), address_at(header.local.destination)};
 }
 
-std::uint64_t port_towards(const Adapter& adapter, const transport::IpAddress& destination) {
+std::uint64_t port_towards(const fabric::Adapter& adapter,
+                           const transport::IpAddress& destination) {
     return adapter.is_beyond_port(destination) ? adapter.guid : 0;
 }
 

@@ -6,35 +6,52 @@
 #include <string>
 
 #include "device/context/context.hpp"
-#include "transport/wire/network_header.hpp"
+#include "device/engine/qp_tx.hpp"
+#include "device/object_lock.hpp"
 
-// All of these need the tables' lock shared.
+// From address vectors to frames' headers, and whether frames with those headers arrive.
 namespace softhca::device {
 
-/// The headers that lead where the address vector says. Throws EINVAL if it is unusable.
-transport::NetworkHeader resolve_path(const Context& context, const ibv_ah_attr& vector);
+/// The network headers for an address vector. Throws EINVAL if it is unusable.
+transport::NetworkHeader resolve_path(const Context& context, const ibv_ah_attr& vector)
+    REQUIRES_SHARED(the_object_lock);
 
-/// Puts in what follows from the two QPs, and from the port as it is now.
+/// Fills in what depends on the two QPs and on the port's present state: the source LID, or the UDP
+/// source port.
 void complete_path(const Context& context, transport::NetworkHeader& header, std::uint32_t own_qpn,
-                   std::uint32_t remote_qpn);
+                   std::uint32_t remote_qpn) REQUIRES_SHARED(the_object_lock);
 
-/// False if an InfiniBand switch would not carry such frames just now, or the port that they reach
-/// would drop them for the GID in their GRH.
+/// Whether frames with these headers arrive. On InfiniBand they do not if the switch has no route,
+/// or the port that they reach does not have the GID in their GRH.
 bool is_routed(const Context& context, const transport::NetworkHeader& header,
-               std::uint32_t remote_qpn);
-std::string why_not_routed(const Context& context, const transport::NetworkHeader& header);
+               std::uint32_t remote_qpn) REQUIRES_SHARED(the_object_lock);
+std::string why_not_routed(const Context& context, const transport::NetworkHeader& header)
+    REQUIRES_SHARED(the_object_lock);
 
 /// Whether a datagram with these headers is for this port.
-bool is_addressed_here(const Context& context, const transport::NetworkHeader& header);
+bool is_addressed_here(const Context& context, const transport::NetworkHeader& header)
+    REQUIRES_SHARED(the_object_lock);
 
 /// The addresses by which users know the two adapters, whatever the link layer.
 struct PathEnds {
     transport::IpAddress source;
     transport::IpAddress destination;
 };
-PathEnds ends_of(const Context& context, const transport::NetworkHeader& header);
+PathEnds ends_of(const Context& context, const transport::NetworkHeader& header)
+    REQUIRES_SHARED(the_object_lock);
 
-/// The GUID of the adapter whose port leads to `destination`; 0 if rings do.
-std::uint64_t port_towards(const Adapter& adapter, const transport::IpAddress& destination);
+/// The GUID of the adapter whose network port leads to `destination`, or 0 if that is reached
+/// through rings.
+std::uint64_t port_towards(const fabric::Adapter& adapter, const transport::IpAddress& destination);
+
+/// Sends a UD QP's next datagrams to `destination`, or nowhere if no route leads there.
+inline void route_datagrams(const Context& context, QpTx& tx,
+                            const transport::UdDestination& destination)
+    REQUIRES_SHARED(the_object_lock) {
+    if (!is_routed(context, destination.header, destination.qp))
+        return tx.set_destination({.qp = QpTx::no_qp}, 0);
+    tx.set_destination(destination,
+                       port_towards(context.adapter(), destination.header.destination));
+}
 
 }  // namespace softhca::device

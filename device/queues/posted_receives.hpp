@@ -13,17 +13,17 @@
 namespace softhca::device {
 
 /// A scatter/gather list, seen in the transport's form.
-class RangesOf {
+class SgeList {
 public:
     struct Iterator {
         const ibv_sge* entry;
 
-        transport::Range operator*() const { return {entry->addr, entry->length, entry->lkey}; }
+        transport::Sge operator*() const { return {entry->addr, entry->length, entry->lkey}; }
         void operator++() { ++entry; }
         bool operator==(const Iterator&) const = default;
     };
 
-    RangesOf(const ibv_sge* list, int count) : list_(list), size_(count) {}
+    SgeList(const ibv_sge* list, int count) : list_(list), size_(count) {}
 
     Iterator begin() const { return {list_}; }
     Iterator end() const { return {list_ + size_}; }
@@ -38,7 +38,7 @@ private:
 template <typename... Parts>
 [[gnu::cold, gnu::noinline]] int refuse_request(int code, std::string_view queue,
                                                 const Parts&... why) try {
-    // Programs post until the queue is full on purpose.
+    // A full queue is no cause for a warning, since programs post until it is full on purpose.
     (code == ENOMEM ? os::note : os::warn)(os::text(queue, " refuses a request: ", why...));
     return code;
 } catch (const std::bad_alloc&) {
@@ -46,17 +46,31 @@ template <typename... Parts>
 }
 
 /// The receive queue of a QP or an SRQ. Its owner's lock guards it.
-class Receives : public transport::ReceiveQueue {
+class PostedReceives : public transport::ReceiveQueue {
 public:
-    Receives(std::uint32_t depth, std::uint32_t max_ranges, std::pmr::memory_resource* memory)
-        : ReceiveQueue(depth, max_ranges, memory), depth_(depth), max_ranges_(max_ranges) {}
+    PostedReceives(std::uint32_t depth, std::uint32_t max_sge, std::pmr::memory_resource* memory)
+        : ReceiveQueue(depth, max_sge, memory), depth_(depth), max_sge_(max_sge) {}
 
     /// Stops at the first bad request, points `bad` at it, and returns an errno.
-    int post_list(ibv_recv_wr* list, ibv_recv_wr** bad, std::string_view label);
+    int post_list(ibv_recv_wr* list, ibv_recv_wr** bad, std::string_view label) {
+        for (; list != nullptr; list = list->next) {
+            if (size() >= depth_) {
+                *bad = list;
+                return refuse_request(ENOMEM, label, "the receive queue is full");
+            }
+            if (static_cast<std::uint32_t>(list->num_sge) > max_sge_) {
+                *bad = list;
+                return refuse_request(EINVAL, label, "num_sge is ", list->num_sge,
+                                      ", and max_recv_sge ", max_sge_);
+            }
+            post(list->wr_id, SgeList(list->sg_list, list->num_sge));
+        }
+        return 0;
+    }
 
 private:
     std::uint32_t depth_;
-    std::uint32_t max_ranges_;
+    std::uint32_t max_sge_;
 };
 
 }  // namespace softhca::device

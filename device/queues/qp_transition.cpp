@@ -32,14 +32,16 @@ int attributes_of(ibv_qp_type type) {
     }
 }
 
-/// An XRC QP is half of an RC QP. Programs may give the other half's attributes all the same.
-int dispensable_for(ibv_qp_type type) {
+/// An XRC QP is half of an RC QP. Programs may give the other half's attributes or leave them out,
+/// since modify_qp_mask in Linux's drivers/infiniband/core/uverbs_cmd.c removes them.
+int ignored_for(ibv_qp_type type) {
     if (type == IBV_QPT_XRC_SEND) return IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
     return type == IBV_QPT_XRC_RECV ? IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY
                                     : 0;
 }
 
-/// As if the QP had all attributes.
+/// The masks of a transition, or nothing if there is no such transition. With attributes_of(), this
+/// follows qp_state_table in Linux's drivers/infiniband/core/verbs.c.
 std::optional<Masks> masks_for(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to) {
     constexpr int init = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY;
     constexpr int responder = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
@@ -72,17 +74,17 @@ std::optional<Masks> masks_for(ibv_qp_type type, ibv_qp_state from, ibv_qp_state
 
 std::string names_in(unsigned mask) {
     // clang-format off
-    static constexpr auto names = std::to_array<const char*>({
+    static constexpr os::FlagNames names{"IBV_QP_", {
         "STATE", "CUR_STATE", "EN_SQD_ASYNC_NOTIFY", "ACCESS_FLAGS", "PKEY_INDEX", "PORT", "QKEY",
         "AV", "PATH_MTU", "TIMEOUT", "RETRY_CNT", "RNR_RETRY", "RQ_PSN", "MAX_QP_RD_ATOMIC",
         "ALT_PATH", "MIN_RNR_TIMER", "SQ_PSN", "MAX_DEST_RD_ATOMIC", "PATH_MIG_STATE", "CAP",
-        "DEST_QPN", nullptr, nullptr, nullptr, nullptr, "RATE_LIMIT"});
+        "DEST_QPN", nullptr, nullptr, nullptr, nullptr, "RATE_LIMIT"}};
     // clang-format on
-    return os::FlagNames{"IBV_QP_", names}.of(mask);
+    return names.of(mask);
 }
 
-/// What Linux's core checks before a driver sees the transition.
-void check_as_core(const ibv_qp_attr& changes, int mask) {
+/// What Linux's modify_qp in uverbs_cmd.c checks before a driver sees the transition.
+void check_as_uverbs(const ibv_qp_attr& changes, int mask) {
     constexpr int known = ((IBV_QP_DEST_QPN << 1) - 1) | IBV_QP_RATE_LIMIT;
     constexpr std::uint32_t controlled_qkey = 0x80000000;
     if (const int unknown = mask & ~known)
@@ -94,11 +96,12 @@ void check_as_core(const ibv_qp_attr& changes, int mask) {
     }
 }
 
+/// The rule of Linux's ib_modify_qp_is_ok: all required attributes, and no others but optional
+/// ones.
 void check_mask(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to, int mask) {
     const std::optional<Masks> masks = masks_for(type, from, to);
     if (!masks) throw os::Error(EINVAL, "there is no such transition from ", name_of(from));
-    if (const int missing =
-            masks->required & attributes_of(type) & ~dispensable_for(type) & ~mask) {
+    if (const int missing = masks->required & attributes_of(type) & ~ignored_for(type) & ~mask) {
         throw os::Error(EINVAL, "attr_mask lacks ", names_in(missing));
     }
     if (const int surplus =
@@ -107,12 +110,13 @@ void check_mask(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to, int mask) 
     }
 }
 
-void check_values(const Context& context, ibv_qp_state state, const ibv_qp_attr& changes,
-                  int mask) {
+void check_values(const Context& context, ibv_qp_state state, const ibv_qp_attr& changes, int mask)
+    REQUIRES_SHARED(the_object_lock) {
     const auto has = [&](int attribute) { return (mask & attribute) != 0; };
     if (has(IBV_QP_CUR_STATE) && changes.cur_qp_state != state) {
         throw os::Error(EINVAL, "it is in ", name_of(state), ", not in cur_qp_state");
     }
+    // Linux's _ib_modify_qp refuses this itself, with another errno than a driver's below.
     if (has(IBV_QP_ALT_PATH) && !context.adapter().is_infiniband())
         throw os::Error(EINVAL, "RoCE has no alternate paths");
     if (has(IBV_QP_ALT_PATH) ||
@@ -121,7 +125,7 @@ void check_values(const Context& context, ibv_qp_state state, const ibv_qp_attr&
     }
     if (has(IBV_QP_AV)) resolve_path(context, changes.ah_attr);
     if (has(IBV_QP_PATH_MTU)) {
-        limits::require("path_mtu", changes.path_mtu, IBV_MTU_256, IBV_MTU_4096);
+        fabric::limits::require("path_mtu", changes.path_mtu, IBV_MTU_256, IBV_MTU_4096);
         if (bytes_of(changes.path_mtu) > context.active_mtu()) {
             throw os::Error(EINVAL, "path_mtu is ", bytes_of(changes.path_mtu),
                             ", but the port's active MTU is ", context.active_mtu());
@@ -131,11 +135,11 @@ void check_values(const Context& context, ibv_qp_state state, const ibv_qp_attr&
 
 }  // namespace
 
-ibv_qp_attr modified(const Context& context, ibv_qp_type type, ibv_qp_attr current,
-                     const ibv_qp_attr& changes, int mask) {
+ibv_qp_attr checked_transition(const Context& context, ibv_qp_type type, ibv_qp_attr current,
+                               const ibv_qp_attr& changes, int mask) {
     const ibv_qp_state from = current.qp_state;
     const ibv_qp_state to = (mask & IBV_QP_STATE) != 0 ? changes.qp_state : from;
-    check_as_core(changes, mask);
+    check_as_uverbs(changes, mask);
     check_mask(type, from, to, mask);
     check_values(context, from, changes, mask);
     if (to == IBV_QPS_RESET) return {.cap = current.cap};
@@ -145,7 +149,7 @@ ibv_qp_attr modified(const Context& context, ibv_qp_type type, ibv_qp_attr curre
     };
     const auto take_within = [&](int attribute, auto ibv_qp_attr::*field, std::string_view name,
                                  std::int64_t least, std::int64_t most) {
-        if ((mask & attribute) != 0) limits::require(name, changes.*field, least, most);
+        if ((mask & attribute) != 0) fabric::limits::require(name, changes.*field, least, most);
         take(attribute, field);
     };
     using A = ibv_qp_attr;
@@ -156,7 +160,7 @@ ibv_qp_attr modified(const Context& context, ibv_qp_type type, ibv_qp_attr curre
     take(IBV_QP_RQ_PSN, &A::rq_psn);
     take(IBV_QP_SQ_PSN, &A::sq_psn);
     take_within(IBV_QP_PKEY_INDEX, &A::pkey_index, "pkey_index", 0,
-                context.adapter().is_infiniband() ? pkey_table_size - 1 : 0);
+                context.adapter().is_infiniband() ? fabric::pkey_table_size - 1 : 0);
     take_within(IBV_QP_PORT, &A::port_num, "port_num", only_port, only_port);
     take_within(IBV_QP_DEST_QPN, &A::dest_qp_num, "dest_qp_num", 0, 0xffffff);
     take_within(IBV_QP_TIMEOUT, &A::timeout, "timeout", 0, 31);
@@ -164,11 +168,14 @@ ibv_qp_attr modified(const Context& context, ibv_qp_type type, ibv_qp_attr curre
     take_within(IBV_QP_RNR_RETRY, &A::rnr_retry, "rnr_retry", 0, 7);
     take_within(IBV_QP_MIN_RNR_TIMER, &A::min_rnr_timer, "min_rnr_timer", 0, 31);
     take_within(IBV_QP_MAX_QP_RD_ATOMIC, &A::max_rd_atomic, "max_rd_atomic", 0,
-                static_cast<std::int64_t>(context.limit(Limit::max_qp_init_rd_atom)));
+                static_cast<std::int64_t>(context.limit(fabric::Limit::max_qp_init_rd_atom)));
     take_within(IBV_QP_MAX_DEST_RD_ATOMIC, &A::max_dest_rd_atomic, "max_dest_rd_atomic", 0,
-                static_cast<std::int64_t>(context.limit(Limit::max_qp_rd_atom)));
+                static_cast<std::int64_t>(context.limit(fabric::Limit::max_qp_rd_atom)));
+    if (current.sq_draining != 0 && to == IBV_QPS_SQD && (mask & ~IBV_QP_STATE) != 0)
+        throw os::Error(EINVAL, "its send queue has not drained yet");
     if (from != IBV_QPS_SQD) current.en_sqd_async_notify = 0;
     take(IBV_QP_EN_SQD_ASYNC_NOTIFY, &A::en_sqd_async_notify);
+    if (to != from) current.sq_draining = to == IBV_QPS_SQD ? 1 : 0;
     current.qp_state = to;
     return current;
 }

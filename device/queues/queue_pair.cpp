@@ -1,150 +1,73 @@
-// A QP's life: creation, changes of state, and destruction. See also queue_pair_traffic.cpp,
-// queue_pair_errors.cpp and queue_pair_faults.cpp.
 #include "device/queues/queue_pair.hpp"
 
 #include <algorithm>
-#include <atomic>
-#include <mutex>
-#include <shared_mutex>
 #include <thread>
 
-#include "device/queues/frame_interceptor.hpp"
-#include "device/queues/path.hpp"
-#include "device/queues/qp_transition.hpp"
-#include "device/queues/translation.hpp"
-#include "fabric/config/limits.hpp"
 #include "os/race_detector.hpp"
-#include "transport/design/design.hpp"
-#include "transport/wire/ecn.hpp"
 
 namespace softhca::device {
-namespace {
 
-transport::Service service_of(ibv_qp_type type) {
-    switch (type) {
-    case IBV_QPT_RC: return transport::Service::rc;
-    case IBV_QPT_UC: return transport::Service::uc;
-    case IBV_QPT_UD: return transport::Service::ud;
-    case IBV_QPT_XRC_SEND:
-    case IBV_QPT_XRC_RECV: return transport::Service::xrc;
-    default: throw os::Error(EOPNOTSUPP, "QP type ", name_of(type), " is not supported");
-    }
-}
+using namespace std::chrono_literals;
+using transport::Time;
 
-const transport::Design* design_for(Context& context, ibv_qp_type type) {
-    const bool is_reliable = type != IBV_QPT_UC && type != IBV_QPT_UD;
-    return is_reliable ? context.attachment().settings().design.get() : nullptr;
-}
+// Creation and destruction
 
-/// Drops what this type of QP has no use for, and checks the rest.
-QueuePair::Shape checked_shape(const Context& context, QueuePair::Shape shape) {
-    if (shape.type == IBV_QPT_XRC_RECV) {
-        if (shape.xrc_domain == nullptr)
-            throw os::Error(EINVAL, "an XRC receive QP needs an XRC domain");
-        return {.type = shape.type, .xrc_domain = shape.xrc_domain};
-    }
-    const bool receives = service_of(shape.type) != transport::Service::xrc;
-    shape.xrc_domain = nullptr;
-    if (!receives) {
-        shape.receive_cq = nullptr;
-        shape.srq = nullptr;
-    }
-    if (shape.domain == nullptr || shape.send_cq == nullptr ||
-        (receives && shape.receive_cq == nullptr)) {
-        throw os::Error(EINVAL, "a QP needs a PD, a send_cq and a recv_cq");
-    }
-    if (shape.srq != nullptr && (shape.type == IBV_QPT_UC || shape.srq->cq() != nullptr)) {
-        throw os::Error(EINVAL, "only RC and UD QPs can have an SRQ, and only a basic one");
-    }
-    ibv_qp_cap& capacity = shape.capacity;
-    if (!receives || shape.srq != nullptr) capacity.max_recv_wr = capacity.max_recv_sge = 0;
-    context.require("max_send_wr", capacity.max_send_wr, 0, Limit::max_qp_wr);
-    context.require("max_recv_wr", capacity.max_recv_wr, 0, Limit::max_qp_wr);
-    context.require("max_send_sge", capacity.max_send_sge, 0, Limit::max_sge);
-    context.require("max_recv_sge", capacity.max_recv_sge, 0, Limit::max_sge);
-    // No query tells this limit, so libfabric finds it by bisection.
-    context.require<os::ExpectedError>("max_inline_data", capacity.max_inline_data, 0,
-                                       Limit::max_inline_data);
-    return shape;
-}
-
-}  // namespace
-
-QueuePair::QueuePair(Context& context, const Shape& shape, const void* handle)
+QueuePair::QueuePair(Context& context, const QpInitAttr& wanted, const void* handle)
     : context_(context),
-      shape_(checked_shape(context, shape)),
-      domain_(shape_.domain),
-      send_cq_(shape_.send_cq),
-      engine_(&context_.attachment().engine_for(context_.adapter())),
-      attributes_{.service = service_of(shape_.type),
-                  .design = design_for(context, shape_.type),
-                  .mtu = context_.active_mtu()},
-      sends_(shape_.capacity.max_send_wr, shape_.capacity.max_send_sge,
-             shape_.capacity.max_inline_data, queue_memory()),
-      receives_({shape_.capacity.max_recv_wr, shape_.capacity.max_recv_sge, queue_memory()},
-                shape_.receive_cq, shape_.srq, shape_.xrc_domain),
-      memory_(context_.keys()),
-      endpoint_(transport::Endpoint::create(attributes_, sends_, *this)),
-      settings_{.cap = shape_.capacity},
-      events_(&context_.async_events(), handle) {
-    memory_.set_domains(domain_.get(),
-                        shape_.srq != nullptr ? &shape_.srq->domain() : domain_.get());
-    const auto reservation = engine_->reserve_number();
-    const std::lock_guard tables(context_.tables());
-    attributes_.own_qp = origin_.qpn = engine_->add_station(*this);
-    uplink_.emplace(engine_->outputs(), number());
-    label_ = os::text(context_.name(), ": QP ", os::Hex{number()});
-
-    static constinit std::atomic<std::uint32_t> qps_made = 0;
-    record_ = &engine_->board().record_of(number());
-    *record_ = {
-        .qpn = number(), .type = shape_.type, .index = ++qps_made, .guid = context_.adapter().guid};
-    fit_tap();
-    ++population;
-}
-
-std::pmr::memory_resource* QueuePair::queue_memory() const {
-    return domain_ ? domain_->queue_memory() : std::pmr::new_delete_resource();
+      engine_(&context.process_state().engine_for(context.adapter())),
+      transport_(context, wanted, handle) {
+    const os::LockGuard control(engine_->control());
+    engine_->reserve_qpn();
+    const ExclusiveObjectLock object_lock(context_.object_lock());
+    const os::LockGuard lock(lock_);
+    const std::uint32_t qpn = engine_->add_qp(*this);
+    try {
+        tx_.emplace(engine_->tx_path(), qpn);
+        transport_.bind(*engine_, qpn);
+        update_interceptor();
+    } catch (const std::bad_alloc&) {
+        engine_->remove_qp(qpn, nullptr);
+        engine_->stats().retire(engine_->stats().record_of(qpn));
+        throw;
+    }
+    ++count;
 }
 
 QueuePair::~QueuePair() {
-    --population;
-    const std::lock_guard tables(context_.tables());
-    discard_completions();
+    --count;
+    const ExclusiveObjectLock object_lock(context_.object_lock());
+    const os::LockGuard lock(lock_);
+    transport_.discard_completions();
     if (engine_ == nullptr) return;
-    uplink_->set_answer_waiting(false);
-    for (const auto& [group, lids] : groups_) {
+    tx_->set_response_blocked(false);
+    for (const auto& [group, lids] : groups_)
         engine_->detach(group, port_towards(context_.adapter(), group), *this);
-    }
 
     try {
-        // What a fault delays has left the adapter, and so arrives all the same.
-        for (transport::Time before = transport::at_once;
-             tap_ && before != tap_->next_due(Direction::out);) {
-            before = tap_->next_due(Direction::out);
-            uplink_->begin_turn();
-            send_late_frames(transport::never);
-        }
-        const bool is_cut_off = context_.is_dead() || context_.port().condition().is_cut_off() ||
-                                (tap_ && tap_->loses_every_ack());
-        std::unique_ptr<DepartedQp> stand_in;
-        const std::optional<transport::Packet> ack = endpoint_->last_acknowledgement();
-        const bool may_be_lost = uplink_->leads_to_port() || engine_->expects_loss();
-        if (ack && !is_cut_off && (may_be_lost || endpoint_->wants_to_transmit())) {
-            stand_in = std::make_unique<DepartedQp>(
-                *uplink_, attributes_.route, *ack,
-                [&board = engine_->board(), &adapter = context_.device().adapter,
-                 capture = context_.attachment().capture()](transport::Bytes frame) {
-                    board.count(adapter.guid, Counter::sent_packets);
-                    board.count(adapter.guid, Counter::sent_bytes, frame.size());
-                    if (capture != nullptr) capture->record(adapter, Direction::out, frame, "");
-                });
-        }
-        engine_->remove_station(number(), std::move(stand_in));
+        // Frames that a fault delays have left the adapter, so they still arrive.
+        if (interceptor_) interceptor_->release_sent_frames();
+        engine_->remove_qp(number(), make_time_wait_qp());
     } catch (const std::bad_alloc&) {
-        engine_->remove_station(number(), nullptr);  // and its last frames are lost
+        engine_->remove_qp(number(), nullptr);  // its last frames are lost
     }
-    engine_->board().retire(*record_);
+    engine_->stats().retire(transport_.machine().record());
+}
+
+std::unique_ptr<TimeWaitQp> QueuePair::make_time_wait_qp() {
+    const std::optional<transport::Packet> ack = transport_.endpoint().last_acknowledgement();
+    const bool is_cut_off = context_.is_dead() || context_.port().condition().is_cut_off() ||
+                            (interceptor_ && interceptor_->drops_every_ack());
+    const bool may_be_missing =
+        tx_->uses_port() || engine_->expects_loss() || transport_.endpoint().wants_to_transmit();
+    if (!ack || is_cut_off || !may_be_missing) return nullptr;
+    return std::make_unique<TimeWaitQp>(
+        *tx_, transport_.machine().attributes().route, *ack,
+        [&stats = engine_->stats(), &adapter = context_.device().adapter,
+         capture = context_.process_state().capture()](transport::Bytes frame) {
+            stats.count(adapter.guid, fabric::Counter::sent_packets);
+            stats.count(adapter.guid, fabric::Counter::sent_bytes, frame.size());
+            if (capture != nullptr) capture->record(adapter, fabric::Direction::out, frame, "");
+        });
 }
 
 /// An adapter's firmware takes a while to stop a QP, which answers its peer meanwhile. Programs
@@ -152,47 +75,124 @@ QueuePair::~QueuePair() {
 /// waiting for the others' writes. One pause lets the peers of all QPs catch up, so it comes at
 /// most once a second, and stopping many QPs stays quick.
 void QueuePair::pause_before_stopping() {
-    using namespace std::chrono_literals;
-    static constinit std::atomic<transport::Time> next_pause = transport::at_once;
-    {
-        const std::shared_lock tables(context_.tables());
-        if (!has_peer_elsewhere()) return;
-        const transport::Time now = transport::Time::clock::now();
-        if (now < next_pause.load()) return;
-        next_pause = now + 1s;
-        engine_->expect_sleep();
-    }
+    static constinit std::atomic<Time> next_pause = transport::at_once;
+    SharedObjectLock object_lock(context_.object_lock());
+    os::UniqueLock lock(lock_);
+    const QpStateMachine& machine = transport_.machine();
+    if (!machine.is_established() || machine.has_failed() || machine.is_uc()) return;
+    // Only a QP of another process can be waiting for this one's acknowledgements.
+    const fabric::MemberId peer = engine_->membership().owner_of(machine.attributes().remote_qp);
+    if (!tx_->uses_port() && (peer == 0 || peer == engine_->membership().id())) return;
+    lock.unlock();
+    if (engine_->now() < next_pause.load()) return;
+    next_pause = engine_->now() + 1s;
+    engine_->progress().expect_sleep();
+    object_lock.unlock();
     std::this_thread::sleep_for(10ms);
-}
-
-/// Whether a QP of another process may be waiting for this one's acknowledgements.
-bool QueuePair::has_peer_elsewhere() {
-    const std::lock_guard lock(lock_);
-    if (!is_established_ || has_failed() || is_datagram() || shape_.type == IBV_QPT_UC)
-        return false;
-    const MemberId peer = engine_->membership().owner_of(attributes_.remote_qp);
-    return uplink_->leads_to_port() || (peer != 0 && peer != engine_->membership().id());
 }
 
 std::uint32_t QueuePair::close() {
     pause_before_stopping();
-    const std::shared_lock tables(context_.tables());
-    const std::lock_guard lock(lock_);
-    return events_.close();
+    const SharedObjectLock object_lock(context_.object_lock());
+    const os::LockGuard lock(lock_);
+    return transport_.machine().events().close();
 }
 
+void QueuePair::abandon() {
+    const os::LockGuard lock(lock_);
+    engine_ = nullptr;
+    interceptor_.reset();
+    tx_.reset();
+    has_lazy_tick_ = false;
+    transport_.abandon();
+}
+
+// Attributes and configuration
+
+ibv_qp_attr QueuePair::query() {
+    const SharedObjectLock object_lock(context_.object_lock());
+    const os::LockGuard lock(lock_);
+    const QpStateMachine& machine = transport_.machine();
+    ibv_qp_attr result = machine.verbs_attributes();
+    result.cur_qp_state = result.qp_state;
+    if (machine.path() && result.ah_attr.is_global != 0)
+        result.ah_attr.grh.hop_limit = machine.path()->hop_limit;
+    result.rq_psn = transport_.endpoint().expected_psn().value();
+    result.sq_psn = transport_.endpoint().next_psn().value();
+    return result;
+}
+
+fabric::FailureReason QueuePair::last_failure() {
+    const SharedObjectLock object_lock(context_.object_lock());
+    const os::LockGuard lock(lock_);
+    return transport_.diagnostics().last_failure();
+}
+
+void QueuePair::modify(const ibv_qp_attr& changes, int mask) {
+    os::race_detector::note_request();
+    const bool has_state = (mask & IBV_QP_STATE) != 0;
+    if (has_state && (changes.qp_state == IBV_QPS_ERR || changes.qp_state == IBV_QPS_RESET)) {
+        pause_before_stopping();
+        // An adapter would by now have processed every frame that has arrived.
+        SharedObjectLock object_lock(context_.object_lock());
+        if (engine_ != nullptr) engine_->receive_arrivals(object_lock);
+    }
+    const SharedObjectLock object_lock(context_.object_lock());
+    os::UniqueLock lock(lock_);
+    if (interceptor_) progress();  // delivers the delayed frames that are due
+    try {
+        if (engine_ == nullptr) throw os::Error(EINVAL, "it belongs to the parent process");
+        transport_.modify(changes, mask, *tx_);
+    } catch (const os::Error& error) {
+        throw os::Error(error.code(), "QP ", os::Hex{number()}, " cannot enter ",
+                        name_of(has_state ? changes.qp_state : transport_.state()), ": ",
+                        error.what());
+    }
+    if (interceptor_) interceptor_->note_modify(mask);
+    progress();
+    lock.unlock();
+    engine_->progress().serve_backlog();
+}
+
+void QueuePair::apply_config(std::span<const fabric::Rule> one_shots) {
+    const os::LockGuard lock(lock_);
+    if (context_.adapter().is_infiniband()) transport_.machine().update_path(*tx_);
+    update_interceptor();
+    if (context_.is_dead()) transport_.enter_error("the device has failed", std::nullopt);
+    for (const fabric::Rule& rule : one_shots) {
+        if (interceptor_) interceptor_->inject_if_selected(rule);
+    }
+    progress();
+}
+
+void QueuePair::update_interceptor() {
+    ProcessState& process_state = context_.process_state();
+    const bool has_faults = !process_state.faults().rules().empty();
+    if (has_faults) engine_->expect_loss();
+    if (has_faults || process_state.capture() != nullptr) {
+        if (!interceptor_)
+            interceptor_ = std::make_unique<FrameInterceptor>(*engine_, transport_, *tx_);
+    } else if (interceptor_ && !interceptor_->holds_frames()) {
+        interceptor_.reset();
+    }
+    tx_->set_counters(interceptor_ ? nullptr : counters());
+}
+
+// Multicast groups
+
 void QueuePair::attach(const transport::IpAddress& group, std::uint16_t lid) {
-    if (!is_datagram()) throw os::Error(EINVAL, "only a UD QP can join a group");
+    if (init_attr().type != IBV_QPT_UD) throw os::Error(EINVAL, "only a UD QP can join a group");
     if (!group.is_multicast()) throw os::Error(EINVAL, group, " is not a multicast address");
-    const Adapter& adapter = context_.adapter();
+    const fabric::Adapter& adapter = context_.adapter();
     if (adapter.is_infiniband() &&
         (lid < transport::first_multicast_lid || lid == transport::permissive_lid))
         throw os::Error(EINVAL, "the LID is ", os::Hex{lid}, ", but a group's is 0xc000 to 0xfffe");
-    if (adapter.link == LinkKind::udp && group.is_v4() != adapter.gids[1].is_v4()) {
+    if (adapter.link == fabric::LinkKind::udp && group.is_v4() != adapter.gids[1].is_v4()) {
         throw os::Error(EINVAL, "a UDP port at ", adapter.gids[1], " cannot join ", group,
                         ", which is of the other IP family");
     }
-    std::unique_lock tables(context_.tables());
+    ExclusiveObjectLock object_lock(context_.object_lock());
+    // ibv_attach_mcast(3): a QP that is attached several times gets one copy of each message.
     if (const auto joined = groups_.find(group); joined != groups_.end()) {
         joined->second.insert(lid);
         return;
@@ -200,12 +200,12 @@ void QueuePair::attach(const transport::IpAddress& group, std::uint16_t lid) {
     const std::uint64_t port_guid = port_towards(adapter, group);
     if (engine_ != nullptr) engine_->attach(group, port_guid, *this);
     groups_[group] = {lid};
-    tables.unlock();
+    object_lock.unlock();
     if (engine_ != nullptr && port_guid != 0) engine_->await_groups(port_guid);
 }
 
 void QueuePair::detach(const transport::IpAddress& group, std::uint16_t lid) {
-    const std::lock_guard tables(context_.tables());
+    const ExclusiveObjectLock object_lock(context_.object_lock());
     const auto joined = groups_.find(group);
     if (joined == groups_.end() || joined->second.erase(lid) == 0)
         throw os::Error(EINVAL, "the QP is not attached to ", group, " with LID ", os::Hex{lid});
@@ -215,163 +215,175 @@ void QueuePair::detach(const transport::IpAddress& group, std::uint16_t lid) {
 }
 
 void QueuePair::require_detached() {
-    const std::shared_lock tables(context_.tables());
+    const SharedObjectLock object_lock(context_.object_lock());
     if (!groups_.empty())
         throw os::Error(EBUSY, "it is still attached to the group ", groups_.begin()->first);
 }
 
-void QueuePair::abandon() {
-    engine_ = nullptr;
-    record_ = nullptr;
-    tap_.reset();
-    uplink_.reset();
-    is_in_round_ = false;
-    if (send_cq_) send_cq_->abandon();
-    if (shape_.receive_cq != nullptr) shape_.receive_cq->abandon();
-    has_left_srq_ = true;  // the parent, who shares the events, has not
-    settings_.qp_state = IBV_QPS_ERR;
+// The data path
+
+// Among thousands of QPs, each has left the cache when its turn comes. Prefetching lets its cache
+// misses overlap: first those of the object itself, and then those of what it points to.
+void QueuePair::prefetch_self() const {
+    transport::prefetch(this, reinterpret_cast<const char*>(&transport_.state() + 1) -
+                                  reinterpret_cast<const char*>(this));
 }
 
-ibv_qp_attr QueuePair::query() {
-    const std::shared_lock tables(context_.tables());
-    const std::lock_guard lock(lock_);
-    ibv_qp_attr result = settings_;
-    result.cur_qp_state = state();
-    if (path_ && result.ah_attr.is_global != 0) result.ah_attr.grh.hop_limit = path_->hop_limit;
-    result.rq_psn = endpoint_->expected_psn().value();
-    result.sq_psn = endpoint_->next_psn().value();
-    return result;
-}
-
-void QueuePair::modify(const ibv_qp_attr& changes, int mask) {
-    os::race_detector::note_request();
-    if ((mask & IBV_QP_STATE) != 0 &&
-        (changes.qp_state == IBV_QPS_ERR || changes.qp_state == IBV_QPS_RESET)) {
-        pause_before_stopping();
-        // An adapter would have dealt with all that has arrived.
-        if (engine_ != nullptr) engine_->receive_arrivals();
-    }
-    const std::shared_lock tables(context_.tables());
-    std::unique_lock lock(lock_);
-    if (tap_) settle();  // delivers the delayed frames that are due
-    const ibv_qp_state target = (mask & IBV_QP_STATE) != 0 ? changes.qp_state : state();
-    try {
-        if (engine_ == nullptr) throw os::Error(EINVAL, "it belongs to the parent process");
-        apply(modified(context_, shape_.type, settings_, changes, mask), mask);
-    } catch (const os::Error& error) {
-        throw os::Error(error.code(), "QP ", os::Hex{number()}, " cannot enter ", name_of(target),
-                        ": ", error.what());
-    }
-    settle();
+int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) {
+    const bool is_cold = may_be_cold();
+    if (is_cold) prefetch_self();
+    SharedObjectLock object_lock(context_.object_lock());
+    if (interceptor_) receive_before_fault(object_lock);
+    os::UniqueLock lock(lock_);
+    if (is_cold) transport_.prefetch();
+    if (interceptor_ && posting != Posting::window_call) interceptor_->check_call("ibv_post_send");
+    const int error = transport_.post_send(list, bad, posting);
+    os::race_detector::note_request();  // only now, since inline data has just been read
+    if (tx_ && !transport_.machine().is_datagram()) tx_->use_thread_ring();
+    progress();
     lock.unlock();
-    engine_->finish_posting();
+    if (engine_ != nullptr) engine_->progress().after_post_send(object_lock);
+    return error;
 }
 
-void QueuePair::apply(const ibv_qp_attr& next, int mask) {
-    if (settings_.sq_draining != 0 && next.qp_state == IBV_QPS_SQD && (mask & ~IBV_QP_STATE) != 0) {
-        throw os::Error(EINVAL, "its send queue has not drained yet");
+/// A request may trigger a fault that flushes the QP. Frames that have arrived come before that.
+void QueuePair::receive_before_fault(SharedObjectLock& object_lock) {
+    const auto can_flush = [](const fabric::Rule& rule) {
+        return rule.fault.is_one_shot() || rule.fault.kind == fabric::Fault::Kind::remove;
+    };
+    if (std::ranges::any_of(context_.process_state().faults().rules(), can_flush))
+        engine_->receive_arrivals(object_lock);
+}
+
+int QueuePair::post_receive(ibv_recv_wr* list, ibv_recv_wr** bad) {
+    const SharedObjectLock object_lock(context_.object_lock());
+    const os::LockGuard lock(lock_);
+    if (interceptor_) interceptor_->check_call("ibv_post_recv");
+    const int error = transport_.post_receive(list, bad);
+    os::race_detector::note_request();
+    if (transport_.state() == IBV_QPS_ERR) progress();
+    return error;
+}
+
+std::size_t QueuePair::receive(std::span<const transport::Frame> frames) try {
+    const bool is_cold = may_be_cold();
+    if (is_cold) prefetch_self();
+    const os::LockGuard lock(lock_);
+    if (is_cold) transport_.prefetch();
+    const std::size_t strays =
+        interceptor_ ? interceptor_->deliver(frames) : transport_.deliver(frames);
+    progress();
+    return strays;
+} catch (const std::bad_alloc&) {
+    // The frames before the one that failed still need their answers and completions.
+    const os::LockGuard lock(lock_);
+    progress();
+    throw;
+}
+
+void QueuePair::take_turn() {
+    lock_.let_waiters_pass();  // while a peer keeps reading, one turn follows another
+    const os::LockGuard lock(lock_);
+    tx_->begin_turn();
+    progress();
+    tx_->end_turn();
+}
+
+void QueuePair::prepare_tick(Time asked) {
+    const os::LockGuard lock(lock_);
+    if (asked == next_tick_) transport_.endpoint().extend_timeout_for(link_backlog());
+}
+
+void QueuePair::tick(Time asked) {
+    const os::LockGuard lock(lock_);
+    if (asked == next_tick_) {
+        next_tick_ = transport::never;
+    } else if (asked != transport::lazy_tick) {
+        return;
+    } else if (!has_lazy_tick_) {
+        // Only defer_progress() asked for this tick.
+        engine_->timers().set_lazy_tick(number(), false);
     }
-    if ((mask & IBV_QP_AV) != 0) {
-        path_ = resolve_path(context_, next.ah_attr);
-        attributes_.remote_qp = next.dest_qp_num;
-        attributes_.mtu = bytes_of(next.path_mtu);
+    if (transport_.machine().is_datagram()) tx_->limit_datagram_wait();
+    const Time now = engine_->now();
+    // If this tick is late, the delayed frames that were due before a time-out still come first.
+    if (interceptor_ && transport_.endpoint().next_tick() <= now) progress();
+    transport_.endpoint().extend_timeout_for(link_backlog());
+    transport_.endpoint().tick(now);
+    progress();
+}
+
+transport::LinkBacklog& QueuePair::link_backlog() {
+    if (interceptor_) return *interceptor_;
+    return *tx_;
+}
+
+void QueuePair::progress() try {
+    if (interceptor_) [[unlikely]] {
+        interceptor_->release_due_frames();
+        schedule_tick(interceptor_->next_tick());
     }
-    attributes_.qkey = next.qkey;
-    attributes_.timeout = next.timeout;
-    attributes_.retry_count = next.retry_cnt;
-    attributes_.rnr_retry = next.rnr_retry;
-    // The limit for requesters is the higher one, and a peer like us must not be overrun.
-    attributes_.max_rd_atomic = static_cast<std::uint8_t>(
-        std::min<std::uint64_t>(next.max_rd_atomic, context_.limit(Limit::max_qp_rd_atom)));
-    attributes_.min_rnr_timer = next.min_rnr_timer;
-    attributes_.max_dest_rd_atomic = next.max_dest_rd_atomic;
-    attributes_.allows_read = (next.qp_access_flags & IBV_ACCESS_REMOTE_READ) != 0;
-    attributes_.allows_write = (next.qp_access_flags & IBV_ACCESS_REMOTE_WRITE) != 0;
-    attributes_.allows_atomic = (next.qp_access_flags & IBV_ACCESS_REMOTE_ATOMIC) != 0;
-
-    const ibv_qp_state previous = std::exchange(settings_, next).qp_state;
-    if (next.qp_state == IBV_QPS_RESET) path_.reset();
-    follow_port();
-    if (next.qp_state != previous) enter(next.qp_state, previous);
-    publish_settings(mask);
-}
-
-/// Brings up to date all that a subnet manager can change under the QP.
-void QueuePair::follow_port() {
-    attributes_.pkey = context_.port().end_port().pkeys[settings_.pkey_index];
-    if (!path_) return;
-    transport::NetworkHeader header = *path_;
-    complete_path(context_, header, number(), attributes_.remote_qp);
-    const transport::Design* design = attributes_.design;
-    if (heeds_notifications() && !header.is_infiniband()) {
-        header.traffic_class =
-            (header.traffic_class & ~3) | static_cast<int>(transport::Ecn::capable);
+    if (transport_.machine().has_failed()) transport_.flush();
+    if (tx_ && transport_.endpoint().wants_to_transmit()) {
+        transmit();
+        if (transport_.machine().has_failed()) transport_.flush();
     }
-    attributes_.route = transport::Route(header);
-    const std::uint64_t port_guid = port_towards(context_.device().adapter, header.destination);
-    attributes_.window = port_guid == 0 ? limits::window_on_rings : limits::window_on_ports;
-    if (design != nullptr && design->window != 0) attributes_.window = design->window;
-    // A design under study is not mixed with our own ways to cope with loss.
-    attributes_.is_lossy = port_guid != 0 && (design == nullptr || design->is_standard());
-    const bool has_route = is_routed(context_, header, attributes_.remote_qp);
-    uplink_->aim_at(has_route ? attributes_.remote_qp : Uplink::nobody, port_guid);
-    const PathEnds ends = ends_of(context_, header);
-    record_->address = ends.source;
-    record_->peer_address = ends.destination;
-}
-
-void QueuePair::publish_settings(int mask) {
-    const transport::Psn send_psn(settings_.sq_psn);
-    const transport::Psn receive_psn(settings_.rq_psn);
-    if (tap_ && (mask & (IBV_QP_SQ_PSN | IBV_QP_RQ_PSN)) != 0)
-        tap_->set_first_psns(send_psn, receive_psn);
-    if (state() == IBV_QPS_RESET) record_->address = record_->peer_address = {};
-    record_->peer_qpn = settings_.dest_qp_num;
-    record_->mtu = settings_.path_mtu != 0 ? bytes_of(settings_.path_mtu) : 0;
-    record_->first_send_psn = send_psn.value();
-    record_->first_receive_psn = receive_psn.value();
-    record_->max_rd_atomic = attributes_.max_rd_atomic;
-    record_->max_dest_rd_atomic = settings_.max_dest_rd_atomic;
-    set_state(state());
-}
-
-void QueuePair::set_state(ibv_qp_state state) {
-    settings_.qp_state = record_->state = state;
-}
-
-std::string QueuePair::last_failure() {
-    const std::shared_lock tables(context_.tables());
-    const std::lock_guard lock(lock_);
-    return last_failure_;
-}
-
-void QueuePair::enter(ibv_qp_state state, ibv_qp_state previous) {
-    settings_.sq_draining = state == IBV_QPS_SQD ? 1 : 0;
-    switch (state) {
-    case IBV_QPS_RESET: return reset();
-    case IBV_QPS_RTR: return endpoint_->start_receiving(transport::Psn(settings_.rq_psn));
-    case IBV_QPS_RTS:
-        if (previous != IBV_QPS_RTR) return endpoint_->pause_sending(false);
-        return endpoint_->start_sending(transport::Psn(settings_.sq_psn));
-    case IBV_QPS_SQD: return endpoint_->pause_sending(true);
-    default: return;
+    if (tx_ && tx_->unreached_qpn() != QpTx::no_qp) [[unlikely]] {
+        const std::uint32_t peer = tx_->unreached_qpn();
+        tx_->forget_unreached_qpn();
+        transport_.diagnostics().note_unreachable(peer);
     }
+    if (!transport_.push_completions() && transport_.state() != IBV_QPS_ERR) {
+        transport_.enter_error("its CQ has overrun", IBV_EVENT_QP_FATAL);
+        transport_.flush();
+        transport_.push_completions();
+    }
+    if (transport_.state() > IBV_QPS_RTS) transport_.raise_drain_events();
+
+    const Time when = transport_.endpoint().next_tick();
+    const bool can_wait = when == transport::lazy_tick;
+    if (std::exchange(has_lazy_tick_, can_wait) != can_wait)
+        engine_->timers().set_lazy_tick(number(), can_wait);
+    if (!can_wait) schedule_tick(when);
+} catch (const std::exception& error) {
+    defer_progress(error);
 }
 
-void QueuePair::reset() {
-    sends_.clear();
-    if (Receives* own = receives_.own()) own->clear();
-    discard_completions();
-    origin_.sends_polled = sends_.end();
-    is_established_ = has_left_srq_ = false;
-    if (tap_) tap_->forget_frames();
-    uplink_->forget_peer();
-    endpoint_ = transport::Endpoint::create(attributes_, sends_, *this);
+void QueuePair::defer_progress(const std::exception& error) {
+    os::warn_of("softhca: a QP's work is delayed: ", error);
+    has_lazy_tick_ = false;  // so that tick() cancels it, unless the transport asks for one too
+    if (engine_ != nullptr) engine_->timers().set_lazy_tick(number(), true);
 }
 
-void QueuePair::discard_completions() {
-    if (send_cq_) send_cq_->discard(origin_);
-    if (shape_.receive_cq != nullptr) shape_.receive_cq->discard(origin_);
+void QueuePair::schedule_tick(Time when) {
+    if (when >= next_tick_) return;
+    engine_->timers().schedule(number(), when);
+    next_tick_ = when;
+}
+
+void QueuePair::transmit() {
+    transport::Endpoint& endpoint = transport_.endpoint();
+    const auto write = [&](auto& link) REQUIRES(lock_) REQUIRES_SHARED(the_object_lock) {
+        if (!interceptor_) [[likely]]
+            return transport_.endpoint().transmit(link);
+        const bool is_done = interceptor_->transmit(link);
+        schedule_tick(interceptor_->next_tick());
+        return is_done;
+    };
+    if (!transport_.machine().is_datagram()) {
+        const bool is_done = tx_->transmit(write);
+        return tx_->set_response_blocked(interceptor_ ? interceptor_->has_answer_waiting()
+                                                      : !is_done && endpoint.has_answer_to_send());
+    }
+
+    do {
+        if (const transport::UdDestination* destination = endpoint.next_destination())
+            route_datagrams(context_, *tx_, *destination);
+    } while (tx_->transmit(write) && endpoint.wants_to_transmit() &&
+             !(interceptor_ && interceptor_->is_throttling()));
+    // Datagrams wait for a full link only for a limited time, which tick() enforces.
+    if (endpoint.wants_to_transmit() && next_tick_ == transport::never)
+        schedule_tick(engine_->now() + 100ms);
 }
 
 }  // namespace softhca::device

@@ -12,25 +12,29 @@ namespace softhca::device {
 /// XRC domain a packet names. The QP's lock guards it.
 class ReceiveSource {
 public:
-    /// `own` serves unless there is an SRQ or a domain. An XRC send QP has none of the three.
-    ReceiveSource(Receives own, CompletionQueue* cq, SharedReceiveQueue* srq, XrcDomainHandle* xrc)
+    /// Receives come from `own`, unless there is an SRQ or an XRC domain. An XRC send QP has no
+    /// receives.
+    ReceiveSource(PostedReceives own, CompletionQueue* cq, SharedReceiveQueue* srq,
+                  XrcDomainHandle* xrc)
         : own_(std::move(own)), cq_(cq), srq_(srq), xrc_(xrc) {}
 
     /// Null if receives cannot be posted to the QP itself.
-    Receives* own() { return cq_ && !srq_ ? &own_ : nullptr; }
+    PostedReceives* own() { return cq_ && !srq_ ? &own_ : nullptr; }
     bool is_shared() const { return srq_ || xrc_; }
     std::optional<std::uint32_t> free_receives() const {
         return is_shared() ? std::nullopt : std::optional(own_.size());
     }
 
-    /// Turns to the SRQ with this number. Returns null if the domain has none such.
-    const SharedReceiveQueue* select(std::uint32_t number) { return xrc_srq(selected_ = number); }
+    /// Selects the XRC SRQ with this number. Returns null if the domain has no such SRQ.
+    const SharedReceiveQueue* select(std::uint32_t number) REQUIRES_SHARED(the_object_lock) {
+        return xrc_srq(selected_ = number);
+    }
     /// The number last selected, if the domain has no such SRQ in this process.
-    std::optional<std::uint32_t> missing_srq() const {
+    std::optional<std::uint32_t> missing_srq() const REQUIRES_SHARED(the_object_lock) {
         return xrc_ && xrc_srq(selected_) == nullptr ? std::optional(selected_) : std::nullopt;
     }
 
-    bool claim(transport::Receive& receive) {
+    bool claim(transport::Receive& receive) REQUIRES_SHARED(the_object_lock) {
         if (!is_shared()) return own_.claim(receive);
         SharedReceiveQueue* srq = srq_ ? srq_.get() : xrc_srq(selected_);
         if (srq == nullptr || !srq->claim(receive)) return false;
@@ -42,19 +46,20 @@ public:
 
     /// The number of the XRC SRQ that gave the latest receive, or 0.
     std::uint32_t claimed_from() const { return claimed_from_; }
-    /// Null if that was an XRC SRQ which has gone since.
-    CompletionQueue* cq_for(std::uint32_t srq_number) const {
+    /// The CQ for a receive that came from this XRC SRQ, or from none. Null if that SRQ has been
+    /// destroyed.
+    CompletionQueue* cq_for(std::uint32_t srq_number) const REQUIRES_SHARED(the_object_lock) {
         const SharedReceiveQueue* srq = xrc_srq(srq_number);
         return srq != nullptr ? srq->cq() : cq_.get();
     }
 
 private:
     /// Looked up each time, since nothing keeps it from being destroyed.
-    SharedReceiveQueue* xrc_srq(std::uint32_t number) const {
+    SharedReceiveQueue* xrc_srq(std::uint32_t number) const REQUIRES_SHARED(the_object_lock) {
         return xrc_ ? xrc_->domain->find(number) : nullptr;
     }
 
-    Receives own_;
+    PostedReceives own_;
     Use<CompletionQueue> cq_;
     Use<SharedReceiveQueue> srq_;
     Use<XrcDomainHandle> xrc_;

@@ -1,7 +1,5 @@
-#include "device/queues/retry_diagnosis.hpp"
-
 #include "device/queues/explanation.hpp"
-#include "device/queues/path.hpp"
+#include "device/queues/qp_diagnostics.hpp"
 #include "device/queues/translation.hpp"
 #include "os/text.hpp"
 
@@ -9,56 +7,33 @@ namespace softhca::device {
 namespace {
 
 /// What has cut the QP off, unless a frame has reached it since.
-std::string_view outage_of(const QpRecord& qp) {
-    if (qp.received_before_outage != qp.counters[Counter::received_packets]) return {};
+std::string_view outage_of(const fabric::QpRecord& qp) {
+    if (qp.received_before_outage != qp.counters[fabric::Counter::received_packets]) return {};
     switch (qp.outage) {
-    case Outage::port_down:
+    case fabric::Outage::port_down:
         return "is on a port that a port-down fault has taken down; end the fault, and connect "
                "anew after IBV_EVENT_PORT_ACTIVE";
-    case Outage::address_change:
+    case fabric::Outage::address_change:
         return "has lost its address to an address-change fault; connect anew with the new GID";
     default: return {};
     }
 }
 
-std::uint64_t frames_hit(const QpRecord& qp) {
-    return qp.counters[Counter::injected_faults] - qp.frames_lost_to_outages;
+std::uint64_t frames_hit(const fabric::QpRecord& qp) {
+    return qp.counters[fabric::Counter::injected_faults] - qp.frames_lost_to_outages;
 }
 
-bool suits(ibv_qp_type requester, ibv_qp_type responder) {
+bool can_connect(ibv_qp_type requester, ibv_qp_type responder) {
     return responder == (requester == IBV_QPT_XRC_SEND ? IBV_QPT_XRC_RECV : requester);
 }
 
-}  // namespace
-
-std::string Silence::explain(const transport::Failure& failure) const {
-    if (std::string why = blame_own_port(); !why.empty()) return why;
-    if (std::string why = blame_subnet(); !why.empty()) return why;
-    const bool is_beyond_port = context.adapter().is_beyond_port(own.peer_address);
-    const bool is_in_fabric = has_peer_in(fabric, own, is_beyond_port);
-    std::string known = is_in_fabric ? blame_peer() : "";
-    const auto add = [&](const auto&... parts) {
-        known += os::text(known.empty() ? "" : "; ", parts...);
-    };
-    if (const std::string_view outage = outage_of(own); !outage.empty()) add("this QP ", outage);
-    if (frames_hit(own) != 0) add("faults have hit ", frames_hit(own), " of this QP's frames");
-    const auto [fitting_mtu, longest_packet] = failure.values;
-    if (fitting_mtu != 0) {
-        add("the peer has answered packets of ", fitting_mtu, " bytes but no longer ones, so the ",
-            "path has a smaller MTU than the interface, unless it loses very many frames; run ",
-            "both ends with --mtu ", fitting_mtu, ", or raise the path's MTU");
-    } else if (known.empty() || !is_in_fabric) {
-        add(known.empty() ? "" : "or else ", failure.reason,
-            is_beyond_port ? guess_at_path(longest_packet) : "");
-    }
-    return known;
-}
-
-std::string Silence::guess_at_path(std::uint64_t longest_packet) const {
+/// What may be wrong beyond the port, where nothing is known for certain.
+std::string guess_at_path(const QpStateMachine& qp, std::uint64_t longest_packet) {
     std::string guess;
-    if (!has_heard_peer) {
-        guess = os::text("; or its port is down, or NAT or a firewall against UDP port 4791 lies ",
-                         "on the way to ", own.peer_address, ", from where nothing has come");
+    if (!qp.is_established()) {
+        guess =
+            os::text("; or its port is down, or NAT or a firewall against UDP port 4791 lies ",
+                     "on the way to ", qp.record().peer_address, ", from where nothing has come");
     }
     if (longest_packet > transport::min_mtu) {
         guess += os::text("; or the path's MTU is too small for packets of ", longest_packet,
@@ -67,58 +42,9 @@ std::string Silence::guess_at_path(std::uint64_t longest_packet) const {
     return guess;
 }
 
-std::string Silence::blame_own_port() const {
-    const PortState& port = context.port();
-    return port.is_up() ? "" : why_port_is_down(context.adapter(), port.is_down_by_fault());
-}
-
-std::string Silence::blame_subnet() const {
-    if (is_routed(context, path, own.peer_qpn)) return {};
-    const SubnetState* subnet = context.port().subnet();
-    const bool is_lid_known =
-        subnet != nullptr && subnet->at_lid(path.local.destination) != nullptr;
-    return why_not_routed(context, path) +
-           (is_lid_known ? "" : advice_on_fabrics(fabric.folder().path()));
-}
-
-std::string Silence::blame_peer() const {
-    if (!fabric.process_of(own.qpn))
-        return "this process cannot open files, and a new peer takes some; raise `ulimit -n`";
-    if (fabric.is_foreign(own.peer_qpn)) return explain_foreign_number(fabric, own.peer_qpn);
-    const os::Hex number{own.peer_qpn};
-    const std::optional<QpRecord> peer = fabric.look_up(own.peer_qpn);
-    const std::optional<ProcessRecord> process = fabric.process_of(own.peer_qpn);
-    if (!peer || !process) {
-        if (has_heard_peer) {
-            return os::text("the peer, QP ", number,
-                            ", does not exist: it was destroyed, or its process has ended");
-        }
-        return os::text("QP ", number, " does not exist in this fabric: it was destroyed, its ",
-                        "process has ended, or the number is wrong");
-    }
-
-    const std::string mismatch = blame_settings(*peer);
-    if (peer->qpn == own.qpn) return mismatch.empty() ? "" : explain_own_number(own);
-    const std::string name = os::text("QP ", number, " of process ", process->pid);
-    // A QP that is not set up for this one may be a stranger, whose state would explain nothing.
-    if (!mismatch.empty()) return os::text(name, ' ', mismatch);
-
-    const auto says = [&](const auto&... parts) {
-        return os::text("the peer, ", name, ", ", parts...);
-    };
-    if (const std::string_view outage = outage_of(*peer); !outage.empty()) return says(outage);
-    if (peer->state == IBV_QPS_ERR) return says("is in ERR");
-    if (peer->counters[Counter::bad_pkey] != 0) {
-        return says(
-            "drops frames for their P_Key: it is in another partition, or both are limited "
-            "members");
-    }
-    return frames_hit(*peer) != 0 ? says("has had ", frames_hit(*peer), " frames hit by faults")
-                                  : "";
-}
-
-std::string Silence::blame_settings(const QpRecord& peer) const {
-    if (!suits(own.type, peer.type))
+/// Why the peer does not fit this QP, or an empty string.
+std::string check_peer_attributes(const fabric::QpRecord& own, const fabric::QpRecord& peer) {
+    if (!can_connect(own.type, peer.type))
         return os::text("is of type ", name_of(peer.type), ", and this one ", name_of(own.type));
     if (peer.state < IBV_QPS_RTR || peer.peer_qpn == 0) {
         return os::text("is in ", name_of(peer.state),
@@ -141,6 +67,87 @@ std::string Silence::blame_settings(const QpRecord& peer) const {
                         os::Hex{own.first_send_psn}, "; make them equal");
     }
     return {};
+}
+
+/// What is wrong with a peer in this fabric, or an empty string.
+std::string check_peer(const QpStateMachine& qp, const fabric::Membership& fabric) {
+    const fabric::QpRecord& own = qp.record();
+    if (!fabric.process_of(own.qpn))
+        return "this process cannot open files, and a new peer takes some; raise `ulimit -n`";
+    if (fabric.is_foreign(own.peer_qpn)) return explain_foreign_number(fabric, own.peer_qpn);
+    const os::Hex number{own.peer_qpn};
+    const std::optional<fabric::QpRecord> peer = fabric.look_up(own.peer_qpn);
+    const std::optional<fabric::ProcessRecord> process = fabric.process_of(own.peer_qpn);
+    if (!peer || !process) {
+        if (qp.is_established()) {
+            return os::text("the peer, QP ", number,
+                            ", does not exist: it was destroyed, or its process has ended");
+        }
+        return os::text("QP ", number, " does not exist in this fabric: it was destroyed, its ",
+                        "process has ended, or the number is wrong");
+    }
+
+    const std::string mismatch = check_peer_attributes(own, *peer);
+    if (peer->qpn == own.qpn) return mismatch.empty() ? "" : explain_own_number(own);
+    const std::string name = os::text("QP ", number, " of process ", process->pid);
+    // A QP that is not set up for this one may be unrelated to it, so its state explains nothing.
+    if (!mismatch.empty()) return os::text(name, ' ', mismatch);
+
+    const auto says = [&](const auto&... parts) {
+        return os::text("the peer, ", name, ", ", parts...);
+    };
+    if (const std::string_view outage = outage_of(*peer); !outage.empty()) return says(outage);
+    if (peer->state == IBV_QPS_ERR) return says("is in ERR");
+    if (peer->counters[fabric::Counter::bad_pkey] != 0) {
+        return says(
+            "drops frames for their P_Key: it is in another partition, or both are limited "
+            "members");
+    }
+    return frames_hit(*peer) != 0 ? says("has had ", frames_hit(*peer), " frames hit by faults")
+                                  : "";
+}
+
+}  // namespace
+
+std::string explain_rnr_faults(const fabric::QpRecord& own, const fabric::Membership& fabric) {
+    const std::optional<fabric::QpRecord> peer = fabric.look_up(own.peer_qpn);
+    if (!peer || frames_hit(*peer) == 0) return {};
+    return os::text("; or else an rnr fault hides its receives, as faults have hit ",
+                    frames_hit(*peer), " of its frames");
+}
+
+std::string explain_retries(const QpStateMachine& qp, const fabric::Membership& fabric,
+                            const transport::Failure& failure) {
+    const Context& context = qp.context();
+    const PortState& port = context.port();
+    const fabric::QpRecord& own = qp.record();
+    const transport::NetworkHeader& path = *qp.path();
+    if (!port.is_up()) return why_port_is_down(context.adapter(), port.is_down_by_fault());
+    if (!is_routed(context, path, own.peer_qpn)) {
+        const bool is_lid_known =
+            port.subnet() != nullptr && port.subnet()->at_lid(path.local.destination) != nullptr;
+        return why_not_routed(context, path) +
+               (is_lid_known ? "" : advice_on_fabrics(fabric.folder().path()));
+    }
+
+    const bool is_beyond_port = context.adapter().is_beyond_port(own.peer_address);
+    const bool is_in_fabric = has_peer_in(fabric, own, is_beyond_port);
+    std::string known = is_in_fabric ? check_peer(qp, fabric) : "";
+    const auto add = [&](const auto&... parts) {
+        known += os::text(known.empty() ? "" : "; ", parts...);
+    };
+    if (const std::string_view outage = outage_of(own); !outage.empty()) add("this QP ", outage);
+    if (frames_hit(own) != 0) add("faults have hit ", frames_hit(own), " of this QP's frames");
+    const auto [fitting_mtu, longest_packet] = failure.values;
+    if (fitting_mtu != 0) {
+        add("the peer has answered packets of ", fitting_mtu, " bytes but no longer ones, so the ",
+            "path has a smaller MTU than the interface, unless it loses very many frames; run ",
+            "both ends with --mtu ", fitting_mtu, ", or raise the path's MTU");
+    } else if (known.empty() || !is_in_fabric) {
+        add(known.empty() ? "" : "or else ", failure.reason,
+            is_beyond_port ? guess_at_path(qp, longest_packet) : "");
+    }
+    return known;
 }
 
 }  // namespace softhca::device

@@ -12,7 +12,8 @@
 
 namespace softhca::device {
 
-class SharedReceiveQueue : public Usable {
+/// An SRQ: receives that several QPs take from. Its lock comes after the lock of a QP.
+class SharedReceiveQueue : public UseCounted {
 public:
     /// An XRC SRQ is named by its senders, and has a CQ of its own.
     struct Xrc {
@@ -21,7 +22,7 @@ public:
     };
 
     /// Events name `handle`.
-    SharedReceiveQueue(ProtectionDomain& domain, const ibv_srq_attr& shape, const Xrc& xrc,
+    SharedReceiveQueue(ProtectionDomain& domain, const ibv_srq_attr& wanted, const Xrc& xrc,
                        const void* handle);
     SharedReceiveQueue(const SharedReceiveQueue&) = delete;
 
@@ -36,8 +37,8 @@ public:
     /// Ends its events. Returns how many the application has been given.
     std::uint32_t close();
 
-    /// For QPs, which hold the tables' lock.
-    bool claim(transport::Receive& receive);
+    /// Takes the next receive for a QP. Returns false if there is none.
+    bool claim(transport::Receive& receive) REQUIRES_SHARED(the_object_lock);
 
 private:
     Use<ProtectionDomain> domain_;
@@ -45,9 +46,9 @@ private:
     Use<CompletionQueue> cq_;
     std::string label_;
     os::SpinLock lock_;
-    ibv_srq_attr settings_;
-    Receives receives_;
-    EventSource events_;
+    ibv_srq_attr attributes_ GUARDED_BY(lock_);
+    PostedReceives receives_ GUARDED_BY(lock_);
+    EventSource events_ GUARDED_BY(lock_);
     std::optional<XrcSrqNumber> number_;  ///< last, since messages can arrive while it exists
 };
 

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "os/error.hpp"
+
 namespace softhca::device {
 namespace {
 
@@ -132,8 +134,19 @@ void translate(const transport::Completion& completion, std::uint32_t qpn, ibv_w
         result.dlid_path_bits = static_cast<std::uint8_t>(completion.destination_lid);
     } else if (completion.grh != transport::Grh::none) {
         result.src_qp = completion.source_qp;
-        // RoCE adapters tell the kind of header in this field, and UCX relies on it.
+        // RoCE adapters report the kind of network header in this field, and UCX relies on it.
         result.sl = completion.grh == transport::Grh::ipv4 ? 2 : 1;
+    }
+}
+
+transport::Service service_of(ibv_qp_type type) {
+    switch (type) {
+    case IBV_QPT_RC: return transport::Service::rc;
+    case IBV_QPT_UC: return transport::Service::uc;
+    case IBV_QPT_UD: return transport::Service::ud;
+    case IBV_QPT_XRC_SEND:
+    case IBV_QPT_XRC_RECV: return transport::Service::xrc;
+    default: throw os::Error(EOPNOTSUPP, "QP type ", name_of(type), " is not supported");
     }
 }
 

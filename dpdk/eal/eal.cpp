@@ -9,18 +9,19 @@
 #include <csignal>
 #include <future>
 #include <iterator>
-#include <mutex>
 #include <optional>
 #include <sstream>
 #include <vector>
 
 #include "dpdk/eal/log.hpp"
 #include "os/error.hpp"
+#include "os/mutex.hpp"
+#include "os/no_cancellation.hpp"
 
 namespace softhca::dpdk {
 namespace {
 
-using Words = std::vector<std::string>;
+using Arguments = std::vector<std::string>;
 
 std::atomic<pid_t> eal_process = 0;
 
@@ -29,7 +30,8 @@ public:
     BlockedSignals() {
         sigset_t all;
         sigfillset(&all);
-        // This is how EAL learns that a cgroup denies it a huge page. Blocked, it would kill.
+        // SIGBUS tells EAL that a cgroup denies it a huge page. If blocked, it would kill the
+        // process.
         sigdelset(&all, SIGBUS);
         pthread_sigmask(SIG_SETMASK, &all, &before_);
     }
@@ -52,14 +54,14 @@ std::string single_lcore() {
     return os::text("--lcores=0@(", cpus, ")");
 }
 
-Words command_line(const std::string& pci_device, const std::string& extra_arguments) {
+Arguments command_line(const std::string& pci_device, const std::string& extra_arguments) {
     std::istringstream text(extra_arguments);
-    const Words extra(std::istream_iterator<std::string>(text), {});
+    const Arguments extra(std::istream_iterator<std::string>(text), {});
     const auto given = [&](const char* option) {
         return std::ranges::any_of(extra, [&](auto& word) { return word.starts_with(option); });
     };
 
-    Words words{"softhca", "--no-shconf", "--no-telemetry"};
+    Arguments words{"softhca", "--no-shconf", "--no-telemetry"};
     if (given("--log-level")) {
         echo_log();
     } else {
@@ -72,14 +74,14 @@ Words command_line(const std::string& pci_device, const std::string& extra_argum
         words.insert(words.end(), {"--allow", pci_device});
         if (!given("--no-huge") && !given("--legacy-mem")) words.emplace_back("--in-memory");
     }
-    // Of two values for one option, the later holds.
+    // The user's arguments go last, because the later of two values for an option wins.
     words.insert(words.end(), extra.begin(), extra.end());
     return words;
 }
 
-/// Returns why EAL did not start.
+/// Starts EAL. On failure, returns the message for the user.
 std::optional<std::string> initialise(const std::string& pci_device, const std::string& extra) {
-    Words words = command_line(pci_device, extra);
+    Arguments words = command_line(pci_device, extra);
     std::vector<char*> arguments;
     for (std::string& word : words) arguments.push_back(word.data());
     arguments.push_back(nullptr);
@@ -92,14 +94,15 @@ std::optional<std::string> initialise(const std::string& pci_device, const std::
     if (says("'command line'")) {
         return os::text("DPDK refuses --eal '", extra, "'; correct it or leave it out", log);
     }
-    if (says("DMA remapping")) return os::text(memory_lock_cure, log);
+    if (says("DMA remapping")) return os::text(memory_lock_advice, log);
     if (says("Cannot probe devices")) {
         return os::text(
             "the NIC's driver did not start; check that no other process has the NIC, "
             "and run as root",
             log);
     }
-    // A size of which there are none draws a warning even when another size will do.
+    // This is tested last, since EAL warns of a page size that has no pages even if another will
+    // do.
     if (says("hugepage information")) {
         return os::text(
             "a PCI port needs huge pages, and this process can get none; reserve some "
@@ -112,9 +115,9 @@ std::optional<std::string> initialise(const std::string& pci_device, const std::
 }  // namespace
 
 void run_control_path(const std::function<void()>& work) {
-    static std::mutex one_at_a_time;
-    const Uncancellable uncancellable;
-    const std::scoped_lock lock(one_at_a_time);
+    static os::Mutex control_path_mutex;
+    const os::NoCancellation no_cancellation;
+    const os::LockGuard lock(control_path_mutex);
     take_log();
     std::future<void> outcome = [&] {
         const BlockedSignals blocked;

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <pthread.h>
-
 #include <functional>
 #include <string>
 
-// DPDK's Environment Abstraction Layer, as a guest in someone else's process.
+// DPDK's Environment Abstraction Layer, started so that it does not disturb the application.
 namespace softhca::dpdk {
 
 /// Runs `work` on a thread of its own, waits for it, and passes on what it throws. DPDK may pin
@@ -17,23 +15,12 @@ void run_control_path(const std::function<void()>& work);
 /// no huge pages. EAL has one attempt in a process, so a failure is thrown again on each call.
 void start_eal(const std::string& pci_device, const std::string& extra_arguments);
 
-inline constexpr const char* memory_lock_cure =
+inline constexpr const char* memory_lock_advice =
     "VFIO cannot lock the port's memory; raise the limit with `ulimit -l unlimited`, or run as "
     "root";
 
-/// In the child of a process that started EAL. Its memory is the parent's, and must be left alone.
+/// True in the child of a process that started EAL. EAL's memory is then the parent's, and must be
+/// left alone.
 bool eal_belongs_to_parent();
-
-/// Keeps a thread from being cancelled inside a system call that DPDK makes.
-class Uncancellable {
-public:
-    Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
-    Uncancellable(const Uncancellable&) = delete;
-    Uncancellable& operator=(const Uncancellable&) = delete;
-    ~Uncancellable() { pthread_setcancelstate(before_, nullptr); }
-
-private:
-    int before_ = PTHREAD_CANCEL_ENABLE;
-};
 
 }  // namespace softhca::dpdk

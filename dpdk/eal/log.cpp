@@ -6,31 +6,32 @@
 #include <array>
 #include <atomic>
 #include <cstdio>
-#include <mutex>
 #include <sstream>
 #include <utility>
 
 #include "os/bounded_write.hpp"
+#include "os/mutex.hpp"
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming): see guest.cpp
+// The linker gives this to DPDK in place of stderr: see wrapped_calls.cpp.
+// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
 FILE* __wrap_stderr = nullptr;
 
 namespace softhca::dpdk {
 namespace {
 
 // None of these has a destructor, since DPDK's threads outlive main().
-std::mutex log_mutex;
-std::array<char, 1024> log_text;
-std::size_t log_size = 0;
+constinit os::Mutex log_mutex;
+std::array<char, 1024> log_text GUARDED_BY(log_mutex);
+std::size_t log_size GUARDED_BY(log_mutex) = 0;
 std::atomic<bool> log_echoes = false;
 
-/// Keeps the beginning, which names the cause; the rest tells of its consequences.
+/// Keeps only the beginning of the log, since the first messages name the cause of a failure.
 ssize_t keep_log(void* /*cookie*/, const char* text, std::size_t size) {
-    const std::scoped_lock lock(log_mutex);
+    const os::LockGuard lock(log_mutex);
     const std::size_t kept = std::min(size, log_text.size() - log_size);
     std::copy_n(text, kept, log_text.begin() + log_size);
     log_size += kept;
-    if (log_echoes) os::BoundedWrite(STDERR_FILENO, os::message_patience).write({text, size});
+    if (log_echoes) os::BoundedWrite(STDERR_FILENO, os::message_timeout).write({text, size});
     return static_cast<ssize_t>(size);
 }
 
@@ -43,7 +44,7 @@ ssize_t keep_log(void* /*cookie*/, const char* text, std::size_t size) {
 }  // namespace
 
 std::string take_log() {
-    const std::scoped_lock lock(log_mutex);
+    const os::LockGuard lock(log_mutex);
     std::istringstream lines(std::string(log_text.data(), std::exchange(log_size, 0)));
     std::string summary;
     for (std::string line; std::getline(lines, line);) {

@@ -8,7 +8,7 @@ namespace softhca::dpdk {
 /// What was logged since the last call, as " (DPDK: line; line)", or nothing.
 std::string take_log();
 
-/// From now on, the log goes to standard error after all.
+/// From now on, the log is also written to standard error.
 void echo_log();
 
 }  // namespace softhca::dpdk

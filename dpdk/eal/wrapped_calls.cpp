@@ -24,7 +24,7 @@ int __wrap_mkdir(const char* /*path*/, mode_t /*mode*/) {
     return 0;
 }
 
-/// It would take over the process's connection to syslog.
+/// EAL would take over the process's connection to syslog.
 int __wrap_eal_log_init(const char* /*name*/, int /*facility*/) {
     return 0;
 }
@@ -35,7 +35,8 @@ int __wrap_setrlimit64(int /*resource*/, const rlimit64* /*limit*/) {
 }
 
 /// The virtio driver would open all I/O ports to the thread that loads it. Bursts come from other
-/// threads, which would crash on a legacy device under UIO; now that device is refused instead.
+/// threads, which would crash on a legacy device under UIO. Failing here makes the driver refuse
+/// such a device.
 int __wrap_rte_eal_iopl_init() {
     return -1;
 }
@@ -61,7 +62,8 @@ int __wrap_pthread_create(pthread_t* handle, const pthread_attr_t* attributes, v
     return error;
 }
 
-/// The tap driver installs a handler for a free real-time signal. It polls if it finds none.
+/// The tap driver installs a handler for a free real-time signal. All are made to seem taken, so it
+/// polls instead.
 int __real_sigaction(int number, const struct sigaction* action, struct sigaction* before);
 int __wrap_sigaction(int number, const struct sigaction* action, struct sigaction* before) {
     if (number < SIGRTMIN) return __real_sigaction(number, action, before);
@@ -87,8 +89,8 @@ int __wrap_optind = 1;
 int __wrap_optopt = 0;
 char* __wrap_optarg = nullptr;
 
-/// The C library's has hidden state, which nobody can restore for the application. This one takes
-/// one option a word and no abbreviations, and refuses --help, on which EAL would exit.
+/// libc's getopt_long has hidden state, which cannot be restored for the application. This one
+/// takes one option a word and no abbreviations, and refuses --help, on which EAL would exit.
 int __wrap_getopt_long(int count, char* const* words, const char* letters, const option* names,
                        int* index) {
     if (__wrap_optind >= count) return -1;

@@ -19,12 +19,12 @@
 #include <optional>
 #include <vector>
 
-#include "dpdk/eal/eal.hpp"
 #include "dpdk/eal/log.hpp"
 #include "dpdk/ethdev/drivers.hpp"
 #include "os/carrier_losses.hpp"
 #include "os/descriptor.hpp"
 #include "os/error.hpp"
+#include "os/no_cancellation.hpp"
 #include "transport/wire/frame.hpp"
 #include "transport/wire/network_header.hpp"
 
@@ -38,10 +38,10 @@ constexpr std::size_t largest_slot = 32768;
 constexpr std::size_t ring_bytes = 8 << 20;
 constexpr unsigned idle_polls_between_checks = 4096;
 
-constexpr const char* privilege_cure =
+constexpr const char* privilege_advice =
     "; run as root, or give the program CAP_NET_RAW and CAP_NET_ADMIN";
 
-/// The driver does not tell which socket it reads.
+/// The driver has no call that returns its socket, so __wrap_socket notes it here.
 thread_local int last_packet_socket = -1;
 
 template <typename Value>
@@ -62,7 +62,7 @@ Interface find_interface(const std::string& name) {
     }
     const os::Descriptor raw(socket(AF_PACKET, SOCK_RAW, 0));
     if (!raw && errno == EPERM)
-        throw os::Error(EPERM, "may not open a packet socket", privilege_cure);
+        throw os::Error(EPERM, "may not open a packet socket", privilege_advice);
     os::check(raw.get(), "cannot open a packet socket");
 
     const auto query = [&](unsigned long what) {
@@ -81,20 +81,21 @@ Interface find_interface(const std::string& name) {
 }
 
 /// Completes the ring's geometry, and returns the size of a slot.
-std::size_t shape_ring(DeviceName& device, std::size_t mtu) {
+std::size_t size_ring(Devargs& device, std::size_t mtu) {
     const std::size_t fitting =
         std::max<std::size_t>(2048, RTE_ALIGN_CEIL(mtu + slot_overhead, 256));
     const std::size_t slot = device.number("framesz", fitting);
     const std::size_t block = device.number("blocksz", std::lcm<std::size_t>(slot, getpagesize()));
-    // The driver takes the slots to be contiguous, and the kernel starts anew in each block.
+    // The driver assumes that slots are contiguous. The kernel leaves a gap at the end of each
+    // block unless the slots fill it exactly.
     if (slot <= slot_overhead || slot > largest_slot || block % slot != 0) {
         throw os::Error(EINVAL, "framesz=", slot, " must hold a frame, be at most ", largest_slot,
                         " and divide blocksz=", block, "; or leave both out");
     }
-    device.suggest("framesz", os::text(slot));
-    device.suggest("blocksz", os::text(block));
-    device.suggest("framecnt",
-                   os::text(std::max<std::size_t>(ring_bytes / block, 1) * (block / slot)));
+    device.set_default("framesz", os::text(slot));
+    device.set_default("blocksz", os::text(block));
+    device.set_default("framecnt",
+                       os::text(std::max<std::size_t>(ring_bytes / block, 1) * (block / slot)));
     return slot;
 }
 
@@ -113,8 +114,9 @@ bool bind_on(int interface, const os::Descriptor& socket, const transport::IpAdd
                            : bind_to(sockaddr_in6{AF_INET6, htons(port)}, &sockaddr_in6::sin6_addr);
 }
 
-/// A kernel that has the same address sees our frames too, and would answer each with an ICMP
-/// error if nobody listened. If this fails, somebody does, or the kernel lacks that family.
+/// A kernel that has the same address receives the port's frames too, and would answer each with an
+/// ICMP error if no socket were bound. This binds one that drops them. Failure is harmless: another
+/// socket is bound already, or the kernel lacks that address family.
 os::Descriptor discard_roce(const transport::IpAddress& address, int interface) {
     os::Descriptor sink = udp_socket_for(address);
     sock_filter drop = BPF_STMT(BPF_RET | BPF_K, 0);
@@ -127,15 +129,15 @@ os::Descriptor discard_roce(const transport::IpAddress& address, int interface) 
 
 class AfPacket final : public Ethdev {
 public:
-    AfPacket(const Settings& settings, std::span<const transport::IpAddress> addresses)
+    AfPacket(const PortSettings& settings, std::span<const transport::IpAddress> addresses)
         : Ethdev(settings.vlan) {
-        DeviceName device = settings.device;
+        Devargs device = settings.device;
         device.allow_only({"iface", "blocksz", "framesz", "framecnt", "qdisc_bypass"});
         const auto name = device.find("iface");
         if (!name) throw os::Error(EINVAL, "name an interface, as in ", device.name, ",iface=eth0");
         const Interface interface = find_interface(*name);
         const std::size_t wanted_mtu = settings.mtu.value_or(transport::max_frame_size);
-        const std::size_t slot = shape_ring(device, std::min(wanted_mtu, interface.mtu));
+        const std::size_t slot = size_ring(device, std::min(wanted_mtu, interface.mtu));
         interface_ = interface.index;
         carrier_losses_.emplace(interface.index);
         largest_mtu_ = std::min(wanted_mtu, slot - slot_overhead);
@@ -145,7 +147,7 @@ public:
         configure(std::min(largest_mtu_, interface.mtu), slot);
         // Starting sets the interface's flags.
         if (try_start() != 0)
-            throw os::Error(EPERM, "cannot start the port", privilege_cure, take_log());
+            throw os::Error(EPERM, "cannot start the port", privilege_advice, take_log());
 
         // Unless it is promiscuous, a NIC drops the VLANs that the kernel does not know.
         const unsigned short mode = vlan().id != 0 ? PACKET_MR_PROMISC : PACKET_MR_ALLMULTI;
@@ -160,7 +162,7 @@ public:
 
     int descriptor() const override { return socket_; }
 
-    /// The driver's own link is always up.
+    /// Asks the kernel, because the driver always reports that the link is up.
     bool link_is_up() override {
         ifreq request{};
         request.ifr_ifindex = interface_;
@@ -174,7 +176,7 @@ public:
         return is_up;
     }
 
-    /// Reading the kernel's count resets it, so a driver that reads it too has only the rest.
+    /// Reading the kernel's count resets it, so it is added to whatever the driver has read.
     device::PortLosses losses() override {
         tpacket_stats kernel{};
         socklen_t size = sizeof kernel;
@@ -182,20 +184,21 @@ public:
         missed_ += kernel.tp_drops;
         device::PortLosses all = Ethdev::losses();
         all.missed += missed_;
-        all.carriers = carrier_losses_->count();
+        all.link_downs = carrier_losses_->count();
         return all;
     }
 
     bool kernel_answers_for(const transport::IpAddress& address) const override {
-        const Uncancellable uncancellable;
+        const os::NoCancellation no_cancellation;
         return bind_on(interface_, udp_socket_for(address), address, 0);
     }
 
     std::size_t transmit(std::span<rte_mbuf*> frames) override {
-        const Uncancellable uncancellable;
+        const os::NoCancellation no_cancellation;
         if (was_up_.load(std::memory_order_relaxed) || link_is_up())
             return Ethdev::transmit(frames);
-        // The ring would keep them until the link is back, however late that is.
+        // Drop the frames, since the ring would keep them until the link is back, however late that
+        // is.
         rte_pktmbuf_free_bulk(frames.data(), static_cast<unsigned>(frames.size()));
         count_unsent(frames.size());
         return frames.size();
@@ -217,8 +220,8 @@ private:
                (request.ifr_flags & IFF_RUNNING) != 0;
     }
 
-    /// Once the interface has been down, the socket wakes its sleeper until the error is read, and
-    /// fails one more burst.
+    /// Once the interface has been down, the socket has a pending error. Until that is read, poll
+    /// returns at once, and the next burst fails.
     void clear_error() const {
         int error = 0;
         socklen_t size = sizeof error;
@@ -237,12 +240,12 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Ethdev> open_af_packet(const Settings& settings,
+std::unique_ptr<Ethdev> open_af_packet(const PortSettings& settings,
                                        std::span<const transport::IpAddress> addresses) {
     return std::make_unique<AfPacket>(settings, addresses);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier): see eal/guest.cpp
+// NOLINTBEGIN(bugprone-reserved-identifier): see eal/wrapped_calls.cpp
 extern "C" {
 
 /// This also keeps every driver's sockets from the programs that the application starts.

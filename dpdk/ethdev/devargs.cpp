@@ -22,19 +22,19 @@ std::string joined(const auto& parts, const char* separator) {
 
 }  // namespace
 
-DeviceName::DeviceName(const std::string& text) {
+Devargs::Devargs(const std::string& text) {
     std::istringstream parts(text);
     std::getline(parts, name, ',');
     for (std::string part; std::getline(parts, part, ',');) arguments_.push_back(part);
 }
 
-std::optional<std::string> DeviceName::find(std::string_view key) const {
+std::optional<std::string> Devargs::find(std::string_view key) const {
     const auto found = std::ranges::find(arguments_, key, key_of);
     if (found == arguments_.end()) return std::nullopt;
     return found->substr(std::min(key.size() + 1, found->size()));
 }
 
-std::size_t DeviceName::number(std::string_view key, std::size_t otherwise) const {
+std::size_t Devargs::number(std::string_view key, std::size_t otherwise) const {
     const auto text = find(key);
     if (!text) return otherwise;
     std::uint32_t value = 0;
@@ -45,15 +45,15 @@ std::size_t DeviceName::number(std::string_view key, std::size_t otherwise) cons
     return value;
 }
 
-void DeviceName::suggest(std::string_view key, const std::string& value) {
+void Devargs::set_default(std::string_view key, const std::string& value) {
     if (!find(key)) arguments_.push_back(os::text(key, '=', value));
 }
 
-void DeviceName::erase(std::string_view key) {
+void Devargs::erase(std::string_view key) {
     std::erase_if(arguments_, [&](const std::string& argument) { return key_of(argument) == key; });
 }
 
-void DeviceName::allow_only(std::initializer_list<std::string_view> keys) const {
+void Devargs::allow_only(std::initializer_list<std::string_view> keys) const {
     for (const std::string& argument : arguments_) {
         const bool has_value = key_of(argument).size() + 1 < argument.size();
         if (has_value && std::ranges::find(keys, key_of(argument)) != keys.end()) continue;
@@ -63,11 +63,11 @@ void DeviceName::allow_only(std::initializer_list<std::string_view> keys) const 
     }
 }
 
-std::string DeviceName::arguments() const {
+std::string Devargs::arguments() const {
     return joined(arguments_, ",");
 }
 
-std::string DeviceName::text() const {
+std::string Devargs::text() const {
     return arguments_.empty() ? name : name + ',' + arguments();
 }
 

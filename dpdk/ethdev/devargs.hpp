@@ -10,18 +10,18 @@
 namespace softhca::dpdk {
 
 /// A device as DPDK spells it: NAME[,KEY=VALUE]...
-class DeviceName {
+class Devargs {
 public:
-    explicit DeviceName(const std::string& text);
+    explicit Devargs(const std::string& text);
 
     std::optional<std::string> find(std::string_view key) const;
     /// Throws if the value is not a positive number.
     std::size_t number(std::string_view key, std::size_t otherwise) const;
 
     /// Adds an argument, unless the user gave it.
-    void suggest(std::string_view key, const std::string& value);
+    void set_default(std::string_view key, const std::string& value);
     void erase(std::string_view key);
-    /// Throws if there is any other key. Drivers ignore those, or fail without a word.
+    /// Throws if there is any other key. Drivers ignore those, or fail without a message.
     void allow_only(std::initializer_list<std::string_view> keys) const;
 
     std::string arguments() const;

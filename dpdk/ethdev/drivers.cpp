@@ -4,35 +4,37 @@
 
 #include "dpdk/eal/eal.hpp"
 #include "os/error.hpp"
+#include "os/no_cancellation.hpp"
 #include "transport/wire/frame.hpp"
 
 namespace softhca::dpdk {
 namespace {
 
-/// A virtual port that needs little that is special, though its bursts may be system calls.
+/// A port on a virtual driver that needs no workaround. Its bursts may make system calls, so they
+/// disable cancellation.
 class VirtualPort final : public Ethdev {
 public:
-    explicit VirtualPort(const Settings& settings) : Ethdev(settings.vlan) {
+    explicit VirtualPort(const PortSettings& settings) : Ethdev(settings.vlan) {
         const std::string& name = settings.device.name;
         const bool is_tap = name.starts_with("net_tap");
-        // Nothing tells whether what lies beyond these takes jumbo frames.
-        const bool leads_on = is_tap || name.starts_with("net_virtio");
+        // These lead to a real network, which may not carry jumbo frames.
+        const bool leads_to_network = is_tap || name.starts_with("net_virtio");
         const std::size_t mtu =
-            settings.mtu.value_or(leads_on ? RTE_ETHER_MTU : transport::max_frame_size);
+            settings.mtu.value_or(leads_to_network ? RTE_ETHER_MTU : transport::max_frame_size);
         probe(settings.device);
-        if (leads_on) require_mtu(mtu);
+        if (leads_to_network) require_mtu(mtu);
         configure(mtu);
-        // Only this call reaches the kernel's end.
+        // Only this call sets the MTU of the kernel's end of a tap.
         if (is_tap) rte_eth_dev_set_mtu(id(), static_cast<std::uint16_t>(mtu));
         start();
     }
 
     std::size_t transmit(std::span<rte_mbuf*> frames) override {
-        const Uncancellable uncancellable;
+        const os::NoCancellation no_cancellation;
         return Ethdev::transmit(frames);
     }
     std::size_t receive(std::span<rte_mbuf*> frames) override {
-        const Uncancellable uncancellable;
+        const os::NoCancellation no_cancellation;
         return Ethdev::receive(frames);
     }
 };
@@ -50,7 +52,8 @@ void require_virtual_driver(const std::string& name) {
 
 }  // namespace
 
-std::unique_ptr<Ethdev> open_ethdev(const Settings& settings, const device::PortOptions& options) {
+std::unique_ptr<Ethdev> open_ethdev(const PortSettings& settings,
+                                    const device::PortOptions& options) {
     const std::string& name = settings.device.name;
     if (is_pci_address(name)) return open_pci(settings, options.eal_arguments);
 

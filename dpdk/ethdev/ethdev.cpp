@@ -8,9 +8,9 @@
 #include <bitset>
 #include <utility>
 
-#include "dpdk/eal/eal.hpp"
 #include "dpdk/eal/log.hpp"
 #include "os/error.hpp"
+#include "os/no_cancellation.hpp"
 #include "transport/wire/frame.hpp"
 
 namespace softhca::dpdk {
@@ -19,15 +19,16 @@ namespace {
 constexpr std::uint16_t receive_descriptors = 1024;
 constexpr std::uint16_t transmit_descriptors = 512;
 constexpr unsigned mbuf_cache_size = 128;
-/// For the two sides' caches, which overshoot by half, and for the frames that are set aside.
+/// Room for the two lcores' caches, which may grow to 1.5 times their size, and for the frames that
+/// pause() sets aside.
 constexpr unsigned idle_mbufs = 1024;
 /// Some NICs take the size of a receive buffer in these units, and round down.
 constexpr std::size_t buffer_unit = 1024;
 /// The Ethernet header, two VLAN tags and the checksum.
-constexpr std::size_t most_ethernet_overhead = 26;
+constexpr std::size_t max_ethernet_overhead = 26;
 constexpr std::size_t shortest_frame = RTE_ETHER_MIN_LEN - RTE_ETHER_CRC_LEN;
 
-std::bitset<RTE_MAX_ETHPORTS> open_ports;
+std::bitset<RTE_MAX_ETHPORTS> open_ports;  ///< used only within run_control_path()
 
 void check_dpdk(int result, const char* what) {
     if (result < 0) throw os::Error(-result, what, ": ", rte_strerror(-result), take_log());
@@ -39,7 +40,7 @@ rte_eth_dev_info info_of(std::uint16_t id) {
     return info;
 }
 
-void start_driver(const DeviceName& device) {
+void start_driver(const Devargs& device) {
     if (device.name.starts_with("net_")) {
         // Later releases let rte_dev_probe take 127 bytes, of which a socket's path can fill most.
         rte_vdev_init(device.name.c_str(), device.arguments().c_str());
@@ -50,7 +51,7 @@ void start_driver(const DeviceName& device) {
 
 }  // namespace
 
-void Ethdev::probe(const DeviceName& device) {
+void Ethdev::probe(const Devargs& device) {
     const auto exists = [&] {
         return rte_eth_dev_get_port_by_name(device.name.c_str(), &id_) == 0;
     };
@@ -94,7 +95,7 @@ void Ethdev::configure(std::size_t mtu, std::size_t buffer_size, std::uint64_t r
 
     const int node = rte_eth_dev_socket_id(id_);
     const std::size_t needed =
-        std::max(buffer_size, transport::max_frame_size + most_ethernet_overhead);
+        std::max(buffer_size, transport::max_frame_size + max_ethernet_overhead);
     const std::size_t room = RTE_PKTMBUF_HEADROOM + RTE_ALIGN_CEIL(needed, buffer_unit);
     pool_ = rte_pktmbuf_pool_create(os::text("softhca", id_).c_str(),
                                     receive_size + transmit_size + spare_mbufs + idle_mbufs,
@@ -113,7 +114,7 @@ void Ethdev::configure(std::size_t mtu, std::size_t buffer_size, std::uint64_t r
     rte_ether_addr mac{};
     check_dpdk(rte_eth_macaddr_get(id_, &mac), "cannot read the port's MAC address");
     std::ranges::copy(mac.addr_bytes, mac_.begin());
-    // IPv6 solicits by multicast. A driver that cannot do this has no filter to open.
+    // IPv6 solicits by multicast. A driver that fails this call has no multicast filter.
     rte_eth_allmulticast_enable(id_);
 }
 
@@ -141,15 +142,15 @@ void Ethdev::close() {
 }
 
 bool Ethdev::link_is_up() {
-    const Uncancellable uncancellable;
-    const std::scoped_lock lock(link_mutex_);
+    const os::NoCancellation no_cancellation;
+    const os::LockGuard lock(link_mutex_);
     rte_eth_link link{};
     return started_ && rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status != 0;
 }
 
 device::PortLosses Ethdev::losses() {
-    const Uncancellable uncancellable;
-    const std::scoped_lock lock(link_mutex_);
+    const os::NoCancellation no_cancellation;
+    const os::LockGuard lock(link_mutex_);
     if (rte_eth_stats stats{}; started_ && rte_eth_stats_get(id_, &stats) == 0) {
         driver_losses_ = {.missed = stats.imissed, .unsent = stats.oerrors};
     }
@@ -162,7 +163,7 @@ std::size_t Ethdev::transmit_burst(std::span<rte_mbuf*> frames) {
 }
 
 std::size_t Ethdev::transmit(std::span<rte_mbuf*> frames) {
-    const std::scoped_lock lock(transmit_mutex_);
+    const os::LockGuard lock(transmit_mutex_);
     if (!urgent_.empty()) [[unlikely]] {
         const std::size_t sent = transmit_burst({urgent_.data(), urgent_.size()});
         urgent_.erase(urgent_.begin(), urgent_.begin() + sent);
@@ -179,7 +180,7 @@ void Ethdev::transmit_first(transport::Bytes frame) {
     std::fill(std::ranges::copy(frame, room).out, room + size, 0);
     vlan_.tag(copy);
     {
-        const std::scoped_lock lock(transmit_mutex_);
+        const os::LockGuard lock(transmit_mutex_);
         if (urgent_.size() == urgent_.capacity()) {
             rte_pktmbuf_free(urgent_.front());
             urgent_.erase(urgent_.begin());
@@ -191,12 +192,12 @@ void Ethdev::transmit_first(transport::Bytes frame) {
 
 void Ethdev::transmit_if_idle(transport::Bytes frame) {
     transmit({});
-    if (const std::scoped_lock lock(transmit_mutex_); !urgent_.empty()) return;
+    if (const os::LockGuard lock(transmit_mutex_); !urgent_.empty()) return;
     transmit_first(frame);
 }
 
 std::size_t Ethdev::receive(std::span<rte_mbuf*> frames) {
-    const std::scoped_lock lock(receive_mutex_);
+    const os::LockGuard lock(receive_mutex_);
     if (!set_aside_.empty()) [[unlikely]] {
         const std::size_t count = std::min(frames.size(), set_aside_.size());
         std::copy_n(set_aside_.begin(), count, frames.begin());

@@ -25,9 +25,9 @@ using std::filesystem::path;
 
 class PciPort final : public Ethdev {
 public:
-    explicit PciPort(const Settings& settings) : Ethdev(settings.vlan) {
+    explicit PciPort(const PortSettings& settings) : Ethdev(settings.vlan) {
         probe(settings.device);
-        // Nothing tells whether the switch beyond a NIC takes jumbo frames.
+        // The default is the standard MTU, since the switch may not carry jumbo frames.
         const std::size_t mtu = settings.mtu.value_or(RTE_ETHER_MTU);
         require_mtu(mtu);
         const bool is_tagged = vlan().id != 0;
@@ -35,7 +35,8 @@ public:
                   RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | (is_tagged ? RTE_ETH_RX_OFFLOAD_VLAN_FILTER : 0));
         start();
         require_reachable_memory();
-        // virtio, for one, drops the VLANs that it was not told of. If this fails, none is dropped.
+        // virtio, for one, drops the VLANs that it was not told of. A driver that fails this call
+        // has no VLAN filter.
         if (is_tagged) rte_eth_dev_vlan_filter(id(), vlan().id, 1);
 
         // Starting resets the link, and negotiating it takes longer than a QP's retries last.
@@ -45,7 +46,7 @@ public:
         }
     }
 
-    /// Stopping discards what the NIC has not yet fetched.
+    /// Waits for the last frames, since stopping discards what the NIC has not yet fetched.
     ~PciPort() override { std::this_thread::sleep_for(2ms); }
 
 private:
@@ -53,7 +54,7 @@ private:
     static void require_reachable_memory() {
         const std::string log = take_log();
         if (log.find("DMA remapping") != std::string::npos) {
-            throw os::Error(ENOMEM, memory_lock_cure, log);
+            throw os::Error(ENOMEM, memory_lock_advice, log);
         }
     }
 };
@@ -78,13 +79,13 @@ path folder_of(const std::string& address) {
     return folder;
 }
 
-void require_access(const path& node, const std::string& cure) {
+void require_access(const path& node, const std::string& advice) {
     if (faccessat(AT_FDCWD, node.c_str(), R_OK | W_OK, AT_EACCESS) == 0) return;
     if (errno == ENOENT) {
         throw os::Error(ENOENT, node.string(), " is missing; give it to this container, as with ",
                         "`docker run --device ", node.string(), "`");
     }
-    throw os::Error(EACCES, "may not open ", node.string(), "; ", cure);
+    throw os::Error(EACCES, "may not open ", node.string(), "; ", advice);
 }
 
 void require_physical_addresses() {
@@ -99,9 +100,9 @@ void require_vfio_access(const path& folder) {
     std::error_code ungrouped;
     const std::string group = read_symlink(folder / "iommu_group", ungrouped).filename();
     if (ungrouped) return;
-    const path unguarded = "/dev/vfio/noiommu-" + group;
-    if (exists(unguarded)) {
-        require_access(unguarded, "without an IOMMU, run as root");
+    const path no_iommu_node = "/dev/vfio/noiommu-" + group;
+    if (exists(no_iommu_node)) {
+        require_access(no_iommu_node, "without an IOMMU, run as root");
         return require_physical_addresses();
     }
     const std::string node = "/dev/vfio/" + group;
@@ -134,8 +135,8 @@ bool is_pci_address(const std::string& name) {
     return rte_pci_addr_parse(name.c_str(), &address) == 0;
 }
 
-std::unique_ptr<Ethdev> open_pci(Settings settings, const std::string& eal_arguments) {
-    DeviceName& device = settings.device;
+std::unique_ptr<Ethdev> open_pci(PortSettings settings, const std::string& eal_arguments) {
+    Devargs& device = settings.device;
     device.name = full_pci_address(device.name);
     require_handed_over(device.name);
     start_eal(device.text(), eal_arguments);

@@ -8,12 +8,12 @@
 namespace softhca::dpdk {
 namespace {
 
-std::optional<std::size_t> mtu_in(const DeviceName& device) {
+std::optional<std::size_t> mtu_in(const Devargs& device) {
     if (!device.find("mtu")) return std::nullopt;
     return std::min(device.number("mtu", 0), transport::max_frame_size);
 }
 
-Vlan vlan_in(const DeviceName& device) {
+Vlan vlan_in(const Devargs& device) {
     const std::size_t id = device.number("vlan", 0);
     if (id > Vlan::last_id) {
         throw os::Error(EINVAL, "vlan= takes an ID from 1 to ", Vlan::last_id, ", not ", id);
@@ -21,7 +21,7 @@ Vlan vlan_in(const DeviceName& device) {
     return {static_cast<std::uint16_t>(id)};
 }
 
-std::optional<transport::IpAddress> gateway_in(const DeviceName& device) {
+std::optional<transport::IpAddress> gateway_in(const Devargs& device) {
     const auto text = device.find("gateway");
     if (!text) return std::nullopt;
     const auto gateway = transport::IpAddress::parse(*text);
@@ -31,11 +31,11 @@ std::optional<transport::IpAddress> gateway_in(const DeviceName& device) {
 
 }  // namespace
 
-Settings::Settings(const device::PortOptions& options)
+PortSettings::PortSettings(const device::PortOptions& options)
     : device(options.device),
       mtu(mtu_in(device)),
       vlan(vlan_in(device)),
-      subnet(options.addresses.empty() ? transport::IpAddress{} : options.addresses.back(),
+      routes(options.addresses.empty() ? transport::IpAddress{} : options.addresses.back(),
              options.prefix_length, gateway_in(device)) {
     for (const char* key : {"mtu", "vlan", "gateway"}) device.erase(key);
 }

@@ -10,15 +10,15 @@
 
 namespace softhca::dpdk {
 
-/// DEVICE, with the arguments that are ours and no driver's taken out of it.
-struct Settings {
-    /// Throws if one of them is wrong.
-    explicit Settings(const device::PortOptions& options);
+/// The DEVICE of `--link dpdk:DEVICE`, split into softhca's own arguments and the driver's.
+struct PortSettings {
+    /// Throws if one of softhca's arguments is invalid.
+    explicit PortSettings(const device::PortOptions& options);
 
-    DeviceName device;
+    Devargs device;
     std::optional<std::size_t> mtu;  ///< at most the largest RoCE frame
     Vlan vlan;
-    Subnet subnet;
+    RoutingTable routes;
 };
 
 }  // namespace softhca::dpdk

@@ -8,12 +8,13 @@
 
 namespace softhca::dpdk {
 
-/// A port's 802.1Q VLAN. Only this sees tags: to the rest of the port, all frames are untagged.
+/// A port's 802.1Q VLAN. Only this class handles tags, and the rest of the port sees untagged
+/// frames.
 struct Vlan {
     static constexpr std::uint16_t last_id = 4094;
     static constexpr std::size_t tagged_header_size = RTE_ETHER_HDR_LEN + RTE_VLAN_HLEN;
 
-    /// 0 is no VLAN, in a tag too: such a tag carries only a priority.
+    /// 0 means no VLAN. A tag with ID 0 carries only a priority, and counts as no VLAN too.
     std::uint16_t id = 0;
 
     /// The frame's priority is the precedence in its traffic class.

@@ -32,7 +32,7 @@ std::uint16_t checksum_of(const ControlMessage& message, Bytes body) {
     return checksum_from(sum);
 }
 
-bool take_ipv4(Bytes datagram, ControlMessage& message) {
+bool parse_ipv4(Bytes datagram, ControlMessage& message) {
     using namespace layout;
     const std::size_t start = ipv4_header_size(datagram);
     const std::size_t end = load<std::uint16_t>(&datagram[2]);
@@ -44,7 +44,7 @@ bool take_ipv4(Bytes datagram, ControlMessage& message) {
     return (fragment & (ipv4::more_fragments | ipv4::fragment_offset)) == 0;
 }
 
-bool take_ipv6(Bytes datagram, ControlMessage& message) {
+bool parse_ipv6(Bytes datagram, ControlMessage& message) {
     using namespace layout;
     const std::size_t size = load<std::uint16_t>(&datagram[4]);
     if (size < shortest_body || ipv6::size + size > datagram.size()) return false;
@@ -60,7 +60,7 @@ bool take_ipv6(Bytes datagram, ControlMessage& message) {
 }
 
 ControlFrame ipv4_header_for(const ControlMessage& message) {
-    const Bytes options = message.alerts_routers ? ipv4_router_alert : Bytes();
+    const Bytes options = message.router_alert ? ipv4_router_alert : Bytes();
     ControlFrame header = concatenate(
         {std::array<std::uint8_t, 12>{}, message.source.raw(), message.destination.raw(), options});
     header[0] = static_cast<std::uint8_t>(0x40 | header.size() / 4);
@@ -73,7 +73,7 @@ ControlFrame ipv4_header_for(const ControlMessage& message) {
 }
 
 ControlFrame ipv6_header_for(const ControlMessage& message) {
-    const Bytes options = message.alerts_routers ? ipv6_router_alert : Bytes();
+    const Bytes options = message.router_alert ? ipv6_router_alert : Bytes();
     ControlFrame header = concatenate({std::array<std::uint8_t, 8>{0x60}, message.source.bytes,
                                        message.destination.bytes, options});
     put_number(&header[4], options.size() + message.body.size());
@@ -100,7 +100,7 @@ std::optional<ControlMessage> ControlMessage::parse(Bytes frame) {
     if (!is_datagram_of(header->type, datagram) || !is_control_message(datagram)) return {};
 
     ControlMessage message{header->source, source_of(datagram), destination_of(datagram)};
-    const auto take = ip_version(datagram) == 4 ? take_ipv4 : take_ipv6;
+    const auto take = ip_version(datagram) == 4 ? parse_ipv4 : parse_ipv6;
     if (!take(datagram, message) || message.body.size() < shortest_body) return {};
     if (checksum_of(message, message.body) != 0) return {};
     return message;

@@ -30,8 +30,8 @@ struct ControlMessage {
     Protocol protocol = Protocol::icmp;
     std::uint8_t hop_limit = 64;
     Bytes body;  ///< of 8 bytes or more
-    /// Only for sending: makes routers look at a message that is not addressed to them.
-    bool alerts_routers = false;
+    /// Adds the Router Alert option to a message that is sent. parse() does not set it.
+    bool router_alert = false;
 
     /// Empty unless the Ethernet frame holds a whole message, and its checksum is right.
     static std::optional<ControlMessage> parse(Bytes frame);
@@ -41,7 +41,7 @@ struct ControlMessage {
     bool is(Protocol of, std::uint8_t type) const { return protocol == of && body[0] == type; }
 };
 
-/// Whether a datagram with an IP header claims to hold one.
+/// Whether a datagram with an IP header claims to hold a control message.
 bool is_control_message(Bytes datagram);
 
 }  // namespace softhca::dpdk

@@ -6,7 +6,7 @@
 
 #include "transport/wire/ethernet.hpp"
 
-// The fields of an IP header, which has_ip_header() must have found.
+// Reads the fields of an IP header. The caller must first have checked has_ip_header().
 namespace softhca::dpdk {
 
 inline unsigned ip_version(transport::Bytes datagram) {
@@ -28,7 +28,8 @@ inline std::uint8_t traffic_class_of(transport::Bytes datagram) {
     return static_cast<std::uint8_t>(datagram[0] << 4 | datagram[1] >> 4);
 }
 
-/// The two steps of the Internet checksum (RFC 1071). Over bytes that hold their own, it is zero.
+/// The two steps of the Internet checksum (RFC 1071). It is zero over bytes that include a correct
+/// checksum.
 inline std::uint64_t word_sum(transport::Bytes bytes) {
     std::uint64_t sum = bytes.size() % 2 == 0 ? 0 : bytes.back() << 8;
     for (std::size_t i = 0; i + 1 < bytes.size(); i += 2) sum += bytes[i] << 8 | bytes[i + 1];
@@ -44,7 +45,7 @@ inline std::size_t ipv4_header_size(transport::Bytes datagram) {
     return 4 * (datagram[0] & 0xf);
 }
 
-inline bool has_sound_ipv4_header(transport::Bytes datagram) {
+inline bool has_valid_ipv4_header(transport::Bytes datagram) {
     const std::size_t size = ipv4_header_size(datagram);
     if (size < 20 || size > datagram.size()) return false;
     // Whether the sum is all ones depends on neither the words' width nor their byte order.

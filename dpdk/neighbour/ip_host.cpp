@@ -20,7 +20,7 @@ constexpr std::uint8_t icmpv6_packet_too_big = 2;
 
 }  // namespace
 
-Station::Content Station::classify(Bytes frame, Checksum checksum) const {
+IpHost::Content IpHost::classify(Bytes frame, Checksum checksum) const {
     const auto header = transport::EthernetHeader::parse(frame);
     if (!header) return Content::foreign;
     const bool to_us = std::memcmp(frame.data(), mac_.data(), mac_.size()) == 0;
@@ -30,20 +30,21 @@ Station::Content Station::classify(Bytes frame, Checksum checksum) const {
     const Bytes datagram = frame.subspan(transport::EthernetHeader::size);
     if (!is_datagram_of(header->type, datagram)) return Content::foreign;
     const bool needs_check = ip_version(datagram) == 4 && checksum == Checksum::unchecked;
-    if (needs_check && !has_sound_ipv4_header(datagram)) return Content::foreign;
+    if (needs_check && !has_valid_ipv4_header(datagram)) return Content::foreign;
     if (is_control_message(datagram)) return Content::control;
     for (const IpAddress& address : addresses_) {
         if (is_addressed_to(datagram, address)) return Content::datagram;
     }
-    // A switch may reflect our own. The MAC would not tell: a tap's two ends have the same.
+    // A switch may reflect the host's own multicast. The source MAC cannot identify it, because
+    // both ends of a tap have the same one.
     const bool is_to_group = destination_of(datagram).is_multicast();
     return is_to_group && !owns(source_of(datagram)) ? Content::group_datagram : Content::foreign;
 }
 
-std::vector<ControlFrame> Station::arrive() {
+std::vector<ControlFrame> IpHost::on_link_up() {
     for (auto& [address, neighbour] : neighbours_) {
-        neighbour.heard = Time::min();
-        neighbour.search.reset();
+        neighbour.confirmed = Time::min();
+        neighbour.probe.reset();
     }
     ++generation_;
     std::vector<ControlFrame> announcements;
@@ -54,13 +55,14 @@ std::vector<ControlFrame> Station::arrive() {
     return announcements;
 }
 
-// The answer goes back the way that the request came, so it takes no room among the neighbours.
-std::optional<ControlFrame> Station::echo(const ControlMessage& message, Time now) {
+// The reply goes to the request's source MAC, so it needs no entry in the neighbour cache.
+std::optional<ControlFrame> IpHost::echo(const ControlMessage& message, Time now) {
     using enum ControlMessage::Protocol;
     if (!message.is(icmp, icmp_echo_request) && !message.is(icmpv6, icmpv6_echo_request)) return {};
-    const bool is_from_nobody = message.source.is_multicast() || message.source.is_unspecified() ||
-                                transport::is_group(message.source_mac);
-    if (!owns(message.destination) || is_from_nobody || !echoes_.spend(now)) return {};
+    const bool has_invalid_source = message.source.is_multicast() ||
+                                    message.source.is_unspecified() ||
+                                    transport::is_group(message.source_mac);
+    if (!owns(message.destination) || has_invalid_source || !echo_limiter_.allow(now)) return {};
 
     std::vector<std::uint8_t> body(message.body.begin(), message.body.end());
     body[0] = message.protocol == icmp ? icmp_echo_reply : icmpv6_echo_reply;
@@ -72,7 +74,7 @@ std::optional<ControlFrame> Station::echo(const ControlMessage& message, Time no
     return reply.frame(message.source_mac);
 }
 
-std::optional<Station::PathMtu> Station::path_mtu_in(const ControlMessage& message) const {
+std::optional<IpHost::PathMtu> IpHost::path_mtu_in(const ControlMessage& message) const {
     using enum ControlMessage::Protocol;
     using namespace transport::layout;
     const Bytes body = message.body;
@@ -80,7 +82,7 @@ std::optional<Station::PathMtu> Station::path_mtu_in(const ControlMessage& messa
     if (!is_v4 && !message.is(icmpv6, icmpv6_packet_too_big)) return {};
     const std::size_t mtu = is_v4 ? load<std::uint16_t>(&body[6]) : load<std::uint32_t>(&body[4]);
 
-    // The start of the lost datagram follows. It may be of a kernel that shares our address.
+    // The start of the lost datagram follows. A kernel that shares the address may have sent it.
     const Bytes lost = body.subspan(8);
     const std::size_t header_size = is_v4 ? ipv4::size : ipv6::size;
     if (mtu == 0 || lost.size() < header_size + udp::size || ip_version(lost) != (is_v4 ? 4U : 6U))
@@ -91,64 +93,65 @@ std::optional<Station::PathMtu> Station::path_mtu_in(const ControlMessage& messa
     return PathMtu{destination_of(lost), mtu};
 }
 
-std::optional<ControlFrame> Station::hear(Bytes frame, Time now) {
+std::optional<ControlFrame> IpHost::receive(Bytes frame, Time now) {
     const auto message = NeighbourMessage::parse(frame);
     if (!message || transport::is_group(message->sender_mac)) return {};
-    const bool is_probe = message->sender.is_unspecified();
-    // A kernel that shares the interface speaks with our addresses, and we overhear it.
-    if (owns(message->sender) || (is_probe && message->sender_mac == mac_)) return {};
+    const bool is_duplicate_check = message->sender.is_unspecified();
+    // Ignore the messages of a kernel that shares the interface and the addresses.
+    if (owns(message->sender) || (is_duplicate_check && message->sender_mac == mac_)) return {};
 
-    const bool seeks_us =
+    const bool is_for_us =
         message->kind == NeighbourMessage::Kind::solicitation && owns(message->target);
     const auto known = neighbours_.find(message->sender);
     const bool is_known = known != neighbours_.end();
-    if (seeks_us && !(is_known && known->second.is_in_use(now)) && !strangers_.spend(now))
+    if (is_for_us && !(is_known && known->second.is_in_use(now)) &&
+        !advertisement_limiter_.allow(now))
         return {};
 
-    if (!is_probe && (seeks_us || is_known)) {
+    if (!is_duplicate_check && (is_for_us || is_known)) {
         Neighbour& neighbour = find_or_add(message->sender, now);
         if (is_known && neighbour.mac != message->sender_mac) ++generation_;
         neighbour.mac = message->sender_mac;
-        neighbour.search.reset();
-        neighbour.heard = now;
+        neighbour.probe.reset();
+        neighbour.confirmed = now;
     }
-    if (!seeks_us) return {};
+    if (!is_for_us) return {};
     return NeighbourMessage{NeighbourMessage::Kind::advertisement, mac_, message->target,
                             message->sender}
         .frame(message->sender_mac);
 }
 
-Station::Resolution Station::resolve(const IpAddress& source, const IpAddress& destination,
-                                     Time now) {
+IpHost::Resolution IpHost::resolve(const IpAddress& source, const IpAddress& destination,
+                                   Time now) {
     if (destination.is_multicast()) return {transport::multicast_mac(destination)};
     if (owns(destination)) return {mac_};
 
     Neighbour& neighbour = find_or_add(destination, now);
     neighbour.used = now;
-    if (neighbour.mac && now < neighbour.heard + lifetime) return {neighbour.mac};
+    if (neighbour.mac && now < neighbour.confirmed + lifetime) return {neighbour.mac};
 
-    Search& search =
-        neighbour.search ? *neighbour.search : neighbour.search.emplace(Search{now, now});
-    if (now - search.began >= patience) neighbour.mac.reset();
-    if (now < search.next) return {neighbour.mac};
-    search.next = now + search.pause;
-    search.pause = std::min(2 * search.pause, longest_pause);
+    Probe& probe = neighbour.probe ? *neighbour.probe : neighbour.probe.emplace(Probe{now, now});
+    if (now - probe.began >= resolution_timeout) neighbour.mac.reset();
+    if (now < probe.next) return {neighbour.mac};
+    probe.next = now + probe.interval;
+    probe.interval = std::min(2 * probe.interval, longest_interval);
     return {
         neighbour.mac,
         NeighbourMessage{NeighbourMessage::Kind::solicitation, mac_, source, destination}.frame()};
 }
 
-bool Station::owns(const IpAddress& address) const {
+bool IpHost::owns(const IpAddress& address) const {
     return std::ranges::find(addresses_, address) != addresses_.end();
 }
 
-Station::Neighbour& Station::find_or_add(const IpAddress& address, Time now) {
+IpHost::Neighbour& IpHost::find_or_add(const IpAddress& address, Time now) {
     if (neighbours_.size() == capacity && !neighbours_.contains(address)) {
-        // A flood of solicitations, or of frames to hosts that are not there, evicts only itself.
-        const auto worth = [now](const auto& entry) {
+        // Evict unused entries first, so that a flood of solicitations, or of frames to absent
+        // hosts, cannot displace a neighbour that is in use.
+        const auto priority = [now](const auto& entry) {
             return std::pair(entry.second.is_in_use(now), entry.second.used);
         };
-        neighbours_.erase(std::ranges::min_element(neighbours_, {}, worth));
+        neighbours_.erase(std::ranges::min_element(neighbours_, {}, priority));
     }
     return neighbours_[address];
 }

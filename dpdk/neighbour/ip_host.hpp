@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <map>
@@ -12,65 +13,67 @@
 
 namespace softhca::dpdk {
 
-/// One host on an Ethernet: which frames are its own, and where its neighbours are.
+/// An IP host on an Ethernet. It filters frames, keeps the neighbour cache, and answers pings.
 /// It does no I/O. It is handed frames and the time, and returns the frames to send.
-class Station {
+class IpHost {
 public:
-    /// An unanswered solicitation is repeated, after pauses that double.
-    static constexpr std::chrono::milliseconds first_pause{10}, longest_pause{160};
+    /// An unanswered solicitation is repeated, at intervals that double.
+    static constexpr std::chrono::milliseconds first_interval{10}, longest_interval{160};
     /// After this long, a neighbour that is still in use is solicited again.
     static constexpr std::chrono::seconds lifetime{30};
     /// A neighbour that ignores solicitations for this long has gone.
-    static constexpr std::chrono::seconds patience{3};
+    static constexpr std::chrono::seconds resolution_timeout{3};
     static constexpr std::size_t capacity = 2048;
-    /// Bounds on what a flood can cost. Neighbours that we send to are always answered.
-    static constexpr std::chrono::milliseconds budget_period{100};
-    static constexpr unsigned echoes_a_period = 100, strangers_a_period = 250;
+    /// Rate limits on replies, against floods. A neighbour that is in use always gets an
+    /// advertisement.
+    static constexpr std::chrono::milliseconds rate_period{100};
+    static constexpr unsigned max_echo_replies = 100, max_advertisements = 250;
 
-    Station(const MacAddress& mac, std::vector<IpAddress> addresses)
+    IpHost(const MacAddress& mac, std::vector<IpAddress> addresses)
         : mac_(mac), addresses_(std::move(addresses)) {}
 
     enum class Content { datagram, group_datagram, control, foreign };
-    /// Of an IPv4 header, which a NIC may have checked.
+    /// Whether the NIC has already verified the IPv4 header's checksum.
     enum class Checksum { unchecked, good };
     /// Reads nothing that changes, so it needs no lock.
     Content classify(Bytes frame, Checksum checksum = Checksum::unchecked) const;
 
-    /// For a link that has come up, where anybody may have moved. Returns our announcements.
-    std::vector<ControlFrame> arrive();
+    /// Marks all neighbours stale, since they may have moved. Returns the announcements to send.
+    std::vector<ControlFrame> on_link_up();
 
-    /// The answer, if the message is a ping for us.
+    /// Returns the echo reply, if the message is an echo request for one of the host's addresses.
     std::optional<ControlFrame> echo(const ControlMessage& message, Time now);
 
     struct PathMtu {
         IpAddress destination;
         std::size_t mtu;
     };
-    /// What the message tells, if it is a router's word that a RoCE frame of ours was too long.
+    /// Empty unless the message is a router's report that one of the host's RoCE frames was too
+    /// long.
     std::optional<PathMtu> path_mtu_in(const ControlMessage& message) const;
 
-    /// Learns from a neighbour's message, and returns the answer if one is due.
-    std::optional<ControlFrame> hear(Bytes frame, Time now);
+    /// Updates the cache from an ARP or neighbour discovery frame, and returns the reply, if any.
+    std::optional<ControlFrame> receive(Bytes frame, Time now);
 
     struct Resolution {
         std::optional<MacAddress> mac;
         std::optional<ControlFrame> solicitation;
     };
-    /// Call it again for as long as frames wait: that is what repeats the solicitation.
+    /// The caller repeats this while frames wait, since no timer repeats the solicitation.
     Resolution resolve(const IpAddress& source, const IpAddress& destination, Time now);
     /// Changes whenever an earlier resolution may have become wrong.
-    unsigned generation() const { return generation_; }
+    unsigned generation() const { return generation_.load(std::memory_order_relaxed); }
 
 private:
-    struct Search {
+    struct Probe {
         Time began;
         Time next;
-        std::chrono::milliseconds pause = first_pause;
+        std::chrono::milliseconds interval = first_interval;
     };
     struct Neighbour {
         std::optional<MacAddress> mac;
-        std::optional<Search> search;
-        Time heard = Time::min();
+        std::optional<Probe> probe;
+        Time confirmed = Time::min();
         Time used = Time::min();
 
         bool is_in_use(Time now) const { return mac && now < used + lifetime; }
@@ -82,9 +85,9 @@ private:
     const MacAddress mac_;
     const std::vector<IpAddress> addresses_;
     std::map<IpAddress, Neighbour> neighbours_;
-    unsigned generation_ = 0;
-    Budget echoes_{echoes_a_period, budget_period};
-    Budget strangers_{strangers_a_period, budget_period};
+    std::atomic<unsigned> generation_ = 0;
+    RateLimiter echo_limiter_{max_echo_replies, rate_period};
+    RateLimiter advertisement_limiter_{max_advertisements, rate_period};
 };
 
 }  // namespace softhca::dpdk

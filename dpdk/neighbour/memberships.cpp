@@ -8,7 +8,7 @@ namespace softhca::dpdk {
 namespace {
 
 /// IGMP and MLD differ only in these.
-struct Dialect {
+struct GroupProtocol {
     ControlMessage::Protocol protocol;
     std::uint8_t query, report, leave;
     std::size_t group_offset;
@@ -19,28 +19,29 @@ constexpr IpAddress ipv4(std::uint8_t a, std::uint8_t b, std::uint8_t c, std::ui
     return {{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, a, b, c, d}};
 }
 
-constexpr Dialect igmp{.protocol = ControlMessage::Protocol::igmp,
-                       .query = 0x11,
-                       .report = 0x16,
-                       .leave = 0x17,
-                       .group_offset = 4,
-                       .all_hosts = ipv4(224, 0, 0, 1),
-                       .all_routers = ipv4(224, 0, 0, 2)};
-constexpr Dialect mld{.protocol = ControlMessage::Protocol::icmpv6,
-                      .query = 130,
-                      .report = 131,
-                      .leave = 132,
-                      .group_offset = 8,
-                      .all_hosts = all_nodes,
-                      .all_routers = {{0xff, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 2}}};
+constexpr GroupProtocol igmp{.protocol = ControlMessage::Protocol::igmp,
+                             .query = 0x11,
+                             .report = 0x16,
+                             .leave = 0x17,
+                             .group_offset = 4,
+                             .all_hosts = ipv4(224, 0, 0, 1),
+                             .all_routers = ipv4(224, 0, 0, 2)};
+constexpr GroupProtocol mld{.protocol = ControlMessage::Protocol::icmpv6,
+                            .query = 130,
+                            .report = 131,
+                            .leave = 132,
+                            .group_offset = 8,
+                            .all_hosts = all_nodes,
+                            .all_routers = {{0xff, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 2}}};
 
-const Dialect& dialect_of(const IpAddress& address) {
+const GroupProtocol& protocol_for(const IpAddress& address) {
     return address.is_v4() ? igmp : mld;
 }
 
-/// Everybody is in one group, and those of IPv6's scopes 0 and 1 never leave the host.
+/// The all-hosts group is never reported, and nor are IPv6 groups of scopes 0 and 1, whose traffic
+/// stays in the host.
 bool is_reported(const IpAddress& group) {
-    return group != dialect_of(group).all_hosts && (group.is_v4() || (group.bytes[1] & 0xf) > 1);
+    return group != protocol_for(group).all_hosts && (group.is_v4() || (group.bytes[1] & 0xf) > 1);
 }
 
 }  // namespace
@@ -52,7 +53,7 @@ Memberships::Memberships(const MacAddress& mac, std::span<const IpAddress> addre
             igmp_source_ = address;
         } else {
             if (address.is_link_local()) mld_source_ = address;
-            groups_[solicited_node_group(address)].serves_discovery = true;
+            groups_[solicited_node_group(address)].is_solicited_node = true;
         }
     }
 }
@@ -60,17 +61,17 @@ Memberships::Memberships(const MacAddress& mac, std::span<const IpAddress> addre
 void Memberships::join(const IpAddress& group) {
     Group& state = groups_[group];
     state.is_joined = true;
-    introduce(group, state);
+    schedule_reports(group, state);
 }
 
 std::optional<ControlFrame> Memberships::leave(const IpAddress& group) {
     const auto found = groups_.find(group);
     if (found == groups_.end()) return {};
     found->second.is_joined = false;
-    if (found->second.serves_discovery) return {};
+    if (found->second.is_solicited_node) return {};
     groups_.erase(found);
     if (!is_reported(group)) return {};
-    return tell(News::leaving, group);
+    return make_message(MessageType::leave, group);
 }
 
 bool Memberships::has_joined(const IpAddress& group) const {
@@ -79,58 +80,59 @@ bool Memberships::has_joined(const IpAddress& group) const {
 }
 
 void Memberships::renew() {
-    for (auto& [address, group] : groups_) introduce(address, group);
+    for (auto& [address, group] : groups_) schedule_reports(address, group);
 }
 
-bool Memberships::hear(const ControlMessage& message) {
-    const Dialect& dialect = dialect_of(message.destination);
+bool Memberships::receive(const ControlMessage& message) {
+    const GroupProtocol& rules = protocol_for(message.destination);
     const std::size_t size = message.destination.raw().size();
-    if (!message.is(dialect.protocol, dialect.query)) return false;
-    if (message.hop_limit != 1 || message.body.size() < dialect.group_offset + size) return false;
+    if (!message.is(rules.protocol, rules.query)) return false;
+    if (message.hop_limit != 1 || message.body.size() < rules.group_offset + size) return false;
 
-    const auto subject = IpAddress::from(message.body.subspan(dialect.group_offset, size));
+    const auto subject = IpAddress::from(message.body.subspan(rules.group_offset, size));
     const bool is_general = subject.is_unspecified();
     for (auto& [address, group] : groups_) {
-        const bool is_meant = is_general ? &dialect_of(address) == &dialect : address == subject;
-        if (is_meant && is_reported(address)) group.is_asked_for = true;
+        const bool is_meant = is_general ? &protocol_for(address) == &rules : address == subject;
+        if (is_meant && is_reported(address)) group.is_queried = true;
     }
     return true;
 }
 
-// Another member's report never stands in for ours: a switch must hear from each of its ports.
+// Another member's report does not suppress this host's, since a snooping switch needs one from
+// each of its ports.
 std::vector<ControlFrame> Memberships::take_due_reports(Time now) {
     std::vector<ControlFrame> reports;
     for (auto& [address, group] : groups_) {
-        if (group.unasked_reports > 0 && now >= group.reported + repeat_pause) {
-            --group.unasked_reports;
-        } else if (!group.is_asked_for || now < group.reported + shortest_pause) {
+        if (group.unsolicited_reports > 0 && now >= group.reported + repeat_interval) {
+            --group.unsolicited_reports;
+        } else if (!group.is_queried || now < group.reported + shortest_interval) {
             continue;
         }
-        group.is_asked_for = false;
+        group.is_queried = false;
         group.reported = now;
-        reports.push_back(tell(News::member, address));
+        reports.push_back(make_message(MessageType::report, address));
     }
     return reports;
 }
 
-void Memberships::introduce(const IpAddress& address, Group& group) {
+void Memberships::schedule_reports(const IpAddress& address, Group& group) {
     if (!is_reported(address)) return;
-    group.unasked_reports = 2;
+    group.unsolicited_reports = 2;
     group.reported = Time::min();
 }
 
-ControlFrame Memberships::tell(News news, const IpAddress& group) const {
-    const Dialect& dialect = dialect_of(group);
-    const bool stays = news == News::member;
-    const std::array<std::uint8_t, 8> head{stays ? dialect.report : dialect.leave};
-    const auto body = concatenate({Bytes(head).first(dialect.group_offset), group.raw()});
+ControlFrame Memberships::make_message(MessageType type, const IpAddress& group) const {
+    const GroupProtocol& rules = protocol_for(group);
+    const bool is_report = type == MessageType::report;
+    const std::array<std::uint8_t, 8> head{is_report ? rules.report : rules.leave};
+    const auto body = concatenate({Bytes(head).first(rules.group_offset), group.raw()});
     const ControlMessage message{.source_mac = mac_,
                                  .source = group.is_v4() ? igmp_source_ : mld_source_,
-                                 .destination = stays ? group : dialect.all_routers,
-                                 .protocol = dialect.protocol,
+                                 .destination = is_report ? group : rules.all_routers,
+                                 .protocol = rules.protocol,
                                  .hop_limit = 1,
                                  .body = body,
-                                 .alerts_routers = true};
+                                 .router_alert = true};
     return message.frame();
 }
 

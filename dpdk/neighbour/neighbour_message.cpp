@@ -43,7 +43,7 @@ std::optional<NeighbourMessage> parse_arp(Bytes arp) {
 
 std::optional<NeighbourMessage> parse_discovery(const ControlMessage& message) {
     if (!is_discovery(message)) return {};
-    const bool asks = message.is(icmpv6, solicitation_type);
+    const bool is_solicitation = message.is(icmpv6, solicitation_type);
     const Bytes body = message.body;
     if (message.hop_limit != unrouted_hop_limit || body[1] != 0) return {};
     if (body.size() < discovery_size || body.size() % option_unit != 0) return {};
@@ -52,7 +52,7 @@ std::optional<NeighbourMessage> parse_discovery(const ControlMessage& message) {
     for (Bytes options = body.subspan(discovery_size); !options.empty();) {
         const std::size_t length = options[1] * option_unit;
         if (length == 0 || length > options.size()) return {};
-        if (options[0] == (asks ? source_mac_option : target_mac_option)) {
+        if (options[0] == (is_solicitation ? source_mac_option : target_mac_option)) {
             sender_mac = mac_at(options, 2);
         }
         options = options.subspan(length);
@@ -60,30 +60,32 @@ std::optional<NeighbourMessage> parse_discovery(const ControlMessage& message) {
 
     const auto subject = IpAddress::from(body.subspan(8, 16));
     if (subject.is_v4()) return {};
-    if (asks) return NeighbourMessage{Kind::solicitation, sender_mac, message.source, subject};
+    if (is_solicitation)
+        return NeighbourMessage{Kind::solicitation, sender_mac, message.source, subject};
     return NeighbourMessage{Kind::advertisement, sender_mac, subject, message.destination};
 }
 
 ControlFrame arp_frame(const NeighbourMessage& message, const MacAddress& target_mac) {
-    const bool asks = message.kind == Kind::solicitation;
-    const EthernetHeader header{asks ? transport::broadcast_mac : target_mac, message.sender_mac,
-                                EtherType::arp};
-    return concatenate({header.bytes(), arp_preamble, std::array{asks ? arp_request : arp_reply},
-                        message.sender_mac, message.sender.raw(), target_mac,
-                        message.target.raw()});
+    const bool is_solicitation = message.kind == Kind::solicitation;
+    const EthernetHeader header{is_solicitation ? transport::broadcast_mac : target_mac,
+                                message.sender_mac, EtherType::arp};
+    return concatenate({header.bytes(), arp_preamble,
+                        std::array{is_solicitation ? arp_request : arp_reply}, message.sender_mac,
+                        message.sender.raw(), target_mac, message.target.raw()});
 }
 
 ControlFrame discovery_frame(const NeighbourMessage& message, const MacAddress& target_mac) {
-    const bool asks = message.kind == Kind::solicitation;
-    const IpAddress destination = asks ? solicited_node_group(message.target)
+    const bool is_solicitation = message.kind == Kind::solicitation;
+    const IpAddress destination = is_solicitation ? solicited_node_group(message.target)
                                   : message.target.is_unspecified() ? all_nodes
                                                                     : message.target;
-    std::array<std::uint8_t, 8> head{asks ? solicitation_type : advertisement_type};
-    if (!asks)
+    std::array<std::uint8_t, 8> head{is_solicitation ? solicitation_type : advertisement_type};
+    if (!is_solicitation)
         head[4] = destination.is_multicast() ? override_flag : override_flag | solicited_flag;
-    const std::array<std::uint8_t, 2> option{asks ? source_mac_option : target_mac_option, 1};
-    const auto body = concatenate(
-        {head, (asks ? message.target : message.sender).bytes, option, message.sender_mac});
+    const std::array<std::uint8_t, 2> option{
+        is_solicitation ? source_mac_option : target_mac_option, 1};
+    const auto body = concatenate({head, (is_solicitation ? message.target : message.sender).bytes,
+                                   option, message.sender_mac});
     const ControlMessage whole{
         message.sender_mac, message.sender, destination, icmpv6, unrouted_hop_limit, body};
     return whole.frame(target_mac);

@@ -7,7 +7,7 @@
 // The wire formats of ARP (RFC 826) and of IPv6 neighbour discovery (RFC 4861).
 namespace softhca::dpdk {
 
-/// What both protocols have to say. The addresses' family tells which one carries it.
+/// A message of either protocol. IPv4 addresses mean ARP, and IPv6 ones neighbour discovery.
 struct NeighbourMessage {
     enum class Kind { solicitation, advertisement };
 
@@ -16,9 +16,9 @@ struct NeighbourMessage {
     IpAddress sender;  ///< unspecified in a probe for duplicates
     IpAddress target;  ///< whom a solicitation seeks, or an advertisement answers
 
-    /// Empty unless the Ethernet frame is a sound message.
+    /// Empty unless the Ethernet frame is a valid message.
     static std::optional<NeighbourMessage> parse(Bytes frame);
-    /// Tells everybody, unasked, where an address is.
+    /// A gratuitous ARP request, or an unsolicited advertisement.
     static NeighbourMessage announcement(const MacAddress& mac, const IpAddress& address);
     /// Only an advertisement uses `target_mac`.
     ControlFrame frame(const MacAddress& target_mac = {}) const;

@@ -6,15 +6,15 @@ namespace softhca::dpdk {
 
 using Time = std::chrono::steady_clock::time_point;
 
-/// Allows something so many times in each period.
-class Budget {
+/// Allows a fixed number of events in each period.
+class RateLimiter {
 public:
-    Budget(unsigned times, Time::duration period) : times_(times), period_(period) {}
+    RateLimiter(unsigned limit, Time::duration period) : limit_(limit), period_(period) {}
 
-    bool spend(Time now) {
-        if (now >= renewal_) {
-            renewal_ = now + period_;
-            left_ = times_;
+    bool allow(Time now) {
+        if (now >= period_end_) {
+            period_end_ = now + period_;
+            left_ = limit_;
         }
         if (left_ == 0) return false;
         --left_;
@@ -22,10 +22,10 @@ public:
     }
 
 private:
-    unsigned times_;
+    unsigned limit_;
     Time::duration period_;
     unsigned left_ = 0;
-    Time renewal_ = Time::min();
+    Time period_end_ = Time::min();
 };
 
 }  // namespace softhca::dpdk

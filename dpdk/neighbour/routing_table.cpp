@@ -8,8 +8,8 @@ namespace softhca::dpdk {
 
 using transport::IpAddress;
 
-Subnet::Subnet(const IpAddress& address, unsigned prefix_length,
-               const std::optional<IpAddress>& gateway)
+RoutingTable::RoutingTable(const IpAddress& address, unsigned prefix_length,
+                           const std::optional<IpAddress>& gateway)
     : address_(address),
       prefix_length_(std::min(prefix_length, address.is_v4() ? 32U : 128U)),
       gateway_(gateway) {
@@ -29,19 +29,19 @@ Subnet::Subnet(const IpAddress& address, unsigned prefix_length,
         refuse(" cannot be a router; name one on this link, or leave it out");
     }
     if (!is_on_link(*gateway)) {
-        refuse(" is outside ", name(), "; name a router inside it, or shorten the prefix");
+        refuse(" is outside ", prefix(), "; name a router inside it, or shorten the prefix");
     }
 }
 
-std::optional<IpAddress> Subnet::next_hop(const IpAddress& destination) const {
+std::optional<IpAddress> RoutingTable::next_hop(const IpAddress& destination) const {
     return is_on_link(destination) ? destination : gateway_;
 }
 
-std::string Subnet::name() const {
+std::string RoutingTable::prefix() const {
     return os::text(address_, '/', prefix_length_);
 }
 
-bool Subnet::is_on_link(const IpAddress& destination) const {
+bool RoutingTable::is_on_link(const IpAddress& destination) const {
     const transport::Bytes ours = address_.raw();
     const transport::Bytes theirs = destination.raw();
     // The prefix says nothing about the other family.

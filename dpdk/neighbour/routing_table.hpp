@@ -7,18 +7,18 @@
 
 namespace softhca::dpdk {
 
-/// Which destinations are on the link, and who takes frames for the others.
-class Subnet {
+/// A port's routes: one prefix that is on the link, and perhaps a default gateway.
+class RoutingTable {
 public:
-    /// A `prefix_length` of 0 puts everything on the link. Throws if the gateway is of no use.
-    Subnet(const transport::IpAddress& address, unsigned prefix_length,
-           const std::optional<transport::IpAddress>& gateway);
+    /// A `prefix_length` of 0 puts everything on the link. Throws if the gateway is unusable.
+    RoutingTable(const transport::IpAddress& address, unsigned prefix_length,
+                 const std::optional<transport::IpAddress>& gateway);
 
-    /// The neighbour to hand a frame to; empty if there is no way to `destination`.
+    /// The neighbour to hand a frame to; empty if there is no route to `destination`.
     std::optional<transport::IpAddress> next_hop(const transport::IpAddress& destination) const;
 
-    /// As --address spells it.
-    std::string name() const;
+    /// The address and prefix length, as --address spells them.
+    std::string prefix() const;
 
 private:
     bool is_on_link(const transport::IpAddress& destination) const;

@@ -7,7 +7,7 @@
 
 #include "transport/wire/ip_address.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 
 enum class LinkKind : std::uint8_t { shm, dpdk, udp };
 
@@ -38,11 +38,12 @@ inline constexpr std::size_t gid_table_size = 16;
 
 /// One device of a fabric, as the daemon describes it.
 struct Adapter {
-    /// Follows from the address, or for a default adapter from the network namespace, so it is the
-    /// same under every daemon. It identifies the adapter.
+    /// Identifies the adapter. It is derived from the address, or for a default adapter from the
+    /// network namespace, so it is the same under every daemon.
     std::uint64_t guid = 0;
-    /// 0 is link-local (but see the UDP link), 1 to 3 are the first IPv4 address, and unused ones
-    /// are zero. On InfiniBand these are only its addresses: the subnet gives it its GIDs.
+    /// GID 0 is link-local, though not always on a UDP link. GIDs 1 to 3 are the first IPv4
+    /// address, and unused ones are zero. On InfiniBand these are only addresses, and the subnet
+    /// sets the GIDs.
     std::array<transport::IpAddress, gid_table_size> gids{};
     std::uint32_t mtu = 4096;
     LinkKind link = LinkKind::shm;
@@ -68,4 +69,6 @@ struct Adapter {
     bool operator==(const Adapter&) const = default;
 };
 
-}  // namespace softhca::device
+static_assert(std::is_trivially_copyable_v<Adapter>, "messages carry it as its bytes");
+
+}  // namespace softhca::fabric

@@ -1,12 +1,9 @@
 #include "fabric/config/design.hpp"
 
-#include <functional>
-
 #include "fabric/config/quantity.hpp"
 #include "fabric/config/tokens.hpp"
-#include "os/error.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
 
 using transport::Parameter;
@@ -23,47 +20,40 @@ double read_argument(Parameter::Unit unit, std::string_view text) {
     return static_cast<double>(read_count(text, 1, largest_window));
 }
 
-void set_argument(transport::Arguments& arguments, std::string_view item) {
-    const std::string_view key = words::trimmed(item.substr(0, item.find('=')));
-    const std::string_view value = item.substr(std::min(item.find('='), item.size() - 1) + 1);
-    std::vector<std::string_view> choices;
-    for (Parameter& parameter : arguments.parameters) {
-        choices.push_back(parameter.name);
-        if (!words::same(parameter.name, key)) continue;
-        try {
-            parameter.value = read_argument(parameter.unit, value);
-            if (parameter.value == 0) throw os::Error(EINVAL, "give more than 0");
-        } catch (const os::Error& error) {
-            throw os::Error(EINVAL, "for ", parameter.name, ", ", error.what());
-        }
-        return;
+void set_argument(transport::Arguments& arguments, const tokens::KeyValue& item) {
+    Parameter* parameter = tokens::find(item.name, arguments.parameters);
+    if (parameter == nullptr) {
+        throw os::Error(EINVAL, "'", item.name, "' is no key: choose ",
+                        tokens::one_of(tokens::names_in(arguments.parameters)));
     }
-    throw os::Error(EINVAL, "'", key, "' is no key: choose ", words::one_of(choices));
+    try {
+        parameter->value = read_argument(parameter->unit, item.value);
+        if (parameter->value == 0) throw os::Error(EINVAL, "give more than 0");
+    } catch (const os::Error& error) {
+        throw os::Error(EINVAL, "for ", parameter->name, ", ", error.what());
+    }
 }
 
-/// `arguments` holds those that all schemes of this kind take.
+/// On entry, `arguments` holds the parameters that all of the schemes take.
 template <typename Scheme>
 const Scheme& read_scheme(std::string_view spec, std::span<const Scheme> schemes,
-                          std::vector<std::string_view> choices, transport::Arguments& arguments) {
-    const std::vector<std::string_view> items = words::split(spec, ",");
-    for (const Scheme& scheme : schemes) {
-        choices.push_back(scheme.name);
-        if (!words::same(scheme.name, items.front())) continue;
-        arguments.parameters.insert(arguments.parameters.begin(), scheme.parameters.begin(),
-                                    scheme.parameters.end());
-        for (const std::string_view item : std::span(items).subspan(1)) {
-            if (!item.empty()) set_argument(arguments, item);
-        }
-        return scheme;
+                          const std::vector<std::string_view>& others,
+                          transport::Arguments& arguments) {
+    const std::vector<std::string_view> items = tokens::split(spec, ",");
+    const Scheme& scheme = tokens::choose(items.front(), schemes, others);
+    arguments.parameters.insert(arguments.parameters.begin(), scheme.parameters.begin(),
+                                scheme.parameters.end());
+    for (const std::string_view item : std::span(items).subspan(1)) {
+        if (!item.empty()) set_argument(arguments, tokens::KeyValue(item));
     }
-    throw os::Error(EINVAL, "choose ", words::one_of(choices));
+    return scheme;
 }
 
 }  // namespace
 
 void read_congestion(std::string_view spec, transport::Design& design) {
     design.congestion = nullptr;
-    if (words::same(words::trimmed(spec), "none")) return;
+    if (tokens::same(tokens::trimmed(spec), "none")) return;
     transport::Arguments& arguments = design.congestion_arguments;
     arguments.parameters = {{"line-rate", Parameter::Unit::rate, design.line_rate},
                             {"cnp-interval", Parameter::Unit::time,
@@ -80,4 +70,4 @@ void read_recovery(std::string_view spec, transport::Design& design) {
     design.window = static_cast<std::uint32_t>(arguments["window"]);
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

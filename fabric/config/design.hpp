@@ -4,11 +4,11 @@
 
 #include "transport/design/design.hpp"
 
-// These read NAME[,KEY=VALUE]..., and throw an os::Error that says what could stand instead.
-namespace softhca::device {
+// These read NAME[,KEY=VALUE]..., and throw an os::Error that lists the valid choices.
+namespace softhca::fabric {
 
-/// none, or a congestion scheme
+/// NAME is a congestion scheme, or `none`.
 void read_congestion(std::string_view spec, transport::Design& design);
 void read_recovery(std::string_view spec, transport::Design& design);
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -12,15 +12,15 @@
 #include "transport/time.hpp"
 #include "transport/wire/ip_address.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 
 enum class Direction : std::uint8_t { out, in };
 enum class QpType : std::uint8_t { rc, uc, ud, xrc, cm };
 
-/// What one spec asks for: KIND[=VALUE][,KEY=VALUE]...
+/// One parsed fault spec: KIND[=VALUE][,KEY=VALUE]...
 struct Fault {
     enum class Kind : std::uint8_t {
-        // These befall single frames. Their value is the chance, but for the last three.
+        // Faults on single frames. Up to `reorder`, the VALUE is the chance.
         drop,
         duplicate,
         corrupt,
@@ -29,16 +29,16 @@ struct Fault {
         delay,      ///< =TIME, give or take jitter=TIME; later frames wait behind it
         rate,       ///< =RATE: a bottleneck, with queue=SIZE and ecn=SIZE[..SIZE[@CHANCE]]
         partition,  ///< =IP[/LEN], as peer=; drops all frames, both ways
-        // These happen at a moment: when the fault comes into force, or at a frame that it picks.
+        // One-shot faults. They happen on coming into force, or at a frame that triggers them.
         qp_error,
         cq_overrun,
         fatal,
-        // These begin at such a moment, and last.
+        // Lasting faults. They begin in the same way, and change the adapter's Condition.
         port_down,
         port_up,
         remove,
         address_change,  ///< =IP
-        // These concern calls.
+        // Faults on calls of verbs.
         fail,   ///< =VERB, with errno=NAME
         limit,  ///< spelled as the limit's name, such as max_qp=4
     };
@@ -47,16 +47,16 @@ struct Fault {
         transport::IpAddress address;
         unsigned prefix_length = 128;  ///< of the address as a GID, so an IPv4 /24 is 120
 
-        bool contains(const transport::IpAddress& other) const {
-            for (unsigned bit = 0; bit < prefix_length; ++bit) {
-                const int difference = other.bytes[bit / 8] ^ address.bytes[bit / 8];
-                if ((difference & 0x80 >> bit % 8) != 0) return false;
-            }
-            return true;
+        /// The address with its host bits cleared.
+        transport::IpAddress masked(transport::IpAddress other) const {
+            for (unsigned bit = prefix_length; bit < 128; ++bit)
+                other.bytes[bit / 8] &= static_cast<std::uint8_t>(~(0x80U >> bit % 8));
+            return other;
         }
+        bool contains(const transport::IpAddress& other) const { return masked(other) == address; }
     };
 
-    /// What it is for. Whatever is unset matches all.
+    /// The adapters, QPs and frames to which the fault applies. An unset field matches all.
     struct Selector {
         static constexpr std::uint32_t nak = 1U << 31;
 
@@ -73,7 +73,8 @@ struct Fault {
         std::optional<Direction> direction;
     };
 
-    /// Which of the matching frames or calls it hits. With none of the first three, it hits all.
+    /// Which of the matching frames or calls the fault hits. Without `chance`, `nth` or `every`, it
+    /// hits all.
     struct Trigger {
         std::optional<double> chance;               ///< chance=
         std::uint64_t nth = 0;                      ///< nth=, from 1
@@ -83,10 +84,11 @@ struct Fault {
         std::optional<transport::Duration> length;  ///< for=
 
         bool counts_matches() const { return nth != 0 || every != 0; }
-        bool picks() const { return chance || counts_matches(); }
+        /// Whether it hits only some of the matches.
+        bool is_selective() const { return chance || counts_matches(); }
     };
 
-    std::string text;  ///< in one spelling for all that mean the same, which parses to this
+    std::string text;  ///< the spec in its canonical spelling
     Kind kind = Kind::drop;
     Selector selector;
     Trigger trigger;
@@ -95,33 +97,34 @@ struct Fault {
     transport::Duration jitter{};               ///< of delay
     double rate = 0;                            ///< in bits a second
     std::optional<std::uint64_t> queue;         ///< of rate; without one, senders wait
-    std::optional<transport::Marking> marking;  ///< likewise
+    std::optional<transport::Marking> marking;  ///< of rate: when it marks ECN
     transport::IpAddress address;               ///< of address_change
     std::string verb;                           ///< of fail: one of `failable_verbs`
     int error = 0;                              ///< of fail
     Limit limit{};
     std::uint64_t value = 0;  ///< of the limit
 
-    bool befalls_frames() const { return kind <= Kind::partition; }
-    bool is_momentary() const { return kind >= Kind::qp_error && kind <= Kind::fatal; }
+    bool affects_frames() const { return kind <= Kind::partition; }
+    bool is_one_shot() const { return kind >= Kind::qp_error && kind <= Kind::fatal; }
     bool is_lasting() const { return kind >= Kind::port_down && kind <= Kind::address_change; }
-    /// It strikes by the clock, and is then over.
-    bool is_instant() const { return is_momentary() && !trigger.picks(); }
+    /// Whether it is a one-shot fault that happens at a time, and not at a frame.
+    bool is_timed_one_shot() const { return is_one_shot() && !trigger.is_selective(); }
     bool uses_seed() const {
         return trigger.chance || jitter.count() != 0 ||
                (marking && marking->least != marking->most);
     }
-    /// It befalls frames, or waits for one to set it off.
+    /// Whether it affects frames, or waits for a frame to trigger it.
     bool watches_frames() const {
-        return befalls_frames() || ((is_momentary() || is_lasting()) && trigger.picks());
+        return affects_frames() || ((is_one_shot() || is_lasting()) && trigger.is_selective());
     }
 };
 
-/// Ends the line that tells of a seed. See FrameJudge.
+/// The end of each message that reports a seed. FaultInjector explains why.
 inline constexpr std::string_view what_a_seed_repeats =
-    "repeats their chances for each call and first transmission, but not the run's timing";
+    "repeats their random choices, but not the run's timing";
 
-/// The extended forms, such as ibv_create_qp_ex and ibv_wr_complete, count as the plain ones.
+/// The verbs that `fail` can name. Extended forms, such as ibv_create_qp_ex and ibv_wr_complete,
+/// count as the plain ones.
 inline constexpr std::array<std::string_view, 36> failable_verbs{
     "ibv_open_device", "ibv_query_device",  "ibv_query_port",   "ibv_alloc_pd",
     "ibv_dealloc_pd",  "ibv_reg_mr",        "ibv_rereg_mr",     "ibv_dereg_mr",
@@ -133,8 +136,8 @@ inline constexpr std::array<std::string_view, 36> failable_verbs{
     "ibv_post_send",   "ibv_post_recv",     "ibv_destroy_qp",   "ibv_create_ah",
     "ibv_destroy_ah",  "ibv_attach_mcast",  "ibv_detach_mcast", "ibv_free_dm"};
 
-/// Reads specs separated by semicolons. Throws an os::Error that points at the wrong word, and
-/// lists what could stand there.
+/// Reads specs separated by semicolons. Throws an os::Error that underlines the wrong word, and
+/// lists the valid choices.
 std::vector<Fault> parse_faults(std::string_view specs);
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -1,12 +1,12 @@
-#include <utility>
 
 #include "fabric/config/fault.hpp"
 #include "fabric/config/fault_vocabulary.hpp"
+#include "fabric/config/help.hpp"
 #include "fabric/config/quantity.hpp"
 #include "fabric/config/settings.hpp"
 #include "fabric/config/tokens.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
 
 using FaultKind = Fault::Kind;
@@ -14,37 +14,59 @@ using FaultKind = Fault::Kind;
 struct KindName {
     std::string_view name;
     FaultKind kind;
+    std::string_view syntax = {};  ///< what follows the name, for the help
+    std::string_view help = {};
     std::string_view value_key = {};  ///< KIND=VALUE is short for KIND,KEY=VALUE
 };
 
 constexpr auto kind_names = std::to_array<KindName>({
-    {"drop", FaultKind::drop, "chance"},
-    {"duplicate", FaultKind::duplicate, "chance"},
-    {"corrupt", FaultKind::corrupt, "chance"},
-    {"rnr", FaultKind::rnr, "chance"},
-    {"reorder", FaultKind::reorder, "chance"},
-    {"delay", FaultKind::delay},
-    {"rate", FaultKind::rate},
-    {"partition", FaultKind::partition, "peer"},
-    {"qp-error", FaultKind::qp_error},
-    {"cq-overrun", FaultKind::cq_overrun},
-    {"fatal", FaultKind::fatal},
-    {"port-down", FaultKind::port_down},
-    {"port-up", FaultKind::port_up},
-    {"remove", FaultKind::remove},
-    {"address-change", FaultKind::address_change},
-    {"fail", FaultKind::fail},
+    {"drop", FaultKind::drop, "[=CHANCE]", "The frame is lost.", "chance"},
+    {"duplicate", FaultKind::duplicate, "[=CHANCE]", "The frame arrives twice.", "chance"},
+    {"corrupt", FaultKind::corrupt, "[=CHANCE]", "A bit flips, so the frame fails its ICRC check.",
+     "chance"},
+    {"rnr", FaultKind::rnr, "[=CHANCE]", "An incoming message finds no receive.", "chance"},
+    {"reorder", FaultKind::reorder, "[=CHANCE]", "Later frames overtake the frame.", "chance"},
+    {"delay", FaultKind::delay, "=TIME", "The frame and those behind it are late."},
+    {"rate", FaultKind::rate, "=RATE", "Frames pass through a bottleneck, such as 1Gb/s."},
+    {"partition", FaultKind::partition, "=IP[/LEN]", "Frames to and from these addresses are lost.",
+     "peer"},
+    {"qp-error", FaultKind::qp_error, "", "Connected QPs enter the error state."},
+    {"cq-overrun", FaultKind::cq_overrun, "", "A CQ overruns, and its QP fails."},
+    {"fatal", FaultKind::fatal, "", "The device fails, and all work is flushed."},
+    {"port-down", FaultKind::port_down, "", "The port goes down, and no frame passes."},
+    {"port-up", FaultKind::port_up, "", "Overrides an earlier port-down."},
+    {"remove", FaultKind::remove, "", "The device fails, and is no longer listed."},
+    {"address-change", FaultKind::address_change, "=IP", "The adapter gets this address."},
+    {"fail", FaultKind::fail, "=VERB",
+     "The verb, such as ibv_reg_mr, returns an error. For ibv_post_send and ibv_post_recv, qp, "
+     "qp-index and type work too."},
 });
 
-constexpr transport::Duration usual_reordering = std::chrono::milliseconds(1);
+constexpr auto qp_type_terms = std::to_array<Term<QpType>>({
+    {"rc", QpType::rc},
+    {"uc", QpType::uc},
+    {"ud", QpType::ud},
+    {"xrc", QpType::xrc},
+    {"cm", QpType::cm},
+});
 
-std::optional<Direction> usual_direction(const Fault& fault) {
-    if (!fault.befalls_frames() || fault.kind == FaultKind::partition) return std::nullopt;
+constexpr auto direction_terms = std::to_array<Term<std::optional<Direction>>>({
+    {"out", Direction::out},
+    {"in", Direction::in},
+    {"both", std::nullopt},
+    {"tx", Direction::out},
+    {"rx", Direction::in},
+});
+
+constexpr transport::Duration default_reordering = std::chrono::milliseconds(1);
+
+std::optional<Direction> default_direction(const Fault& fault) {
+    if (!fault.affects_frames() || fault.kind == FaultKind::partition) return std::nullopt;
     return fault.kind == FaultKind::rnr ? Direction::in : Direction::out;
 }
 
-/// Where a key makes sense.
-namespace sense {
+/// Predicates for the faults that accept a key.
+namespace accepted {
 
 bool always(const Fault& /*fault*/) {
     return true;
@@ -52,17 +74,9 @@ bool always(const Fault& /*fault*/) {
 bool unless_limit(const Fault& fault) {
     return fault.kind != FaultKind::limit;
 }
-bool for_reorder(const Fault& fault) {
-    return fault.kind == FaultKind::reorder;
-}
-bool for_delay(const Fault& fault) {
-    return fault.kind == FaultKind::delay;
-}
-bool for_rate(const Fault& fault) {
-    return fault.kind == FaultKind::rate;
-}
-bool for_calls(const Fault& fault) {
-    return fault.kind == FaultKind::fail;
+template <FaultKind kind>
+bool by(const Fault& fault) {
+    return fault.kind == kind;
 }
 bool for_frames(const Fault& fault) {
     return fault.watches_frames();
@@ -73,18 +87,21 @@ bool for_qps(const Fault& fault) {
            fault.verb == "ibv_post_recv";
 }
 bool for_many_hits(const Fault& fault) {
-    return for_frames(fault) || for_calls(fault);
+    return for_frames(fault) || fault.kind == FaultKind::fail;
 }
-bool for_a_while(const Fault& fault) {
-    return !fault.is_instant();
+bool for_durations(const Fault& fault) {
+    return !fault.is_timed_one_shot();
 }
 
-}  // namespace sense
+}  // namespace accepted
 
 struct SpecKey {
     std::string_view name;
+    std::string_view syntax;  ///< of the value, for the help
+    std::string_view help;
     bool (*suits)(const Fault&);
-    /// Returns the value's canonical spelling, or nothing if it is what the fault has anyway.
+    /// Stores the value in the fault. Returns its canonical spelling, which is empty for the
+    /// default.
     std::string (*read)(Fault&, std::string_view value);
 };
 
@@ -104,109 +121,146 @@ std::string read_length(Fault& fault, std::string_view value) {
 
 std::string read_jitter(Fault& fault, std::string_view value) {
     fault.jitter = read_time(value);
-    if (sense::for_delay(fault) && fault.jitter > fault.time)
+    if (fault.kind == FaultKind::delay && fault.jitter > fault.time)
         throw os::Error(EINVAL, "give no more than the delay");
     return fault.jitter.count() == 0 ? "" : spell_time(fault.jitter);
 }
 
+std::string read_direction(Fault& fault, std::string_view value) {
+    const auto direction = fault.selector.direction =
+        tokens::choose(value, direction_terms).meaning;
+    if (direction == default_direction(fault)) return "";
+    if (fault.kind == FaultKind::rnr)
+        throw os::Error(EINVAL, "only what comes in needs a receive; leave dir out");
+    return !direction ? "both" : direction == Direction::out ? "out" : "in";
+}
+
 /// In the order of the canonical text.
 constexpr auto spec_keys = std::to_array<SpecKey>({
-    {"errno", sense::for_calls,
+    {"errno", "NAME", "The error that the verb returns. Default: ENOMEM.",
+     accepted::by<FaultKind::fail>,
      [](Fault& fault, std::string_view value) {
          fault.error = read_errno(value);
          return fault.error == ENOMEM ? "" : spell_errno(fault.error);
      }},
-    {"by", sense::for_reorder,
+    {"by", "TIME", "How long the frame is held back. Default: 1ms.",
+     accepted::by<FaultKind::reorder>,
      [](Fault& fault, std::string_view value) {
          fault.time = read_time(value);
-         return fault.time == usual_reordering ? "" : spell_time(fault.time);
+         return fault.time == default_reordering ? "" : spell_time(fault.time);
      }},
-    {"jitter", sense::for_delay, read_jitter},
-    {"queue", sense::for_rate,
-     [](Fault& fault, std::string_view value) { return spell_size(fault.queue.emplace(read_size(value))); }},
-    {"ecn", sense::for_rate,
-     [](Fault& fault, std::string_view value) { return spell_marking(fault.marking.emplace(read_marking(value))); }},
-    {"adapter", sense::always, read_adapter},
-    {"peer", sense::for_frames,
+    {"jitter", "TIME", "The delay varies by up to this much, either way.",
+     accepted::by<FaultKind::delay>, read_jitter},
+    {"queue", "SIZE",
+     "Frames join a queue of this size, and are lost if it is full. Without queue or ecn, the "
+     "sender waits.",
+     accepted::by<FaultKind::rate>,
+     [](Fault& fault, std::string_view value) {
+         return spell_size(fault.queue.emplace(read_size(value)));
+     }},
+    {"ecn", "LEAST..MOST@CHANCE",
+     "The chance of an ECN mark rises from 0 to CHANCE between these queue lengths. With one size, "
+     "all frames beyond it are marked.",
+     accepted::by<FaultKind::rate>,
+     [](Fault& fault, std::string_view value) {
+         return spell_marking(fault.marking.emplace(read_marking(value)));
+     }},
+    {"adapter", "IP|NAME", "Only this adapter.", accepted::always, read_adapter},
+    {"peer", "IP[/LEN]", "Only frames to or from these addresses.", accepted::for_frames,
      [](Fault& fault, std::string_view value) {
          return spell_network(fault.selector.peer.emplace(read_network(value)));
      }},
-    {"qp", sense::for_qps,
+    {"qp", "NUMBER", "Only the QP with this number.", accepted::for_qps,
      [](Fault& fault, std::string_view value) {
          return os::text(os::Hex{fault.selector.qp.emplace(read_count(value, 1, 0xffffff))});
      }},
-    {"qp-index", sense::for_qps,
+    {"qp-index", "N", "Only the Nth QP that a process makes, counting from 1.", accepted::for_qps,
      [](Fault& fault, std::string_view value) {
          return os::text(fault.selector.qp_index.emplace(read_count(value, 1, 0xffffffff)));
      }},
-    {"type", sense::for_qps,
+    {"type", "rc|uc|ud|xrc|cm", "Only QPs of this type, or connection management.",
+     accepted::for_qps,
      [](Fault& fault, std::string_view value) {
-         return spell_qp_type(fault.selector.type.emplace(read_qp_type(value)));
+         const auto& [name, type] = tokens::choose(value, qp_type_terms);
+         fault.selector.type = type;
+         return std::string(name);
      }},
-    {"opcode", sense::for_frames,
+    {"opcode", "NAME[+NAME]...",
+     "Only frames of these operations, such as send, write, read, atomic, ack, nak or write-last.",
+     accepted::for_frames,
      [](Fault& fault, std::string_view value) {
-         std::uint32_t& opcodes = fault.selector.opcodes.emplace(0);
-         for (const auto name : words::split(value, "+|")) opcodes |= read_opcodes(name);
-         return spell_opcodes(opcodes);
+         return spell_opcodes(fault.selector.opcodes.emplace(read_opcodes(value)));
      }},
-    {"dir", sense::for_frames,
-     [](Fault& fault, std::string_view value) {
-         const auto direction = fault.selector.direction = read_direction(value);
-         if (direction == usual_direction(fault)) return std::string();
-         if (fault.kind != FaultKind::rnr) return spell_direction(direction);
-         throw os::Error(EINVAL, "only what comes in needs a receive; leave dir out");
-     }},
-    {"chance", sense::unless_limit,
+    {"dir", "out|in|both",
+     "Only frames in this direction. The default is in for rnr, both for partition and for faults "
+     "of a QP or a device, and otherwise out.",
+     accepted::for_frames, read_direction},
+    {"chance", "CHANCE", "Hit each match with this chance, such as 1% or 0.01.",
+     accepted::unless_limit,
      [](Fault& fault, std::string_view value) {
          const double chance = read_chance(value);
-         if (chance == 1 && (fault.befalls_frames() || sense::for_calls(fault))) {
+         if (chance == 1 && (fault.affects_frames() || fault.kind == FaultKind::fail)) {
              return std::string();
          }
          return spell_chance(fault.trigger.chance.emplace(chance));
      }},
-    {"nth", sense::unless_limit,
+    {"nth", "N", "Hit the Nth match.", accepted::unless_limit,
      [](Fault& fault, std::string_view value) {
          return os::text(fault.trigger.nth = read_count(value, 1));
      }},
-    {"every", sense::unless_limit,
+    {"every", "N", "Hit every Nth match.", accepted::unless_limit,
      [](Fault& fault, std::string_view value) {
          return os::text(fault.trigger.every = read_count(value, 1));
      }},
-    {"count", sense::for_many_hits,
+    {"count", "N", "Hit at most N times in each process.", accepted::for_many_hits,
      [](Fault& fault, std::string_view value) {
          return os::text(fault.trigger.count.emplace(read_count(value, 1)));
      }},
-    {"after", sense::always,
+    {"after", "TIME", "Begin after this time, such as 2s or 500ms.", accepted::always,
      [](Fault& fault, std::string_view value) {
          fault.trigger.after = read_time(value);
          return fault.trigger.after.count() == 0 ? "" : spell_time(fault.trigger.after);
      }},
-    {"for", sense::for_a_while, read_length},
+    {"for", "TIME",
+     "End this long after the start. If a frame triggers an outage, this is its length.",
+     accepted::for_durations, read_length},
 });
 
-/// NAME[=VALUE]
-struct SpecItem {
-    explicit SpecItem(std::string_view text)
-        : name(words::trimmed(text.substr(0, text.find('=')))) {
-        has_value = text.find('=') != std::string_view::npos;
-        value = words::trimmed(text.substr(has_value ? text.find('=') + 1 : text.size()));
+/// The fault as it would be if a frame triggered it, which allows more keys.
+Fault with_frame_trigger(Fault fault) {
+    fault.trigger.nth = 1;
+    return fault;
+}
+
+std::string suitable_keys(const Fault& fault) {
+    std::vector<std::string_view> names;
+    for (const SpecKey& key : spec_keys) {
+        if (key.suits(with_frame_trigger(fault))) names.push_back(key.name);
     }
+    return tokens::one_of(names);
+}
 
-    std::string_view name;
-    std::string_view value;
-    bool has_value;
-};
+/// The keys that the fault takes and `drop` does not, each with the form of its value.
+std::string own_keys(const Fault& fault) {
+    std::vector<std::string> keys;
+    for (const SpecKey& key : spec_keys) {
+        if (key.suits(fault) && !key.suits({.kind = FaultKind::drop}))
+            keys.push_back(os::text(key.name, '=', key.syntax));
+    }
+    return tokens::one_of(std::vector<std::string_view>(keys.begin(), keys.end()));
+}
 
+/// Parses one spec. Its errors underline the wrong word.
 class SpecReader {
 public:
     explicit SpecReader(std::string_view spec) : spec_(spec) {}
 
     Fault read() && {
-        const std::vector<std::string_view> items = words::split(spec_, ",");
+        const std::vector<std::string_view> items = tokens::split(spec_, ",");
         for (const std::string_view item : items) refuse_decimal_comma(item);
-        read_kind(SpecItem(items[0]));
+        read_kind(tokens::KeyValue(items[0]));
         for (std::size_t i = 1; i < items.size(); ++i) {
-            const SpecItem item(items[i]);
+            const tokens::KeyValue item(items[i]);
             read_key(item.name, item);
         }
         check_keys();
@@ -225,18 +279,18 @@ private:
     };
 
     template <typename... Parts>
-    [[noreturn]] void refuse(std::string_view word, const Parts&... cure) const {
-        const auto width = [](std::string_view text) {  // of UTF-8
+    [[noreturn]] void refuse(std::string_view word, const Parts&... message) const {
+        const auto width = [](std::string_view text) {  // in UTF-8 characters
             return static_cast<std::size_t>(
                 std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; }));
         };
-        throw os::Error(EINVAL, "bad fault spec: ", cure..., "\n    ", spec_, "\n    ",
+        throw os::Error(EINVAL, "bad fault spec: ", message..., "\n    ", spec_, "\n    ",
                         std::string(width(spec_.substr(0, word.data() - spec_.data())), ' '),
                         std::string(std::max<std::size_t>(width(word), 1), '^'));
     }
 
-    /// Lays the blame for whatever `reader` throws on the item's value.
-    std::string read_value(const SpecItem& item, const auto& reader) {
+    /// Calls `reader`. If that throws, the message points at the item's value.
+    std::string read_value(const tokens::KeyValue& item, const auto& reader) {
         try {
             return reader(fault_, item.value);
         } catch (const os::Error& error) {
@@ -250,27 +304,21 @@ private:
         refuse(item, "a comma begins the next KEY=VALUE; write a fraction with a point, as in 0.5");
     }
 
-    void read_kind(const SpecItem& item) {
-        std::vector<std::string_view> choices;
-        for (const KindName& entry : kind_names) {
-            if (words::same(item.name, entry.name)) return begin(entry, item);
-            choices.push_back(entry.name);
+    void read_kind(const tokens::KeyValue& item) {
+        if (const KindName* entry = tokens::find(item.name, kind_names)) return begin(*entry, item);
+        if (const LimitInfo* limit = tokens::find(item.name, lowerable_limits)) {
+            fault_.limit = static_cast<Limit>(limit - lowerable_limits.data());
+            return begin({limit->name, FaultKind::limit}, item);
         }
-        for (const LimitInfo& limit : lowerable_limits) {
-            if (words::same(item.name, limit.name)) {
-                fault_.limit = static_cast<Limit>(&limit - lowerable_limits.data());
-                return begin({limit.name, FaultKind::limit}, item);
-            }
-            choices.push_back(limit.name);
-        }
-        refuse(item.name, "'", item.name, "' is no fault: choose ", words::one_of(choices));
+        refuse(item.name, "'", item.name, "' is no fault: choose ",
+               tokens::one_of(tokens::names_in(lowerable_limits, tokens::names_in(kind_names))));
     }
 
-    void begin(const KindName& entry, const SpecItem& item) {
+    void begin(const KindName& entry, const tokens::KeyValue& item) {
         fault_.text = kind_name_ = entry.name;
         fault_.kind = entry.kind;
-        fault_.selector.direction = usual_direction(fault_);
-        if (entry.kind == FaultKind::reorder) fault_.time = usual_reordering;
+        fault_.selector.direction = default_direction(fault_);
+        if (entry.kind == FaultKind::reorder) fault_.time = default_reordering;
         if (entry.kind == FaultKind::fail) fault_.error = ENOMEM;
         value_key_ = entry.value_key;
         if (!value_key_.empty()) {
@@ -299,12 +347,11 @@ private:
         }
     }
 
-    void read_key(std::string_view name, const SpecItem& item) {
-        if (words::same(name, "address")) name = "peer";
-        const auto* key = std::ranges::find_if(
-            spec_keys, [&](const SpecKey& known) { return words::same(known.name, name); });
-        if (key == spec_keys.end()) {
-            refuse(item.name, "'", name, "' is no key: choose ", suitable_keys(),
+    void read_key(std::string_view name, const tokens::KeyValue& item) {
+        if (tokens::same(name, "address")) name = "peer";
+        const SpecKey* key = tokens::find(name, spec_keys);
+        if (key == nullptr) {
+            refuse(item.name, "'", name, "' is no key: choose ", suitable_keys(fault_),
                    "; a semicolon begins another fault");
         }
         if (!given(*key).word.empty()) refuse(item.name, key->name, " is given twice");
@@ -312,21 +359,6 @@ private:
         if (key->name == value_key_ && !given(*key).spelling.empty()) {
             fault_.text += '=' + given(*key).spelling;
         }
-    }
-
-    /// The same, had it a trigger that picks frames.
-    Fault picking() const {
-        Fault fault = fault_;
-        fault.trigger.nth = 1;
-        return fault;
-    }
-
-    std::string suitable_keys() const {
-        std::vector<std::string_view> names;
-        for (const SpecKey& key : spec_keys) {
-            if (key.suits(picking())) names.push_back(key.name);
-        }
-        return words::one_of(names);
     }
 
     void check_keys() {
@@ -337,11 +369,11 @@ private:
                 refuse(word, "choose nth or every, not both");
             }
             if (key.suits(fault_)) continue;
-            if (key.suits(picking())) {
+            if (key.suits(with_frame_trigger(fault_))) {
                 refuse(word, kind_name_, " takes ", word,
                        " only if nth, every or chance picks a frame that sets it off");
             }
-            refuse(word, fault_.text, " takes no ", word, ": choose ", suitable_keys());
+            refuse(word, fault_.text, " takes no ", word, ": choose ", suitable_keys(fault_));
         }
     }
 
@@ -359,21 +391,51 @@ private:
 }  // namespace
 
 std::vector<Fault> parse_faults(std::string_view specs) {
-    constexpr std::size_t most_specs = 64;
-    constexpr std::size_t most_bytes = 4096;
-    if (specs.size() > most_bytes) {
+    constexpr std::size_t max_specs = 64;
+    constexpr std::size_t max_bytes = 4096;
+    if (specs.size() > max_bytes) {
         throw os::Error(EINVAL, "the fault specs have ", specs.size(), " bytes: keep them within ",
-                        most_bytes);
+                        max_bytes);
     }
     std::vector<Fault> faults;
-    for (const std::string_view spec : words::split(specs, ";")) {
+    for (const std::string_view spec : tokens::split(specs, ";")) {
         if (!spec.empty()) faults.push_back(SpecReader(spec).read());
     }
-    if (faults.size() > most_specs) {
+    if (faults.size() > max_specs) {
         throw os::Error(EINVAL, "there are ", faults.size(), " fault specs: give at most ",
-                        most_specs);
+                        max_specs);
     }
     return faults;
 }
 
-}  // namespace softhca::device
+std::vector<HelpEntry> fault_kind_help() {
+    std::vector<HelpEntry> entries;
+    const auto add = [&](std::string syntax, std::string_view meaning, FaultKind kind) {
+        // The keys that only some kinds take come first in the table.
+        const std::string keys = suitable_keys({.kind = kind});
+        const std::string common = suitable_keys({.kind = FaultKind::drop});
+        std::string text(meaning);
+        if (!keys.ends_with(common)) {
+            text += " Its keys are " + keys + '.';
+        } else if (keys != common) {
+            text += " It also takes " + own_keys({.kind = kind}) + '.';
+        }
+        entries.push_back({std::move(syntax), text});
+    };
+    for (const KindName& entry : kind_names)
+        add(os::text(entry.name, entry.syntax), entry.help, entry.kind);
+
+    const std::string names = tokens::one_of(tokens::names_in(lowerable_limits));
+    add("LIMIT=N", "The device has a lower " + names + '.', FaultKind::limit);
+    return entries;
+}
+
+std::vector<HelpEntry> fault_key_help() {
+    std::vector<HelpEntry> entries;
+    entries.reserve(spec_keys.size());
+    for (const SpecKey& key : spec_keys)
+        entries.push_back({os::text(key.name, '=', key.syntax), std::string(key.help)});
+    return entries;
+}
+
+}  // namespace softhca::fabric

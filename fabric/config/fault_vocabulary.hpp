@@ -1,23 +1,22 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 
 #include "fabric/config/fault.hpp"
 
-// The values of a spec that are not quantities. A reader throws an os::Error that lists the
-// choices. A speller gives the one spelling that stands for all.
-namespace softhca::device {
+// The values in a fault spec that are not quantities. Each read_ function throws an os::Error that
+// lists the choices, and each spell_ function returns the canonical spelling.
+namespace softhca::fabric {
 
-QpType read_qp_type(std::string_view text);
-std::string spell_qp_type(QpType type);
+/// A name that a user can write, and what it stands for.
+template <typename Meaning>
+struct Term {
+    std::string_view name;
+    Meaning meaning;
+};
 
-/// Nothing for both.
-std::optional<Direction> read_direction(std::string_view text);
-std::string spell_direction(std::optional<Direction> direction);
-
-/// One opcode or a group of them, as bits of Fault::Selector::opcodes.
+/// Opcodes or groups of them, joined by `+` or `|`, as bits of Fault::Selector::opcodes.
 std::uint32_t read_opcodes(std::string_view text);
 std::string spell_opcodes(std::uint32_t opcodes);
 
@@ -31,4 +30,4 @@ transport::IpAddress read_host(std::string_view text);
 Fault::Network read_network(std::string_view text);
 std::string spell_network(const Fault::Network& network);
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -9,27 +9,18 @@
 #include "transport/work.hpp"
 
 /// What the adapter advertises and enforces. Numbers of objects are for each context.
-namespace softhca::device::limits {
+namespace softhca::fabric::limits {
 
 inline constexpr std::uint32_t queue_pairs = 1U << 17;
 inline constexpr std::uint32_t queue_depth = 32768;
 inline constexpr std::uint32_t scatter_entries = transport::max_scatter_entries;
 inline constexpr std::uint32_t inline_bytes = 1024;
-inline constexpr std::uint32_t rd_atomic = transport::max_rd_atomic_limit;
-/// As a requester. perftest asks for as many as its peer takes, and Soft-RoCE takes this many.
-inline constexpr std::uint32_t initiated_rd_atomic = 128;
-inline constexpr std::uint32_t completion_queues = 1U << 17;
-inline constexpr std::uint32_t completion_entries = 1U << 22;
 inline constexpr std::uint32_t completion_vectors = 16;
-inline constexpr std::uint32_t memory_regions = 1U << 20;
-inline constexpr std::uint32_t memory_windows = 1U << 20;
-inline constexpr std::uint32_t shared_receive_queues = 1U << 17;
 inline constexpr std::uint32_t device_memory = 4U << 20;
-inline constexpr std::uint32_t address_handles = 1U << 20;
 inline constexpr std::uint32_t protection_domains = 1U << 20;
 
-// PSNs in flight. A ring holds its sender back by itself. A network's queues do not, and drop what
-// overflows.
+// The most PSNs in flight. A full ring makes the sender wait, so its window can be large. A network
+// drops what overflows its queues, so a port's window is small.
 inline constexpr std::uint32_t window_on_rings = 2048;
 inline constexpr std::uint32_t window_on_ports = 256;
 
@@ -40,9 +31,9 @@ void require(std::string_view name, std::int64_t value, std::int64_t least, std:
     throw Error(EINVAL, name, " is ", value, ", but must be from ", least, " to ", most);
 }
 
-}  // namespace softhca::device::limits
+}  // namespace softhca::fabric::limits
 
-namespace softhca::device {
+namespace softhca::fabric {
 
 /// The limits that a fault can lower, under their names in ibv_device_attr.
 enum class Limit : std::uint8_t {
@@ -74,17 +65,18 @@ inline constexpr std::array<LimitInfo, 15> lowerable_limits{{
     {"max_qp_wr", limits::queue_depth},
     {"max_sge", limits::scatter_entries},
     {"max_inline_data", limits::inline_bytes},
-    {"max_qp_rd_atom", limits::rd_atomic},
-    {"max_qp_init_rd_atom", limits::initiated_rd_atomic},
-    {"max_cq", limits::completion_queues},
-    {"max_cqe", limits::completion_entries},
-    {"max_mr", limits::memory_regions},
+    {"max_qp_rd_atom", transport::max_rd_atomic_limit},
+    // perftest asks for as many as its peer takes, and Soft-RoCE takes this many.
+    {"max_qp_init_rd_atom", 128},
+    {"max_cq", 1U << 17},
+    {"max_cqe", 1U << 22},
+    {"max_mr", 1U << 20},
     {"max_mr_size", ~std::uint64_t{0}},
-    {"max_mw", limits::memory_windows},
+    {"max_mw", 1U << 20},
     {"max_pd", limits::protection_domains},
-    {"max_srq", limits::shared_receive_queues},
+    {"max_srq", 1U << 17},
     {"max_srq_wr", limits::queue_depth},
-    {"max_ah", limits::address_handles},
+    {"max_ah", 1U << 20},
 }};
 
 using Limits = std::array<std::uint64_t, lowerable_limits.size()>;
@@ -95,4 +87,4 @@ inline constexpr Limits full_limits = [] {
     return all;
 }();
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -13,7 +13,7 @@
 
 // Tells the user when an RDMA program is about to start without the shim. The command and the shim
 // both do this, the shim between vfork and exec. So it needs libc alone and allocates nothing.
-namespace softhca::device {
+namespace softhca::fabric {
 
 /// Says "softhca: SUBJECT gets no device, because REASON", unless the user has asked for quiet.
 inline void explain_no_device(std::string_view subject, std::string_view reason) {
@@ -31,10 +31,10 @@ inline void explain_no_device(std::string_view subject, std::string_view reason)
         std::copy_n(part.begin(), taken, line.begin() + size);
         size += taken;
     }
-    os::BoundedWrite(STDERR_FILENO, os::message_patience).write({line.data(), size}, "\n");
+    os::BoundedWrite(STDERR_FILENO, os::message_timeout).write({line.data(), size}, "\n");
 }
 
-/// Goes by the library's messages, which stripping leaves in place.
+/// Looks for one of the library's messages, since a stripped file has no symbols.
 inline bool contains_libibverbs(const os::ElfFile& file) {
     return file.has_longer_string(".rodata", "libibverbs: Warning: ");
 }
@@ -92,4 +92,4 @@ inline void check_program_named(const char* name) {
     }
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

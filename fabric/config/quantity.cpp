@@ -7,9 +7,8 @@
 #include <span>
 
 #include "fabric/config/tokens.hpp"
-#include "os/error.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
 
 struct Unit {
@@ -60,19 +59,18 @@ struct Quantity {
 
     /// Nothing unless it begins with a finite number that has no sign.
     static std::optional<Quantity> of(std::string_view text) {
-        text = words::trimmed(text);
+        text = tokens::trimmed(text);
         double number = 0;
         const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
         if (error != std::errc() || !std::isfinite(number) || std::signbit(number)) return {};
         const auto length = static_cast<std::size_t>(end - text.data());
-        return Quantity{number, text.substr(0, length), words::trimmed(text.substr(length))};
+        return Quantity{number, text.substr(0, length), tokens::trimmed(text.substr(length))};
     }
 
     std::optional<double> in(std::span<const Unit> units) const {
-        for (const auto& [name, size] : units) {
-            if (words::same(name, unit)) return std::round(number * static_cast<double>(size));
-        }
-        return std::nullopt;
+        const Unit* found = tokens::find(unit, units);
+        if (found == nullptr) return std::nullopt;
+        return std::round(number * static_cast<double>(found->size));
     }
 };
 
@@ -82,7 +80,7 @@ std::string with_unit(std::uint64_t amount, std::span<const Unit> units) {
     return os::text(amount / unit.size, unit.name);
 }
 
-/// Fewer digits than a double has, so that dividing by 100 leaves no trace.
+/// Prints 12 significant digits, which hides the rounding error of a division by 100.
 std::string leading_digits(double number) {
     std::array<char, 32> text{};
     return {text.data(),
@@ -90,14 +88,9 @@ std::string leading_digits(double number) {
 }
 
 std::optional<std::uint64_t> as_integer(std::string_view text) {
-    text = words::trimmed(text);
-    const bool is_hex = words::same(text.substr(0, 2), "0x");
-    if (is_hex) text.remove_prefix(2);
-    std::uint64_t number = 0;
-    const auto [end, error] =
-        std::from_chars(text.data(), text.data() + text.size(), number, is_hex ? 16 : 10);
-    if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-    return number;
+    text = tokens::trimmed(text);
+    const bool is_hex = tokens::same(text.substr(0, 2), "0x");
+    return tokens::whole_number<std::uint64_t>(text.substr(is_hex ? 2 : 0), is_hex ? 16 : 10);
 }
 
 }  // namespace
@@ -150,7 +143,7 @@ std::uint64_t read_size(std::string_view text) {
 }
 
 std::string spell_size(std::uint64_t bytes) {
-    // Beyond this, only a plain number is read exactly.
+    // A number with a unit is read as a double, which is exact only up to 2^53.
     return bytes > std::uint64_t{1} << 53 ? os::text(bytes) : with_unit(bytes, size_units);
 }
 
@@ -161,8 +154,8 @@ double read_rate(std::string_view text) {
     if (place == std::string_view::npos) throw os::Error(EINVAL, cure);
     const std::string_view rest = typed->unit.substr(place + 1);
     const bool is_spelled_out =
-        words::same(rest, "it/s") || words::same(rest, "it") || words::same(rest, "its/s");
-    if (!is_spelled_out && !words::same(rest, "/s") && !words::same(rest, "ps"))
+        tokens::same(rest, "it/s") || tokens::same(rest, "it") || tokens::same(rest, "its/s");
+    if (!is_spelled_out && !tokens::same(rest, "/s") && !tokens::same(rest, "ps"))
         throw os::Error(EINVAL, cure);
     const bool is_in_bytes = !is_spelled_out && typed->unit[place] == 'B';
     if (is_in_bytes && rest != "/s") {
@@ -204,4 +197,4 @@ std::uint64_t read_count(std::string_view text, std::uint64_t least, std::uint64
                     most == ~std::uint64_t{0} ? " up" : os::text(" to ", most));
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -8,9 +8,10 @@
 #include "transport/bottleneck.hpp"
 #include "transport/time.hpp"
 
-// Numbers with units, in any letter case and with blanks before the unit. A reader throws an
-// os::Error that says what to write instead. What a speller writes is read as the same value.
-namespace softhca::device {
+// Numbers with units, in any letter case and with blanks before the unit. Each read_ function
+// throws an os::Error that says what to write instead. The text from a spell_ function reads back
+// as the same value.
+namespace softhca::fabric {
 
 /// 1%, 0.01 or 1e-2
 double read_chance(std::string_view text);
@@ -44,4 +45,4 @@ bool reads(const auto& reader, std::string_view text) try {
     return false;
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

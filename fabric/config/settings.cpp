@@ -4,26 +4,22 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 
 #include "fabric/config/design.hpp"
 #include "fabric/config/quantity.hpp"
 #include "fabric/config/test_log.hpp"
-#include "os/error.hpp"
+#include "fabric/config/tokens.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
+
+using tokens::trimmed;
+using tokens::whole_number;
 
 constexpr std::string_view decimal_digits = "0123456789";
 constexpr std::string_view transient_mark = "new+";  // no fabric's name can hold a plus sign
 constexpr std::size_t longest_name = 48;
-
-std::string_view trimmed(std::string_view text) {
-    constexpr std::string_view space = " \t\r\n";
-    text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
-    return text.substr(0, text.find_last_not_of(space) + 1);
-}
 
 std::string lowered(std::string_view text) {
     std::string lower(text);
@@ -31,14 +27,6 @@ std::string lowered(std::string_view text) {
         if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
     }
     return lower;
-}
-
-template <typename Number = std::uint32_t>
-std::optional<Number> whole_number(std::string_view text) {
-    Number number = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-    if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-    return number;
 }
 
 /// An option as it was typed.
@@ -80,7 +68,7 @@ std::optional<std::uint64_t> parse_required_traffic(const TypedOption& option) {
     return *flag ? std::optional<std::uint64_t>(0) : std::nullopt;
 }
 
-/// One for each process, which may read its settings more than once.
+/// The name for `--fabric new`. It is drawn once, since a process may read its settings again.
 const std::string& fresh_fabric_name() {
     static const std::string name = [] {
         std::uint64_t random = 0;
@@ -90,11 +78,20 @@ const std::string& fresh_fabric_name() {
     return name;
 }
 
+std::uint64_t parse_seed(const TypedOption& option) {
+    if (const auto seed = whole_number<std::uint64_t>(option.value)) return *seed;
+    option.refuse("give a whole number, such as 1");
+}
+
 std::filesystem::path absolute_path(const TypedOption& option) {
     std::error_code error;
     const auto path = std::filesystem::absolute(option.value, error);
     if (error) option.refuse("the current folder has gone; give an absolute path");
     return path.lexically_normal();
+}
+
+bool asks_for_new_fabric(const TypedOption& option) {
+    return lowered(option.value) == "new";
 }
 
 std::filesystem::path parse_fabric(const TypedOption& option, bool shared) {
@@ -107,7 +104,7 @@ std::filesystem::path parse_fabric(const TypedOption& option, bool shared) {
         option.refuse("give 'new', a folder (with a slash), or a name of up to ", longest_name,
                       " letters, digits, '_', '-' and '.'");
     }
-    if (lowered(name) == "new") name = fresh_fabric_name();
+    if (asks_for_new_fabric(option)) name = fresh_fabric_name();
     return os::text("/tmp/softhca-", shared ? "shared" : os::text(geteuid()), '-', name);
 }
 
@@ -161,14 +158,11 @@ std::uint32_t parse_mtu(const TypedOption& option) {
     option.refuse("choose 256, 512, 1024, 2048 or 4096");
 }
 
-void parse_link(const TypedOption& option, Settings& settings) {
-    if (lowered(option.value) == "shm") {
-        settings.link = LinkKind::shm;
-        return;
-    }
+/// Also sets `link_device`.
+LinkKind parse_link(const TypedOption& option, Settings& settings) {
+    if (lowered(option.value) == "shm") return LinkKind::shm;
     if (lowered(option.value) == "udp") {
-        settings.link = LinkKind::udp;
-        if (!settings.addresses.empty()) return;
+        if (!settings.addresses.empty()) return LinkKind::udp;
         option.refuse("a UDP port needs an --address, one of those that `ip address` lists");
     }
     constexpr std::string_view dpdk = "dpdk:";
@@ -176,12 +170,12 @@ void parse_link(const TypedOption& option, Settings& settings) {
         option.refuse(
             "choose shm, udp or dpdk:DEVICE, where DEVICE is a PCI address or a vdev string");
     }
-    settings.link = LinkKind::dpdk;
     settings.link_device = trimmed(option.value.substr(dpdk.size()));
     if (settings.link_device.size() >= sizeof Adapter::link_device) {
         option.refuse("keep DEVICE under ", sizeof Adapter::link_device, " characters");
     }
     if (settings.addresses.size() != 1) option.refuse("a DPDK port needs exactly one --address");
+    return LinkKind::dpdk;
 }
 
 std::string parse_eal(const TypedOption& option, const Settings& settings) {
@@ -239,46 +233,35 @@ Settings Settings::parse(const std::function<const char*(const char*)>& variable
         return TypedOption{key, trimmed(value != nullptr ? value : "")};
     };
     Settings settings;
+    const auto parse_if_set = [&](const char* key, auto& field, auto parser, auto&... more) {
+        if (const TypedOption typed = option(key); !typed.value.empty())
+            field = parser(typed, more...);
+    };
     settings.shared = parse_flag(option("SOFTHCA_SHARED"));
     settings.exclusive = parse_flag(option("SOFTHCA_EXCLUSIVE"));
     settings.verbosity = parse_verbosity(option("SOFTHCA_VERBOSE"), option("SOFTHCA_QUIET"));
     settings.folder = parse_fabric(option("SOFTHCA_FABRIC"), settings.shared);
+    settings.new_fabric = asks_for_new_fabric(option("SOFTHCA_FABRIC"));
     settings.addresses = parse_addresses(option("SOFTHCA_ADDRESS"));
-    if (const auto typed = option("SOFTHCA_NAME"); !typed.value.empty()) {
-        settings.name = parse_device_name(typed);
-    }
-    if (const auto typed = option("SOFTHCA_MTU"); !typed.value.empty()) {
-        settings.mtu = parse_mtu(typed);
-    }
-    if (const auto typed = option("SOFTHCA_LINK"); !typed.value.empty()) {
-        parse_link(typed, settings);
-    }
-    if (const auto typed = option("SOFTHCA_EAL"); !typed.value.empty()) {
-        settings.eal_arguments = parse_eal(typed, settings);
-    }
-    if (const auto typed = option("SOFTHCA_LINK_LAYER"); !typed.value.empty()) {
-        settings.link_layer = parse_link_layer(typed);
-    }
-    if (const auto typed = option("SOFTHCA_SUBNET_MANAGER"); !typed.value.empty()) {
-        settings.subnet_manager = parse_subnet_manager(typed);
-    }
+    parse_if_set("SOFTHCA_NAME", settings.name, parse_device_name);
+    parse_if_set("SOFTHCA_MTU", settings.mtu, parse_mtu);
+    parse_if_set("SOFTHCA_LINK", settings.link, parse_link, settings);
+    parse_if_set("SOFTHCA_EAL", settings.eal_arguments, parse_eal, settings);
+    parse_if_set("SOFTHCA_LINK_LAYER", settings.link_layer, parse_link_layer);
+    parse_if_set("SOFTHCA_SUBNET_MANAGER", settings.subnet_manager, parse_subnet_manager);
     settings.design = parse_design(option("SOFTHCA_CONGESTION"), option("SOFTHCA_RECOVERY"));
     settings.strict = parse_flag(option("SOFTHCA_STRICT"));
     settings.fault_specs = option("SOFTHCA_FAULT").value;
     settings.faults = parse_faults(settings.fault_specs);
-    if (const auto typed = option("SOFTHCA_SEED"); !typed.value.empty()) {
-        settings.seed = whole_number<std::uint64_t>(typed.value);
-        if (!settings.seed) typed.refuse("give a whole number, such as 1");
-    }
-    if (const auto typed = option("SOFTHCA_CAPTURE"); !typed.value.empty()) {
-        settings.capture = absolute_path(typed);
-    }
+    parse_if_set("SOFTHCA_SEED", settings.seed, parse_seed);
+    parse_if_set("SOFTHCA_CAPTURE", settings.capture, absolute_path);
     if (const auto typed = option("SOFTHCA_CAPTURE_HEADERS"); parse_flag(typed)) {
         if (settings.capture.empty()) typed.refuse("it goes only with --capture FILE");
         settings.capture_headers = true;
     }
     settings.required_traffic = parse_required_traffic(option("SOFTHCA_REQUIRE_TRAFFIC"));
-    // The variable reaches a process on another fabric, and the folder one that has lost it.
+    // A process on another fabric finds the log by the variable. One that has lost the variable
+    // finds it in the fabric's folder.
     settings.test_log = option("SOFTHCA_TEST_LOG").value;
     if (settings.test_log.empty() && is_transient(settings.folder))
         settings.test_log = settings.folder / test_log_name;
@@ -303,4 +286,4 @@ bool is_transient(const std::filesystem::path& folder) {
            folder.filename().native().find(transient_mark) != std::string::npos;
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -14,12 +14,12 @@
 #include "os/log.hpp"
 #include "transport/attributes.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 
 /// The most devices that one program sees.
 inline constexpr std::size_t max_devices = 16;
 
-/// What the user asked for. An option that is unset means whatever the adapter has.
+/// What the user asked for. Where an option is unset, the adapter keeps the value that it has.
 struct Settings {
     struct Address {
         transport::IpAddress ip;
@@ -27,6 +27,7 @@ struct Settings {
     };
 
     std::filesystem::path folder;  ///< the fabric's; absolute
+    bool new_fabric = false;       ///< whether the folder has just been named, for `--fabric new`
     bool shared = false;
     std::vector<Address> addresses;  ///< none for the network namespace's default adapter
     std::string name = "softhca0";
@@ -51,17 +52,17 @@ struct Settings {
 
     /// Reads the SOFTHCA_* variables. Throws an os::Error that names option, value and choices.
     static Settings from_environment();
-    /// The same, from a stand-in for getenv.
+    /// The same, with `variable` in place of getenv.
     static Settings parse(const std::function<const char*(const char*)>& variable);
 
-    /// Counts on from the number that `name` ends in.
+    /// The name of a program's device. If `name` is mlx5_2, the next device is mlx5_3.
     std::string device_name(std::size_t index) const;
 };
 
 /// Whether `name` can stand as one component of a path, and needs no quoting.
 bool is_plain_name(std::string_view name);
 
-/// Whether this folder came from `--fabric new`, and so goes with its daemon.
+/// Whether this folder came from `--fabric new`, and so is removed when its daemon exits.
 bool is_transient(const std::filesystem::path& folder);
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

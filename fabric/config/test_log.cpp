@@ -14,7 +14,7 @@
 #include "os/log.hpp"
 #include "os/no_cancellation.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
 
 struct EntryHead {
@@ -34,8 +34,8 @@ std::shared_ptr<const TestLog> TestLog::create(const std::filesystem::path& path
     constexpr auto what = "cannot make the test's log ";
     os::Descriptor file(os::check(
         ::open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, 0), what, path));
-    os::check(fchmod(file.get(), 0666), what, path);  // the fabric's folder is the only gate
-    // So that a test which fills the disk loses no finding.
+    os::check(fchmod(file.get(), 0666), what, path);  // the folder's mode limits access
+    // Reserve space, so that a test which fills the disk loses no finding.
     fallocate(file.get(), FALLOC_FL_KEEP_SIZE, 0, 256 * 1024);
     return std::make_shared<const TestLog>(std::move(file));
 }
@@ -56,7 +56,7 @@ void TestLog::add(Kind kind, std::string_view text) const noexcept {
     const std::uint64_t hash = std::hash<std::string_view>()(text) << 8 | 0x80;
     if (!is_new(hash | static_cast<std::uint32_t>(kind))) return;
     EntryHead head{kind, static_cast<std::uint32_t>(text.size())};
-    // In one call, so that the entries of several processes do not mix.
+    // Write in one call, so that the entries of several processes do not mix.
     const std::array parts{iovec{&head, sizeof head},
                            iovec{const_cast<char*>(text.data()), text.size()}};
     const os::NoWriteSignals signals;
@@ -118,4 +118,4 @@ LoggedFinding LoggedFinding::decode(const std::string& entry) {
     return finding;
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

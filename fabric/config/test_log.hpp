@@ -12,32 +12,32 @@
 #include "os/descriptor.hpp"
 #include "transport/wire/ip_address.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 
-/// In the folder of a test's fabric, and not in its state folder, which `softhca down` removes.
+/// The log lies in the fabric's folder, since `softhca down` removes the state folder.
 inline constexpr std::string_view test_log_name = "test-log";
 
 /// The exit status of a process that has a finding of --strict, and of its test.
 inline constexpr int status_finding = 86;
 
-/// What the processes of a test tell `softhca test` for its verdict: a file that they append to.
+/// The file from which `softhca test` draws its verdict. All processes of the test append to it.
 /// Adding takes no lock and no memory, and raises no signal.
 class TestLog {
 public:
     enum class Kind : std::uint32_t {
-        finding,       ///< of --strict; the text is a LoggedFinding
-        device,        ///< the name of one that a process has had
-        adapter,       ///< an address of that device
-        peer,          ///< an address that a process has sent to, or heard from
-        fault_set,     ///< the text is Fault::text
-        fault_struck,  ///< likewise
+        finding,    ///< of --strict; the text is a LoggedFinding
+        device,     ///< the name of a device that a process has seen
+        adapter,    ///< an address of that device
+        peer,       ///< an address that a process has sent to, or heard from
+        fault_set,  ///< the text is Fault::text
+        fault_hit,  ///< likewise
     };
 
     struct Entry {
         Kind kind{};
         std::string text;
 
-        /// Of an adapter or a peer.
+        /// For the kinds `adapter` and `peer`.
         transport::IpAddress address() const;
     };
 
@@ -53,7 +53,7 @@ public:
     void add(Kind kind, std::string_view text) const noexcept;
     void add(Kind kind, const transport::IpAddress& address) const noexcept;
 
-    /// The entries from `offset` on, which it moves past them.
+    /// Returns the entries from `offset` on, and advances `offset` past them.
     std::vector<Entry> read(std::uint64_t& offset) const;
 
 private:
@@ -63,8 +63,9 @@ private:
     mutable std::array<std::atomic<std::uint64_t>, 1024> added_{};  ///< hashes; 0 is a free slot
 };
 
+/// A finding of --strict, as the log stores it.
 struct LoggedFinding {
-    std::string process;  ///< its name and number
+    std::string process;  ///< its name and PID
     std::string stream;   ///< the identity_of() the file that it was printed to, or empty
     std::string text;
 
@@ -75,4 +76,4 @@ struct LoggedFinding {
     static LoggedFinding decode(const std::string& entry);
 };
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

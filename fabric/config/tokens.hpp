@@ -1,13 +1,17 @@
 #pragma once
 
 #include <algorithm>
+#include <charconv>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-// Words as people type them. What is cut from a text still points into it, so that a complaint can
-// show the place.
-namespace softhca::device::words {
+#include "os/error.hpp"
+
+// Splits and matches the text that users type. Each token is a view of the original text, so that
+// an error message can underline it.
+namespace softhca::fabric::tokens {
 
 inline std::string_view trimmed(std::string_view text) {
     constexpr std::string_view blanks = " \t\r\n";
@@ -24,6 +28,27 @@ inline std::vector<std::string_view> split(std::string_view text, std::string_vi
         start = end + 1;
     }
     return pieces;
+}
+
+/// NAME[=VALUE]
+struct KeyValue {
+    explicit KeyValue(std::string_view text)
+        : name(trimmed(text.substr(0, text.find('=')))),
+          has_value(text.find('=') != std::string_view::npos),
+          value(trimmed(text.substr(has_value ? text.find('=') + 1 : text.size()))) {}
+
+    std::string_view name;
+    bool has_value;
+    std::string_view value;
+};
+
+/// Nothing unless the whole text is a number that fits.
+template <typename Number = std::uint32_t>
+std::optional<Number> whole_number(std::string_view text, int base = 10) {
+    Number number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
+    if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+    return number;
 }
 
 /// Whether they differ in no more than letter case, and `-` for `_`.
@@ -45,4 +70,24 @@ inline std::string one_of(const std::vector<std::string_view>& choices) {
     return text;
 }
 
-}  // namespace softhca::device::words
+/// The entry of `table` that has this name, or null.
+auto* find(std::string_view name, auto& table) {
+    const auto found = std::ranges::find_if(table, [&](auto& one) { return same(one.name, name); });
+    return found != table.end() ? &*found : nullptr;
+}
+
+/// Appends the names of the table's entries to `names`.
+std::vector<std::string_view> names_in(const auto& table,
+                                       std::vector<std::string_view> names = {}) {
+    for (const auto& entry : table) names.push_back(entry.name);
+    return names;
+}
+
+/// As find(), but throws an error that lists the choices, beginning with `others`.
+const auto& choose(std::string_view name, const auto& table,
+                   const std::vector<std::string_view>& others = {}) {
+    if (const auto* entry = find(name, table)) return *entry;
+    throw os::Error(EINVAL, "choose ", one_of(names_in(table, others)));
+}
+
+}  // namespace softhca::fabric::tokens

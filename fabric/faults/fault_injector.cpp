@@ -5,12 +5,13 @@
 #include "transport/rc/syndrome.hpp"
 #include "transport/wire/ecn.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
 
 using transport::Opcode;
 using transport::Packet;
 
+/// The packet's bit in Fault::Selector::opcodes.
 std::uint32_t opcode_bit(const Packet& packet) {
     using transport::Syndrome;
     const bool is_nak = packet.opcode == Opcode::acknowledge &&
@@ -18,12 +19,19 @@ std::uint32_t opcode_bit(const Packet& packet) {
     return is_nak ? Fault::Selector::nak : 1U << static_cast<unsigned>(packet.opcode);
 }
 
+/// Whether the packet takes a receive WQE at the responder.
 bool claims_receive(Opcode opcode) {
     using namespace transport::opcodes;
     return sends.contains(opcode) ? !continuations.contains(opcode)
                                   : with_immediate.contains(opcode);
 }
 
+/// A bottleneck without a queue makes the sender wait, as the adapter's own port does.
+bool has_queue(const Fault& rate) {
+    return rate.queue || rate.marking;
+}
+
+/// Whether the fault applies to packets of this kind and direction.
 bool can_hit(const Fault& fault, Direction direction, const Packet& packet) {
     if (!fault.watches_frames()) return false;
     if (fault.selector.direction.value_or(direction) != direction) return false;
@@ -37,27 +45,16 @@ bool can_hit(const Fault& fault, Direction direction, const Packet& packet) {
 
 }  // namespace
 
-bool Fate::has(Fault::Kind kind) const {
+bool FaultActions::has(Fault::Kind kind) const {
     return std::ranges::any_of(rules, [&](const Rule* rule) { return rule->fault.kind == kind; });
 }
 
-bool Fate::is_mishap() const {
+bool FaultActions::is_hit() const {
     return has_overflowed || is_marked ||
            std::ranges::any_of(rules, [](const Rule* rule) { return !rule->shaper; });
 }
 
-transport::Duration Fate::time_of(Fault::Kind kind) const {
-    transport::Duration sum{};
-    if (kind == Fault::Kind::delay && queueing) sum = std::max(sum, *queueing);
-    for (const Rule* rule : rules) {
-        if (rule->fault.kind != kind) continue;
-        const double swing = rule->fault.jitter.count() != 0 ? 2 * rule->draw(~identity) - 1 : 0;
-        sum += rule->fault.time + duration_cast<transport::Duration>(rule->fault.jitter * swing);
-    }
-    return sum;
-}
-
-std::string Fate::comment() const {
+std::string FaultActions::comment() const {
     std::string comment;
     for (const Rule* rule : rules) {
         if (rule->shaper && !has_overflowed && !is_marked) continue;
@@ -67,68 +64,88 @@ std::string Fate::comment() const {
     return comment;
 }
 
-void corrupt(transport::MutableBytes frame) {
-    frame[frame.size() - transport::icrc_size - 1] ^= 1;
-}
-
-void FrameJudge::set_first_psn(Direction direction, transport::Psn first) {
+void FaultInjector::set_first_psn(Direction direction, transport::Psn first) {
     stream(direction, false) = {first};
     stream(direction == Direction::out ? Direction::in : Direction::out, true) = {first};
 }
 
-Fate FrameJudge::judge(std::span<const Rule> rules, Direction direction,
-                       const transport::Frame& frame, const transport::IpAddress& peer,
-                       transport::Time now, transport::Duration late) {
-    const Packet& packet = frame.packet;
-    const Identity identity = identity_of(direction, packet);
-    Fate fate{.identity = identity.for_dice};
+FaultActions FaultInjector::apply(std::span<const Rule> rules, Direction direction,
+                                  const transport::Frame& frame, transport::MutableBytes bytes,
+                                  const transport::IpAddress& peer, transport::Time now,
+                                  transport::Duration late) {
+    const FrameId id = identify(direction, frame.packet);
+    FaultActions actions;
+    std::optional<transport::Time> shaped_until;
     for (const Rule& rule : rules) {
         if (rule.test_log && rule.fault.selector.peer)
             rule.test_log->add(TestLog::Kind::peer, peer);
-        if (identity.is_repeat && rule.fault.trigger.counts_matches()) continue;
-        if (can_hit(rule.fault, direction, packet) && rule.is_in_force(now) && rule.selects(qp_) &&
-            rule.selects_peer(peer) && rule.strikes(count_match(rule), identity.for_dice)) {
-            fate.rules.push_back(&rule);
-            if (rule.shaper) shape(fate, rule, direction, frame, now, late);
-        }
+        if (id.is_retransmission && rule.fault.trigger.counts_matches()) continue;
+        if (!can_hit(rule.fault, direction, frame.packet) || !rule.is_in_force(now) ||
+            !rule.selects(qp_) || !rule.selects_peer(peer) ||
+            !rule.fires(count_match(rule), id.hash))
+            continue;
+        actions.rules.push_back(&rule);
+        if (!rule.shaper || actions.has_overflowed) continue;
+        // A frame passes several bottlenecks one after another.
+        const transport::Time arrival =
+            shaped_until.value_or(has_queue(rule.fault) ? now : now - late);
+        shaped_until = shape(actions, rule, direction, frame, id, arrival);
     }
-    return fate;
+    if (actions.is_marked) transport::mark_congested(bytes);
+    // The last bit that the ICRC covers.
+    if (actions.has(Fault::Kind::corrupt)) bytes[bytes.size() - transport::icrc_size - 1] ^= 1;
+    if (!actions.is_dropped())
+        schedule(actions, direction, id, now, std::max(shaped_until.value_or(now), now) - now);
+    return actions;
 }
 
-void FrameJudge::shape(Fate& fate, const Rule& rule, Direction direction,
-                       const transport::Frame& frame, transport::Time now,
-                       transport::Duration late) const {
-    if (fate.has_overflowed) return;
-    const bool has_queue = rule.fault.queue || rule.fault.marking;
-    const transport::Time arrival =
-        now + fate.queueing.value_or(has_queue ? transport::Duration{} : -late);
-    const auto [end, queued] =
+std::optional<transport::Time> FaultInjector::shape(FaultActions& actions, const Rule& rule,
+                                                    Direction direction,
+                                                    const transport::Frame& frame, FrameId id,
+                                                    transport::Time arrival) const {
+    const auto [departure, queued] =
         rule.shaper->admit(qp_.adapter->guid, direction, frame.bytes().size(), arrival);
-    fate.has_overflowed = !end;
-    if (!end) return;
-    fate.queueing = *end - now;
-    if (!has_queue) fate.holds_sender_until = end;
-    fate.is_marked |= rule.fault.marking &&
-                      transport::ecn_of(frame.network) != transport::Ecn::incapable &&
-                      rule.fault.marking->marks(queued, rule.draw(~fate.identity));
+    actions.has_overflowed = !departure;
+    if (departure && !has_queue(rule.fault)) actions.holds_sender_until = departure;
+    actions.is_marked |= departure && rule.fault.marking &&
+                         transport::ecn_of(frame.network) != transport::Ecn::incapable &&
+                         rule.fault.marking->marks(queued, rule.draw(~id.hash));
+    return departure;
 }
 
-FrameJudge::Identity FrameJudge::identity_of(Direction direction, const Packet& packet) {
-    Stream& its = stream(direction, transport::opcodes::responses.contains(packet.opcode));
-    const std::uint64_t of_stream = mix(qp_.qp_index, &its - streams_.data());
+void FaultInjector::schedule(FaultActions& actions, Direction direction, FrameId id,
+                             transport::Time now, transport::Duration queueing) {
+    transport::Duration delay = queueing;
+    transport::Duration reordering{};
+    for (const Rule* rule : actions.rules) {
+        const Fault& fault = rule->fault;
+        if (fault.kind == Fault::Kind::reorder) reordering += fault.time;
+        if (fault.kind != Fault::Kind::delay) continue;
+        const double swing = fault.jitter.count() != 0 ? 2 * rule->draw(~id.hash) - 1 : 0;
+        delay += fault.time + duration_cast<transport::Duration>(fault.jitter * swing);
+    }
+    transport::Time& delayed_until = delayed_until_[static_cast<std::size_t>(direction)];
+    actions.is_delayed = delay.count() != 0 || reordering.count() != 0;
+    if (actions.is_delayed) delayed_until = std::max(delayed_until, now + delay);
+    actions.due = delayed_until + reordering;
+}
+
+FaultInjector::FrameId FaultInjector::identify(Direction direction, const Packet& packet) {
+    Stream& sequence = stream(direction, transport::opcodes::responses.contains(packet.opcode));
+    const std::uint64_t stream_hash = mix(qp_.qp_index, &sequence - streams_.data());
     const bool is_datagram =
         packet.service == transport::Service::ud || packet.service == transport::Service::cnp;
-    if (is_datagram || classify(packet.psn, its.next) == transport::Arrival::duplicate) {
-        return {mix(of_stream, --its.repeats),
+    if (is_datagram || classify(packet.psn, sequence.next) == transport::Arrival::duplicate) {
+        return {mix(stream_hash, --sequence.repeats),
                 !is_datagram && packet.opcode != Opcode::acknowledge};
     }
-    its.distance += packet.psn.since(its.next) + 1;
-    its.next = packet.psn + 1;
-    return {mix(of_stream, its.distance), false};
+    sequence.distance += packet.psn.since(sequence.next) + 1;
+    sequence.next = packet.psn + 1;
+    return {mix(stream_hash, sequence.distance), false};
 }
 
-FrameJudge::Stream& FrameJudge::stream(Direction direction, bool of_responses) {
+FaultInjector::Stream& FaultInjector::stream(Direction direction, bool of_responses) {
     return streams_[2 * static_cast<std::size_t>(direction) + (of_responses ? 1 : 0)];
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -10,7 +10,7 @@
 
 // Each line is: ID SEED NANOSECONDS SPEC
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
 
 constexpr const char* fault_list_name = "faults";
@@ -52,4 +52,4 @@ void write_fault_list(const os::Descriptor& folder, std::span<const Rule> rules)
     os::replace_file(folder, fault_list_name, text);
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

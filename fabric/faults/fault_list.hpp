@@ -8,16 +8,16 @@
 #include "os/descriptor.hpp"
 
 // The faults that `softhca fault` has set for a whole fabric: a file in its state folder.
-namespace softhca::device {
+namespace softhca::fabric {
 
 inline constexpr std::size_t max_listed_faults = 64;
 
-/// Whether its time is over, or its moment has passed.
-inline bool is_spent(const Rule& rule, transport::Time now) {
-    return now >= (rule.fault.is_instant() ? rule.start() : rule.end());
+/// Whether the rule can have no more effect.
+inline bool has_expired(const Rule& rule, transport::Time now) {
+    return now >= (rule.fault.is_timed_one_shot() ? rule.start() : rule.end());
 }
 
-/// When one of them next comes into force or ends.
+/// When one of the rules next comes into force or ends.
 inline transport::Time next_change_of(std::span<const Rule> rules, transport::Time now) {
     transport::Time next = transport::never;
     for (const Rule& rule : rules) {
@@ -28,9 +28,9 @@ inline transport::Time next_change_of(std::span<const Rule> rules, transport::Ti
     return next;
 }
 
-/// Empty if there is no such file.
+/// Returns no rules if the folder has no list.
 std::vector<Rule> read_fault_list(const os::Descriptor& folder);
-/// For the daemon. Readers see the old list or the new.
+/// Replaces the list atomically. Only the daemon calls this.
 void write_fault_list(const os::Descriptor& folder, std::span<const Rule> rules);
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -3,12 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <mutex>
 #include <utility>
 
+#include "fabric/faults/fault_list.hpp"
 #include "os/log.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
 
 using transport::Time;
@@ -23,61 +23,60 @@ std::uint64_t seed_for(const Settings& settings) {
     return seed;
 }
 
-bool have_one_origin(const Rule& one, const Rule& other) {
+bool is_same_rule(const Rule& one, const Rule& other) {
     return one.id == other.id && one.seed == other.seed && one.fault.text == other.fault.text;
 }
 
 }  // namespace
 
-RuleBook::RuleBook(const Settings& settings, std::shared_ptr<const TestLog> test_log)
-    : seed_(seed_for(settings)), test_log_(std::move(test_log)) {
+FaultRules::FaultRules(const Settings& settings, std::shared_ptr<const TestLog> test_log, Time now)
+    : seed_(seed_for(settings)), test_log_(std::move(test_log)), since_(now) {
     for (const Fault& fault : settings.faults)
         rules_.push_back({fault, seed_, since_, 0, test_log_});
-    note_change();
+    update_fails_calls();
 }
 
-Condition RuleBook::condition_of(const Subject& adapter, Time now) const {
+Condition FaultRules::condition_of(const FaultTarget& adapter, Time now) const {
     std::vector<Rule> all = rules_;
-    all.insert(all.end(), consequences_.begin(), consequences_.end());
+    all.insert(all.end(), triggered_.begin(), triggered_.end());
     return condition_under(all, adapter, now);
 }
 
-Limits RuleBook::limits_of(const Subject& adapter, Time now) const {
+Limits FaultRules::limits_of(const FaultTarget& adapter, Time now) const {
     Limits limits = full_limits;
     for (const Rule& rule : rules_) {
-        if (rule.fault.kind == Fault::Kind::limit && rule.is_in_force(now) &&
-            rule.selects(adapter)) {
-            std::uint64_t& limit = limits[static_cast<std::size_t>(rule.fault.limit)];
-            if (rule.fault.value < full_limits[static_cast<std::size_t>(rule.fault.limit)])
-                rule.log_strike();
-            limit = std::min(limit, rule.fault.value);
-        }
+        if (rule.fault.kind != Fault::Kind::limit || !rule.is_in_force(now) ||
+            !rule.selects(adapter))
+            continue;
+        const auto index = static_cast<std::size_t>(rule.fault.limit);
+        if (rule.fault.value < full_limits[index]) rule.log_hit();
+        limits[index] = std::min(limits[index], rule.fault.value);
     }
     return limits;
 }
 
-void RuleBook::check_call(std::string_view verb, const Subject& adapter) const {
-    fail_call(rules_, verb, adapter, [](const Rule& rule) { return ++*rule.calls; });
+void FaultRules::check_call(std::string_view verb, const FaultTarget& adapter, Time now) const {
+    fail_call(rules_, verb, adapter, now, [](const Rule& rule) { return ++*rule.calls; });
 }
 
-void RuleBook::set_off(const Rule& rule, std::string_view device) const {
-    Rule consequence{rule.fault, rule.seed, Time::clock::now(), rule.id};
-    consequence.fault.selector = {.device = std::string(device)};
-    consequence.fault.trigger = {.length = rule.fault.trigger.length};
-    const std::lock_guard lock(lock_);
-    just_set_off_.push_back(std::move(consequence));
+void FaultRules::trigger(const Rule& rule, std::string_view device, Time now) const {
+    Rule triggered{rule.fault, rule.seed, now, rule.id};
+    triggered.fault.selector = {.device = std::string(device)};
+    triggered.fault.trigger = {.length = rule.fault.trigger.length};
+    const os::LockGuard lock(lock_);
+    newly_triggered_.push_back(std::move(triggered));
 }
 
-Time RuleBook::set_fabric_rules(const std::vector<Rule>& listed) {
+Time FaultRules::set_fabric_rules(const std::vector<Rule>& listed) {
     const auto is_among = [](const std::vector<Rule>& rules, const Rule& rule) {
-        return std::ranges::any_of(rules,
-                                   [&](const Rule& one) { return have_one_origin(one, rule); });
+        return std::ranges::any_of(rules, [&](const Rule& one) { return is_same_rule(one, rule); });
     };
     const auto is_cleared = [&](const Rule& rule) {
         return rule.id != 0 && !is_among(listed, rule);
     };
+    const os::LockGuard lock(lock_);
     Time cleared_until = transport::at_once;
-    for (auto* rules : {&rules_, &consequences_, &just_set_off_}) {
+    for (auto* rules : {&rules_, &triggered_, &newly_triggered_}) {
         for (const Rule& rule : *rules) {
             if (rule.fault.is_lasting() && is_cleared(rule))
                 cleared_until = std::max(cleared_until, rule.end());
@@ -87,42 +86,35 @@ Time RuleBook::set_fabric_rules(const std::vector<Rule>& listed) {
     for (const Rule& rule : listed) {
         if (!is_among(rules_, rule)) rules_.emplace_back(rule).test_log = test_log_;
     }
-    note_change();
+    update_fails_calls();
     return cleared_until;
 }
 
-std::vector<Rule> RuleBook::turn_page(Time now) {
-    std::vector<Rule> blows;
-    for (Rule& rule : std::exchange(just_set_off_, {})) {
-        std::erase_if(consequences_, [&](const Rule& earlier) {
-            return have_one_origin(earlier, rule) &&
+std::vector<Rule> FaultRules::advance(Time now) {
+    const os::LockGuard lock(lock_);
+    std::vector<Rule> one_shots;
+    for (Rule& rule : std::exchange(newly_triggered_, {})) {
+        std::erase_if(triggered_, [&](const Rule& earlier) {
+            return is_same_rule(earlier, rule) &&
                    earlier.fault.selector.device == rule.fault.selector.device;
         });
-        (rule.fault.is_momentary() ? blows : consequences_).push_back(std::move(rule));
+        (rule.fault.is_one_shot() ? one_shots : triggered_).push_back(std::move(rule));
     }
     for (const Rule& rule : rules_) {
-        if (rule.fault.is_instant() && rule.start() <= now && rule.hits->exchange(1) == 0) {
-            blows.push_back(rule);
+        if (rule.fault.is_timed_one_shot() && rule.start() <= now && rule.hits->exchange(1) == 0) {
+            one_shots.push_back(rule);
         }
     }
-    return blows;
+    return one_shots;
 }
 
-Time RuleBook::next_change(Time now) const {
-    Time next = transport::never;
-    for (const auto* rules : {&rules_, &consequences_}) {
-        for (const Rule& rule : *rules) {
-            for (const Time edge : {rule.start(), rule.end()}) {
-                if (edge > now) next = std::min(next, edge);
-            }
-        }
-    }
-    return next;
+Time FaultRules::next_change(Time now) const {
+    return std::min(next_change_of(rules_, now), next_change_of(triggered_, now));
 }
 
-void RuleBook::note_change() {
+void FaultRules::update_fails_calls() {
     fails_calls_ = std::ranges::any_of(
         rules_, [](const Rule& rule) { return rule.fault.kind == Fault::Kind::fail; });
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -5,54 +5,54 @@
 
 #include "fabric/config/tokens.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 
 using transport::Time;
 
 Time Rule::end() const {
     const Fault::Trigger& trigger = fault.trigger;
-    if (!trigger.length || (fault.is_lasting() && trigger.picks())) return transport::never;
+    if (!trigger.length || (fault.is_lasting() && trigger.is_selective())) return transport::never;
     return start() + *trigger.length;
 }
 
-bool Rule::selects(const Subject& subject) const {
+bool Rule::selects(const FaultTarget& target) const {
     const Fault::Selector& wanted = fault.selector;
-    return (!wanted.adapter || subject.adapter->has_gid(*wanted.adapter)) &&
-           (wanted.device.empty() || words::same(wanted.device, subject.device)) &&
-           (!wanted.qp || wanted.qp == subject.qpn) &&
-           (!wanted.qp_index || wanted.qp_index == subject.qp_index) &&
-           (!wanted.type || wanted.type == subject.type);
+    return (!wanted.adapter || target.adapter->has_gid(*wanted.adapter)) &&
+           (wanted.device.empty() || tokens::same(wanted.device, target.device)) &&
+           (!wanted.qp || wanted.qp == target.qpn) &&
+           (!wanted.qp_index || wanted.qp_index == target.qp_index) &&
+           (!wanted.type || wanted.type == target.type);
 }
 
 bool Rule::selects_peer(const transport::IpAddress& peer) const {
     return !fault.selector.peer || fault.selector.peer->contains(peer);
 }
 
-bool Rule::strikes(std::uint64_t ordinal, std::uint64_t identity) const {
+bool Rule::fires(std::uint64_t ordinal, std::uint64_t identity) const {
     const Fault::Trigger& trigger = fault.trigger;
     if (trigger.nth != 0 && ordinal != trigger.nth) return false;
     if (trigger.every != 0 && ordinal % trigger.every != 0) return false;
     if (trigger.chance && draw(identity) >= *trigger.chance) return false;
     if (trigger.count && (*hits)++ >= *trigger.count) return false;
-    log_strike();
+    log_hit();
     return true;
 }
 
-void Rule::log_strike() const {
-    if (test_log) test_log->add(TestLog::Kind::fault_struck, fault.text);
+void Rule::log_hit() const {
+    if (test_log) test_log->add(TestLog::Kind::fault_hit, fault.text);
 }
 
 double Rule::draw(std::uint64_t identity) const {
-    std::uint64_t dice = mix(seed, identity);
-    for (const char letter : fault.text) dice = mix(dice, static_cast<std::uint8_t>(letter));
-    return std::ldexp(static_cast<double>(dice >> 11), -53);
+    std::uint64_t hash = mix(seed, identity);
+    for (const char letter : fault.text) hash = mix(hash, static_cast<std::uint8_t>(letter));
+    return std::ldexp(static_cast<double>(hash >> 11), -53);
 }
 
-Condition condition_under(std::span<const Rule> rules, const Subject& adapter, Time now) {
+Condition condition_under(std::span<const Rule> rules, const FaultTarget& adapter, Time now) {
     std::vector<const Rule*> lasting;
     for (const Rule& rule : rules) {
-        if (rule.fault.is_lasting() && !rule.fault.trigger.picks() && rule.is_in_force(now) &&
-            rule.selects(adapter)) {
+        if (rule.fault.is_lasting() && !rule.fault.trigger.is_selective() &&
+            rule.is_in_force(now) && rule.selects(adapter)) {
             lasting.push_back(&rule);
         }
     }
@@ -60,7 +60,7 @@ Condition condition_under(std::span<const Rule> rules, const Subject& adapter, T
 
     Condition condition;
     for (const Rule* rule : lasting) {
-        rule->log_strike();
+        rule->log_hit();
         switch (rule->fault.kind) {
         case Fault::Kind::port_down: condition.is_port_down = true; break;
         case Fault::Kind::port_up: condition.is_port_down = false; break;
@@ -71,4 +71,4 @@ Condition condition_under(std::span<const Rule> rules, const Subject& adapter, T
     return condition;
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

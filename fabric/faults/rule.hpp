@@ -6,25 +6,24 @@
 #include <optional>
 #include <span>
 #include <string_view>
-#include <vector>
 
 #include "fabric/config/adapter.hpp"
 #include "fabric/config/fault.hpp"
 #include "fabric/config/test_log.hpp"
 #include "fabric/faults/shaper.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 
 /// An adapter, or a QP on it, as a fault's selector sees it.
-struct Subject {
+struct FaultTarget {
     const Adapter* adapter = nullptr;
     std::string_view device;
     std::uint32_t qpn = 0;
-    std::uint32_t qp_index = 0;  ///< from 1; 0 if it is no QP of a program's
+    std::uint32_t qp_index = 0;  ///< from 1, in order of creation; 0 for an adapter or QP 1
     std::optional<QpType> type;
 };
 
-/// A fault that somebody has set. Copies share their counts.
+/// A fault that is set, with its seed, start time and counts. Copies of a rule share the counts.
 struct Rule {
     Fault fault;
     std::uint64_t seed = 0;
@@ -33,30 +32,31 @@ struct Rule {
     std::shared_ptr<const TestLog> test_log;  ///< null outside a test
     using Count = std::atomic<std::uint64_t>;
     std::shared_ptr<Count> hits = std::make_shared<Count>(0);
-    std::shared_ptr<Count> calls = std::make_shared<Count>(0);  ///< that have matched
+    std::shared_ptr<Count> calls = std::make_shared<Count>(0);  ///< calls that have matched
 
     std::shared_ptr<Shaper> shaper =
         fault.kind == Fault::Kind::rate ? std::make_shared<Shaper>(fault) : nullptr;
 
     transport::Time start() const { return since + fault.trigger.after; }
-    /// If a frame sets off a lasting fault, the length counts from there, and the rule never ends.
+    /// A lasting fault that frames trigger never ends: its length counts from each triggering
+    /// frame.
     transport::Time end() const;
     bool is_in_force(transport::Time now) const { return now >= start() && now < end(); }
 
-    /// By all that the selector says of adapter and QP.
-    bool selects(const Subject& subject) const;
+    /// Whether the adapter and QP match the fault's selector.
+    bool selects(const FaultTarget& target) const;
     bool selects_peer(const transport::IpAddress& peer) const;
 
-    /// Whether it hits this match, which is the `ordinal`th. The dice depend on nothing but the
-    /// seed, the spec and `identity`.
-    bool strikes(std::uint64_t ordinal, std::uint64_t identity) const;
-    /// Tells the test that the fault has had an effect. strikes() does so itself.
-    void log_strike() const;
-    /// Uniform in [0, 1), by the same dice.
+    /// Whether the rule fires for its `ordinal`th matching frame or call. If so, counts and logs
+    /// the hit. `identity` goes to draw().
+    bool fires(std::uint64_t ordinal, std::uint64_t identity) const;
+    /// Records in the test log that the fault has had an effect.
+    void log_hit() const;
+    /// A number that is uniform in [0, 1), and depends only on the seed, the spec and `identity`.
     double draw(std::uint64_t identity) const;
 };
 
-/// What the lasting faults make of an adapter.
+/// An adapter's state under the lasting faults.
 struct Condition {
     bool is_port_down = false;
     bool is_removed = false;
@@ -67,10 +67,11 @@ struct Condition {
     bool operator==(const Condition&) const = default;
 };
 
-/// Of two rules that disagree, the one that began later wins.
-Condition condition_under(std::span<const Rule> rules, const Subject& adapter, transport::Time now);
+/// The condition of the adapter at `now`. If two rules disagree, the one that began later wins.
+Condition condition_under(std::span<const Rule> rules, const FaultTarget& adapter,
+                          transport::Time now);
 
-/// Spreads the bits of both over the result.
+/// Hashes `word` into `state`. Changing this function changes the faults that every seed gives.
 constexpr std::uint64_t mix(std::uint64_t state, std::uint64_t word) {
     constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
     for (int round = 0; round < 4; ++round)
@@ -78,4 +79,4 @@ constexpr std::uint64_t mix(std::uint64_t state, std::uint64_t word) {
     return state ^ state >> 32;
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

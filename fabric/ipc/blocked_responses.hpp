@@ -4,11 +4,11 @@
 #include <atomic>
 #include <cstdint>
 
-namespace softhca::device {
+namespace softhca::fabric {
 
-/// The QPs of a fabric for which a response or an acknowledgement waits for room in a ring. It lies
-/// in shared memory: a responder enters its peer, who then knows that the silence is no loss.
-class WaitingAnswers {
+/// The requester QPs whose response or acknowledgement is waiting for room in a ring. It lies in
+/// shared memory. A responder inserts its peer, which then does not take the delay for a loss.
+class BlockedResponses {
 public:
     bool contains(std::uint32_t qpn) const { return (words_[index(qpn)] & bit(qpn)) != 0; }
     void insert(std::uint32_t qpn) { words_[index(qpn)] |= bit(qpn); }
@@ -25,4 +25,4 @@ private:
     std::array<std::atomic<std::uint32_t>, qp_numbers / 32> words_;
 };
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -6,31 +6,32 @@
 
 #include "fabric/ipc/message.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 
-/// Sends messages in order without ever waiting: it keeps those that do not fit the socket yet.
-/// What is sent to a closed socket is lost; the socket's reader learns of the hang-up.
-class Outbox {
+/// Sends messages in order and never waits: it queues those that do not fit the socket yet.
+/// A message for a closed socket is dropped, since whoever reads the socket will see the hang-up.
+class BufferedSender {
 public:
     template <MessageBody Body>
     void send(int socket, const Body& body) {
-        waiting_.push_back(Message::encode(body));
-        if (waiting_.size() == 1) flush(socket);
+        queue_.push_back(DaemonMessage::encode(body));
+        if (queue_.size() == 1) flush(socket);
     }
 
-    /// For when the socket has room again.
+    /// Call it when the socket has room again.
     void flush(int socket) {
-        while (!waiting_.empty() &&
-               os::send_message(socket, waiting_.front()) != os::Transfer::would_block) {
-            waiting_.pop_front();
+        while (!queue_.empty() &&
+               os::send_message(socket, queue_.front()) != os::Transfer::would_block) {
+            queue_.pop_front();
         }
     }
 
-    std::size_t size() const { return waiting_.size(); }
-    bool empty() const { return waiting_.empty(); }
+    void clear() { queue_.clear(); }
+    std::size_t size() const { return queue_.size(); }
+    bool empty() const { return queue_.empty(); }
 
 private:
-    std::deque<std::vector<std::uint8_t>> waiting_;
+    std::deque<std::vector<std::uint8_t>> queue_;
 };
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

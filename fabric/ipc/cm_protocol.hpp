@@ -7,8 +7,9 @@
 #include "transport/cm/connection.hpp"
 #include "transport/cm/ip_service.hpp"
 
-// What a process and the daemon tell each other about rdma_cm. Only Attach and Claim are answered.
-namespace softhca::device::cm {
+// What a process and the daemon tell each other about rdma_cm. Attach and SetTestLog are calls with
+// a reply. All other messages go one way, and the daemon answers a BindRequest with a BindResult.
+namespace softhca::fabric::cm {
 
 using transport::IpAddress;
 using transport::cm::PortSpace;
@@ -44,7 +45,7 @@ struct SocketAddress {
     std::uint16_t port = 0;
 };
 
-/// An id's hold on a port.
+/// The address and port that an id is bound to, and on which terms.
 struct Binding {
     std::uint64_t guid = 0;  ///< 0 for all the adapters of the process
     SocketAddress address;
@@ -55,7 +56,7 @@ struct Binding {
     std::uint8_t reserved = 0;
 };
 
-/// The way to a peer. Its GIDs come from the two GID tables, and need not equal its IP addresses.
+/// The path to a peer. Its GIDs come from the two GID tables, and need not equal its IP addresses.
 struct Route {
     IpAddress local_gid;
     IpAddress remote_gid;
@@ -73,8 +74,8 @@ struct Route {
     bool has_lids() const { return remote_lid != 0; }
 };
 
-/// What one end tells the other about its QP, in its own terms.
-struct Offer {
+/// As rdma_conn_param: what one end tells the other about its QP, from the sender's point of view.
+struct ConnParam {
     std::uint32_t qp = 0;
     std::uint32_t qkey = 0;
     std::uint32_t starting_psn = 0;
@@ -92,13 +93,13 @@ struct Offer {
 };
 
 /// The daemon's record of an established connection, kept by the process for the next daemon.
-using Keepsake = std::array<std::uint8_t, sizeof(transport::cm::Record)>;
+using SavedConnection = std::array<std::uint8_t, sizeof(transport::cm::Record)>;
 
 struct Attached {
     static constexpr auto kind = MessageKind::cm_attached;
 };
 
-/// The first message of a connection. The capture file comes with it, if there is one.
+/// The first message of a connection. The capture file is attached, if there is one.
 struct Attach {
     static constexpr auto kind = MessageKind::cm_attach;
     using Reply = Attached;
@@ -106,35 +107,35 @@ struct Attach {
     std::uint64_t network_namespace = 0;
     protocol::AdapterList adapters;
     protocol::FixedList<IpAddress, 64> local_addresses;
-    protocol::FixedList<decltype(protocol::WantedDevice::name), max_devices> device_names;
+    protocol::FixedList<protocol::DeviceName, max_devices> device_names;
 };
 
-/// Comes with the process's TestLog, straight after the Attach.
-struct LogStrikes {
-    static constexpr auto kind = MessageKind::cm_log_strikes;
+/// Follows the Attach. The process's TestLog is attached.
+struct SetTestLog {
+    static constexpr auto kind = MessageKind::cm_set_test_log;
     using Reply = Attached;
 };
 
 /// One of the faults that the process was started with. They follow the Attach.
-struct OwnFault {
-    static constexpr auto kind = MessageKind::cm_own_fault;
+struct ProgramFault {
+    static constexpr auto kind = MessageKind::cm_program_fault;
     std::uint64_t seed = 0;
     std::int64_t since = 0;  ///< nanoseconds on the steady clock
-    FixedText<1024> spec;
+    protocol::FaultSpec spec;
 };
 
-/// What the lasting faults have now made of one of the process's devices.
+/// The state in which faults have left one of the process's devices.
 struct DeviceCondition {
     static constexpr auto kind = MessageKind::cm_device_condition;
     std::uint64_t guid = 0;
-    IpAddress address;  ///< unspecified while it has its own
+    IpAddress address;  ///< unspecified unless a fault has changed it
     std::uint32_t is_port_down = 0;
     std::uint32_t is_removed = 0;
 };
 
-/// Takes a port, or changes the terms on which the id holds it. Port 0 asks for any.
-struct Claim {
-    static constexpr auto kind = MessageKind::cm_claim;
+/// Binds an id to a port, or changes its binding. Port 0 asks for any.
+struct BindRequest {
+    static constexpr auto kind = MessageKind::cm_bind;
     Serial id = 0;
     Binding binding;
     SocketAddress destination;
@@ -142,13 +143,13 @@ struct Claim {
     std::array<std::uint8_t, 5> reserved{};
 };
 
-struct Grant {
-    static constexpr auto kind = MessageKind::cm_grant;
+struct BindResult {
+    static constexpr auto kind = MessageKind::cm_bind_result;
     Serial id = 0;
-    std::int32_t refusal = 0;      ///< an errno for the call
-    std::int32_t unreachable = 0;  ///< an errno for the event
+    std::int32_t error = 0;          ///< an errno for the call
+    std::int32_t resolve_error = 0;  ///< an errno for the event
     Binding binding;
-    Route route;  ///< on InfiniBand, even an id that is only bound has the local end of one
+    Route route;  ///< on InfiniBand, its local end is set even if the id is only bound
 };
 
 struct Connect {
@@ -156,61 +157,62 @@ struct Connect {
     Serial id = 0;
     Binding binding;
     Route route;
-    Offer offer;
+    ConnParam params;
     std::uint32_t reserved = 0;
 };
 
-/// Moves a connection on.
-struct Step {
-    static constexpr auto kind = MessageKind::cm_step;
+/// The program's next step in making or ending a connection.
+struct CmCommand {
+    static constexpr auto kind = MessageKind::cm_command;
     enum class Action : std::uint16_t { accept, reject, confirm, establish, disconnect, release };
     Serial id = 0;
     Action action = Action::release;
     transport::cm::RejectReason reason = transport::cm::RejectReason::consumer;
-    Offer offer;
+    ConnParam params;
 };
 
-/// Something has happened to an id.
-struct Notice {
-    static constexpr auto kind = MessageKind::cm_notice;
+/// An event for an id, from the daemon.
+struct CmEvent {
+    static constexpr auto kind = MessageKind::cm_event;
     Serial id = 0;
     EventType type = EventType::established;
     std::int32_t status = 0;
-    Offer offer;
+    ConnParam params;
     std::uint32_t is_peer_port_down = 0;  ///< with `unreachable`, if the daemon knows that
-    Keepsake keepsake{};                  ///< with `established`
+    SavedConnection saved{};              ///< with `established`
 };
 
-/// A peer asks a listener for a connection, which gets the new id.
-struct Request {
-    static constexpr auto kind = MessageKind::cm_request;
+/// A peer asks a listener for a connection. `id` is the serial of the new id for it.
+struct ConnectRequest {
+    static constexpr auto kind = MessageKind::cm_connect_request;
     Serial id = 0;
     Serial listener = 0;
     Binding binding;
     Route route;
-    Offer offer;
+    ConnParam params;
     std::uint32_t reserved = 0;
 };
 
-/// Takes back a port that an earlier daemon granted, or inherits one when the parent has gone.
-struct Reclaim {
-    static constexpr auto kind = MessageKind::cm_reclaim;
+/// Binds again to a port that an earlier daemon granted. From a forked child, it asks for the
+/// parent's port once the parent has gone.
+struct Rebind {
+    static constexpr auto kind = MessageKind::cm_rebind;
     Serial id = 0;
     std::uint64_t holder = 0;  ///< the process that was granted it
     Binding binding;
 };
 
-/// Carries on with a connection that an earlier daemon established.
+/// Continues a connection that an earlier daemon established.
 struct Resume {
     static constexpr auto kind = MessageKind::cm_resume;
     Serial id = 0;
     std::uint64_t guid = 0;
-    Keepsake keepsake{};
+    SavedConnection saved{};
 };
 
-/// A process that has lost its daemon has told this one everything.
+/// Follows the last Rebind and Resume of a process that has reconnected.
 struct Restored {
     static constexpr auto kind = MessageKind::cm_restored;
 };
 
-}  // namespace softhca::device::cm
+}  // namespace softhca::fabric::cm

@@ -12,16 +12,17 @@
 
 #include "os/own_folder.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
 
 using protocol::daemon_program;
 
-/// Starts a program with nothing of the caller's but the two descriptors that a daemon inherits.
+/// Starts the daemon in a new session. It inherits two descriptors, and nothing else: no
+/// environment, signal mask or working folder.
 class DetachedSpawn {
 public:
     DetachedSpawn(const os::Descriptor& client, const os::Descriptor& state)
-        : client_(out_of_the_way(client)), state_(out_of_the_way(state)) {
+        : client_(duplicate_above_targets(client)), state_(duplicate_above_targets(state)) {
         sigset_t signals;
         posix_spawnattr_init(&attributes_);
         sigfillset(&signals);
@@ -47,17 +48,17 @@ public:
         posix_spawnattr_destroy(&attributes_);
     }
 
-    /// The daemon forks at once, so the child that this waits for leaves it an orphan.
+    /// The daemon forks at once, so this waits only briefly and leaves the caller no child.
     void run(std::string program, std::string role, std::string fabric) const {
         const std::array<char*, 4> arguments{program.data(), role.data(), fabric.data(), nullptr};
         const std::array<char*, 1> environment{};
         pid_t child = 0;
         errno = posix_spawn(&child, program.c_str(), &actions_, &attributes_, arguments.data(),
                             environment.data());
-        // Not as EAGAIN, on which the caller would try again.
+        // This must not be thrown as EAGAIN, on which the caller would try again.
         if (errno == EAGAIN) throw os::Error(ENOMEM, "cannot start ", program, ": see `ulimit -u`");
         os::check(-errno, "cannot start ", program);
-        int status = 0;  // stays so if the application reaps its children first
+        int status = 0;  // stays 0 if the application reaps the child first
         while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
         if (status != 0) throw os::Error(ENOEXEC, program, " failed to start; run it to see why");
     }
@@ -65,7 +66,7 @@ public:
 private:
     static constexpr int first_unused = protocol::state_folder_descriptor + 1;
 
-    static os::Descriptor out_of_the_way(const os::Descriptor& original) {
+    static os::Descriptor duplicate_above_targets(const os::Descriptor& original) {
         return os::Descriptor(os::check(fcntl(original.get(), F_DUPFD_CLOEXEC, first_unused),
                                         "cannot start the daemon"));
     }
@@ -76,7 +77,7 @@ private:
     posix_spawn_file_actions_t actions_{};
 };
 
-/// The daemon is born connected, so nobody waits for it to listen.
+/// The daemon inherits its end of the connection, so the caller need not wait for it to listen.
 os::Descriptor start_daemon(const FabricFolder& folder, const char* role) {
     std::array<int, 2> ends{};
     os::check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()),
@@ -108,24 +109,24 @@ DaemonConnection::DaemonConnection(const FabricFolder& folder)
 }
 
 DaemonConnection DaemonConnection::to_new_keeper(const FabricFolder& folder,
-                                                 std::chrono::seconds patience) {
+                                                 std::chrono::seconds timeout) {
     DaemonConnection keeper;
     keeper.fabric_ = folder.path();
     keeper.socket_ = start_daemon(folder, "port");
-    keeper.patience_ = patience;
+    keeper.timeout_ = timeout;
     return keeper;
 }
 
 void DaemonConnection::stop(const FabricFolder& folder) {
     using namespace std::chrono_literals;
-    Message::send(socket_.get(), protocol::Stop{});
-    // Thousands of files can take long to remove. The socket goes first, to show the daemon at
-    // work.
+    DaemonMessage::send(socket_.get(), protocol::Stop{});
+    // Removing thousands of files can take long. The daemon removes its socket first, which shows
+    // that it is at work and not stuck.
     pollfd readable{socket_.get(), POLLIN, 0};
-    if (poll(&readable, 1, static_cast<int>(patience_ / 1ms)) == 0) {
+    if (poll(&readable, 1, static_cast<int>(timeout_ / 1ms)) == 0) {
         const bool has_begun =
             faccessat(folder.state().get(), protocol::daemon_socket_name, F_OK, 0) != 0;
-        patience_ = has_begun ? 5min : 0s;
+        timeout_ = has_begun ? 5min : 0s;
     }
     await_answer();
 }
@@ -135,10 +136,10 @@ bool DaemonConnection::is_open() const {
     return socket_ && poll(&hang_up, 1, 0) <= 0;
 }
 
-Message DaemonConnection::await_answer() {
+DaemonMessage DaemonConnection::await_answer() {
     using std::chrono::steady_clock;
-    const auto deadline = steady_clock::now() + patience_;
-    Message answer;
+    const auto deadline = steady_clock::now() + timeout_;
+    DaemonMessage answer;
     os::Transfer outcome = os::Transfer::closed;
     while ((outcome = answer.receive(socket_.get())) == os::Transfer::would_block) {
         const auto left =
@@ -161,10 +162,10 @@ Message DaemonConnection::await_answer() {
                         MessageHeader().version.view(),
                         ": run 'softhca down', or choose another --fabric");
     }
-    if (const auto refusal = answer.as<protocol::Refusal>()) {
-        throw os::Error(refusal->code, refusal->reason.view());
+    if (const auto error = answer.as<protocol::ErrorReply>()) {
+        throw os::Error(error->code, error->reason.view());
     }
     return answer;
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

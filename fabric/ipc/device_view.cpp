@@ -12,7 +12,7 @@
 
 #include "fabric/ipc/daemon_connection.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
 
 std::uint64_t network_namespace() {
@@ -22,7 +22,7 @@ std::uint64_t network_namespace() {
     return status.st_ino;
 }
 
-/// The most useful come first, since neither a message nor a GID table may have room for all.
+/// The most useful addresses come first, since the message and the GID table may not fit them all.
 std::vector<protocol::InterfaceAddress> local_addresses(const Settings& settings) {
     ifaddrs* first = nullptr;
     os::check(getifaddrs(&first), "cannot list the network interfaces");
@@ -60,13 +60,13 @@ protocol::Describe describe_request(const Settings& settings, Hold hold) {
     if (addresses.empty()) addresses.emplace_back();
     for (const auto& [ip, prefix_length] : addresses) {
         const std::string name = settings.device_name(request.devices.size);
-        request.devices.add({decltype(protocol::WantedDevice::name)::of(name), prefix_length, ip});
+        request.devices.add({protocol::DeviceName::of(name), prefix_length, ip});
     }
     for (const auto& local : local_addresses(settings)) request.local_addresses.add(local);
     return request;
 }
 
-void log_devices_and_faults(const TestLog& log, const View& view, const Settings& settings) {
+void log_devices_and_faults(const TestLog& log, const DeviceView& view, const Settings& settings) {
     for (const auto& [name, adapter] : view.devices) {
         log.add(TestLog::Kind::device, name);
         for (const transport::IpAddress& gid : adapter.gids) {
@@ -90,7 +90,7 @@ std::optional<transport::IpAddress> ip_of_interface(const ifaddrs& entry) {
     }
 }
 
-View describe(const Settings& settings, Hold hold) {
+DeviceView describe(const Settings& settings, Hold hold) {
     const protocol::Describe request = describe_request(settings, hold);
     os::Descriptor process;
     if (hold == Hold::while_process_lives) {
@@ -102,7 +102,7 @@ View describe(const Settings& settings, Hold hold) {
         DaemonConnection(FabricFolder(settings)).call(request, *description, process.get());
     });
 
-    View view{settings.folder / state_folder_name / description->sysfs_folder.view()};
+    DeviceView view{settings.folder / state_folder_name / description->sysfs_folder.view()};
     for (const Adapter& adapter : description->adapters.items()) {
         view.devices.push_back({settings.device_name(view.devices.size()), adapter});
     }
@@ -115,6 +115,18 @@ View describe(const Settings& settings, Hold hold) {
     return view;
 }
 
+std::vector<AdapterListEntry> read_adapter_list(const Settings& settings,
+                                                const os::Descriptor& state_folder) {
+    const protocol::ListAdapters request{network_namespace()};
+    return with_retries([&]() -> std::vector<AdapterListEntry> {
+        // The daemon stays while this is open, so the connection below starts no new one.
+        const os::Descriptor probe = os::connect_in(state_folder, protocol::daemon_socket_name);
+        if (!probe || !FabricFolder::exists(settings)) return {};
+        const auto reply = DaemonConnection(FabricFolder(settings)).call(request);
+        return {reply.adapters.items().begin(), reply.adapters.items().end()};
+    });
+}
+
 void take_down(const Settings& settings) {
     // Only the holder of the daemon's lock may remove files, so this starts one if none runs.
     with_retries([&] {
@@ -124,4 +136,4 @@ void take_down(const Settings& settings) {
     });
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

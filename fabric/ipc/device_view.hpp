@@ -11,10 +11,10 @@
 #include "fabric/config/test_log.hpp"
 #include "fabric/ipc/protocol.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 
 /// The devices that a program sees.
-struct View {
+struct DeviceView {
     struct Device {
         std::string name;
         Adapter adapter;
@@ -32,13 +32,19 @@ struct View {
 
 using protocol::Hold;
 
-/// Has the daemon find or make the adapters, and enters them and the faults in the test's log.
+/// Has the daemon find or make the adapters, and records them and the faults in the test's log.
 /// Throws an os::Error if the settings contradict an adapter that is in use.
-View describe(const Settings& settings, Hold hold = Hold::none);
+DeviceView describe(const Settings& settings, Hold hold = Hold::none);
 
 std::optional<transport::IpAddress> ip_of_interface(const ifaddrs& entry);
+
+using protocol::AdapterListEntry;
+
+/// Lists the adapters in use. It starts no daemon: where none runs, none is in use.
+std::vector<AdapterListEntry> read_adapter_list(const Settings& settings,
+                                                const os::Descriptor& state_folder);
 
 /// Stops the fabric's daemon and removes its files, if there are any.
 void take_down(const Settings& settings);
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -5,10 +5,13 @@
 #include "fabric/ipc/fabric_folder.hpp"
 #include "os/error.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
 
 static_assert(std::atomic<MemberId>::is_always_lock_free, "processes share them");
+
+constexpr auto directory_name = "directory";
+constexpr FormatTag directory_format = format_of<QpDirectory::Contents>;
 
 struct flock byte_of(MemberId member) {
     return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = member, .l_len = 1};
@@ -16,10 +19,10 @@ struct flock byte_of(MemberId member) {
 
 }  // namespace
 
-os::Descriptor open_directory_file(const os::Descriptor& folder, int flags) {
-    return os::Descriptor(
-        os::check(openat(folder.get(), "directory", flags | O_RDWR | O_NOFOLLOW | O_CLOEXEC, 0666),
-                  "cannot open the fabric's QP directory"));
+os::Descriptor open_directory_file(const os::Descriptor& folder) {
+    os::Descriptor file = open_shared_file(folder, directory_name, directory_format, O_RDWR);
+    os::check(file.get(), "cannot open the fabric's QP directory");
+    return file;
 }
 
 std::string member_socket_name(MemberId member) {
@@ -38,22 +41,19 @@ std::string port_lock_name(std::uint64_t guid) {
     return port_socket_name(guid) + ".lock";
 }
 
-Directory::Directory(os::Descriptor file)
-    : file_(std::move(file)), mapping_(file_, sizeof(Contents)) {}
-
-Directory Directory::create_in(const os::Descriptor& folder) {
-    os::Descriptor file = open_directory_file(folder, O_CREAT);
-    // With a sparse file, a full disk would be a SIGBUS later.
-    errno = posix_fallocate(file.get(), 0, sizeof(Contents));
-    os::check(-errno, "cannot make room for the fabric's QP directory");
-    return Directory(std::move(file));
+QpDirectory QpDirectory::create_in(const os::Descriptor& folder) {
+    create_shared_file(folder, directory_name, directory_format, sizeof(Contents));
+    return open_in(folder);
 }
 
-Directory Directory::open_in(const os::Descriptor& folder) {
-    return Directory(open_directory_file(folder));
+bool QpDirectory::is_of_other_version(const os::Descriptor& folder) {
+    // The untagged file of an older version begins with zeros if it has never had a member.
+    return faccessat(folder.get(), directory_name, F_OK, 0) == 0 &&
+           !open_shared_file(folder, directory_name, directory_format) &&
+           (errno == EPROTO || errno == ENOENT);
 }
 
-bool Directory::is_foreign(std::uint32_t qpn) const {
+bool QpDirectory::is_foreign(std::uint32_t qpn) const {
     const std::uint32_t block = qpn / qp_block_size;
     if (block == 0 || owner_of(qpn) != 0) return false;
     const std::uint32_t behind_last =
@@ -61,18 +61,19 @@ bool Directory::is_foreign(std::uint32_t qpn) const {
     return behind_last >= contents().blocks_passed;
 }
 
-void Directory::prove_alive(MemberId member) const {
+void QpDirectory::lock_as_alive(MemberId member) const {
     auto lock = byte_of(member);
-    os::check(fcntl(file_.get(), F_OFD_SETLK, &lock), "cannot lock the fabric's QP directory");
+    os::check(fcntl(file_->descriptor.get(), F_OFD_SETLK, &lock),
+              "cannot lock the fabric's QP directory");
 }
 
-bool Directory::is_alive(MemberId member) const {
+bool QpDirectory::is_alive(MemberId member) const {
     auto lock = byte_of(member);
-    return fcntl(file_.get(), F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
+    return fcntl(file_->descriptor.get(), F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK;
 }
 
-bool Directory::is_stale() const {
-    return is_removed(file_);
+bool QpDirectory::is_stale() const {
+    return is_removed(file_->descriptor);
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -7,7 +7,7 @@
 
 #include "os/error.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
 
 constexpr mode_t private_mode = 0700;
@@ -49,7 +49,7 @@ OpenFolder enter_folder(int parent, const char* name, const std::filesystem::pat
 void check_folder_owner(const OpenFolder& folder, const Settings& settings) {
     const uid_t owner = folder.status.st_uid;
     if (settings.shared || owner == geteuid() || owner == 0) return;
-    // Root may join anybody's fabric, but its own are not for others to make.
+    // Root may join anybody's fabric, but must not trust one that another user made in its name.
     if (geteuid() == 0 && !settings.folder.native().starts_with("/tmp/softhca-0-")) return;
     throw os::Error(EACCES, settings.folder, " belongs to another user (", owner,
                     "): choose another --fabric, or have every user give --shared");
@@ -65,27 +65,27 @@ void open_to_all(const OpenFolder& folder, mode_t rights) {
 
 FabricFolder::FabricFolder(const Settings& settings)
     : path_(settings.folder), is_shared_(settings.shared) {
-    OpenFolder gate =
+    OpenFolder top =
         enter_folder(AT_FDCWD, path_.c_str(), path_, settings.shared ? open_mode : private_mode);
-    check_folder_owner(gate, settings);
-    protect_from_cleaning(gate.descriptor);
+    check_folder_owner(top, settings);
+    protect_from_cleaning(top.descriptor);
 
     // A folder that the user brought keeps its mode. If that lets others in, as a home folder's
-    // often does, the subfolder has to be the gate.
-    const bool lets_others_in = (gate.status.st_mode & (S_IXGRP | S_IXOTH)) != 0;
+    // often does, the subfolder has to keep them out.
+    const bool lets_others_in = (top.status.st_mode & (S_IXGRP | S_IXOTH)) != 0;
     const std::filesystem::path name(state_folder_name);
-    OpenFolder state = enter_folder(gate.descriptor.get(), name.c_str(), path_ / name,
+    OpenFolder state = enter_folder(top.descriptor.get(), name.c_str(), path_ / name,
                                     lets_others_in && !settings.shared ? private_mode : open_mode);
     if (lets_others_in) check_folder_owner(state, settings);
-    if (state.is_new && geteuid() == 0 && gate.status.st_uid != 0) {
-        os::check(fchown(state.descriptor.get(), gate.status.st_uid, gate.status.st_gid),
+    if (state.is_new && geteuid() == 0 && top.status.st_uid != 0) {
+        os::check(fchown(state.descriptor.get(), top.status.st_uid, top.status.st_gid),
                   "cannot hand ", path_ / name, " to the fabric's owner");
     }
     if (settings.shared) {
-        open_to_all(gate, S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH);
+        open_to_all(top, S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH);
         open_to_all(state, open_mode);
     }
-    gate_ = std::make_shared<os::Descriptor>(std::move(gate.descriptor));
+    top_ = std::make_shared<os::Descriptor>(std::move(top.descriptor));
     state_ = std::make_shared<os::Descriptor>(std::move(state.descriptor));
 }
 
@@ -102,11 +102,11 @@ bool is_removed(const os::Descriptor& file) {
     return fstat(file.get(), &status) == 0 && status.st_nlink == 0;
 }
 
-os::Descriptor visit_state_folder(const Settings& settings) {
+os::Descriptor open_state_folder(const Settings& settings) {
     const int number = open((settings.folder / state_folder_name).c_str(),
                             O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (number < 0 && errno == ENOENT) return {};
     return os::Descriptor(os::check(number, "cannot read the fabric ", settings.folder));
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

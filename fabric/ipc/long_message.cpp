@@ -6,7 +6,7 @@
 #include "os/error.hpp"
 #include "os/file_size.hpp"
 
-namespace softhca::device::mad {
+namespace softhca::fabric::mad {
 namespace {
 
 void check_message_size(std::size_t size) {
@@ -54,4 +54,4 @@ os::Descriptor file_for(const transport::mad::Message& message) {
     return file;
 }
 
-}  // namespace softhca::device::mad
+}  // namespace softhca::fabric::mad

@@ -1,8 +1,8 @@
 #pragma once
 
-namespace softhca::device::mad {
+namespace softhca::fabric::mad {
 
-/// The one byte that a management port's pipe holds while messages wait.
+/// The byte that a umad file's pipe holds while messages are queued. The shim knows it too.
 inline constexpr char doorbell = '\xb1';
 
-}  // namespace softhca::device::mad
+}  // namespace softhca::fabric::mad

@@ -6,10 +6,10 @@
 
 // What a client says to the daemon's MAD layer. Each request gets one answer, at once.
 //
-// An open port is a pipe. The daemon holds the writing end, and keeps a byte in the pipe while
-// messages wait. The port closes with the last copy of the reading end, whoever has inherited it.
-// A message longer than one MAD travels in a file, which the client attaches.
-namespace softhca::device::mad {
+// An open umad or issm file is a pipe. The daemon holds the writing end, and keeps a byte in the
+// pipe while messages are queued. The file closes with the last copy of the reading end, whichever
+// process has inherited it. A message longer than one MAD travels in an attached memfd.
+namespace softhca::fabric::mad {
 
 using transport::mad::Address;
 using transport::mad::AgentId;
@@ -25,33 +25,34 @@ struct Done {
     static constexpr auto kind = MessageKind::mad_done;
 };
 
-/// The first message of a connection, with the pipe's writing end. Several may name one pipe.
+/// The first message of a connection. The pipe's writing end is attached. After a fork, several
+/// connections name the same pipe.
 struct Open {
     static constexpr auto kind = MessageKind::mad_open;
     struct Reply {
         static constexpr auto kind = MessageKind::mad_opened;
-        std::uint32_t is_new = 0;    ///< to this daemon
-        std::uint32_t is_taken = 0;  ///< by another subnet manager, so nothing was opened
+        std::uint32_t is_new = 0;    ///< this daemon did not know the pipe yet
+        std::uint32_t is_taken = 0;  ///< another subnet manager has the port, so nothing is open
     };
     Adapter adapter;
-    decltype(protocol::WantedDevice::name) device_name;
+    protocol::DeviceName device_name;
     std::uint8_t reserved = 0;
     Role role = Role::agents;
     std::uint32_t padding = 0;
 };
 
-/// The program's own faults. Its capture file comes with it, if there is one.
+/// Passes on one of the program's own faults, or its capture file as the attachment.
 struct Configure {
     static constexpr auto kind = MessageKind::mad_configure;
     using Reply = Done;
     std::uint64_t seed = 0;
-    std::int64_t since = 0;  ///< nanoseconds on the steady clock
-    FixedText<1024> spec;    ///< of one fault, or empty
+    std::int64_t since = 0;    ///< nanoseconds on the steady clock
+    protocol::FaultSpec spec;  ///< of one fault, or empty
 };
 
-/// Comes with the program's TestLog, and after its capture file.
-struct LogStrikes {
-    static constexpr auto kind = MessageKind::mad_log_strikes;
+/// The program's TestLog is attached. It follows the capture file.
+struct SetTestLog {
+    static constexpr auto kind = MessageKind::mad_set_test_log;
     using Reply = Done;
 };
 
@@ -86,15 +87,16 @@ struct Send {
     Head head;
 };
 
-/// For one who has taken the byte from the pipe. The message stays if it does not fit.
+/// Asks for the next message, after the client has read the byte from the pipe. A message that is
+/// longer than `room` stays queued.
 struct Fetch {
     static constexpr auto kind = MessageKind::mad_fetch;
     struct Reply {
         static constexpr auto kind = MessageKind::mad_fetched;
-        Head head;  ///< of size 0 if none waits
+        Head head;  ///< of size 0 if none is queued
     };
     std::uint32_t room = 0;
-    std::uint32_t room_with_file = 0;  ///< with which it will ask again, if that helps
+    std::uint32_t room_with_file = 0;  ///< the room if the client asks again with a memfd
 };
 
-}  // namespace softhca::device::mad
+}  // namespace softhca::fabric::mad

@@ -1,22 +1,12 @@
 #include "fabric/ipc/message.hpp"
 
-#include <algorithm>
+namespace softhca::fabric {
 
-namespace softhca::device {
-
-std::vector<std::uint8_t> Message::encode(MessageKind kind, std::span<const std::uint8_t> body) {
-    const MessageHeader header{.kind = kind};
-    std::vector<std::uint8_t> bytes(sizeof header + body.size());
-    std::memcpy(bytes.data(), &header, sizeof header);
-    std::ranges::copy(body, bytes.begin() + sizeof header);
-    return bytes;
-}
-
-void Message::reserve() {
+void DaemonMessage::reserve() {
     if (!bytes_) bytes_ = std::make_unique_for_overwrite<Bytes>();
 }
 
-os::Transfer Message::receive(int socket) {
+os::Transfer DaemonMessage::receive(int socket) {
     reserve();
     const std::span<std::uint8_t> bytes = *bytes_;
     os::Received received = os::receive_message(socket, bytes);
@@ -30,4 +20,4 @@ os::Transfer Message::receive(int socket) {
     return os::Transfer::done;
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

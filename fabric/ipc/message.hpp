@@ -5,40 +5,40 @@
 #include <cstring>
 #include <memory>
 #include <optional>
-#include <span>
 #include <type_traits>
 #include <vector>
 
 #include "fabric/config/adapter.hpp"
+#include "fabric/ipc/shared_file.hpp"
 #include "os/unix_socket.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 
-/// Every body has its own, as a constant named `kind`. The first three are the same in every
-/// version, bodies included, so that any version can turn away, or take down, any other.
+/// Each body names its kind in a constant `kind`. The first three kinds and their bodies are the
+/// same in every version, so that any version can refuse or stop any other.
 enum class MessageKind : std::uint32_t {
-    refusal,
+    error,
     stop,
     stopped,
     describe,
     description,
     join,
-    welcome,
+    joined,
     lease,
     leased,
     cm_attach,
     cm_attached,
-    cm_claim,
-    cm_grant,
+    cm_bind,
+    cm_bind_result,
     cm_connect,
-    cm_step,
-    cm_notice,
-    cm_request,
-    cm_reclaim,
+    cm_command,
+    cm_event,
+    cm_connect_request,
+    cm_rebind,
     cm_resume,
     cm_restored,
-    cm_own_fault,
-    cm_log_strikes,
+    cm_program_fault,
+    cm_set_test_log,
     cm_device_condition,
     port_use,
     port_status,
@@ -46,10 +46,10 @@ enum class MessageKind : std::uint32_t {
     port_group,
     port_group_done,
     port_warning,
-    port_dismissal,
+    port_release,
     port_keep,
-    roll_call,
-    roster,
+    list_adapters,
+    adapter_list,
     fault_add,
     fault_clear,
     fault_change,
@@ -57,7 +57,7 @@ enum class MessageKind : std::uint32_t {
     mad_open,
     mad_opened,
     mad_configure,
-    mad_log_strikes,
+    mad_set_test_log,
     mad_register,
     mad_registered,
     mad_unregister,
@@ -66,29 +66,31 @@ enum class MessageKind : std::uint32_t {
     mad_fetched,
 };
 
-/// The same in every version.
+/// Its layout is the same in every version.
 struct MessageHeader {
     static constexpr std::uint32_t softhca_magic = 0x61636873;
 
     std::uint32_t magic = softhca_magic;
     MessageKind kind{};
-    /// The protocol number rises when a message or the directory changes between releases.
-    FixedText<24> version = FixedText<24>::of(SOFTHCA_VERSION " (protocol 5)");
+    FixedText<24> version = FixedText<24>::of(SOFTHCA_VERSION " (protocol 6)");
+    static_assert(protocol_version == 6, "the text above must name it");
 
     bool is_of_this_version() const { return version.view() == MessageHeader().version.view(); }
 };
 
-/// A body travels as its bytes, so it has no padding that would go out uninitialised.
+/// A body travels as its bytes, so it must have no padding, which would be uninitialised.
 template <typename Body>
 concept MessageBody = std::is_same_v<decltype(Body::kind), const MessageKind> &&
     (std::is_empty_v<Body> || std::has_unique_object_representations_v<Body>);
 
 /// A message between the daemon and a client.
-class Message {
+class DaemonMessage {
 public:
     template <MessageBody Body>
     static std::vector<std::uint8_t> encode(const Body& body) {
-        return encode(Body::kind, {reinterpret_cast<const std::uint8_t*>(&body), size_of<Body>});
+        std::string bytes(bytes_of(MessageHeader{.kind = Body::kind}));
+        bytes.append(bytes_of(body).substr(0, size_of<Body>));
+        return {bytes.begin(), bytes.end()};
     }
 
     template <MessageBody Body>
@@ -104,7 +106,7 @@ public:
     const MessageHeader& header() const { return header_; }
     os::Descriptor take_attachment() { return std::move(attachment_); }
 
-    /// Nothing if the message is of another kind or size.
+    /// Empty if the message is of another kind or size.
     template <MessageBody Body>
     std::optional<Body> as() const {
         Body body;
@@ -123,8 +125,6 @@ private:
     template <typename Body>
     static constexpr std::size_t size_of = std::is_empty_v<Body> ? 0 : sizeof(Body);
 
-    static std::vector<std::uint8_t> encode(MessageKind kind, std::span<const std::uint8_t> body);
-
     using Bytes = std::array<std::uint8_t, 32 * 1024>;  ///< fits the largest message
 
     MessageHeader header_;
@@ -133,4 +133,4 @@ private:
     os::Descriptor attachment_;
 };
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -1,16 +1,15 @@
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <cstdint>
 
 #include "fabric/ipc/protocol.hpp"
 
 // What the users of a network port and its owner tell each other. All of it goes by way of the
 // daemon, on a connection that begins with UsePort.
-namespace softhca::device::protocol {
+namespace softhca::fabric::protocol {
 
-/// From the owner, which thereby says that it is the owner; and from the daemon to all others.
+/// The owner sends this, which also tells the daemon who the owner is. The daemon passes it on to
+/// the port's other users.
 struct PortStatus {
     static constexpr auto kind = MessageKind::port_status;
     std::uint32_t path_mtu = 0;  ///< the largest that the link carries
@@ -41,34 +40,36 @@ struct ManagementFrame {
     }
 };
 
-/// From a user: whether it listens to a group. To the owner: whether anybody does.
+/// A user tells the daemon whether it has joined a multicast group. The daemon then tells the owner
+/// whether any user has.
 struct GroupChange {
     static constexpr auto kind = MessageKind::port_group;
     transport::IpAddress group;
     std::uint32_t is_joined = 0;
-    std::int32_t asker = -1;  ///< the user's connection
+    std::int32_t client = -1;  ///< the daemon's number for the user's connection
     std::uint64_t serial = 0;
 };
 
-/// The owner's answer, on its way back to the user.
+/// The owner's answer to a GroupChange, which the daemon passes back to the user.
 struct GroupChanged {
     static constexpr auto kind = MessageKind::port_group_done;
-    std::int64_t asker = -1;
+    std::int64_t client = -1;
     std::uint64_t serial = 0;
 };
 
-/// From a keeper, which has no terminal, to the port's users.
+/// A keeper has no terminal, so it sends its warnings to the port's users.
 struct PortWarning {
     static constexpr auto kind = MessageKind::port_warning;
     FixedText<1024> lines;
 };
 
-/// To a keeper whose adapter nobody uses any more.
-struct Dismissal {
-    static constexpr auto kind = MessageKind::port_dismissal;
+/// Tells a keeper to exit, since nobody uses its adapter any more.
+struct ReleasePort {
+    static constexpr auto kind = MessageKind::port_release;
 };
 
-/// To a new keeper, from the process that started it. The port's lock is attached.
+/// The first message to a new keeper, from the process that started it. The port's lock is
+/// attached.
 struct KeepPort {
     static constexpr auto kind = MessageKind::port_keep;
     using Reply = PortStatus;
@@ -76,4 +77,4 @@ struct KeepPort {
     std::uint64_t is_fabric_shared = 0;
 };
 
-}  // namespace softhca::device::protocol
+}  // namespace softhca::fabric::protocol

@@ -4,17 +4,16 @@
 #include <array>
 #include <cstdint>
 #include <span>
-#include <string_view>
 
 #include "fabric/config/adapter.hpp"
 #include "fabric/config/settings.hpp"
 #include "fabric/ipc/directory.hpp"
 #include "fabric/ipc/message.hpp"
 
-// What clients ask of the daemon. Each request gets one answer: its Reply, or a Refusal.
-namespace softhca::device::protocol {
+// What clients ask of the daemon. Each request gets one answer: its Reply, or a ErrorReply.
+namespace softhca::fabric::protocol {
 
-/// The daemon's program, and the name that it takes as the keeper of a port.
+/// The daemon's program, and the process name that it takes when it keeps a port.
 inline constexpr const char* daemon_program = "softhca-daemon";
 inline constexpr const char* keeper_name = "softhca-keeper";
 
@@ -40,9 +39,11 @@ struct FixedList {
 };
 
 using AdapterList = FixedList<Adapter, max_devices>;
+using DeviceName = FixedText<63>;
+using FaultSpec = FixedText<1024>;
 
-struct Refusal {
-    static constexpr auto kind = MessageKind::refusal;
+struct ErrorReply {
+    static constexpr auto kind = MessageKind::error;
     std::int32_t code = 0;  ///< an errno; EAGAIN means to try again on a new connection
     FixedText<1020> reason;
 };
@@ -63,14 +64,14 @@ struct Description {
     AdapterList adapters;
 };
 
-/// How long the adapters of a view stay in use.
+/// How long the daemon counts the described adapters as in use.
 enum class Hold : std::uint32_t {
     none,
-    while_process_lives,  ///< the caller's, across exec; its pidfd is attached
+    while_process_lives,  ///< the caller, even across exec; its pidfd is attached
     until_down,
 };
 
-/// Zero or empty means whatever the adapter has.
+/// An option that is zero or empty accepts whatever the adapter already has.
 struct AdapterOptions {
     std::uint16_t mtu = 0;
     std::uint8_t has_link = 0;
@@ -85,7 +86,7 @@ struct AdapterOptions {
 };
 
 struct WantedDevice {
-    FixedText<63> name;
+    DeviceName name;
     std::uint8_t prefix_length = 0;
     transport::IpAddress address;  ///< unspecified for the default adapter
 };
@@ -106,16 +107,39 @@ struct Describe {
     FixedList<InterfaceAddress, 64> local_addresses;
 };
 
-struct Welcome {
-    static constexpr auto kind = MessageKind::welcome;
+/// A summary of an adapter that is in use.
+struct AdapterListEntry {
+    std::uint64_t guid = 0;
+    transport::IpAddress address;
+    transport::IpAddress first_gid;
+    LinkKind link = LinkKind::shm;
+    LinkLayer link_layer = LinkLayer::ethernet;
+    std::uint8_t is_default = 0;  ///< it is the default adapter of a network namespace
+    std::uint8_t is_foreign = 0;  ///< that namespace is not the caller's
+    std::array<std::uint8_t, 4> reserved{};
+};
+
+struct AdapterListing {
+    static constexpr auto kind = MessageKind::adapter_list;
+    FixedList<AdapterListEntry, 640> adapters;
+};
+
+struct ListAdapters {
+    static constexpr auto kind = MessageKind::list_adapters;
+    using Reply = AdapterListing;
+    std::uint64_t network_namespace = 0;
+};
+
+struct Joined {
+    static constexpr auto kind = MessageKind::joined;
     MemberId member = 0;
 };
 
-/// Makes this connection a member's, and a user of the adapters. An eventfd is attached, by which
-/// the daemon says that there is news.
+/// Makes the caller a member of the fabric, and a user of the adapters. An eventfd is attached,
+/// which the daemon writes to whenever it has raised the directory's `config_generation`.
 struct Join {
     static constexpr auto kind = MessageKind::join;
-    using Reply = Welcome;
+    using Reply = Joined;
     MemberId member = 0;  ///< 0, or the id that an earlier daemon gave
     std::uint32_t reserved = 0;
     AdapterList adapters;
@@ -134,8 +158,8 @@ struct Lease {
 
 struct FaultsChanged {
     static constexpr auto kind = MessageKind::fault_change;
-    std::uint64_t news = 0;      ///< members have applied the change once they have seen this
-    std::uint64_t first_id = 0;  ///< of those added
+    std::uint64_t generation = 0;  ///< the `config_generation` that includes the change
+    std::uint64_t first_id = 0;    ///< of the faults that were added
 };
 
 /// Appends to the fabric's list of faults.
@@ -149,7 +173,7 @@ struct AddFaults {
 struct ClearFaults {
     static constexpr auto kind = MessageKind::fault_clear;
     using Reply = FaultsChanged;
-    FixedList<std::uint32_t, 64> ids;  ///< none for all
+    FixedList<std::uint32_t, 64> ids;  ///< empty to clear all
 };
 
-}  // namespace softhca::device::protocol
+}  // namespace softhca::fabric::protocol

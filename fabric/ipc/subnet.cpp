@@ -1,14 +1,11 @@
 #include "fabric/ipc/subnet.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 
-#include "os/replace_file.hpp"
+#include "fabric/ipc/shared_file.hpp"
 #include "transport/wire/layout.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
 
 constexpr auto subnet_file_name = "subnet";
@@ -54,16 +51,12 @@ const EndPort* SubnetState::route(const EndPort& source, std::uint16_t lid,
 }
 
 std::unique_ptr<const SubnetState> read_subnet(const os::Descriptor& folder) {
-    const os::Descriptor file(
-        openat(folder.get(), subnet_file_name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
     auto state = std::make_unique<SubnetState>();
-    if (read(file.get(), state.get(), sizeof *state) != sizeof *state) return nullptr;
-    return state;
+    return load_record(folder, subnet_file_name, *state) ? std::move(state) : nullptr;
 }
 
 void write_subnet(const os::Descriptor& folder, const SubnetState& state) {
-    os::replace_file(folder, subnet_file_name,
-                     {reinterpret_cast<const char*>(&state), sizeof state});
+    store_record(folder, subnet_file_name, state);
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -9,7 +9,7 @@
 #include "transport/wire/network_header.hpp"
 
 // An InfiniBand fabric as its daemon publishes it: one switch, and an adapter on each port.
-namespace softhca::device {
+namespace softhca::fabric {
 
 inline constexpr std::size_t switch_port_count = 128;
 /// The size of the forwarding table: unicast LIDs lie below it.
@@ -31,7 +31,7 @@ struct EndPort {
     std::array<std::uint64_t, guid_table_size - 1> aliases{};
     std::array<std::uint16_t, pkey_table_size> pkeys{0xffff};
     std::uint32_t capabilities = 0;     ///< PortInfo's CapabilityMask
-    std::uint32_t reregistrations = 0;  ///< how often a manager has asked its clients for that
+    std::uint32_t reregistrations = 0;  ///< how often a subnet manager has set ClientReregister
     std::uint16_t lid = 0;
     std::uint16_t sm_lid = 0;
     std::uint8_t lmc = 0;
@@ -39,7 +39,8 @@ struct EndPort {
     std::uint8_t subnet_timeout = 0;
     LinkState state = LinkState::down;
     PhysicalState physical_state = PhysicalState::polling;
-    LinkState switch_state = LinkState::down;  ///< of the switch's port that faces it
+    LinkState switch_state =
+        LinkState::down;  ///< of the switch's port at the other end of the link
 
     bool has_lid(std::uint16_t wanted) const { return lid != 0 && wanted >> lmc == lid >> lmc; }
     std::uint16_t path_bits(std::uint16_t of) const {
@@ -54,7 +55,7 @@ struct EndPort {
 struct SubnetState {
     static constexpr std::uint8_t no_port = 0xff;
 
-    /// By the switch's port numbers. 0 is the switch itself.
+    /// Indexed by the switch's port numbers. Port 0 is the switch itself.
     std::array<EndPort, switch_port_count + 1> nodes;
     std::array<std::uint8_t, lid_capacity> forwarding = [] {
         std::array<std::uint8_t, lid_capacity> table{};
@@ -62,7 +63,7 @@ struct SubnetState {
         return table;
     }();
 
-    // These give null if there is none.
+    // These return null if there is none.
     const EndPort* find(std::uint64_t guid) const;
     const EndPort* at_lid(std::uint16_t lid) const;
     /// Where a frame from `source` for this LID arrives, by the forwarding table and the ports'
@@ -71,9 +72,9 @@ struct SubnetState {
                          bool is_management = false) const;
 };
 
-/// From the fabric's state folder. Null if it has none.
+/// Reads it from the fabric's state folder. Null if the fabric has no subnet.
 std::unique_ptr<const SubnetState> read_subnet(const os::Descriptor& folder);
 /// For the daemon. Readers see the old state or the new.
 void write_subnet(const os::Descriptor& folder, const SubnetState& state);
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -3,7 +3,7 @@
 #include "os/error.hpp"
 #include "transport/wire/icrc.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 
 std::uint32_t Subscriptions::tag_of(const transport::IpAddress& group, std::uint64_t port_guid) {
     transport::Icrc crc;
@@ -36,4 +36,4 @@ void Subscriptions::remove_all(std::uint32_t member) {
     }
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

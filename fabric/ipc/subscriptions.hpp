@@ -7,16 +7,16 @@
 
 #include "transport/wire/ip_address.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 
-/// Which members of a fabric listen to which multicast groups. It lies in shared memory: members
-/// enter themselves, senders copy a datagram to each, and the daemon strikes out the dead.
+/// Which members of a fabric have joined which multicast groups. It lies in shared memory. Members
+/// add themselves, a sender copies its datagram to each, and the daemon removes those that die.
 class Subscriptions {
 public:
     static constexpr std::uint32_t capacity = 8192;
 
-    /// Stands for a group here. Receivers check the whole address. An adapter with a port has
-    /// groups of its own, since it hears other adapters by that port.
+    /// A hash that stands for the group. Receivers check the whole address. An adapter with a
+    /// network port has tags of its own, since other adapters' datagrams reach it by that port.
     static std::uint32_t tag_of(const transport::IpAddress& group, std::uint64_t port_guid);
 
     /// Throws ENOMEM if the table is full.
@@ -43,4 +43,4 @@ private:
     std::array<std::atomic<Entry>, capacity> entries_;
 };
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -16,24 +16,24 @@
 #include "transport/mad/datagram.hpp"
 #include "transport/wire/frame.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 
-/// The right to change the file, among threads and processes. A writer that a debugger has stopped
-/// must not hold up the others, so after a while they append out of turn.
-class Capture::Turn {
+/// Excludes other threads and processes from the file. A writer that a debugger has stopped must
+/// not hold up the others, so after 250 ms they append without the lock.
+class Capture::WriteLock {
 public:
-    explicit Turn(Capture& capture) : file_(capture.file_.get()) {
+    explicit WriteLock(Capture& capture) : file_(capture.file_.get()) {
         using namespace std::chrono_literals;
         const auto start = std::chrono::steady_clock::now();
         while (!try_to_take()) {
             const auto waited = std::chrono::steady_clock::now() - start;
-            if (capture.has_missed_turn_ || waited > 250ms) break;
+            if (capture.has_timed_out_ || waited > 250ms) break;
             waited < 100us ? std::this_thread::yield() : std::this_thread::sleep_for(50us);
         }
-        capture.has_missed_turn_ = !is_taken_;
+        capture.has_timed_out_ = !is_taken_;
     }
-    Turn(const Turn&) = delete;
-    ~Turn() {
+    WriteLock(const WriteLock&) = delete;
+    ~WriteLock() {
         if (!is_taken_) return;
         set_lock(F_UNLCK);
         writing_process() = 0;
@@ -42,7 +42,7 @@ public:
     bool is_taken() const { return is_taken_; }
 
 private:
-    /// A mutex for the threads, which a forked child finds free.
+    /// A mutex among threads. It holds a PID, so a forked child finds it free.
     static std::atomic<pid_t>& writing_process() {
         static constinit std::atomic<pid_t> process = 0;
         return process;
@@ -56,13 +56,14 @@ private:
         return is_taken_;
     }
 
-    /// This kind of lock is the process's own, though children and the daemon share the descriptor.
+    /// A POSIX record lock belongs to the process, even though others share the open file.
     bool set_lock(short type) const {
         struct flock whole_file {};
         whole_file.l_type = type;
         return fcntl(file_, F_SETLK, &whole_file) == 0;
     }
 
+    os::NoCancellation no_cancellation_;
     int file_;
     bool is_taken_ = false;
 };
@@ -81,7 +82,7 @@ pcapng::Interface interface_of(const Adapter& adapter) {
     return adapter.is_infiniband() ? pcapng::Interface::infiniband : pcapng::Interface::roce;
 }
 
-/// How many bytes precede the program's data. All of them, if the frame carries none.
+/// The number of bytes before the program's data, or the whole size if the frame carries none.
 std::size_t size_without_data(transport::Bytes bytes) {
     using transport::Service;
     transport::Frame frame;
@@ -99,7 +100,11 @@ std::size_t size_without_data(transport::Bytes bytes) {
 Capture::Capture(const std::filesystem::path& path, Extent extent)
     : Capture(open_capture(path), os::text(path)) {
     extent_ = extent;
-    drop_unused_interface();
+    // Release 0.1.0 declared both link layers in every file, which tcpdump refuses.
+    modify([this](const WriteLock& lock) {
+        if (lock.is_taken() && declared_contents() == pcapng::Contents::both)
+            declare(actual_contents().value_or(pcapng::Contents::roce));
+    });
 }
 
 Capture::Capture(os::Descriptor file, std::string name)
@@ -110,8 +115,7 @@ Capture::Capture(os::Descriptor file, std::string name)
         throw os::Error(EINVAL, "cannot capture to ", name_, ": name a regular file");
     identity_ = mix(mix(0, status.st_dev), status.st_ino) | 1;
 
-    const os::NoCancellation no_cancellation;
-    const Turn turn(*this);
+    const WriteLock lock(*this);
     const bool is_empty = size() == 0;
     const std::optional<pcapng::Contents> declared = declared_contents();
     if (!is_empty && !declared) {
@@ -120,47 +124,34 @@ Capture::Capture(os::Descriptor file, std::string name)
                         "another file");
     }
     try {
-        append(turn, declared.value_or(pcapng::Contents::roce), "");
+        append(lock, declared.value_or(pcapng::Contents::roce), "");
     } catch (const os::Error& error) {
         stop(error);
     }
 }
 
-// Release 0.1.0 declared both kinds of frame in every file.
-void Capture::drop_unused_interface() try {
-    if (is_stopped_) return;
-    const os::NoCancellation no_cancellation;
-    const Turn turn(*this);
-    if (turn.is_taken() && declared_contents() == pcapng::Contents::both)
-        declare(actual_contents().value_or(pcapng::Contents::roce));
-} catch (const os::Error& error) {
+void Capture::modify(os::FunctionRef<void(const WriteLock&)> action) noexcept try {
+    if (!is_stopped_) action(WriteLock(*this));
+} catch (const std::exception& error) {
     stop(error);
 }
 
-void Capture::expect(const Adapter& adapter) try {
-    if (is_stopped_) return;
-    const os::NoCancellation no_cancellation;
-    const Turn turn(*this);
-    if (turn.is_taken() && size() == pcapng::header_size) declare(only(interface_of(adapter)));
-} catch (const os::Error& error) {
-    stop(error);
+void Capture::expect(const Adapter& adapter) {
+    modify([&](const WriteLock& lock) {
+        if (lock.is_taken() && size() == pcapng::header_size) declare(only(interface_of(adapter)));
+    });
 }
 
 void Capture::record(const Adapter& adapter, Direction direction, transport::Bytes frame,
                      std::string_view comment) noexcept {
-    if (is_stopped_) return;
-    const os::NoCancellation no_cancellation;
     const int programs_errno = errno;
-    try {
-        const pcapng::Interface interface = interface_of(adapter);
-        const std::size_t kept = extent_ == Extent::whole ? frame.size() : size_without_data(frame);
-        const Turn turn(*this);  // first, so that the times in the file ascend
-        const auto now = std::chrono::system_clock::now();
-        append(turn, only(interface),
+    const pcapng::Interface interface = interface_of(adapter);
+    const std::size_t kept = extent_ == Extent::whole ? frame.size() : size_without_data(frame);
+    modify([&](const WriteLock& lock) {
+        const auto now = std::chrono::system_clock::now();  // under the lock, so that times ascend
+        append(lock, only(interface),
                pcapng::packet(interface, now, direction, frame, kept, comment));
-    } catch (const std::exception& error) {
-        stop(error);
-    }
+    });
     errno = programs_errno;
 }
 
@@ -214,15 +205,15 @@ std::optional<pcapng::Contents> Capture::actual_contents() const {
 void Capture::declare(pcapng::Contents contents) {
     if (declared_contents() == contents) return;
     const std::string header = pcapng::header(contents);
-    // With O_APPEND, Linux ignores pwrite's offset. A writer that is out of turn meanwhile is at
-    // the end all the same, since it has just asked for the size.
+    // With O_APPEND, Linux ignores pwrite's offset. A writer without the lock still writes at the
+    // end meanwhile, since size() has just moved the file's offset there.
     os::check(fcntl(file_.get(), F_SETFL, status_flags & ~O_APPEND), "cannot change its header");
     const ssize_t written = pwrite(file_.get(), header.data(), header.size(), 0);
     fcntl(file_.get(), F_SETFL, status_flags);
     os::check(written, "cannot change its header");
 }
 
-void Capture::provide_for(pcapng::Contents wanted, bool has_frames) {
+void Capture::declare_also(pcapng::Contents wanted, bool has_frames) {
     const pcapng::Contents declared = declared_contents().value_or(wanted);
     if (declared == wanted || declared == pcapng::Contents::both) return;
     declare(has_frames ? pcapng::Contents::both : wanted);
@@ -232,32 +223,33 @@ void Capture::provide_for(pcapng::Contents wanted, bool has_frames) {
                       "tcpdump does not; for tcpdump, give each link layer a file of its own"));
 }
 
-void Capture::append(const Turn& turn, pcapng::Contents kind, std::string_view block) {
-    const off_t start = turn.is_taken() ? cut_torn_block() : size();
+void Capture::append(const WriteLock& lock, pcapng::Contents kind, std::string_view block) {
+    const off_t start = lock.is_taken() ? cut_torn_block() : size();
     std::string with_header;
     if (start == 0) block = with_header = pcapng::header(kind).append(block);
     const off_t end = start + std::ssize(block);
 
-    // Trying it would raise SIGXFSZ. Out of turn there is no telling where the block will land.
+    // A write beyond the limit raises SIGXFSZ. Without the lock, the block's offset is unknown.
     rlimit limit{};
     getrlimit(RLIMIT_FSIZE, &limit);
     if (static_cast<rlim_t>(end) > limit.rlim_cur)
         throw os::Error(EFBIG, "it has reached the limit on file sizes (ulimit -f)");
-    if (!turn.is_taken() && limit.rlim_cur != RLIM_INFINITY) return;
+    if (!lock.is_taken() && limit.rlim_cur != RLIM_INFINITY) return;
 
-    if (start != 0) provide_for(kind, std::cmp_greater(start, pcapng::header_size));
+    if (start != 0) declare_also(kind, std::cmp_greater(start, pcapng::header_size));
     if (os::check(write(file_.get(), block.data(), block.size()), "cannot write") != end - start) {
-        if (turn.is_taken()) std::ignore = ftruncate(file_.get(), start);
+        if (lock.is_taken()) std::ignore = ftruncate(file_.get(), start);
         throw os::Error(ENOSPC, "the disk is full");
     }
-    if (turn.is_taken()) end_ = end;
+    if (lock.is_taken()) end_ = end;
 }
 
 void Capture::stop(const std::exception& cause) noexcept try {
+    const os::NoCancellation no_cancellation;
     if (!is_stopped_.exchange(true))
         os::warn(os::text("softhca: capturing to ", name_, " has stopped: ", cause.what()));
 } catch (const std::bad_alloc&) {
     os::warn("softhca: capturing has stopped: out of memory");
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -7,13 +7,13 @@
 
 #include "fabric/telemetry/counters.hpp"
 
-// What Linux calls the things that we count, for sysfs and `softhca stats` alike.
-namespace softhca::device {
+// The names that Linux and its drivers give to our counters, for sysfs and `softhca stats`.
+namespace softhca::fabric {
 
 struct NamedCounter {
     std::string_view name;
     std::uint64_t (*value_in)(const Counters&);
-    bool is_derived = false;  ///< it says nothing that the others do not
+    bool is_derived = false;  ///< it can be computed from the other counters
 };
 
 namespace formula {
@@ -28,7 +28,7 @@ std::uint64_t in_words(const Counters& counters) {
     return counters[bytes] / 4;
 }
 
-/// A copy may have been taken between the two stores.
+/// Never negative, even if the counters were copied between the two increments.
 template <Counter whole, Counter part>
 std::uint64_t rest(const Counters& counters) {
     return counters[whole] - std::min(counters[whole], counters[part]);
@@ -54,7 +54,7 @@ inline constexpr auto standard_counters = [] {
         {"port_xmit_discards", sum<unsent>},
         {"port_rcv_constraint_errors", sum<bad_pkey>},
         {"link_downed", sum<link_downed>},
-        // Of cables and switches.
+        // These concern cables and switches, and are always 0.
         {"symbol_error", sum<>},
         {"link_error_recovery", sum<>},
         {"local_link_integrity_errors", sum<>},
@@ -105,11 +105,11 @@ inline constexpr auto hardware_counters = [] {
     });
 }();
 
-/// Calls `visit(folder, counter)` for each, with its folder in a port's. No two have one name.
+/// Calls `visit(folder, counter)` for each. `folder` is within a port's, and names are unique.
 template <typename Visit>
 constexpr void for_each_named_counter(Visit visit) {
     for (const NamedCounter& counter : hardware_counters) visit("hw_counters", counter);
     for (const NamedCounter& counter : standard_counters) visit("counters", counter);
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

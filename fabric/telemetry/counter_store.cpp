@@ -5,104 +5,98 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <cstdlib>
 #include <memory>
 
 #include "fabric/telemetry/outages.hpp"
 #include "os/error.hpp"
-#include "os/replace_file.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
 
-/// The file is a head and the records. It is replaced as a whole, and then the board is removed.
+constexpr auto totals_name = "totals";
+
+/// The file `totals`: the counts of all members that have gone. The daemon replaces it as a whole,
+/// and only then removes the segment that it has added.
 struct Totals {
-    static constexpr auto file_name = "totals";
-
-    struct Head {
-        std::uint32_t format = sizeof(PortRecord) << 8 | Counters::size;
-        MemberId last_folded = 0;  ///< its board may still be there, but no earlier one's is
-    };
-
-    Head head;
+    MemberId last_folded = 0;  ///< its segment may still exist, but no earlier one's does
     std::vector<PortRecord> ports;
-
-    static Totals read(const os::Descriptor& folder);
-    bool write(const os::Descriptor& folder);
 };
 
-Totals Totals::read(const os::Descriptor& folder) {
-    const int number =
-        openat(folder.get(), file_name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    if (number < 0 && errno == ENOENT) return {};
-    const os::Descriptor file(os::check(number, "cannot read the fabric's counters"));
-    const auto take = [&](auto& part) {
-        return ::read(file.get(), &part, sizeof part) == sizeof part;
-    };
+Totals read_totals(const os::Descriptor& folder) {
+    const os::Descriptor file = open_shared_file(folder, totals_name, format_of<PortRecord>);
+    if (!file && errno != ENOENT && errno != EPROTO)
+        os::check(-1, "cannot read the fabric's counters");
     Totals totals;
-    if (!take(totals.head) || totals.head.format != Head().format) return {};
-    for (PortRecord port; take(port);) totals.ports.push_back(port);
+    if (!read_record(file, totals.last_folded)) return {};
+    for (PortRecord port; read_record(file, port);) totals.ports.push_back(port);
     return totals;
 }
 
-bool Totals::write(const os::Descriptor& folder) try {
-    std::string content(reinterpret_cast<const char*>(&head), sizeof head);
-    content.append(reinterpret_cast<const char*>(ports.data()), ports.size() * sizeof(PortRecord));
-    os::replace_file(folder, file_name, content);
-    return true;
-} catch (const os::Error&) {
-    return false;
+void write_totals(const os::Descriptor& folder, const Totals& totals) {
+    std::string content(bytes_of(totals.last_folded));
+    for (const PortRecord& port : totals.ports) content += bytes_of(port);
+    replace_shared_file(folder, totals_name, format_of<PortRecord>, content);
 }
 
-void add_board(std::vector<PortRecord>& sums, const BoardCopy& board) {
-    for (const PortRecord& port : board.process.ports) {
+/// The sum for the port's adapter and device name, which is added if it is missing.
+Counters& sum_for(std::vector<PortRecord>& sums, const PortRecord& port) {
+    const auto sum = std::ranges::find_if(sums, [&](const PortRecord& known) {
+        return known.guid == port.guid && known.device == port.device;
+    });
+    return (sum != sums.end() ? *sum
+                              : sums.emplace_back(PortRecord{port.guid, port.address, port.device}))
+        .counters;
+}
+
+void add_stats_segment(std::vector<PortRecord>& sums, const StatsCopy& stats) {
+    for (const PortRecord& port : stats.process.ports) {
         if (port.guid == 0) continue;
-        auto sum = std::ranges::find_if(sums, [&](const PortRecord& known) {
-            return known.guid == port.guid && known.device == port.device;
-        });
-        if (sum == sums.end()) sum = sums.insert(sum, {port.guid, port.address, port.device});
-        sum->counters += port.counters;
-        for (const QpRecord& qp : board.qps) {
-            if (qp.guid == port.guid) sum->counters += qp.counters;
+        Counters& sum = sum_for(sums, port);
+        sum += port.counters;
+        for (const QpRecord& qp : stats.qps) {
+            if (qp.guid == port.guid) sum += qp.counters;
         }
     }
 }
 
-void remove_board(const os::Descriptor& folder, MemberId member) {
-    unlinkat(folder.get(), board_name(member).c_str(), 0);
+void remove_stats_segment(const os::Descriptor& folder, MemberId member) {
+    unlinkat(folder.get(), stats_segment_name(member).c_str(), 0);
 }
 
 }  // namespace
 
-Ledger Ledger::read(const os::Descriptor& folder) {
-    Ledger ledger;
-    for (const MemberId member : list_boards(folder)) {
-        if (auto board = BoardCopy::read(folder, member)) ledger.boards[member] = std::move(*board);
+CounterStore CounterStore::read(const os::Descriptor& folder) {
+    CounterStore store;
+    if (!folder) return store;
+    for (const MemberId member : list_stats_segments(folder)) {
+        if (auto stats = StatsCopy::read(folder, member))
+            store.stats_segments[member] = std::move(*stats);
     }
 
-    // Some of these may have been folded since. Between two equal readings of the totals, they are
-    // the last one folded and those that have gone. Each further round takes another death.
-    for (Totals totals = Totals::read(folder);;) {
-        const std::vector<MemberId> remaining = list_boards(folder);
-        const MemberId folded = std::exchange(totals, Totals::read(folder)).head.last_folded;
-        if (totals.head.last_folded != folded) continue;
-        std::erase_if(ledger.boards, [&](const auto& entry) {
+    // The daemon may have folded some of these segments into the totals since they were read. While
+    // the totals stay the same, those are the last one folded and the ones that no longer exist.
+    // The loop repeats only if another member has gone meanwhile.
+    for (Totals totals = read_totals(folder);;) {
+        const std::vector<MemberId> remaining = list_stats_segments(folder);
+        const MemberId folded = std::exchange(totals, read_totals(folder)).last_folded;
+        if (totals.last_folded != folded) continue;
+        std::erase_if(store.stats_segments, [&](const auto& entry) {
             return entry.first == folded || !std::ranges::binary_search(remaining, entry.first);
         });
-        ledger.departed = read_outages(folder);
-        ledger.departed.insert(ledger.departed.end(), totals.ports.begin(), totals.ports.end());
-        return ledger;
+        store.departed = read_outages(folder);
+        store.departed.insert(store.departed.end(), totals.ports.begin(), totals.ports.end());
+        return store;
     }
 }
 
-std::vector<PortRecord> Ledger::ports() const {
+std::vector<PortRecord> CounterStore::ports() const {
     std::vector<PortRecord> sums = departed;
-    for (const auto& [member, board] : boards) add_board(sums, board);
+    for (const auto& [member, stats] : stats_segments) add_stats_segment(sums, stats);
     return sums;
 }
 
-Counters Ledger::total_of(std::uint64_t guid) const {
+Counters CounterStore::total_of(std::uint64_t guid) const {
     Counters total;
     for (const PortRecord& port : ports()) {
         if (port.guid == guid) total += port.counters;
@@ -110,7 +104,7 @@ Counters Ledger::total_of(std::uint64_t guid) const {
     return total;
 }
 
-std::vector<MemberId> list_boards(const os::Descriptor& folder) {
+std::vector<MemberId> list_stats_segments(const os::Descriptor& folder) {
     constexpr auto what = "cannot list the fabric's folder";
     const std::unique_ptr<DIR, int (*)(DIR*)> listing(
         fdopendir(os::check(openat(folder.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC), what)),
@@ -118,24 +112,32 @@ std::vector<MemberId> list_boards(const os::Descriptor& folder) {
     if (!listing) os::check(-1, what);
     std::vector<MemberId> members;
     while (const dirent* entry = readdir(listing.get())) {
-        if (!std::string_view(entry->d_name).starts_with(board_prefix)) continue;
-        const char* number = entry->d_name + board_prefix.size();
+        if (!std::string_view(entry->d_name).starts_with(stats_segment_prefix)) continue;
+        const char* number = entry->d_name + stats_segment_prefix.size();
         members.push_back(static_cast<MemberId>(std::strtoul(number, nullptr, 10)));
     }
     std::ranges::sort(members);
     return members;
 }
 
-void fold_board(const os::Descriptor& folder, MemberId member) try {
-    Totals totals = Totals::read(folder);
-    remove_board(folder, totals.head.last_folded);  // a daemon may have been killed before it could
-    if (const std::optional<BoardCopy> board = BoardCopy::read(folder, member)) {
-        add_board(totals.ports, *board);
-        totals.head.last_folded = member;
-        if (totals.write(folder)) remove_board(folder, member);
+void add_to_totals(const os::Descriptor& folder, const PortRecord& port) {
+    Totals totals = read_totals(folder);
+    sum_for(totals.ports, port) += port.counters;
+    write_totals(folder, totals);
+}
+
+void fold_stats_segment(const os::Descriptor& folder, MemberId member) try {
+    Totals totals = read_totals(folder);
+    // A daemon may have been killed between writing the totals and removing the segment.
+    remove_stats_segment(folder, totals.last_folded);
+    if (const std::optional<StatsCopy> stats = StatsCopy::read(folder, member)) {
+        add_stats_segment(totals.ports, *stats);
+        totals.last_folded = member;
+        write_totals(folder, totals);
+        remove_stats_segment(folder, member);
     }
 } catch (const os::Error&) {
     return;  // the next daemon tries again
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

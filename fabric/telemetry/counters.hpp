@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace softhca::device {
+namespace softhca::fabric {
 
 enum class Counter : std::uint8_t {
     // The data path writes only these, which share a cache line. Bytes are those of whole frames.
@@ -24,7 +24,7 @@ enum class Counter : std::uint8_t {
     rnr_naks_received,
     retries_exceeded,
     rnr_retries_exceeded,
-    requester_errors,  ///< all that ended the QP
+    requester_errors,  ///< all errors that moved the QP to the error state
     // As a responder
     duplicate_requests,
     out_of_sequence_requests,
@@ -39,8 +39,8 @@ enum class Counter : std::uint8_t {
     bad_pkey,
     bad_qkey,
     malformed,
-    stray,   ///< sound, but for no QP that would have it
-    missed,  ///< on their way in, for lack of room
+    stray,   ///< valid, but no QP accepts it
+    missed,  ///< on receipt, for lack of room
     unsent,  ///< by the link, or as datagrams for a process that has stopped reading
     // Of the port
     link_downed,
@@ -62,9 +62,9 @@ struct Counters {
     }
 };
 
-/// For the counts off the data path, which any thread may add to.
+/// An atomic increment, for the counters off the data path, which any thread may add to.
 inline void add(Counters& counters, Counter which, std::uint64_t amount = 1) {
     std::atomic_ref(counters[which]).fetch_add(amount, std::memory_order_relaxed);
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

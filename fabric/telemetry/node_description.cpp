@@ -9,10 +9,11 @@
 #include "fabric/telemetry/sysfs_text.hpp"
 #include "os/error.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
 
-/// The last file that was opened, and the one that counts for as long as that is empty.
+/// The names of the file that was opened last, and of the previous one, which applies until
+/// something has been written to the last.
 std::pair<std::string, std::string> description_files(std::uint64_t guid) {
     const std::string newest = "node-desc-" + hex_digits(guid, 16);
     return {newest, newest + ".old"};
@@ -48,4 +49,4 @@ std::optional<NodeDescription> read_node_description(const os::Descriptor& folde
     return text ? text : description_in(folder, older);
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -10,7 +10,7 @@
 #include "os/error.hpp"
 #include "os/no_cancellation.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
 
 using transport::Time;
@@ -22,15 +22,21 @@ struct OutageEntry {
     Time::rep counted_until;  ///< an outage that began no later than this needs no counting
     transport::IpAddress address;
 };
-using OutageTable = std::array<OutageEntry, 4096>;
+
+struct OutageTable {
+    FormatTag tag;
+    std::array<OutageEntry, 4096> entries;
+};
+
+constexpr auto outage_file_name = "outages";
 
 os::Descriptor open_outage_file(const os::Descriptor& folder, int flags) {
-    return os::Descriptor(
-        openat(folder.get(), "outages", flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666));
+    return open_shared_file(folder, outage_file_name, format_of<OutageTable>, flags);
 }
 
-/// Whoever sees a port down has a read lock on a byte of its entry: the daemon on the first, and
-/// programs on the second. So an observer that dies holds no outage open.
+/// An observer that sees a port down holds a read lock on one of two bytes that belong to its
+/// entry: the daemon on the first, and programs on the second. The kernel drops the lock of an
+/// observer that dies, which ends the outage.
 struct flock bytes_of_entry(std::size_t index, short type, off_t first, off_t length) {
     const auto start = static_cast<off_t>(index * sizeof(OutageEntry)) + first;
     return {.l_type = type, .l_whence = SEEK_SET, .l_start = start, .l_len = length};
@@ -41,7 +47,7 @@ bool is_held(const os::Descriptor& file, std::size_t index, off_t bytes) {
     return fcntl(file.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
-std::size_t take_entry(OutageTable& table, const Adapter& adapter) {
+std::size_t take_entry(std::span<OutageEntry> table, const Adapter& adapter) {
     for (std::size_t index = 0; index < table.size(); ++index) {
         std::uint64_t owner = 0;
         if (std::atomic_ref(table[index].guid).compare_exchange_strong(owner, adapter.guid)) {
@@ -53,7 +59,7 @@ std::size_t take_entry(OutageTable& table, const Adapter& adapter) {
     throw os::Error(ENOSPC, "too many ports have been down");
 }
 
-/// Returns what it was before.
+/// Raises a time in shared memory to at least `when`. Returns its earlier value.
 Time raise_to(Time::rep& shared, Time when) {
     const std::atomic_ref mark(shared);
     const Time::rep wanted = when.time_since_epoch().count();
@@ -64,16 +70,14 @@ Time raise_to(Time::rep& shared, Time when) {
 
 std::vector<OutageEntry> read_entries(const os::Descriptor& file) {
     std::vector<OutageEntry> entries;
-    for (OutageEntry entry{};
-         read(file.get(), &entry, sizeof entry) == sizeof entry && entry.guid != 0;) {
+    for (OutageEntry entry{}; read_record(file, entry) && entry.guid != 0;)
         entries.push_back(entry);
-    }
     return entries;
 }
 
 }  // namespace
 
-void OutageWatch::see(Time when, bool is_down) {
+void OutageWatch::observe(Time when, bool is_down) {
     if (is_down && !is_down_) begun_at_.push_back(when);
     has_recovered_ |= is_down_ && !is_down;
     is_down_ = is_down;
@@ -86,13 +90,13 @@ void OutageWatch::publish(const os::Descriptor& folder, const Adapter& adapter) 
     os::Descriptor file = hold_ ? std::move(hold_) : open_outage_file(folder, O_RDWR);
     if (lseek(file.get(), 0, SEEK_END) != sizeof(OutageTable)) return;
     const os::Mapping mapping(file, sizeof(OutageTable));
-    OutageTable& table = *mapping.as<OutageTable>();
+    auto& table = mapping.as<OutageTable>()->entries;
     const std::size_t index = take_entry(table, adapter);
 
     const bool is_program = observer_ == Observer::program;
     if (!begun_at_.empty()) has_joined_ = is_program && is_held(file, index, 2);
-    // The holder may be late with an earlier outage. So one who joins it leaves the mark alone, or
-    // nobody could count this one any more.
+    // The observer that holds an outage open may not have published the start of it yet. One that
+    // joins the outage must therefore leave `counted_until` alone, or nobody would count it.
     if (!has_joined_ && (has_recovered_ || !begun_at_.empty())) {
         const Time counted_until = raise_to(table[index].counted_until, seen_until_);
         const auto is_new = [&](Time begin) { return begin > counted_until; };
@@ -111,11 +115,7 @@ void OutageWatch::publish(const os::Descriptor& folder, const Adapter& adapter) 
 }
 
 void create_outage_file(const os::Descriptor& folder) {
-    constexpr auto what = "cannot make room for the fabric's counters";
-    const os::Descriptor file = open_outage_file(folder, O_RDWR | O_CREAT);
-    // With a sparse file, a full disk would be a SIGBUS later.
-    errno = posix_fallocate(os::check(file.get(), what), 0, sizeof(OutageTable));
-    os::check(-errno, what);
+    create_shared_file(folder, outage_file_name, format_of<OutageTable>, sizeof(OutageTable));
 }
 
 std::vector<PortRecord> read_outages(const os::Descriptor& folder) {
@@ -137,4 +137,4 @@ std::set<std::uint64_t> ports_down(const os::Descriptor& folder) {
     return guids;
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

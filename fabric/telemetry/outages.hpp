@@ -8,10 +8,10 @@
 #include "fabric/telemetry/stats_segment.hpp"
 #include "transport/time.hpp"
 
-// How often each port has gone down. The daemon and every program may see one outage, and a
-// program's own faults bring outages that nobody else sees. So all who see one enter it in a file
-// that they share, where outages that overlap in time count as one.
-namespace softhca::device {
+// Counts how often each port has gone down, for `link_downed`. The daemon and every program may
+// observe the same outage, and a program's own faults cause outages that nobody else sees. Every
+// observer therefore records them in one shared file, where those that overlap count as one.
+namespace softhca::fabric {
 
 inline bool is_outage(const Condition& condition) {
     return condition.is_port_down || condition.is_removed;
@@ -20,22 +20,22 @@ inline bool is_outage(const Condition& condition) {
 /// One observer of one adapter's port.
 class OutageWatch {
 public:
-    /// What the daemon sees befalls the whole adapter, so it counts even while a program has an
-    /// outage of its own.
+    /// An outage that the daemon sees affects the whole adapter, so it counts even while a program
+    /// has an outage of its own.
     enum class Observer : std::uint8_t { daemon, program };
 
     explicit OutageWatch(Observer observer = Observer::program) : observer_(observer) {}
 
-    /// Calls come in the order of their times.
-    void see(transport::Time when, bool is_down);
-    /// `at_once` before the first see().
+    /// `when` must not decrease from call to call.
+    void observe(transport::Time when, bool is_down);
+    /// `at_once` before the first observe().
     transport::Time seen_until() const { return seen_until_; }
 
-    /// Enters what it has seen, and holds an outage open until a later call or let_go(). If the
-    /// file cannot be had, a later call tries again. `folder` is the fabric's state folder.
+    /// Records what it has seen, and keeps an outage open until a later call or release(). If the
+    /// file cannot be opened, a later call tries again. `folder` is the fabric's state folder.
     void publish(const os::Descriptor& folder, const Adapter& adapter);
     /// For an observer that will not be told when the outage ends.
-    void let_go() { hold_ = {}; }
+    void release() { hold_ = {}; }
 
 private:
     Observer observer_;
@@ -44,7 +44,7 @@ private:
     bool has_recovered_ = false;  ///< since the last publish()
     std::vector<transport::Time> begun_at_;  ///< likewise
     transport::Time seen_until_ = transport::at_once;
-    os::Descriptor hold_;  ///< has a lock on the file
+    os::Descriptor hold_;  ///< the file, locked while an outage is open
 };
 
 /// For the daemon: makes the file, unless it is there.
@@ -55,4 +55,4 @@ std::vector<PortRecord> read_outages(const os::Descriptor& folder);
 /// The GUIDs of the ports that the daemon sees down now.
 std::set<std::uint64_t> ports_down(const os::Descriptor& folder);
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

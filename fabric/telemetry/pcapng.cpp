@@ -8,7 +8,9 @@
 #include <limits>
 #include <utility>
 
-namespace softhca::device::pcapng {
+#include "fabric/ipc/shared_file.hpp"
+
+namespace softhca::fabric::pcapng {
 namespace {
 
 enum class Option : std::uint16_t {
@@ -25,11 +27,6 @@ enum class LinkType : std::uint16_t {
     raw_ip = 101,
     erf = 197,  ///< Endace's record format, which is the one that Wireshark reads InfiniBand in
 };
-
-template <typename Value>
-std::string_view bytes_of(const Value& value) {
-    return {reinterpret_cast<const char*>(&value), sizeof value};
-}
 
 class Block {
 public:
@@ -87,7 +84,7 @@ std::string interface_block(LinkType type, std::string_view name,
 
 /// A frame names its interface by its place among these, which is the value of Interface.
 std::string interface_blocks(Contents contents) {
-    // The description is as long as the block that is left out.
+    // The description pads the header to header_size, in place of the second block.
     if (contents == Contents::roce)
         return interface_block(LinkType::raw_ip, "roce",
                                "RoCEv2 frames, without an Ethernet header");
@@ -96,13 +93,13 @@ std::string interface_blocks(Contents contents) {
            interface_block(LinkType::erf, "infiniband");
 }
 
-/// What is stored of a frame, and how long all of it would be.
+/// The stored bytes of a frame, and its original length.
 struct Excerpt {
     std::string bytes;
     std::size_t whole_size;
 };
 
-/// A ring has no use for the variant CRC that ends a frame on a cable, so that is zero.
+/// softhca computes no variant CRC, which ends a frame on a cable, so that is written as zero.
 Excerpt erf_record(std::uint64_t nanoseconds, Excerpt frame) {
     constexpr std::size_t vcrc_size = 2;
     constexpr std::uint8_t infiniband = 21;
@@ -152,4 +149,4 @@ std::string packet(Interface interface, std::chrono::system_clock::time_point ti
     return block.finish();
 }
 
-}  // namespace softhca::device::pcapng
+}  // namespace softhca::fabric::pcapng

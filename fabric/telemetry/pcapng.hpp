@@ -10,12 +10,12 @@
 #include "transport/wire/bytes.hpp"
 
 // The blocks of a capture file, in this machine's byte order.
-namespace softhca::device::pcapng {
+namespace softhca::fabric::pcapng {
 
-/// A kind of frame.
+/// A frame's link layer, as the index of its interface block.
 enum class Interface : std::uint32_t { roce, infiniband };
 
-/// The kinds of frame that a header provides for. libpcap, and so tcpdump, refuses a file whose
+/// The link layers that a header declares. libpcap, and so tcpdump, refuses a file whose
 /// interfaces have different link types, even if one of them has no frame.
 enum class Contents { roce, infiniband, both };
 
@@ -38,17 +38,17 @@ struct PacketStart {
     Interface interface {};
 };
 
-/// Of every header, so that one can be written over another.
+/// All headers have this size, so that one can be written over another.
 inline constexpr std::size_t header_size = 132;
 
-/// What every capture of ours begins with.
+/// The section block and the interface blocks that a capture begins with.
 std::string header(Contents contents);
-/// Nothing unless `bytes` is a header.
+/// Empty unless `bytes` is a header.
 std::optional<Contents> parse_header(std::string_view bytes);
 
-/// Holds the first `kept` bytes of the frame, and its whole length.
+/// A packet block with the first `kept` bytes of the frame, and its whole length.
 std::string packet(Interface interface, std::chrono::system_clock::time_point time,
                    Direction direction, transport::Bytes frame, std::size_t kept,
                    std::string_view comment);
 
-}  // namespace softhca::device::pcapng
+}  // namespace softhca::fabric::pcapng

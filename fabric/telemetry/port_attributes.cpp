@@ -4,7 +4,7 @@
 
 #include "fabric/telemetry/sysfs_text.hpp"
 
-namespace softhca::device {
+namespace softhca::fabric {
 namespace {
 
 using Value = std::optional<std::string>;
@@ -13,31 +13,31 @@ std::size_t gid_count(const Adapter& adapter) {
     return adapter.is_infiniband() ? guid_table_size : gid_table_size;
 }
 
-Value state_value(const Adapter& adapter, const PortFacts& facts, std::string_view path) {
+Value state_value(const Adapter& adapter, const PortAttributes& port, std::string_view path) {
     constexpr std::array states{"0: NOP", "1: DOWN", "2: INIT", "3: ARMED", "4: ACTIVE"};
     constexpr std::array physical_states{
         "0: <unknown>", "1: Sleep", "2: Polling", "3: Disabled", "4: PortConfigurationTraining",
         "5: LinkUp"};
     std::pair shown(LinkState::active, PhysicalState::link_up);
-    if (adapter.is_infiniband()) shown = {facts.end_port.state, facts.end_port.physical_state};
-    if (facts.condition.is_port_down || facts.is_link_down)
+    if (adapter.is_infiniband()) shown = {port.end_port.state, port.end_port.physical_state};
+    if (port.condition.is_port_down || port.is_link_down)
         shown = {LinkState::down, PhysicalState::disabled};
     return path == "state" ? states.at(static_cast<std::size_t>(shown.first))
                            : physical_states.at(static_cast<std::size_t>(shown.second));
 }
 
-Value gid_value(const Adapter& adapter, const PortFacts& facts, std::string_view table,
+Value gid_value(const Adapter& adapter, const PortAttributes& port, std::string_view table,
                 std::size_t index) {
     const bool is_infiniband = adapter.is_infiniband();
-    transport::IpAddress gid = is_infiniband ? facts.end_port.gid(index) : adapter.gids.at(index);
-    if (!is_infiniband && index >= 1 && index <= 3) gid = facts.condition.address.value_or(gid);
+    transport::IpAddress gid = is_infiniband ? port.end_port.gid(index) : adapter.gids.at(index);
+    if (!is_infiniband && index >= 1 && index <= 3) gid = port.condition.address.value_or(gid);
     if (table == "gids") return gid_text(gid);
     if (gid.is_unspecified()) return "";
     if (table == "gid_attrs/types") return is_infiniband ? "IB/RoCE v1" : "RoCE v2";
     return is_infiniband ? Value("") : std::nullopt;
 }
 
-/// What a subnet manager has made of an InfiniBand port.
+/// The attributes of an InfiniBand port that a subnet manager sets.
 Value subnet_value(const EndPort& port, std::string_view path, std::size_t index) {
     if (path == "lid") return os::text(os::Hex{port.lid});
     if (path == "lid_mask_count") return std::to_string(port.lmc);
@@ -48,14 +48,14 @@ Value subnet_value(const EndPort& port, std::string_view path, std::size_t index
     return std::nullopt;
 }
 
-Value status_value(const Adapter& adapter, const PortFacts& facts, std::string_view path) {
-    if (path.ends_with("state")) return state_value(adapter, facts, path);
+Value status_value(const Adapter& adapter, const PortAttributes& port, std::string_view path) {
+    if (path.ends_with("state")) return state_value(adapter, port, path);
     const std::size_t slash = path.rfind('/');
     std::size_t index = 0;
     if (slash != std::string_view::npos)
         std::from_chars(path.data() + slash + 1, path.data() + path.size(), index);
-    if (path.starts_with("gid")) return gid_value(adapter, facts, path.substr(0, slash), index);
-    return adapter.is_infiniband() ? subnet_value(facts.end_port, path, index) : std::nullopt;
+    if (path.starts_with("gid")) return gid_value(adapter, port, path.substr(0, slash), index);
+    return adapter.is_infiniband() ? subnet_value(port.end_port, path, index) : std::nullopt;
 }
 
 }  // namespace
@@ -72,9 +72,9 @@ std::vector<std::string> status_paths(const Adapter& adapter) {
     return paths;
 }
 
-std::optional<std::string> status_content(const Adapter& adapter, const PortFacts& facts,
+std::optional<std::string> status_content(const Adapter& adapter, const PortAttributes& port,
                                           std::string_view path) {
-    Value value = status_value(adapter, facts, path);
+    Value value = status_value(adapter, port, path);
     if (value && !value->empty()) *value += '\n';
     return value;
 }
@@ -92,4 +92,4 @@ std::string counter_content(const NamedCounter& counter, const Counters& counter
     return std::to_string(counter.value_in(counters)) + '\n';
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -9,29 +9,29 @@
 #include "fabric/ipc/subnet.hpp"
 #include "fabric/telemetry/counter_names.hpp"
 
-// The files of a port's folder in sysfs whose content changes. The provider works one out for a
-// program that reads it, and the daemon writes all into its trees. Paths start at that folder.
-namespace softhca::device {
+// The files of a port's folder in sysfs whose content changes. The provider computes one when a
+// program reads it, and the daemon writes all into its trees. Paths are relative to that folder.
+namespace softhca::fabric {
 
-/// All that they depend on, other than the counts.
-struct PortFacts {
+/// Everything that those files depend on, except the counters.
+struct PortAttributes {
     Condition condition;
     bool is_link_down = false;  ///< of a network port
     EndPort end_port;           ///< on InfiniBand
 
-    bool operator==(const PortFacts&) const = default;
+    bool operator==(const PortAttributes&) const = default;
 };
 
-/// Those that are no counters.
+/// The paths of all such files, except the counters.
 std::vector<std::string> status_paths(const Adapter& adapter);
 
-/// A line, or nothing if the file never changes. It is empty where Linux fails a read with EINVAL,
-/// as it does for the attributes of a GID that is not in use.
-std::optional<std::string> status_content(const Adapter& adapter, const PortFacts& facts,
+/// The file's line, or nullopt if it never changes. The line is empty where Linux fails a read with
+/// EINVAL, as it does for the attributes of a GID that is not in use.
+std::optional<std::string> status_content(const Adapter& adapter, const PortAttributes& port,
                                           std::string_view path);
 
-/// Null if the path is no counter's.
+/// Null if the path does not name a counter.
 const NamedCounter* counter_at(std::string_view path);
 std::string counter_content(const NamedCounter& counter, const Counters& counters);
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -15,12 +15,12 @@
 
 // What each member of a fabric publishes, in a file that it maps and others read. It costs the data
 // path a few plain stores, and is still there when the process has crashed.
-namespace softhca::device {
+namespace softhca::fabric {
 
-inline constexpr std::string_view board_prefix = "board-";
-std::string board_name(MemberId member);
+inline constexpr std::string_view stats_segment_prefix = "stats-";
+std::string stats_segment_name(MemberId member);
 
-/// What a fault has done to an adapter, such that none of its frames pass.
+/// The fault that keeps all of an adapter's frames from passing.
 enum class Outage : std::uint8_t { none, failure, port_down, address_change };
 
 struct alignas(64) QpRecord {
@@ -40,13 +40,13 @@ struct alignas(64) QpRecord {
     std::uint8_t max_rd_atomic = 0;
     std::uint8_t max_dest_rd_atomic = 0;
 
-    Outage outage = Outage::none;              ///< the latest that has cost it a frame
+    Outage outage = Outage::none;              ///< the latest one that lost a frame of this QP
     std::uint64_t received_before_outage = 0;  ///< packets
     std::uint64_t frames_lost_to_outages = 0;  ///< which count among its injected faults
 };
 
-/// What a process has made on an adapter, and not destroyed.
-struct Holdings {
+/// The verbs objects that a process currently has on an adapter.
+struct ResourceUsage {
     std::uint64_t pds = 0;
     std::uint64_t cqs = 0;
     std::uint64_t regions = 0;
@@ -58,24 +58,24 @@ struct PortRecord {
     transport::IpAddress address;
     FixedText<64> device;  ///< as this process calls it; empty in a keeper
     Counters counters;     ///< of its destroyed QPs, and of frames that reached none
-    Holdings holdings;
+    ResourceUsage usage;
 };
 
 struct ProcessRecord {
-    std::uint64_t edition = 0;    ///< odd while counts move from a QP to its port
-    std::uint64_t news_seen = 0;  ///< the latest Directory::Contents::news that it has applied
-    std::uint64_t capture = 0;    ///< stands for the file that it captures to, or is 0
-    std::int32_t pid = 0;         ///< in its own PID namespace
+    std::uint64_t sequence = 0;  ///< a seqlock: odd while counts move from a QP to its port
+    std::uint64_t applied_generation = 0;  ///< the directory's `config_generation`, once applied
+    std::uint64_t capture = 0;             ///< its Capture::identity(), or 0
+    std::int32_t pid = 0;                  ///< in its own PID namespace
     FixedText<60> name;
     std::array<PortRecord, max_devices> ports;
 };
 
-/// The writing side. Whoever changes which records there are keeps all other callers out.
-class Board {
+/// The writing side. A caller that adds or retires records must exclude all other callers.
+class StatsSegment {
 public:
-    Board(const os::Descriptor& folder, MemberId member);
+    StatsSegment(const os::Descriptor& folder, MemberId member);
 
-    ProcessRecord& process() const { return *head_.as<ProcessRecord>(); }
+    ProcessRecord& process() const { return *process_; }
     void add_port(const Adapter& adapter, std::string_view device);
     void add_block(std::uint32_t first_qpn);
 
@@ -83,13 +83,13 @@ public:
     QpRecord& record_of(std::uint32_t qpn) const;
     /// Frees the record, and adds its counts to its port's.
     void retire(QpRecord& record);
-    /// For what belongs to no QP. An unknown GUID stands for the first port.
+    /// Counts an event that belongs to no QP. An unknown GUID counts on the first port.
     [[gnu::noinline]] void count(std::uint64_t guid, Counter counter,
                                  std::uint64_t amount = 1) const;
     /// 0 if none of its ports has that address.
     std::uint64_t guid_at(const transport::IpAddress& address) const;
-    void show(std::uint64_t guid, const Holdings& holdings) const {
-        port_of(guid).holdings = holdings;
+    void set_usage(std::uint64_t guid, const ResourceUsage& usage) const {
+        port_of(guid).usage = usage;
     }
 
 private:
@@ -97,20 +97,21 @@ private:
 
     os::Descriptor file_;
     os::Mapping head_;
+    ProcessRecord* process_;
     std::map<std::uint32_t, os::Mapping> blocks_;  ///< by their first QP numbers
 };
 
-/// A copy of a board.
-struct BoardCopy {
+/// A copy of a member's stats segment.
+struct StatsCopy {
     ProcessRecord process;
     std::vector<QpRecord> qps;  ///< those in use
 
-    /// Nothing if that member has no board, or one of another version.
-    static std::optional<BoardCopy> read(const os::Descriptor& folder, MemberId member);
+    /// Empty if that member has no segment, or one of another version.
+    static std::optional<StatsCopy> read(const os::Descriptor& folder, MemberId member);
 };
 
-// These read no more than they return.
+// These two read only one record of a segment.
 std::optional<ProcessRecord> read_process(const os::Descriptor& folder, MemberId member);
 std::optional<QpRecord> read_qp(const os::Descriptor& folder, MemberId member, std::uint32_t qpn);
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -6,9 +6,10 @@
 
 #include "os/text.hpp"
 #include "transport/wire/ip_address.hpp"
+#include "transport/wire/layout.hpp"
 
-// Values as the kernel spells them in sysfs.
-namespace softhca::device {
+// Values as the kernel formats them in sysfs.
+namespace softhca::fabric {
 
 inline std::string hex_digits(std::uint64_t value, int width) {
     return os::text(std::hex, std::setfill('0'), std::setw(width), value);
@@ -21,11 +22,9 @@ inline std::string guid_text(std::uint64_t guid) {
 }
 
 inline std::string gid_text(const transport::IpAddress& gid) {
-    std::array<std::uint64_t, 2> halves{};
-    for (std::size_t i = 0; i < gid.bytes.size(); ++i) {
-        halves[i / 8] = halves[i / 8] << 8 | gid.bytes[i];
-    }
-    return os::text(guid_text(halves[0]), ':', guid_text(halves[1]));
+    using transport::layout::load;
+    return guid_text(load<std::uint64_t>(&gid.bytes[0])) + ':' +
+           guid_text(load<std::uint64_t>(&gid.bytes[8]));
 }
 
-}  // namespace softhca::device
+}  // namespace softhca::fabric

@@ -22,7 +22,7 @@ TEST_F(Cleaning, IsKeptOutByTheDaemonAloneAndByAUserAlone) {
     ASSERT_EQ(softhca("up").status, 0);
     EXPECT_TRUE(is_protected());
     {
-        const device::Membership user(fabric.settings(), device::describe(fabric.settings()));
+        const fabric::Membership user(fabric.settings(), fabric::describe(fabric.settings()));
         fabric.kill_daemon();
         EXPECT_TRUE(is_protected());
     }
@@ -39,9 +39,9 @@ TEST_F(Cleaning, BySystemdTakesAFabricsFilesOnlyOnceNobodyUsesIt) {
         const Outcome outcome = run({"systemd-tmpfiles", "--clean", rule});
         EXPECT_EQ(outcome.status, 0) << outcome.output;
     };
-    const fs::path directory = fabric.folder() / device::state_folder_name / "directory";
+    const fs::path directory = fabric.folder() / fabric::state_folder_name / "directory";
     {
-        const device::Membership user(fabric.settings(), device::describe(fabric.settings()));
+        const fabric::Membership user(fabric.settings(), fabric::describe(fabric.settings()));
         fabric.kill_daemon();
         clean();
         EXPECT_TRUE(fs::exists(directory));

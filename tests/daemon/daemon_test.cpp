@@ -12,25 +12,25 @@
 namespace softhca::tests {
 namespace {
 
-using device::Membership;
+using fabric::Membership;
 
 class Daemon : public FabricTest {
 protected:
     void set_last_block(std::uint32_t block) const {
-        const device::FabricFolder folder(fabric.settings());
-        device::Directory::open_in(folder.state()).contents().last_block = block;
+        const fabric::FabricFolder folder(fabric.settings());
+        fabric::QpDirectory::open_in(folder.state()).contents().last_block = block;
     }
 
     Membership join(const Environment& variables = {}) const {
-        const device::Settings settings = fabric.settings(variables);
-        return {settings, device::describe(settings)};
+        const fabric::Settings settings = fabric.settings(variables);
+        return {settings, fabric::describe(settings)};
     }
-    device::View view_with(const Environment& variables = {}) const {
-        return device::describe(fabric.settings(variables));
+    fabric::DeviceView view_with(const Environment& variables = {}) const {
+        return fabric::describe(fabric.settings(variables));
     }
     os::Descriptor raw_connection() const {
-        return os::connect_in(device::FabricFolder(fabric.settings()).state(),
-                              device::protocol::daemon_socket_name);
+        return os::connect_in(fabric::FabricFolder(fabric.settings()).state(),
+                              fabric::protocol::daemon_socket_name);
     }
 
     /// Waits for `answer`. False if the daemon hangs up instead.
@@ -40,16 +40,16 @@ protected:
             [&] { return (outcome = answer.receive(socket.get())) != os::Transfer::would_block; }));
         return outcome == os::Transfer::done;
     }
-    static void send_header(const os::Descriptor& socket, const device::MessageHeader& header) {
+    static void send_header(const os::Descriptor& socket, const fabric::MessageHeader& header) {
         os::send_message(socket.get(),
                          {reinterpret_cast<const std::uint8_t*>(&header), sizeof header});
     }
 
-    device::Message answer;
+    fabric::DaemonMessage answer;
 };
 
 TEST_F(Daemon, TheDefaultAdapterAnswersForLoopbackFirst) {
-    const device::View view = view_with();
+    const fabric::DeviceView view = view_with();
     ASSERT_EQ(view.devices.size(), 1U);
     const auto& gids = view.devices[0].adapter.gids;
     EXPECT_TRUE(gids[0].is_link_local());
@@ -125,10 +125,10 @@ TEST_F(Daemon, LeasesAreUniqueOverManyMembers) {
             const std::uint32_t first = member.lease_block();
             EXPECT_TRUE(leased.insert(first).second);
             EXPECT_EQ(members.front().owner_of(first), member.id());
-            EXPECT_EQ(members.back().owner_of(first + device::qp_block_size - 1), member.id());
+            EXPECT_EQ(members.back().owner_of(first + fabric::qp_block_size - 1), member.id());
         }
     }
-    EXPECT_GE(*leased.begin(), device::qp_block_size);
+    EXPECT_GE(*leased.begin(), fabric::qp_block_size);
 }
 
 // Containers that share no volume each have a fabric of their own, at the same path.
@@ -136,7 +136,7 @@ TEST_F(Daemon, FabricsAtTheSamePathNumberTheirQpsDifferently) {
     std::set<std::uint32_t> starts;
     for (int i = 0; i < 3; ++i) {
         starts.insert(join().lease_block());
-        device::take_down(fabric.settings());
+        fabric::take_down(fabric.settings());
     }
     EXPECT_GT(starts.size(), 1U);
 }
@@ -145,10 +145,10 @@ TEST_F(Daemon, LeasesWrapAroundTheReservedNumbers) {
     Membership member = join();
     set_last_block(0);
     const std::uint32_t first = member.lease_block();
-    EXPECT_EQ(first, device::qp_block_size);
-    set_last_block(device::qp_block_count - 3);
+    EXPECT_EQ(first, fabric::qp_block_size);
+    set_last_block(fabric::qp_block_count - 3);
     EXPECT_EQ(member.lease_block(), 0xfffe00U);
-    EXPECT_EQ(member.lease_block(), first + device::qp_block_size);
+    EXPECT_EQ(member.lease_block(), first + fabric::qp_block_size);
 }
 
 TEST_F(Daemon, AKilledMembersNumbersAreFreedButNotReusedSoon) {
@@ -160,17 +160,17 @@ TEST_F(Daemon, AKilledMembersNumbersAreFreedButNotReusedSoon) {
         victim.lease_block();
         pause();
     }
-    const std::uint32_t qpn = device::qp_block_size;
+    const std::uint32_t qpn = fabric::qp_block_size;
     EXPECT_TRUE(eventually([&] { return survivor.owner_of(qpn) != 0; }));
-    const device::MemberId victim = survivor.owner_of(qpn);
+    const fabric::MemberId victim = survivor.owner_of(qpn);
     EXPECT_TRUE(survivor.connect_to(victim));
 
     kill(child, SIGKILL);
     waitpid(child, nullptr, 0);
     EXPECT_TRUE(eventually([&] { return survivor.owner_of(qpn) == 0; }));
     EXPECT_FALSE(survivor.connect_to(victim));
-    EXPECT_FALSE(fs::exists(fabric.folder() / device::state_folder_name /
-                            device::member_socket_name(victim)));
+    EXPECT_FALSE(fs::exists(fabric.folder() / fabric::state_folder_name /
+                            fabric::member_socket_name(victim)));
     EXPECT_GT(survivor.lease_block(), qpn);
 }
 
@@ -194,7 +194,7 @@ TEST_F(Daemon, ItsSuccessorKeepsTheLivingAndReclaimsTheDead) {
     std::optional<Membership> dying(join());
     const std::uint32_t kept = living.lease_block();
     const std::uint32_t lost = dying->lease_block();
-    const device::MemberId last_id = dying->id();
+    const fabric::MemberId last_id = dying->id();
 
     fabric.kill_daemon();
     EXPECT_TRUE(dying->connect_to(living.id()));
@@ -215,7 +215,7 @@ TEST_F(Daemon, RejoiningRestartsAKilledDaemonButNotAFabricThatIsDown) {
     member.rejoin();
     EXPECT_NE(fabric.daemon_pid(), 0);
 
-    device::take_down(fabric.settings());
+    fabric::take_down(fabric.settings());
     pollfd hang_up{member.daemon_socket(), POLLIN, 0};
     ASSERT_EQ(poll(&hang_up, 1, std::chrono::milliseconds(default_limit).count()), 1);
     member.rejoin();
@@ -242,7 +242,7 @@ TEST_F(Daemon, AMalformedMessageClosesOnlyItsSender) {
         os::send_message(socket.get(), std::vector<std::uint8_t>(size, 0x5a));
         EXPECT_FALSE(is_answered(socket));
     }
-    for (const auto kind : {device::MessageKind::describe, device::MessageKind{999}}) {
+    for (const auto kind : {fabric::MessageKind::describe, fabric::MessageKind{999}}) {
         const os::Descriptor socket = raw_connection();
         send_header(socket, {.kind = kind});
         EXPECT_FALSE(is_answered(socket));
@@ -252,8 +252,8 @@ TEST_F(Daemon, AMalformedMessageClosesOnlyItsSender) {
 }
 
 TEST_F(Daemon, RequestsThatMakeNoSenseAreRefused) {
-    namespace protocol = device::protocol;
-    device::DaemonConnection daemon{device::FabricFolder(fabric.settings())};
+    namespace protocol = fabric::protocol;
+    fabric::DaemonConnection daemon{fabric::FabricFolder(fabric.settings())};
     protocol::Describe describe;
     describe.devices.add({decltype(protocol::WantedDevice::name)::of("a/b")});
     EXPECT_THAT(refusal_of([&] { daemon.call(describe); }), HasSubstr("cannot be the name"));
@@ -265,49 +265,51 @@ TEST_F(Daemon, AClientThatNeverReadsHoldsNobodyUp) {
     Membership member = join();
     const os::Descriptor deaf = raw_connection();
     EXPECT_TRUE(eventually([&] {
-        for (int i = 0; i < 100; ++i) device::Message::send(deaf.get(), device::protocol::Lease{});
-        return device::Message::send(deaf.get(), device::protocol::Lease{}) == os::Transfer::closed;
+        for (int i = 0; i < 100; ++i)
+            fabric::DaemonMessage::send(deaf.get(), fabric::protocol::Lease{});
+        return fabric::DaemonMessage::send(deaf.get(), fabric::protocol::Lease{}) ==
+               os::Transfer::closed;
     }));
     EXPECT_EQ(member.owner_of(member.lease_block()), member.id());
 }
 
 TEST_F(Daemon, AClientOfAnotherVersionIsNamedButMayTakeItDown) {
     const Membership member = join();
-    const auto version = device::FixedText<24>::of("9.9");
+    const auto version = fabric::FixedText<24>::of("9.9");
     const os::Descriptor asking = raw_connection();
-    send_header(asking, {.kind = device::MessageKind::lease, .version = version});
+    send_header(asking, {.kind = fabric::MessageKind::lease, .version = version});
     ASSERT_TRUE(is_answered(asking));
-    const auto refusal = answer.as<device::protocol::Refusal>();
-    EXPECT_THAT(std::string(refusal.value_or(device::protocol::Refusal()).reason.view()),
+    const auto refusal = answer.as<fabric::protocol::ErrorReply>();
+    EXPECT_THAT(std::string(refusal.value_or(fabric::protocol::ErrorReply()).reason.view()),
                 HasSubstr("client is of version 9.9"));
 
     const os::Descriptor stopping = raw_connection();
-    send_header(stopping, {.kind = device::MessageKind::stop, .version = version});
+    send_header(stopping, {.kind = fabric::MessageKind::stop, .version = version});
     EXPECT_TRUE(is_answered(stopping));
     EXPECT_FALSE(fs::exists(fabric.folder()));
 }
 
 TEST_F(Daemon, IsGivenTimeToRemoveItsFiles) {
-    const device::FabricFolder folder(fabric.settings());
+    const fabric::FabricFolder folder(fabric.settings());
     const os::Descriptor listener =
-        os::listen_in(folder.state(), device::protocol::daemon_socket_name);
+        os::listen_in(folder.state(), fabric::protocol::daemon_socket_name);
     Process client(fabric.command("down"));
     os::Descriptor connection;
     ASSERT_TRUE(eventually([&] { return bool(connection = os::accept_from(listener)); }));
-    ASSERT_EQ(unlinkat(folder.state().get(), device::protocol::daemon_socket_name, 0), 0);
+    ASSERT_EQ(unlinkat(folder.state().get(), fabric::protocol::daemon_socket_name, 0), 0);
 
-    EXPECT_EQ(client.wait(device::daemon_patience + std::chrono::seconds(1)), std::nullopt);
-    device::Message::send(connection.get(), device::protocol::Stopped{});
+    EXPECT_EQ(client.wait(fabric::daemon_timeout + std::chrono::seconds(1)), std::nullopt);
+    fabric::DaemonMessage::send(connection.get(), fabric::protocol::Stopped{});
     EXPECT_EQ(client.wait(), 0) << client.output();
 }
 
 TEST_F(Daemon, OfAnotherVersionIsNamedAsSuch) {
-    const os::Descriptor listener = os::listen_in(device::FabricFolder(fabric.settings()).state(),
-                                                  device::protocol::daemon_socket_name);
+    const os::Descriptor listener = os::listen_in(fabric::FabricFolder(fabric.settings()).state(),
+                                                  fabric::protocol::daemon_socket_name);
     Process client(fabric.command("up"));
     os::Descriptor connection;
     ASSERT_TRUE(eventually([&] { return bool(connection = os::accept_from(listener)); }));
-    send_header(connection, {.version = device::FixedText<24>::of("9.9")});
+    send_header(connection, {.version = fabric::FixedText<24>::of("9.9")});
     EXPECT_EQ(client.wait(), 2);
     EXPECT_THAT(client.output(), AllOf(HasSubstr("is of version 9.9"), HasSubstr("softhca down")));
 }

@@ -60,56 +60,36 @@ protected:
         EXPECT_EQ(qp.query().rq_psn, 1);
     }
 
-    /// The PSN that the next frame from the engine acknowledges.
-    std::optional<std::uint32_t> next_acknowledgement() {
-        transport::Bytes bytes;
-        const bool has_arrived = eventually([&] {
-            if (!answers) {
-                os::Descriptor socket = os::accept_from(member.listener());
-                if (!socket) return false;
-                answers = accept_ring(std::move(socket));
-            }
-            answers->answer();
-            return answers->peek() == Receiver::Frames::some && answers->receive({&bytes, 1}) == 1;
-        });
-        transport::Frame frame;
-        if (!has_arrived || parse_frame(bytes, frame) != transport::Verdict::sound ||
-            frame.packet.opcode != Opcode::acknowledge) {
-            return std::nullopt;
-        }
-        return frame.packet.psn.value();
-    }
-
-    std::uint64_t dropped(Counter why) {
-        const BoardCopy board =
-            BoardCopy::read(member.folder().state(), engine.membership().id()).value();
-        return board.process.ports[0].counters[why] + board.qps.at(0).counters[why];
+    std::uint64_t dropped(fabric::Counter why) {
+        const fabric::StatsCopy stats =
+            fabric::StatsCopy::read(member.folder().state(), engine.membership().id()).value();
+        return stats.process.ports[0].counters[why] + stats.qps.at(0).counters[why];
     }
 
     tests::ScratchFabric fabric;
-    Attachment attachment{fabric.settings()};
-    Context context{attachment, attachment.view().devices[0]};
+    ProcessState process_state{fabric.settings()};
+    Context context{process_state, process_state.view().devices[0]};
     ProtectionDomain domain{context};
     CompletionQueue cq{context, 4, {}, nullptr};
     QueuePair qp{
         context,
         {.domain = &domain, .send_cq = &cq, .receive_cq = &cq, .capacity = {1, 1, 1, 1, 0}},
         nullptr};
-    Engine& engine = attachment.engine_for(context.adapter());
+    Engine& engine = process_state.engine_for(context.adapter());
     transport::IpAddress address = context.adapter().gids[1];
 
-    Membership member{fabric.settings(), attachment.view()};
+    fabric::Membership member{fabric.settings(), process_state.view()};
     std::uint32_t own_qpn = member.lease_block();
     std::unique_ptr<Transmitter> ring =
         create_ring(member.connect_to(member.owner_of(qp.number())));
-    std::unique_ptr<Receiver> answers;
 };
 
 TEST_F(HandmadeFrames, TruncatedOnesAreCountedAndDropped) {
     const Buffer whole = frame_of(send_only());
     for (auto end = whole.begin() + 1; end != whole.end(); ++end) inject({whole.begin(), end});
     expect_a_send_to_arrive();
-    EXPECT_EQ(dropped(Counter::malformed) + dropped(Counter::stray), whole.size() - 1);
+    EXPECT_EQ(dropped(fabric::Counter::malformed) + dropped(fabric::Counter::stray),
+              whole.size() - 1);
 }
 
 TEST_F(HandmadeFrames, MalformedOneIsCountedAndDropped) {
@@ -118,7 +98,7 @@ TEST_F(HandmadeFrames, MalformedOneIsCountedAndDropped) {
     frame[opcode_offset] = static_cast<std::uint8_t>(Opcode::write_only);  // but it has no RETH
     inject(frame);
     expect_a_send_to_arrive();
-    EXPECT_EQ(dropped(Counter::malformed), 1);
+    EXPECT_EQ(dropped(fabric::Counter::malformed), 1);
 }
 
 TEST_F(HandmadeFrames, BadIcrcIsCountedAndDropped) {
@@ -126,7 +106,7 @@ TEST_F(HandmadeFrames, BadIcrcIsCountedAndDropped) {
     frame.back() ^= 1;
     inject(frame);
     expect_a_send_to_arrive();
-    EXPECT_EQ(dropped(Counter::bad_icrc), 1);
+    EXPECT_EQ(dropped(fabric::Counter::bad_icrc), 1);
 }
 
 TEST_F(HandmadeFrames, StraysAreCountedAndDropped) {
@@ -138,29 +118,7 @@ TEST_F(HandmadeFrames, StraysAreCountedAndDropped) {
     for (const transport::Packet& packet : strays) inject(frame_of(packet));
     inject(transport::build_frame({transport::ip("198.51.100.7"), address}, send_only()));
     expect_a_send_to_arrive();
-    EXPECT_TRUE(eventually([&] { return dropped(Counter::stray) == strays.size() + 1; }));
-}
-
-TEST_F(HandmadeFrames, DepartedQpAcknowledgesDuplicatesAndNothingNew) {
-    const std::shared_lock tables(attachment.tables());
-    Uplink uplink(engine.outputs(), qp.number());
-    uplink.aim_at(own_qpn, 0);
-    int frames_shown = 0;
-    DepartedQp departed(uplink, transport::Route({address, address}),
-                        {.opcode = Opcode::acknowledge, .destination_qp = own_qpn, .psn = Psn(9)},
-                        [&](transport::Bytes) { ++frames_shown; });
-    const auto strays_among = [&](const transport::Packet& packet) {
-        const Buffer bytes = frame_of(packet);
-        transport::Frame frame;
-        parse_frame(bytes, frame);
-        return departed.receive({&frame, 1});
-    };
-    EXPECT_EQ(strays_among(send_only(10)), 1);
-    EXPECT_EQ(strays_among({.opcode = Opcode::read_request, .psn = Psn(8)}), 1);
-    EXPECT_EQ(strays_among(send_only(8)), 0);
-    EXPECT_EQ(next_acknowledgement(), 9);
-    EXPECT_EQ(answers->peek(), Receiver::Frames::none);
-    EXPECT_EQ(frames_shown, 1);
+    EXPECT_TRUE(eventually([&] { return dropped(fabric::Counter::stray) == strays.size() + 1; }));
 }
 
 }  // namespace

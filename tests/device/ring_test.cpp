@@ -21,7 +21,7 @@ protected:
         os::check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, ends.data()), "sockets");
         writer = create_ring(os::Descriptor(ends[0]));
         reader = accept_ring(os::Descriptor(ends[1]));
-        reader->answer();
+        reader->consume();
     }
 
     /// Each frame is filled with its number.
@@ -52,7 +52,7 @@ protected:
 
     static bool has_rung(Doorbell& bell) {
         pollfd wish{bell.descriptor(), POLLIN, 0};
-        return poll(&wish, 1, 0) == 1 && bell.answer();
+        return poll(&wish, 1, 0) == 1 && bell.consume();
     }
 
     std::unique_ptr<Transmitter> writer;
@@ -102,7 +102,7 @@ TEST_F(RingEnds, BellRingsOnceAndOnlyWhenArmed) {
 TEST_F(RingEnds, FramesOutliveTheirWriter) {
     write(48);
     writer.reset();
-    EXPECT_FALSE(reader->answer());
+    EXPECT_FALSE(reader->consume());
     read_all();
 }
 

@@ -31,7 +31,7 @@ using testing::HasSubstr;
 using transport::Buffer;
 using transport::ip;
 using transport::NetworkHeader;
-using transport::Verdict;
+using transport::ParseResult;
 using Datagrams = std::vector<Buffer>;
 
 NetworkHeader header_of(const Buffer& frame) {
@@ -44,13 +44,13 @@ Buffer numbered(const NetworkHeader& header, std::uint32_t number, std::size_t s
                        transport::Bytes(payload).first(size));
 }
 
-/// The numbers of the frames, with -1 for one that is not sound.
+/// The numbers of the frames, with -1 for one that is not valid.
 std::vector<int> numbers_of(const Datagrams& frames) {
     std::vector<int> numbers;
     for (const Buffer& bytes : frames) {
         transport::Frame frame;
-        const bool is_sound = parse_frame(bytes, frame) == Verdict::sound;
-        numbers.push_back(is_sound ? static_cast<int>(frame.packet.psn.value()) : -1);
+        const bool is_valid = parse_frame(bytes, frame) == ParseResult::valid;
+        numbers.push_back(is_valid ? static_cast<int>(frame.packet.psn.value()) : -1);
     }
     return numbers;
 }
@@ -61,7 +61,8 @@ std::vector<int> numbers_below(int end) {
     return numbers;
 }
 
-bool offer(Port& port, const Buffer& frame, transport::Traffic traffic = transport::Traffic::data) {
+bool offer(NetworkPort& port, const Buffer& frame,
+           transport::Traffic traffic = transport::Traffic::data) {
     std::uint8_t* room = port.reserve(frame.size(), traffic);
     if (room == nullptr) return false;
     std::ranges::copy(frame, room);
@@ -69,7 +70,7 @@ bool offer(Port& port, const Buffer& frame, transport::Traffic traffic = transpo
     return true;
 }
 
-void transmit(Port& port, const Datagrams& frames) {
+void transmit(NetworkPort& port, const Datagrams& frames) {
     for (const Buffer& frame : frames) ASSERT_TRUE(offer(port, frame));
     ASSERT_TRUE(port.flush());
 }
@@ -80,7 +81,7 @@ bool wakes(int descriptor, std::chrono::milliseconds limit = tests::default_limi
 }
 
 /// Sleeps on the descriptor between bursts, as the engine does.
-Datagrams arrivals(Port& port, std::size_t count) {
+Datagrams arrivals(NetworkPort& port, std::size_t count) {
     Datagrams frames;
     std::array<transport::Bytes, 7> burst;
     while (frames.size() < count && wakes(port.descriptor())) {
@@ -265,7 +266,8 @@ TEST_F(Udp, AForkedChildMayDropItsCopyAndOpenItsOwn) {
 }
 
 TEST_F(Udp, FlowsShareSourcePortsUntilSomeFallIdle) {
-    const auto sender = open_udp_port(v4.source);
+    transport::Time now = transport::Time() + 1h;
+    const auto sender = open_udp_port(v4.source, Clock(&now));
     const auto receiver = open_udp_port(v4.destination);
     const os::Descriptor squatter = plain_socket(v4.source, 50'000);
     const auto port_given_to = [&](std::uint16_t wanted) {
@@ -278,7 +280,8 @@ TEST_F(Udp, FlowsShareSourcePortsUntilSomeFallIdle) {
     for (std::uint16_t port = 50'001; port < 50'200; ++port) port_given_to(port);
     EXPECT_LE(std::stoi(shell("ss -Huan src 127.0.0.1 | wc -l")), 64 + 2);
 
-    std::this_thread::sleep_for(1100ms);
+    EXPECT_NE(port_given_to(59'999), 59'999);
+    now += 1s;
     EXPECT_EQ(port_given_to(60'000), 60'000);
 
     const SocketAddress source_port(v4.source, 60'000, 0);
@@ -367,7 +370,8 @@ protected:
         while (frames.size() < count && wakes(tap.get())) {
             Buffer frame(1 << 16);
             frame.resize(os::check(recv(tap.get(), frame.data(), frame.size(), 0), "recv"));
-            if (transport::verdict_on(frame) != Verdict::not_roce) frames.push_back(frame);
+            if (transport::result_of_parsing(frame) != ParseResult::not_roce)
+                frames.push_back(frame);
         }
         return frames;
     }

@@ -13,7 +13,7 @@ namespace softhca::dpdk {
 namespace {
 
 using namespace std::chrono_literals;
-using Content = Station::Content;
+using Content = IpHost::Content;
 using Kind = NeighbourMessage::Kind;
 using Octets = std::vector<std::uint8_t>;
 using testing::ElementsAre;
@@ -53,10 +53,12 @@ struct Family {
     }
 };
 
-class Stations : public testing::TestWithParam<Family> {
+class IpHosts : public testing::TestWithParam<Family> {
 protected:
-    Station::Resolution a_seeks_b() { return a.resolve(at.a, at.b, now); }
-    void introduce() { a.hear(octets(b.hear(octets(a_seeks_b().solicitation), now)), now); }
+    IpHost::Resolution a_seeks_b() { return a.resolve(at.a, at.b, now); }
+    void exchange_addresses() {
+        a.receive(octets(b.receive(octets(a_seeks_b().solicitation), now)), now);
+    }
 
     Octets solicitation(const MacAddress& mac, const IpAddress& from, const IpAddress& target) {
         return octets(NeighbourMessage{Kind::solicitation, mac, from, target}.frame());
@@ -104,7 +106,7 @@ protected:
         head[0] = v4 ? 0x11 : 130;
         const Octets body = concatenate({head, subject.raw()});
         const Protocol protocol = v4 ? Protocol::igmp : Protocol::icmpv6;
-        EXPECT_TRUE(groups.hear({mac_b, at.b, at.all_hosts, protocol, 1, body}));
+        EXPECT_TRUE(groups.receive({mac_b, at.b, at.all_hosts, protocol, 1, body}));
     }
 
     /// The groups that are reported once `pause` has passed.
@@ -117,29 +119,29 @@ protected:
     }
 
     const Family& at = GetParam();
-    Station a{mac_a, {ip("198.51.100.77"), at.a}};
-    Station b{mac_b, {at.b}};
+    IpHost a{mac_a, {ip("198.51.100.77"), at.a}};
+    IpHost b{mac_b, {at.b}};
     Memberships groups{mac_a, {}};
     Time now{1h};
 };
 
 INSTANTIATE_TEST_SUITE_P(
-    , Stations,
+    , IpHosts,
     testing::Values(Family{"Arp", ip("198.51.100.1"), ip("198.51.100.2"), ip("198.51.100.3"),
                            ip("0.0.0.0"), ip("239.1.2.3"), ip("239.1.2.4"), ip("224.0.0.1")},
                     Family{"Discovery", ip("fe80::1"), ip("fe80::2"), ip("fe80::3"), ip("::"),
                            ip("ff0e::3"), ip("ff0e::4"), ip("ff02::1")}),
     testing::PrintToStringParamName());
 
-TEST_P(Stations, OneExchangeTeachesBothEnds) {
-    introduce();
+TEST_P(IpHosts, OneExchangeTeachesBothEnds) {
+    exchange_addresses();
     EXPECT_EQ(a_seeks_b().mac, mac_b);
     const auto back = b.resolve(at.b, at.a, now);
     EXPECT_EQ(back.mac, mac_a);
     EXPECT_FALSE(back.solicitation);
 }
 
-TEST_P(Stations, SolicitationIsRepeatedAfterGrowingPauses) {
+TEST_P(IpHosts, SolicitationIsRepeatedAfterGrowingPauses) {
     std::vector<int> sent_at;
     for (int milliseconds = 0; milliseconds < 500; ++milliseconds, now += 1ms) {
         if (a_seeks_b().solicitation) sent_at.push_back(milliseconds);
@@ -147,61 +149,61 @@ TEST_P(Stations, SolicitationIsRepeatedAfterGrowingPauses) {
     EXPECT_THAT(sent_at, ElementsAre(0, 10, 30, 70, 150, 310, 470));
 }
 
-TEST_P(Stations, OldNeighbourIsUsedWhileAskedAgainAndForgottenIfSilent) {
-    introduce();
-    now += Station::lifetime;
+TEST_P(IpHosts, OldNeighbourIsUsedWhileAskedAgainAndForgottenIfSilent) {
+    exchange_addresses();
+    now += IpHost::lifetime;
     const auto doubtful = a_seeks_b();
     EXPECT_EQ(doubtful.mac, mac_b);
     EXPECT_TRUE(doubtful.solicitation);
-    now += Station::patience;
+    now += IpHost::resolution_timeout;
     EXPECT_FALSE(a_seeks_b().mac);
 }
 
-TEST_P(Stations, NeighbourThatMovesIsFollowed) {
-    introduce();
-    a.hear(solicitation(mac_c, at.b, at.stranger), now);
+TEST_P(IpHosts, NeighbourThatMovesIsFollowed) {
+    exchange_addresses();
+    a.receive(solicitation(mac_c, at.b, at.stranger), now);
     EXPECT_EQ(a_seeks_b().mac, mac_c);
 }
 
-TEST_P(Stations, OtherPeoplesBusinessIsNeitherAnsweredNorLearned) {
-    EXPECT_FALSE(a.hear(solicitation(mac_b, at.b, at.stranger), now));
+TEST_P(IpHosts, OtherPeoplesBusinessIsNeitherAnsweredNorLearned) {
+    EXPECT_FALSE(a.receive(solicitation(mac_b, at.b, at.stranger), now));
     EXPECT_FALSE(a_seeks_b().mac);
 }
 
-TEST_P(Stations, AddressIsDefendedAgainstAnotherHostButNotAgainstOurOwnKernel) {
+TEST_P(IpHosts, AddressIsDefendedAgainstAnotherHostButNotAgainstOurOwnKernel) {
     const auto answer =
-        NeighbourMessage::parse(octets(a.hear(solicitation(mac_b, at.unspecified, at.a), now)));
+        NeighbourMessage::parse(octets(a.receive(solicitation(mac_b, at.unspecified, at.a), now)));
     EXPECT_THAT(answer, testing::Optional(testing::Field(&NeighbourMessage::sender, at.a)));
-    EXPECT_FALSE(a.hear(solicitation(mac_a, at.unspecified, at.a), now));
-    EXPECT_FALSE(a.hear(solicitation(mac_a, at.a, at.a), now));
+    EXPECT_FALSE(a.receive(solicitation(mac_a, at.unspecified, at.a), now));
+    EXPECT_FALSE(a.receive(solicitation(mac_a, at.a, at.a), now));
 }
 
-TEST_P(Stations, NeighbourThatMovesSilentlyIsFoundAgain) {
-    introduce();
-    now += Station::lifetime;
+TEST_P(IpHosts, NeighbourThatMovesSilentlyIsFoundAgain) {
+    exchange_addresses();
+    now += IpHost::lifetime;
     const unsigned before = a.generation();
-    Station moved(mac_c, {at.b});
-    a.hear(octets(moved.hear(octets(a_seeks_b().solicitation), now)), now);
+    IpHost moved(mac_c, {at.b});
+    a.receive(octets(moved.receive(octets(a_seeks_b().solicitation), now)), now);
     EXPECT_EQ(a_seeks_b().mac, mac_c);
     EXPECT_NE(a.generation(), before);
 }
 
-TEST_P(Stations, StationThatArrivesAnnouncesItselfAndDoubtsItsNeighbours) {
-    introduce();
-    Station successor(mac_c, {at.b});
-    for (const Octets& frame : successor.arrive()) EXPECT_FALSE(a.hear(frame, now));
+TEST_P(IpHosts, LinkUpAnnouncesTheAddressesAndMarksNeighboursStale) {
+    exchange_addresses();
+    IpHost successor(mac_c, {at.b});
+    for (const Octets& frame : successor.on_link_up()) EXPECT_FALSE(a.receive(frame, now));
     EXPECT_EQ(a_seeks_b().mac, mac_c);
     EXPECT_FALSE(a_seeks_b().solicitation);
-    a.arrive();
+    a.on_link_up();
     EXPECT_TRUE(a_seeks_b().solicitation);
 }
 
-TEST_P(Stations, FloodsDoNotEvictANeighbourInUse) {
-    introduce();
+TEST_P(IpHosts, FloodsDoNotEvictANeighbourInUse) {
+    exchange_addresses();
     const unsigned before = a.generation();
-    constexpr std::size_t flood = Station::capacity + 50;
+    constexpr std::size_t flood = IpHost::capacity + 50;
     for (std::size_t i = 0; i < flood; ++i, now += 1ms) {
-        ASSERT_TRUE(a.hear(solicitation(mac_c, caller(i), at.a), now));
+        ASSERT_TRUE(a.receive(solicitation(mac_c, caller(i), at.a), now));
     }
     EXPECT_EQ(a.generation(), before);
     EXPECT_FALSE(a.resolve(at.a, caller(0), now).mac);
@@ -209,22 +211,22 @@ TEST_P(Stations, FloodsDoNotEvictANeighbourInUse) {
     EXPECT_EQ(a_seeks_b().mac, mac_b);
 }
 
-TEST_P(Stations, FloodsAreAnsweredInPartAndANeighbourInUseAlways) {
-    introduce();
+TEST_P(IpHosts, FloodsAreAnsweredInPartAndANeighbourInUseAlways) {
+    exchange_addresses();
     unsigned advertisements = 0;
     unsigned echoes = 0;
     for (std::size_t i = 0; i < 500; ++i) {
-        advertisements += a.hear(solicitation(mac_c, caller(i), at.a), now).has_value();
+        advertisements += a.receive(solicitation(mac_c, caller(i), at.a), now).has_value();
         echoes += a_answers(ping(caller(i), at.a));
     }
-    EXPECT_EQ(advertisements, Station::strangers_a_period);
-    EXPECT_EQ(echoes, Station::echoes_a_period);
-    EXPECT_TRUE(a.hear(solicitation(mac_b, at.b, at.a), now));
-    now += Station::budget_period;
+    EXPECT_EQ(advertisements, IpHost::max_advertisements);
+    EXPECT_EQ(echoes, IpHost::max_echo_replies);
+    EXPECT_TRUE(a.receive(solicitation(mac_b, at.b, at.a), now));
+    now += IpHost::rate_period;
     EXPECT_TRUE(a_answers(ping(at.b, at.a)));
 }
 
-TEST_P(Stations, OnlyAWholeAndSoundPingForUsIsAnswered) {
+TEST_P(IpHosts, OnlyAWholeAndSoundPingForUsIsAnswered) {
     Octets whole = ping(at.b, at.a);
     EXPECT_EQ(a.classify(whole), Content::control);
     EXPECT_TRUE(a_answers(whole));
@@ -237,18 +239,18 @@ TEST_P(Stations, OnlyAWholeAndSoundPingForUsIsAnswered) {
     EXPECT_FALSE(a_answers(whole));
 }
 
-TEST_P(Stations, GroupIsReportedTwiceThenWhenAskedForUntilItIsLeft) {
+TEST_P(IpHosts, GroupIsReportedTwiceThenWhenAskedForUntilItIsLeft) {
     groups.join(at.group);
     groups.join(at.all_hosts);
     EXPECT_THAT(reported_after(0s), ElementsAre(at.group));
-    EXPECT_THAT(reported_after(Memberships::repeat_pause), ElementsAre(at.group));
+    EXPECT_THAT(reported_after(Memberships::repeat_interval), ElementsAre(at.group));
     query(at.other_group);
     EXPECT_THAT(reported_after(1min), IsEmpty());
     query(at.unspecified);
     EXPECT_THAT(reported_after(0s), ElementsAre(at.group));
     query(at.group);
     EXPECT_THAT(reported_after(0s), IsEmpty());
-    EXPECT_THAT(reported_after(Memberships::shortest_pause), ElementsAre(at.group));
+    EXPECT_THAT(reported_after(Memberships::shortest_interval), ElementsAre(at.group));
 
     EXPECT_TRUE(groups.has_joined(at.group));
     EXPECT_TRUE(groups.leave(at.group));
@@ -257,30 +259,30 @@ TEST_P(Stations, GroupIsReportedTwiceThenWhenAskedForUntilItIsLeft) {
     EXPECT_THAT(reported_after(1min), IsEmpty());
 }
 
-TEST_P(Stations, OurOwnDatagramsToAGroupAreNotHeard) {
+TEST_P(IpHosts, OurOwnDatagramsToAGroupAreNotHeard) {
     const MacAddress mac = transport::multicast_mac(at.group);
     EXPECT_EQ(a.classify(datagram(mac, at.group, at.b)), Content::group_datagram);
     EXPECT_EQ(a.classify(datagram(mac, at.group, at.a)), Content::foreign);
 }
 
-TEST_P(Stations, DamagedIpv4HeaderIsRefusedUnlessTheNicVouchesForIt) {
+TEST_P(IpHosts, DamagedIpv4HeaderIsRefusedUnlessTheNicVouchesForIt) {
     Octets frame = datagram(mac_a, ip("198.51.100.77"));
     frame[22] ^= 1;
     EXPECT_EQ(a.classify(frame), Content::foreign);
-    EXPECT_EQ(a.classify(frame, Station::Checksum::good), Content::datagram);
+    EXPECT_EQ(a.classify(frame, IpHost::Checksum::good), Content::datagram);
 }
 
-TEST_P(Stations, TruncatedSolicitationIsIgnored) {
+TEST_P(IpHosts, TruncatedSolicitationIsIgnored) {
     const Octets whole = solicitation(mac_b, at.b, at.a);
     const std::size_t needed = at.a.is_v4() ? 42 : whole.size();
     for (std::size_t size = 0; size < needed; ++size) {
         const Octets part(whole.data(), whole.data() + size);
         EXPECT_NE(a.classify(part), Content::datagram);
-        EXPECT_FALSE(a.hear(part, now)) << size;
+        EXPECT_FALSE(a.receive(part, now)) << size;
     }
 }
 
-TEST_P(Stations, OnlyDatagramsForOurMacAndAddressAreOurs) {
+TEST_P(IpHosts, OnlyDatagramsForOurMacAndAddressAreOurs) {
     EXPECT_EQ(a.classify(datagram(mac_a, at.a)), Content::datagram);
     EXPECT_EQ(a.classify(datagram(mac_a, ip("198.51.100.77"))), Content::datagram);
     EXPECT_EQ(a.classify(datagram(mac_a, at.stranger)), Content::foreign);
@@ -298,26 +300,26 @@ TEST(Memberships, GroupThatSolicitationsComeToIsReportedButNotJoined) {
     EXPECT_THAT(groups.take_due_reports({}), SizeIs(1));
 }
 
-TEST(Subnet, OnlyWhatIsOffTheLinkGoesToTheGateway) {
-    const Subnet v4(ip("198.51.100.1"), 25, ip("198.51.100.126"));
+TEST(RoutingTable, OnlyWhatIsOffTheLinkGoesToTheGateway) {
+    const RoutingTable v4(ip("198.51.100.1"), 25, ip("198.51.100.126"));
     for (const char* near : {"198.51.100.127", "169.254.1.1", "239.1.2.3", "fe80::2"}) {
         EXPECT_EQ(v4.next_hop(ip(near)), ip(near));
     }
     EXPECT_EQ(v4.next_hop(ip("198.51.100.128")), ip("198.51.100.126"));
 
-    const Subnet v6(ip("2001:db8::1"), 64, ip("fe80::fe"));
+    const RoutingTable v6(ip("2001:db8::1"), 64, ip("fe80::fe"));
     EXPECT_EQ(v6.next_hop(ip("2001:db8::2")), ip("2001:db8::2"));
     EXPECT_EQ(v6.next_hop(ip("2001:db8:0:1::2")), ip("fe80::fe"));
 
-    EXPECT_FALSE(Subnet(ip("198.51.100.1"), 32, {}).next_hop(ip("198.51.100.2")));
-    EXPECT_EQ(Subnet(ip("198.51.100.1"), 0, {}).next_hop(ip("198.51.100.200")),
+    EXPECT_FALSE(RoutingTable(ip("198.51.100.1"), 32, {}).next_hop(ip("198.51.100.2")));
+    EXPECT_EQ(RoutingTable(ip("198.51.100.1"), 0, {}).next_hop(ip("198.51.100.200")),
               ip("198.51.100.200"));
 }
 
-TEST(Subnet, UselessGatewayIsRefusedWithTheCure) {
+TEST(RoutingTable, UselessGatewayIsRefusedWithTheCure) {
     const auto refusal = [](unsigned prefix_length, const char* gateway) -> std::string {
         try {
-            return Subnet(ip("198.51.100.1"), prefix_length, ip(gateway)).name();
+            return RoutingTable(ip("198.51.100.1"), prefix_length, ip(gateway)).prefix();
         } catch (const os::Error& error) {
             return error.what();
         }
@@ -328,11 +330,10 @@ TEST(Subnet, UselessGatewayIsRefusedWithTheCure) {
     EXPECT_THAT(refusal(24, "198.51.100.1"), HasSubstr("cannot be a router"));
 }
 
-TEST(Station, GroupsNeedNoSolicitation) {
-    Station station(mac_a, {});
-    EXPECT_EQ(station.resolve({}, ip("239.129.2.3"), {}).mac, (MacAddress{1, 0, 0x5e, 1, 2, 3}));
-    EXPECT_EQ(station.resolve({}, ip("ff0e::102:304"), {}).mac,
-              (MacAddress{0x33, 0x33, 1, 2, 3, 4}));
+TEST(IpHost, GroupsNeedNoSolicitation) {
+    IpHost host(mac_a, {});
+    EXPECT_EQ(host.resolve({}, ip("239.129.2.3"), {}).mac, (MacAddress{1, 0, 0x5e, 1, 2, 3}));
+    EXPECT_EQ(host.resolve({}, ip("ff0e::102:304"), {}).mac, (MacAddress{0x33, 0x33, 1, 2, 3, 4}));
 }
 
 // What Linux sent between 2001:db8::1 on mac_a and 2001:db8::2 on mac_b.
@@ -343,21 +344,21 @@ const char* const linux_advertisement =
     "02000000000a02000000000b86dd6000000000203aff20010db800000000000000000000000220010db800"
     "000000000000000000000188008a686000000020010db8000000000000000000000002020102000000000b";
 
-TEST(Station, DiscoversByteForByteAsLinuxDoes) {
-    Station a(mac_a, {ip("2001:db8::1")});
-    Station b(mac_b, {ip("2001:db8::2")});
+TEST(IpHost, DiscoversByteForByteAsLinuxDoes) {
+    IpHost a(mac_a, {ip("2001:db8::1")});
+    IpHost b(mac_b, {ip("2001:db8::2")});
     EXPECT_THAT(octets(a.resolve(ip("2001:db8::1"), ip("2001:db8::2"), {}).solicitation),
                 ElementsAreArray(from_hex(linux_solicitation)));
-    EXPECT_THAT(octets(b.hear(from_hex(linux_solicitation), {})),
+    EXPECT_THAT(octets(b.receive(from_hex(linux_solicitation), {})),
                 ElementsAreArray(from_hex(linux_advertisement)));
 }
 
-TEST(Station, SolicitationThatWasRoutedOrDamagedIsIgnored) {
-    Station b(mac_b, {ip("2001:db8::2")});
+TEST(IpHost, SolicitationThatWasRoutedOrDamagedIsIgnored) {
+    IpHost b(mac_b, {ip("2001:db8::2")});
     for (const std::size_t offset : {21, 30, 79, 85}) {  // hop limit, source, option length, option
         Octets frame = from_hex(linux_solicitation);
         frame[offset] ^= 1;
-        EXPECT_FALSE(b.hear(frame, {})) << offset;
+        EXPECT_FALSE(b.receive(frame, {})) << offset;
     }
 }
 

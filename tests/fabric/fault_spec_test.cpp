@@ -6,8 +6,8 @@ namespace softhca::tests {
 namespace {
 
 using namespace std::chrono_literals;
-using device::Fault;
-using device::parse_faults;
+using fabric::Fault;
+using fabric::parse_faults;
 using SpecTable = std::initializer_list<std::pair<const char*, const char*>>;
 
 Fault fault_of(std::string_view spec) {
@@ -80,12 +80,12 @@ TEST(FaultSpec, ValuesReachTheirFields) {
     EXPECT_EQ(faults[0].time, 1ms);
     EXPECT_EQ(selector.peer->prefix_length, 120);
     EXPECT_EQ(selector.opcodes, 1U << static_cast<unsigned>(transport::Opcode::acknowledge));
-    EXPECT_TRUE(selector.direction == device::Direction::out);
+    EXPECT_TRUE(selector.direction == fabric::Direction::out);
     EXPECT_TRUE(trigger.chance == 0.02 && trigger.every == 3 && trigger.count == 4);
     EXPECT_TRUE(trigger.after == 1ms && trigger.length == 2s);
-    EXPECT_TRUE(faults[1].selector.direction == device::Direction::in);
+    EXPECT_TRUE(faults[1].selector.direction == fabric::Direction::in);
     EXPECT_TRUE(faults[2].verb == "ibv_create_qp" && faults[2].error == ENOMEM);
-    EXPECT_TRUE(faults[3].limit == device::Limit::max_mr_size && faults[3].value == 3 << 19);
+    EXPECT_TRUE(faults[3].limit == fabric::Limit::max_mr_size && faults[3].value == 3 << 19);
 }
 
 TEST(FaultSpec, ARefusalPointsAtTheWord) {

@@ -11,8 +11,8 @@
 namespace softhca::tests {
 namespace {
 
-device::Settings parsed(Environment variables) {
-    return device::Settings::parse([&](const char* name) { return variables[name].c_str(); });
+fabric::Settings parsed(Environment variables) {
+    return fabric::Settings::parse([&](const char* name) { return variables[name].c_str(); });
 }
 
 TEST(Settings, EmptyVariablesLeaveEverythingToTheAdapter) {
@@ -99,7 +99,7 @@ class Folder : public FabricTest {
 protected:
     static fs::perms mode_of(const fs::path& path) { return fs::status(path).permissions(); }
     void enter(const Environment& variables = {}) const {
-        const device::FabricFolder folder(fabric.settings(variables));
+        const fabric::FabricFolder folder(fabric.settings(variables));
     }
 };
 
@@ -129,9 +129,9 @@ TEST_F(Folder, OfTheUserKeepsItsModeAndItsFiles) {
     fs::permissions(fabric.folder(), fs::perms(0755));
     std::ofstream(fabric.folder() / "directory") << "mine";
 
-    device::describe(fabric.settings());
-    EXPECT_EQ(mode_of(fabric.folder() / device::state_folder_name), fs::perms::owner_all);
-    device::take_down(fabric.settings());
+    fabric::describe(fabric.settings());
+    EXPECT_EQ(mode_of(fabric.folder() / fabric::state_folder_name), fs::perms::owner_all);
+    fabric::take_down(fabric.settings());
 
     EXPECT_EQ(mode_of(fabric.folder()), fs::perms(0755));
     EXPECT_EQ(std::distance(fs::directory_iterator(fabric.folder()), {}), 1);
@@ -175,16 +175,16 @@ TEST_F(SeveralUsers, OneCanNeitherJoinNorPlantAnothersFolder) {
 
 TEST_F(SeveralUsers, ADaemonThatRootStartsBecomesTheFoldersOwner) {
     ASSERT_TRUE(as(alice, [&] { fs::create_directory(fabric.folder()); }));
-    device::describe(fabric.settings(), device::Hold::until_down);
+    fabric::describe(fabric.settings(), fabric::Hold::until_down);
     EXPECT_THAT(contents_of(os::text("/proc/", fabric.daemon_pid(), "/status")),
                 HasSubstr(os::text("Uid:\t", alice, '\t', alice, '\t', alice)));
-    EXPECT_TRUE(as(alice, [&] { device::describe(fabric.settings()); }));
+    EXPECT_TRUE(as(alice, [&] { fabric::describe(fabric.settings()); }));
 }
 
 TEST_F(SeveralUsers, AMemberWorksOnAfterDroppingPrivileges) {
-    const device::View view = device::describe(fabric.settings());
-    device::Membership server(fabric.settings(), view);
-    const device::Membership client(fabric.settings(), view);
+    const fabric::DeviceView view = fabric::describe(fabric.settings());
+    fabric::Membership server(fabric.settings(), view);
+    const fabric::Membership client(fabric.settings(), view);
     EXPECT_TRUE(as(alice, [&] {
         EXPECT_EQ(server.owner_of(server.lease_block()), server.id());
         EXPECT_TRUE(server.connect_to(client.id()));

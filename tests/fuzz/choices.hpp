@@ -42,7 +42,7 @@ public:
     /// `limit` is from 1 to 256.
     std::uint8_t below(std::size_t limit) { return static_cast<std::uint8_t>(byte() % limit); }
     /// From -128 to 127, to be added to an unsigned number.
-    int nudge() { return static_cast<std::int8_t>(byte()); }
+    int small_offset() { return static_cast<std::int8_t>(byte()); }
     bool flag() { return below(2) == 1; }
     bool rarely() { return below(8) == 5; }
 

@@ -153,7 +153,7 @@ private:
         if (!event) return;
         agent_.receive(request, now_);
         require(!agent_.take_event(), "a repeated request is reported once");
-        require(agent_.refuse(event->id), "a new request can be refused");
+        require(agent_.reject_no_listener(event->id), "a new request can be refused");
         require(agent_.size() == size && agent_.next_tick() == deadline,
                 "a refused request leaves nothing behind");
         if (!must_be_new) requests_.push_back(request);
@@ -206,8 +206,8 @@ private:
         case 3: return agent_.establish(id);
         case 4: return agent_.accept(id, SidrRep{}, now_);
         case 5: return agent_.reject(id, Bytes(private_data).first(choose_.byte()), now_);
-        case 6: return agent_.refuse(id);
-        default: return agent_.postpone(id);
+        case 6: return agent_.reject_no_listener(id);
+        default: return agent_.drop_request(id);
         }
     }
 
@@ -241,7 +241,7 @@ private:
         while (const std::optional<Datagram> datagram = agent_.take_datagram()) {
             const Buffer bytes = wrap(*datagram);
             Frame frame;
-            require(parse_frame(bytes, frame) == Verdict::sound, "all that is sent parses");
+            require(parse_frame(bytes, frame) == ParseResult::valid, "all that is sent parses");
             const Datagram carried = mad::unwrap(frame).value_or(Datagram{});
             const std::optional<Mad> mad = Mad::parse(carried.mad);
             require(mad && mad->bytes() == datagram->mad, "all that is sent decodes");

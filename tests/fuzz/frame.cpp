@@ -107,7 +107,7 @@ bool lies_within(Bytes part, Bytes whole) {
     return part.data() >= whole.data() && part.data() + part.size() <= whole.data() + whole.size();
 }
 
-void check_sound_frame(Bytes bytes, const Frame& frame) {
+void check_valid_frame(Bytes bytes, const Frame& frame) {
     require(lies_within(frame.network, bytes), "the network headers lie within the input");
     const Bytes datagram = bytes.first(stated_size(bytes));
     require(lies_within(frame.payload, datagram.first(datagram.size() - icrc_size)),
@@ -115,22 +115,22 @@ void check_sound_frame(Bytes bytes, const Frame& frame) {
     require(frame.payload.size() <= max_mtu, "no payload is longer than the largest MTU");
     require(
         boost::endian::load_little_u32(datagram.last(icrc_size).data()) == reference_icrc(datagram),
-        "a sound frame has the right ICRC");
+        "a valid frame has the right ICRC");
 
     const Buffer rewritten = build_frame(frame.network_header(), frame.packet, frame.payload);
     Frame again;
-    require(parse_frame(rewritten, again) == Verdict::sound, "what is written parses");
+    require(parse_frame(rewritten, again) == ParseResult::valid, "what is written parses");
     require(fields_of(again.packet) == fields_of(frame.packet), "the packet survives rewriting");
     require(std::ranges::equal(again.payload, frame.payload), "the payload survives rewriting");
     require(again.network_header() == frame.network_header() && rewritten.size() == datagram.size(),
             "the network headers survive rewriting");
 }
 
-Verdict parse_and_check(Bytes bytes) {
+ParseResult parse_and_check(Bytes bytes) {
     Frame frame;
-    const Verdict verdict = parse_frame(bytes, frame);
-    if (verdict == Verdict::sound) check_sound_frame(bytes, frame);
-    return verdict;
+    const ParseResult result = parse_frame(bytes, frame);
+    if (result == ParseResult::valid) check_valid_frame(bytes, frame);
+    return result;
 }
 
 }  // namespace
@@ -140,11 +140,11 @@ extern "C" int fuzz_frame(const std::uint8_t* data, std::size_t size) {
 
     for (const auto mend : {mended_for_roce, mended_for_infiniband}) {
         Buffer bytes = mend({data, size});
-        const Verdict verdict = parse_and_check(bytes);
-        require(verdict == Verdict::sound || verdict == Verdict::malformed,
+        const ParseResult result = parse_and_check(bytes);
+        require(result == ParseResult::valid || result == ParseResult::malformed,
                 "a frame with the right ICRC is known for one");
         bytes.push_back(0xa5);
-        require(parse_and_check(bytes) == verdict, "what follows the datagram does not matter");
+        require(parse_and_check(bytes) == result, "what follows the datagram does not matter");
     }
     return 0;
 }

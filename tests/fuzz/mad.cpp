@@ -102,7 +102,7 @@ private:
         const Flight flight = flights_.front();
         flights_.pop_front();
         const Reception reception = ports_[flight.to].receive({}, flight.mad, now_);
-        require(reception != Reception::malformed || !is_faithful_, "a port sends sound MADs");
+        require(reception != Reception::malformed || !is_faithful_, "a port sends valid MADs");
         collect();
     }
 
@@ -119,8 +119,8 @@ private:
     void collect() {
         for (std::size_t side = 0; side < ports_.size(); ++side) {
             while (auto message = ports_[side].take_message()) hear(side, std::move(*message));
-            while (const auto parcel = ports_[side].take_parcel())
-                flights_.push_back({1 - side, parcel->mad});
+            while (const auto addressed = ports_[side].take_mad())
+                flights_.push_back({1 - side, addressed->mad});
         }
     }
 
@@ -149,7 +149,7 @@ private:
     Choices choose_;
     std::array<bool, 2> has_rmpp_{!choose_.rarely(), !choose_.rarely()};
     std::array<Dispatcher, 2> ports_;
-    std::array<performance::Meter, 2> meters_{
+    std::array<performance::PortCounters, 2> meters_{
         {{.totals = {~0ULL, 1}}, {.totals = {2, 1ULL << 40}}}};
     std::deque<Flight> flights_;
     Time now_ = Time{} + std::chrono::hours(1);

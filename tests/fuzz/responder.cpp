@@ -38,7 +38,7 @@ public:
 
     void commit() override {
         Frame frame;
-        require(parse_frame(bytes_, frame) == Verdict::sound, "all that is emitted parses");
+        require(parse_frame(bytes_, frame) == ParseResult::valid, "all that is emitted parses");
         const Packet& packet = frame.packet;
         require(
             packet.service == attributes_.service && packet.destination_qp == attributes_.remote_qp,
@@ -70,13 +70,13 @@ public:
         // A QP in error takes no packets, but may still owe some.
         for (int steps_left = 256; steps_left > 0 && choose_.are_left(); --steps_left) {
             step();
-            host_.settle();
+            host_.progress();
             if (host_.is_in_error()) steps_left = std::min(steps_left, 4);
         }
         if (lets_peer_fall_silent_) wait_for_silence();
         host_.close();
         if (const auto ack = endpoint_.last_acknowledgement()) {
-            require(verdict_on(build_frame(outward_, *ack)) == Verdict::sound,
+            require(result_of_parsing(build_frame(outward_, *ack)) == ParseResult::valid,
                     "the last acknowledgement parses");
         }
     }
@@ -107,7 +107,9 @@ private:
         return attributes;
     }
 
-    Psn first_psn() { return Psn(choose_.one_of({0U, Psn::modulus / 2})) + choose_.nudge() / 8; }
+    Psn first_psn() {
+        return Psn(choose_.one_of({0U, Psn::modulus / 2})) + choose_.small_offset() / 8;
+    }
 
     void step() {
         switch (choose_.below(16)) {
@@ -125,7 +127,7 @@ private:
         case 11: return arrive(arrived_.empty() ? request() : choose_.recent(arrived_));
         case 12: return tick();
         case 13: now_ += Duration(1LL << choose_.below(36)); return endpoint_.tick(now_);
-        case 14: return choose_.flag() ? endpoint_.allow_for(slow_link_) : pause();
+        case 14: return choose_.flag() ? endpoint_.extend_timeout_for(slow_link_) : pause();
         default: host_.invalidate(choose_.below(16));
         }
     }
@@ -137,15 +139,15 @@ private:
         return packets * attributes_.mtu + choose_.one_of({8, 0, 1, 255, 7, 128});
     }
 
-    Range range(std::uint32_t size) {
+    Sge range(std::uint32_t size) {
         if (!choose_.rarely()) return StrictHost::regions[0].part(8 * choose_.below(4), size);
-        const Range& region = StrictHost::regions[choose_.below(StrictHost::regions.size())];
+        const Sge& region = StrictHost::regions[choose_.below(StrictHost::regions.size())];
         const std::uint64_t offset = choose_.flag() ? region.length - size : 0;
-        return {region.address + offset + choose_.nudge(), size, region.key};
+        return {region.address + offset + choose_.small_offset(), size, region.key};
     }
 
-    std::vector<Range> ranges(std::uint32_t total) {
-        std::vector<Range> list;
+    std::vector<Sge> ranges(std::uint32_t total) {
+        std::vector<Sge> list;
         for (std::uint32_t cuts = choose_.below(StrictHost::max_ranges); cuts > 0; --cuts) {
             list.push_back(range(total * choose_.below(4) / 4));
             total -= list.back().length;
@@ -160,7 +162,7 @@ private:
                                 choose_.one_of({send, write, read, fetch_add, compare_swap})};
         std::uint32_t size = is_atomic(request.operation) ? atomic_size : length();
         request.signaled = choose_.flag();
-        if (attributes_.service == Service::ud) request.detail = Recipient{outward_, 0x22};
+        if (attributes_.service == Service::ud) request.detail = UdDestination{outward_, 0x22};
         if (!choose_.rarely()) return host_.post(request, ranges(size));
 
         request.fenced = request.solicited = choose_.flag();
@@ -254,14 +256,14 @@ private:
     void distort(Outline& outline) {
         Packet& packet = outline.packet;
         switch (choose_.below(13)) {
-        case 0: packet.psn += choose_.nudge() / 16; break;
-        case 1: packet.psn += Psn::modulus / 2 + choose_.nudge(); break;
+        case 0: packet.psn += choose_.small_offset() / 16; break;
+        case 1: packet.psn += Psn::modulus / 2 + choose_.small_offset(); break;
         case 2: packet.psn = Psn(choose_.any<std::uint32_t>()); break;
         case 3: packet.opcode = static_cast<Opcode>(choose_.below(32)); break;
-        case 4: outline.size += choose_.nudge(); break;
+        case 4: outline.size += choose_.small_offset(); break;
         case 5: outline.size = choose_.one_of({0U, attributes_.mtu, max_mtu}); break;
-        case 6: packet.remote.address += choose_.nudge(); break;
-        case 7: packet.remote.length += choose_.nudge(); break;
+        case 6: packet.remote.address += choose_.small_offset(); break;
+        case 7: packet.remote.length += choose_.small_offset(); break;
         case 8: packet.remote.length = choose_.any<std::uint32_t>(); break;
         case 9: packet.remote.key = packet.immediate = choose_.below(8); break;
         case 10: packet.xrc_srq = packet.qkey = choose_.below(4); break;
@@ -278,7 +280,7 @@ private:
         const Buffer bytes = build_frame(
             inward_, outline.packet, Bytes(blank_payload).first(std::min(outline.size, max_mtu)));
         Frame frame;
-        if (parse_frame(bytes, frame) == Verdict::sound) host_.deliver(frame);
+        if (parse_frame(bytes, frame) == ParseResult::valid) host_.deliver(frame);
     }
 
     // The link and the clock
@@ -302,10 +304,10 @@ private:
         constexpr std::uint32_t room = 64;
         for (int round = 0; round < 1000; ++round) {
             transmit(room);
-            host_.settle();
+            host_.progress();
             if (sink_.room == room && endpoint_.next_tick() == never) return;
             tick();
-            host_.settle();
+            host_.progress();
         }
         require(false, "an endpoint whose peer is silent comes to rest");
     }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "tests/fuzz/choices.hpp"
+#include "transport/factory/make_endpoint.hpp"
 
 namespace softhca::transport {
 namespace {
@@ -15,17 +16,17 @@ constexpr std::uint32_t max_accesses_per_call = 4096;
 /// Stands for the bytes of every region. No decision depends on them.
 std::array<std::uint8_t, StrictHost::region_size> region_bytes;
 
-std::uint8_t* bytes_of(const Range& range) {
+std::uint8_t* bytes_of(const Sge& range) {
     return region_bytes.data() + (range.address - StrictHost::regions.at(range.key).address);
 }
 
-bool covers(const Range& whole, const Range& part) {
+bool covers(const Sge& whole, const Sge& part) {
     const std::uint64_t offset = part.address - whole.address;
     return whole.key == part.key && offset <= whole.length && part.length <= whole.length - offset;
 }
 
-bool any_covers(const std::vector<Range>& wholes, const Range& part) {
-    return std::ranges::any_of(wholes, [&](const Range& whole) { return covers(whole, part); });
+bool any_covers(const std::vector<Sge>& wholes, const Sge& part) {
+    return std::ranges::any_of(wholes, [&](const Sge& whole) { return covers(whole, part); });
 }
 
 }  // namespace
@@ -33,16 +34,16 @@ bool any_covers(const std::vector<Range>& wholes, const Range& part) {
 StrictHost::StrictHost(const Attributes& attributes, bool shares_receives)
     : attributes_(attributes),
       shares_receives_(shares_receives),
-      endpoint_(Endpoint::create(attributes, sends_, *this)) {}
+      endpoint_(make_endpoint(attributes, sends_, *this)) {}
 
-void StrictHost::post(SendRequest request, const std::vector<Range>& ranges) {
+void StrictHost::post(SendRequest request, const std::vector<Sge>& ranges) {
     if (sends_.end() - sends_.oldest() == depth) return;
     request.id = sends_.end();
     requests_[request.id] = {request.operation, request.signaled, ranges};
     sends_.post(request, ranges);
 }
 
-void StrictHost::post_receive(const std::vector<Range>& ranges) {
+void StrictHost::post_receive(const std::vector<Sge>& ranges) {
     if (receives_.size() < depth) receives_.post(receives_posted_++, ranges);
 }
 
@@ -59,7 +60,7 @@ void StrictHost::deliver(const Frame& frame) {
     peer_atomic_.reset();
 }
 
-void StrictHost::settle() {
+void StrictHost::progress() {
     if (is_in_error_) {
         endpoint_->flush();
     } else if (std::exchange(have_sends_failed_, false)) {
@@ -74,7 +75,7 @@ void StrictHost::settle() {
 
 void StrictHost::close() {
     is_in_error_ = true;
-    settle();
+    progress();
     require(claimed_receives_.empty() && requests_.empty(), "a flush completes all work");
 }
 
@@ -117,7 +118,7 @@ void StrictHost::fail(const Failure& failure) {
 
 // Memory
 
-bool StrictHost::permits(Access access, const Range& range) {
+bool StrictHost::permits(Access access, const Sge& range) {
     require(++accesses_ <= max_accesses_per_call, "one call does bounded work");
     if (range.key >= regions.size() || is_invalid_[range.key]) return false;
     const bool is_read = access == Access::local_read || access == Access::remote_read;
@@ -126,7 +127,7 @@ bool StrictHost::permits(Access access, const Range& range) {
     return covers(regions[range.key], range);
 }
 
-bool StrictHost::was_asked_for(Access access, const Range& range) const {
+bool StrictHost::was_asked_for(Access access, const Sge& range) const {
     const auto is_for = [&](const WorkById::value_type& entry) {
         const Work& work = entry.second;
         return fetches(work.operation) == (access == Access::local_write) &&
@@ -143,7 +144,7 @@ bool StrictHost::was_asked_for(Access access, const Range& range) const {
     return false;
 }
 
-bool StrictHost::read(Access access, const Range& range, FrameWriter& out) {
+bool StrictHost::read(Access access, const Sge& range, FrameWriter& out) {
     require((access == Access::local_read || access == Access::remote_read) &&
                 was_asked_for(access, range),
             "only what a request names is read");
@@ -152,7 +153,7 @@ bool StrictHost::read(Access access, const Range& range, FrameWriter& out) {
     return true;
 }
 
-bool StrictHost::write(Access access, const Range& range, const std::uint8_t* bytes) {
+bool StrictHost::write(Access access, const Sge& range, const std::uint8_t* bytes) {
     require(access != Access::local_read && access != Access::remote_read &&
                 was_asked_for(access, range),
             "only what a receive, a fetch or a permitted write names is written");
@@ -161,7 +162,7 @@ bool StrictHost::write(Access access, const Range& range, const std::uint8_t* by
     return true;
 }
 
-std::optional<std::uint64_t> StrictHost::atomic(Opcode /*opcode*/, const Range& range,
+std::optional<std::uint64_t> StrictHost::atomic(Opcode /*opcode*/, const Sge& range,
                                                 const AtomicOperands& operands) {
     require(was_asked_for(Access::remote_atomic, range), "a permitted atomic runs once, in turn");
     require(range.address % atomic_size == 0, "an atomic is aligned");

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "transport/factory/make_endpoint.hpp"
+#include "transport/endpoint.hpp"
 
 namespace softhca::transport {
 
@@ -24,10 +24,10 @@ public:
     static constexpr std::uint32_t srq_count = 2;
     /// Indexed by key. The first two allow everything, the third only local use, and the last only
     /// reads.
-    static constexpr std::array<Range, 4> regions{{{0x1000'0000'0000'0000, region_size, 0},
-                                                   {0 - std::uint64_t{region_size}, region_size, 1},
-                                                   {0x2000'0000'0000'0000, region_size, 2},
-                                                   {0, region_size, 3}}};
+    static constexpr std::array<Sge, 4> regions{{{0x1000'0000'0000'0000, region_size, 0},
+                                                 {0 - std::uint64_t{region_size}, region_size, 1},
+                                                 {0x2000'0000'0000'0000, region_size, 2},
+                                                 {0, region_size, 3}}};
 
     StrictHost(const Attributes& attributes, bool shares_receives);
 
@@ -35,12 +35,12 @@ public:
     bool is_in_error() const { return is_in_error_; }
 
     // These two do nothing if the queue is full.
-    void post(SendRequest request, const std::vector<Range>& ranges);
-    void post_receive(const std::vector<Range>& ranges);
+    void post(SendRequest request, const std::vector<Sge>& ranges);
+    void post_receive(const std::vector<Sge>& ranges);
 
     void deliver(const Frame& frame);
     /// Follows each call to the endpoint, and flushes what an error has left undone.
-    void settle();
+    void progress();
     /// Moves the QP to the error state, after which all work must have completed.
     void close();
 
@@ -50,7 +50,7 @@ private:
     struct Work {
         Operation operation;
         bool signaled;
-        std::vector<Range> ranges;
+        std::vector<Sge> ranges;
     };
     using WorkById = std::map<std::uint64_t, Work>;
 
@@ -61,14 +61,14 @@ private:
     void complete(const Completion& completion) override;
     void fail(const Failure& failure) override;
 
-    bool permits(Access access, const Range& range) override;
-    bool read(Access access, const Range& range, FrameWriter& out) override;
-    bool write(Access access, const Range& range, const std::uint8_t* bytes) override;
-    std::optional<std::uint64_t> atomic(Opcode opcode, const Range& range,
+    bool permits(Access access, const Sge& range) override;
+    bool read(Access access, const Sge& range, FrameWriter& out) override;
+    bool write(Access access, const Sge& range, const std::uint8_t* bytes) override;
+    std::optional<std::uint64_t> atomic(Opcode opcode, const Sge& range,
                                         const AtomicOperands& operands) override;
     bool bind(const WindowBinding& binding) override;
 
-    bool was_asked_for(Access access, const Range& range) const;
+    bool was_asked_for(Access access, const Sge& range) const;
     void complete_receive(const Completion& completion);
     void complete_request(const Completion& completion);
 
@@ -84,10 +84,10 @@ private:
     std::uint64_t receives_posted_ = 0;
     WorkById claimed_receives_;
     WorkById requests_;  ///< unfinished
-    std::vector<Range> peer_reads_;
-    Range peer_write_;                  ///< the latest to begin in its turn
-    std::optional<Range> peer_atomic_;  ///< of the packet being delivered, until it has run
-    std::uint32_t accesses_ = 0;        ///< during the current call
+    std::vector<Sge> peer_reads_;
+    Sge peer_write_;                  ///< the latest to begin in its turn
+    std::optional<Sge> peer_atomic_;  ///< of the packet being delivered, until it has run
+    std::uint32_t accesses_ = 0;      ///< during the current call
 };
 
 }  // namespace softhca::transport

@@ -20,7 +20,7 @@ struct CapturedFrame {
     std::uint64_t nanoseconds = 0;
     bool is_inbound = false;
 
-    /// From the start of the BTH.
+    /// Returns the bytes from the start of the BTH.
     std::uint8_t byte(std::size_t offset) const {
         return bytes.at((bytes.at(0) >> 4 == 4 ? 28 : 48) + offset);
     }

@@ -7,7 +7,8 @@
 
 namespace softhca::tests {
 
-/// UBSan takes a pipe to check an object's type, and reports an error if it gets none.
+/// UBSan opens a pipe to check an object's type, and reports an error if it has no descriptor for
+/// that.
 inline bool may_use_up_descriptors() {
     return !is_sanitized || os::race_detector::is_present();
 }

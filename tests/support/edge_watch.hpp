@@ -18,7 +18,7 @@ public:
         os::check(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &wanted), "epoll_ctl");
     }
 
-    /// Whether there has been an edge since the last call, or one comes in time.
+    /// Whether there has been an edge since the last call. It may wait for one.
     bool has_edge(std::chrono::milliseconds limit = {}) const {
         epoll_event seen{};
         return epoll_wait(epoll_.get(), &seen, 1, static_cast<int>(limit.count())) == 1;

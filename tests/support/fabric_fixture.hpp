@@ -21,9 +21,9 @@ using ::testing::StartsWith;
 
 class FabricTest : public ::testing::Test {
 protected:
-    Outcome softhca(const std::string& verb, const Command& arguments = {},
+    Outcome softhca(const std::string& subcommand, const Command& arguments = {},
                     const Environment& extra = {}) const {
-        return run(fabric.command(verb, arguments), extra);
+        return run(fabric.command(subcommand, arguments), extra);
     }
 
     ScratchFabric fabric;

@@ -16,7 +16,7 @@ public:
 
     Host();
 
-    /// `command`, as run on this host.
+    /// Returns the command that runs `command` in this namespace.
     Command command(const Command& command) const;
     /// Returns the script's output, and throws if it fails.
     std::string shell(const std::string& script) const;

@@ -70,7 +70,7 @@ void Process::signal(int number) const {
     kill(pid_, number);
 }
 
-// Only the destructor reaps, so the id cannot have passed to a stranger when it is signalled.
+// Only the destructor reaps the child, so its PID cannot have been reused when it is signalled.
 std::optional<int> Process::status() const {
     siginfo_t ending{};
     os::check(waitid(P_PID, pid_, &ending, WEXITED | WNOHANG | WNOWAIT), "cannot wait for a child");

@@ -17,7 +17,7 @@ namespace softhca::tests {
 using Command = std::vector<std::string>;
 using Environment = std::map<std::string, std::string>;
 
-/// Stock programs cannot load a provider that is.
+/// Whether this build has a sanitizer. Stock programs cannot load a sanitized provider.
 #ifdef SOFTHCA_SANITIZED
 inline constexpr bool is_sanitized = true;
 #else

@@ -24,7 +24,7 @@ ScratchFabric::ScratchFabric() {
 
 ScratchFabric::~ScratchFabric() {
     try {
-        device::take_down(settings());
+        fabric::take_down(settings());
     } catch (const std::exception& error) {
         os::note(error.what());  // some tests spoil the folder on purpose
     }
@@ -32,22 +32,22 @@ ScratchFabric::~ScratchFabric() {
     std::filesystem::remove_all(scratch_, ignored);
 }
 
-device::Settings ScratchFabric::settings(Environment variables) const {
+fabric::Settings ScratchFabric::settings(Environment variables) const {
     variables.emplace("SOFTHCA_FABRIC", folder());
-    return device::Settings::parse([&](const char* name) { return variables[name].c_str(); });
+    return fabric::Settings::parse([&](const char* name) { return variables[name].c_str(); });
 }
 
-Command ScratchFabric::command(const std::string& verb, const Command& arguments) const {
-    Command words{SOFTHCA_COMMAND, verb, "--fabric", folder()};
+Command ScratchFabric::command(const std::string& subcommand, const Command& arguments) const {
+    Command words{SOFTHCA_COMMAND, subcommand, "--fabric", folder()};
     words.insert(words.end(), arguments.begin(), arguments.end());
     return words;
 }
 
 pid_t ScratchFabric::daemon_pid() const {
     const os::Descriptor state(
-        open((folder() / device::state_folder_name).c_str(), O_PATH | O_CLOEXEC));
+        open((folder() / fabric::state_folder_name).c_str(), O_PATH | O_CLOEXEC));
     if (!state) return 0;
-    const os::Descriptor connection = os::connect_in(state, device::protocol::daemon_socket_name);
+    const os::Descriptor connection = os::connect_in(state, fabric::protocol::daemon_socket_name);
     ucred peer{};
     socklen_t size = sizeof peer;
     if (connection) getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);

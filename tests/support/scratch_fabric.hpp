@@ -17,19 +17,20 @@ public:
     ScratchFabric& operator=(const ScratchFabric&) = delete;
     ~ScratchFabric();
 
-    /// Does not exist until the fabric is first used.
+    /// The folder does not exist until the fabric is first used.
     std::filesystem::path folder() const { return scratch_ / "fabric"; }
-    /// A folder for the test's own files, which goes with the fabric.
+    /// A folder for the test's own files, which is removed with the fabric.
     const std::filesystem::path& scratch() const { return scratch_; }
 
     /// Settings for this fabric, with further SOFTHCA_* variables.
-    device::Settings settings(Environment variables = {}) const;
-    /// `softhca VERB --fabric FOLDER ARGUMENTS...`
-    Command command(const std::string& verb, const Command& arguments = {}) const;
+    fabric::Settings settings(Environment variables = {}) const;
+    /// Returns `softhca SUBCOMMAND --fabric FOLDER ARGUMENTS...`.
+    Command command(const std::string& subcommand, const Command& arguments = {}) const;
 
-    /// 0 if no daemon listens. Asking counts as a use of the daemon.
+    /// Returns 0 if no daemon listens. The call connects to the daemon, which restarts its idle
+    /// time-out.
     pid_t daemon_pid() const;
-    /// With SIGKILL. Returns once the daemon has gone.
+    /// Sends the daemon SIGKILL, and returns once it has gone.
     void kill_daemon() const;
 
 private:

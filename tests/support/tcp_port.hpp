@@ -14,7 +14,7 @@
 // For stock programs, whose two sides meet on a TCP port.
 namespace softhca::tests {
 
-/// The kernel's choice, which it will not make again for a good while.
+/// Returns a port that the kernel chose, and is unlikely to choose again soon.
 inline std::string free_tcp_port() {
     const os::Descriptor probe(os::check(socket(AF_INET, SOCK_STREAM, 0), "socket"));
     sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};

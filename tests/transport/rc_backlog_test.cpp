@@ -26,7 +26,7 @@ protected:
     /// Runs for `length`, in which A always has responses on the link.
     void keep_a_responding(Duration length) {
         link.unread = 1;
-        const Range source = full_buffer(a, 8), target = empty_buffer(b, 8);
+        const Sge source = full_buffer(a, 8), target = empty_buffer(b, 8);
         for (const Time end = network.now() + length; network.now() < end;) {
             b.post({.operation = Operation::read,
                     .remote_key = source.key,
@@ -95,7 +95,7 @@ TEST_F(RcBacklog, NorDoesAnAnswerThatWaitsForRoom) {
 TEST_F(RcBacklog, NorDoesAMessageWhoseFirstPacketThatAsksForAnAnswerWaitsForRoom) {
     a.attributes.retry_count = 0;
     connect(Psn(0x101));
-    network.conditions.room = 2;
+    network.conditions.max_in_flight = 2;
     network.conditions.latency = 100 * timeout;
     write(4096);
     network.run_for(20 * timeout);

@@ -13,7 +13,7 @@ struct Load {
     std::uint32_t qps = 1;
     std::uint32_t messages = 64;  ///< in all
     std::size_t queue = unlimited;
-    std::size_t room = unlimited;
+    std::size_t max_in_flight = unlimited;
     Duration round_trip = 50us;
     double drop = 0;
     bool is_lossy = true;
@@ -28,14 +28,14 @@ struct Figures {
 
 /// Soft-RoCE keeps the last few reads that it carried out. It drops a duplicate that does not lie
 /// within one of them, or that begins before an earlier duplicate of the same one.
-bool soft_roce_would_answer(const std::vector<Sent>& log, const Node& requester) {
+bool soft_roce_would_answer(const std::vector<SentFrame>& log, const Node& requester) {
     struct Kept {
         std::uint32_t begin;
         std::uint32_t end;
     };
     std::deque<Kept> kept;
-    for (const Sent& sent : log) {
-        if (sent.from != &requester || sent.fate != Fate::delivered ||
+    for (const SentFrame& sent : log) {
+        if (sent.from != &requester || sent.outcome != FrameOutcome::delivered ||
             sent.packet.opcode != Opcode::read_request)
             continue;
         const std::uint32_t begin = sent.packet.psn.value();
@@ -63,16 +63,16 @@ Figures carry(const Load& load) {
 
     Network network;
     network.conditions = {.latency = load.round_trip / 2,
-                          .room = load.room,
-                          .midway = study::SwitchDesign{.rate = 8e9, .frames = load.queue},
+                          .max_in_flight = load.max_in_flight,
+                          .switch_config = sim::SwitchConfig{.rate = 8e9, .frames = load.queue},
                           .drop = load.drop};
     struct Connection {
         Connection(Network& network, std::uint32_t qp)
             : a(network, "198.51.100.1", qp), b(network, "198.51.100.2", qp) {}
         Node a;
         Node b;
-        Range local = empty_buffer(a, size);
-        Range remote = empty_buffer(b, size);
+        Sge local = empty_buffer(a, size);
+        Sge remote = empty_buffer(b, size);
         std::uint32_t posted = 0;
     };
     std::deque<Connection> connections;
@@ -112,7 +112,7 @@ Figures carry(const Load& load) {
         figures.suits_soft_roce &= soft_roce_would_answer(network.log(), a);
     }
     const double needed = 64.0 * each * load.qps;
-    const auto frames = std::ranges::count(network.log(), mtu, &Sent::payload_size);
+    const auto frames = std::ranges::count(network.log(), mtu, &SentFrame::payload_size);
     figures.goodput = needed * mtu / static_cast<double>((network.now() - start).count());
     figures.resent = static_cast<double>(frames) / needed - 1;
     return figures;
@@ -167,7 +167,10 @@ TEST(RcReadsInPieces, OneRequestAtATimeStillObeysTheWindow) {
 
 TEST(RcReadsInPieces, AResponderThatIsStillAnsweringTheOriginalIsNotOverrun) {
     for (const std::uint8_t limit : Contents{1, 2, 16}) {
-        expect_flow({.operation = Operation::read, .max_rd_atomic = limit, .room = 4, .drop = 0.02},
+        expect_flow({.operation = Operation::read,
+                     .max_rd_atomic = limit,
+                     .max_in_flight = 4,
+                     .drop = 0.02},
                     0.03, 0.3);
     }
 }
@@ -186,7 +189,7 @@ protected:
 };
 
 TEST_F(RcLossyPath, ALongReadGoesInPiecesAndAFenceWaitsForThemAll) {
-    const Range fetched = read(full_buffer(b, 20'000));
+    const Sge fetched = read(full_buffer(b, 20'000));
     post(Operation::write, {full_buffer(a, 8)}, empty_buffer(b, 8), {.fenced = true});
     network.run_until_idle();
     EXPECT_EQ(trace(a), "0c@100 0c@110 0a@114");
@@ -226,9 +229,10 @@ TEST_F(RcLossyPath, TrafficResumesAfterAPartitionAndSoonResendsEarlyAgain) {
     partition_for(7 * timeout);
     write(100'000);
     network.run_until_idle();
-    const std::vector<Sent> frames = sent_by(a);
-    const auto probes = std::ranges::count(frames, Opcode::write_only_immediate,
-                                           [](const Sent& sent) { return sent.packet.opcode; });
+    const std::vector<SentFrame> frames = sent_by(a);
+    const auto probes =
+        std::ranges::count(frames, Opcode::write_only_immediate,
+                           [](const SentFrame& sent) { return sent.packet.opcode; });
     EXPECT_LE(probes, 7);  // one for each ACK time-out
     EXPECT_LT(std::ssize(frames) - probes, 98 + 16 + 2 * 14);
 

@@ -24,7 +24,7 @@ protected:
 
     /// Returns whether it arrived.
     bool write_packets(std::uint32_t count) {
-        const Range target = empty_buffer(b, count * 1024);
+        const Sge target = empty_buffer(b, count * 1024);
         post(Operation::write, {full_buffer(a, count * 1024)}, target);
         network.run_until_idle();
         return contents(target) == pattern(count * 1024) &&
@@ -48,7 +48,7 @@ TEST_F(RcDesign, ALostRequestIsResentOnTimeWhileResponsesArePaced) {
     use(with_dcqcn(1e7));
     network.drop_first(Opcode::write_only);
     write(8);
-    const Range source = full_buffer(a, 1 << 20);  // takes 12 time-outs
+    const Sge source = full_buffer(a, 1 << 20);  // takes 12 time-outs
     b.post(
         {.operation = Operation::read, .remote_key = source.key, .remote_address = source.address},
         {empty_buffer(b, source.length)});
@@ -105,7 +105,7 @@ TEST_F(RcDesign, TheRateIsKeptAndACnpHalvesItAtFirst) {
     network.after(50us,
                   [&] { forge(b, {.service = Service::cnp, .opcode = cnp_opcode}, zeros(16)); });
     network.run_until_idle();
-    const std::vector<Sent> frames = sent_by(a);
+    const std::vector<SentFrame> frames = sent_by(a);
     const auto gap_after = [&](std::size_t i) { return frames[i + 1].time - frames[i].time; };
     EXPECT_EQ(gap_after(1), time_on_wire(frames[1].frame_size, 1e9));
     EXPECT_EQ(gap_after(7), time_on_wire(frames[7].frame_size, 0.5e9));
@@ -118,9 +118,9 @@ TEST_F(RcDesign, MarkedFramesAreAnsweredByOneCnpInEachInterval) {
                                 .destination = *IpAddress::parse("198.51.100.2"),
                                 .traffic_class = static_cast<std::uint8_t>(Ecn::congested)});
     EXPECT_TRUE(write_packets(32));
-    std::vector<Sent> notifications = sent_by(b);
+    std::vector<SentFrame> notifications = sent_by(b);
     std::erase_if(notifications,
-                  [](const Sent& sent) { return sent.packet.service != Service::cnp; });
+                  [](const SentFrame& sent) { return sent.packet.service != Service::cnp; });
     ASSERT_GT(notifications.size(), 2);
     for (std::size_t i = 1; i < notifications.size(); ++i) {
         EXPECT_GE(notifications[i].time - notifications[i - 1].time, 50us);

@@ -48,8 +48,8 @@ protected:
 
     const Operation operation = GetParam();
     const std::uint32_t size = is_atomic(operation) ? atomic_size : 3000;
-    const Range local = full_buffer(a, size);
-    Range target = empty_buffer(b, size);
+    const Sge local = full_buffer(a, size);
+    Sge target = empty_buffer(b, size);
 };
 
 INSTANTIATE_TEST_SUITE_P(All, RcTargetError,
@@ -107,7 +107,7 @@ TEST_F(RcError, AtomicAlignmentIsCheckedBeforeTheKey) {
 }
 
 TEST_F(RcError, ReceiveOneByteTooSmall) {
-    const Range buffer = empty_buffer(b, 2000);
+    const Sge buffer = empty_buffer(b, 2000);
     b.post_receive(0, {buffer.part(0, 1999)});
     send(2000);
     expect_a_fails(Status::remote_invalid_request);
@@ -116,17 +116,17 @@ TEST_F(RcError, ReceiveOneByteTooSmall) {
 }
 
 TEST_F(RcError, ReceiveWithAnUnwritableEntryIsNotTouchedAtAll) {
-    const Range sound = empty_buffer(b, 1500);
-    b.post_receive(0, {sound, empty_buffer(b, 500, {.local_write = false})});
+    const Sge valid = empty_buffer(b, 1500);
+    b.post_receive(0, {valid, empty_buffer(b, 500, {.local_write = false})});
     send(2000);
     expect_a_fails(Status::remote_operation_error);
     expect_b_refuses(0x63, FailureEvent::none, {Status::local_protection_error});
-    EXPECT_EQ(contents(sound), zeros(1500));
+    EXPECT_EQ(contents(valid), zeros(1500));
 }
 
 TEST_F(RcError, MoreReadsThanTheResponderAllows) {
     a.attributes.max_rd_atomic = 2;
-    const Range first = read(full_buffer(b, 2000));
+    const Sge first = read(full_buffer(b, 2000));
     read(full_buffer(b, 8));
     expect_b_refuses(0x61, FailureEvent::invalid_request);
     EXPECT_EQ(trace(b), "0d@100 0f@101 NAK-61@102");
@@ -160,7 +160,7 @@ TEST_F(RcError, ReadInsideASendFailsTheReceiveInUse) {
 }
 
 TEST_F(RcError, WriteThatCarriesMoreThanItAnnounces) {
-    const Range target = empty_buffer(b, 64);
+    const Sge target = empty_buffer(b, 64);
     forge(a, {.opcode = Opcode::write_only, .psn = Psn(0x100), .remote = target.part(0, 8)},
           pattern(64));
     expect_b_refuses(0x61, FailureEvent::invalid_request);
@@ -198,7 +198,7 @@ TEST_F(RcError, UnsupportedOperation) {
 }
 
 TEST_F(RcError, AtomicHasRunByTheTimeItsLocalBufferIsChecked) {
-    const Range counter = empty_buffer(b, 8);
+    const Sge counter = empty_buffer(b, 8);
     post(Operation::fetch_add, {empty_buffer(a, 8, {.local_write = false})}, counter,
          {.operands = {5}});
     expect_a_fails(Status::local_protection_error);
@@ -219,16 +219,16 @@ TEST_F(RcError, ResponseOfTheWrongKind) {
 }
 
 TEST_F(RcError, SourceDeregisteredInTheMiddleOfAWrite) {
-    network.conditions.room = 1;
-    const Range source = full_buffer(a, 8000);
+    network.conditions.max_in_flight = 1;
+    const Sge source = full_buffer(a, 8000);
     post(Operation::write, {source}, empty_buffer(b, 8000));
     network.after(3us, [&] { a.regions.deregister(source); });
     expect_a_fails(Status::local_protection_error);
 }
 
 TEST_F(RcError, TargetDeregisteredInTheMiddleOfAWrite) {
-    network.conditions.room = 1;
-    const Range target = empty_buffer(b, 8000);
+    network.conditions.max_in_flight = 1;
+    const Sge target = empty_buffer(b, 8000);
     post(Operation::write, {full_buffer(a, 8000)}, target);
     network.after(2500ns, [&] { b.regions.deregister(target); });
     expect_access_violation();
@@ -236,8 +236,8 @@ TEST_F(RcError, TargetDeregisteredInTheMiddleOfAWrite) {
 }
 
 TEST_F(RcError, SourceDeregisteredInTheMiddleOfARead) {
-    network.conditions.room = 1;
-    const Range source = full_buffer(b, 8000);
+    network.conditions.max_in_flight = 1;
+    const Sge source = full_buffer(b, 8000);
     read(source);
     network.after(2500ns, [&] { b.regions.deregister(source); });
     expect_access_violation();
@@ -245,8 +245,8 @@ TEST_F(RcError, SourceDeregisteredInTheMiddleOfARead) {
 }
 
 TEST_F(RcError, AQpFailsOnceEvenIfAnAnswerThatItStillOwesBecomesUnreadable) {
-    network.conditions.room = 1;
-    const Range source = full_buffer(b, 8000);
+    network.conditions.max_in_flight = 1;
+    const Sge source = full_buffer(b, 8000);
     read(source);
     post(Operation::write, {full_buffer(a, 8)}, with_bad_key({}));
     network.after(3500ns, [&] { b.regions.deregister(source); });
@@ -270,7 +270,7 @@ TEST_F(RcError, ALocalErrorWaitsItsTurnAndCompletesEvenIfUnsignalled) {
 }
 
 TEST_F(RcError, MovingToErrorFlushesBothQueuesWithTheReceiveInUseFirst) {
-    network.conditions.room = 1;
+    network.conditions.max_in_flight = 1;
     post_receive(8000);
     post_receive(8);
     send(8000);

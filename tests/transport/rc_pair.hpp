@@ -31,22 +31,22 @@ inline Contents zeros(std::size_t size) {
     return Contents(size);
 }
 
-inline Contents contents(const Range& range) {
+inline Contents contents(const Sge& range) {
     return {bytes_at(range).begin(), bytes_at(range).end()};
 }
 
-inline std::uint64_t value_at(const Range& range) {
+inline std::uint64_t value_at(const Sge& range) {
     std::uint64_t value = 0;
     std::memcpy(&value, bytes_at(range).data(), sizeof value);
     return value;
 }
 
-inline Range empty_buffer(Node& node, std::uint32_t size, Rights rights = {}) {
+inline Sge empty_buffer(Node& node, std::uint32_t size, Rights rights = {}) {
     return node.regions.allocate(size, rights);
 }
 
-inline Range full_buffer(Node& node, std::uint32_t size, Rights rights = {}) {
-    const Range range = node.regions.allocate(size, rights);
+inline Sge full_buffer(Node& node, std::uint32_t size, Rights rights = {}) {
+    const Sge range = node.regions.allocate(size, rights);
     std::ranges::copy(pattern(size), bytes_at(range).begin());
     return range;
 }
@@ -76,7 +76,7 @@ protected:
     }
 
     /// Posts a signalled request on A. Identifiers count from 0.
-    void post(Operation operation, const Ranges& local, const Range& remote = {},
+    void post(Operation operation, const Ranges& local, const Sge& remote = {},
               SendRequest request = {}) {
         request.id = requests_++;
         request.operation = operation;
@@ -93,20 +93,20 @@ protected:
 
     // These return the buffer that will be filled.
 
-    Range read(const Range& remote) {
-        const Range local = empty_buffer(a, remote.length);
+    Sge read(const Sge& remote) {
+        const Sge local = empty_buffer(a, remote.length);
         post(Operation::read, {local}, remote);
         return local;
     }
 
-    Range fetch_add(const Range& counter, std::uint64_t addend) {
-        const Range local = empty_buffer(a, atomic_size);
+    Sge fetch_add(const Sge& counter, std::uint64_t addend) {
+        const Sge local = empty_buffer(a, atomic_size);
         post(Operation::fetch_add, {local}, counter, {.operands = {.swap_or_add = addend}});
         return local;
     }
 
-    Range post_receive(std::uint32_t size) {
-        const Range buffer = empty_buffer(b, size);
+    Sge post_receive(std::uint32_t size) {
+        const Sge buffer = empty_buffer(b, size);
         b.post_receive(receives_++, {buffer});
         return buffer;
     }
@@ -117,9 +117,9 @@ protected:
         network.inject(node.attributes.route, packet, payload);
     }
 
-    std::vector<Sent> sent_by(const Node& node) const {
-        std::vector<Sent> frames = network.log();
-        std::erase_if(frames, [&](const Sent& sent) { return sent.from != &node; });
+    std::vector<SentFrame> sent_by(const Node& node) const {
+        std::vector<SentFrame> frames = network.log();
+        std::erase_if(frames, [&](const SentFrame& sent) { return sent.from != &node; });
         return frames;
     }
 
@@ -127,7 +127,7 @@ protected:
     std::string trace(const Node& node) const {
         std::ostringstream out;
         out << std::hex;
-        for (const Sent& sent : sent_by(node)) {
+        for (const SentFrame& sent : sent_by(node)) {
             const Packet& packet = sent.packet;
             const int opcode = static_cast<int>(packet.opcode);
             if (out.tellp() > 0) out << ' ';

@@ -18,7 +18,7 @@ protected:
             const bool passes =
                 packet.opcode == Opcode::acknowledge || packet.opcode == Opcode::read_request ||
                 (packet.opcode == Opcode::write_only_immediate && packet.remote.length <= size);
-            return passes ? Fate::delivered : Fate::dropped;
+            return passes ? FrameOutcome::delivered : FrameOutcome::dropped;
         });
     }
 
@@ -27,7 +27,7 @@ protected:
         network.script([this](const Packet& packet) {
             if (packet.opcode == Opcode::write_only_immediate && packet.remote.length <= 1024)
                 forge(b, {.opcode = Opcode::acknowledge, .psn = Psn(0xffffff)});
-            return Fate::dropped;
+            return FrameOutcome::dropped;
         });
     }
 
@@ -65,7 +65,7 @@ TEST_F(RcProbe, LetsAWriteThatEndsAtTheLastPsnComplete) {
     network.script([&](const Packet& packet) {
         const bool is_lost =
             network.now() - Time() < 2 * timeout || packet.opcode == Opcode::write_only_immediate;
-        return is_lost ? Fate::dropped : Fate::delivered;
+        return is_lost ? FrameOutcome::dropped : FrameOutcome::delivered;
     });
     write(2 * max_mtu);
     network.run_until_idle();
@@ -93,7 +93,7 @@ TEST_F(RcProbe, FindsTheMtuOfAReadWhoseShortLastPacketPasses) {
             packet.opcode == Opcode::read_response_first ||
             (packet.opcode == Opcode::read_response_only && packet.psn == Psn(0x100)) ||
             (packet.opcode == Opcode::write_only_immediate && packet.remote.length > 1024);
-        return is_long ? Fate::dropped : Fate::delivered;
+        return is_long ? FrameOutcome::dropped : FrameOutcome::delivered;
     });
     read(full_buffer(b, max_mtu + 400));
     network.run_until_idle();
@@ -118,8 +118,9 @@ TEST_F(RcProbe, NamesNoMtuIfLongProbesPass) {
 TEST_F(RcProbe, NamesNoMtuIfThePeerDiesAfterOneAnswer) {
     pass_probes_up_to(2048);
     write(2 * max_mtu);
-    network.script(
-        [&](const Packet&) { return sent_by(b).empty() ? Fate::delivered : Fate::dropped; });
+    network.script([&](const Packet&) {
+        return sent_by(b).empty() ? FrameOutcome::delivered : FrameOutcome::dropped;
+    });
     EXPECT_EQ(mtu_named(), 0);
 }
 

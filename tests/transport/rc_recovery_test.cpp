@@ -9,9 +9,9 @@ using RcNotReady = RcPair;
 using RcDuplicate = RcPair;
 
 TEST_F(RcRecovery, AGapGetsOneNakAndTheRequesterGoesBackAtOnce) {
-    network.strike_first(Opcode::send_middle, Fate::corrupted);
-    network.conditions.room = 3;
-    const Range buffer = post_receive(5000);
+    network.apply_to_first(Opcode::send_middle, FrameOutcome::corrupted);
+    network.conditions.max_in_flight = 3;
+    const Sge buffer = post_receive(5000);
     send(5000);
     network.run_for(timeout / 2);
     EXPECT_EQ(trace(b), "NAK-60@101 ACK@104");
@@ -43,8 +43,8 @@ TEST_F(RcRecovery, ALaterAckCoversALostOne) {
 TEST_F(RcRecovery, AReadResumesAtItsGapAndOneLossCostsOneRetry) {
     a.attributes.retry_count = 1;
     network.drop_first(Opcode::read_response_middle);
-    const Range source = full_buffer(b, 4500);
-    const Range fetched = read(source);
+    const Sge source = full_buffer(b, 4500);
+    const Sge fetched = read(source);
     network.run_for(2 * round_trip);
 
     EXPECT_EQ(trace(a), "0c@100 0c@101");
@@ -60,11 +60,11 @@ TEST_F(RcRecovery, AResumedReadMayContinueTheOriginalOpcodesAsSoftRoceDoes) {
             packet.opcode = packet.psn == Psn(0x104) ? Opcode::read_response_last
                                                      : Opcode::read_response_middle;
         }
-        return Fate::delivered;
+        return FrameOutcome::delivered;
     });
     network.drop_first(Opcode::read_response_middle);
     network.drop_first(Opcode::read_response_last, 2);
-    const Range fetched = read(full_buffer(b, 4500));
+    const Sge fetched = read(full_buffer(b, 4500));
     network.run_until_idle();
 
     EXPECT_EQ(trace(b), "0d@100 0e@101 0e@102 0e@103 0f@104 0e@101 0e@102 0e@103 0f@104 0f@104");
@@ -74,7 +74,7 @@ TEST_F(RcRecovery, AResumedReadMayContinueTheOriginalOpcodesAsSoftRoceDoes) {
 
 TEST_F(RcRecovery, AnAckIsNoSubstituteForMissingData) {
     network.drop_first(Opcode::read_response_only);
-    const Range fetched = read(full_buffer(b, 64));
+    const Sge fetched = read(full_buffer(b, 64));
     write(8);
     network.run_for(round_trip);
     EXPECT_THAT(a.completions(), IsEmpty());
@@ -84,7 +84,7 @@ TEST_F(RcRecovery, AnAckIsNoSubstituteForMissingData) {
 }
 
 TEST_F(RcRecovery, ResponsesToFinishedOrUnsentRequestsAreIgnored) {
-    const Range fetched = read(full_buffer(b, 64));
+    const Sge fetched = read(full_buffer(b, 64));
     network.run_until_idle();
     network.detach(b);
     write(8);
@@ -129,7 +129,7 @@ TEST_F(RcTimeout, ZeroMeansNever) {
 TEST(Countdown, ALongOneCanWaitForItsFirstTickAndAShortOneCannot) {
     Countdown timer;
     timer.restart(2 * slack);
-    EXPECT_EQ(timer.next_tick(), before_long);
+    EXPECT_EQ(timer.next_tick(), lazy_tick);
     const Time start = at_once + 1s;
     EXPECT_FALSE(timer.tick(start));
     EXPECT_EQ(timer.next_tick(), start + 2 * slack);
@@ -137,7 +137,7 @@ TEST(Countdown, ALongOneCanWaitForItsFirstTickAndAShortOneCannot) {
     timer.stop();
     EXPECT_FALSE(timer.tick(start + 2 * slack));
     timer.restart(2 * slack);
-    EXPECT_EQ(timer.next_tick(), before_long);
+    EXPECT_EQ(timer.next_tick(), lazy_tick);
     timer.restart(slack);
     EXPECT_EQ(timer.next_tick(), at_once);
 }
@@ -199,8 +199,8 @@ TEST_F(RcNotReady, TheRequesterWaitsAsLongAsEachTimerCodeSays) {
 }
 
 TEST_F(RcNotReady, LaterRequestsAreDroppedSilentlyUntilTheRefusedOneReturns) {
-    network.conditions.room = 1;
-    const Range target = empty_buffer(b, 8);
+    network.conditions.max_in_flight = 1;
+    const Sge target = empty_buffer(b, 8);
     send(8);
     post(Operation::write, {full_buffer(a, 8)}, target);
     network.run_for(100us);
@@ -214,7 +214,7 @@ TEST_F(RcNotReady, LaterRequestsAreDroppedSilentlyUntilTheRefusedOneReturns) {
 }
 
 TEST_F(RcNotReady, AWriteWithImmediateRepeatsOnlyItsLastPacket) {
-    const Range target = empty_buffer(b, 2500);
+    const Sge target = empty_buffer(b, 2500);
     post(Operation::write, {full_buffer(a, 2500)}, target, {.extra = Extra::immediate});
     network.run_for(100us);
     post_receive(0);
@@ -237,7 +237,7 @@ TEST_F(RcDuplicate, SendIsAcknowledgedAgainAndConsumesNoReceive) {
 }
 
 TEST_F(RcDuplicate, WriteIsNotRepeatedAndGetsTheLatestAck) {
-    const Range target = empty_buffer(b, 8);
+    const Sge target = empty_buffer(b, 8);
     post(Operation::write, {full_buffer(a, 8)}, target);
     write(8);
     network.run_until_idle();
@@ -257,8 +257,8 @@ TEST_F(RcDuplicate, HalfOfAllPsnsAreDuplicatesAndHalfAreAhead) {
 
 TEST_F(RcDuplicate, ReadReadsAgain) {
     network.drop_first(Opcode::read_response_only);
-    const Range source = full_buffer(b, 64);
-    const Range fetched = read(source);
+    const Sge source = full_buffer(b, 64);
+    const Sge fetched = read(source);
     network.run_for(round_trip);
     std::ranges::fill(bytes_at(source), 7);
     network.run_until_idle();
@@ -268,7 +268,7 @@ TEST_F(RcDuplicate, ReadReadsAgain) {
 
 TEST_F(RcDuplicate, ReadHasItsKeyCheckedAgain) {
     network.drop_first(Opcode::read_response_only);
-    const Range source = full_buffer(b, 64);
+    const Sge source = full_buffer(b, 64);
     read(source);
     network.run_for(round_trip);
     b.regions.deregister(source);
@@ -279,7 +279,7 @@ TEST_F(RcDuplicate, ReadHasItsKeyCheckedAgain) {
 TEST_F(RcDuplicate, AtomicsAreReplayedNotExecutedTwice) {
     a.attributes.max_rd_atomic = b.attributes.max_dest_rd_atomic = max_rd_atomic_limit;
     network.drop_first(Opcode::atomic_acknowledge);
-    const Range counter = empty_buffer(b, 8);
+    const Sge counter = empty_buffer(b, 8);
     Ranges results;
     for (int i = 0; i < 40; ++i) results.push_back(fetch_add(counter, 5));
     network.run_until_idle();
@@ -289,7 +289,7 @@ TEST_F(RcDuplicate, AtomicsAreReplayedNotExecutedTwice) {
 }
 
 TEST_F(RcDuplicate, AtomicWhoseResultIsGoneIsDropped) {
-    const Range counter = empty_buffer(b, 8);
+    const Sge counter = empty_buffer(b, 8);
     fetch_add(counter, 1);
     fetch_add(counter, 1);
     network.run_until_idle();

@@ -17,14 +17,14 @@ TEST_P(RcPathMtu, MessagesOfEveryBoundarySizeArriveWholeInFullPaddedPackets) {
     for (const auto& [size, packets] : packets_by_size) {
         SCOPED_TRACE(size);
         const Psn first = a.endpoint().next_psn();
-        const Range received = post_receive(size);
-        const Range written = empty_buffer(b, size);
+        const Sge received = post_receive(size);
+        const Sge written = empty_buffer(b, size);
         send(size);
         post(Operation::write, {full_buffer(a, size)}, written);
-        const Range fetched = read(full_buffer(b, size));
+        const Sge fetched = read(full_buffer(b, size));
         network.run_until_idle();
 
-        for (const Range& copy : {received, written, fetched})
+        for (const Sge& copy : {received, written, fetched})
             EXPECT_EQ(contents(copy), pattern(size));
         EXPECT_EQ(b.received().back().length, size);
         EXPECT_EQ(a.completions().back().length, size);
@@ -33,7 +33,7 @@ TEST_P(RcPathMtu, MessagesOfEveryBoundarySizeArriveWholeInFullPaddedPackets) {
     EXPECT_EQ(statuses(a.completions()), successes(3 * packets_by_size.size()));
     const Opcodes full =
         opcodes::unfinished | Opcodes{Opcode::read_response_first, Opcode::read_response_middle};
-    for (const Sent& sent : network.log()) {
+    for (const SentFrame& sent : network.log()) {
         EXPECT_EQ(sent.frame_size % 4, 0);
         EXPECT_TRUE(full.contains(sent.packet.opcode) ? sent.payload_size == mtu
                                                       : sent.payload_size <= mtu);
@@ -55,7 +55,7 @@ TEST_F(RcTransfer, EachOperationHasItsOpcodesAndOnlyTheEndOfAMessageIsSolicited)
     EXPECT_EQ(trace(b), "0d@108 0e@109 0f@10a 12@10b");
     EXPECT_EQ(sent_by(b).front().packet.msn, 4);
     EXPECT_EQ(sent_by(b).back().packet.msn, 5);
-    for (const Sent& sent : sent_by(a))
+    for (const SentFrame& sent : sent_by(a))
         EXPECT_EQ(sent.packet.solicited, sent.packet.psn == Psn(0x104));
     EXPECT_EQ(statuses(a.completions()), successes(5));
 }
@@ -77,8 +77,8 @@ TEST_F(RcTransfer, SendCarriesItsImmediateAndSolicitedBitToTheReceive) {
 }
 
 TEST_F(RcTransfer, WriteWithImmediateConsumesAReceiveButLeavesItsBufferAlone) {
-    const Range buffer = post_receive(16);
-    const Range target = empty_buffer(b, 2502);
+    const Sge buffer = post_receive(16);
+    const Sge target = empty_buffer(b, 2502);
     post(Operation::write, {full_buffer(a, 2502)}, target,
          {.extra = Extra::immediate, .immediate = 7});
     network.run_until_idle();
@@ -93,13 +93,13 @@ TEST_F(RcTransfer, WriteWithImmediateConsumesAReceiveButLeavesItsBufferAlone) {
 }
 
 TEST_F(RcTransfer, AtomicsReturnTheOldValueEvenIfTheComparisonFails) {
-    const Range counter = empty_buffer(b, 8);
-    const Range missed = empty_buffer(a, 8);
-    const Range swapped = empty_buffer(a, 8);
+    const Sge counter = empty_buffer(b, 8);
+    const Sge missed = empty_buffer(a, 8);
+    const Sge swapped = empty_buffer(a, 8);
     fetch_add(counter, 0x0102030405060708);
     post(Operation::compare_swap, {missed}, counter, {.operands = {1, 2}});
     post(Operation::compare_swap, {swapped}, counter, {.operands = {9, 0x0102030405060708}});
-    const Range added = fetch_add(counter, -4);
+    const Sge added = fetch_add(counter, -4);
     network.run_until_idle();
 
     EXPECT_EQ(value_at(missed), 0x0102030405060708);
@@ -109,14 +109,14 @@ TEST_F(RcTransfer, AtomicsReturnTheOldValueEvenIfTheComparisonFails) {
 }
 
 TEST_F(RcTransfer, ListsAreGatheredAndScatteredAcrossPacketsAndEmptyEntriesAreIgnored) {
-    const Range nothing = with_bad_key({});
-    const Range source = full_buffer(a, 3000);
-    const Range head = empty_buffer(b, 1500);
-    const Range tail = empty_buffer(b, 1600);
+    const Sge nothing = with_bad_key({});
+    const Sge source = full_buffer(a, 3000);
+    const Sge head = empty_buffer(b, 1500);
+    const Sge tail = empty_buffer(b, 1600);
     b.post_receive(0, {head, nothing, tail});
     post(Operation::send,
          {source.part(0, 1), nothing, source.part(1, 2046), source.part(2047, 953)});
-    const Range back = empty_buffer(a, 1500);
+    const Sge back = empty_buffer(a, 1500);
     post(Operation::read, {back.part(1497, 3), nothing, back.part(0, 1497)}, head);
     network.run_until_idle();
 
@@ -128,7 +128,7 @@ TEST_F(RcTransfer, ListsAreGatheredAndScatteredAcrossPacketsAndEmptyEntriesAreIg
 }
 
 TEST_F(RcTransfer, EmptyMessagesCheckNeitherKeyNorAddress) {
-    const Range nowhere = with_bad_key({.address = 1});
+    const Sge nowhere = with_bad_key({.address = 1});
     b.post_receive(0, {});
     post(Operation::send, {});
     post(Operation::write, {}, nowhere);
@@ -141,8 +141,8 @@ TEST_F(RcTransfer, EmptyMessagesCheckNeitherKeyNorAddress) {
 TEST_F(RcTransfer, InlineDataIsCopiedWhenPostedAndItsKeyIgnored) {
     a.attributes.mtu = b.attributes.mtu = 256;
     network.drop_first(Opcode::send_last);
-    const Range buffer = post_receive(Node::max_inline);
-    const Range source = with_bad_key(full_buffer(a, Node::max_inline));
+    const Sge buffer = post_receive(Node::max_inline);
+    const Sge source = with_bad_key(full_buffer(a, Node::max_inline));
     post(Operation::send, {source.part(0, 5), source.part(5, Node::max_inline - 5)}, {},
          {.is_inline = true});
     std::ranges::fill(bytes_at(source), 0xff);
@@ -151,8 +151,8 @@ TEST_F(RcTransfer, InlineDataIsCopiedWhenPostedAndItsKeyIgnored) {
 }
 
 TEST_F(RcTransfer, FencedWriteWaitsForTheReadWhoseResultItSends) {
-    const Range fetched = read(full_buffer(b, 3000));
-    const Range copy = empty_buffer(b, 3000);
+    const Sge fetched = read(full_buffer(b, 3000));
+    const Sge copy = empty_buffer(b, 3000);
     post(Operation::write, {fetched}, copy, {.fenced = true});
     network.run_until_idle();
     EXPECT_EQ(contents(copy), pattern(3000));
@@ -179,7 +179,7 @@ TEST_F(RcTransfer, OnlySignalledRequestsCompleteAndTheyAccountForTheOthers) {
 TEST_F(RcTransfer, PsnsWrapInsideAMessageAndRecoveryCrossesTheWrap) {
     connect(Psn(0xfffffe));
     network.drop_first(Opcode::send_middle);
-    const Range buffer = post_receive(3500);
+    const Sge buffer = post_receive(3500);
     send(3500);
     network.run_until_idle();
     EXPECT_EQ(trace(a), "00@fffffe 01@ffffff 01@0 02@1 01@ffffff 01@0 02@1");
@@ -219,7 +219,7 @@ TEST_F(RcTransfer, ReadsAndAtomicsBeyondMaxRdAtomicWaitAndHoldUpTheQueue) {
 }
 
 TEST_F(RcTransfer, AnAckPassesAFullSink) {
-    network.conditions.room = 1;
+    network.conditions.max_in_flight = 1;
     b.post({.operation = Operation::write}, {});
     network.conditions.latency = 1ms;
     network.run_for(0ns);
@@ -230,7 +230,7 @@ TEST_F(RcTransfer, AnAckPassesAFullSink) {
 }
 
 TEST_F(RcTransfer, ALongReadDoesNotStarveTheRespondersOwnRequests) {
-    network.conditions.room = 1;
+    network.conditions.max_in_flight = 1;
     read(full_buffer(b, 200 * 1024));
     network.run_for(10us);
     b.post({.operation = Operation::write, .signaled = true}, {});

@@ -12,7 +12,7 @@ protected:
 };
 
 TEST_F(UcPair, NothingIsAcknowledged) {
-    const Range buffer = post_receive(2501);
+    const Sge buffer = post_receive(2501);
     send(2501);
     network.run_until_idle();
     EXPECT_EQ(trace(a), "00@100 01@101 02@102");

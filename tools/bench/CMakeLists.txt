@@ -7,9 +7,7 @@ list(FILTER sources EXCLUDE REGEX /micro/[^/]*$)
 add_executable(softhca-bench ${sources})
 # `device` is there for the bare carriers and the stages. All other verbs go through libibverbs.
 target_link_libraries(softhca-bench PRIVATE
-  device plot PkgConfig::IBVERBS nlohmann_json::nlohmann_json)
-# For the table of options, which the command holds.
-target_include_directories(softhca-bench PUBLIC $<TARGET_PROPERTY:softhca,INTERFACE_INCLUDE_DIRECTORIES>)
+  device plot tools-common PkgConfig::IBVERBS nlohmann_json::nlohmann_json)
 set_target_properties(softhca-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${SOFTHCA_LIB_DIR})
 softhca_export_headers(softhca-bench)
 add_dependencies(softhca-bench softhca softhca-shim softhca-verbs)

@@ -1,4 +1,5 @@
-// What `softhca bench` becomes. It starts itself again for each worker, as `--worker SOCKET`.
+// The program that `softhca bench` runs. It starts itself again for each worker, as `--worker
+// SOCKET`.
 
 #include <fmt/format.h>
 
@@ -6,9 +7,9 @@
 #include <cstdio>
 
 #include "os/error.hpp"
-#include "tools/bench/report/formats.hpp"
+#include "tools/bench/report/report.hpp"
 #include "tools/bench/runner/rounds.hpp"
-#include "tools/bench/stages/measure.hpp"
+#include "tools/bench/stages/breakdown.hpp"
 #include "tools/bench/worker/worker.hpp"
 #include "tools/plot/output_file.hpp"
 
@@ -18,53 +19,43 @@ namespace {
 constexpr int status_failed = 1;
 constexpr int status_refused = 2;
 
-/// Made first, so that a folder which cannot be written is refused before anything runs.
-class ResultFiles {
-public:
-    ResultFiles(const Options& options, const std::string& name)
-        : json_(options.output, name + ".json"), plot_(options.output, name + ".svg") {}
-
-    template <typename Results>
-    void publish(const Results& results) const {
-        fmt::print("{}", as_table(results));
-        json_.write(as_json(results));
-        plot_.write(as_svg(results));
-        fmt::print("\nWrote {} and {}\n", json_.path().native(), plot_.path().native());
-        os::check(std::fflush(stdout), "cannot write to standard output");
-    }
-
-private:
-    report::OutputFile json_;
-    report::OutputFile plot_;
-};
-
-int run_stages(const Options& options) {
-    const ResultFiles files(options, "softhca-stages");
-    files.publish(stages::measure(options));
-    return 0;
+/// Prints what `measure` returns as a table, and writes it to the files NAME.json and NAME.svg.
+auto measure_and_publish(const Options& options, const std::string& name, auto measure) {
+    // These come first, so that a folder which cannot be written is refused before anything runs.
+    const plot::OutputFile json(options.output, name + ".json");
+    const plot::OutputFile svg(options.output, name + ".svg");
+    auto results = measure(options);
+    fmt::print("{}", as_table(results));
+    json.write(as_json(results));
+    svg.write(as_svg(results));
+    fmt::print("\nWrote {} and {}\n", json.path().native(), svg.path().native());
+    os::check(std::fflush(stdout), "cannot write to standard output");
+    return results;
 }
 
-int run_benchmark(const Options& options) {
-    const ResultFiles files(options, "softhca-bench");
+Report measure_links(const Options& options) {
     Plan plan(options);
-    play_rounds(plan, options.rounds);
-
-    const Report report = summarise(plan, options, Machine::this_one());
-    files.publish(report);
-    return std::ranges::any_of(report.absences, &Absence::has_failed) ? status_failed : 0;
+    run_rounds(plan, options.rounds);
+    return summarise(plan, options, Machine::this_one());
 }
 
-int carry_out(const std::vector<std::string>& words) {
-    if (words.size() == 2 && words[0] == worker_option) work(os::Descriptor(std::stoi(words[1])));
+int run(const std::vector<std::string>& words) {
+    if (words.size() == 2 && words[0] == worker_option)
+        run_worker(os::Descriptor(std::stoi(words[1])));
     const Options options = parse_options(words);
-    return options.wants_stages ? run_stages(options) : run_benchmark(options);
+    if (options.wants_stages) {
+        measure_and_publish(options, "softhca-stages", stages::measure);
+        return 0;
+    }
+    const Report report = measure_and_publish(options, "softhca-bench", measure_links);
+    return std::ranges::any_of(report.errors, &BackendError::has_failed) ? status_failed : 0;
 }
 
 }  // namespace
 }  // namespace softhca::bench
 
 int main(int count, char** arguments) try {
-    return softhca::bench::carry_out({arguments + 1, arguments + count});
+    return softhca::bench::run({arguments + 1, arguments + count});
 } catch (const std::exception& error) {
     std::fprintf(stderr, "softhca: %s\n", error.what());
     return softhca::bench::status_refused;

@@ -4,7 +4,7 @@ find_package(nlohmann_json 3.9 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(softhca ${sources})
-target_link_libraries(softhca PRIVATE device study CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
+target_link_libraries(softhca PRIVATE device study tools-common CLI11::CLI11 fmt::fmt-header-only nlohmann_json::nlohmann_json)
 set_target_properties(softhca PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${SOFTHCA_BIN_DIR})
 softhca_export_headers(softhca)
 add_dependencies(softhca softhca-daemon)

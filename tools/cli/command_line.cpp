@@ -1,22 +1,33 @@
 #include "tools/cli/command_line.hpp"
 
 #include <CLI/CLI.hpp>
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "fabric/config/quantity.hpp"
+#include "fabric/ipc/daemon_connection.hpp"
+#include "tools/cli/base/escape.hpp"
 #include "tools/cli/base/exit_status.hpp"
 #include "tools/cli/base/options.hpp"
-#include "tools/cli/bench_options.hpp"
+#include "tools/cli/base/subcommands.hpp"
+#include "tools/cli/help/formats.hpp"
+#include "tools/cli/run/environment.hpp"
+#include "tools/cli/run/launch.hpp"
+#include "tools/common/bench_options.hpp"
+#include "tools/study/study.hpp"
 
 namespace softhca::cli {
 namespace {
 
+Outline outline();
+
 constexpr auto hidden = "";  // the group that CLI11 leaves out of the help
 
-bool takes_program(const std::string& verb) {
-    return verb == "run" || verb == "test";
+bool takes_program(const std::string& subcommand) {
+    return subcommand == "run" || subcommand == "test";
 }
 
 bool takes_value(const std::string& word) {
@@ -24,13 +35,14 @@ bool takes_value(const std::string& word) {
         options, [&](const Option& option) { return option.value && word == option.name; });
 }
 
-/// Whether `next` is this flag's value, written without the = that it needs. `true` is a program.
+/// Whether `next` is the optional value of the flag `word`, written without the `=` that CLI11
+/// needs. The word `true` does not count, because it is also a program's name.
 bool is_value_of(const std::string& word, const std::string& next) {
     const auto is_it = [&](const Option& option) {
         return option.may_have_value && word == option.name;
     };
     return std::ranges::any_of(options, is_it) && (next.empty() || next == "yes" || next == "no" ||
-                                                   device::reads(device::read_size, next));
+                                                   fabric::reads(fabric::read_size, next));
 }
 
 /// Cuts PROGRAM and its arguments off the words, so that the parser never touches them.
@@ -51,88 +63,222 @@ std::vector<std::string> split_off_program(std::vector<std::string>& words) {
     return program;
 }
 
-void add_option(CLI::App& verb, const Option& option, Invocation& invocation) {
+void add_option(CLI::App& subcommand, const Option& option, Invocation& invocation) {
     const auto set = [&](const std::string& value) {
         invocation.variables[option.variable] = value;
     };
     if (option.may_have_value) {
-        verb.add_flag(option.name)->description(option.help)->each(set);
+        subcommand.add_flag(option.name)->description(option.help)->each(set);
         return;
     }
     if (option.value == nullptr) {
-        verb.add_flag_callback(
+        subcommand.add_flag_callback(
             option.name, [set] { set("1"); }, option.help);
         return;
     }
-    verb.add_option_function<std::string>(option.name, set, option.help)
+    subcommand.add_option_function<std::string>(option.name, set, option.help)
         ->type_name(option.value)
         ->multi_option_policy(option.joiner != '\0' ? CLI::MultiOptionPolicy::Join
                                                     : CLI::MultiOptionPolicy::TakeLast)
         ->delimiter(option.joiner);
 }
 
-CLI::Option* add_format(CLI::App& verb, const char* name, const char* help, Format format,
+CLI::Option* add_format(CLI::App& subcommand, const char* name, const char* help, Format format,
                         Invocation& invocation) {
-    return verb.add_flag_callback(
+    return subcommand.add_flag_callback(
         name, [&invocation, format] { invocation.format = format; }, help);
 }
 
-void add_stats_options(CLI::App& verb, Invocation& invocation) {
-    CLI::Option* json = add_format(verb, "--json", "Print JSON", Format::json, invocation);
-    add_format(verb, "--prometheus", "Print Prometheus' text format", Format::prometheus,
+void add_up_options(CLI::App& subcommand, Invocation& invocation) {
+    subcommand.add_flag("--foreground", invocation.foreground,
+                        "Stay running, and keep the adapter up only until a signal arrives");
+}
+
+void add_top_options(CLI::App& subcommand, Invocation& invocation) {
+    subcommand
+        .add_option("--interval", invocation.interval, "The time between updates (default: 1s)")
+        ->type_name("TIME");
+}
+
+/// Adds an operand that the help shows only in its usage line, as `synopsis`.
+void add_operand(CLI::App& subcommand, auto& value, const char* synopsis) {
+    subcommand.add_option("OPERAND", value)->type_name(synopsis)->group(hidden);
+}
+
+void add_fault_options(CLI::App& subcommand, Invocation& invocation) {
+    add_option(subcommand, *std::ranges::find(options, std::string_view("--seed"), &Option::name),
+               invocation);
+    add_operand(subcommand, invocation.program, "add SPEC... | list | clear [ID]...");
+}
+
+void add_completion_options(CLI::App& subcommand, Invocation& invocation) {
+    add_operand(subcommand, invocation.operand, "bash|zsh|fish");
+}
+
+void add_help_options(CLI::App& subcommand, Invocation& invocation) {
+    add_operand(subcommand, invocation.program, "[SUBCOMMAND|TOPIC]");
+}
+
+void add_stats_options(CLI::App& subcommand, Invocation& invocation) {
+    CLI::Option* json = add_format(subcommand, "--json", "Print JSON", Format::json, invocation);
+    add_format(subcommand, "--prometheus", "Print Prometheus' text format", Format::prometheus,
                invocation)
         ->excludes(json);
 }
 
-void add_map_options(CLI::App& verb, Invocation& invocation) {
-    verb.add_option("ADDRESS", invocation.targets,
-                    "Addresses to probe too, across udp and dpdk links")
+void add_map_options(CLI::App& subcommand, Invocation& invocation) {
+    subcommand
+        .add_option("ADDRESS", invocation.targets,
+                    "Further addresses to probe, across udp and dpdk links")
         ->type_name("IP[/LEN]");
-    verb.add_option("--address", invocation.sources, "Probe from this adapter (default: from each)")
+    subcommand
+        .add_option("--address", invocation.sources,
+                    "Probe only from this adapter (default: from every adapter)")
         ->type_name("IP")
         ->allow_extra_args(false)
         ->delimiter(',');
-    CLI::Option* json = add_format(verb, "--json", "Print JSON", Format::json, invocation);
+    CLI::Option* json = add_format(subcommand, "--json", "Print JSON", Format::json, invocation);
     CLI::Option* dot =
-        add_format(verb, "--dot", "Print a graph for Graphviz", Format::dot, invocation)
+        add_format(subcommand, "--dot", "Print a graph for Graphviz", Format::dot, invocation)
             ->excludes(json);
-    verb.add_flag("--watch", invocation.watch, "Report adapters and paths as they fail and return")
+    subcommand
+        .add_flag("--watch", invocation.watch,
+                  "Keep running, and report each adapter or path that fails or returns")
         ->excludes(dot);
 }
 
-void add_study_options(CLI::App& verb, Invocation& invocation) {
-    verb.add_option("FILE", invocation.study_file, "The study, in TOML")->type_name("")->required();
-    verb.add_option("--output", invocation.output, "For its CSV and SVG files (default: here)")
+void add_study_options(CLI::App& subcommand, Invocation& invocation) {
+    subcommand.add_option("FILE", invocation.operand, "The TOML file that describes the study")
+        ->type_name("")
+        ->required();
+    subcommand
+        .add_option("--output", invocation.output,
+                    "The folder for the CSV and SVG files (default: the current one)")
         ->type_name("DIR");
 }
 
-void add_test_options(CLI::App& verb, Invocation& invocation) {
-    verb.remove_option(verb.get_option("--fabric"));
+void add_test_options(CLI::App& subcommand, Invocation& invocation) {
+    subcommand.remove_option(subcommand.get_option("--fabric"));
     const auto refuse = [](const std::string&) {
         throw CLI::ValidationError("--fabric", "a test has its own; 'softhca run' joins another");
     };
-    verb.add_option_function<std::string>("--fabric", refuse)->group(hidden);
-    verb.parse_complete_callback([&] { invocation.variables["SOFTHCA_FABRIC"] = "new"; });
+    subcommand.add_option_function<std::string>("--fabric", refuse)->group(hidden);
+    subcommand.parse_complete_callback([&] { invocation.variables["SOFTHCA_FABRIC"] = "new"; });
 }
 
-/// For the help and the outline alone: the benchmark reads its own options.
-void add_bench_options(CLI::App& verb) {
-    for (const BenchOption& option : bench_options) {
+/// These serve only the help, the manual page and completion. The benchmark parses its own options.
+void add_bench_options(CLI::App& subcommand, Invocation& /*invocation*/) {
+    for (const common::BenchOption& option : common::bench_options) {
         if (option.value == nullptr) {
-            verb.add_flag(option.name)->description(option.help);
+            subcommand.add_flag(option.name)->description(option.help);
         } else {
-            verb.add_option(option.name)->description(option.help)->type_name(option.value);
+            subcommand.add_option(option.name)->description(option.help)->type_name(option.value);
         }
     }
-    verb.footer(
-        "The default run takes about a minute, or 10 s with --stages.\n"
-        "Example: softhca bench --link shm --sizes 64,4k,1M");
 }
 
-/// What follows a verb's options. A hidden operand has its synopsis for a type.
-std::string operands_of(const CLI::App& verb) {
-    if (takes_program(verb.get_name())) return std::string(program_operands);
-    for (const CLI::Option* option : verb.get_options()) {
+/// The benchmark is a separate program, because it links libibverbs. It makes its own fabrics.
+int exec_benchmark(const Invocation& invocation, const fabric::Settings& /*settings*/) {
+    std::vector<std::string> words = invocation.program;
+    words.insert(words.begin(), fabric::library_folder() / "softhca-bench");
+    return exec_program(std::move(words));
+}
+
+int run_study(const Invocation& invocation, const fabric::Settings& /*settings*/) {
+    study::run_study(invocation.operand, invocation.output);
+    return 0;
+}
+
+int print_completion(const Invocation& invocation, const fabric::Settings& /*settings*/) {
+    const std::map<std::string, decltype(&as_bash)> shells{
+        {"bash", as_bash}, {"zsh", as_zsh}, {"fish", as_fish}};
+    if (!shells.contains(invocation.operand))
+        throw os::Error(EINVAL, "say 'completion bash', 'completion zsh' or 'completion fish'");
+    fmt::print("{}", shells.at(invocation.operand)(outline()));
+    return 0;
+}
+
+int print_man_page(const Invocation& /*invocation*/, const fabric::Settings& /*settings*/) {
+    fmt::print("{}", as_man_page(outline()));
+    return 0;
+}
+
+int print_help(const Invocation& invocation, const fabric::Settings& /*settings*/) {
+    if (invocation.program.empty()) return run_command_line({"--help"});
+    const std::string& name = invocation.program[0];  // `help fault add` describes all of `fault`
+    const Outline command = outline();
+    if (std::ranges::count(command.subcommands, name, &Outline::Subcommand::name) > 0)
+        return run_command_line({name, "--help"});
+
+    const auto topic = std::ranges::find(command.topics, name, &Topic::name);
+    if (topic == command.topics.end()) {
+        throw os::Error(EINVAL, "there is no help for '", printable(name), "': choose a topic (",
+                        names_of(command.topics, ", "), ") or a subcommand (",
+                        names_of(command.subcommands, ", "), ')');
+    }
+    fmt::print("{}", as_text(*topic));
+    return 0;
+}
+
+struct Subcommand {
+    const char* name;
+    /// It takes the `options` up to this scope. Without a scope, it also ignores their variables.
+    std::optional<Scope> scope;
+    void (*add_own_options)(CLI::App&, Invocation&);
+    int (*run)(const Invocation&, const fabric::Settings&);
+    const char* summary;
+    const char* example = nullptr;  ///< null for a subcommand that the help leaves out
+    const char* note = "";          ///< lines that stand before the example
+};
+
+constexpr auto see_faults = "'softhca help faults' lists the kinds of fault and their keys.\n";
+
+// clang-format off
+constexpr auto subcommands = std::to_array<Subcommand>({
+    {"run", Scope::program, nullptr, run_program, "Run PROGRAM with the device present",
+     "softhca run --address 127.0.0.2 -- ibv_devinfo", see_faults},
+    {"test", Scope::test, add_test_options, run_test, "Run PROGRAM on a private fabric, and clean up after it",
+     "softhca test --require-traffic --fault drop=1% -- ./my-test", see_faults},
+    {"env", Scope::program, nullptr, print_environment, "Print the variables that run sets, for eval or a CI job",
+     R"sh(eval "$(softhca env --name mlx5_0)")sh", see_faults},
+    {"up", Scope::adapter, add_up_options, bring_up, "Keep an adapter up while no program uses it",
+     "softhca up --address 127.0.0.2 --mtu 1024"},
+    {"down", Scope::adapter, nullptr, bring_down, "Stop a fabric, and remove its files",
+     "softhca down", "It accepts the options of 'softhca up', but needs only the fabric's.\n"},
+    {"fault", Scope::fabric, add_fault_options, change_faults, "Add, list or clear faults while programs run",
+     "softhca fault add drop=1% port-down,after=2s,for=500ms",
+     "'add' starts faults, 'list' shows them with their IDs, and 'clear' ends those\n"
+     "with the given IDs, or all of them.\n"
+     "'softhca help faults' lists the kinds of fault and their keys.\n"},
+    {"stats", Scope::fabric, add_stats_options, print_stats, "Print the counters of a fabric's ports and QPs",
+     "softhca stats --json"},
+    {"top", Scope::fabric, add_top_options, show_top, "Watch the traffic of adapters, processes and QPs",
+     "softhca top --interval 500ms"},
+    {"map", Scope::fabric, add_map_options, map_fabric, "Probe a fabric, and print its topology",
+     "softhca map --dot > fabric.dot"},
+    {"doctor", Scope::adapter, nullptr, check_machine, "Check this machine, and run a self-test",
+     "softhca doctor"},
+    {"bench", {}, add_bench_options, exec_benchmark, "Measure the latency and bandwidth of the links and of TCP",
+     "softhca bench --link shm --sizes 64,4k,1M", "The default run takes about a minute, or 10 s with --stages.\n"},
+    {"study", {}, add_study_options, run_study, "Run a transport experiment in virtual time",
+     "softhca study incast.toml --output results", "'softhca help studies' lists the keys of a study file.\n"},
+    {"completion", {}, add_completion_options, print_completion, "Print the completion script for a shell",
+     "source <(softhca completion bash)"},
+    {"help", {}, add_help_options, print_help, "Describe a subcommand, or the topic 'faults' or 'studies'",
+     "softhca help faults"},
+    {"self-test", Scope::fabric, nullptr, test_device, "Run the doctor's self-test"},
+    {"man-page", {}, nullptr, print_man_page, "Print the manual page"},
+});
+// clang-format on
+
+const Subcommand& subcommand_named(std::string_view name) {
+    return *std::ranges::find(subcommands, name, &Subcommand::name);
+}
+
+/// Returns the synopsis of a subcommand's operands. add_operand() stores that as the type's name.
+std::string operands_of(const CLI::App& subcommand) {
+    if (takes_program(subcommand.get_name())) return std::string(program_operands);
+    for (const CLI::Option* option : subcommand.get_options()) {
         if (!option->get_positional()) continue;
         return option->get_group() == hidden ? option->get_type_name()
                                              : CLI::Formatter().make_option_usage(option);
@@ -144,6 +290,11 @@ class Usage : public CLI::Formatter {
 public:
     Usage() { column_width(28); }
 
+    /// Shows an option's value, but not the parser's remarks such as "Excludes" and "REQUIRED".
+    std::string make_option_opts(const CLI::Option* option) const override {
+        return option->get_type_size() == 0 ? "" : " " + option->get_type_name();
+    }
+
     std::string make_usage(const CLI::App* app, std::string name) const override {
         const std::string operands = operands_of(*app);
         if (operands.empty()) return Formatter::make_usage(app, name);
@@ -151,75 +302,41 @@ public:
     }
 };
 
-std::string complaint(const CLI::App* app, const CLI::Error& error) {
+std::string error_message(const CLI::App* app, const CLI::Error& error) {
     const auto chosen = app->get_subcommands();
-    const std::string verb = chosen.empty() ? "" : chosen[0]->get_name() + " ";
-    return "softhca: " + std::string(error.what()) + "\nTry 'softhca " + verb + "--help'.\n";
+    const std::string subcommand = chosen.empty() ? "" : chosen[0]->get_name() + " ";
+    return "softhca: " + std::string(error.what()) + "\nTry 'softhca " + subcommand + "--help'.\n";
 }
 
-/// Parsing will fill in `invocation`.
+/// Defines the subcommands and options in `app`. Parsing then fills in `invocation`.
 void define_command(CLI::App& app, Invocation& invocation) {
     app.name("softhca");
     app.description("An RDMA adapter in software, for unmodified verbs programs");
     app.formatter(std::make_shared<Usage>());
-    app.failure_message(complaint);
+    app.failure_message(error_message);
     app.footer(
         "Each option of run and test has a variable, such as SOFTHCA_MTU for --mtu.\n"
+        "'softhca help SUBCOMMAND' shows a subcommand's options, and an example.\n"
         "Example: softhca run -- ibv_devinfo");
     app.set_version_flag("--version", "softhca " SOFTHCA_VERSION);
     app.require_subcommand(0, 1);
 
-    const auto add_plain_verb = [&](Verb verb, const char* name, const char* help) {
-        return app.add_subcommand(name, help)->callback([&invocation, verb] {
-            invocation.verb = verb;
-        });
-    };
-    const auto add_verb = [&](Verb verb, Scope scope, const char* name, const char* help) {
-        CLI::App* command = add_plain_verb(verb, name, help);
+    for (const Subcommand& entry : subcommands) {
+        CLI::App& subcommand = *app.add_subcommand(entry.name, entry.summary);
         for (const Option& option : options) {
-            const bool seeds_fault =
-                verb == Verb::fault && std::string_view(option.name) == "--seed";
-            if (option.scope <= scope || seeds_fault) add_option(*command, option, invocation);
+            if (option.scope <= entry.scope) add_option(subcommand, option, invocation);
         }
-        return command;
-    };
-    add_verb(Verb::run, Scope::program, "run", "Become PROGRAM, with the device present");
-    add_test_options(
-        *add_verb(Verb::test, Scope::test, "test", "Run PROGRAM on a fabric of its own"),
-        invocation);
-    add_verb(Verb::env, Scope::program, "env", "Print run's environment, for eval or a CI job");
-    add_verb(Verb::up, Scope::adapter, "up", "Keep an adapter up between programs")
-        ->add_flag("--foreground", invocation.foreground, "Hold it only until signalled");
-    add_verb(Verb::down, Scope::adapter, "down", "Stop the fabric and remove its files");
-    add_verb(Verb::fault, Scope::fabric, "fault", "Change a fabric's faults while programs run")
-        ->add_option("ACTION", invocation.program)
-        ->type_name("add SPEC... | list | clear [ID]...")
-        ->group(hidden);
-    add_stats_options(*add_verb(Verb::stats, Scope::fabric, "stats",
-                                "Show the counters of a fabric's ports and QPs"),
-                      invocation);
-    add_verb(Verb::top, Scope::fabric, "top", "Watch adapters, processes and QPs at work")
-        ->add_option("--interval", invocation.interval, "Between frames (default: 1s)")
-        ->type_name("TIME");
-    add_map_options(
-        *add_verb(Verb::map, Scope::fabric, "map", "Probe a fabric, and print its topology"),
-        invocation);
-    add_verb(Verb::doctor, Scope::adapter, "doctor", "Check this machine, and run a self-test");
-    add_bench_options(*add_plain_verb(Verb::bench, "bench", "Measure the links beside TCP"));
-    add_study_options(
-        *add_plain_verb(Verb::study, "study", "Run a transport experiment in virtual time"),
-        invocation);
-    add_plain_verb(Verb::completion, "completion", "Print a shell's script for completing words")
-        ->footer("Example: source <(softhca completion bash)")
-        ->add_option("SHELL", invocation.shell)
-        ->type_name("bash|zsh|fish")
-        ->group(hidden);
-
-    add_verb(Verb::self_test, Scope::fabric, "self-test", "The doctor's child")->group(hidden);
-    add_plain_verb(Verb::man_page, "man-page", "Print softhca.1")->group(hidden);
+        if (entry.add_own_options != nullptr) entry.add_own_options(subcommand, invocation);
+        if (entry.example == nullptr) {
+            subcommand.group(hidden);
+        } else {
+            subcommand.footer(os::text(entry.note, "Example: ", entry.example));
+        }
+    }
 }
 
-/// By its help too, since `map` has an --address of another meaning.
+/// Returns an option's variable, or "". It also compares the help, since `map` has an --address
+/// with another meaning.
 std::string variable_of(const Outline::Option& outlined) {
     for (const Option& option : options) {
         if (outlined.name == option.name && outlined.help == option.help) return option.variable;
@@ -227,8 +344,8 @@ std::string variable_of(const Outline::Option& outlined) {
     return "";
 }
 
-Outline::Verb outline_of(const CLI::App& app) {
-    Outline::Verb outlined{
+Outline::Subcommand outline_of(const CLI::App& app) {
+    Outline::Subcommand outlined{
         .name = app.get_name(), .help = app.get_description(), .operands = operands_of(app)};
     for (const CLI::Option* option : app.get_options()) {
         if (option->get_group() == hidden) continue;
@@ -240,45 +357,60 @@ Outline::Verb outline_of(const CLI::App& app) {
             {option->get_name(), option->get_type_name(), option->get_description()});
         outlined.options.back().variable = variable_of(outlined.options.back());
     }
+    outlined.choices = outlined.operands;
     return outlined;
 }
 
-}  // namespace
-
-std::variant<Invocation, int> parse_command_line(std::vector<std::string> words) {
-    if (!words.empty() && words[0] == "bench") {
-        if (std::ranges::count(words, "--help") + std::ranges::count(words, "-h") == 0) {
-            return Invocation{.verb = Verb::bench, .program = {words.begin() + 1, words.end()}};
-        }
-        words = {"bench", "--help"};
-    }
-    Invocation invocation{.program = split_off_program(words)};
-    CLI::App app;
-    define_command(app, invocation);
-    try {
-        std::ranges::reverse(words);  // as CLI11 wants them
-        app.parse(words);
-        if (app.get_subcommands().empty())
-            throw CLI::RequiredError("One of " + outline().verb_names(", "));
-        if (takes_program(app.get_subcommands()[0]->get_name()) && invocation.program.empty()) {
-            throw CLI::RequiredError("PROGRAM");
-        }
-    } catch (const CLI::ParseError& error) {
-        return app.exit(error) == 0 ? 0 : status_refused;
-    }
-    return invocation;
-}
-
+/// Describes everything that the parser accepts, except the hidden subcommands.
 Outline outline() {
     Invocation unused;
     CLI::App app;
     define_command(app, unused);
-    Outline command{outline_of(app)};
-    const auto is_shown = [](const CLI::App* verb) { return verb->get_group() != hidden; };
-    for (const CLI::App* verb : std::as_const(app).get_subcommands(is_shown)) {
-        command.verbs.push_back(outline_of(*verb));
+    Outline command{.command = outline_of(app), .topics = help_topics()};
+    for (const Subcommand& entry : subcommands) {
+        if (entry.example == nullptr) continue;
+        command.subcommands.push_back(outline_of(*app.get_subcommand(entry.name)));
+        command.subcommands.back().example = entry.example;
     }
+    std::ranges::find(command.subcommands, "help", &Outline::Subcommand::name)->choices =
+        names_of(command.subcommands, "|") + '|' + names_of(command.topics, "|");
     return command;
+}
+
+int dispatch(const Subcommand& subcommand, const Invocation& invocation) {
+    // A wrong variable must not stop a subcommand that has no use for it.
+    if (!subcommand.scope) forget_inherited_device();
+    const fabric::Settings settings = override_settings(invocation.variables);
+    os::set_verbosity(settings.verbosity);
+    return subcommand.run(invocation, settings);
+}
+
+}  // namespace
+
+int run_command_line(std::vector<std::string> words) {
+    if (!words.empty() && words[0] == "bench") {
+        // The benchmark parses its own options.
+        if (std::ranges::count(words, "--help") + std::ranges::count(words, "-h") == 0) {
+            return dispatch(subcommand_named("bench"),
+                            {.program = {words.begin() + 1, words.end()}});
+        }
+        words = {"bench", "--help"};
+    }
+
+    Invocation invocation{.program = split_off_program(words)};
+    CLI::App app;
+    define_command(app, invocation);
+    try {
+        std::ranges::reverse(words);  // CLI11 takes them from the back
+        app.parse(words);
+        if (app.get_subcommands().empty())
+            throw CLI::RequiredError("One of " + names_of(outline().subcommands, ", "));
+        const std::string name = app.get_subcommands()[0]->get_name();
+        if (takes_program(name) && invocation.program.empty()) throw CLI::RequiredError("PROGRAM");
+        return dispatch(subcommand_named(name), invocation);
+    } catch (const CLI::ParseError& error) {
+        return app.exit(error) == 0 ? 0 : status_refused;
+    }
 }
 
 }  // namespace softhca::cli

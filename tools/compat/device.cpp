@@ -1,36 +1,19 @@
 #include "tools/compat/device.hpp"
 
-#include <dlfcn.h>
-#include <infiniband/verbs.h>
-
 #include <algorithm>
 #include <fstream>
-#include <memory>
 #include <span>
 
 #include "os/error.hpp"
+#include "tools/common/verbs.hpp"
 
-namespace softhca::stand_ins {
-namespace {
+namespace softhca::compat {
 
 namespace fs = std::filesystem;
 
-constexpr auto class_folder = "/sys/class/infiniband";
-
-/// Loaded only now, so that all else works on a machine without libibverbs.
-template <typename Function>
-Function* verb(const char* name) {
-    void* library = dlopen("libibverbs.so.1", RTLD_NOW);
-    void* function = library != nullptr ? dlsym(library, name) : nullptr;
-    if (function == nullptr) throw os::Error(ENOENT, "cannot load libibverbs: ", dlerror());
-    return reinterpret_cast<Function*>(function);
-}
-#define SOFTHCA_VERB(name) verb<decltype(name)>(#name)
-
-}  // namespace
-
 std::vector<Device> Device::all() {
-    // The shim has said why.
+    constexpr auto class_folder = "/sys/class/infiniband";
+    // If the folder is missing, the shim has already printed the reason.
     if (!fs::exists(class_folder)) throw os::Error(ENODEV, "the devices are not available");
 
     std::vector<Device> devices;
@@ -102,18 +85,17 @@ std::vector<Device::Gid> Device::gids() const {
 
 std::uint32_t Device::capabilities() const {
     int count = 0;
-    const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> list(
-        SOFTHCA_VERB(ibv_get_device_list)(&count), SOFTHCA_VERB(ibv_free_device_list));
+    const auto list = common::list_devices(&count);
     for (ibv_device* device : std::span(list.get(), count)) {
         if (device->name != name()) continue;
-        const std::unique_ptr<ibv_context, int (*)(ibv_context*)> context(
-            SOFTHCA_VERB(ibv_open_device)(device), SOFTHCA_VERB(ibv_close_device));
+        const common::Owned<ibv_context> context(LAZY_VERB(ibv_open_device)(device),
+                                                 LAZY_VERB(ibv_close_device));
         ibv_device_attr attributes{};
-        if (context && SOFTHCA_VERB(ibv_query_device)(context.get(), &attributes) == 0) {
+        if (context && LAZY_VERB(ibv_query_device)(context.get(), &attributes) == 0) {
             return attributes.device_cap_flags;
         }
     }
     throw os::Error(ENODEV, "libibverbs cannot ask ", name(), " for its capabilities");
 }
 
-}  // namespace softhca::stand_ins
+}  // namespace softhca::compat

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace softhca::stand_ins {
+namespace softhca::compat {
 
 /// A folder of /sys/class/infiniband, as the shim shows it. Each has one port.
 class Device {
@@ -21,7 +21,7 @@ public:
         std::string netdev;  ///< empty on InfiniBand
     };
 
-    /// In the order of their indices, without those that a fault has removed.
+    /// Lists the devices by index, without those that a fault has removed.
     static std::vector<Device> all();
     static Device named(std::string_view name);
 
@@ -31,18 +31,19 @@ public:
 
     std::string attribute(const std::string& file) const;
     std::string port_attribute(const std::string& file) const;
-    /// The number with which a port's attribute begins.
+    /// Parses the number at the start of a port's attribute.
     unsigned port_number(const std::string& file) const;
 
     bool is_infiniband() const { return port_attribute("link_layer") == "InfiniBand"; }
-    /// Such as ACTIVE or DOWN.
+    /// Returns the port's state, such as ACTIVE or DOWN.
     std::string state() const;
-    /// None on InfiniBand, where there is no IPoIB.
+    /// Returns the port's network interface. An InfiniBand port has none, since softhca has no
+    /// IPoIB.
     std::optional<std::string> netdev() const;
-    /// The entries that are in use.
+    /// Lists the entries of the GID table that are in use.
     std::vector<Gid> gids() const;
 
-    /// ibv_device_attr::device_cap_flags. sysfs lacks them, so this opens the device.
+    /// Returns ibv_device_attr::device_cap_flags. sysfs lacks them, so this opens the device.
     std::uint32_t capabilities() const;
 
 private:
@@ -53,4 +54,4 @@ private:
     unsigned index_;
 };
 
-}  // namespace softhca::stand_ins
+}  // namespace softhca::compat

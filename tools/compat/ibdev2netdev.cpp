@@ -4,7 +4,7 @@
 #include "tools/compat/device.hpp"
 #include "tools/compat/tools.hpp"
 
-namespace softhca::stand_ins {
+namespace softhca::compat {
 
 void ibdev2netdev(Arguments arguments) {
     constexpr auto usage = "Usage: ibdev2netdev [-v]";
@@ -30,9 +30,9 @@ void ibdev2netdev(Arguments arguments) {
         } else {
             std::printf("%s port %u", device.name().c_str(), Device::port);
         }
-        // The port's state, since a fault takes it down without touching the interface.
+        // Report the port's state and not the interface's, since a fault takes down only the port.
         std::printf(" ==> %s (%s)\n", netdev->c_str(), state == "ACTIVE" ? "Up" : "Down");
     }
 }
 
-}  // namespace softhca::stand_ins
+}  // namespace softhca::compat

@@ -1,17 +1,15 @@
 #include "tools/compat/listing.hpp"
 
+#include <boost/algorithm/string/join.hpp>
+
 #include <iomanip>
 
 #include "os/text.hpp"
 
-namespace softhca::stand_ins {
+namespace softhca::compat {
 namespace {
 
-std::string joined(const std::vector<std::string>& parts, const std::string& separator) {
-    std::string text;
-    for (const std::string& part : parts) text += (text.empty() ? "" : separator) + part;
-    return text;
-}
+using boost::algorithm::join;
 
 std::string json_value(unsigned number) {
     return std::to_string(number);
@@ -42,8 +40,8 @@ std::string as_text(const std::vector<Entry>& entries, bool is_one_line) {
                        field.value);
         }
         if (capabilities) {
-            text += os::text(is_one_line ? '\\' : '\n', "    caps: <", joined(*capabilities, ", "),
-                             '>');
+            text +=
+                os::text(is_one_line ? '\\' : '\n', "    caps: <", join(*capabilities, ", "), '>');
         }
         text += '\n';
     }
@@ -53,7 +51,7 @@ std::string as_text(const std::vector<Entry>& entries, bool is_one_line) {
 std::string as_json(const std::vector<Entry>& entries, bool is_pretty) {
     const auto space = [&](const char* blanks) { return is_pretty ? blanks : ""; };
     const auto array = [&](const std::vector<std::string>& items) {
-        return os::text('[', space(" "), joined(items, ","), space(items.empty() ? "" : " "), ']');
+        return os::text('[', space(" "), join(items, ","), space(items.empty() ? "" : " "), ']');
     };
     const auto member = [&](const char* key, const std::string& value) {
         return os::text(space("\n        "), '"', key, "\":", space(" "), value);
@@ -70,9 +68,9 @@ std::string as_json(const std::vector<Entry>& entries, bool is_pretty) {
             for (std::string& name : *names) name = json_value(name);
             members.push_back(member("caps", array(*names)));
         }
-        objects.push_back(os::text('{', joined(members, ","), space("\n    "), '}'));
+        objects.push_back(os::text('{', join(members, ","), space("\n    "), '}'));
     }
     return array(objects) + '\n';
 }
 
-}  // namespace softhca::stand_ins
+}  // namespace softhca::compat

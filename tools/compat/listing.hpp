@@ -5,18 +5,18 @@
 #include <variant>
 #include <vector>
 
-// The two forms of iproute2's output, to the space.
-namespace softhca::stand_ins {
+// The text and JSON formats of iproute2's `rdma`, with exactly its spacing.
+namespace softhca::compat {
 
 struct Field {
     const char* key;
     std::variant<unsigned, std::string> value;
-    bool is_in_text = true;  ///< JSON has them all
+    bool is_in_text = true;  ///< JSON shows every field
 };
 
 /// One device or link.
 struct Entry {
-    std::string heading;  ///< of the text
+    std::string heading;  ///< starts the entry's line of text
     std::vector<Field> fields;
     std::optional<std::vector<std::string>> capabilities;
 };
@@ -24,4 +24,4 @@ struct Entry {
 std::string as_text(const std::vector<Entry>& entries, bool is_one_line);
 std::string as_json(const std::vector<Entry>& entries, bool is_pretty);
 
-}  // namespace softhca::stand_ins
+}  // namespace softhca::compat

@@ -1,4 +1,5 @@
-// rdma, ibdev2netdev and show_gids for softhca's devices, of which the kernel knows nothing.
+// Replacements for rdma, ibdev2netdev and show_gids. The originals ask the kernel, which does not
+// know softhca's devices.
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -10,28 +11,28 @@
 #include "os/error.hpp"
 #include "tools/compat/tools.hpp"
 
-namespace softhca::stand_ins {
+namespace softhca::compat {
 namespace {
 
-constexpr int status_no_such_tool = 127;  // as a shell has it
+constexpr int status_no_such_tool = 127;  // the shell's status for a missing command
 
 bool is_under_softhca() {
     return dlopen("libsofthca-shim.so", RTLD_LAZY | RTLD_NOLOAD) != nullptr;
 }
 
-/// Of this installation or another, which would hand the call straight back.
-bool is_stand_in(const std::filesystem::path& program) {
+/// Whether `program` is this tool, from any installation. Running it would loop for ever.
+bool is_softhca_tool(const std::filesystem::path& program) {
     return equivalent(program, "/proc/self/exe") ||
            canonical(program).parent_path().native().ends_with("/lib/softhca/bin");
 }
 
-/// Returns only if PATH has none.
-void become_machines_own(const char* tool, Arguments arguments) {
+/// Runs the machine's own tool of that name. Returns only if PATH has none.
+void exec_system_tool(const char* tool, Arguments arguments) {
     const char* path = std::getenv("PATH");
     std::istringstream folders(path != nullptr ? path : "/bin:/usr/bin");
     for (std::string folder; std::getline(folders, folder, ':');) {
         const auto program = std::filesystem::path(folder) / tool;
-        if (access(program.c_str(), X_OK) == 0 && !is_stand_in(program)) {
+        if (access(program.c_str(), X_OK) == 0 && !is_softhca_tool(program)) {
             execv(program.c_str(), arguments.data());
         }
     }
@@ -40,7 +41,7 @@ void become_machines_own(const char* tool, Arguments arguments) {
 int act_as(std::string_view tool, Arguments arguments) {
     // Without the shim, programs see the kernel's devices, so the answer must be about those.
     if (!is_under_softhca()) {
-        become_machines_own(program_invocation_short_name, arguments);
+        exec_system_tool(program_invocation_short_name, arguments);
         std::fprintf(stderr, "%s: not installed, and softhca's stand-in needs 'softhca run'\n",
                      program_invocation_short_name);
         return status_no_such_tool;
@@ -59,14 +60,11 @@ int act_as(std::string_view tool, Arguments arguments) {
 }
 
 }  // namespace
-}  // namespace softhca::stand_ins
+}  // namespace softhca::compat
 
-int main(int count, char** arguments) {
-    try {
-        return softhca::stand_ins::act_as(program_invocation_short_name,
-                                          {arguments, arguments + count});
-    } catch (const std::exception& error) {
-        std::fprintf(stderr, "%s (softhca): %s\n", program_invocation_short_name, error.what());
-        return EXIT_FAILURE;
-    }
+int main(int count, char** arguments) try {
+    return softhca::compat::act_as(program_invocation_short_name, {arguments, arguments + count});
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "%s (softhca): %s\n", program_invocation_short_name, error.what());
+    return EXIT_FAILURE;
 }

@@ -1,4 +1,4 @@
-// `rdma link` and `rdma dev`, in the words of iproute2 6.1.
+// `rdma link` and `rdma dev`, with the output of iproute2 6.1.
 
 #include <getopt.h>
 #include <net/if.h>
@@ -11,7 +11,7 @@
 #include "tools/compat/rdma_names.hpp"
 #include "tools/compat/tools.hpp"
 
-namespace softhca::stand_ins {
+namespace softhca::compat {
 namespace {
 
 constexpr auto rdma_usage =
@@ -25,9 +25,9 @@ struct Request {
     bool is_json = false;
     bool is_pretty = false;
     bool is_one_line = false;
-    Arguments words;  ///< those that are still to be read
+    Arguments words;  ///< the operands that have not been consumed yet
 
-    /// Passes the next word if it is `keyword`, or the beginning of it.
+    /// Consumes the next word if it is `keyword` or an abbreviation of it.
     bool takes(std::string_view keyword) {
         const bool matches = !words.empty() && keyword.starts_with(words.front());
         if (matches) words = words.subspan(1);
@@ -104,7 +104,7 @@ Entry link_entry(const Device& device, bool has_details) {
     return entry;
 }
 
-/// DEV, or DEV/PORT.
+/// Finds the device of a link that is written as DEV or DEV/PORT.
 Device device_of_link(std::string_view link) {
     const std::size_t slash = link.find('/');
     Device device = Device::named(link.substr(0, slash));
@@ -159,4 +159,4 @@ void rdma(Arguments arguments) {
     }
 }
 
-}  // namespace softhca::stand_ins
+}  // namespace softhca::compat

@@ -2,14 +2,14 @@
 
 #include <array>
 
-// As rdma spells them, slips and all, since scripts search for them. Null where it has no name.
-namespace softhca::stand_ins {
+// The names that iproute2's rdma prints. Its misspellings are kept, since scripts search for them.
+namespace softhca::compat {
 
-/// By PortInfo's number.
+/// Indexed by PortInfo's PortPhysicalState.
 inline constexpr std::array physical_state_names{
     "NOP", "SLEEP", "POLLING", "DISABLED", "ARMED", "LINK_UP", "LINK_ERROR_RECOVER", "PHY_TEST"};
 
-/// By bit, from the lowest.
+/// Indexed by bit, from the lowest. A bit that has no name is null.
 using FlagNames = std::array<const char*, 32>;
 
 // clang-format off
@@ -33,4 +33,4 @@ inline constexpr FlagNames device_capability_names{
     "MEM_WINDOW_TYPE_2B"};
 // clang-format on
 
-}  // namespace softhca::stand_ins
+}  // namespace softhca::compat

@@ -6,10 +6,10 @@
 #include "tools/compat/device.hpp"
 #include "tools/compat/tools.hpp"
 
-namespace softhca::stand_ins {
+namespace softhca::compat {
 namespace {
 
-/// Two tab stops wide, less the tab that ends it.
+/// Returns the IPv4 column, which is two tab stops wide. The caller adds the final tab.
 std::string ipv4_column(const std::string& gid) {
     in6_addr address{};
     if (inet_pton(AF_INET6, gid.c_str(), &address) != 1 || !IN6_IS_ADDR_V4MAPPED(&address)) {
@@ -28,7 +28,8 @@ void show_gids(Arguments arguments) {
             std::puts(usage);
             return;
         }
-        if (word == "--slim") continue;  // only saves time, on tables that are mostly empty
+        // Accepted and ignored: in the original, it only skips empty entries to save time.
+        if (word == "--slim") continue;
         const std::string_view name =
             word.starts_with("--dev=") ? word.substr(word.find('=') + 1) : word;
         if (name.starts_with('-')) throw os::Error(EINVAL, "unknown option '", word, "'\n", usage);
@@ -50,4 +51,4 @@ void show_gids(Arguments arguments) {
     std::printf("n_gids_found=%u\n", count);
 }
 
-}  // namespace softhca::stand_ins
+}  // namespace softhca::compat

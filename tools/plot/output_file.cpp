@@ -9,10 +9,11 @@
 #include "os/descriptor.hpp"
 #include "os/error.hpp"
 
-namespace softhca::report {
+namespace softhca::plot {
 namespace {
 
-/// By trying, since permissions tell root nothing. Returns -1 and sets errno if it is not writable.
+/// Tries to open the file, or to create one in its nearest existing folder, since permission bits
+/// say nothing about root. Returns -1 and sets errno if that fails.
 int probe_for_writing(const std::filesystem::path& file) {
     const os::Descriptor existing(open(file.c_str(), O_WRONLY | O_NONBLOCK | O_CLOEXEC));
     if (existing || errno != ENOENT) return existing.get();
@@ -44,4 +45,4 @@ void OutputFile::write(std::string_view contents) const {
     if (!file) os::check(-1, "cannot write ", path_);
 }
 
-}  // namespace softhca::report
+}  // namespace softhca::plot

@@ -3,12 +3,13 @@
 #include <filesystem>
 #include <string_view>
 
-namespace softhca::report {
+namespace softhca::plot {
 
-/// A file that is known to be writable long before there is anything to write.
+/// A result file, which is checked early so that a long run does not end in a failure to write.
 class OutputFile {
 public:
-    /// Throws an os::Error if it could not be written. Neither it nor its folder is made yet.
+    /// Throws an os::Error if the file could not be written. It creates neither the file nor its
+    /// folder.
     OutputFile(const std::filesystem::path& folder, std::string_view name);
 
     const std::filesystem::path& path() const { return path_; }
@@ -18,4 +19,4 @@ private:
     std::filesystem::path path_;
 };
 
-}  // namespace softhca::report
+}  // namespace softhca::plot

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-namespace softhca::report {
+namespace softhca::plot {
 namespace {
 
 std::string escaped(std::string_view text) {
@@ -14,7 +14,8 @@ std::string escaped(std::string_view text) {
         case '>': safe += "&gt;"; break;
         default: safe += static_cast<unsigned char>(letter) < ' ' ? ' ' : letter;
         }
-        if (safe.ends_with("\uFFFE") || safe.ends_with("\uFFFF")) safe.back() = '\xbd';  // no XML
+        // XML forbids these two characters, so they become U+FFFD.
+        if (safe.ends_with("\uFFFE") || safe.ends_with("\uFFFF")) safe.back() = '\xbd';
     }
     return safe;
 }
@@ -25,7 +26,7 @@ std::string picture(double width, double height, std::string_view elements) {
     return fmt::format(
         "<svg xmlns='http://www.w3.org/2000/svg' width='{0}' height='{1}' viewBox='0 0 {0} {1}' "
         "font-family='sans-serif' font-size='12' fill='{2}'>\n{3}</svg>\n",
-        width, height, ink, elements);
+        width, height, text_colour, elements);
 }
 
 std::string label(double x, double y, std::string_view text, std::string_view attributes) {
@@ -38,7 +39,7 @@ std::string segment(double x1, double y1, double x2, double y2, std::string_view
 }
 
 std::string grid_line(double x1, double y1, double x2, double y2) {
-    return segment(x1, y1, x2, y2, fmt::format("stroke='{}' stroke-opacity='0.3'", ink));
+    return segment(x1, y1, x2, y2, fmt::format("stroke='{}' stroke-opacity='0.3'", text_colour));
 }
 
-}  // namespace softhca::report
+}  // namespace softhca::plot

@@ -9,5 +9,5 @@ else()  # Ubuntu 22.04 has no package of it
   message(WARNING "toml++ was not found, so `softhca study` is left out")
   add_library(study STATIC left_out/study.cpp)
 endif()
-target_link_libraries(study PUBLIC sim device plot)
+target_link_libraries(study PUBLIC sim fabric plot tools-common)
 softhca_export_headers(study)

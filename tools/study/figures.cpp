@@ -7,6 +7,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "tools/common/statistics.hpp"
+
 namespace softhca::study {
 namespace {
 
@@ -18,16 +20,14 @@ double mean_of(Times& times) {
 }
 
 double p99_of(Times& times) {
-    const auto rank = times.begin() + (std::ssize(times) * 99 - 1) / 100;
-    std::ranges::nth_element(times, rank);
-    return seconds_in(*rank);
+    return seconds_in(common::percentile(times, 99));
 }
 
-/// A statistic of the messages' times in seconds, or NaN if the slowest are missing from it.
+/// Returns a statistic of the messages' times in seconds, or NaN if the slowest are unfinished.
 ///
-/// An endless flow always has messages under way. They do no harm while they are like the others:
-/// none has waited longer than the slowest took, and their waits would not raise the figure.
-double if_whole(double (*statistic)(Times&), std::span<const FlowOutcome> flows) {
+/// An endless flow always has messages in flight. They are ignored if none has waited longer than
+/// the slowest finished message took, and if their waits would not raise the figure.
+double if_complete(double (*statistic)(Times&), std::span<const FlowOutcome> flows) {
     constexpr double tolerance = 1.02;
     Times times;
     for (const FlowOutcome& flow : flows) {
@@ -58,14 +58,14 @@ Figures Figures::of(const Outcome& outcome, std::span<const FlowOutcome> flows) 
     const double bytes = sum(&FlowOutcome::bytes);
     const double squares = sum([](const FlowOutcome& flow) { return std::pow(flow.bytes, 2); });
     const double to_gbps = 8e-9 / seconds_in(outcome.measured);
-    const NetworkCounts& network = outcome.network;
+    const sim::NetworkCounts& network = outcome.network;
     return {
         .goodput_gbps = bytes * to_gbps,
         .sent_gbps = static_cast<double>(network.sent_bytes) * to_gbps,
         .fairness = bytes * bytes / (static_cast<double>(flows.size()) * squares),  // Jain's index
         .messages = sum([](const FlowOutcome& flow) { return flow.times.size(); }),
-        .mean_us = 1e6 * if_whole(mean_of, flows),
-        .p99_us = 1e6 * if_whole(p99_of, flows),
+        .mean_us = 1e6 * if_complete(mean_of, flows),
+        .p99_us = 1e6 * if_complete(p99_of, flows),
         .mean_queue_kb = outcome.mean_queue / 1e3,
         .most_queue_kb = static_cast<double>(network.longest_queue) / 1e3,
         .pauses = static_cast<double>(network.pauses),
@@ -83,8 +83,8 @@ std::string figure_text(double figure) {
     return figure < 1000 ? fmt::format("{:.4g}", figure) : fmt::format("{:.0f}", figure);
 }
 
-RunResult RunResult::of(const Scenario& run, const Outcome& outcome) {
-    RunResult result{run.choices, Figures::of(outcome, outcome.flows), {}, outcome.samples};
+RunResult RunResult::of(std::size_t number, const Scenario& run, const Outcome& outcome) {
+    RunResult result{number, run.choices, Figures::of(outcome, outcome.flows), {}, outcome.samples};
     for (const FlowOutcome& flow : outcome.flows) {
         result.flows.push_back(
             {flow.from, flow.to, Figures::of(outcome, {&flow, 1}), flow.last_completion});

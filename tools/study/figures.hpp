@@ -8,8 +8,8 @@
 
 namespace softhca::study {
 
-/// What a run comes to. A figure that does not exist, such as the mean of no messages, is NaN.
-/// So is a time that lacks the slowest messages.
+/// The figures of a run. One that does not exist, such as the mean of no messages, is NaN. So is a
+/// time for which the slowest messages are unfinished.
 struct Figures {
     double goodput_gbps;
     double sent_gbps;
@@ -28,11 +28,11 @@ struct Figures {
     double failures;
     double unfinished;
 
-    /// For these of its flows. The network's figures are those of the whole run.
+    /// Computes the figures of the given flows. The network's figures are those of the whole run.
     static Figures of(const Outcome& outcome, std::span<const FlowOutcome> flows);
 };
 
-/// Four digits, or all those of a whole number; nothing for NaN.
+/// Formats a figure with four significant digits, or all those before the point. NaN gives "".
 std::string figure_text(double figure);
 
 struct FlowResult {
@@ -43,13 +43,14 @@ struct FlowResult {
 };
 
 struct RunResult {
+    std::size_t number;  ///< from 1
     std::vector<std::string> choices;
     Figures figures;
     std::vector<FlowResult> flows;
     std::vector<Sample> samples;
     std::vector<std::string> notes;
 
-    static RunResult of(const Scenario& run, const Outcome& outcome);
+    static RunResult of(std::size_t number, const Scenario& run, const Outcome& outcome);
     std::string name() const;
 };
 
@@ -59,7 +60,7 @@ struct Results {
     std::vector<RunResult> runs;
 };
 
-/// Sentences that each name a cause and its cure.
+/// Explains missing or surprising figures. Each note names a cause, and what to change.
 std::vector<std::string> notes_on(const Scenario& run, const Outcome& outcome,
                                   const Figures& figures);
 

@@ -16,11 +16,11 @@ struct Period {
     Time begin;
     Time end;
 
-    /// How much of it lies in `other`, from 0 to 1.
+    /// Returns the fraction of this period that lies in `other`, from 0 to 1.
     double share_in(const Period& other) const;
 };
 
-/// A run's time, as its figures divide it.
+/// A run's time, divided into the warm-up, the measured part and the samples.
 struct Timeline {
     static constexpr int samples = 200;
 
@@ -45,10 +45,10 @@ public:
     explicit GoodputMeter(const Timeline& timeline) : timeline_(timeline) {}
 
     void count(const transport::Frame& frame, const Period& on_link);
-    /// The receiver has thrown away the message under way, as it does under go-back-0.
+    /// The receiver has discarded the incomplete message, as it does under go-back-0.
     void discard_attempt();
 
-    /// Whether that message has started over, and come no further than before.
+    /// Whether the incomplete message has started over, and has come no further than before.
     bool is_repeating() const {
         return longest_discarded_ > 0 && attempt_length_ <= longest_discarded_;
     }
@@ -57,12 +57,12 @@ public:
 private:
     const Timeline& timeline_;
     DeliveredBytes earlier_messages_;
-    // Of the message under way
+    // The incomplete message
     DeliveredBytes attempt_;
     std::size_t attempt_length_ = 0;
     std::size_t longest_discarded_ = 0;
 
-    int sample_ = 0;  ///< in which the last frame began to arrive
+    int sample_ = 0;  ///< the sample in which the last frame began to arrive
 };
 
 }  // namespace softhca::study

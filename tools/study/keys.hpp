@@ -8,11 +8,13 @@
 
 namespace softhca::study {
 
-/// What a study file can set, and a sweep vary.
+/// A key that a study file can set, or that a sweep can vary.
 struct Key {
     std::string_view table;  ///< empty at the top of the file
     std::string_view name;
-    /// A key of the table `flow` is for `flow`, and the others are for `run`.
+    std::string_view example;  ///< a value, as it is written in TOML
+    std::string_view help;
+    /// Stores the value: in `flow` for a key of [[flow]], and otherwise in `run`.
     void (*read)(const toml::node& value, Scenario& run, FlowPlan& flow);
     bool is_required = false;
 };

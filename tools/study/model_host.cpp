@@ -6,15 +6,16 @@
 #include <utility>
 
 #include "os/text.hpp"
+#include "transport/factory/make_endpoint.hpp"
 
 namespace softhca::study {
 
-ModelQp::ModelQp(const Network& network, const transport::Attributes& attributes,
+ModelQp::ModelQp(const sim::Network& network, const transport::Attributes& attributes,
                  std::uint32_t depth, GoodputMeter& meter, Listener on_success)
     : network_(network),
       attributes_(attributes),
       sends_(depth, 1, 0),
-      endpoint_(transport::Endpoint::create(attributes_, sends_, *this)),
+      endpoint_(transport::make_endpoint(attributes_, sends_, *this)),
       meter_(meter),
       on_success_(std::move(on_success)) {
     endpoint_->start_receiving({});
@@ -22,13 +23,14 @@ ModelQp::ModelQp(const Network& network, const transport::Attributes& attributes
 }
 
 void ModelQp::post(const transport::SendRequest& request, std::uint32_t size) {
-    if (!has_failed_) sends_.post(request, std::array{Range{.length = size}});
+    if (!has_failed_) sends_.post(request, std::array{Sge{.length = size}});
 }
 
 void ModelQp::receive(const Frame& frame, const Period& on_link) {
     if (has_failed_) return;
-    last_heard = on_link.end;
-    // An early packet counts as it arrives. Filling a gap would otherwise count many at once.
+    last_received = on_link.end;
+    // An out-of-order packet counts when it arrives. Otherwise filling a gap would count many at
+    // once.
     const auto accepted = [this] { return written_packets_ + endpoint_->early_packets(); };
     const std::size_t before = accepted();
     const transport::Psn expected = endpoint_->expected_psn();
@@ -40,7 +42,7 @@ void ModelQp::receive(const Frame& frame, const Period& on_link) {
 }
 
 bool ModelQp::claim_receive(transport::Receive& receive) {
-    receive.range_count = 1;
+    receive.sge_count = 1;
     receive.storage[0] = {.length = std::numeric_limits<std::int32_t>::max()};
     return true;
 }
@@ -56,30 +58,33 @@ void ModelQp::note(transport::Incident incident) {
     if (incident == transport::Incident::notification_received) ++counts.notifications;
 }
 
-bool ModelQp::read(Access /*access*/, const Range& range, transport::FrameWriter& out) {
+bool ModelQp::read(Access /*access*/, const Sge& range, transport::FrameWriter& out) {
     static constexpr std::array<std::uint8_t, transport::max_mtu> zeros{};
     out.append(Bytes(zeros).first(range.length));
     return true;
 }
 
-bool ModelQp::write(Access /*access*/, const Range& /*range*/, const std::uint8_t* /*bytes*/) {
+bool ModelQp::write(Access /*access*/, const Sge& /*range*/, const std::uint8_t* /*bytes*/) {
     ++written_packets_;
     return true;
 }
 
-Machine::Machine(Network& network, std::uint32_t number)
-    : network_(network), address_(*IpAddress::parse(os::text("198.51.100.", number + 1))) {
+ModelHost::ModelHost(sim::Network& network, std::uint32_t number)
+    : network_(network),
+      number_(number),
+      address_(*IpAddress::parse(os::text("198.51.100.", number + 1))) {
     network.attach(*this, address_);
 }
 
-void Machine::receive(const Frame& frame) {
+void ModelHost::receive(const Frame& frame) {
     qps_[frame.packet.destination_qp - first_qpn]->receive(frame, time_on_link(frame));
     last_arrival_ = network_.now();
-    has_news_ = true;
+    has_work_ = true;
 }
 
-/// Time passes in whole nanoseconds. Rounding must neither shorten a frame nor make two overlap.
-Period Machine::time_on_link(const Frame& frame) const {
+/// Returns when the frame occupied the link. Time passes in whole nanoseconds, and rounding must
+/// neither shorten a frame nor make two overlap.
+Period ModelHost::time_on_link(const Frame& frame) const {
     constexpr Duration least{1};
     const Time now = network_.now();
     const Duration length =
@@ -87,9 +92,9 @@ Period Machine::time_on_link(const Frame& frame) const {
     return {now - std::clamp(now - last_arrival_, least, length), now};
 }
 
-void Machine::transmit(FrameSink& sink) {
+void ModelHost::transmit(FrameSink& sink) {
     const auto is_link_free = [&] { return sink.reserve(1, transport::Traffic::data) != nullptr; };
-    if (!std::exchange(has_news_, false) && !(awaits_link_ && is_link_free())) return;
+    if (!std::exchange(has_work_, false) && !(awaits_link_ && is_link_free())) return;
 
     awaits_link_ = false;
     next_tick_ = transport::never;
@@ -106,12 +111,12 @@ void Machine::transmit(FrameSink& sink) {
     }
 }
 
-void Machine::tick(Time now) {
+void ModelHost::tick(Time now) {
     for (const ModelQp* qp : qps_) {
         transport::Endpoint* endpoint = qp->endpoint();
         if (endpoint != nullptr && endpoint->next_tick() <= now) endpoint->tick(now);
     }
-    has_news_ = true;
+    has_work_ = true;
 }
 
 }  // namespace softhca::study

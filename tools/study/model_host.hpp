@@ -2,14 +2,19 @@
 
 #include <functional>
 #include <memory>
-#include <string_view>
 #include <vector>
 
 #include "sim/network.hpp"
 #include "tools/study/goodput.hpp"
-#include "transport/factory/make_endpoint.hpp"
+#include "transport/endpoint.hpp"
 
 namespace softhca::study {
+
+using transport::Bytes;
+using transport::Frame;
+using transport::FrameSink;
+using transport::IpAddress;
+using transport::Opcode;
 
 struct TransportCounts {
     std::uint64_t retransmissions = 0;
@@ -22,11 +27,11 @@ class ModelQp final : transport::Host, transport::Memory {
 public:
     using Listener = std::function<void(const transport::Completion&)>;
 
-    ModelQp(const Network& network, const transport::Attributes& attributes, std::uint32_t depth,
-            GoodputMeter& meter, Listener on_success);
+    ModelQp(const sim::Network& network, const transport::Attributes& attributes,
+            std::uint32_t depth, GoodputMeter& meter, Listener on_success);
 
     TransportCounts counts;
-    Time last_heard;  ///< from its peer
+    Time last_received;  ///< when the last frame came from its peer
 
     void post(const transport::SendRequest& request, std::uint32_t size);
     void receive(const Frame& frame, const Period& on_link);
@@ -35,7 +40,7 @@ public:
 
 private:
     using Access = transport::Access;
-    using Range = transport::Range;
+    using Sge = transport::Sge;
 
     Memory& memory() override { return *this; }
     bool claim_receive(transport::Receive& receive) override;
@@ -45,17 +50,17 @@ private:
     void note(transport::Incident incident) override;
     void fail(const transport::Failure& /*failure*/) override { has_failed_ = true; }
 
-    bool permits(Access, const Range&) override { return true; }
-    bool read(Access access, const Range& range, transport::FrameWriter& out) override;
-    bool write(Access access, const Range& range, const std::uint8_t* bytes) override;
-    std::optional<std::uint64_t> atomic(Opcode, const Range&,
+    bool permits(Access, const Sge&) override { return true; }
+    bool read(Access access, const Sge& range, transport::FrameWriter& out) override;
+    bool write(Access access, const Sge& range, const std::uint8_t* bytes) override;
+    std::optional<std::uint64_t> atomic(Opcode, const Sge&,
                                         const transport::AtomicOperands&) override {
         return 0;
     }
     bool bind(const transport::WindowBinding&) override { return false; }
     bool invalidate(std::uint32_t) override { return false; }
 
-    const Network& network_;
+    const sim::Network& network_;
     transport::Attributes attributes_;
     transport::SendQueue sends_;
     std::unique_ptr<transport::Endpoint> endpoint_;
@@ -66,15 +71,16 @@ private:
 };
 
 /// A host, whose QPs take turns on its link frame by frame.
-class Machine final : public Station {
+class ModelHost final : public sim::Nic {
 public:
-    Machine(Network& network, std::uint32_t number);
+    ModelHost(sim::Network& network, std::uint32_t number);
 
+    std::uint32_t number() const { return number_; }
     const IpAddress& address() const { return address_; }
     std::uint32_t next_qpn() const { return static_cast<std::uint32_t>(first_qpn + qps_.size()); }
     void add(ModelQp& qp) { qps_.push_back(&qp); }
-    /// Work has been posted.
-    void wake() { has_news_ = true; }
+    /// Tells the host that a request has been posted.
+    void wake() { has_work_ = true; }
 
     void receive(const Frame& frame) override;
     void transmit(FrameSink& sink) override;
@@ -86,13 +92,14 @@ private:
 
     Period time_on_link(const Frame& frame) const;
 
-    const Network& network_;
+    const sim::Network& network_;
+    std::uint32_t number_;
     IpAddress address_;
     Time last_arrival_;
     std::vector<ModelQp*> qps_;
     std::size_t next_in_turn_ = 0;
-    // The network asks every machine after every event, and most have nothing to do.
-    bool has_news_ = false;
+    // The network polls every host after every event. These let an idle host return at once.
+    bool has_work_ = false;
     bool awaits_link_ = false;
     Time next_tick_ = transport::never;
 };

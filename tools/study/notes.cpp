@@ -1,4 +1,4 @@
-// What the table cannot say: why a figure is missing, or a run went as it did.
+// The notes under a study's table, which say why a figure is missing or surprising.
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -12,6 +12,8 @@
 namespace softhca::study {
 namespace {
 
+using sim::NetworkCounts;
+
 std::string in_kb(std::size_t bytes) {
     return figure_text(static_cast<double>(bytes) / 1e3) + " kB";
 }
@@ -19,9 +21,9 @@ std::string in_kb(std::size_t bytes) {
 /// Whether a connection has been silent for longer than a round trip through the longest queue.
 bool has_stalled(const Scenario& run, const Outcome& outcome) {
     const std::size_t ahead = outcome.network.longest_queue + run.largest_frame();
-    const Duration one_way = 2 * run.delay + transport::time_on_wire(ahead, run.fabric.rate);
-    return std::ranges::any_of(outcome.flows,
-                               [&](const FlowOutcome& flow) { return flow.silence > 2 * one_way; });
+    const Duration one_way = 2 * run.delay + transport::time_on_wire(ahead, run.switch_config.rate);
+    return std::ranges::any_of(
+        outcome.flows, [&](const FlowOutcome& flow) { return flow.stall_time > 2 * one_way; });
 }
 
 std::string why_times_are_missing(const Scenario& run, const Outcome& outcome,
@@ -36,7 +38,7 @@ std::string why_times_are_missing(const Scenario& run, const Outcome& outcome,
     if (figures.failures > 0) return note + "Connections ran out of retries: raise `retries`.";
     if (std::ranges::any_of(outcome.flows, &FlowOutcome::is_repeating))
         return note + "They keep starting over after a loss, and what is discarded is no goodput.";
-    if (outcome.symptoms.drops && has_stalled(run, outcome)) {
+    if (outcome.has(&NetworkCounts::drops) && has_stalled(run, outcome)) {
         return note + fmt::format(
                           "A lost packet may be waiting for the time-out of {} ms: shorten "
                           "`timeout`, or lengthen `duration`.",
@@ -46,16 +48,16 @@ std::string why_times_are_missing(const Scenario& run, const Outcome& outcome,
 }
 
 std::string why_the_switch_dropped(const Scenario& run, const Outcome& outcome) {
-    if (!outcome.symptoms.overflows) return {};
-    const std::string note =
-        fmt::format("Frames were dropped because the buffer of {} ", in_kb(run.fabric.bytes));
-    if (!run.fabric.has_flow_control())
+    if (!outcome.has(&NetworkCounts::overflows)) return {};
+    const std::string note = fmt::format("Frames were dropped because the buffer of {} ",
+                                         in_kb(run.switch_config.bytes));
+    if (!run.switch_config.has_flow_control())
         return note + "was full. Raise `buffer`, or turn on flow control with `pfc`.";
 
-    const std::size_t each = run.fabric.pause_above + run.headroom();
+    const std::size_t each = run.switch_config.pause_above + run.headroom();
     const std::size_t needed = run.fan_in() * each;
-    // No pause stops acknowledgements, so they can fill even a buffer of that size.
-    if (needed <= run.fabric.bytes)
+    // A pause does not stop acknowledgements, so they can fill even a buffer of that size.
+    if (needed <= run.switch_config.bytes)
         return note + "is too small for flow control. Leave out `buffer`.";
     return note + fmt::format(
                       "is too small for flow control. Leave out `buffer`, or give {}kB: a port has "
@@ -65,12 +67,12 @@ std::string why_the_switch_dropped(const Scenario& run, const Outcome& outcome) 
 
 std::string why_nothing_was_marked(const Scenario& run, const Outcome& outcome) {
     const transport::CongestionScheme* algorithm = run.design().congestion;
-    if (algorithm == nullptr || outcome.symptoms.marks) return {};
-    if (!run.fabric.marking) {
+    if (algorithm == nullptr || outcome.has(&NetworkCounts::marks)) return {};
+    if (!run.switch_config.marking) {
         return fmt::format("{} got no marks, since `ecn` is \"off\". Leave out `ecn` to have them.",
                            algorithm->name);
     }
-    if (!outcome.symptoms.overflows && !outcome.symptoms.pauses) return {};
+    if (!outcome.has(&NetworkCounts::overflows) && !outcome.has(&NetworkCounts::pauses)) return {};
     return fmt::format("{} got no marks, since the switch dropped or paused first. Lower `ecn`.",
                        algorithm->name);
 }
@@ -98,16 +100,15 @@ std::vector<std::string> notes_on(const Scenario& run, const Outcome& outcome,
 std::string notes_as_text(const Results& results) {
     struct Note {
         std::string_view text;
-        std::vector<int> runs;
+        std::vector<std::size_t> runs;
     };
     std::vector<Note> notes;
-    for (int number = 1; const RunResult& run : results.runs) {
+    for (const RunResult& run : results.runs) {
         for (const std::string_view text : run.notes) {
             auto same = std::ranges::find(notes, text, &Note::text);
             if (same == notes.end()) same = notes.insert(same, {text});
-            same->runs.push_back(number);
+            same->runs.push_back(run.number);
         }
-        ++number;
     }
     std::string lines;
     for (const auto& [text, runs] : notes) {

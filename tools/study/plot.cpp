@@ -12,7 +12,7 @@
 namespace softhca::study {
 namespace {
 
-using report::label;
+using plot::label;
 
 constexpr double picture_width = 920;
 constexpr double margin = 56;
@@ -26,18 +26,18 @@ constexpr const char* bold = "font-weight='bold'";
 constexpr std::array colours{"#2f81f7", "#db6d28", "#2da44e", "#bf5bd1",
                              "#d4a72c", "#1b9aaa", "#e5534b"};
 
-const char* colour_of(std::size_t run) {
-    return colours[run % colours.size()];
+const char* colour_of(const RunResult& run) {
+    return colours[(run.number - 1) % colours.size()];
 }
 
 /// Runs that share a colour differ in their dashes.
-std::string line_of(std::size_t run) {
-    const std::size_t dash = 2 * (run / colours.size());
+std::string line_of(const RunResult& run) {
+    const std::size_t dash = 2 * ((run.number - 1) / colours.size());
     return fmt::format("stroke='{}' stroke-width='1.5'", colour_of(run)) +
            (dash > 0 ? fmt::format(" stroke-dasharray='{} 2'", dash) : "");
 }
 
-/// 1, 2 or 5 times a power of ten, of which no more than five reach `most`.
+/// Returns the step of an axis: 1, 2 or 5 times a power of ten, so that five steps reach `most`.
 double step_for(double most) {
     if (most <= 0) return 1;
     const double decade = std::pow(10, std::floor(std::log10(most / 5)));
@@ -63,7 +63,7 @@ std::string draw_curves(const Results& results, const char* title, double Sample
 
     std::string svg = label(left, curve_top - 12, title, bold);
     for (int line = 0; line <= steps; ++line) {
-        svg += report::grid_line(left, y(line * step), left + curve_width, y(line * step));
+        svg += plot::grid_line(left, y(line * step), left + curve_width, y(line * step));
         svg += label(left - 8, y(line * step) + 4, figure_text(line * step), "text-anchor='end'");
     }
     const double time_step = step_for(end_ms);
@@ -71,13 +71,13 @@ std::string draw_curves(const Results& results, const char* title, double Sample
         svg += label(x(line * time_step), bottom + 18, figure_text(line * time_step) + " ms",
                      "text-anchor='middle'");
     }
-    for (std::size_t number = 0; const RunResult& run : results.runs) {
+    for (const RunResult& run : results.runs) {
         std::string points;
         for (const Sample& sample : run.samples) {
             points +=
                 fmt::format("{:.1f},{:.1f} ", x(1e3 * sample.time), y(sample.*quantity / unit));
         }
-        svg += fmt::format("<polyline points='{}' fill='none' {}/>\n", points, line_of(number++));
+        svg += fmt::format("<polyline points='{}' fill='none' {}/>\n", points, line_of(run));
     }
     return svg;
 }
@@ -90,12 +90,12 @@ std::string draw_bars(const Results& results, const char* title, double Figures:
 
     std::string svg = label(left, bars_top, title, bold);
     double y = bars_top;
-    for (std::size_t number = 0; const RunResult& run : results.runs) {
+    for (const RunResult& run : results.runs) {
         const double value = run.figures.*figure;
         const double length = value > 0 ? longest_bar * value / most : 0;
         y += bars_row;
-        svg += report::segment(left, y - 4, left + length, y - 4,
-                               fmt::format("stroke='{}' stroke-width='12'", colour_of(number++)));
+        svg += plot::segment(left, y - 4, left + length, y - 4,
+                             fmt::format("stroke='{}' stroke-width='12'", colour_of(run)));
         svg += label(left + length + 4, y, std::isnan(value) ? "unknown" : figure_text(value));
     }
     return svg;
@@ -122,12 +122,12 @@ std::string as_plot(const Results& results) {
         svg += draw_bars(results, title, figure, margin + 122 * column++);
 
     double y = bars_top;
-    for (std::size_t number = 0; const RunResult& run : results.runs) {
+    for (const RunResult& run : results.runs) {
         y += bars_row;
-        svg += report::segment(16, y - 20, margin - 8, y - 20, line_of(number));
-        svg += label(margin, y - 16, run.name(), fmt::format("fill='{}'", colour_of(number++)));
+        svg += plot::segment(16, y - 20, margin - 8, y - 20, line_of(run));
+        svg += label(margin, y - 16, run.name(), fmt::format("fill='{}'", colour_of(run)));
     }
-    return report::picture(picture_width, y + 20, svg);
+    return plot::picture(picture_width, y + 20, svg);
 }
 
 }  // namespace softhca::study

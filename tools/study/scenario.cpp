@@ -11,9 +11,10 @@
 namespace softhca::study {
 
 transport::Design Scenario::design() const {
-    transport::Design chosen{.line_rate = fabric.rate, .window = device::limits::window_on_rings};
-    device::read_congestion(congestion, chosen);
-    device::read_recovery(recovery, chosen);
+    transport::Design chosen{.line_rate = switch_config.rate,
+                             .window = fabric::limits::window_on_rings};
+    fabric::read_congestion(congestion, chosen);
+    fabric::read_recovery(recovery, chosen);
     return chosen;
 }
 
@@ -35,8 +36,9 @@ std::size_t Scenario::fan_in() const {
 }
 
 std::size_t Scenario::headroom() const {
-    // One frame crosses the threshold, and another has just begun when the pause arrives.
-    const double round_trip = fabric.rate / 8 * seconds_in(2 * delay);
+    // One frame crosses the threshold, and the sender has just begun another when the pause
+    // arrives.
+    const double round_trip = switch_config.rate / 8 * seconds_in(2 * delay);
     return static_cast<std::size_t>(round_trip) + 2 * largest_frame();
 }
 

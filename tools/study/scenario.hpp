@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -15,14 +15,14 @@ inline double seconds_in(Duration time) {
     return std::chrono::duration<double>(time).count();
 }
 
-/// A connection from each of the senders.
+/// One [[flow]] table, which gives each of its senders a connection to the receiver.
 struct FlowPlan {
     std::vector<std::uint32_t> senders;
     std::uint32_t receiver = 0;
     transport::Operation operation = transport::Operation::write;
-    std::vector<std::uint32_t> sizes;  ///< each message draws one
-    std::size_t messages = unlimited;
-    std::uint32_t depth = 16;  ///< messages under way at once
+    std::vector<std::uint32_t> sizes;  ///< each message takes one at random
+    std::size_t messages = sim::unlimited;
+    std::uint32_t depth = 16;  ///< messages in flight at once
     Duration start{};
     Duration gap{};  ///< the mean of a random pause before each message
 };
@@ -35,7 +35,7 @@ struct Scenario {
     Duration warm_up{};
     std::uint64_t seed = 1;
 
-    SwitchDesign fabric{.bytes = 4 << 20};
+    sim::SwitchConfig switch_config{.bytes = 4 << 20};
     Duration delay = std::chrono::microseconds(1);  ///< of each link
     double loss = 0;
     std::uint64_t drop_every = 0;
@@ -50,7 +50,7 @@ struct Scenario {
 
     transport::Design design() const;
     std::size_t largest_frame() const;
-    /// The most hosts that send to any one.
+    /// The largest number of hosts that send to any one host.
     std::size_t fan_in() const;
     /// The bytes by which a host's data can overshoot the threshold before a pause stops it.
     std::size_t headroom() const;
@@ -61,5 +61,8 @@ struct Study {
     std::vector<std::string> swept_keys;
     std::vector<Scenario> runs;
 };
+
+/// Reads a study file. A mistake is thrown as an os::Error that names the line and what to write.
+Study read_study(const std::filesystem::path& file);
 
 }  // namespace softhca::study

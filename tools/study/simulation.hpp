@@ -12,10 +12,10 @@ struct FlowOutcome {
     std::uint32_t from = 0;
     std::uint32_t to = 0;
     double bytes = 0;             ///< of payload that was delivered
-    std::vector<Duration> times;  ///< that each completed message took from its posting
-    std::vector<Duration> waits;  ///< the same so far, for those under way at the end
-    double unfinished = 0;        ///< those, and any that the flow had yet to post
-    Duration silence{};  ///< for which these have waited without a frame reaching either end
+    std::vector<Duration> times;  ///< from posting to completion, for each message
+    std::vector<Duration> waits;  ///< the time since posting, for those in flight at the end
+    double unfinished = 0;        ///< those in flight, and any that were not yet posted
+    Duration stall_time{};        ///< how long neither end has had a frame while messages waited
     bool is_endless = false;
     bool is_repeating = false;  ///< it keeps starting a message over
     Duration last_completion{};
@@ -26,25 +26,22 @@ struct FlowOutcome {
 struct Sample {
     double time;     ///< in seconds
     double goodput;  ///< in bits a second, since the last sample
-    double queue;    ///< the longest, in bytes: its mean since then
+    double queue;    ///< the longest queue in bytes, as a mean since the last sample
     double unfinished;
-};
-
-/// What the network did at any time, since the warm-up too can explain what follows it.
-struct Symptoms {
-    bool drops = false;
-    bool overflows = false;
-    bool marks = false;
-    bool pauses = false;
 };
 
 struct Outcome {
     Duration measured{};
     std::vector<FlowOutcome> flows;
-    NetworkCounts network;
-    Symptoms symptoms;
+    sim::NetworkCounts network;
+    sim::NetworkCounts in_warm_up;  ///< which can explain what follows it
     double mean_queue = 0;
-    std::vector<Sample> samples;  ///< of the warm-up too
+    std::vector<Sample> samples;  ///< including those of the warm-up
+
+    /// Whether the network counted any of these events, during the warm-up or after it.
+    bool has(std::uint64_t sim::NetworkCounts::*count) const {
+        return in_warm_up.*count + network.*count > 0;
+    }
 };
 
 /// The same scenario always has the same outcome.

@@ -7,14 +7,13 @@
 
 #include "tools/plot/output_file.hpp"
 #include "tools/study/figures.hpp"
-#include "tools/study/study_file.hpp"
 
 namespace softhca::study {
 
 void run_study(const std::filesystem::path& file, const std::filesystem::path& output) {
     const Study study = read_study(file);
     const auto named = [&](const char* ending) {
-        return report::OutputFile(output, file.stem().native() + ending);
+        return plot::OutputFile(output, file.stem().native() + ending);
     };
     const std::array files{
         std::pair{named("-runs.csv"), &runs_as_csv}, std::pair{named("-flows.csv"), &flows_as_csv},
@@ -23,9 +22,9 @@ void run_study(const std::filesystem::path& file, const std::filesystem::path& o
     Results results{study.title, study.swept_keys};
     const bool shows_progress = isatty(STDERR_FILENO) != 0;
     for (const Scenario& run : study.runs) {
-        if (shows_progress)
-            fmt::print(stderr, "run {} of {}\r", results.runs.size() + 1, study.runs.size());
-        results.runs.push_back(RunResult::of(run, simulate(run)));
+        const std::size_t number = results.runs.size() + 1;
+        if (shows_progress) fmt::print(stderr, "run {} of {}\r", number, study.runs.size());
+        results.runs.push_back(RunResult::of(number, run, simulate(run)));
     }
     if (shows_progress) fmt::print(stderr, "\033[K");
 

@@ -1,4 +1,3 @@
-#include "tools/study/study_file.hpp"
 
 #include <iconv.h>
 
@@ -15,7 +14,7 @@
 namespace softhca::study {
 namespace {
 
-namespace words = device::words;
+namespace tokens = fabric::tokens;
 
 constexpr int newest_format = 1;
 
@@ -41,7 +40,7 @@ std::string text_of(const std::filesystem::path& path) {
         throw os::Error(EFBIG, path, " is longer than the limit of ", limits::file_size / 1024,
                         " KiB");
     bytes.resize(file.gcount());
-    // As PowerShell writes files.
+    // Windows PowerShell writes UTF-16 with a byte-order mark.
     return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff") ? from_utf16(bytes)
                                                                           : bytes;
 }
@@ -58,7 +57,7 @@ public:
     }
 
     Study read() {
-        refuse_doubles(root_);
+        refuse_duplicates(root_);
         if (const toml::node* format = root_.get("format")) check_format(*format);
         read_top();
         require_keys();
@@ -96,19 +95,19 @@ private:
 
     void read_top() {
         for (const auto& [name, value] : root_) {
-            if (words::same(name, "title")) {
+            if (tokens::same(name, "title")) {
                 if (!value.is_string()) refuse(value.source(), "title: give text, in quotes");
                 study_.title = values::text(value);
-            } else if (words::same(name, "network") || words::same(name, "transport")) {
+            } else if (tokens::same(name, "network") || tokens::same(name, "transport")) {
                 read_table(name, table_at(name, value), no_flow_);
-            } else if (words::same(name, "flow")) {
+            } else if (tokens::same(name, "flow")) {
                 if (!value.is_array_of_tables())
                     refuse(value.source(), "begin each flow with [[flow]]");
                 for (const toml::node& flow : *value.as_array()) {
                     flow_tables_.push_back(flow.as_table());
                     read_table(name, *flow.as_table(), base_.flows.emplace_back());
                 }
-            } else if (words::same(name, "sweep")) {
+            } else if (tokens::same(name, "sweep")) {
                 read_sweep("", table_at(name, value));
             } else if (name != "format") {
                 set(key_named("", name, name.source()), value, base_, no_flow_);
@@ -124,16 +123,16 @@ private:
     }
 
     void read_table(std::string_view name, const toml::table& table, FlowPlan& flow) {
-        refuse_doubles(table);
+        refuse_duplicates(table);
         for (const auto& [key, value] : table)
             set(key_named(name, key, key.source()), value, base_, flow);
     }
 
-    /// TOML tells apart some spellings that we do not.
-    void refuse_doubles(const toml::table& table) const {
+    /// Refuses keys that differ only in case, or in `-` for `_`. To TOML they are different keys.
+    void refuse_duplicates(const toml::table& table) const {
         for (const auto& [key, value] : table) {
             for (const auto& [other, unused] : table) {
-                if (key < other && words::same(key, other))
+                if (key < other && tokens::same(key, other))
                     refuse(value.source(), key.str(), " is given twice");
             }
         }
@@ -145,8 +144,8 @@ private:
                 read_sweep(key_name, *value.as_table());
                 continue;
             }
-            // The two names may be in one pair of quotes.
-            const auto names = words::split(key_name, ".");
+            // The table and the key may be quoted together, as in "network.loss".
+            const auto names = tokens::split(key_name, ".");
             const Key& key = names.size() == 2 && name.empty()
                                  ? key_named(names[0], names[1], value.source(), true)
                                  : key_named(name, key_name, value.source(), true);
@@ -164,8 +163,8 @@ private:
                          const toml::source_region& place, bool is_swept = false) const {
         std::vector<std::string_view> choices;
         for (const Key& key : study_keys()) {
-            if (!words::same(key.table, table)) continue;
-            if (words::same(key.name, name)) return key;
+            if (!tokens::same(key.table, table)) continue;
+            if (tokens::same(key.name, name)) return key;
             choices.push_back(key.name);
         }
         if (is_swept && (table.empty() || choices.empty())) {
@@ -175,7 +174,7 @@ private:
                            {"title", "format", "[network]", "[transport]", "[[flow]]", "[sweep]"});
         }
         refuse(place, "unknown key '", table, table.empty() ? "" : ".", name, "': choose ",
-               words::one_of(choices));
+               tokens::one_of(choices));
     }
 
     void set(const Key& key, const toml::node& value, Scenario& run, FlowPlan& flow) {
@@ -197,7 +196,7 @@ private:
             }
             for (const toml::table* flow : flow_tables_) {
                 const bool has_it = std::any_of(flow->begin(), flow->end(), [&](const auto& entry) {
-                    return words::same(entry.first, key.name);
+                    return tokens::same(entry.first, key.name);
                 });
                 if (key.table == "flow" && !has_it)
                     refuse(flow->source(), "this flow lacks the key '", key.name, "'");
@@ -216,7 +215,7 @@ private:
             for (const toml::node& value : *axis.values) {
                 Scenario& run = study_.runs.emplace_back(original);
                 for (FlowPlan& flow : run.flows) set(key, value, run, flow);
-                run.choices.push_back(values::spelled(value));
+                run.choices.push_back(values::label_of(value));
             }
         }
     }
@@ -232,17 +231,17 @@ private:
 
     /// Sets the defaults that depend on other keys.
     void fit_switch(Scenario& run) const {
-        SwitchDesign& fabric = run.fabric;
-        if (!places_.contains(key_of("buffer")) && fabric.has_flow_control())
-            fabric.bytes = unlimited;  // the pauses limit the queues
+        sim::SwitchConfig& config = run.switch_config;
+        if (!places_.contains(key_of("buffer")) && config.has_flow_control())
+            config.bytes = sim::unlimited;  // the pauses limit the queues
         if (!places_.contains(key_of("ecn")) && run.design().congestion != nullptr) {
             // The marks must come before a small buffer is full.
-            const std::size_t most = std::min<std::size_t>(200'000, fabric.bytes / 2);
-            fabric.marking = {.least = most / 40, .most = most, .chance = 0.01};
+            const std::size_t most = std::min<std::size_t>(200'000, config.bytes / 2);
+            config.marking = {.least = most / 40, .most = most, .chance = 0.01};
         }
     }
 
-    /// Returns how many frames of data, and time-outs, the run could have.
+    /// Checks a run's limits, and returns how many data frames and time-outs it could have.
     double check_run(const Scenario& run) const {
         if (run.duration.count() == 0 || run.duration > limits::duration) {
             refuse(place_of("duration"), "duration: give more than 0s, and no more than ",
@@ -270,12 +269,13 @@ private:
         }
 
         constexpr double headers = 44;
-        const double bytes_a_second = static_cast<double>(sources.size()) * run.fabric.rate / 8;
+        const double bytes_a_second =
+            static_cast<double>(sources.size()) * run.switch_config.rate / 8;
         const double on_links = bytes_a_second * seconds_in(2 * run.delay);
-        const bool has_buffer = run.fabric.bytes != unlimited;
+        const bool has_buffer = run.switch_config.bytes != sim::unlimited;
         const auto in_queues = static_cast<double>(
-            has_buffer ? sinks.size() * run.fabric.bytes
-                       : std::min(sources.size() * run.fabric.pause_above,
+            has_buffer ? sinks.size() * run.switch_config.bytes
+                       : std::min(sources.size() * run.switch_config.pause_above,
                                   connections * run.design().window * run.largest_frame()));
         if (on_links + in_queues > limits::bytes_in_flight) {
             const char* queue_key = has_buffer ? "buffer" : "pfc";
@@ -292,7 +292,7 @@ private:
     toml::table root_;
     Study study_;
     Scenario base_;
-    FlowPlan no_flow_;  ///< for the keys that are no flow's
+    FlowPlan no_flow_;  ///< passed to the keys outside [[flow]]
     std::vector<const toml::table*> flow_tables_;
     std::vector<Axis> axes_;
     std::map<const Key*, toml::source_region> places_;

@@ -1,9 +1,10 @@
 // The results as text: for the terminal, and as CSV.
 
+#include <boost/algorithm/string/replace.hpp>
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "tools/study/figures.hpp"
 
@@ -13,7 +14,7 @@ namespace {
 struct Column {
     const char* name;
     double Figures::*figure;
-    bool is_of_flows = true;  ///< as opposed to the network's, or of all flows together
+    bool is_of_flows = true;  ///< false if only a whole run has the figure
 };
 
 constexpr auto figure_columns = std::to_array<Column>({
@@ -35,25 +36,15 @@ constexpr auto figure_columns = std::to_array<Column>({
     {"unfinished", &Figures::unfinished},
 });
 
-/// The cells that begin a line: the run's number or its heading, and what the sweep has varied.
-std::string first_cells(const std::string& run, const std::vector<std::string>& texts) {
-    std::string line = run;
-    for (const std::string& text : texts) {
-        line += ",\"";
-        for (const char letter : text) line.append(letter == '"' ? 2 : 1, letter);
-        line += '"';
-    }
-    return line;
+/// Returns the cells that begin a CSV line: the run's number or its heading, and the swept values.
+std::string first_cells(std::string run, const std::vector<std::string>& texts) {
+    for (const std::string& text : texts)
+        run += ",\"" + boost::replace_all_copy(text, "\"", "\"\"") + '"';
+    return run;
 }
 
-/// `rows` is given each run, and the cells that begin its lines.
-template <typename Rows>
-std::string csv_of(const Results& results, const std::string& headings, Rows rows) {
-    std::string csv = first_cells("run", results.swept_keys) + headings + '\n';
-    for (int number = 0; const RunResult& run : results.runs) {
-        csv += rows(run, first_cells(std::to_string(++number), run.choices));
-    }
-    return csv;
+std::string first_cells(const RunResult& run) {
+    return first_cells(std::to_string(run.number), run.choices);
 }
 
 std::string headings(bool is_for_flows) {
@@ -76,12 +67,12 @@ std::string cells_of(const Figures& figures, bool is_for_flows) {
 
 std::string runs_as_table(const Results& results) {
     std::string table;
-    for (int number = 0; const RunResult& run : results.runs) {
-        table += fmt::format("run {}{}{}\n", ++number, run.choices.empty() ? "" : ": ", run.name());
+    for (const RunResult& run : results.runs) {
+        table +=
+            fmt::format("run {}{}{}\n", run.number, run.choices.empty() ? "" : ": ", run.name());
     }
     table += fmt::format("\n{:16}", "run");
-    for (std::size_t number = 1; number <= results.runs.size(); ++number)
-        table += fmt::format("{:>10}", number);
+    for (const RunResult& run : results.runs) table += fmt::format("{:>10}", run.number);
     for (const Column& column : figure_columns) {
         table += fmt::format("\n{:16}", column.name);
         for (const RunResult& run : results.runs) {
@@ -93,38 +84,36 @@ std::string runs_as_table(const Results& results) {
 }
 
 std::string runs_as_csv(const Results& results) {
-    return csv_of(results, headings(false), [](const RunResult& run, const std::string& start) {
-        return start + cells_of(run.figures, false) + '\n';
-    });
+    std::string csv = first_cells("run", results.swept_keys) + headings(false) + '\n';
+    for (const RunResult& run : results.runs)
+        csv += first_cells(run) + cells_of(run.figures, false) + '\n';
+    return csv;
 }
 
 std::string flows_as_csv(const Results& results) {
-    return csv_of(results, ",from,to,last_completion_us" + headings(true),
-                  [](const RunResult& run, const std::string& start) {
-                      std::string lines;
-                      for (const FlowResult& flow : run.flows) {
-                          const double last = flow.figures.messages > 0
-                                                  ? 1e6 * seconds_in(flow.last_completion)
-                                                  : NAN;
-                          lines += fmt::format("{},{},{},{}{}\n", start, flow.from, flow.to,
-                                               figure_text(last), cells_of(flow.figures, true));
-                      }
-                      return lines;
-                  });
+    std::string csv = first_cells("run", results.swept_keys) + ",from,to,last_completion_us" +
+                      headings(true) + '\n';
+    for (const RunResult& run : results.runs) {
+        for (const auto& [from, to, figures, last_completion] : run.flows) {
+            const double last = figures.messages > 0 ? 1e6 * seconds_in(last_completion) : NAN;
+            csv += fmt::format("{},{},{},{}{}\n", first_cells(run), from, to, figure_text(last),
+                               cells_of(figures, true));
+        }
+    }
+    return csv;
 }
 
 std::string samples_as_csv(const Results& results) {
-    return csv_of(results, ",time_us,goodput_gbps,queue_kb,unfinished",
-                  [](const RunResult& run, const std::string& start) {
-                      std::string lines;
-                      for (const Sample& sample : run.samples) {
-                          lines += fmt::format(
-                              "{},{},{},{},{}\n", start, figure_text(1e6 * sample.time),
-                              figure_text(sample.goodput / 1e9), figure_text(sample.queue / 1e3),
-                              figure_text(sample.unfinished));
-                      }
-                      return lines;
-                  });
+    std::string csv =
+        first_cells("run", results.swept_keys) + ",time_us,goodput_gbps,queue_kb,unfinished\n";
+    for (const RunResult& run : results.runs) {
+        for (const auto& [time, goodput, queue, unfinished] : run.samples) {
+            csv += fmt::format("{},{},{},{},{}\n", first_cells(run), figure_text(1e6 * time),
+                               figure_text(goodput / 1e9), figure_text(queue / 1e3),
+                               figure_text(unfinished));
+        }
+    }
+    return csv;
 }
 
 }  // namespace softhca::study

@@ -22,7 +22,7 @@ inline std::string text(const Node& node, std::string_view wanted = "text") {
 }
 
 inline bool is_word(const Node& node, std::string_view word) {
-    return node.is_string() && device::words::same(device::words::trimmed(text(node)), word);
+    return node.is_string() && fabric::tokens::same(fabric::tokens::trimmed(text(node)), word);
 }
 
 inline std::uint64_t count(const Node& node, std::int64_t least, std::int64_t most) {
@@ -40,28 +40,28 @@ inline std::string with_unit(const Node& node, std::string_view example) {
     const std::string quantity =
         node.is_number() ? "" : text(node, os::text("a value such as ", example));
     require_unit(quantity, example);
-    return std::string(device::words::trimmed(quantity));
+    return std::string(fabric::tokens::trimmed(quantity));
 }
 
 inline Duration time(const Node& node) {
-    return device::read_time(with_unit(node, "50us"));
+    return fabric::read_time(with_unit(node, "50us"));
 }
 
 inline double rate(const Node& node) {
-    const double rate = device::read_rate(with_unit(node, "40Gb/s"));
+    const double rate = fabric::read_rate(with_unit(node, "40Gb/s"));
     // Time passes in whole nanoseconds.
     if (rate > 400e9) throw os::Error(EINVAL, "give no more than 400Gb/s");
     return rate;
 }
 
 inline std::uint32_t size(const Node& node) {
-    const std::uint64_t bytes = device::read_size(with_unit(node, "64KiB"));
+    const std::uint64_t bytes = fabric::read_size(with_unit(node, "64KiB"));
     if (bytes == 0 || bytes > 1 << 30) throw os::Error(EINVAL, "give a size from 1B to 1GiB");
     return static_cast<std::uint32_t>(bytes);
 }
 
 inline double chance(const Node& node) {
-    return device::read_chance(node.is_number() ? os::text(*node.value<double>())
+    return fabric::read_chance(node.is_number() ? os::text(*node.value<double>())
                                                 : text(node, "a chance such as 0.1%"));
 }
 
@@ -72,12 +72,12 @@ inline transport::Marking marking(const Node& node) {
     const std::size_t dots = sizes.find("..");
     require_unit(sizes.substr(0, dots), example);
     if (dots != std::string::npos) require_unit(sizes.substr(dots), example);
-    return device::read_marking(spec);
+    return fabric::read_marking(spec);
 }
 
 /// One value, or a list of them.
 template <typename Read>
-std::vector<std::uint32_t> several(const Node& node, Read read) {
+std::vector<std::uint32_t> list_of(const Node& node, Read read) {
     const toml::array* list = node.as_array();
     if (list == nullptr) return {read(node)};
     if (list->empty()) throw os::Error(EINVAL, "the list is empty");
@@ -86,13 +86,13 @@ std::vector<std::uint32_t> several(const Node& node, Read read) {
     return all;
 }
 
-/// For the labels of a value that has been read.
-inline std::string spelled(const Node& node) {
-    if (node.is_string()) return std::string(device::words::trimmed(text(node)));
+/// Returns a valid value as text, for a run's label.
+inline std::string label_of(const Node& node) {
+    if (node.is_string()) return std::string(fabric::tokens::trimmed(text(node)));
     if (const auto* whole = node.as_integer()) return os::text(whole->get());
     if (node.is_number()) return os::text(*node.value<double>());
     std::string items;
-    for (const Node& item : *node.as_array()) items += (items.empty() ? "" : " ") + spelled(item);
+    for (const Node& item : *node.as_array()) items += (items.empty() ? "" : " ") + label_of(item);
     return items;
 }
 

@@ -1,14 +1,16 @@
-// What an agent's user asks of it.
+// The calls that an agent's user makes.
 
 #include "transport/cm/agent.hpp"
 
 namespace softhca::transport::cm {
 
 CommunicationId Agent::connect(Req req, Time now) {
-    Connection& connection = open_active(req.path.local_gid, req.path.remote_gid);
-    connection.pkey = req.pkey;
-    connection.local_qp = req.qp;
-    connection.ack_timeout = req.path.ack_timeout;
+    Connection& connection = open({.local_address = req.path.local_gid,
+                                   .remote_address = req.path.remote_gid,
+                                   .local_qp = req.qp,
+                                   .pkey = req.pkey,
+                                   .ack_timeout = req.path.ack_timeout,
+                                   .is_active = true});
 
     req.local_id = connection.local_id;
     req.ca_guid = settings_.ca_guid;
@@ -20,7 +22,7 @@ CommunicationId Agent::connect(Req req, Time now) {
 }
 
 bool Agent::confirm(CommunicationId id) {
-    Connection* connection = find(id, State::rep_received);
+    Connection* connection = connections_.find(id, State::rep_received);
     if (connection == nullptr) return false;
     send(*connection, Rtu{id, connection->remote_id});
     enter(*connection, State::established);
@@ -29,15 +31,17 @@ bool Agent::confirm(CommunicationId id) {
 
 CommunicationId Agent::resolve(const IpAddress& source, const IpAddress& destination, SidrReq req,
                                Time now) {
-    Connection& connection = open_active(source, destination);
-    connection.pkey = req.pkey;
+    Connection& connection = open({.local_address = source,
+                                   .remote_address = destination,
+                                   .pkey = req.pkey,
+                                   .is_active = true});
     req.request_id = connection.local_id;
     send_until_answered(connection, State::sidr_req_sent, req, now);
     return connection.local_id;
 }
 
 bool Agent::accept(CommunicationId id, Rep rep, Time now) {
-    Connection* connection = find(id, State::req_received);
+    Connection* connection = connections_.find(id, State::req_received);
     if (connection == nullptr) return false;
     connection->local_qp = rep.qp;
     rep.local_id = id;
@@ -48,16 +52,16 @@ bool Agent::accept(CommunicationId id, Rep rep, Time now) {
 }
 
 bool Agent::accept(CommunicationId id, SidrRep rep, Time now) {
-    Connection* connection = find(id, State::sidr_req_received);
+    Connection* connection = connections_.find(id, State::sidr_req_received);
     if (connection == nullptr) return false;
     rep.request_id = connection->remote_id;
     rep.service_id = connection->service_id;
-    send_last_word(*connection, rep, now);
+    send_final_answer(*connection, rep, now);
     return true;
 }
 
 bool Agent::reject(CommunicationId id, Bytes private_data, Time now, RejectReason reason) {
-    Connection* connection = find(id);
+    Connection* connection = connections_.find(id);
     if (connection == nullptr) return false;
     switch (connection->state) {
     case State::req_received:
@@ -65,7 +69,7 @@ bool Agent::reject(CommunicationId id, Bytes private_data, Time now, RejectReaso
     case State::rep_received: {
         Rej rej = rejection(*connection, reason);
         if (!put_private_data(rej.private_data, private_data)) return false;
-        send_last_word(*connection, rej, now);
+        send_final_answer(*connection, rej, now);
         return true;
     }
     case State::sidr_req_received: {
@@ -76,27 +80,27 @@ bool Agent::reject(CommunicationId id, Bytes private_data, Time now, RejectReaso
     }
 }
 
-// A repeated request gets the same answer anew, so knocking at a closed port costs no memory.
-bool Agent::refuse(CommunicationId id) {
-    if (const Connection* connection = find(id, State::req_received)) {
+// No state is kept, so requests for a closed port cost no memory. A repeated one is rejected again.
+bool Agent::reject_no_listener(CommunicationId id) {
+    if (const Connection* connection = connections_.find(id, State::req_received)) {
         send(*connection,
              Rej{.remote_id = connection->remote_id, .reason = RejectReason::invalid_service_id});
-    } else if (const Connection* exchange = find(id, State::sidr_req_received)) {
+    } else if (const Connection* exchange = connections_.find(id, State::sidr_req_received)) {
         send(*exchange, SidrRep{.request_id = exchange->remote_id,
                                 .status = SidrStatus::unsupported,
                                 .service_id = exchange->service_id});
     }
-    return postpone(id);
+    return drop_request(id);
 }
 
-bool Agent::postpone(CommunicationId id) {
+bool Agent::drop_request(CommunicationId id) {
     if (state(id) != State::req_received && state(id) != State::sidr_req_received) return false;
-    forget(*find(id));
+    connections_.erase(*connections_.find(id));
     return true;
 }
 
 bool Agent::establish(CommunicationId id) {
-    Connection* connection = find(id, State::rep_sent);
+    Connection* connection = connections_.find(id, State::rep_sent);
     if (connection == nullptr) return false;
     enter(*connection, State::established);
     report(*connection, EventKind::established);
@@ -104,11 +108,11 @@ bool Agent::establish(CommunicationId id) {
 }
 
 bool Agent::disconnect(CommunicationId id, Time now) {
-    Connection* connection = find(id);
+    Connection* connection = connections_.find(id);
     if (connection == nullptr) return false;
     switch (connection->state) {
     case State::established:
-        release_remote_qp(*connection);
+        connections_.release_remote_qp(*connection);
         send_until_answered(*connection, State::dreq_sent,
                             Dreq{id, connection->remote_id, connection->remote_qp}, now);
         return true;
@@ -121,14 +125,14 @@ bool Agent::disconnect(CommunicationId id, Time now) {
 }
 
 void Agent::destroy(CommunicationId id, Time now) {
-    Connection* connection = find(id);
+    Connection* connection = connections_.find(id);
     if (connection == nullptr) return;
     connection->is_destroyed = true;
     switch (connection->state) {
     case State::req_sent:
         send(*connection, rejection(*connection, RejectReason::timeout));
-        return forget(*connection);
-    case State::sidr_req_sent: return forget(*connection);
+        return connections_.erase(*connection);
+    case State::sidr_req_sent: return connections_.erase(*connection);
     case State::req_received:
     case State::rep_sent:
     case State::rep_received:
@@ -143,20 +147,17 @@ void Agent::destroy(CommunicationId id, Time now) {
 
 std::optional<Record> Agent::record(CommunicationId id) const {
     if (state(id) != State::established) return std::nullopt;
-    return static_cast<const Record&>(connections_.at(id));
+    return static_cast<const Record&>(*connections_.find(id));
 }
 
 bool Agent::adopt(const Record& record) {
-    const std::pair requester{record.remote_address, record.remote_id};
-    if (record.local_id == 0 || connections_.contains(record.local_id) ||
-        by_remote_qp_.contains({record.remote_address, record.remote_guid, record.remote_qp}) ||
-        (!record.is_active && by_remote_id_.contains(requester))) {
+    if (record.local_id == 0 || knows(record.local_id) ||
+        connections_.find(remote_qp_of(record)) != nullptr ||
+        (!record.is_active && passive_id(record.remote_address, record.remote_id) != 0)) {
         return false;
     }
-    Connection& connection = connections_[record.local_id];
-    static_cast<Record&>(connection) = record;
-    if (!record.is_active) by_remote_id_.emplace(requester, record.local_id);
-    hold_remote_qp(connection);
+    Connection& connection = connections_.add(record);
+    connections_.hold_remote_qp(connection);
     enter(connection, State::established);
     return true;
 }
@@ -165,11 +166,11 @@ std::optional<Event> Agent::take_event() {
     while (!events_.empty()) {
         const Event event = events_.front();
         events_.pop_front();
-        Connection* connection = find(event.id);
+        Connection* connection = connections_.find(event.id);
         if (connection == nullptr) continue;
         const bool is_wanted = !connection->is_destroyed;
         --connection->unread_events;
-        forget_if_done(*connection);
+        erase_if_done(*connection);
         if (is_wanted) return event;
     }
     return std::nullopt;
@@ -182,14 +183,9 @@ std::optional<Datagram> Agent::take_datagram() {
     return datagram;
 }
 
-CommunicationId Agent::answering(const IpAddress& peer, CommunicationId remote_id) const {
-    const auto found = by_remote_id_.find({peer, remote_id});
-    return found == by_remote_id_.end() ? 0 : found->second;
-}
-
 State Agent::state(CommunicationId id) const {
-    const auto found = connections_.find(id);
-    return found == connections_.end() ? State::idle : found->second.state;
+    const Connection* connection = connections_.find(id);
+    return connection != nullptr ? connection->state : State::idle;
 }
 
 }  // namespace softhca::transport::cm

@@ -3,15 +3,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <map>
 #include <optional>
-#include <set>
-#include <tuple>
-#include <unordered_map>
-#include <utility>
 
-#include "transport/cm/connection.hpp"
-#include "transport/cm/message.hpp"
+#include "transport/cm/connection_table.hpp"
 #include "transport/time.hpp"
 
 namespace softhca::transport::cm {
@@ -27,14 +21,14 @@ struct Settings {
 };
 
 enum class EventKind : std::uint8_t {
-    request,         ///< a Req, under a new ID: accept, reject, refuse or postpone it
+    request,         ///< a Req, under a new ID: accept, reject or drop it
     reply,           ///< a Rep: confirm or reject it
-    established,     ///< at the passive end only; a confirm() is the active end's own doing
+    established,     ///< at the passive end only, since the active end calls confirm()
     rejected,        ///< a Rej. It may come in any state until `disconnected`.
     timed_out,       ///< a REQ, REP or SIDR_REQ was never answered
-    disconnected,    ///< once, whoever began; if the peer did, disconnect() or destroy() answers
-    time_wait_exit,  ///< the last, if this end sent a REP or an RTU: the QP may be used again
-    sidr_request,    ///< a SidrReq, under a new ID: accept, reject, refuse or postpone it
+    disconnected,    ///< once; if the peer began, answer with disconnect() or destroy()
+    time_wait_exit,  ///< the last event, if a REP or RTU was sent: the QP can be reused
+    sidr_request,    ///< a SidrReq, under a new ID: accept, reject or drop it
     sidr_reply,      ///< a SidrRep, of any status
 };
 
@@ -47,16 +41,18 @@ struct Event {
     std::optional<Message> message;
 };
 
-/// The connection manager of one adapter. It does no I/O and calls nobody: after any call, take
-/// its events and datagrams, and look at its deadline. It may be its own peer.
-/// It knows ports by their GIDs, so on InfiniBand the LRH is for its user to fill in.
+/// The connection manager of one adapter, as drivers/infiniband/core/cm.c is in Linux. It does no
+/// I/O and has no callbacks. After any call, take its events and datagrams, and read next_tick().
+/// It can connect to itself. It identifies ports by GID, so on InfiniBand the caller fills in the
+/// LRH.
 ///
 /// The agent fills in the IDs, the GUID, the response time-outs and max_retries of the messages
-/// that it is given. A call that returns false did not suit the state, and changed nothing.
-/// A connection that is over is forgotten, with or without destroy().
+/// that it is given. A call returns false, and changes nothing, if the connection is in the wrong
+/// state. A closed connection is removed, whether or not destroy() is called.
 class Agent {
 public:
-    explicit Agent(const Settings& settings) : settings_(settings), next_id_(settings.first_id) {}
+    explicit Agent(const Settings& settings)
+        : settings_(settings), connections_(settings.first_id) {}
 
     /// Sends the REQ from the local GID of its path to the remote one.
     CommunicationId connect(Req req, Time now);
@@ -73,39 +69,43 @@ public:
     /// Also false if the private data does not fit.
     bool reject(CommunicationId id, Bytes private_data, Time now,
                 RejectReason reason = RejectReason::consumer);
-    /// Nobody listens for this request, of either kind.
-    bool refuse(CommunicationId id);
-    /// The backlog is full: forgets the request in silence, so that the peer's retry brings it
-    /// back under a new ID.
-    bool postpone(CommunicationId id);
-    /// Data has arrived before the RTU. Yields `established`.
+    /// Rejects a request of either kind because nobody listens. For a REQ the reason is "invalid
+    /// service ID", as in Linux's cm_match_req.
+    bool reject_no_listener(CommunicationId id);
+    /// Drops a request without an answer, so that the peer's retry brings it back under a new ID.
+    /// Linux's cm_destroy_id does the same when memory is short.
+    bool drop_request(CommunicationId id);
+    /// Establishes a connection on which data has arrived before the RTU. Yields `established`.
     bool establish(CommunicationId id);
 
     /// Sends the DREQ; or the DREP, if the peer began.
     bool disconnect(CommunicationId id, Time now);
-    /// Takes leave of the peer as the state requires. No more events come, not even queued ones.
+    /// Closes the connection with the message that its state needs, as Linux's cm_destroy_id does.
+    /// No more events come for it, not even queued ones.
     void destroy(CommunicationId id, Time now);
 
     /// Empty unless the connection is established.
     std::optional<Record> record(CommunicationId id) const;
-    /// Carries on, under the same ID, with a connection of an earlier agent. False if this one
-    /// has either of its IDs, or its remote QP, in use.
+    /// Takes over a connection of an earlier agent, under the same ID. False if one of its IDs, or
+    /// its remote QP, is in use here.
     bool adopt(const Record& record);
 
     /// Ignores whatever is malformed or unknown.
     void receive(const Datagram& datagram, Time now);
     void tick(Time now);
-    Time next_tick() const { return deadlines_.empty() ? never : deadlines_.begin()->first; }
+    Time next_tick() const { return connections_.next_deadline(); }
 
     std::optional<Event> take_event();
     std::optional<Datagram> take_datagram();
 
     State state(CommunicationId id) const;
-    /// Whether it may still send anything for that end.
-    bool knows(CommunicationId id) const { return connections_.contains(id); }
-    /// The end that a peer's request has made here, or 0.
-    CommunicationId answering(const IpAddress& peer, CommunicationId remote_id) const;
-    /// How many connections it holds, lingering ones included.
+    /// Whether the agent still has that end, and so may send messages for it.
+    bool knows(CommunicationId id) const { return connections_.find(id) != nullptr; }
+    /// The ID of the end that a peer's request has created here, or 0.
+    CommunicationId passive_id(const IpAddress& peer, CommunicationId remote_id) const {
+        return connections_.passive_id(peer, remote_id);
+    }
+    /// The number of connections, including those in time-wait.
     std::size_t size() const { return connections_.size(); }
 
 private:
@@ -117,8 +117,7 @@ private:
         std::uint16_t pkey;
     };
 
-    /// The GUID and the QP are only what a message claims, so the address is part of the name.
-    using RemoteQp = std::tuple<IpAddress, std::uint64_t, std::uint32_t>;
+    // agent_input.cpp
 
     void handle(const Origin& origin, const Req& req, Time now);
     void handle(const Origin& origin, const Mra& mra, Time now);
@@ -129,41 +128,27 @@ private:
     void handle(const Origin& origin, const Drep& drep, Time now);
     void handle(const Origin& origin, const SidrReq& req, Time now);
     void handle(const Origin& origin, const SidrRep& rep, Time now);
-    void ask_for_patience(Connection& connection, Subject subject);
     bool end_stale_connection(const RemoteQp& qp, Time now);
     void expire(Connection& connection, Time now);
-
-    Connection& open(const IpAddress& local_address, const IpAddress& remote_address);
-    Connection& open_active(const IpAddress& local_address, const IpAddress& remote_address);
     Connection& open_passive(const Origin& origin, CommunicationId remote_id);
-    void hold_remote_qp(Connection& connection);
-    void release_remote_qp(Connection& connection);
-    Connection* find(CommunicationId id);
-    Connection* find(CommunicationId id, State state);
-    Connection* find(const Origin& origin, CommunicationId id, CommunicationId remote_id);
-    Connection* find_by_remote_id(const Origin& origin, CommunicationId remote_id);
+    /// The connection that a message with these IDs is for, or null.
+    Connection* match(const Origin& origin, CommunicationId id, CommunicationId remote_id);
 
+    // agent_output.cpp
+    Connection& open(Record record);
     void enter(Connection& connection, State state, Time deadline = never);
-    void set_deadline(Connection& connection, Time deadline);
     void finish(Connection& connection, Time now);
-    void forget(Connection& connection);
-    void forget_if_done(Connection& connection);
-
+    void erase_if_done(Connection& connection);
+    void send_mra(Connection& connection, Subject subject);
     void answer(const Origin& origin, const Message& message);
     void send(const Connection& connection, const Message& message);
     void send_until_answered(Connection& connection, State state, const Message& message, Time now);
-    void send_last_word(Connection& connection, const Message& message, Time now);
+    void send_final_answer(Connection& connection, const Message& message, Time now);
     Rej rejection(const Connection& connection, RejectReason reason) const;
     void report(Connection& connection, EventKind kind, const std::optional<Message>& message = {});
 
     Settings settings_;
-    CommunicationId next_id_;
-    std::unordered_map<CommunicationId, Connection> connections_;
-    /// The passive ends, by the address and ID of the requester.
-    std::map<std::pair<IpAddress, CommunicationId>, CommunicationId> by_remote_id_;
-    /// The connections that are under way or established.
-    std::map<RemoteQp, CommunicationId> by_remote_qp_;
-    std::set<std::pair<Time, CommunicationId>> deadlines_;
+    ConnectionTable connections_;
     std::deque<Event> events_;
     std::deque<Datagram> datagrams_;
 };

@@ -1,11 +1,11 @@
-// What an agent does when a message arrives, or fails to.
+// How an agent handles received messages and time-outs.
 
 #include "transport/cm/agent.hpp"
 
 namespace softhca::transport::cm {
 namespace {
 
-std::optional<RejectReason> flaw_of(const Req& req) {
+std::optional<RejectReason> reason_to_reject(const Req& req) {
     if (req.transport == TransportType::rd) return RejectReason::invalid_transport_type;
     if (req.mtu < 1 || req.mtu > 5) return RejectReason::invalid_mtu;
     return std::nullopt;
@@ -25,20 +25,39 @@ void Agent::receive(const Datagram& datagram, Time now) {
     std::visit([&](const auto& message) { handle(origin, message, now); }, mad->message);
 }
 
+Connection& Agent::open_passive(const Origin& origin, CommunicationId remote_id) {
+    return open({.remote_id = remote_id,
+                 .local_address = origin.local_address,
+                 .remote_address = origin.remote_address,
+                 .transaction_id = origin.transaction_id,
+                 .pkey = origin.pkey});
+}
+
+Connection* Agent::match(const Origin& origin, CommunicationId id, CommunicationId remote_id) {
+    Connection* connection = connections_.find(id);
+    if (connection == nullptr || connection->remote_address != origin.remote_address)
+        return nullptr;
+    // The active end learns its peer's ID only from the REP.
+    const bool matches = connection->remote_id == remote_id || connection->state == State::req_sent;
+    return matches ? connection : nullptr;
+}
+
+// The checks are in the order of Linux's cm_match_req: a duplicate REQ, a stale connection, and
+// then the listener, which is for the agent's user to find.
 void Agent::handle(const Origin& origin, const Req& req, Time now) {
-    if (Connection* known = find_by_remote_id(origin, req.local_id)) {
+    if (Connection* known = connections_.find(passive_id(origin.remote_address, req.local_id))) {
         if (known->state == State::req_received) {
-            ask_for_patience(*known, Subject::req);
+            send_mra(*known, Subject::req);
         } else if (known->state == State::rep_sent || has_rejected(*known)) {
             send(*known, known->last_sent);
         }
         return;
     }
-    auto flaw = flaw_of(req);
-    if (!flaw && end_stale_connection({origin.remote_address, req.ca_guid, req.qp}, now)) {
-        flaw = RejectReason::stale_connection;
+    auto reason = reason_to_reject(req);
+    if (!reason && end_stale_connection({origin.remote_address, req.ca_guid, req.qp}, now)) {
+        reason = RejectReason::stale_connection;
     }
-    if (flaw) return answer(origin, Rej{.remote_id = req.local_id, .reason = *flaw});
+    if (reason) return answer(origin, Rej{.remote_id = req.local_id, .reason = *reason});
 
     Connection& connection = open_passive(origin, req.local_id);
     connection.remote_guid = req.ca_guid;
@@ -47,26 +66,27 @@ void Agent::handle(const Origin& origin, const Req& req, Time now) {
     connection.peer_timeout = req.remote_response_timeout;
     connection.ack_timeout = req.path.ack_timeout;
     connection.max_retries = req.max_retries;
-    hold_remote_qp(connection);
+    connections_.hold_remote_qp(connection);
     enter(connection, State::req_received);
     report(connection, EventKind::request, req);
 }
 
 void Agent::handle(const Origin& origin, const Mra& mra, Time now) {
-    Connection* connection = find(origin, mra.remote_id, mra.local_id);
+    Connection* connection = match(origin, mra.remote_id, mra.local_id);
     if (connection == nullptr) return;
     const bool is_awaited = (connection->state == State::req_sent && mra.subject == Subject::req) ||
                             (connection->state == State::rep_sent && mra.subject == Subject::rep);
-    const Duration patience = timeout_length(mra.service_timeout);
-    if (!is_awaited || patience <= connection->patience) return;
-    connection->patience = patience;
-    set_deadline(*connection, now + patience);
+    const Duration wait = timeout_length(mra.service_timeout);
+    if (!is_awaited || wait <= connection->retry_interval) return;
+    connection->retry_interval = wait;
+    connections_.set_deadline(*connection, now + wait);
 }
 
 void Agent::handle(const Origin& origin, const Rej& rej, Time now) {
     // A requester that gives up before the REP does not know our ID.
-    Connection* connection = rej.remote_id == 0 ? find_by_remote_id(origin, rej.local_id)
-                                                : find(origin, rej.remote_id, rej.local_id);
+    Connection* connection =
+        rej.remote_id == 0 ? connections_.find(passive_id(origin.remote_address, rej.local_id))
+                           : match(origin, rej.remote_id, rej.local_id);
     if (connection == nullptr) return;
     switch (connection->state) {
     case State::established:
@@ -85,14 +105,14 @@ void Agent::handle(const Origin& origin, const Rej& rej, Time now) {
 }
 
 void Agent::handle(const Origin& origin, const Rep& rep, Time now) {
-    Connection* connection = find(origin, rep.remote_id, rep.local_id);
+    Connection* connection = match(origin, rep.remote_id, rep.local_id);
     if (connection == nullptr || !connection->is_active) {
         return answer(origin, Rej{rep.remote_id, rep.local_id, Subject::rep,
                                   RejectReason::invalid_communication_id});
     }
     switch (connection->state) {
     case State::req_sent: break;
-    case State::rep_received: return ask_for_patience(*connection, Subject::rep);
+    case State::rep_received: return send_mra(*connection, Subject::rep);
     case State::established: return send(*connection, Rtu{rep.remote_id, rep.local_id});
     default:
         if (has_rejected(*connection)) send(*connection, connection->last_sent);
@@ -106,14 +126,14 @@ void Agent::handle(const Origin& origin, const Rep& rep, Time now) {
     if (end_stale_connection({origin.remote_address, rep.ca_guid, rep.qp}, now)) {
         const Rej rej = rejection(*connection, RejectReason::stale_connection);
         report(*connection, EventKind::rejected, rej);
-        return send_last_word(*connection, rej, now);
+        return send_final_answer(*connection, rej, now);
     }
-    hold_remote_qp(*connection);
+    connections_.hold_remote_qp(*connection);
     report(*connection, EventKind::reply, rep);
 }
 
 void Agent::handle(const Origin& origin, const Rtu& rtu, Time /*now*/) {
-    Connection* connection = find(origin, rtu.remote_id, rtu.local_id);
+    Connection* connection = match(origin, rtu.remote_id, rtu.local_id);
     if (connection == nullptr) return;
     if (connection->state == State::rep_sent) {
         enter(*connection, State::established);
@@ -125,7 +145,8 @@ void Agent::handle(const Origin& origin, const Rtu& rtu, Time /*now*/) {
 
 void Agent::handle(const Origin& origin, const Dreq& dreq, Time now) {
     const Drep drep{dreq.remote_id, dreq.local_id};
-    Connection* connection = find(origin, dreq.remote_id, dreq.local_id);
+    Connection* connection = match(origin, dreq.remote_id, dreq.local_id);
+    // A DREQ for an unknown connection gets a DREP, as in Linux's cm_dreq_handler.
     if (connection == nullptr || connection->local_qp != dreq.remote_qp) {
         return answer(origin, drep);
     }
@@ -134,7 +155,7 @@ void Agent::handle(const Origin& origin, const Dreq& dreq, Time now) {
     switch (connection->state) {
     case State::established:
         connection->transaction_id = origin.transaction_id;
-        release_remote_qp(*connection);
+        connections_.release_remote_qp(*connection);
         enter(*connection, State::dreq_received);
         return report(*connection, EventKind::disconnected, dreq);
     case State::dreq_sent:
@@ -142,20 +163,21 @@ void Agent::handle(const Origin& origin, const Dreq& dreq, Time now) {
         report(*connection, EventKind::disconnected, dreq);
         return finish(*connection, now);
     case State::rep_received:
-    case State::dreq_received: return;  // it is our user's turn
+    case State::dreq_received: return;  // the agent's user has yet to answer
     default: return answer(origin, drep);
     }
 }
 
 void Agent::handle(const Origin& origin, const Drep& drep, Time now) {
-    Connection* connection = find(origin, drep.remote_id, drep.local_id);
+    Connection* connection = match(origin, drep.remote_id, drep.local_id);
     if (connection == nullptr || connection->state != State::dreq_sent) return;
     report(*connection, EventKind::disconnected, drep);
     finish(*connection, now);
 }
 
 void Agent::handle(const Origin& origin, const SidrReq& req, Time /*now*/) {
-    if (const Connection* known = find_by_remote_id(origin, req.request_id)) {
+    if (const Connection* known =
+            connections_.find(passive_id(origin.remote_address, req.request_id))) {
         if (std::holds_alternative<SidrRep>(known->last_sent)) send(*known, known->last_sent);
         return;
     }
@@ -166,37 +188,30 @@ void Agent::handle(const Origin& origin, const SidrReq& req, Time /*now*/) {
 }
 
 void Agent::handle(const Origin& origin, const SidrRep& rep, Time now) {
-    Connection* exchange = find(origin, rep.request_id, 0);
+    Connection* exchange = match(origin, rep.request_id, 0);
     if (exchange == nullptr || exchange->state != State::sidr_req_sent) return;
     report(*exchange, EventKind::sidr_reply, rep);
     finish(*exchange, now);
 }
 
-void Agent::ask_for_patience(Connection& connection, Subject subject) {
-    connection.has_sent_mra = true;
-    send(connection,
-         Mra{connection.local_id, connection.remote_id, subject, settings_.service_timeout});
-}
-
-/// A peer that offers a QP which is connected already has forgotten that connection.
+/// A peer that offers a QP which is connected already has lost that connection. As in Linux's
+/// cm_match_req, the old connection gets a DREQ, and the new one a REJ for a stale connection.
 bool Agent::end_stale_connection(const RemoteQp& qp, Time now) {
-    const auto stale = by_remote_qp_.find(qp);
-    if (stale == by_remote_qp_.end()) return false;
-    disconnect(stale->second, now);
+    const Connection* stale = connections_.find(qp);
+    if (stale == nullptr) return false;
+    disconnect(stale->local_id, now);
     return true;
 }
 
 void Agent::tick(Time now) {
-    while (!deadlines_.empty() && next_tick() <= now) {
-        expire(connections_.at(deadlines_.begin()->second), now);
-    }
+    while (Connection* due = connections_.first_due(now)) expire(*due, now);
 }
 
 void Agent::expire(Connection& connection, Time now) {
     if (connection.retries_left > 0) {
         --connection.retries_left;
         send(connection, connection.last_sent);
-        return set_deadline(connection, now + connection.patience);
+        return connections_.set_deadline(connection, now + connection.retry_interval);
     }
     switch (connection.state) {
     case State::req_sent:
@@ -205,7 +220,7 @@ void Agent::expire(Connection& connection, Time now) {
         return finish(connection, now);
     case State::rep_sent:
         report(connection, EventKind::timed_out);
-        return send_last_word(connection, rejection(connection, RejectReason::timeout), now);
+        return send_final_answer(connection, rejection(connection, RejectReason::timeout), now);
     case State::sidr_req_sent:
         report(connection, EventKind::timed_out);
         return finish(connection, now);
@@ -216,7 +231,7 @@ void Agent::expire(Connection& connection, Time now) {
     default:
         enter(connection, State::idle,
               connection.answers_until > now ? connection.answers_until : never);
-        return forget_if_done(connection);
+        return erase_if_done(connection);
     }
 }
 

@@ -7,8 +7,8 @@
 namespace softhca::transport::cm {
 namespace {
 
-// After a version, the IP version and the port come two fields of 16 bytes.
-// An IPv4 address lies at the end of its field, behind zeros.
+// The header has a version, the IP version, the source port, and then two address fields of 16
+// bytes. An IPv4 address is at the end of its field, after zeros.
 constexpr std::size_t source_end = 20;
 constexpr std::size_t destination_end = 36;
 

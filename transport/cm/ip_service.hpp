@@ -13,7 +13,7 @@ namespace softhca::transport::cm {
 /// The values are those of `rdma_port_space`.
 enum class PortSpace : std::uint16_t { ipoib = 0x0002, tcp = 0x0106, udp = 0x0111, ib = 0x013f };
 
-/// What a service ID names.
+/// The port space and the port that a service ID encodes.
 struct ServicePort {
     PortSpace space = PortSpace::tcp;
     std::uint16_t port = 0;

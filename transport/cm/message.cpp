@@ -3,69 +3,40 @@
 #include <cstring>
 #include <utility>
 
+#include "transport/mad/field.hpp"
+#include "transport/mad/header.hpp"
+
 namespace softhca::transport::cm {
 namespace {
 
-constexpr std::size_t mad_header_size = 24;
-/// Base version 1, the class of communication management, its version 2, and the method Send.
-constexpr std::uint32_t mad_signature = 0x01'07'02'03;
+constexpr std::uint8_t class_version = 2;
 constexpr std::uint16_t first_attribute = 0x10;
 
-/// Where a number lies, as the specification's tables say it: bit 0 is a byte's highest.
-struct Place {
-    unsigned byte;
-    unsigned width;
-    unsigned bit = 0;
-
-    unsigned end() const { return byte + (bit + width + 7) / 8; }
-    unsigned bits_after() const { return -(bit + width) % 8; }
-    std::uint64_t mask() const { return ~0ULL >> (64 - width); }
+/// A field that starts at a bit of a byte, where bit 0 is the highest.
+struct Place : mad::Field {
+    Place(unsigned byte, unsigned bits, unsigned bit = 0) : Field{8 * byte + bit, bits} {}
 };
 
 struct FieldReader {
-    const std::uint8_t* base;
+    Bytes data;
 
     template <typename Number>
     void operator()(Number& number, Place place) const {
-        std::uint64_t word = 0;
-        for (unsigned i = place.byte; i < place.end(); ++i) word = word << 8 | base[i];
-        number = static_cast<Number>(word >> place.bits_after() & place.mask());
+        number = place.of<Number>(data);
     }
     void bytes(MutableBytes field, unsigned byte) const {
-        std::memcpy(field.data(), base + byte, field.size());
+        std::memcpy(field.data(), &data[byte], field.size());
     }
 };
 
-/// Writes over zeros.
 struct FieldWriter {
-    std::uint8_t* base;
+    MutableBytes data;
 
-    template <typename Number>
-    void operator()(Number number, Place place) const {
-        std::uint64_t word = (static_cast<std::uint64_t>(number) & place.mask())
-                             << place.bits_after();
-        for (unsigned i = place.end(); i > place.byte; word >>= 8) {
-            base[--i] |= static_cast<std::uint8_t>(word);
-        }
-    }
-    void bytes(Bytes field, unsigned byte) const {
-        std::memcpy(base + byte, field.data(), field.size());
-    }
+    void operator()(auto number, Place place) const { place.set(data, number); }
+    void bytes(Bytes field, unsigned byte) const { std::ranges::copy(field, &data[byte]); }
 };
 
 // Each layout serves both directions: `field` is a FieldReader or a FieldWriter.
-
-struct MadHeader {
-    std::uint32_t signature = 0;
-    std::uint64_t transaction_id = 0;
-    std::uint16_t attribute = 0;
-};
-
-void lay_out(auto field, MadHeader& header) {
-    field(header.signature, {0, 32});
-    field(header.transaction_id, {8, 64});
-    field(header.attribute, {16, 16});
-}
 
 void lay_out(auto field, Req& req) {
     field(req.local_id, {0, 32});
@@ -170,7 +141,7 @@ void lay_out(auto field, SidrRep& rep) {
     field.bytes(rep.private_data, 96);
 }
 
-/// Indexed by the attribute ID, counted from the first.
+/// An empty message of each type, indexed by its attribute ID less that of the first.
 constexpr auto blank_messages = []<std::size_t... index>(std::index_sequence<index...>) {
     return std::array{Message(std::in_place_index<index>)...};
 }
@@ -180,23 +151,31 @@ constexpr auto blank_messages = []<std::size_t... index>(std::index_sequence<ind
 
 std::optional<Mad> Mad::parse(Bytes bytes) {
     if (bytes.size() != mad_size) return std::nullopt;
-    MadHeader header;
-    lay_out(FieldReader{bytes.data()}, header);
+    const auto header = mad::Header::of(bytes);
     const auto index = static_cast<std::uint16_t>(header.attribute - first_attribute);
-    if (header.signature != mad_signature || index >= blank_messages.size()) return std::nullopt;
-
-    Mad mad{header.transaction_id, blank_messages[index]};
-    std::visit([&](auto& body) { lay_out(FieldReader{&bytes[mad_header_size]}, body); },
-               mad.message);
-    return mad;
+    // Linux's validate_mad also drops a CM message whose method is not Send.
+    if (header.base_version != 1 || header.management_class != mad::Class::communication ||
+        header.class_version != class_version || header.method != mad::Method::send ||
+        index >= blank_messages.size()) {
+        return std::nullopt;
+    }
+    Mad parsed{header.transaction, blank_messages[index]};
+    const FieldReader reader{bytes.subspan(mad::Header::size)};
+    std::visit([&](auto& body) { lay_out(reader, body); }, parsed.message);
+    return parsed;
 }
 
 MadBytes Mad::bytes() const {
     MadBytes out{};
-    MadHeader header{mad_signature, transaction_id,
-                     static_cast<std::uint16_t>(first_attribute + message.index())};
-    lay_out(FieldWriter{out.data()}, header);
-    std::visit([&](auto body) { lay_out(FieldWriter{&out[mad_header_size]}, body); }, message);
+    const mad::Header header{
+        .management_class = mad::Class::communication,
+        .class_version = class_version,
+        .method = mad::Method::send,
+        .transaction = transaction_id,
+        .attribute = static_cast<std::uint16_t>(first_attribute + message.index())};
+    header.write_to(out);
+    const FieldWriter writer{std::span(out).subspan(mad::Header::size)};
+    std::visit([&](auto body) { lay_out(writer, body); }, message);
     return out;
 }
 

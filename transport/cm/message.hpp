@@ -19,7 +19,7 @@ namespace softhca::transport::cm {
 /// Names one end of a connection, or of a SIDR exchange. Zero names none.
 using CommunicationId = std::uint32_t;
 
-/// Its length does not travel: what the sender leaves unused arrives as zeros.
+/// Private data has no length field, so the bytes that the sender leaves unused arrive as zeros.
 template <std::size_t size>
 using PrivateData = std::array<std::uint8_t, size>;
 
@@ -35,7 +35,7 @@ enum class TransportType : std::uint8_t { rc = 0, uc = 1, rd = 2, extended = 3 }
 /// What a REJ or an MRA answers.
 enum class Subject : std::uint8_t { req = 0, rep = 1, other = 2 };
 
-/// A peer may give others.
+/// The reasons that softhca uses. A peer may send other values.
 enum class RejectReason : std::uint16_t {
     no_resources = 3,
     timeout = 4,
@@ -66,14 +66,14 @@ struct Path {
     std::uint8_t ack_timeout = 14;  ///< of both QPs; also the length of time-wait
 };
 
-/// Connection request. RoCE has no use for the alternate path and the EE contexts.
+/// Connection request. It omits the alternate path and the EE contexts, which softhca does not use.
 struct Req {
     CommunicationId local_id = 0;
     std::uint64_t service_id = 0;
     std::uint64_t ca_guid = 0;
     std::uint32_t qkey = 0;
     std::uint32_t qp = 0;
-    std::uint32_t starting_psn = 0;  ///< the first that the sender of this message will receive
+    std::uint32_t starting_psn = 0;  ///< the first PSN that this message's sender receives
     std::uint8_t responder_resources = 0;
     std::uint8_t initiator_depth = 0;
     TransportType transport = TransportType::rc;
@@ -118,7 +118,7 @@ struct Rep {
     std::uint64_t ca_guid = 0;
     std::uint32_t qkey = 0;
     std::uint32_t qp = 0;
-    std::uint32_t starting_psn = 0;  ///< the first that the sender of this message will receive
+    std::uint32_t starting_psn = 0;  ///< the first PSN that this message's sender receives
     std::uint8_t responder_resources = 0;
     std::uint8_t initiator_depth = 0;
     std::uint8_t target_ack_delay = 0;

@@ -13,7 +13,7 @@ public:
 
     virtual ~CongestionControl() = default;
 
-    /// In bits a second, and above 0. It is asked before each frame of data.
+    /// The rate in bits a second, which must be above 0. It is called for each data frame.
     virtual double rate(Time now) = 0;
     virtual void on_sent(std::size_t /*bytes*/, Time /*now*/) {}
     /// A CNP has come: the peer has seen a frame that a switch had marked.
@@ -23,7 +23,7 @@ public:
     virtual void on_loss(Time /*now*/) {}
 };
 
-/// Its context is the line rate.
+/// The scheme's constructor gets the line rate as its second argument.
 using CongestionScheme = Scheme<CongestionControl, double>;
 
 /// Each file in congestion/ defines one, under the file's name.

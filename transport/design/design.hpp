@@ -7,7 +7,7 @@
 
 namespace softhca::transport {
 
-/// How RC departs from the standard's way, for a study of another.
+/// The congestion control and loss recovery that RC uses. The defaults are standard RC.
 struct Design {
     const CongestionScheme* congestion = nullptr;  ///< null for none
     Arguments congestion_arguments;
@@ -17,7 +17,7 @@ struct Design {
 
     const RecoveryScheme* recovery = &recovery::go_back_n;
     Arguments recovery_arguments;
-    std::uint32_t window = 0;  ///< in packets, for the host to put in place of its own; or 0
+    std::uint32_t window = 0;  ///< in packets; 0 leaves the choice to the host
 
     bool is_standard() const {
         return congestion == nullptr && recovery->name == recovery::go_back_n.name;

@@ -52,7 +52,7 @@ bool DesignedEndpoint::wants_to_transmit() const {
 
 bool DesignedEndpoint::transmit(FrameSink& sink) {
     if (!pacer_) return send_in_order(sink);
-    pacer_->begin(sink, host_.now());  // first, or a full link would leave its tick due for ever
+    pacer_->begin(sink, host_.now());  // before any return, or its tick would stay due for ever
     if (owes_notification_ && !send_notification(sink)) return false;
     return send_in_order(*pacer_) || pacer_->is_holding_back();
 }
@@ -81,8 +81,8 @@ bool DesignedEndpoint::send_notification(FrameSink& sink) {
 Time DesignedEndpoint::next_tick() const {
     const Time for_pacing = pacer_ ? pacer_->next_tick() : never;
     const Time for_timeout = requester_.next_tick();
-    return for_timeout == before_long && for_pacing != never ? for_pacing
-                                                             : std::min(for_pacing, for_timeout);
+    return for_timeout == lazy_tick && for_pacing != never ? for_pacing
+                                                           : std::min(for_pacing, for_timeout);
 }
 
 void DesignedEndpoint::tick(Time now) {

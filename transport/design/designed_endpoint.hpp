@@ -9,7 +9,8 @@
 
 namespace softhca::transport {
 
-/// RC with the schemes of a Design around it. The standard's QPs pay nothing for that.
+/// RC with the congestion control and loss recovery of a Design. It is a class apart from
+/// RcEndpoint so that standard QPs pay nothing for the hooks.
 class DesignedEndpoint final : public ReliableEndpoint {
 public:
     DesignedEndpoint(const Attributes& attributes, SendQueue& queue, Host& host);

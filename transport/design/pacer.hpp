@@ -15,15 +15,16 @@ public:
 
     CongestionControl& control() const { return *control_; }
 
-    /// Makes this the sink that leads to `link`, for one call of transmit().
+    /// Forwards frames to `link` during one call of transmit().
     void begin(FrameSink& link, Time now) {
         link_ = &link;
         now_ = now;
-        // A sender that we held back may make up for a late tick. An idle one has saved up nothing.
-        next_ = std::max(next_, is_holding_back_ ? now - latest_tick : now);
+        // A sender that was held back may catch up after a late tick. An idle sender earns no
+        // burst.
+        next_ = std::max(next_, is_holding_back_ ? now - max_tick_delay : now);
         is_holding_back_ = false;
     }
-    /// Whether it, and not the link, has refused a frame since.
+    /// Whether the pacer itself, and not the link, has refused the last frame.
     bool is_holding_back() const { return is_holding_back_; }
     Time next_tick() const { return is_holding_back_ ? next_ : never; }
 
@@ -36,13 +37,13 @@ public:
     void commit() override {
         link_->commit();
         if (paced_size_ == 0) return;
-        next_ += time_on_wire(paced_size_, std::max(least_rate, control_->rate(now_)));
+        next_ += time_on_wire(paced_size_, std::max(min_rate, control_->rate(now_)));
         control_->on_sent(paced_size_, now_);
     }
 
 private:
-    static constexpr Duration latest_tick = std::chrono::milliseconds(1);
-    static constexpr double least_rate = 1e3;  ///< whatever an algorithm says
+    static constexpr Duration max_tick_delay = std::chrono::milliseconds(1);
+    static constexpr double min_rate = 1e3;  ///< a floor under the algorithm's rate
 
     std::unique_ptr<CongestionControl> control_;
     FrameSink* link_ = nullptr;

@@ -6,8 +6,8 @@
 
 namespace softhca::transport {
 
-/// How one QP gets over lost packets. It stands in front of both halves, which left to themselves
-/// go back N.
+/// A loss recovery scheme for one QP. It sees each packet before the requester or the responder
+/// does. This base class only passes packets on, which gives go-back-N.
 class Recovery {
 public:
     using Part = Recovery;
@@ -30,12 +30,13 @@ public:
     virtual void receive_response(const Packet& response, Bytes payload) {
         requester_.receive(response, payload);
     }
-    /// How many requests it keeps from the responder until those before them have come.
+    /// How many out-of-order requests the scheme is holding back from the responder.
     virtual std::size_t early_packets() const { return 0; }
-    /// The requester has just gone back, since nothing came in time.
+    /// Called after a time-out has made the requester go back to its first unacknowledged PSN.
     virtual void on_timeout() {}
 
-    /// Frames of its own, which go after the responder's and before the requester's.
+    /// Whether the scheme has frames of its own. They are sent after the responder's frames and
+    /// before the requester's.
     virtual bool wants_to_transmit() const { return false; }
     /// Returns false if the sink ran out of room.
     virtual bool transmit(FrameSink& /*sink*/) { return true; }

@@ -11,21 +11,21 @@
 
 namespace softhca::transport {
 
-/// Something about a scheme that users can set.
+/// A parameter of a scheme, which users can set.
 struct Parameter {
     /// Values are in bits a second, nanoseconds and bytes.
     enum class Unit : std::uint8_t { rate, time, size, fraction, count };
 
     std::string_view name;
     Unit unit;
-    double value;  ///< unless it is set
+    double value;  ///< the default
 };
 
 /// A scheme's parameters, as they have been set.
 struct Arguments {
     std::vector<Parameter> parameters;
 
-    /// 0 for a name that the scheme has not declared.
+    /// Returns 0 for a name that the scheme has not declared.
     double operator[](std::string_view name) const {
         const auto found = std::ranges::find(parameters, name, &Parameter::name);
         return found != parameters.end() ? found->value : 0;
@@ -35,7 +35,8 @@ struct Arguments {
     }
 };
 
-/// One way to do a job of the transport. Each QP gets a `Part` of its own.
+/// A named algorithm for congestion control or loss recovery. `Part` is the interface that it
+/// implements, of which each QP gets an instance.
 template <typename Part, typename... Context>
 struct Scheme {
     std::string_view name;
@@ -43,7 +44,7 @@ struct Scheme {
     std::unique_ptr<Part> (*create)(const Arguments&, Context...);
 };
 
-/// A Scheme's `create`, for a part whose constructor takes the same.
+/// Serves as a Scheme's `create` for a class whose constructor has the same parameters.
 template <typename Concrete>
 inline constexpr auto make_part =
     [](const Arguments& given, auto context) -> std::unique_ptr<typename Concrete::Part> {

@@ -7,8 +7,8 @@
 
 namespace softhca::transport {
 
-std::unique_ptr<Endpoint> Endpoint::create(const Attributes& attributes, SendQueue& queue,
-                                           Host& host) {
+std::unique_ptr<Endpoint> make_endpoint(const Attributes& attributes, SendQueue& queue,
+                                        Host& host) {
     switch (attributes.service) {
     case Service::ud: return std::make_unique<UdEndpoint>(attributes, queue, host);
     case Service::uc: return std::make_unique<UcEndpoint>(attributes, queue, host);

@@ -1,61 +1,13 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
-#include "transport/attributes.hpp"
-#include "transport/frame_sink.hpp"
-#include "transport/host.hpp"
-#include "transport/link_backlog.hpp"
-#include "transport/send_queue.hpp"
-#include "transport/time.hpp"
+#include "transport/endpoint.hpp"
 
 namespace softhca::transport {
 
-/// The transport of one QP. It does no I/O: it is handed packets, work and the time, and yields
-/// frames, completions and its next deadline. After any call, transmit() may have more to do.
-class Endpoint {
-public:
-    /// The three outlive the endpoint. Attributes may change between calls.
-    static std::unique_ptr<Endpoint> create(const Attributes& attributes, SendQueue& queue,
-                                            Host& host);
-    virtual ~Endpoint() = default;
-
-    virtual void start_receiving(Psn expected) = 0;
-    virtual void start_sending(Psn first) = 0;
-    /// While paused, requests that have begun go on, and no other begins.
-    virtual void pause_sending(bool is_paused) = 0;
-    virtual bool is_drained() const = 0;
-    virtual Psn expected_psn() const = 0;
-    virtual Psn next_psn() const = 0;
-
-    /// The frame is sound, of this QP's service, and from its peer.
-    virtual void receive(const Frame& frame) = 0;
-    /// How many packets it keeps until those before them have come.
-    virtual std::size_t early_packets() const { return 0; }
-
-    /// False if transmit() would certainly do nothing.
-    virtual bool wants_to_transmit() const = 0;
-    /// Whom transmit() will send to, if the QP has no fixed peer.
-    virtual const Recipient* next_recipient() const { return nullptr; }
-    /// Returns false if the sink ran out of room, and true once all that can go now has gone.
-    virtual bool transmit(FrameSink& sink) = 0;
-
-    virtual Time next_tick() const { return never; }
-    virtual void tick(Time /*now*/) {}
-    /// Extends the time-out if the link delays the oldest request or its answer. Call it before
-    /// each tick.
-    virtual void allow_for(LinkBacklog& /*link*/) {}
-    /// Whether a response or an acknowledgement lacks only room to be sent.
-    virtual bool has_answer_to_send() const { return false; }
-
-    /// Completes all unfinished work as flushed. Answers that are already owed still go out.
-    virtual void flush() = 0;
-    /// The same for the send queue alone, which is then paused.
-    virtual void flush_sends() = 0;
-
-    /// What to answer to duplicates once the QP has gone, if it had received anything.
-    virtual std::optional<Packet> last_acknowledgement() const { return std::nullopt; }
-};
+/// Makes the endpoint for the service and the design that `attributes` name. All three arguments
+/// must outlive it. The caller may change the attributes between calls to the endpoint.
+std::unique_ptr<Endpoint> make_endpoint(const Attributes& attributes, SendQueue& queue, Host& host);
 
 }  // namespace softhca::transport

@@ -26,10 +26,10 @@ std::vector<std::uint8_t> wrap(const Datagram& datagram, Psn psn) {
 std::optional<Datagram> unwrap(const Frame& frame) {
     const Packet& packet = frame.packet;
     Datagram datagram{frame.network_header(), packet.source_qp, packet.destination_qp, packet.pkey};
-    const bool is_welcome = packet.destination_qp == smi_qp
-                                ? datagram.header.is_infiniband()
-                                : packet.destination_qp == gsi_qp && packet.qkey == gsi_qkey;
-    if (packet.service != Service::ud || !is_welcome || frame.payload.size() != mad_size) {
+    const bool is_for_mad_qp = packet.destination_qp == smi_qp
+                                   ? datagram.header.is_infiniband()
+                                   : packet.destination_qp == gsi_qp && packet.qkey == gsi_qkey;
+    if (packet.service != Service::ud || !is_for_mad_qp || frame.payload.size() != mad_size) {
         return std::nullopt;
     }
     std::ranges::copy(frame.payload, datagram.mad.begin());

@@ -27,7 +27,8 @@ struct Datagram {
     MadBytes mad{};
 };
 
-/// The whole frame, from the network header to the ICRC. No receiver checks a UD packet's PSN.
+/// Builds the whole frame, from the network header to the ICRC. No receiver checks a UD packet's
+/// PSN.
 std::vector<std::uint8_t> wrap(const Datagram& datagram, Psn psn = {});
 
 /// Empty unless the frame is a UD send of one MAD, to QP 0 or with its Q_Key to QP 1.

@@ -5,14 +5,15 @@
 namespace softhca::transport::mad {
 namespace {
 
-constexpr std::size_t most_outgoing = 16384;
-constexpr std::size_t most_outgoing_bytes = 16 * max_message_size;
+constexpr std::size_t max_outgoing = 16384;
+constexpr std::size_t max_outgoing_bytes = 16 * max_message_size;
 
 // An RMPP sender doubles its wait for an ACK, and gives up after 6 s of silence.
 constexpr std::chrono::milliseconds first_ack_wait{25};
-constexpr std::uint32_t most_segment_repeats = 7;
+constexpr std::uint32_t max_segment_retries = 7;
 
-std::string_view flaw_in(const Registration& wanted) {
+/// Returns what is wrong, or nothing. The rules are those of Linux's ib_register_mad_agent.
+std::string_view validate(const Registration& wanted) {
     const Class which = wanted.management_class;
     if (wanted.qp > gsi_qp) return "an agent's QP is 0 or 1";
     if (wanted.rmpp_version > 1) return "the RMPP version is 0 or 1";
@@ -49,16 +50,16 @@ std::optional<Item> take_first(std::deque<Item>& queue) {
 
 }  // namespace
 
-std::optional<Objection> Dispatcher::add(AgentId agent, const Registration& registration,
-                                         bool is_part_of_device) {
-    if (const auto flaw = flaw_in(registration); !flaw.empty()) return Objection{EINVAL, flaw};
+std::optional<Error> Dispatcher::add(AgentId agent, const Registration& registration,
+                                     bool is_builtin) {
+    if (const auto problem = validate(registration); !problem.empty())
+        return Error{EINVAL, problem};
     for (const auto& [id, other] : agents_) {
-        if (other.is_part_of_device == is_part_of_device &&
-            overlap(other.registration, registration)) {
-            return Objection{EINVAL, "another agent of this port serves one of these methods"};
+        if (other.is_builtin == is_builtin && overlap(other.registration, registration)) {
+            return Error{EINVAL, "another agent of this port serves one of these methods"};
         }
     }
-    agents_[agent] = {registration, is_part_of_device};
+    agents_[agent] = {registration, is_builtin};
     return std::nullopt;
 }
 
@@ -79,12 +80,12 @@ Dispatcher::Key Dispatcher::transaction_of(const Address& peer, const Header& he
             peer.lid == 0 ? peer.gid : IpAddress{}};
 }
 
-std::optional<Objection> Dispatcher::send(Message message, Time now) {
+std::optional<Error> Dispatcher::send(Message message, Time now) {
     const Envelope envelope = message.envelope;
     const auto agent = agents_.find(envelope.agent);
-    if (agent == agents_.end()) return Objection{EINVAL, "there is no such agent"};
+    if (agent == agents_.end()) return Error{EINVAL, "there is no such agent"};
     if (message.bytes.size() < rmpp::Fields::end)
-        return Objection{EINVAL, "a MAD has at least 36 bytes"};
+        return Error{EINVAL, "a MAD has at least 36 bytes"};
 
     Header header = Header::of(message.bytes);
     if (!header.is_response()) {
@@ -94,8 +95,7 @@ std::optional<Objection> Dispatcher::send(Message message, Time now) {
     const bool is_active = rmpp::is_active(message.bytes);
     const bool is_segmented = is_active && agent->second.registration.rmpp_version != 0;
     if (message.bytes.size() > (is_segmented ? max_message_size : mad_size)) {
-        return Objection{EINVAL,
-                         "more than 256 bytes need an agent with RMPP, and the Active flag"};
+        return Error{EINVAL, "more than 256 bytes need an agent with RMPP, and the Active flag"};
     }
     const std::size_t least = is_segmented ? rmpp::data_offset(header.management_class) : mad_size;
     message.bytes.resize(std::max(message.bytes.size(), least));
@@ -107,7 +107,7 @@ std::optional<Objection> Dispatcher::send(Message message, Time now) {
         header.is_response() ? transaction_of(envelope.address, header) : own_transaction(header);
     // An agent that does its own RMPP sends many MADs under one ID.
     if (outgoing_.contains(key) && (is_segmented || !is_active))
-        return Objection{EINVAL, "a message with this transaction ID is still under way"};
+        return Error{EINVAL, "a message with this transaction ID is still under way"};
     if (!outgoing.awaits_response && !is_segmented) {
         transmit(outgoing, now);
         return std::nullopt;
@@ -117,8 +117,8 @@ std::optional<Objection> Dispatcher::send(Message message, Time now) {
     if (is_segmented) {
         for (const auto& [other, one] : outgoing_) held += one.message.bytes.size();
     }
-    if (outgoing_.size() >= most_outgoing || held > most_outgoing_bytes)
-        return Objection{ENOMEM, "too many of this port's messages are under way"};
+    if (outgoing_.size() >= max_outgoing || held > max_outgoing_bytes)
+        return Error{ENOMEM, "too many of this port's messages are under way"};
     if (!header.is_response()) incoming_.erase(key);
     transmit(outgoing_[key] = std::move(outgoing), now);
     return std::nullopt;
@@ -128,13 +128,13 @@ void Dispatcher::transmit(Outgoing& outgoing, Time now) {
     const auto& [envelope, bytes] = outgoing.message;
     if (outgoing.segments) {
         while (const auto segment = outgoing.segments->next_segment(bytes))
-            parcels_.push_back({envelope.agent, envelope.address, *segment});
+            output_.push_back({envelope.agent, envelope.address, *segment});
     } else {
-        parcels_.push_back({envelope.agent, envelope.address});
-        std::ranges::copy(bytes, parcels_.back().mad.begin());
+        output_.push_back({envelope.agent, envelope.address});
+        std::ranges::copy(bytes, output_.back().mad.begin());
     }
     outgoing.deadline =
-        now + (outgoing.is_in_transfer() ? first_ack_wait * (1U << outgoing.repeats)
+        now + (outgoing.is_in_transfer() ? first_ack_wait * (1U << outgoing.retries)
                                          : std::chrono::milliseconds(envelope.timeout_ms));
 }
 
@@ -150,7 +150,7 @@ AgentId Dispatcher::addressee(const MadBytes& mad) const {
         const Registration& its = agent.registration;
         if (is_of_class(its, header.management_class, oui_of(mad)) &&
             its.class_version == header.class_version && its.serves(header.method) &&
-            (found == 0 || agent.is_part_of_device)) {
+            (found == 0 || agent.is_builtin)) {
             found = id;
         }
     }
@@ -158,10 +158,11 @@ AgentId Dispatcher::addressee(const MadBytes& mad) const {
 }
 
 Reception Dispatcher::receive(const Address& from, const MadBytes& mad, Time now) {
+    // As in Linux's validate_mad, SMPs must arrive on QP 0, and all other classes on QP 1.
     if (is_subnet_management(Header::of(mad).management_class) != (from.qp == smi_qp))
         return Reception::malformed;
     const AgentId agent = addressee(mad);
-    if (agent == 0) return refuse(from, mad);
+    if (agent == 0) return answer_unmatched(from, mad);
     if (rmpp::is_active(mad) && agents_.at(agent).registration.rmpp_version != 0)
         return take_rmpp({agent, from, mad}, now);
     return deliver(agent, from, {mad.begin(), mad.end()});
@@ -169,7 +170,9 @@ Reception Dispatcher::receive(const Address& from, const MadBytes& mad, Time now
 
 Reception Dispatcher::deliver(AgentId agent, const Address& from, std::vector<std::uint8_t> bytes) {
     const Header header = Header::of(bytes);
-    // Segments after the first find their request answered already.
+    // A response without a request is dropped. As in Linux's ib_mad_complete_recv, the exception is
+    // an RMPP segment for an agent that does its own RMPP, since the first segment ended the
+    // request.
     if (header.is_response() && outgoing_.erase(own_transaction(header)) == 0 &&
         !rmpp::is_active(bytes)) {
         return Reception::stray;
@@ -178,13 +181,14 @@ Reception Dispatcher::deliver(AgentId agent, const Address& from, std::vector<st
     return Reception::taken;
 }
 
-Reception Dispatcher::refuse(const Address& from, const MadBytes& mad) {
+// As in Linux's generate_unmatched_resp, only a Get or a Set that no agent takes is answered.
+Reception Dispatcher::answer_unmatched(const Address& from, const MadBytes& mad) {
     const Header header = Header::of(mad);
-    const bool is_question = header.method == Method::get || header.method == Method::set;
-    if (!is_question || (rmpp::is_active(mad) && rmpp::Fields::of(mad).type != rmpp::Type::data))
+    const bool is_get_or_set = header.method == Method::get || header.method == Method::set;
+    if (!is_get_or_set || (rmpp::is_active(mad) && rmpp::Fields::of(mad).type != rmpp::Type::data))
         return header.base_version == 1 ? Reception::stray : Reception::malformed;
 
-    std::uint16_t outcome = status::bad_attribute;  // as Linux has it for a class without agents
+    std::uint16_t outcome = status::bad_attribute;  // Linux's status for a class without agents
     for (const auto& [id, agent] : agents_) {
         const Registration& its = agent.registration;
         if (!is_of_class(its, header.management_class, oui_of(mad)) ||
@@ -201,7 +205,7 @@ Reception Dispatcher::refuse(const Address& from, const MadBytes& mad) {
         understood.write_to(response);
     }
     if (rmpp::is_active(mad)) std::fill(&response[Header::size], &response[rmpp::Fields::end], 0);
-    parcels_.push_back({0, from, response});
+    output_.push_back({0, from, response});
     return Reception::taken;
 }
 
@@ -209,24 +213,24 @@ void Dispatcher::tick(Time now) {
     expire_incoming(now);
     for (auto next = outgoing_.begin(); next != outgoing_.end();) {
         const auto sending = next++;
-        if (sending->second.deadline <= now) repeat(sending, now);
+        if (sending->second.deadline <= now) retry(sending, now);
     }
 }
 
-void Dispatcher::repeat(Sendings::iterator sending, Time now) {
+void Dispatcher::retry(OutgoingTable::iterator sending, Time now) {
     auto& [key, outgoing] = *sending;
     const auto& [envelope, bytes] = outgoing.message;
     const auto response = incoming_.find(key);
     if (outgoing.awaits_response && response != incoming_.end()) {
-        outgoing.deadline = response->second.deadline;  // it is arriving
+        outgoing.deadline = response->second.deadline;  // the response is still arriving
         return;
     }
     const bool is_in_transfer = outgoing.is_in_transfer();
     const bool has_arrived = outgoing.segments && outgoing.segments->is_done();
-    if (outgoing.repeats++ >= (is_in_transfer ? most_segment_repeats : envelope.retries)) {
+    if (outgoing.retries++ >= (is_in_transfer ? max_segment_retries : envelope.retries)) {
         if (outgoing.segments && !has_arrived) {
-            parcels_.push_back({envelope.agent, envelope.address,
-                                sequel_to(bytes, ending(rmpp::Reason::too_many_retries))});
+            output_.push_back({envelope.agent, envelope.address,
+                               follow_up(bytes, stop_or_abort(rmpp::Reason::too_many_retries))});
         }
         return give_up(sending, ETIMEDOUT);
     }
@@ -234,7 +238,7 @@ void Dispatcher::repeat(Sendings::iterator sending, Time now) {
     transmit(outgoing, now);
 }
 
-void Dispatcher::give_up(Sendings::iterator sending, int status) {
+void Dispatcher::give_up(OutgoingTable::iterator sending, int status) {
     Message message = std::move(sending->second.message);
     outgoing_.erase(sending);
     message.envelope.status = status;
@@ -250,8 +254,8 @@ Time Dispatcher::next_tick() const {
     return next;
 }
 
-std::optional<Parcel> Dispatcher::take_parcel() {
-    return take_first(parcels_);
+std::optional<AddressedMad> Dispatcher::take_mad() {
+    return take_first(output_);
 }
 
 std::optional<Message> Dispatcher::take_message() {

@@ -11,9 +11,9 @@
 
 namespace softhca::transport::mad {
 
-/// One MAD that leaves a port.
-struct Parcel {
-    AgentId agent = 0;  ///< 0 if the port itself speaks
+/// One MAD, with the local agent and the remote address.
+struct AddressedMad {
+    AgentId agent = 0;  ///< 0 for a response that the port generates
     Address address;
     MadBytes mad{};
 };
@@ -21,44 +21,47 @@ struct Parcel {
 enum class Reception {
     taken,
     malformed,
-    stray,  ///< sound, but nobody wants it
+    stray,  ///< well-formed, but no agent or transaction matches it
 };
 
-/// Why a call had no effect.
-struct Objection {
+/// The reason why a call has failed.
+struct Error {
     int code = 0;  ///< an errno
     std::string_view reason;
 };
 
-/// A port's agents and their transactions, as Linux's MAD layer keeps them for hardware. It takes
-/// MADs and the time, and gives MADs, messages and a deadline.
+/// A port's agents and their transactions, as drivers/infiniband/core/mad.c keeps them in Linux. It
+/// takes MADs and the time, and returns MADs, messages and a deadline.
 ///
 /// An agent's ID is any number but 0, and becomes the high half of its transaction IDs.
 class Dispatcher {
 public:
-    /// One that is part of the device sees requests first, and stands in nobody's way.
-    std::optional<Objection> add(AgentId agent, const Registration& registration,
-                                 bool is_part_of_device = false);
+    /// A built-in agent gets requests first, and its methods may overlap with those of a program's
+    /// agent.
+    std::optional<Error> add(AgentId agent, const Registration& registration,
+                             bool is_builtin = false);
     void remove(AgentId agent);
 
-    std::optional<Objection> send(Message message, Time now);
+    std::optional<Error> send(Message message, Time now);
     Reception receive(const Address& from, const MadBytes& mad, Time now);
-    /// Who would receive it, or 0.
+    /// The agent that would receive the MAD, or 0. As in Linux's find_mad_agent, a response goes by
+    /// the high half of its transaction ID, and a request by its class, version, method and OUI.
     AgentId addressee(const MadBytes& mad) const;
 
     void tick(Time now);
     Time next_tick() const;
 
-    std::optional<Parcel> take_parcel();
+    std::optional<AddressedMad> take_mad();
     std::optional<Message> take_message();
 
 private:
     struct Agent {
         Registration registration;
-        bool is_part_of_device = false;
+        bool is_builtin = false;
     };
 
-    /// Transaction IDs are the requester's, so for those of others the peer is part of the key.
+    /// The requester chooses the transaction ID, so the key of a peer's request includes the peer's
+    /// address.
     using Key = std::tuple<std::uint64_t, Class, bool, std::uint16_t, IpAddress>;
     static Key own_transaction(const Header& header);
     static Key transaction_of(const Address& peer, const Header& header);
@@ -68,42 +71,42 @@ private:
         Message message;
         std::optional<rmpp::Sender> segments;
         bool awaits_response = false;
-        std::uint32_t repeats = 0;  ///< since the last sign of progress
+        std::uint32_t retries = 0;  ///< since the last sign of progress
         Time deadline;
 
-        /// Whether it keeps RMPP's own time, and not the agent's.
+        /// Whether RMPP's ACK time-out applies, and not the agent's response time-out.
         bool is_in_transfer() const {
             return segments && !segments->is_done() &&
                    (!awaits_response || segments->acknowledged() != 0);
         }
     };
-    using Sendings = std::map<Key, Outgoing>;
+    using OutgoingTable = std::map<Key, Outgoing>;
 
     struct Incoming {
-        Parcel first;  ///< with the sender's address
+        AddressedMad first;  ///< with the sender's address
         Time start;
         Time deadline;
         rmpp::Receiver segments;
     };
 
     void transmit(Outgoing& outgoing, Time now);
-    void repeat(Sendings::iterator sending, Time now);
-    void give_up(Sendings::iterator sending, int status);
-    Reception refuse(const Address& from, const MadBytes& mad);
+    void retry(OutgoingTable::iterator sending, Time now);
+    void give_up(OutgoingTable::iterator sending, int status);
+    Reception answer_unmatched(const Address& from, const MadBytes& mad);
     Reception deliver(AgentId agent, const Address& from, std::vector<std::uint8_t> bytes);
 
     // dispatcher_rmpp.cpp
-    Reception take_rmpp(const Parcel& parcel, Time now);
-    Reception take_data(const Parcel& parcel, const Key& key, Time now);
-    Reception take_ack(const Parcel& parcel, Sendings::iterator sending, Time now);
-    void reply(const Parcel& parcel, const rmpp::Fields& fields);
+    Reception take_rmpp(const AddressedMad& addressed, Time now);
+    Reception take_data(const AddressedMad& addressed, const Key& key, Time now);
+    Reception take_ack(const AddressedMad& addressed, OutgoingTable::iterator sending, Time now);
+    void reply(const AddressedMad& addressed, const rmpp::Fields& fields);
     bool is_short_of_room() const;
     void expire_incoming(Time now);
 
     std::map<AgentId, Agent> agents_;
-    Sendings outgoing_;
+    OutgoingTable outgoing_;
     std::map<Key, Incoming> incoming_;
-    std::deque<Parcel> parcels_;
+    std::deque<AddressedMad> output_;
     std::deque<Message> messages_;
 };
 

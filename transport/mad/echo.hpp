@@ -6,7 +6,7 @@
 
 #include "transport/mad/message.hpp"
 
-// softhca's own vendor class, in which every adapter says who it is.
+// softhca's own vendor class, in which an adapter reports its identity.
 namespace softhca::transport::mad::echo {
 
 inline constexpr Class management_class = Class::last_with_oui;
@@ -14,7 +14,7 @@ inline constexpr Class management_class = Class::last_with_oui;
 inline constexpr std::uint32_t oui = 0x027368;
 inline constexpr std::uint16_t identity_attribute = 0x0010;
 
-/// For an agent that only asks.
+/// The registration of an agent that only sends requests.
 inline constexpr Registration client{.oui = oui, .management_class = management_class};
 
 struct Identity {

@@ -46,22 +46,22 @@ enum class Method : std::uint8_t {
     get_table_response = get_table | response_bit,
 };
 
-/// The high byte is each class's own.
+/// Values of the Status field. Each class defines its own in the high byte.
 namespace status {
 inline constexpr std::uint16_t success = 0;
 inline constexpr std::uint16_t busy = 1;
 inline constexpr std::uint16_t bad_version = 1 << 2;
 inline constexpr std::uint16_t bad_method = 2 << 2;
-inline constexpr std::uint16_t bad_attribute = 3 << 2;  ///< or one that this method does not suit
+inline constexpr std::uint16_t bad_attribute = 3 << 2;  ///< or an unsupported method for it
 inline constexpr std::uint16_t bad_value = 7 << 2;      ///< in the attribute or its modifier
-/// No status, but the direction of a directed-route SMP.
+/// The direction bit of a directed-route SMP, which shares the field.
 inline constexpr std::uint16_t returning = 0x8000;
 }  // namespace status
 
 /// The attribute that every general service has.
 inline constexpr std::uint16_t class_port_info = 0x0001;
 
-/// What every MAD starts with. Its functions take at least `size` bytes.
+/// The common MAD header. Its functions take at least `size` bytes.
 struct Header {
     static constexpr std::size_t size = 24;
 
@@ -100,6 +100,7 @@ struct Header {
         layout::store(&mad[20], modifier);
     }
 
+    /// As in Linux's ib_response_mad, TrapRepress is a response although it lacks the response bit.
     bool is_response() const {
         return (static_cast<std::uint8_t>(method) & response_bit) != 0 ||
                method == Method::trap_repress;
@@ -117,7 +118,7 @@ struct Header {
     }
 };
 
-/// The request's first `mad_size` bytes, under the header of its answer.
+/// A copy of the request's first `mad_size` bytes, with the header of its response.
 inline MadBytes response_to(Bytes request, std::uint16_t outcome = status::success) {
     MadBytes response{};
     std::copy_n(request.begin(), std::min(request.size(), mad_size), response.begin());
@@ -125,7 +126,7 @@ inline MadBytes response_to(Bytes request, std::uint16_t outcome = status::succe
     return response;
 }
 
-/// Where the classes that have an OUI keep it: the low 24 bits of this word.
+/// The vendor classes with an OUI have it in the low 24 bits of the word at this offset.
 inline constexpr std::size_t oui_word_offset = 36;
 
 inline std::uint32_t oui_of(const MadBytes& mad) {

@@ -7,23 +7,24 @@
 
 #include "transport/mad/header.hpp"
 
-// What passes between an agent and its port. The structures of fixed size have no padding.
+// The types that pass between an agent and its port. Those of fixed size have no padding.
 namespace softhca::transport::mad {
 
 using AgentId = std::uint32_t;
-/// As many as Linux lets one open file have.
+/// The number of agents that Linux allows for one open umad file.
 inline constexpr AgentId max_agents = 32;
-/// Room for the path records among 500 ports.
+/// This is enough for the path records between all pairs of 500 ports.
 inline constexpr std::size_t max_message_size = std::size_t{16} << 20;
 
-/// What an agent wants to hear of. Responses to its own requests always reach it.
+/// The requests that an agent receives. Responses to its own requests always reach it.
 struct Registration {
     std::array<std::uint64_t, 2> methods{};  ///< a bit for each kind of request that it serves
     std::uint32_t oui = 0;
     std::uint32_t qp = gsi_qp;
     Class management_class = Class::none;
     std::uint8_t class_version = 1;
-    /// 1 has long messages segmented and reassembled for it. With 0 it sees each segment.
+    /// With 1, the port segments and reassembles long messages. With 0, the agent sees each
+    /// segment.
     std::uint8_t rmpp_version = 0;
     std::array<std::uint8_t, 5> reserved{};
 
@@ -40,8 +41,8 @@ struct Registration {
     }
 };
 
-/// The far end of a message. A request's address serves for its response.
-/// On Ethernet the GID is an IP address, and without one the port talks to itself.
+/// The remote end of a message. A response is sent to the address that its request came from. On
+/// Ethernet the GID is an IP address, and a message without one loops back.
 struct Address {
     IpAddress gid;
     std::uint32_t qp = gsi_qp;
@@ -51,7 +52,7 @@ struct Address {
     std::uint8_t service_level = 0;
     std::uint8_t path_bits = 0;
     std::uint8_t has_grh = 0;
-    std::uint8_t gid_index = 0;  ///< of the near end
+    std::uint8_t gid_index = 0;  ///< of the local port
     std::uint8_t hop_limit = 64;
     std::uint8_t traffic_class = 0;
     std::uint16_t reserved = 0;
@@ -61,7 +62,7 @@ struct Address {
 
 struct Envelope {
     AgentId agent = 0;
-    /// ETIMEDOUT on one of the agent's own that has come back unanswered.
+    /// An errno, such as ETIMEDOUT, if this is the agent's own message, returned because it failed.
     std::int32_t status = 0;
     std::uint32_t timeout_ms = 0;  ///< of each try; 0 if no response is expected
     std::uint32_t retries = 0;

@@ -1,18 +1,20 @@
 #include "transport/mad/performance.hpp"
 
+#include "transport/mad/field.hpp"
+
 namespace softhca::transport::mad::performance {
 namespace {
 
 constexpr std::size_t attribute_offset = 64;
 
-struct Gauge {
+struct CounterField {
     std::uint64_t Totals::*total;
     unsigned offset;  ///< in the attribute
     unsigned size;
     unsigned select;  ///< its bit in CounterSelect
 };
 
-constexpr auto basic_gauges = std::to_array<Gauge>({
+constexpr auto basic_fields = std::to_array<CounterField>({
     {&Totals::link_downs, 7, 1, 2},
     {&Totals::receive_errors, 8, 2, 3},
     {&Totals::discards, 14, 2, 6},
@@ -23,7 +25,7 @@ constexpr auto basic_gauges = std::to_array<Gauge>({
     {&Totals::received_packets, 36, 4, 15},
 });
 
-constexpr auto extended_gauges = std::to_array<Gauge>({
+constexpr auto extended_fields = std::to_array<CounterField>({
     {&Totals::sent_words, 8, 8, 0},
     {&Totals::received_words, 16, 8, 1},
     {&Totals::sent_packets, 24, 8, 2},
@@ -49,25 +51,24 @@ MadBytes describe_class(Bytes request) {
     return response;
 }
 
-MadBytes read_counters(Bytes request, std::span<Meter> meters, std::span<const Gauge> gauges,
-                       Totals Baselines::*which) {
+MadBytes read_counters(Bytes request, std::span<PortCounters> ports,
+                       std::span<const CounterField> fields, Totals Baselines::*which) {
     constexpr std::size_t selectors_end = attribute_offset + 4;
     const auto select = layout::load<std::uint16_t>(&request[attribute_offset + 2]);
     const bool resets = Header::of(request).method == Method::set;
 
     MadBytes response = response_to(request.first(selectors_end));
-    for (const Gauge& gauge : gauges) {
+    for (const CounterField& field : fields) {
         std::uint64_t sum = 0;
-        for (Meter& meter : meters) {
-            const std::uint64_t total = meter.totals.*gauge.total;
-            std::uint64_t& baseline = meter.baselines.*which.*gauge.total;
-            if (resets && (select >> gauge.select & 1) != 0) baseline = total;
+        for (PortCounters& port : ports) {
+            const std::uint64_t total = port.totals.*field.total;
+            std::uint64_t& baseline = port.baselines.*which.*field.total;
+            if (resets && (select >> field.select & 1) != 0) baseline = total;
             sum += total - std::min(total, baseline);
         }
-        // A counter stops at its highest value.
-        sum = std::min(sum, ~std::uint64_t{0} >> (64 - 8 * gauge.size));
-        for (unsigned byte = gauge.size; byte-- > 0; sum >>= 8)
-            response[attribute_offset + gauge.offset + byte] = static_cast<std::uint8_t>(sum);
+        // A counter saturates at its highest value.
+        sum = std::min(sum, ~std::uint64_t{0} >> (64 - 8 * field.size));
+        Field{8 * field.offset, 8 * field.size}.after(attribute_offset).set(response, sum);
     }
     return response;
 }
@@ -78,7 +79,7 @@ std::uint8_t port_selected_by(Bytes request) {
     return request[attribute_offset + 1];
 }
 
-MadBytes answer(Bytes request, std::span<Meter> selected) {
+MadBytes answer(Bytes request, std::span<PortCounters> selected) {
     const Header header = Header::of(request);
     if (header.attribute == class_port_info && header.method == Method::get)
         return describe_class(request);
@@ -86,8 +87,8 @@ MadBytes answer(Bytes request, std::span<Meter> selected) {
         return response_to(request, status::bad_attribute);
     if (selected.empty()) return response_to(request, status::bad_value);
     if (header.attribute == port_counters)
-        return read_counters(request, selected, basic_gauges, &Baselines::basic);
-    return read_counters(request, selected, extended_gauges, &Baselines::extended);
+        return read_counters(request, selected, basic_fields, &Baselines::basic);
+    return read_counters(request, selected, extended_fields, &Baselines::extended);
 }
 
 }  // namespace softhca::transport::mad::performance

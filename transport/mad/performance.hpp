@@ -11,7 +11,8 @@ inline constexpr std::uint16_t port_counters = 0x0012;
 inline constexpr std::uint16_t port_counters_extended = 0x001d;
 inline constexpr std::uint8_t all_ports = 0xff;
 
-/// Since the port was made. What only befalls cables is left out, and reads as 0.
+/// The counts since the port was created. The counters of physical errors are left out, and read as
+/// 0.
 struct Totals {
     std::uint64_t sent_words = 0;
     std::uint64_t received_words = 0;
@@ -27,20 +28,21 @@ struct Totals {
     std::uint64_t link_downs = 0;
 };
 
-/// Where each attribute's counters stood when a Set last reset them.
+/// The values of each attribute's counters when a Set last reset them.
 struct Baselines {
     Totals basic;
     Totals extended;
 };
 
-struct Meter {
+struct PortCounters {
     Totals totals;
     Baselines baselines;
 };
 
 /// Requests have `mad_size` bytes.
 std::uint8_t port_selected_by(Bytes request);
-/// Sums the meters of the selected ports. There are none if the node lacks that port.
-MadBytes answer(Bytes request, std::span<Meter> selected);
+/// Answers with the sums over the selected ports, of which there are none if the node lacks that
+/// port.
+MadBytes answer(Bytes request, std::span<PortCounters> selected);
 
 }  // namespace softhca::transport::mad::performance

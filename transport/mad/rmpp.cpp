@@ -42,7 +42,7 @@ bool is_active(Bytes mad) {
            (Fields::of(mad).flags & Fields::active) != 0;
 }
 
-Reason flaw_in(const Fields& fields) {
+Reason validate(const Fields& fields) {
     if (fields.version != 1) return Reason::bad_version;
     if (fields.type < Type::data || fields.type > Type::abort) return Reason::bad_type;
     if (fields.type <= Type::ack && fields.reason != Reason::none) return Reason::bad_status;
@@ -52,22 +52,22 @@ Reason flaw_in(const Fields& fields) {
     return Reason::none;
 }
 
-MadBytes sequel_to(Bytes mad, const Fields& fields) {
-    MadBytes sequel{};
-    std::copy_n(mad.begin(), data_offset(Header::of(mad).management_class), sequel.begin());
-    fields.write_to(sequel);
-    return sequel;
+MadBytes follow_up(Bytes mad, const Fields& fields) {
+    MadBytes result{};
+    std::copy_n(mad.begin(), data_offset(Header::of(mad).management_class), result.begin());
+    fields.write_to(result);
+    return result;
 }
 
 MadBytes reply_to(const MadBytes& mad, const Fields& fields) {
-    MadBytes reply = sequel_to(mad, fields);
+    MadBytes reply = follow_up(mad, fields);
     Header header = Header::of(mad);
     header.method = static_cast<Method>(static_cast<std::uint8_t>(header.method) ^ response_bit);
     header.write_to(reply);
     return reply;
 }
 
-Fields ending(Reason reason) {
+Fields stop_or_abort(Reason reason) {
     return {.type = reason == Reason::no_resources ? Type::stop : Type::abort, .reason = reason};
 }
 
@@ -92,14 +92,14 @@ std::optional<MadBytes> Sender::next_segment(Bytes message) {
         fields.flags |= Fields::first;
         fields.length = static_cast<std::uint32_t>(count_ * full_payload - padding);
     }
-    MadBytes mad = sequel_to(message, fields);
+    MadBytes mad = follow_up(message, fields);
     std::copy_n(rest.begin(), std::min(room, rest.size()), &mad[offset_]);
     return mad;
 }
 
 Reason Sender::take_ack(const Fields& ack) {
     if (ack.length < ack.segment) return Reason::window_too_small;
-    // It may lie beyond the window, if the receiver has the response to an earlier try.
+    // An ACK may be beyond the window, if the receiver has the response to an earlier try.
     if (ack.segment > count_) return Reason::segment_too_big;
     acknowledged_ = std::max(acknowledged_, ack.segment);
     sent_ = std::max(sent_, acknowledged_);
@@ -115,11 +115,12 @@ std::optional<Fields> Receiver::take_segment(const MadBytes& mad) {
 
     const std::uint32_t before = received_;
     while (!is_done_ && early_.contains(received_ + 1)) {
-        const Reason flaw = append(early_.extract(received_ + 1).mapped());
-        if (flaw != Reason::none) return ending(flaw);
+        const Reason reason = append(early_.extract(received_ + 1).mapped());
+        if (reason != Reason::none) return stop_or_abort(reason);
     }
     if (is_done_) early_.clear();
-    // A sender that is filling gaps, or has come to its end, should learn where the next gap is.
+    // The ACK tells a sender that has filled a gap, or has sent all that it may, where the next gap
+    // is.
     const bool is_end = segment == window_end_ || (Fields::of(mad).flags & Fields::last) != 0;
     if (is_end || is_done_ || received_ > before + 1) return ack();
     return std::nullopt;

@@ -17,8 +17,8 @@ enum class Type : std::uint8_t { data = 1, ack, stop, abort };
 /// Why a transfer ends early.
 enum class Reason : std::uint8_t {
     none = 0,
-    no_resources = 1,  ///< the only one of a STOP
-    too_long = 118,    ///< in time
+    no_resources = 1,  ///< the only reason in a STOP
+    too_long = 118,    ///< the transfer took too long
     bad_length = 119,
     bad_segment = 120,
     bad_type = 121,
@@ -30,7 +30,8 @@ enum class Reason : std::uint8_t {
     unspecified = 127,
 };
 
-/// It follows the common header. Its functions take at least `end` bytes of a MAD.
+/// The RMPP header, which follows the common header. Its functions take at least `end` bytes of a
+/// MAD.
 struct Fields {
     static constexpr std::size_t end = Header::size + 12;
     static constexpr std::uint8_t active = 1, first = 2, last = 4;
@@ -48,16 +49,17 @@ struct Fields {
 
 /// Whether a MAD, or a message to send, is of a class with RMPP and uses it.
 bool is_active(Bytes mad);
-/// What is wrong with an active MAD, whatever transfer it belongs to.
-Reason flaw_in(const Fields& fields);
+/// Checks the header of an active MAD, as far as that does not depend on its transfer.
+Reason validate(const Fields& fields);
 
-/// An ACK, STOP or ABORT that goes the other way than `mad`.
+/// An ACK, STOP or ABORT from the receiver of `mad` to its sender.
 MadBytes reply_to(const MadBytes& mad, const Fields& fields);
-/// One that goes the same way.
-MadBytes sequel_to(Bytes mad, const Fields& fields);
-Fields ending(Reason reason);
+/// A MAD with these fields and the other headers of `mad`, from the same sender.
+MadBytes follow_up(Bytes mad, const Fields& fields);
+Fields stop_or_abort(Reason reason);
 
-/// Where a sender stands. The message is lent to it for each segment.
+/// The state of a transfer at its sender. The caller keeps the message, and passes it for each
+/// segment.
 class Sender {
 public:
     /// The message has at least its class's headers.
@@ -88,7 +90,7 @@ public:
 
     bool is_done() const { return is_done_; }
     std::size_t size() const { return message_.size(); }
-    /// It goes on acknowledging repeated segments.
+    /// Afterwards, the receiver still acknowledges repeated segments.
     std::vector<std::uint8_t> take_message() { return std::move(message_); }
 
 private:
@@ -96,8 +98,8 @@ private:
     Fields ack();
 
     std::vector<std::uint8_t> message_;
-    std::map<std::uint32_t, MadBytes> early_;  ///< within the window
-    std::uint32_t received_ = 0;               ///< with none missing
+    std::map<std::uint32_t, MadBytes> early_;  ///< segments that came out of order
+    std::uint32_t received_ = 0;               ///< the last segment with no gap before it
     std::uint32_t window_end_ = 1;
     bool is_done_ = false;
 };

@@ -6,8 +6,8 @@
 
 namespace softhca::transport {
 
-/// How many PSNs the path is thought to hold. It doubles each round trip until the first loss,
-/// halves at each loss, and grows by at most one a round trip in between.
+/// A congestion window in PSNs, like TCP's. It doubles each round trip until the first loss (slow
+/// start), halves at each loss, and otherwise grows by at most one each round trip.
 class CongestionWindow {
 public:
     std::uint32_t size() const { return std::min(size_, ramp_); }
@@ -20,10 +20,10 @@ public:
             ramp_ = std::min(ramp_ + acknowledged, size_);
             return;
         }
-        if (size_ >= 2 * peak_) return;  // what was never used has not been tested
+        if (size_ >= 2 * peak_) return;  // do not grow a window that the sender does not fill
         if (!has_lost_) {
             size_ += acknowledged;
-        } else if (credit_ + acknowledged < std::max(size_, least_credit)) {
+        } else if (credit_ + acknowledged < std::max(size_, min_credit)) {
             credit_ += acknowledged;
         } else {
             credit_ = 0;
@@ -34,9 +34,10 @@ public:
 
     void shrink() {
         ramp_ = ramp_start;
-        // Without progress it is the same loss again, or a first answer that is slow to come.
+        // With no ACK since the last call, this is the same loss again, or the first ACK is slow.
         if (!std::exchange(has_progressed_, false)) return;
-        // Down to one: there a loss is a silence, whose wait lets other QPs into a crowded queue.
+        // The window may shrink to one. A loss then costs a time-out, during which other QPs can
+        // use the congested queue.
         size_ -= size_ / 2;
         credit_ = peak_ = 0;
         has_lost_ = true;
@@ -46,7 +47,7 @@ private:
     static constexpr std::uint32_t initial = 16;
     static constexpr std::uint32_t ramp_start = 2;
     /// A loss wastes a whole window, so small windows, which would lose often, grow more slowly.
-    static constexpr std::uint32_t least_credit = 16;
+    static constexpr std::uint32_t min_credit = 16;
 
     std::uint32_t size_ = initial;
     /// When a loss shows, the queue is still full of the frames behind it, and would drop a burst.

@@ -7,7 +7,7 @@
 
 namespace softhca::transport {
 
-Portion LossyPath::next_portion(const SendEntry& entry, const Flight& flight) const {
+Segment LossyPath::next_segment(const SendEntry& entry, const Flight& flight) const {
     if (!fetches(entry.operation)) {
         const bool fills_window = flight.size() + 1 == window();
         return {.wants_ack = fills_window || (flight.next.value() & (stride() - 1)) == 0};
@@ -16,7 +16,8 @@ Portion LossyPath::next_portion(const SendEntry& entry, const Flight& flight) co
     return {.psns = psns_to_fetch(entry.end_psn().since(flight.next), flight)};
 }
 
-/// The steps in which the window moves on. Each is a burst, which a short queue must hold.
+/// The number of packets between ACK requests. Each ACK releases a burst of this many, which a
+/// short switch queue must be able to hold.
 std::uint32_t LossyPath::stride() const {
     constexpr std::uint32_t longest = 8;
     return std::bit_floor(std::clamp(window() / 4, 1U, longest));
@@ -25,36 +26,38 @@ std::uint32_t LossyPath::stride() const {
 std::uint32_t LossyPath::psns_to_fetch(std::uint32_t rest, const Flight& flight) const {
     const std::uint32_t requests =
         std::clamp<std::uint32_t>(attributes_.max_rd_atomic, 1, max_rd_atomic_limit);
-    if (fetches_.size() >= requests) return 0;
+    if (reads_.size() >= requests) return 0;
     const std::uint32_t psns = std::min(rest, std::max(stride(), window() / requests));
     return flight.size() + psns <= window() ? psns : 0;
 }
 
 std::uint32_t LossyPath::psns_to_fetch_again(const Flight& flight) const {
-    const std::uint32_t rest = fetches_.rest_of_request(flight.next);
-    if (flight.size() == 0) return fetches_.can_cut() ? std::min(rest, window()) : rest;
-    return !fetches_.is_cut() && flight.size() + rest <= window() ? rest : 0;
+    const std::uint32_t rest = reads_.rest_of_request(flight.next);
+    if (flight.size() == 0) return reads_.can_cut() ? std::min(rest, window()) : rest;
+    return !reads_.is_cut() && flight.size() + rest <= window() ? rest : 0;
 }
 
 void LossyPath::note_sent(const SendEntry& entry, const Flight& flight, std::uint32_t psns) {
     window_.note_in_flight(flight.size() + psns);
     if (!fetches(entry.operation)) return;
     if (!flight.is_resending()) {
-        fetches_.add(flight.next + psns);
-    } else if (psns < fetches_.rest_of_request(flight.next)) {
-        fetches_.cut_oldest(flight.next + psns);
+        reads_.add(flight.next + psns);
+    } else if (psns < reads_.rest_of_request(flight.next)) {
+        reads_.cut_oldest(flight.next + psns);
     }
 }
 
 void LossyPath::note_acknowledged(const Flight& flight, std::uint32_t psns) {
     window_.grow(psns, attributes_.window);
-    patience_.note_progress(psns, flight.unsent.since(flight.unacked));
-    fetches_.note_answered_before(flight.unacked);
+    probe_timeout_.note_progress(psns, flight.unsent.since(flight.unacked));
+    reads_.note_answered_before(flight.unacked);
 }
 
-Duration LossyPath::longest_silence() const {
-    const Duration length = ack_timeout(resends_early() ? patience_.code() : attributes_.timeout);
-    // QPs that lost together would resend together, and lose again. Each adds up to a quarter.
+Duration LossyPath::retransmission_timeout() const {
+    const Duration length =
+        ack_timeout(resends_early() ? probe_timeout_.code() : attributes_.timeout);
+    // QPs that lost packets together would retransmit together, and lose them again. So each adds a
+    // jitter of up to a quarter, which depends on its peer's QP number.
     constexpr std::uint32_t golden_ratio = 0x9e3779b9;
     const std::uint32_t share = attributes_.remote_qp * golden_ratio >> 24;
     return length + length * share / 1024;

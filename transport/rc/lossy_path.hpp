@@ -12,7 +12,8 @@
 
 namespace softhca::transport {
 
-/// Where a requester stands: unacked <= next <= unsent.
+/// A requester's PSNs in flight: unacked <= next <= unsent. `next` falls behind `unsent` while the
+/// requester retransmits.
 struct Flight {
     Psn unacked;
     Psn next;
@@ -31,7 +32,7 @@ public:
 
     /// What the next packet of `entry` may cover, given that the window is not full. It has no PSNs
     /// if the packet must wait.
-    Portion next_portion(const SendEntry& entry, const Flight& flight) const;
+    Segment next_segment(const SendEntry& entry, const Flight& flight) const;
 
     /// `flight` is as it was before the packet.
     void note_sent(const SendEntry& entry, const Flight& flight, std::uint32_t psns);
@@ -39,13 +40,13 @@ public:
     void note_acknowledged(const Flight& flight, std::uint32_t psns);
     void note_loss() { window_.shrink(); }
 
-    /// Whether the next silence leads to an early resend, which uses up no retry.
+    /// Whether the running timer is the probe time-out, whose retransmission uses up no retry.
     bool resends_early() const {
-        return attributes_.retry_count > 0 && patience_.code() < attributes_.timeout;
+        return attributes_.retry_count > 0 && probe_timeout_.code() < attributes_.timeout;
     }
-    /// How long that silence is.
-    Duration longest_silence() const;
-    Patience& patience() { return patience_; }
+    /// The length of that timer: the probe time-out or the ACK time-out, with jitter.
+    Duration retransmission_timeout() const;
+    ProbeTimeout& probe_timeout() { return probe_timeout_; }
     PathProbe& probe() { return probe_; }
 
 private:
@@ -55,9 +56,9 @@ private:
 
     const Attributes& attributes_;
     CongestionWindow window_;
-    Patience patience_;
+    ProbeTimeout probe_timeout_;
     PathProbe probe_;
-    FetchLedger fetches_;
+    OutstandingReads reads_;
 };
 
 }  // namespace softhca::transport

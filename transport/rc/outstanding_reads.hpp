@@ -10,13 +10,15 @@
 
 namespace softhca::transport {
 
-/// Where the unanswered read and atomic requests end, when a read may take several requests.
+/// The end PSNs of the unanswered read and atomic requests. On a lossy path, one long read is split
+/// into several requests that each fit the window.
 ///
-/// A responder answers a duplicate only within one request that it has carried out, and any request
-/// that was ever sent may be that one. So a resent request may be cut short, but crosses no earlier
-/// end. Soft-RoCE also forgets all of a request that lies before its latest duplicate, so what
-/// follows a cut is not asked for until all before the cut has arrived.
-class FetchLedger {
+/// A responder answers a duplicate read only if it lies within one request that it has executed,
+/// and we cannot know which of our requests it has executed. So a retransmitted request may be cut
+/// short, but must not cross the end of any request that was sent before. Soft-RoCE also forgets
+/// all of a request that lies before its latest duplicate, so what follows a cut is not asked for
+/// until all before the cut has arrived.
+class OutstandingReads {
 public:
     std::size_t size() const { return ends_.size(); }
 
@@ -35,7 +37,7 @@ public:
     void add(Psn end) { ends_.push_back({end, false}); }
     void cut_oldest(Psn end) { ends_.insert(ends_.begin(), {end, true}); }
 
-    /// Responses count one at a time, so no end is passed over.
+    /// This is called for each response, so `psn` never skips an end.
     void note_answered_before(Psn psn) {
         if (!ends_.empty() && ends_.front().psn == psn) ends_.erase(ends_.begin());
     }

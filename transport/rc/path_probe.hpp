@@ -22,7 +22,7 @@ public:
     /// Soft-RoCE answers a duplicate with this PSN until it has carried out a request.
     static constexpr Psn placeholder_psn{0xffffff};
 
-    /// The path works. It has carried a packet with this much payload.
+    /// Ends the probing, because the path has delivered a packet with this much payload.
     void note_progress(std::uint32_t payload = 0) {
         const std::uint32_t carried = std::max(carried_, payload);
         *this = {};
@@ -44,7 +44,7 @@ public:
     }
 
     bool is_due() const { return state_ == State::due; }
-    /// Of the payload.
+    /// The payload size of the current probe.
     std::uint32_t size() const { return size_; }
     void note_sent() { state_ = State::awaited; }
 
@@ -55,8 +55,9 @@ public:
         state_ = State::answered;
     }
 
-    /// An answer may have an old PSN, as Soft-RoCE's have after a read. But a peer whose rq_psn is
-    /// wrong answers the request itself so, which shows before the first probe.
+    /// Whether an ACK with an old PSN counts as the answer to a probe. Soft-RoCE sends those after
+    /// a read. But a peer whose rq_psn is wrong also answers our real requests with old PSNs, so
+    /// they do not count if one arrived before the first probe.
     bool takes_stale_answers() const { return !has_stale_responses_; }
     void note_stale_response() { has_stale_responses_ |= state_ == State::idle; }
 
@@ -64,7 +65,8 @@ public:
     bool suspects(std::uint32_t payload) const {
         return answered_ != 0 ? answered_ < payload : !has_lost_smallest_;
     }
-    /// The size that passes, unless longer packets have passed before. Otherwise 0.
+    /// The largest probe that was answered, as the path MTU to suggest. It is 0 if the path has
+    /// delivered longer packets before, since the MTU is then not the cause.
     std::uint32_t fitting_mtu() const { return answered_ >= carried_ ? answered_ : 0; }
 
 private:
@@ -76,7 +78,7 @@ private:
     bool has_lost_smallest_ = false;
     bool has_stale_responses_ = false;
     std::uint32_t size_ = 0;
-    std::uint32_t answered_ = 0;  ///< the latest size that was, unless it has been lost since
+    std::uint32_t answered_ = 0;  ///< the size last answered, or 0 if it was lost since
 };
 
 }  // namespace softhca::transport

@@ -4,18 +4,20 @@
 
 namespace softhca::transport {
 
-/// How long a silence may last before the requester resends early. Nothing but silence shows a lost
-/// tail, NAK or retransmission, and the ACK time-out is worth hundreds of round trips.
+/// A short time-out after which the requester retransmits without using up a retry, like TCP's tail
+/// loss probe. No NAK reports the loss of a last packet, of a NAK or of a retransmission, and the
+/// ACK time-out lasts hundreds of round trips.
 ///
-/// It is coded like that time-out, so a step doubles or halves it. Without a clock, it learns that
-/// it is too long from the number of round trips between two ticks, which are one patience apart.
-class Patience {
+/// It is encoded like the ACK time-out, so each step doubles or halves it. The transport has no
+/// clock to measure a round trip with. It counts the round trips between two ticks, which are one
+/// probe time-out apart, and shortens the time-out if there are many.
+class ProbeTimeout {
 public:
     std::uint8_t code() const { return code_; }
 
-    void run_out() {
+    void back_off() {
         ++code_;
-        round_trips_ = idle_spells_ = 0;
+        round_trips_ = idle_periods_ = 0;
     }
 
     void note_progress(std::uint32_t acknowledged, std::uint32_t still_in_flight) {
@@ -27,9 +29,10 @@ public:
         }
     }
 
-    /// Sparse traffic never has many round trips between ticks, so it has to try a shorter one.
+    /// Sparse traffic never has many round trips between two ticks. It tries a shorter time-out
+    /// once the send queue has drained often enough without a loss.
     void note_idle() {
-        if (++idle_spells_ >= idle_spells_to_halve) halve();
+        if (++idle_periods_ >= idle_periods_to_halve) halve();
     }
 
     /// Returns whether it has become shorter.
@@ -43,16 +46,16 @@ public:
 private:
     static constexpr std::uint8_t shortest = 8;  // 1.05 ms
     static constexpr std::uint32_t round_trips_to_halve = 4;
-    static constexpr std::uint8_t idle_spells_to_halve = 32;
+    static constexpr std::uint8_t idle_periods_to_halve = 32;
 
     void halve() {
         if (code_ > shortest) --code_;
-        idle_spells_ = 0;
+        idle_periods_ = 0;
     }
 
     std::uint32_t rest_of_round_ = 0;  ///< PSNs that were in flight when this round trip began
     std::uint32_t round_trips_ = 0;    ///< since the last tick
-    std::uint8_t idle_spells_ = 0;
+    std::uint8_t idle_periods_ = 0;
     std::uint8_t code_ = shortest;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transport/factory/make_endpoint.hpp"
+#include "transport/endpoint.hpp"
 #include "transport/rc/requester.hpp"
 #include "transport/rc/responder.hpp"
 
@@ -17,7 +17,7 @@ public:
     Psn expected_psn() const override { return responder_.expected_psn(); }
     Psn next_psn() const override { return requester_.next_psn(); }
 
-    void allow_for(LinkBacklog& link) override { requester_.allow_for(link); }
+    void extend_timeout_for(LinkBacklog& link) override { requester_.extend_timeout_for(link); }
     bool has_answer_to_send() const override { return responder_.wants_to_transmit(); }
 
     void flush() override {
@@ -58,7 +58,7 @@ private:
     bool requests_go_first_ = false;
 };
 
-/// The standard's.
+/// RC or XRC as the standard defines them: go-back-N, and no rate control.
 class RcEndpoint final : public ReliableEndpoint {
 public:
     RcEndpoint(const Attributes& attributes, SendQueue& queue, Host& host)

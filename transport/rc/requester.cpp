@@ -1,3 +1,4 @@
+// The rules cited here by file and function name are those of Linux's Soft-RoCE.
 #include "transport/rc/requester.hpp"
 
 #include <algorithm>
@@ -11,7 +12,7 @@ namespace softhca::transport {
 void Requester::start(Psn first) {
     state_ = State::sending;
     current_ = unstarted_ = queue_.oldest();
-    unacked_psn_ = unsolicited_psn_ = next_psn_ = unsent_psn_ = first;
+    unacked_psn_ = ack_due_psn_ = next_psn_ = unsent_psn_ = first;
     adapt_to_path();
 }
 
@@ -38,16 +39,16 @@ void Requester::flush() {
 
 bool Requester::has_packet_to_send() const {
     if (!has_request_to_send() || next_psn_.since(unacked_psn_) >= window()) return false;
-    if (doomed_ && doomed_->index == current_) return false;
+    if (deferred_error_ && deferred_error_->index == current_) return false;
     const SendEntry& entry = queue_[current_];
     if (current_ == unstarted_) return !must_wait(entry);
-    return is_local(entry.operation) || next_portion(entry).psns != 0;
+    return is_local(entry.operation) || next_segment(entry).psns != 0;
 }
 
 bool Requester::transmit(FrameSink& sink) {
     if (has_probe_to_send() && !send_probe(sink)) return false;
     while (has_request_to_send() && next_psn_.since(unacked_psn_) < window()) {
-        if (doomed_ && doomed_->index == current_) break;
+        if (deferred_error_ && deferred_error_->index == current_) break;
         if (current_ == unstarted_ && !start_request()) break;
 
         const SendEntry& entry = queue_[current_];
@@ -56,18 +57,18 @@ bool Requester::transmit(FrameSink& sink) {
             retire();
             continue;
         }
-        const Portion portion = next_portion(entry);
-        if (portion.psns == 0) break;
-        switch (emit_request(sink, entry, next_psn_, attributes_, host_.memory(), portion)) {
+        const Segment segment = next_segment(entry);
+        if (segment.psns == 0) break;
+        switch (emit_request(sink, entry, next_psn_, attributes_, host_.memory(), segment)) {
         case Emitted::no_room: return false;
-        case Emitted::memory_fault: doom_current(unreadable_request); return true;
+        case Emitted::memory_fault: defer_error(unreadable_request); return true;
         case Emitted::sent: break;
         }
 
         if (lossy_) [[unlikely]]
-            lossy_->note_sent(entry, flight(), portion.psns);
+            lossy_->note_sent(entry, flight(), segment.psns);
         const bool is_new = next_psn_ == unsent_psn_;
-        next_psn_ += portion.psns;
+        next_psn_ += segment.psns;
         if (is_new) [[likely]] {
             unsent_psn_ = next_psn_;
         } else {
@@ -78,7 +79,7 @@ bool Requester::transmit(FrameSink& sink) {
         const bool is_last = next_psn_ == entry.end_psn();
         if (is_last) ++current_;
         if (is_last && is_new && !fetches(entry.operation)) host_.count_sent(entry.length);
-        if (is_last || portion.wants_ack || fetches(entry.operation)) unsolicited_psn_ = next_psn_;
+        if (is_last || segment.wants_ack || fetches(entry.operation)) ack_due_psn_ = next_psn_;
     }
     return true;
 }
@@ -99,11 +100,11 @@ bool Requester::send_probe(FrameSink& sink) {
     return emitted == Emitted::sent;
 }
 
-Portion Requester::next_portion(const SendEntry& entry) const {
+Segment Requester::next_segment(const SendEntry& entry) const {
     if (lossy_) [[unlikely]]
-        return lossy_->next_portion(entry, flight());
+        return lossy_->next_segment(entry, flight());
     if (fetches(entry.operation)) return {.psns = entry.end_psn().since(next_psn_)};
-    // Four times a window, so that it never runs dry.
+    // Ask for an ACK four times in each window, so that the window never closes while we wait.
     const std::uint32_t stride = std::bit_floor(attributes_.window / 4 | 1);
     return {.wants_ack = (next_psn_.value() & (stride - 1)) == 0};
 }
@@ -112,7 +113,7 @@ bool Requester::start_request() {
     SendEntry& entry = queue_[current_];
     if (must_wait(entry)) return false;
     if (const auto failure = begin_request(entry, next_psn_, attributes_, host_.memory())) {
-        doom_current(*failure);
+        defer_error(*failure);
         return false;
     }
     if (fetches(entry.operation)) ++fetches_in_flight_;
@@ -120,14 +121,16 @@ bool Requester::start_request() {
     return true;
 }
 
+// A fenced request waits for earlier reads and atomics, and at most max_rd_atomic of those may be
+// outstanding (rxe_req.c, check_init_depth).
 bool Requester::must_wait(const SendEntry& entry) const {
     if (fetches_in_flight_ == 0) return false;  // so a limit of 0 acts as 1, as on hardware
     return entry.fenced ||
            (fetches(entry.operation) && fetches_in_flight_ >= attributes_.max_rd_atomic);
 }
 
-void Requester::doom_current(const Failure& failure) {
-    doomed_ = {current_, failure};
+void Requester::defer_error(const Failure& failure) {
+    deferred_error_ = {current_, failure};
     retire();
 }
 
@@ -154,12 +157,14 @@ bool Requester::receive_for_probe(const Packet& response) {
     if (state_ == State::stopped || !is_ack || (is_stale && !lossy_->probe().takes_stale_answers()))
         return false;
     lossy_->probe().note_answer();
-    // It must not acknowledge a packet in flight that happens to have this number.
+    // Soft-RoCE's placeholder must not acknowledge a packet in flight that has the same PSN.
     if (response.psn == PathProbe::placeholder_psn) return true;
-    // It would show that a fetch's response was lost, which the time-out has already cost a retry.
+    // Behind a read or an atomic, the ACK would report a lost response. The time-out has already
+    // cost a retry for that loss.
     return fetches(queue_[queue_.oldest()].operation);
 }
 
+// An ACK covers its own PSN, and a NAK acknowledges all PSNs before it (rxe_comp.c, check_ack).
 void Requester::receive_acknowledge(Psn psn, Syndrome syndrome) {
     switch (syndrome.kind) {
     case Syndrome::Kind::ack: acknowledge_before(psn + 1); break;
@@ -232,12 +237,13 @@ void Requester::receive_data(const Packet& response, Bytes payload) {
     advance(1);
 }
 
-/// Takes all PSNs before `end` as done. Returns false if data that they owed us is missing.
+/// Acknowledges all PSNs before `end`. Returns false if the response to a read or an atomic among
+/// them is missing, which is an implied NAK (rxe_comp.c, check_psn).
 bool Requester::acknowledge_before(Psn end) {
     while (state_ != State::stopped && unacked_psn_ != end) {
         const SendEntry& entry = queue_[queue_.oldest()];
         if (fetches(entry.operation)) {
-            // An answer to what has not been resent yet says nothing about what has.
+            // An ACK beyond the packets retransmitted so far is from before the retransmission.
             const bool is_stale = lossy_ && end.since(unacked_psn_) > flight().size();
             if (!is_stale) recover_from_gap();
             return false;
@@ -251,11 +257,11 @@ bool Requester::acknowledge_before(Psn end) {
 
 void Requester::advance(std::uint32_t psns) {
     const bool overtakes_resending = psns >= next_psn_.since(unacked_psn_);
-    const bool answers_all = psns >= unsolicited_psn_.since(unacked_psn_);
+    const bool answers_all = psns >= ack_due_psn_.since(unacked_psn_);
     unacked_psn_ += psns;
-    if (answers_all) unsolicited_psn_ = unacked_psn_;
+    if (answers_all) ack_due_psn_ = unacked_psn_;
     state_ = State::sending;
-    retries_ = rnr_retries_ = 0;
+    retries_ = rnr_retries_ = 0;  // progress restores both (rxe_comp.c, reset_retry_counters)
     is_recovering_ = false;
     restart_timeout();
     if (lossy_) lossy_->probe().note_progress(longest_packet());
@@ -263,14 +269,15 @@ void Requester::advance(std::uint32_t psns) {
     if (overtakes_resending) go_back();
     if (lossy_) {
         lossy_->note_acknowledged(flight(), psns);
-        if (queue_.oldest() == queue_.end()) lossy_->patience().note_idle();
+        if (queue_.oldest() == queue_.end()) lossy_->probe_timeout().note_idle();
     }
 }
 
 void Requester::retire() {
     for (;;) {
         const std::uint32_t oldest = queue_.oldest();
-        if (doomed_ && doomed_->index == oldest) return fail(doomed_->failure);
+        if (deferred_error_ && deferred_error_->index == oldest)
+            return fail(deferred_error_->failure);
         const SendEntry& entry = queue_[oldest];
         if (oldest == unstarted_ || unacked_psn_.since(entry.first_psn) < entry.psn_count) return;
         if (fetches(entry.operation)) {
@@ -284,7 +291,8 @@ void Requester::retire() {
 // Recovering
 
 bool Requester::tick(Time now) {
-    if (lossy_ && lossy_->patience().tick()) extend_timeout();  // count the new length from now
+    if (lossy_ && lossy_->probe_timeout().tick())
+        extend_timeout();  // count the new length from now
     // On a slow or crowded link, the next packet that asks for an answer may be a long way off.
     if (!is_answer_due() && has_packet_to_send()) extend_timeout();
     if (!timer_.tick(now)) return false;
@@ -308,7 +316,7 @@ void Requester::restart_message(Psn psn) {
     const SendEntry& entry = queue_[queue_.oldest()];
     if (fetches(entry.operation) || !psn.within(entry.first_psn, entry.end_psn())) return;
     unacked_psn_ = entry.first_psn;
-    is_recovering_ = false;  // a responder that starts again tells of each loss only once
+    is_recovering_ = false;  // the responder sends only one NAK for each loss
     go_back();
 }
 
@@ -330,7 +338,7 @@ bool Requester::resend(FrameSink& sink, Psn psn) {
 
 // Only the frames sent before the first tick count. The QP's later requests and its responses may
 // keep the link busy for ever, and say nothing of whether the oldest request was lost.
-void Requester::allow_for(LinkBacklog& link) {
+void Requester::extend_timeout_for(LinkBacklog& link) {
     if (state_ != State::sending || !timer_.is_running()) return;
     if (!has_marked_frames_) link.mark_sent_frames();
     if (link.delays_answer()) restart_timeout();
@@ -344,8 +352,8 @@ void Requester::recover_from_gap() {
 }
 
 void Requester::resend_early() {
-    is_recovering_ = true;  // or the gaps that it brings to light would use up retries after all
-    lossy_->patience().run_out();
+    is_recovering_ = true;  // the gaps that this retransmission reveals must use up no retry
+    lossy_->probe_timeout().back_off();
     lossy_->note_loss();
     go_back();
     restart_timeout();
@@ -376,13 +384,13 @@ std::uint32_t Requester::longest_packet() const {
 
 void Requester::go_back() {
     current_ = queue_.oldest();
-    unsolicited_psn_ = next_psn_ = unacked_psn_;
+    ack_due_psn_ = next_psn_ = unacked_psn_;
 }
 
 void Requester::restart_timeout() {
     has_marked_frames_ = false;
     if (unacked_psn_ == unsent_psn_ || attributes_.timeout == 0) return timer_.stop();
-    timer_.restart(lossy_ ? lossy_->longest_silence() : ack_timeout(attributes_.timeout));
+    timer_.restart(lossy_ ? lossy_->retransmission_timeout() : ack_timeout(attributes_.timeout));
 }
 
 void Requester::extend_timeout() {

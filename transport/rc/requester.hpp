@@ -18,8 +18,8 @@ namespace softhca::transport {
 /// The sending half of an RC QP. It turns requests into packets, goes back to the first
 /// unacknowledged one when something is lost, and completes requests in order.
 ///
-///     requests:  queue.oldest() <= current_         <= unstarted_ <= queue.end()
-///     PSNs:      unacked_psn_   <= unsolicited_psn_ <= next_psn_  <= unsent_psn_
+///     requests:  queue.oldest() <= current_     <= unstarted_ <= queue.end()
+///     PSNs:      unacked_psn_   <= ack_due_psn_ <= next_psn_  <= unsent_psn_
 class Requester {
 public:
     Requester(const Attributes& attributes, SendQueue& queue, Host& host)
@@ -36,24 +36,24 @@ public:
     void receive(const Packet& response, Bytes payload);
 
     Time next_tick() const { return timer_.next_tick(); }
-    /// Returns whether it has gone back, for want of an answer.
+    /// Returns whether a time-out has expired and started a retransmission.
     bool tick(Time now);
-    void allow_for(LinkBacklog& link);
+    void extend_timeout_for(LinkBacklog& link);
 
     void flush();
 
-    // For other ways to recover.
+    // For the recovery schemes of transport/design.
     Flight flight() const { return {unacked_psn_, next_psn_, unsent_psn_}; }
     /// Forgets what has been acknowledged of the oldest send or write, if `psn` lies within it.
     void restart_message(Psn psn);
-    /// Sends one packet again, unless that is no longer called for. Returns false without room.
+    /// Retransmits one packet, if it is still in flight. Returns false if the sink is full.
     bool resend(FrameSink& sink, Psn psn);
 
 private:
     enum class State : std::uint8_t { stopped, sending, waiting_for_receive };
 
     /// A request that cannot be sent. It fails once those before it have completed.
-    struct Doomed {
+    struct DeferredError {
         std::uint32_t index;
         Failure failure;
     };
@@ -64,21 +64,21 @@ private:
     bool has_probe_to_send() const {
         return lossy_ && lossy_->probe().is_due() && state_ == State::sending;
     }
-    /// Returns false without room.
+    /// Returns false if the sink is full.
     [[gnu::cold, gnu::noinline]] bool send_probe(FrameSink& sink);
     /// Returns whether the response is the answer to a probe, and nothing more.
     [[gnu::cold, gnu::noinline]] bool receive_for_probe(const Packet& response);
 
     void adapt_to_path();
     std::uint32_t window() const { return lossy_ ? lossy_->window() : attributes_.window; }
-    Portion next_portion(const SendEntry& entry) const;
+    Segment next_segment(const SendEntry& entry) const;
     /// Whether transmit() would send something, given room.
     bool has_packet_to_send() const;
-    bool is_answer_due() const { return unsolicited_psn_ != unacked_psn_; }
+    bool is_answer_due() const { return ack_due_psn_ != unacked_psn_; }
 
     bool start_request();
     bool must_wait(const SendEntry& entry) const;
-    [[gnu::cold, gnu::noinline]] void doom_current(const Failure& failure);
+    [[gnu::cold, gnu::noinline]] void defer_error(const Failure& failure);
 
     void receive_acknowledge(Psn psn, Syndrome syndrome);
     [[gnu::cold, gnu::noinline]] void receive_rnr_nak(std::uint8_t timer_code);
@@ -92,8 +92,8 @@ private:
     [[gnu::cold, gnu::noinline]] void recover_from_gap();
     void resend_early();
     void retry();
-    /// If the path's MTU may be the cause, its values are the MTU that probes have found, or 0,
-    /// and longest_packet().
+    /// The failure for exhausted retries. If the path MTU may be the cause, the failure's two
+    /// values are the MTU that probes have found (or 0) and longest_packet().
     [[gnu::cold, gnu::noinline]] Failure why_unanswered() const;
     /// The most payload in one packet of the oldest request, or of its response.
     std::uint32_t longest_packet() const;
@@ -111,18 +111,19 @@ private:
     std::uint32_t current_ = 0;
     std::uint32_t unstarted_ = 0;
     Psn unacked_psn_;
-    Psn unsolicited_psn_;  ///< no packet in flight from here on has asked for an answer
+    Psn ack_due_psn_;  ///< the PSN after the last packet that asked for an ACK
     Psn next_psn_;
     Psn unsent_psn_;
     std::uint8_t fetches_in_flight_ = 0;
     std::uint8_t retries_ = 0;
     std::uint8_t rnr_retries_ = 0;
-    /// One loss shows in every response behind it, and must cost one retry only.
+    /// Set from a loss until the next progress. Every response behind a lost one reveals the same
+    /// gap, which must cost only one retry.
     bool is_recovering_ = false;
     bool has_marked_frames_ = false;    ///< on the link, since the time-out was restarted
     std::unique_ptr<LossyPath> lossy_;  ///< null on a path that loses nothing
-    Countdown timer_;  ///< the ACK time-out, the patience, or the wait that an RNR NAK asked for
-    std::optional<Doomed> doomed_;
+    Countdown timer_;                   ///< the ACK time-out, the probe time-out, or the RNR delay
+    std::optional<DeferredError> deferred_error_;
 };
 
 }  // namespace softhca::transport

@@ -1,3 +1,4 @@
+// The rules cited here by function name are those of Linux's Soft-RoCE responder, rxe_resp.c.
 #include "transport/rc/responder.hpp"
 
 #include <algorithm>
@@ -112,7 +113,9 @@ Refusal Responder::execute_fetch(const Packet& request) {
     return {};
 }
 
-Refusal Responder::check_read(const Range& range) {
+// An operation that the QP does not allow is an invalid request (check_op_valid), whereas one that
+// the region does not allow is an access violation. An empty read needs no key (check_rkey).
+Refusal Responder::check_read(const Sge& range) {
     if (!attributes_.allows_read) {
         return {Refusal::Kind::invalid_request,
                 "a read arrived, but qp_access_flags lacks IBV_ACCESS_REMOTE_READ"};
@@ -132,7 +135,7 @@ Refusal Responder::run_atomic(const Packet& request, Response& response) {
         return {Refusal::Kind::invalid_request,
                 "an atomic arrived, but qp_access_flags lacks IBV_ACCESS_REMOTE_ATOMIC"};
     }
-    if (request.remote.address % atomic_size != 0) {
+    if (request.remote.address % atomic_size != 0) {  // process_atomic
         return {Refusal::Kind::invalid_request,
                 "an atomic's address is not a multiple of 8, but {} past one",
                 {request.remote.address % atomic_size}};
@@ -147,10 +150,12 @@ Refusal Responder::run_atomic(const Packet& request, Response& response) {
 
 void Responder::replay(const Packet& request) {
     host_.note(Incident::duplicate_request);
+    // A repeated read runs again. A repeated atomic gets its saved result, and any other request
+    // is only acknowledged (duplicate_request).
     if (request.opcode == Opcode::read_request) {
         if (attributes_.packets_for(request.remote.length) > expected_psn_.since(request.psn))
             return;
-        select_srq(request.xrc_srq);  // without one, no key works
+        select_srq(request.xrc_srq);  // if the SRQ is gone, check_read refuses every key
         if (const Refusal refusal = check_read(request.remote)) return refuse(request.psn, refusal);
         queue_replay(response_to(request));
     } else if (opcodes::atomics.contains(request.opcode)) {
@@ -188,6 +193,7 @@ std::optional<std::uint64_t> Responder::saved_result(Psn psn) const {
 
 // Refusing
 
+// A gap gets one NAK, and later packets are dropped until the expected one arrives (check_psn).
 void Responder::nak_once(Syndrome syndrome) {
     if (has_nakked_) return;
     has_nakked_ = true;
@@ -200,7 +206,7 @@ void Responder::refuse(Psn psn, const Refusal& refusal) {
     });
     expected_psn_ = psn;
     owed_ = Syndrome::of(nak_for(refusal.kind));
-    if (std::exchange(has_failed_, true)) return;  // a read that was still owed has failed too
+    if (std::exchange(has_failed_, true)) return;  // a queued read response has failed as well
 
     if (reassembly_.fail_receive(refusal.receive_status())) {
         host_.fail(refusal.as_failure(refusal.receive_status()));

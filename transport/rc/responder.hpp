@@ -14,8 +14,8 @@
 
 namespace softhca::transport {
 
-/// The receiving half of an RC QP. It carries out each request once and in order. What it owes the
-/// peer is state, not queued frames, so receiving never waits for room on the link.
+/// The receiving half of an RC QP. It carries out each request once and in order. Pending ACKs and
+/// responses are kept as state and not as frames, so receiving never waits for room on the link.
 class Responder {
 public:
     Responder(const Attributes& attributes, Host& host)
@@ -35,10 +35,10 @@ public:
     bool take_has_responded() { return std::exchange(has_responded_, false); }
 
     void flush();
-    /// Expects the message under way once more from its start.
+    /// For go-back-0: expects the partly received message again from its first packet.
     void restart_message();
     std::optional<Packet> last_acknowledgement() const;
-    /// For a recovery scheme that keeps a request from us.
+    /// Lets a recovery scheme count a request that it holds back.
     void note(Incident incident) { host_.note(incident); }
 
 private:
@@ -46,11 +46,11 @@ private:
     struct Response {
         Psn next_psn;
         Psn end_psn;
-        Range rest;                             ///< of a read
+        Sge rest;                               ///< of a read
         std::optional<std::uint64_t> original;  ///< of an atomic
         std::uint32_t msn = 0;
         std::uint32_t xrc_srq = 0;
-        std::uint32_t new_bytes = 0;  ///< all its data, unless that has been sent before
+        std::uint32_t new_bytes = 0;  ///< to be counted as sent; 0 for a replay
         bool has_begun = false;
         bool is_replay = false;
     };
@@ -65,7 +65,7 @@ private:
     bool select_srq(std::uint32_t number);
     Refusal execute_message(const Packet& request, Bytes payload);
     [[gnu::noinline]] Refusal execute_fetch(const Packet& request);
-    Refusal check_read(const Range& range);
+    Refusal check_read(const Sge& range);
     Refusal run_atomic(const Packet& request, Response& response);
 
     [[gnu::cold, gnu::noinline]] void replay(const Packet& request);
@@ -88,7 +88,7 @@ private:
     bool has_nakked_ = false;
     bool has_failed_ = false;
     bool has_responded_ = false;
-    std::optional<Syndrome> owed_;     ///< goes out after the responses
+    std::optional<Syndrome> owed_;     ///< the pending ACK or NAK, sent after the responses
     std::vector<Response> responses_;  ///< in PSN order
     std::uint64_t atomics_run_ = 0;
     Reassembly reassembly_;

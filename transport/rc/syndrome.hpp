@@ -45,6 +45,7 @@ constexpr std::uint8_t credit_code(std::uint32_t receives) {
     return static_cast<std::uint8_t>(std::min(2 * top_bit + (receives >> (top_bit - 1) & 1), 30U));
 }
 
+/// Code 0 is the longest delay, 655.36 ms, as in the table rnrnak_usec of Linux's rxe_comp.c.
 constexpr Duration rnr_delay(std::uint8_t code) {
     return std::chrono::microseconds(10) * scale_value(code == 0 ? 32 : code);
 }

@@ -35,7 +35,8 @@ void UcEndpoint::receive(const Frame& frame) {
     const Arrival arrival = classify(packet.psn, expected_psn_);
     if (arrival == Arrival::ahead) host_.note(Incident::request_out_of_sequence);
     if (arrival == Arrival::duplicate) host_.note(Incident::duplicate_request);
-    // After a gap, the rest of the message is out of sequence, and the next one starts afresh.
+    // After a gap, UC drops the rest of the message, and accepts any PSN that starts the next one
+    // (check_psn in Linux's rxe_resp.c).
     if (packet.psn != expected_psn_ || !opcodes::continuations.contains(packet.opcode)) {
         reassembly_.abandon_message();
     }

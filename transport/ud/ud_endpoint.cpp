@@ -8,16 +8,17 @@
 
 namespace softhca::transport {
 
-const Recipient* UdEndpoint::next_recipient() const {
-    return wants_to_transmit() ? std::get_if<Recipient>(&queue_[queue_.oldest()].detail) : nullptr;
+const UdDestination* UdEndpoint::next_destination() const {
+    return wants_to_transmit() ? std::get_if<UdDestination>(&queue_[queue_.oldest()].detail)
+                               : nullptr;
 }
 
 bool UdEndpoint::transmit(FrameSink& sink) {
     while (wants_to_transmit()) {
         const SendEntry& entry = queue_[queue_.oldest()];
         if (const std::optional<Failure> failure = check(entry)) return fail_send(*failure);
-        const Recipient& recipient = *next_recipient();
-        switch (emit_datagram(sink, entry, recipient)) {
+        const UdDestination& destination = *next_destination();
+        switch (emit_datagram(sink, entry, destination)) {
         case Emitted::no_room: return false;
         case Emitted::memory_fault: return fail_send(unreadable_request);
         case Emitted::sent: break;
@@ -26,10 +27,10 @@ bool UdEndpoint::transmit(FrameSink& sink) {
         host_.count_sent(entry.length);
         queue_.finish(host_, Status::success);
 
-        const Recipient* next = next_recipient();
-        if (next == nullptr || next->qp != recipient.qp || next->qp == multicast_qp ||
-            next->header.destination != recipient.header.destination ||
-            next->header.local.destination != recipient.header.local.destination) {
+        const UdDestination* next = next_destination();
+        if (next == nullptr || next->qp != destination.qp || next->qp == multicast_qp ||
+            next->header.destination != destination.header.destination ||
+            next->header.local.destination != destination.header.local.destination) {
             break;
         }
     }
@@ -39,7 +40,7 @@ bool UdEndpoint::transmit(FrameSink& sink) {
 std::optional<Failure> UdEndpoint::check(const SendEntry& entry) const {
     if (entry.operation != Operation::send || entry.extra == Extra::invalidate)
         return unsupported_request;
-    if (!std::holds_alternative<Recipient>(entry.detail)) {
+    if (!std::holds_alternative<UdDestination>(entry.detail)) {
         return Failure{"a datagram needs an address handle of the QP's own PD",
                        Status::local_operation_error};
     }
@@ -52,21 +53,21 @@ std::optional<Failure> UdEndpoint::check(const SendEntry& entry) const {
 }
 
 Emitted UdEndpoint::emit_datagram(FrameSink& sink, const SendEntry& entry,
-                                  const Recipient& recipient) {
+                                  const UdDestination& destination) {
     constexpr std::uint32_t use_own_qkey = 0x80000000;
     const Packet packet{
         .service = Service::ud,
         .opcode = entry.extra == Extra::immediate ? Opcode::send_only_immediate : Opcode::send_only,
         .solicited = entry.solicited,
         .pkey = attributes_.pkey,
-        .destination_qp = recipient.qp,
+        .destination_qp = destination.qp,
         .psn = next_psn_,
-        .qkey = (recipient.qkey & use_own_qkey) != 0 ? attributes_.qkey : recipient.qkey,
+        .qkey = (destination.qkey & use_own_qkey) != 0 ? attributes_.qkey : destination.qkey,
         .source_qp = attributes_.own_qp,
         .immediate = entry.immediate,
     };
     const auto size = static_cast<std::uint32_t>(entry.length);
-    return emit(sink, Route(recipient.header), packet, size, [&](FrameWriter& frame) {
+    return emit(sink, Route(destination.header), packet, size, [&](FrameWriter& frame) {
         return append_payload(entry, 0, size, host_.memory(), frame);
     });
 }

@@ -5,7 +5,8 @@
 
 namespace softhca::transport {
 
-/// An unreliable datagram QP: each message is one packet, to whomever its request names.
+/// An unreliable datagram QP: each message is one packet, to the destination that its request
+/// names.
 class UdEndpoint final : public UnreliableEndpoint {
 public:
     /// A receive's buffer starts with this much room for the network header.
@@ -19,13 +20,15 @@ public:
 
     void receive(const Frame& frame) override;
 
-    const Recipient* next_recipient() const override;
-    /// Stops before a datagram for someone else, and after each that is for a group.
+    const UdDestination* next_destination() const override;
+    /// Stops before a datagram with another destination, and after each multicast datagram, because
+    /// the caller picks the sink by destination.
     bool transmit(FrameSink& sink) override;
 
 private:
     std::optional<Failure> check(const SendEntry& entry) const;
-    Emitted emit_datagram(FrameSink& sink, const SendEntry& entry, const Recipient& recipient);
+    Emitted emit_datagram(FrameSink& sink, const SendEntry& entry,
+                          const UdDestination& destination);
     void fail_receive(const Failure& failure);
 
     Receive receive_;

@@ -65,7 +65,7 @@ struct Input {
     }
 };
 
-/// What a block is worth once `distance` more bytes follow it.
+/// Folds a block: its remainder once `distance` more bytes follow it.
 template <unsigned distance>
 [[SOFTHCA_NARROW]] Block fold(Block block) {
     constexpr Block factors{factor<8 * distance + 64>, factor<8 * distance>};

@@ -21,7 +21,7 @@ struct Frame {
     Packet packet;
     Bytes payload;  ///< without padding
 
-    /// All of it, with the ICRC.
+    /// The whole frame, with the ICRC.
     Bytes bytes() const {
         const std::uint8_t* end = payload.data() + (payload.size() + 3) / 4 * 4 + icrc_size;
         return {network.data(), end};
@@ -32,10 +32,10 @@ struct Frame {
     bool is_from(const IpAddress& address) const;
 };
 
-enum class Verdict { sound, not_roce, malformed, bad_icrc };
+enum class ParseResult { valid, not_roce, malformed, bad_icrc };
 
-/// Fills `frame` if `bytes` is sound. Bytes past the IP length (Ethernet's padding) are ignored.
-Verdict parse_frame(Bytes bytes, Frame& frame);
+/// Fills `frame` if `bytes` is valid. Bytes past the IP length (Ethernet's padding) are ignored.
+ParseResult parse_frame(Bytes bytes, Frame& frame);
 
 std::size_t frame_size(const Route& route, const Packet& packet, std::size_t payload_size);
 

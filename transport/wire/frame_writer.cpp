@@ -63,7 +63,7 @@ struct HeaderWriter {
         }
     }
 
-    /// `length` is that of all from the BTH on.
+    /// `length` counts the bytes from the BTH to the end of the frame.
     [[gnu::always_inline]] void put_infiniband(const std::uint8_t* laid_out,
                                                std::size_t header_size, std::uint64_t length) {
         using namespace layout;
@@ -86,24 +86,24 @@ struct HeaderWriter {
     }
 
     [[gnu::always_inline]] void put_extended_headers(const Packet& packet,
-                                                     const layout::Shape& shape) {
+                                                     const layout::OpcodeInfo& info) {
         using layout::number_mask;
-        if (shape.xrceth) put(packet.xrc_srq & number_mask);
-        if (shape.deth) put(std::uint64_t{packet.qkey} << 32 | (packet.source_qp & number_mask));
-        if (shape.reth) {
+        if (info.xrceth) put(packet.xrc_srq & number_mask);
+        if (info.deth) put(std::uint64_t{packet.qkey} << 32 | (packet.source_qp & number_mask));
+        if (info.reth) {
             put_two({packet.remote.address},
                     {std::uint64_t{packet.remote.key} << 32 | packet.remote.length});
         }
-        if (shape.atomic_eth) {
+        if (info.atomic_eth) {
             put(packet.remote.address);
             put(packet.remote.key);
             put(packet.operands.swap_or_add);
             put(packet.operands.compare);
         }
-        if (shape.aeth) put(std::uint32_t{packet.syndrome} << 24 | (packet.msn & number_mask));
-        if (shape.atomic_ack_eth) put(packet.original);
-        if (shape.immediate) put(boost::endian::big_to_native(packet.immediate));
-        if (shape.ieth) put(packet.immediate);
+        if (info.aeth) put(std::uint32_t{packet.syndrome} << 24 | (packet.msn & number_mask));
+        if (info.atomic_ack_eth) put(packet.original);
+        if (info.immediate) put(boost::endian::big_to_native(packet.immediate));
+        if (info.ieth) put(packet.immediate);
     }
 };
 
@@ -111,16 +111,17 @@ struct HeaderWriter {
 
 std::size_t frame_size(const Route& route, const Packet& packet, std::size_t payload_size) {
     using namespace layout;
-    return route.header_size() + shapes[opcode_byte(packet.service, packet.opcode)].header_size +
-           payload_size + padding(payload_size) + icrc_size;
+    return route.header_size() +
+           opcode_table[opcode_byte(packet.service, packet.opcode)].header_size + payload_size +
+           padding(payload_size) + icrc_size;
 }
 
 FrameWriter::FrameWriter(std::uint8_t* out, const Route& route, const Packet& packet,
                          std::size_t payload_size)
     : padding_(layout::padding(payload_size)) {
     using namespace layout;
-    const Shape& shape = shapes[opcode_byte(packet.service, packet.opcode)];
-    const std::size_t length = shape.header_size + payload_size + padding_ + icrc_size;
+    const OpcodeInfo& info = opcode_table[opcode_byte(packet.service, packet.opcode)];
+    const std::size_t length = info.header_size + payload_size + padding_ + icrc_size;
     const HeaderWriter::Word start{HeaderWriter::start_of_bth(packet, padding_), bth::variant};
 
     HeaderWriter headers{out, icrc_};
@@ -136,7 +137,7 @@ FrameWriter::FrameWriter(std::uint8_t* out, const Route& route, const Packet& pa
         headers.put_two({headers.put_ipv6(laid_out, udp::size + length), udp::variant}, start);
     }
     headers.put((packet.ack_request ? bth::ack_request : 0) | packet.psn.value());
-    if (shape.header_size > bth::size) headers.put_extended_headers(packet, shape);
+    if (info.header_size > bth::size) headers.put_extended_headers(packet, info);
     at_ = headers.at;
     icrc_ = headers.icrc;
 }

@@ -27,7 +27,7 @@ enum class CrcKernel : std::uint8_t { table };
 inline constexpr std::array crc_kernel_names{"table"};
 #endif
 
-/// Streaming stores pass the cache by. They are a hint, which only the wide kernel takes.
+/// Streaming (non-temporal) stores bypass the cache. Only the wide kernel honours the request.
 enum class Stores : std::uint8_t { cached, streaming };
 inline constexpr std::size_t min_streaming_size = 1024;
 
@@ -114,10 +114,6 @@ private:
 #else
         return true;
 #endif
-    }
-
-    static std::uint32_t crc_in(Block state) {
-        return static_cast<std::uint32_t>(state[0]);
     }
 
     [[gnu::always_inline]] void add_scalar(const std::uint8_t* bytes, std::size_t size,

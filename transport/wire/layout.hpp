@@ -91,8 +91,9 @@ constexpr std::uint8_t opcode_byte(Service service, Opcode opcode) {
                                      static_cast<unsigned>(opcode));
 }
 
-/// What follows the BTH, in the order of the wire. In bits, so that one instruction finds each.
-struct alignas(4) Shape {
+/// Which headers follow the BTH for an opcode, in wire order. They are bit-fields so that one load
+/// gets them all.
+struct alignas(4) OpcodeInfo {
     bool xrceth : 1;
     bool deth : 1;
     bool reth : 1;
@@ -118,10 +119,10 @@ constexpr bool offers(Service service, Opcode opcode) {
     return false;
 }
 
-constexpr Shape shape_of(Service service, Opcode opcode) {
+constexpr OpcodeInfo opcode_info(Service service, Opcode opcode) {
     using namespace opcodes;
     if (!offers(service, opcode)) return {};
-    Shape shape{
+    OpcodeInfo info{
         .xrceth = service == Service::xrc && !responses.contains(opcode),
         .deth = service == Service::ud,
         .reth =
@@ -133,17 +134,17 @@ constexpr Shape shape_of(Service service, Opcode opcode) {
         .ieth = with_invalidate.contains(opcode),
         .payload = (sends | writes | read_responses).contains(opcode),
     };
-    shape.header_size = static_cast<std::uint8_t>(
-        bth::size + 4 * shape.xrceth + 8 * shape.deth + 16 * shape.reth + 28 * shape.atomic_eth +
-        4 * shape.aeth + 8 * shape.atomic_ack_eth + 4 * shape.immediate + 4 * shape.ieth);
-    return shape;
+    info.header_size = static_cast<std::uint8_t>(
+        bth::size + 4 * info.xrceth + 8 * info.deth + 16 * info.reth + 28 * info.atomic_eth +
+        4 * info.aeth + 8 * info.atomic_ack_eth + 4 * info.immediate + 4 * info.ieth);
+    return info;
 }
 
 /// Indexed by the opcode byte.
-inline constexpr auto shapes = [] {
-    std::array<Shape, 256> all{};
+inline constexpr auto opcode_table = [] {
+    std::array<OpcodeInfo, 256> all{};
     for (unsigned byte = 0; byte < all.size(); ++byte) {
-        all[byte] = shape_of(static_cast<Service>(byte >> 5), static_cast<Opcode>(byte & 0x1f));
+        all[byte] = opcode_info(static_cast<Service>(byte >> 5), static_cast<Opcode>(byte & 0x1f));
     }
     return all;
 }();

@@ -36,9 +36,10 @@ constexpr bool starts_lrh(std::uint8_t first_byte) {
     return first_byte >> 4 == 0 || first_byte >> 4 == management_lane;
 }
 
-/// What Linux gives an IP route, unless it is configured otherwise.
+/// Linux's default hop limit for an IP route.
 inline constexpr std::uint8_t default_hop_limit = 64;
-/// That of Soft-RoCE's QP 1. tcpdump takes 49152, the first of the range, for another protocol.
+/// The UDP source port that Soft-RoCE uses for QP 1. The first port of the range, 49152, is avoided
+/// because tcpdump decodes it as another protocol.
 inline constexpr std::uint16_t default_source_port = 55410;
 
 /// What the network headers of a frame say. Both addresses are of one family, or a GRH's GIDs.
@@ -56,7 +57,7 @@ struct NetworkHeader {
 
     bool is_infiniband() const { return routing != Routing::ip; }
 
-    /// From all that precedes the BTH.
+    /// Parses the bytes that precede the BTH.
     static NetworkHeader from(Bytes raw);
 
     bool operator==(const NetworkHeader&) const = default;

@@ -7,7 +7,7 @@ namespace softhca::transport {
 /// The top three bits of the BTH's opcode byte.
 enum class Service : std::uint8_t { rc = 0, uc = 1, ud = 3, cnp = 4, xrc = 5 };
 
-/// Its low five bits.
+/// The low five bits of the BTH's opcode byte.
 enum class Opcode : std::uint8_t {
     send_first = 0x00,
     send_middle = 0x01,
@@ -45,6 +45,8 @@ public:
     constexpr explicit Opcodes(Members... members)
         : bits_(((1U << static_cast<unsigned>(members)) | ...)) {}
 
+    /// Bit N stands for the opcode with the value N.
+    constexpr std::uint32_t bits() const { return bits_; }
     constexpr bool contains(Opcode opcode) const {
         return (bits_ >> static_cast<unsigned>(opcode) & 1U) != 0;
     }
@@ -74,9 +76,9 @@ inline constexpr Opcodes read_responses{read_response_first, read_response_middl
                                         read_response_last, read_response_only};
 inline constexpr Opcodes responses = read_responses | Opcodes{acknowledge, atomic_acknowledge};
 
-/// Requests that more packets of the same message follow.
+/// The First and Middle packets of a request.
 inline constexpr Opcodes unfinished{send_first, send_middle, write_first, write_middle};
-/// Requests that follow earlier packets of the same message.
+/// The Middle and Last packets of a request.
 inline constexpr Opcodes continuations{send_middle,          send_last,    send_last_immediate,
                                        send_last_invalidate, write_middle, write_last,
                                        write_last_immediate};

@@ -5,7 +5,7 @@
 namespace softhca::transport {
 
 std::size_t transport_header_size(Service service, Opcode opcode) {
-    return layout::shapes[layout::opcode_byte(service, opcode)].header_size;
+    return layout::opcode_table[layout::opcode_byte(service, opcode)].header_size;
 }
 
 }  // namespace softhca::transport

@@ -17,20 +17,21 @@ inline constexpr std::uint32_t max_mtu = 4096;
 /// Two members of a partition may talk unless both are limited ones.
 constexpr bool pkeys_match(std::uint16_t one, std::uint16_t other) {
     constexpr int full_member = 0x8000;
-    // Greater, since partition 0 is invalid.
+    // The comparison also rejects partition 0, which is invalid.
     return ((one ^ other) & ~full_member) == 0 && (one | other) > full_member;
 }
 
-/// Bytes under a key: a scatter/gather entry, or the target that a RETH or AtomicETH names.
-struct Range {
+/// An address, a length and a key: a scatter/gather entry, or the target that a RETH or AtomicETH
+/// names.
+struct Sge {
     std::uint64_t address = 0;
     std::uint32_t length = 0;
     std::uint32_t key = 0;
 
-    constexpr Range part(std::uint32_t offset, std::uint32_t size) const {
+    constexpr Sge part(std::uint32_t offset, std::uint32_t size) const {
         return {address + offset, size, key};
     }
-    bool operator==(const Range&) const = default;
+    bool operator==(const Sge&) const = default;
 };
 
 struct AtomicOperands {
@@ -56,7 +57,7 @@ struct Packet {
     std::uint32_t immediate = 0;  ///< ImmDt, its bytes as on the wire; or the key of an IETH
     std::uint8_t syndrome = 0;    ///< AETH
     std::uint32_t msn = 0;        ///< AETH
-    Range remote;                 ///< RETH; or AtomicETH, for which the length is 8
+    Sge remote;                   ///< RETH; or AtomicETH, for which the length is 8
     AtomicOperands operands;      ///< AtomicETH
     std::uint64_t original = 0;   ///< AtomicAckETH
 };

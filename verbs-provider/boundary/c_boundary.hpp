@@ -5,19 +5,19 @@
 #include <string_view>
 #include <type_traits>
 
+#include "os/no_cancellation.hpp"
 #include "os/signal_deferral.hpp"
-#include "os/thread.hpp"
 
 namespace softhca::provider {
 
 /// Tells the user about the exception being handled, and returns its errno.
 int report_failure(std::string_view device, std::string_view call) noexcept;
 
-/// Runs `action` for a C caller: no exception leaves, and inside the thread is not cancelled and
-/// runs no signal handler. An action that returns a pointer fails with null, any other with the
-/// errno.
+/// Runs `action` for a C caller. No exception escapes, and meanwhile the thread is not cancelled
+/// and runs no signal handler. On failure it sets errno, and returns null if the action returns a
+/// pointer, or else the errno.
 template <typename Action>
-auto at_edge(std::string_view device, std::string_view call, Action action) noexcept {
+auto at_c_boundary(std::string_view device, std::string_view call, Action action) noexcept {
     using Result = std::invoke_result_t<Action>;
     const os::SignalDeferral deferral;
     const os::NoCancellation no_cancellation;
@@ -36,6 +36,14 @@ auto at_edge(std::string_view device, std::string_view call, Action action) noex
             return errno;
         }
     }
+}
+
+/// The same for an action that stands in for a system call. Returns its result, or minus the errno.
+template <typename Action>
+auto as_system_call(std::string_view call, Action action) noexcept {
+    std::invoke_result_t<Action> result = 0;
+    const int error = at_c_boundary("softhca", call, [&] { result = action(); });
+    return error != 0 ? -error : result;
 }
 
 }  // namespace softhca::provider

@@ -21,8 +21,8 @@ struct SnapshotOrigin;
 /// Any thread may call these, and several at once. They run with cancellation disabled, and see
 /// the machine's own files: the shim redirects nothing for a thread that is inside one.
 struct ProviderHooks {
-    /// Called before any other, with the shim's os::ThreadState::offset. From then on the shim
-    /// tells the result of the program's memory calls.
+    /// Called before any other hook, with the shim's os::ThreadState::offset. The shim reports the
+    /// program's memory calls to the observer that it returns.
     device::MemoryObserver& (*start)(std::ptrdiff_t thread_state_offset) noexcept;
 
     /// The lowest of the provider's own descriptors in a range, or -1. Async-signal-safe.
@@ -31,8 +31,8 @@ struct ProviderHooks {
     /// Makes a list from getifaddrs agree with the devices.
     void (*amend_interfaces)(ifaddrs* list) noexcept;
 
-    /// The absolute path of the tree that holds class/ and dev/, stable for the life of the
-    /// process. Null once it has said why there is none.
+    /// The absolute path of the sysfs tree, which holds class/ and dev/ and never moves. Returns
+    /// null, after a message, if there is none.
     const char* (*sysfs_root)() noexcept;
 
     /// Called whenever a program looks at a uverbs node, as libibverbs does just before it matches
@@ -62,10 +62,11 @@ struct ProviderHooks {
     /// Called after setsid and daemon.
     void (*note_new_session)() noexcept;
 
-    // umadN and issmN. These fail with minus the errno, and never wait for a message.
-    /// The read end of a pipe. EAGAIN if another holds the issm node.
+    // The hooks for umadN and issmN fail with minus the errno, and never wait for a message.
+    /// Returns the read end of a pipe, or -EAGAIN if another process holds the issm node.
     int (*open_mad_node)(std::string_view name, int flags) noexcept;
-    /// For when reading the pipe has given its doorbell, or its end. 0 means to read it again.
+    /// Called when a read of the pipe has returned a doorbell byte or end-of-file. A result of 0
+    /// asks the shim to read the pipe again.
     ssize_t (*read_mad_node)(int reader, ino_t pipe, void* data, std::size_t size) noexcept;
     ssize_t (*write_mad_node)(int reader, ino_t pipe, const void* data, std::size_t size) noexcept;
     int (*control_mad_node)(int reader, ino_t pipe, unsigned long request, void* argument) noexcept;

@@ -13,17 +13,18 @@
 
 namespace softhca {
 
-/// The last part of every live attribute's path, unless that is an index into a table. The shim
-/// passes over files with other names, which is how it can afford to look at each open.
+/// A live attribute is a sysfs file whose value the provider computes when it is read. These are
+/// their file names, apart from the numbered entries of tables. The shim checks the name on every
+/// open, so that other files cost little.
 inline constexpr auto live_names = [] {
     constexpr auto others =
         std::to_array<std::string_view>({"state", "phys_state", "lid", "lid_mask_count", "sm_lid",
                                          "sm_sl", "cap_mask", "node_desc"});
-    constexpr auto counters = device::standard_counters.size() + device::hardware_counters.size();
+    constexpr auto counters = fabric::standard_counters.size() + fabric::hardware_counters.size();
     std::array<std::string_view, others.size() + counters> names;
     auto* next = std::ranges::copy(others, names.begin()).out;
-    device::for_each_named_counter(
-        [&](const char*, const device::NamedCounter& counter) { *next++ = counter.name; });
+    fabric::for_each_named_counter(
+        [&](const char*, const fabric::NamedCounter& counter) { *next++ = counter.name; });
     return names;
 }();
 
@@ -34,19 +35,20 @@ constexpr bool has_live_name(std::string_view path) {
     return is_index || std::ranges::find(live_names, path) != live_names.end();
 }
 
-/// A program that opens a live attribute gets a snapshot: a memfd that holds the value. Its mode
-/// and its name say so, and so it is recognised after dup, fork and exec. Any user may write it,
-/// since the program may become another.
+/// A program that opens a live attribute gets a snapshot, which is a memfd that holds the value.
+/// Its mode and its name mark it, so it is still recognised after dup, fork and exec. Any user may
+/// write it, since the program may change its user.
 inline constexpr mode_t snapshot_mode = S_IFREG | S_ISVTX | DEFFILEMODE;
 
-/// A snapshot's name is the prefix and then these, with a space before each.
+/// Which attribute a snapshot stands for. The memfd's name is `prefix` and then these members, with
+/// a space before each.
 struct SnapshotOrigin {
     static constexpr std::string_view prefix = "softhca";
 
     std::uint64_t device = 0;  ///< of the file system
     std::uint64_t file = 0;    ///< the attribute's inode
     std::uint64_t tree = 0;    ///< the inode of the tree's root
-    /// From the device's name on. It refers to the text that was parsed.
+    /// The path from the device's name on. It points into the text that was parsed.
     std::string_view path;
 
     static std::optional<SnapshotOrigin> parse(std::string_view name) {

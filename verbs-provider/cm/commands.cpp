@@ -1,6 +1,4 @@
 // The commands that librdmacm writes to an event channel.
-#include "verbs-provider/cm/commands.hpp"
-
 #include <fcntl.h>
 #include <net/if.h>
 
@@ -11,14 +9,16 @@
 #include "device/cm/command_handler.hpp"
 #include "os/log.hpp"
 #include "verbs-provider/boundary/c_boundary.hpp"
+#include "verbs-provider/cm/node.hpp"
 #include "verbs-provider/cm/translation.hpp"
 
 namespace softhca::provider::cm {
 namespace {
 
-using Call = device::cm::Manager::Call;
+using Call = device::cm::CommandHandler;
 
-/// Newer than the oldest kernel headers that we build with. The argument begins a longer union.
+/// The oldest kernel headers that we build with lack this command. In the kernel, `argument` is the
+/// first member of a longer union.
 constexpr std::uint32_t write_cm_event_command = 24;
 struct WriteCmEvent {
     std::uint32_t id;
@@ -75,7 +75,7 @@ private:
     const char* body_ = nullptr;
 };
 
-device::cm::SocketAddress required_address(const sockaddr_in6& address) {
+fabric::cm::SocketAddress required_address(const sockaddr_in6& address) {
     if (const auto given = socket_address(address)) return *given;
     throw os::Error(EINVAL, "the address has no family");
 }
@@ -96,13 +96,13 @@ std::uint32_t scope_of_source(const sockaddr_in6& source) {
 }
 
 void bind_id(Call& call, const rdma_ucm_bind_ip& request) {
-    device::cm::Identifier& id = call.id(request.id);
+    device::cm::CmId& id = call.id(request.id);
     if (!id.has_address()) id.scope = scope_of_source(request.addr);
     call.bind(request.id, required_address(request.addr));
 }
 
 void resolve_address(Call& call, const rdma_ucm_resolve_ip& request) {
-    device::cm::Identifier& id = call.id(request.id);
+    device::cm::CmId& id = call.id(request.id);
     if (!id.has_address()) id.scope = scope_of_source(request.src_addr);
     if (id.scope == 0 && is_link_local(request.dst_addr)) id.scope = request.dst_addr.sin6_scope_id;
     call.resolve_address(request.id, socket_address(request.src_addr),
@@ -123,7 +123,7 @@ Value option_value(const rdma_ucm_set_option& request) {
 
 void set_option(Call& call, const rdma_ucm_set_option& request) {
     constexpr std::uint8_t longest_timeout = 31;
-    device::cm::Identifier& id = call.id(request.id);
+    device::cm::CmId& id = call.id(request.id);
     if (request.level != RDMA_OPTION_ID) throw os::Error(ENOSYS, "only RDMA_OPTION_ID has options");
     switch (request.optname) {
     case RDMA_OPTION_ID_TOS: id.traffic_class = option_value<std::uint8_t>(request); return;
@@ -132,7 +132,7 @@ void set_option(Call& call, const rdma_ucm_set_option& request) {
     case RDMA_OPTION_ID_AFONLY:
         return call.restrict_family(request.id, option_value<int>(request) != 0);
     case RDMA_OPTION_ID_ACK_TIMEOUT:
-        if (id.qp_kind != device::cm::QpKind::rc && id.qp_kind != device::cm::QpKind::xrc_send)
+        if (id.qp_kind != fabric::cm::QpKind::rc && id.qp_kind != fabric::cm::QpKind::xrc_send)
             throw os::Error(EINVAL, "only an RC or XRC sender has an ACK time-out");
         id.ack_timeout = std::min(option_value<std::uint8_t>(request), longest_timeout);
         return;
@@ -142,10 +142,11 @@ void set_option(Call& call, const rdma_ucm_set_option& request) {
 
 void reject(Call& call, const rdma_ucm_reject& request) {
     using transport::cm::RejectReason;
-    device::cm::Offer words{.private_size = request.private_data_len};
-    std::copy_n(request.private_data, words.private_size, words.private_bytes.begin());
+    fabric::cm::ConnParam params{.private_size = request.private_data_len};
+    std::copy_n(request.private_data, params.private_size, params.private_bytes.begin());
     call.reject(request.id,
-                request.reason != 0 ? RejectReason{request.reason} : RejectReason::consumer, words);
+                request.reason != 0 ? RejectReason{request.reason} : RejectReason::consumer,
+                params);
 }
 
 void run(Call& call, const Command& command) {
@@ -193,12 +194,12 @@ void run(Call& call, const Command& command) {
     }
     case RDMA_USER_CM_CMD_CONNECT: {
         const auto request = command.body<rdma_ucm_connect>(offsetof(rdma_ucm_connect, ece));
-        return call.connect(request.id, offer(request.conn_param));
+        return call.connect(request.id, conn_param_of(request.conn_param));
     }
     case RDMA_USER_CM_CMD_ACCEPT: {
         const auto request = command.body<rdma_ucm_accept>(offsetof(rdma_ucm_accept, ece));
         if (request.conn_param.valid == 0) return call.confirm(request.id);
-        return call.accept(request.id, request.uid, offer(request.conn_param));
+        return call.accept(request.id, request.uid, conn_param_of(request.conn_param));
     }
     case RDMA_USER_CM_CMD_REJECT: return reject(call, command.body<rdma_ucm_reject>());
     case RDMA_USER_CM_CMD_NOTIFY: {
@@ -220,7 +221,7 @@ void run(Call& call, const Command& command) {
     }
     case write_cm_event_command: {
         const auto request = command.body<WriteCmEvent>();
-        return call.write_event(request.id, {.type = device::cm::EventType{request.event},
+        return call.write_event(request.id, {.type = fabric::cm::EventType{request.event},
                                              .status = static_cast<std::int32_t>(request.status),
                                              .argument = request.argument});
     }
@@ -232,7 +233,7 @@ void run(Call& call, const Command& command) {
     }
 }
 
-/// The channel to sleep on, if it has no event.
+/// Answers GET_EVENT if there is an event. Otherwise returns the channel to sleep on.
 std::shared_ptr<device::cm::Channel> get_event(Call& call, const Command& command, bool may_sleep) {
     std::shared_ptr<device::cm::Channel> empty;
     const auto next_event = [&] {
@@ -249,18 +250,19 @@ bool is_blocking(int channel) {
     return (os::check(fcntl(channel, F_GETFL), "the event channel is closed") & O_NONBLOCK) == 0;
 }
 
-/// Programs try ports, addresses and options to see what works, and disconnect to be on the safe
-/// side. So a refusal is explained only with --verbose, unless the daemon or a limit causes it.
+/// Runs `action`, and returns its errno or 0. Programs try ports, addresses and options to see what
+/// works, and disconnect just in case. So only --verbose explains an error, unless the daemon or a
+/// resource limit caused it.
 template <typename Action>
-int refusal_of(Action action) {
-    return at_edge("softhca", "rdma_cm", [&] {
+int run_for_errno(Action action) {
+    return at_c_boundary("softhca", "rdma_cm", [&] {
         try {
             action();
             return 0;
         } catch (const os::Error& error) {
-            const bool is_worth_telling =
+            const bool should_warn =
                 error.code() == ETIMEDOUT || error.code() == EPROTO || error.code() == EMFILE;
-            (is_worth_telling ? os::warn : os::note)(os::text("softhca: rdma_cm: ", error.what()));
+            (should_warn ? os::warn : os::note)(os::text("softhca: rdma_cm: ", error.what()));
             return error.code();
         }
     });
@@ -277,11 +279,11 @@ struct Wait {
     std::shared_ptr<device::cm::Channel> channel;
 };
 
-Progress execute(device::cm::Manager& manager, int channel, ino_t pipe, const void* data,
-                 std::size_t size) noexcept {
+CommandResult execute(device::cm::Manager& manager, int channel, ino_t pipe, const void* data,
+                      std::size_t size) noexcept {
     std::unique_ptr<Wait> wait;
     bool would_block = false;
-    const int refusal = refusal_of([&] {
+    const int error = run_for_errno([&] {
         const Command command(data, size);
         const bool wants_event = command.number() == RDMA_USER_CM_CMD_GET_EVENT;
         // Another thread may close the channel while this one waits for the manager's lock.
@@ -293,9 +295,9 @@ Progress execute(device::cm::Manager& manager, int channel, ino_t pipe, const vo
             wait = std::make_unique<Wait>(Wait{manager, channel, data, size, empty});
         would_block = empty && !may_sleep;
     });
-    // The manager refuses a channel that was closed meanwhile as one that it does not know.
-    if (refusal == EINVAL && fcntl(channel, F_GETFD) < 0) return {.error = EBADF};
-    return {.error = would_block ? EAGAIN : refusal, .wait = wait.release()};
+    // If another thread has closed the channel meanwhile, the manager no longer knows it.
+    if (error == EINVAL && fcntl(channel, F_GETFD) < 0) return {.error = EBADF};
+    return {.error = would_block ? EAGAIN : error, .wait = wait.release()};
 }
 
 bool sleep_on(Wait* wait) {
@@ -305,8 +307,8 @@ bool sleep_on(Wait* wait) {
 // As in the kernel, the wait goes on if another thread closes the channel. rping relies on it.
 bool deliver_event(Wait* wait) noexcept {
     bool has_event = false;
-    refusal_of([&] {
-        Call call(wait->manager, wait->descriptor);
+    run_for_errno([&] {
+        Call call(wait->manager, wait->descriptor, device::cm::pipe_of(wait->descriptor));
         const Command command(wait->data, wait->size);
         has_event = call.is_on(*wait->channel) && !get_event(call, command, true);
     });

@@ -1,28 +1,31 @@
 #include "verbs-provider/cm/node.hpp"
 
-#include <pthread.h>
-
 #include <atomic>
 
 #include "verbs-provider/boundary/c_boundary.hpp"
-#include "verbs-provider/cm/commands.hpp"
 
 namespace softhca::provider::cm {
 namespace {
 
 /// Made with the first channel. Never destroyed, since its thread may outlive main().
 std::atomic<device::cm::Manager*> the_manager;
-device::Attachment* the_attachment;
+device::ProcessState* the_process_state;
 
-device::cm::Manager& start_manager(device::Attachment& attachment) {
+device::cm::Manager& start_manager(device::ProcessState& process_state) {
     static std::once_flag once;
     std::call_once(once, [&] {
-        the_attachment = &attachment;
-        the_manager = new device::cm::Manager(attachment);
-        attachment.observe([](const device::View::Device& device, const device::Condition& before,
-                              const device::Condition& now) {
-            at_edge(device.name, "rdma_cm",
-                    [&] { the_manager.load()->note_condition(device.adapter, before, now); });
+        the_process_state = &process_state;
+        the_manager = new device::cm::Manager(process_state);
+        static constexpr device::ForkHandler fork_handler{
+            .mutex = &device::cm::cm_mutex, .in_child = []() REQUIRES(device::cm::cm_mutex) {
+                the_manager.load()->after_fork_in_child();
+            }};
+        set_fork_handler(device::ForkStage::cm, fork_handler);
+        process_state.config().add_observer([](const fabric::DeviceView::Device& device,
+                                               const fabric::Condition& before,
+                                               const fabric::Condition& now) {
+            at_c_boundary(device.name, "rdma_cm",
+                          [&] { the_manager.load()->note_condition(device.adapter, before, now); });
         });
     });
     return *the_manager;
@@ -30,44 +33,27 @@ device::cm::Manager& start_manager(device::Attachment& attachment) {
 
 }  // namespace
 
-void prepare_for_forks() {
-    static constinit thread_local device::cm::Manager* held = nullptr;
-    const auto hold = [] {
-        held = the_manager;
-        if (held != nullptr) held->before_fork();
-    };
-    pthread_atfork(
-        hold,
-        [] {
-            if (held != nullptr) held->after_fork_in_parent();
-        },
-        [] {
-            if (held != nullptr) held->after_fork_in_child();
-        });
-}
-
-int open_channel(device::Attachment& attachment) noexcept {
-    int channel = -1;
-    const int error = at_edge("softhca", "rdma_create_event_channel", [&] {
-        attachment.hold_ports();
-        channel = start_manager(attachment).open_channel().release();
+int open_channel(device::ProcessState& process_state) noexcept {
+    return as_system_call("rdma_create_event_channel", [&] {
+        process_state.hold_ports();
+        return start_manager(process_state).open_channel().release();
     });
-    return error != 0 ? -error : channel;
 }
 
-Progress begin_command(int channel, ino_t pipe, const void* data, std::size_t size) noexcept {
+CommandResult begin_command(int channel, ino_t pipe, const void* data, std::size_t size) noexcept {
     device::cm::Manager* manager = the_manager;
     if (manager == nullptr) return {.error = EINVAL};
-    if (const int error = at_edge("softhca", "rdma_cm", [] { the_attachment->hold_ports(); }))
+    if (const int error =
+            at_c_boundary("softhca", "rdma_cm", [] { the_process_state->hold_ports(); }))
         return {.error = error};
     return execute(*manager, channel, pipe, data, size);
 }
 
 void note_new_session() noexcept {
     if (device::cm::Manager* manager = the_manager) {
-        at_edge("softhca", "rdma_cm", [&] {
+        at_c_boundary("softhca", "rdma_cm", [&] {
             manager->daemonise();
-            the_attachment->hold_ports();
+            the_process_state->hold_ports();
         });
     }
 }

@@ -1,15 +1,16 @@
 #pragma once
 
-#include "device/context/process_state.hpp"
+#include "device/cm/manager.hpp"
+#include "verbs-provider/cm/write.hpp"
 
 // The provider's side of /dev/infiniband/rdma_cm. See ProviderHooks.
 namespace softhca::provider::cm {
 
-/// Call it before there is an Attachment, so that a fork takes rdma_cm's lock after that one's:
-/// closing a device waits for the progress thread, which may be waiting to tell rdma_cm of a fault.
-void prepare_for_forks();
-
-int open_channel(device::Attachment& attachment) noexcept;
+int open_channel(device::ProcessState& process_state) noexcept;
 void note_new_session() noexcept;
+
+/// Does what a write to the kernel's rdma_cm device does, short of waiting for an event.
+CommandResult execute(device::cm::Manager& manager, int channel, ino_t pipe, const void* data,
+                      std::size_t size) noexcept;
 
 }  // namespace softhca::provider::cm

@@ -3,36 +3,24 @@
 #include <algorithm>
 #include <cstring>
 
+#include "device/link/udp/sockets.hpp"
 #include "device/queues/translation.hpp"
 #include "os/error.hpp"
 
 namespace softhca::provider::cm {
 namespace {
 
-using device::cm::EventType;
-using device::cm::Offer;
-using device::cm::QpKind;
-using device::cm::SocketAddress;
-
-template <typename Raw>
-transport::IpAddress ip_from(const Raw& raw) {
-    return transport::IpAddress::from({reinterpret_cast<const std::uint8_t*>(&raw), sizeof raw});
-}
+using fabric::cm::ConnParam;
+using fabric::cm::EventType;
+using fabric::cm::QpKind;
+using fabric::cm::SocketAddress;
 
 sockaddr_in6 kernel_address(const SocketAddress& address, std::uint32_t scope) {
-    sockaddr_in6 v6{.sin6_family = AF_INET6, .sin6_port = htons(address.port)};
-    sockaddr_in v4{.sin_family = AF_INET, .sin_port = v6.sin6_port};
-    if (address.ip.is_v4()) {
-        std::memcpy(&v4.sin_addr, address.ip.raw().data(), sizeof v4.sin_addr);
-        std::memcpy(&v6, &v4, sizeof v4);
-    } else {
-        std::memcpy(&v6.sin6_addr, address.ip.bytes.data(), sizeof v6.sin6_addr);
-        if (address.ip.is_link_local()) v6.sin6_scope_id = scope;
-    }
-    return v6;
+    return device::SocketAddress(address.ip, address.port, address.ip.is_link_local() ? scope : 0)
+        .v6;
 }
 
-ib_uverbs_ah_attr kernel_vector(const ibv_ah_attr& vector) {
+ib_uverbs_ah_attr kernel_ah_attr(const ibv_ah_attr& vector) {
     ib_uverbs_ah_attr result{.grh = {.sgid_index = vector.grh.sgid_index,
                                      .hop_limit = vector.grh.hop_limit,
                                      .traffic_class = vector.grh.traffic_class},
@@ -44,14 +32,15 @@ ib_uverbs_ah_attr kernel_vector(const ibv_ah_attr& vector) {
 }
 
 template <typename Parameters>
-Parameters with_private_data(Parameters parameters, const Offer& offer) {
-    std::ranges::copy(offer.private_data(), parameters.private_data);
-    parameters.private_data_len = offer.private_size;
+Parameters with_private_data(Parameters parameters, const ConnParam& params) {
+    std::ranges::copy(params.private_data(), parameters.private_data);
+    parameters.private_data_len = params.private_size;
     return parameters;
 }
 
-/// An event speaks from its reader's side: what the peer initiates, the reader responds to.
-rdma_ucm_conn_param connection_parameters(const Offer& peer) {
+/// An event gives the parameters from its reader's side, so the peer's initiator depth becomes the
+/// reader's responder resources, and the reverse.
+rdma_ucm_conn_param connection_parameters(const ConnParam& peer) {
     return {.qp_num = peer.qp,
             .srq = peer.has_srq,
             .responder_resources = peer.initiator_depth,
@@ -64,14 +53,12 @@ rdma_ucm_conn_param connection_parameters(const Offer& peer) {
 }  // namespace
 
 std::optional<SocketAddress> socket_address(const sockaddr_in6& address) {
-    sockaddr_in v4{};
-    std::memcpy(&v4, &address, sizeof v4);
-    switch (address.sin6_family) {
-    case AF_UNSPEC: return std::nullopt;
-    case AF_INET: return SocketAddress{ip_from(v4.sin_addr), ntohs(v4.sin_port)};
-    case AF_INET6: return SocketAddress{ip_from(address.sin6_addr), ntohs(address.sin6_port)};
-    default: throw os::Error(EINVAL, "an address must be of AF_INET or AF_INET6");
-    }
+    if (address.sin6_family == AF_UNSPEC) return std::nullopt;
+    if (address.sin6_family != AF_INET && address.sin6_family != AF_INET6)
+        throw os::Error(EINVAL, "an address must be of AF_INET or AF_INET6");
+    device::SocketAddress given;
+    given.v6 = address;
+    return SocketAddress{given.ip(), given.port()};
 }
 
 QpKind qp_kind(const rdma_ucm_create_id& request) {
@@ -95,22 +82,23 @@ QpKind qp_kind(const rdma_ucm_create_id& request) {
     }
 }
 
-Offer offer(const rdma_ucm_conn_param& parameters) {
-    Offer result{.qp = parameters.qp_num & 0xffffff,
-                 .qkey = parameters.qkey,
-                 .responder_resources = parameters.responder_resources,
-                 .initiator_depth = parameters.initiator_depth,
-                 .flow_control = parameters.flow_control,
-                 .retry_count = parameters.retry_count,
-                 .rnr_retry_count = parameters.rnr_retry_count,
-                 .has_srq = parameters.srq,
-                 .private_size = parameters.private_data_len};
+ConnParam conn_param_of(const rdma_ucm_conn_param& parameters) {
+    ConnParam result{.qp = parameters.qp_num & 0xffffff,
+                     .qkey = parameters.qkey,
+                     .responder_resources = parameters.responder_resources,
+                     .initiator_depth = parameters.initiator_depth,
+                     .flow_control = parameters.flow_control,
+                     .retry_count = parameters.retry_count,
+                     .rnr_retry_count = parameters.rnr_retry_count,
+                     .has_srq = parameters.srq,
+                     .private_size = parameters.private_data_len};
     std::copy_n(parameters.private_data, result.private_size, result.private_bytes.begin());
     return result;
 }
 
-rdma_ucm_query_route_resp route_response(const device::cm::Identifier& id) {
-    // Our devices have no index. Given any other, rdma-core 39 would not match them by GUID.
+rdma_ucm_query_route_resp route_response(const device::cm::CmId& id) {
+    // UINT32_MAX means that the device has no index. With any other value, rdma-core 39 would not
+    // match the device by its GUID.
     rdma_ucm_query_route_resp response{.ibdev_index = UINT32_MAX};
     if (id.has_address()) response.src_addr = kernel_address(id.binding.address, id.scope);
     if (id.has_destination()) response.dst_addr = kernel_address(id.route.destination, id.scope);
@@ -146,7 +134,7 @@ ib_uverbs_qp_attr qp_response(const device::cm::QpAttributes& attributes) {
             .sq_psn = values.sq_psn,
             .dest_qp_num = values.dest_qp_num,
             .qp_access_flags = values.qp_access_flags,
-            .ah_attr = kernel_vector(values.ah_attr),
+            .ah_attr = kernel_ah_attr(values.ah_attr),
             .pkey_index = values.pkey_index,
             .max_rd_atomic = values.max_rd_atomic,
             .max_dest_rd_atomic = values.max_dest_rd_atomic,
@@ -162,12 +150,12 @@ rdma_ucm_event_resp event_response(const device::cm::Event& event) {
                                  .id = event.id,
                                  .event = static_cast<std::uint32_t>(event.type),
                                  .status = static_cast<std::uint32_t>(event.status)};
-    const Offer& peer = event.offer;
+    const ConnParam& peer = event.params;
     if (event.type == EventType::user || event.type == EventType::internal) {
         std::memcpy(&response.param, &event.argument, sizeof event.argument);
     } else if (event.is_datagram) {
         response.param.ud = with_private_data(
-            rdma_ucm_ud_param{peer.qp, peer.qkey, kernel_vector(event.address)}, peer);
+            rdma_ucm_ud_param{peer.qp, peer.qkey, kernel_ah_attr(event.address)}, peer);
     } else {
         response.param.conn = with_private_data(connection_parameters(peer), peer);
     }

@@ -18,12 +18,12 @@ int await_event(Wait* wait) {
 
 int write_command(int channel, ino_t pipe, const void* data, std::size_t size) {
     // Volatile, as it changes after the setjmp in pthread_cleanup_push.
-    volatile Progress progress = begin_command(channel, pipe, data, size);
-    if (progress.wait == nullptr) return progress.error;
-    pthread_cleanup_push(end_wait, progress.wait);
-    progress.error = await_event(progress.wait);
+    volatile CommandResult result = begin_command(channel, pipe, data, size);
+    if (result.wait == nullptr) return result.error;
+    pthread_cleanup_push(end_wait, result.wait);
+    result.error = await_event(result.wait);
     pthread_cleanup_pop(1);
-    return progress.error;
+    return result.error;
 }
 
 }  // namespace softhca::provider::cm

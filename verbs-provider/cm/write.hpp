@@ -14,17 +14,18 @@ namespace softhca::provider::cm {
 /// See ProviderHooks::write_cm_command.
 int write_command(int channel, ino_t pipe, const void* data, std::size_t size);
 
-// Its steps, which are compiled with exceptions.
+// The steps of write_command, which are compiled with exceptions.
 
 struct Wait;
 
-struct Progress {
+struct CommandResult {
     int error = 0;
-    Wait* wait = nullptr;  ///< If the command has yet to get its event. Pass it to end_wait.
+    Wait* wait = nullptr;  ///< Set if the command must wait. Pass it to end_wait.
 };
 
-Progress begin_command(int channel, ino_t pipe, const void* data, std::size_t size) noexcept;
-/// False if a signal interrupts it. The cancellation point, so it must own and catch nothing.
+CommandResult begin_command(int channel, ino_t pipe, const void* data, std::size_t size) noexcept;
+/// Returns false if a signal interrupts the sleep. This is the cancellation point, so the function
+/// may have no destructor and no handler.
 bool sleep_on(Wait* wait);
 /// Answers the command, if there is an event for it.
 bool deliver_event(Wait* wait) noexcept;

@@ -7,8 +7,6 @@
 #include <cstring>
 #include <fstream>
 #include <map>
-#include <mutex>
-#include <shared_mutex>
 #include <string>
 
 #include "os/error.hpp"
@@ -18,18 +16,18 @@ namespace {
 
 struct GidSource {
     const device::Context* context;
-    std::array<std::uint32_t, device::gid_table_size> interfaces{};  ///< the index of each GID's
+    std::array<std::uint32_t, fabric::gid_table_size> interfaces{};  ///< by GID index
 };
 
-/// By the inodes of their nodes. The tables' lock guards it.
-std::map<ino_t, GidSource>& gid_sources() {
+/// The open contexts, by the inodes of their uverbs descriptors.
+std::map<ino_t, GidSource>& gid_sources() REQUIRES_SHARED(device::the_object_lock) {
     static auto& sources = *new std::map<ino_t, GidSource>;  // exit handlers use verbs
     return sources;
 }
 
 std::uint32_t interface_of_gid(device::Context& context, std::size_t index) {
     std::string name;
-    std::ifstream(os::text(context.attachment().view().sysfs_root, "/class/infiniband/",
+    std::ifstream(os::text(context.process_state().view().sysfs_root, "/class/infiniband/",
                            context.name(), "/ports/1/gid_attrs/ndevs/", index)) >>
         name;
     return name.empty() ? 0 : if_nametoindex(name.c_str());
@@ -45,24 +43,24 @@ void start_gid_queries(device::Context& context, int node) {
         if (!context.adapter().gids[index].is_unspecified())
             source.interfaces[index] = interface_of_gid(context, index);
     }
-    const std::lock_guard tables(context.tables());
+    const device::ExclusiveObjectLock lock(context.object_lock());
     gid_sources()[status.st_ino] = source;
 }
 
 void stop_gid_queries(device::Context& context) {
-    const std::lock_guard tables(context.tables());
+    const device::ExclusiveObjectLock lock(context.object_lock());
     std::erase_if(gid_sources(),
                   [&](const auto& entry) { return entry.second.context == &context; });
 }
 
-int query_gid(device::Attachment& attachment, ino_t node, std::uint32_t index,
+int query_gid(device::ProcessState& process_state, ino_t node, std::uint32_t index,
               ib_uverbs_gid_entry& entry) {
-    const std::shared_lock tables(attachment.tables());
+    const device::SharedObjectLock lock(process_state.object_lock());
     const auto found = gid_sources().find(node);
     if (found == gid_sources().end()) return EPROTONOSUPPORT;
     const auto& [context, interfaces] = found->second;
     const bool is_infiniband = context->adapter().is_infiniband();
-    if (index >= (is_infiniband ? device::guid_table_size : device::gid_table_size)) return EINVAL;
+    if (index >= (is_infiniband ? fabric::guid_table_size : fabric::gid_table_size)) return EINVAL;
     const transport::IpAddress gid =
         is_infiniband ? context->port().end_port().gid(index) : context->adapter().gids[index];
     if (gid == transport::IpAddress{}) return ENODATA;

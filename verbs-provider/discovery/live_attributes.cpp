@@ -19,10 +19,10 @@
 namespace softhca::provider {
 namespace {
 
-/// Nothing for an attribute that never changes, and empty for one that has no value now.
+/// It is nullopt for an attribute that never changes, and "" for one that has no value now.
 using Content = std::optional<std::string>;
 
-/// Cuts off all up to the end of `mark`. False if there is none.
+/// Removes the start of `path` up to the end of `mark`. Returns false if `mark` is not in it.
 bool skip_past(std::string_view& path, std::string_view mark) {
     const std::size_t place = path.find(mark);
     if (place != std::string_view::npos) path.remove_prefix(place + mark.size());
@@ -30,62 +30,56 @@ bool skip_past(std::string_view& path, std::string_view mark) {
 }
 
 /// An attribute of one of the devices that this process sees.
-class Attribute {
-public:
+struct Attribute {
+    device::ProcessState& state;
+    const fabric::DeviceView::Device& device;
+    std::string_view name;  ///< its path within the device's folder
+
     /// `path` starts with the device's name.
-    static std::optional<Attribute> at(device::Attachment& attachment, std::string_view path) {
-        const auto& devices = attachment.view().devices;
-        const auto found =
-            std::ranges::find(devices, path.substr(0, path.find('/')), &device::View::Device::name);
+    static std::optional<Attribute> at(device::ProcessState& process_state, std::string_view path) {
+        const auto& devices = process_state.view().devices;
+        const auto found = std::ranges::find(devices, path.substr(0, path.find('/')),
+                                             &fabric::DeviceView::Device::name);
         if (found == devices.end() || !skip_past(path, "/")) return std::nullopt;
-        return Attribute(attachment, *found, path);
+        return Attribute{process_state, *found, path};
     }
 
     Content content() const {
         if (is_description()) return description() + '\n';
-        std::string_view in_port = path_;
+        std::string_view in_port = name;
         if (!skip_past(in_port, "ports/1/")) return std::nullopt;
         // With no device open, this process counts its own faults' outages only when asked.
-        if (in_port == "counters/link_downed") attachment_.condition_of(device_);
-        if (const device::NamedCounter* counter = device::counter_at(in_port))
-            return counter_content(*counter, port_totals(attachment_.settings(), adapter().guid));
+        if (in_port == "counters/link_downed") state.config().condition_of(device);
+        if (const fabric::NamedCounter* counter = fabric::counter_at(in_port))
+            return counter_content(*counter, port_totals(state.settings(), adapter().guid));
         return status_content(adapter(), port_status(), in_port);
     }
 
-    bool is_description() const { return path_ == "node_desc"; }
+    bool is_description() const { return name == "node_desc"; }
     os::Descriptor open_description() const {
-        return device::open_node_description(state_folder(), adapter().guid);
+        return fabric::open_node_description(state_folder(), adapter().guid);
     }
 
-private:
-    Attribute(device::Attachment& attachment, const device::View::Device& device,
-              std::string_view path)
-        : attachment_(attachment), device_(device), path_(path) {}
-
-    const device::Adapter& adapter() const { return device_.adapter; }
-    os::Descriptor state_folder() const { return visit_state_folder(attachment_.settings()); }
+    const fabric::Adapter& adapter() const { return device.adapter; }
+    os::Descriptor state_folder() const { return open_state_folder(state.settings()); }
 
     std::string description() const {
-        if (const auto written = device::read_node_description(state_folder(), adapter().guid))
+        if (const auto written = fabric::read_node_description(state_folder(), adapter().guid))
             return std::string(written->view());
-        if (!adapter().is_infiniband()) return device_.name;
-        return std::string(attachment_.end_port_of(adapter()).description.view());
+        if (!adapter().is_infiniband()) return device.name;
+        return std::string(state.config().end_port_of(adapter()).description.view());
     }
 
-    device::PortFacts port_status() const {
-        device::PortFacts status{attachment_.condition_of(device_)};
+    fabric::PortAttributes port_status() const {
+        fabric::PortAttributes status{state.config().condition_of(device)};
         if (adapter().has_port())
-            status.is_link_down = device::ports_down(state_folder()).contains(adapter().guid);
-        if (adapter().is_infiniband()) status.end_port = attachment_.end_port_of(adapter());
+            status.is_link_down = fabric::ports_down(state_folder()).contains(adapter().guid);
+        if (adapter().is_infiniband()) status.end_port = state.config().end_port_of(adapter());
         return status;
     }
-
-    device::Attachment& attachment_;
-    const device::View::Device& device_;
-    std::string_view path_;
 };
 
-/// Nothing if it is out of reach.
+/// Returns nothing if the file cannot be reached.
 std::optional<ino_t> inode_at(const std::string& path) {
     struct stat status {};
     return stat(path.c_str(), &status) == 0 ? std::optional(status.st_ino) : std::nullopt;
@@ -121,14 +115,15 @@ os::Descriptor make_snapshot(const SnapshotOrigin& origin, std::string_view cont
 
 }  // namespace
 
-void refresh_attribute(device::Attachment& attachment, int descriptor, std::string_view path) {
-    // The way to the tree may have links in it, and another fabric may have one of the same name.
-    const std::string& root = attachment.view().sysfs_root;
+void refresh_attribute(device::ProcessState& process_state, int descriptor, std::string_view path) {
+    // We compare inodes, since the path may contain links, and another fabric may have a tree of
+    // the same name.
+    const std::string& root = process_state.view().sysfs_root;
     const std::string_view whole = path;
     if (!skip_past(path, std::string_view(root).substr(root.rfind('/')))) return;
     const auto tree = inode_at(std::string(whole.substr(0, whole.size() - path.size())));
     if (!tree || tree != inode_at(root) || !skip_past(path, "/infiniband/")) return;
-    const auto attribute = Attribute::at(attachment, path);
+    const auto attribute = Attribute::at(process_state, path);
     if (!attribute) return;
 
     constexpr auto what = "cannot examine it";
@@ -143,22 +138,22 @@ void refresh_attribute(device::Attachment& attachment, int descriptor, std::stri
     }
 }
 
-void renew_snapshot(device::Attachment& attachment, int writer, const SnapshotOrigin& origin) {
-    const auto tree = inode_at(attachment.view().sysfs_root);
+void renew_snapshot(device::ProcessState& process_state, int writer, const SnapshotOrigin& origin) {
+    const auto tree = inode_at(process_state.view().sysfs_root);
     if (!tree) throw os::Error(ENODEV, "the fabric has been taken down, or is out of reach");
-    // It may have been inherited from a program that sees other devices.
-    const auto attribute = Attribute::at(attachment, origin.path);
+    // The snapshot may have been inherited from a program that sees other devices.
+    const auto attribute = Attribute::at(process_state, origin.path);
     if (*tree != origin.tree || !attribute) return;
     const std::string content = attribute->content().value_or("");
     if (content.empty()) throw os::ExpectedError(EINVAL, "it has no value");
     write_snapshot(writer, content);
 }
 
-bool is_removed_node(device::Attachment& attachment, std::string_view node) {
-    const auto& devices = attachment.view().devices;
+bool is_removed_node(device::ProcessState& process_state, std::string_view node) {
+    const auto& devices = process_state.view().devices;
     for (std::size_t i = 0; i < devices.size(); ++i) {
         if (node != "uverbs" + std::to_string(i)) continue;
-        return attachment.condition_of(devices[i]).is_removed;
+        return process_state.config().condition_of(devices[i]).is_removed;
     }
     return false;
 }

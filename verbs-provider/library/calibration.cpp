@@ -12,8 +12,9 @@
 namespace softhca::library {
 namespace {
 
-// A scratch context gets a table of distinct probes. Wherever one shows up, in a public member or
-// by being called, its number is that op's slot.
+// The order of ops in the private table differs between releases. To learn it, we give a scratch
+// context a table of distinct probe functions. The probe that the library then copies into a public
+// member, or calls for a verb, tells the slot of that op.
 struct ProbeCall {
     std::size_t slot;
     void* third_argument;
@@ -53,7 +54,7 @@ std::size_t slot_called_by(const char* op, Action action) {
     throw os::Error(ENOSYS, "it never calls the driver's ", op);
 }
 
-std::size_t slot_shown_by(const char* op, AnyFunction member) {
+std::size_t slot_published_in(const char* op, AnyFunction member) {
     const auto* found = std::ranges::find(probes(), member);
     if (found == probes().end()) throw os::Error(ENOSYS, "it does not show where ", op, " goes");
     return found - probes().begin();
@@ -94,7 +95,7 @@ public:
 
 private:
     static constexpr std::size_t block_size = 4096;
-    // A verbs_context grows at the front, and query_port is the foremost member that we read.
+    // verbs_context gains new members at its front, and query_port is the first that we read.
     static constexpr std::size_t needed_in_front =
         offsetof(verbs_context, context) - offsetof(verbs_context, query_port);
 
@@ -116,9 +117,10 @@ const verbs_context& extension_of(ibv_context* context) {
                                              offsetof(verbs_context, context));
 }
 
-void place_shown_ops(OpTable& table, const Ops& ops, const verbs_context& extension) {
+void place_published_ops(OpTable& table, const Ops& ops, const verbs_context& extension) {
     const ibv_context_ops& basic = extension.context.ops;
-#define SOFTHCA_PLACE(op, member) table[slot_shown_by(#op, erase_type(member))] = erase_type(ops.op)
+#define SOFTHCA_PLACE(op, member) \
+    table[slot_published_in(#op, erase_type(member))] = erase_type(ops.op)
     SOFTHCA_PLACE(alloc_mw, basic.alloc_mw);
     SOFTHCA_PLACE(bind_mw, basic.bind_mw);
     SOFTHCA_PLACE(dealloc_mw, basic.dealloc_mw);
@@ -164,12 +166,11 @@ void place_shown_ops(OpTable& table, const Ops& ops, const verbs_context& extens
     SOFTHCA_PLACE(create_srq_ex, extension.create_srq_ex);
     SOFTHCA_PLACE(get_srq_num, extension.get_srq_num);
     SOFTHCA_PLACE(create_qp_ex, extension.create_qp_ex);
-    SOFTHCA_PLACE(open_qp, extension.open_qp);
+
 #undef SOFTHCA_PLACE
 }
 
-void place_called_ops(OpTable& table, const Ops& ops, const EntryPoints& entries,
-                      ibv_context* context) {
+void place_called_ops(OpTable& table, const Ops& ops, ibv_context* context) {
     const verbs_context& extension = extension_of(context);
     if (!extension.query_port || !extension.create_cq_ex) {
         throw os::Error(ENOSYS, "its contexts lack query_port or create_cq_ex");
@@ -181,16 +182,10 @@ void place_called_ops(OpTable& table, const Ops& ops, const EntryPoints& entries
     ibv_cq_init_attr_ex cq{};
     const auto create_cq_ex = [&] { extension.create_cq_ex(context, &cq); };
     table[slot_called_by("create_cq_ex", create_cq_ex)] = erase_type(ops.create_cq_ex);
-
-    // Except on x86, the library answers this one without asking the driver.
-    ibv_qp qp{.context = context};
-    const auto in_order = [&] { entries.query_qp_data_in_order(&qp, IBV_WR_RDMA_WRITE, 0); };
-    if (const auto call = probe_called_by(in_order)) {
-        table[call->slot] = erase_type(ops.query_qp_data_in_order);
-    }
 }
 
-// The driver is given a temporary in place of any buffer that is shorter than the library's own.
+// Finds the size of the library's ibv_port_attr. If the caller's buffer is shorter than that, the
+// library passes a temporary to the driver instead.
 std::size_t measure_port_attr(ibv_context* context) {
     std::array<ibv_port_attr, 8> buffer{};
     for (std::size_t size = 1; size <= sizeof buffer; ++size) {
@@ -202,12 +197,12 @@ std::size_t measure_port_attr(ibv_context* context) {
 }
 
 std::size_t find_qp_flag(const EntryPoints& entries) {
-    std::array<QpHead, 8> heads{};  // a library with longer QPs than we allow reads on
-    QpHead& head = heads.front();
+    std::array<VerbsQp, 8> qps{};  // spare room, in case the library reads past the first
+    VerbsQp& qp = qps.front();
     constexpr std::size_t shortest = offsetof(ibv_qp_ex, wr_abort) + sizeof(AnyFunction);
-    for (std::size_t offset = shortest; offset < sizeof head; offset += sizeof extended_qp_flag) {
-        head.set_extended_flag(offset);
-        if (entries.qp_to_qp_ex(&head.qp.qp_base)) return offset;
+    for (std::size_t offset = shortest; offset < sizeof qp; offset += sizeof extended_qp_flag) {
+        qp.set_extended_flag(offset);
+        if (entries.qp_to_qp_ex(&qp.qp.qp_base)) return offset;
     }
     throw os::Error(ENOSYS, "the flag that marks an extended QP cannot be found");
 }
@@ -218,8 +213,8 @@ Calibration calibrate(const EntryPoints& entries, const Ops& ops,
                       void (*free_context)(ibv_context*)) {
     const ScratchDevice scratch(entries);
     Calibration result{.context_offset = scratch.context_offset()};
-    place_shown_ops(result.table, ops, extension_of(scratch.context()));
-    place_called_ops(result.table, ops, entries, scratch.context());
+    place_published_ops(result.table, ops, extension_of(scratch.context()));
+    place_called_ops(result.table, ops, scratch.context());
     result.port_attr_size = measure_port_attr(scratch.context());
     result.qp_flag_offset = find_qp_flag(entries);
     const auto close_device = [&] { entries.close_device(scratch.context()); };

@@ -2,8 +2,8 @@
 
 #include <cstddef>
 
-#include "verbs-provider/library/entry_points.hpp"
 #include "verbs-provider/library/ops.hpp"
+#include "verbs-provider/library/private_abi.hpp"
 
 namespace softhca::library {
 
@@ -11,11 +11,11 @@ namespace softhca::library {
 struct Calibration {
     std::size_t context_offset;  ///< Of the ibv_context in its block.
     std::size_t port_attr_size;
-    std::size_t qp_flag_offset;  ///< In a QpHead.
+    std::size_t qp_flag_offset;  ///< In a VerbsQp.
     OpTable table;               ///< Each op in the slot where this library looks for it.
 };
 
-/// Measures the library on a scratch device, or throws the step that failed. One thread at a time.
+/// Measures the library on a scratch device, and throws if a step fails. It is not thread-safe.
 Calibration calibrate(const EntryPoints& entries, const Ops& ops,
                       void (*free_context)(ibv_context*));
 

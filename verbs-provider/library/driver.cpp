@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <link.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -13,6 +12,7 @@
 #include <mutex>
 #include <new>
 
+#include "os/address_range.hpp"
 #include "os/log.hpp"
 #include "os/text.hpp"
 #include "verbs-provider/library/calibration.hpp"
@@ -21,24 +21,12 @@
 namespace softhca::library {
 namespace {
 
-// Written once, before the library learns of the functions that read it.
+// This is written once, before the library can call any of the functions that read it.
 struct {
     Driver driver;
     EntryPoints entries;
     Calibration calibration;
 } registered;
-
-bool match_device(SysfsDevice* device) {
-    return registered.driver.matches(device->name.data());
-}
-
-Device* alloc_device(SysfsDevice*) {
-    return new (std::nothrow) Device{};
-}
-
-void uninit_device(Device* device) {
-    delete device;
-}
 
 void free_block(ContextBlock* block) {
     const int saved = errno;
@@ -77,14 +65,41 @@ int query_port_to_size(ibv_context* context, std::uint8_t port, ibv_port_attr* r
     return 0;
 }
 
+ibv_cq* create_cq(ibv_context* context, int entries, ibv_comp_channel* channel, int vector) {
+    ibv_cq_init_attr_ex wanted{.cqe = static_cast<std::uint32_t>(entries),
+                               .channel = channel,
+                               .comp_vector = static_cast<std::uint32_t>(vector)};
+    return ibv_cq_ex_to_cq(registered.driver.ops.create_cq_ex(context, &wanted));
+}
+
+ibv_srq* create_srq(ibv_pd* pd, ibv_srq_init_attr* wanted) {
+    ibv_srq_init_attr_ex extended{.srq_context = wanted->srq_context,
+                                  .attr = wanted->attr,
+                                  .comp_mask = IBV_SRQ_INIT_ATTR_PD,
+                                  .pd = pd};
+    ibv_srq* srq = registered.driver.ops.create_srq_ex(pd->context, &extended);
+    wanted->attr = extended.attr;
+    return srq;
+}
+
+ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* wanted) {
+    ibv_qp_init_attr_ex extended{wanted->qp_context, wanted->send_cq,     wanted->recv_cq,
+                                 wanted->srq,        wanted->cap,         wanted->qp_type,
+                                 wanted->sq_sig_all, IBV_QP_INIT_ATTR_PD, pd};
+    ibv_qp* qp = registered.driver.ops.create_qp_ex(pd->context, &extended);
+    wanted->cap = extended.cap;
+    return qp;
+}
+
 constexpr DeviceOps device_ops{
     .name = "softhca",
     .lowest_kernel_abi = 0,
     .highest_kernel_abi = std::numeric_limits<std::uint32_t>::max(),
-    .match_device = match_device,
+    .match_device =
+        [](SysfsDevice* found) { return registered.driver.matches(found->name.data()); },
     .alloc_context = alloc_context,
-    .alloc_device = alloc_device,
-    .uninit_device = uninit_device,
+    .alloc_device = [](SysfsDevice*) { return new (std::nothrow) Device{}; },
+    .uninit_device = [](Device* device) { delete device; },
 };
 
 const char* path_of(void* handle) {
@@ -95,7 +110,10 @@ const char* path_of(void* handle) {
 
 void calibrate_and_register(void* handle, const Driver& driver) try {
     Ops ops = driver.ops;
-    if (ops.query_port) ops.query_port = query_port_to_size;
+    ops.query_port = query_port_to_size;
+    ops.create_cq = create_cq;
+    ops.create_srq = create_srq;
+    ops.create_qp = create_qp;
     registered.driver = driver;
     registered.entries = find_entry_points(handle);
     registered.calibration = calibrate(registered.entries, ops, free_context);
@@ -108,7 +126,7 @@ void calibrate_and_register(void* handle, const Driver& driver) try {
 }  // namespace
 
 void register_driver(const Driver& driver) noexcept {
-    // Never closed: the library now holds our pointers, and we hold its.
+    // The handle is never closed, since the library and we now hold pointers into each other.
     void* handle = dlopen("libibverbs.so.1", RTLD_LAZY | RTLD_NOLOAD);
     if (!handle) return;
     static std::once_flag once;
@@ -117,13 +135,12 @@ void register_driver(const Driver& driver) noexcept {
 
 void keep_in_children(const void* address, std::size_t length) {
     if (registered.entries.is_fork_initialized() != IBV_FORK_ENABLED) return;
-    const std::size_t offset = reinterpret_cast<std::uintptr_t>(address) % getpagesize();
-    void* page = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(address) - offset);
-    madvise(page, offset + length, MADV_DOFORK);
+    const os::AddressRange pages = os::AddressRange::of(address, length).pages();
+    madvise(pages.data(), pages.size(), MADV_DOFORK);
 }
 
-void mark_extended(QpHead& head) {
-    head.set_extended_flag(registered.calibration.qp_flag_offset);
+void mark_extended(VerbsQp& qp) {
+    qp.set_extended_flag(registered.calibration.qp_flag_offset);
 }
 
 }  // namespace softhca::library

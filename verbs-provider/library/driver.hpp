@@ -16,20 +16,19 @@ struct Driver {
     /// On failure returns null with errno set.
     void* (*open)(std::string_view device_name, ibv_context* context);
 
-    /// Frees what `open` made, async_fd included. The context itself goes afterwards.
+    /// Frees what `open` made, including async_fd, but not the context itself.
     void (*close)(ibv_context* context);
 
     Ops ops;
 };
 
-/// Offers a copy of the driver to the libibverbs that the program has loaded. Does nothing if there
-/// is none yet, or the second time. A library that cannot be calibrated gets no driver, and the
-/// user one line that says why.
+/// Registers a copy of the driver with the libibverbs that the program has loaded. It does nothing
+/// if none is loaded yet, or when called again. If the library cannot be calibrated, it says why.
 void register_driver(const Driver& driver) noexcept;
 
-/// After ibv_fork_init, the library withholds the pages of a new region from children, for the sake
-/// of pinning. We pin nothing, and a child would miss the rest of the heap in those pages, which
-/// our own fork handler needs. This gives them back.
+/// After ibv_fork_init, the library marks the pages of a new region MADV_DONTFORK, which real
+/// pinning needs. A child would then lack the rest of the heap in those pages, which our fork
+/// handler uses. This undoes the marking.
 void keep_in_children(const void* address, std::size_t length);
 
 /// The end of every context that we allocate.

@@ -7,7 +7,9 @@
 
 namespace softhca::library {
 
-/// The verbs that libibverbs hands to a driver. One that is left null fails with EOPNOTSUPP.
+/// The verbs that libibverbs hands to a driver. One that is left null fails with EOPNOTSUPP. A
+/// driver leaves out create_cq, create_srq and create_qp, which register_driver() derives from
+/// their extended forms.
 struct Ops {
     /// Must write no more than `size` bytes, which may be as few as sizeof(ibv_device_attr).
     int (*query_device_ex)(ibv_context*, const ibv_query_device_ex_input*, ibv_device_attr_ex*,
@@ -24,7 +26,7 @@ struct Ops {
     ibv_xrcd* (*open_xrcd)(ibv_context*, ibv_xrcd_init_attr*);
     int (*close_xrcd)(ibv_xrcd*);
 
-    // Every ibv_mr is the start of an MrHead.
+    // Every ibv_mr is the start of an VerbsMr.
     ibv_mr* (*reg_mr)(ibv_pd*, void* address, std::size_t length, std::uint64_t iova, int access);
     int (*rereg_mr)(ibv_mr*, int flags, ibv_pd*, void* address, std::size_t length, int access);
     ibv_mr* (*alloc_null_mr)(ibv_pd*);
@@ -60,13 +62,13 @@ struct Ops {
     int (*post_srq_recv)(ibv_srq*, ibv_recv_wr*, ibv_recv_wr** bad);
     int (*destroy_srq)(ibv_srq*);
 
-    // Every ibv_qp is the start of a QpHead. The driver fills it in, mutex and cond included.
+    // Every ibv_qp is the start of a VerbsQp. The driver fills it in, mutex and cond included.
     ibv_qp* (*create_qp)(ibv_pd*, ibv_qp_init_attr*);
     ibv_qp* (*create_qp_ex)(ibv_context*, ibv_qp_init_attr_ex*);
-    ibv_qp* (*open_qp)(ibv_context*, ibv_qp_open_attr*);
+
     int (*modify_qp)(ibv_qp*, ibv_qp_attr*, int mask);
     int (*query_qp)(ibv_qp*, ibv_qp_attr*, int mask, ibv_qp_init_attr*);
-    int (*query_qp_data_in_order)(ibv_qp*, ibv_wr_opcode, std::uint32_t flags);
+
     int (*post_send)(ibv_qp*, ibv_send_wr*, ibv_send_wr** bad);
     int (*post_recv)(ibv_qp*, ibv_recv_wr*, ibv_recv_wr** bad);
     int (*destroy_qp)(ibv_qp*);

@@ -9,22 +9,23 @@
 
 #include "verbs-provider/library/private_abi.hpp"
 
-// libibverbs reads private fields behind an ibv_mr and an ibv_qp, so a driver's objects start with
-// these heads. It reads nothing behind any other public structure.
+// libibverbs reads private fields after an ibv_mr and an ibv_qp, as part of its verbs_mr and
+// verbs_qp. A driver's objects therefore start with these structures. Other objects need none.
 namespace softhca::library {
 
-struct MrHead {
+struct VerbsMr {
     enum class Type : int { ordinary = 0, null = 1 };
 
     ibv_mr mr{};
     Type type = Type::ordinary;
-    int access = 0;  ///< As last registered. Tells the library whether fork protection applies.
+    int access = 0;  ///< The access flags. They tell the library whether fork protection applies.
 };
 
-struct QpHead {
+struct VerbsQp {
     ibv_qp_ex qp{};  ///< Its qp_base is the ibv_qp.
-    /// Each release keeps a flag word behind its own ibv_qp_ex. A later one's lies in this room,
-    /// and an earlier one's in a member after wr_abort, so those must stay unused.
+    /// The library keeps a flag word right after its own ibv_qp_ex. For a later release than our
+    /// headers, that word lies in this padding. For an earlier one it lies in a member after
+    /// wr_abort, so those members must stay unused.
     std::array<std::uint32_t, 32> room{};
 
     void set_extended_flag(std::size_t offset) {
@@ -34,6 +35,6 @@ struct QpHead {
 };
 
 /// Makes ibv_qp_to_qp_ex succeed on this QP.
-void mark_extended(QpHead& head);
+void mark_extended(VerbsQp& qp);
 
 }  // namespace softhca::library

@@ -82,7 +82,7 @@ ssize_t File::read(int reader, transport::MutableBytes buffer) {
     const auto& [envelope, bytes] = arrival->message;
     if (bytes.size() > room) return -EINVAL;
 
-    // Of one that does not fit, the program gets the first MAD and the length to come back with.
+    // If the message does not fit, the program gets its first MAD and the length that it needs.
     const ib_user_mad_hdr header = header_of(envelope, header_size() + arrival->size);
     std::memcpy(buffer.data(), &header, header_size());
     std::ranges::copy(bytes, &buffer[header_size()]);

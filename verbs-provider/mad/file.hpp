@@ -6,17 +6,17 @@
 
 namespace softhca::provider::mad {
 
-/// An open umad or issm node: the kernel's formats on top of a session. Refusals that programs
-/// expect come back as minus the errno, and others are thrown.
+/// An open umad or issm node, which translates between the kernel's formats and a Session. Errors
+/// that programs expect are returned as minus the errno, and others are thrown.
 class File {
 public:
-    File(device::Attachment& attachment, const device::View::Device& device, device::mad::Role role,
-         int reader)
-        : session_(attachment, device, role, reader) {}
+    File(device::ProcessState& process_state, const fabric::DeviceView::Device& device,
+         fabric::mad::Role role, int reader)
+        : session_(process_state, device, role, reader) {}
 
     device::mad::Session& session() { return session_; }
 
-    /// 0 if no message waits.
+    /// Returns 0 if no message is waiting.
     ssize_t read(int reader, transport::MutableBytes buffer);
     void write(int reader, transport::Bytes record);
     int control(int reader, unsigned long request, void* argument);
@@ -27,7 +27,7 @@ private:
     void register_agent_with_flags(int reader, void* argument);
 
     device::mad::Session session_;
-    bool has_pkey_index_ = false;  ///< in its headers
+    bool has_pkey_index_ = false;  ///< whether its headers have the newer, longer format
     bool has_had_agent_ = false;
 };
 

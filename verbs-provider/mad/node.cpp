@@ -2,14 +2,12 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <map>
 #include <memory>
-#include <mutex>
 
 #include "os/proc_folder.hpp"
 #include "verbs-provider/boundary/c_boundary.hpp"
@@ -18,24 +16,23 @@
 namespace softhca::provider::mad {
 namespace {
 
-/// No call waits for a message while it holds the mutex.
-struct OpenFiles {
-    std::mutex mutex;
-    std::map<ino_t, File> by_pipe;
-};
+/// No call waits for a message while it holds this.
+constinit os::Mutex files_mutex;
 
-OpenFiles& open_files() {
-    static auto& files = *new OpenFiles;  // never destroyed: threads may outlive main()
+/// The open files, by the inodes of their pipes.
+std::map<ino_t, File>& open_files() REQUIRES(files_mutex) {
+    static auto& files = *new std::map<ino_t, File>;  // never destroyed: threads may outlive main()
     return files;
 }
 
-/// The program may have duplicated or closed its descriptors, and says nothing of it.
+/// Finds a read descriptor for each pipe of the process. We are not told when the program
+/// duplicates or closes one, so we look in /proc.
 std::map<ino_t, int> readers_of_pipes() {
     std::map<ino_t, int> readers;
     const std::unique_ptr<DIR, int (*)(DIR*)> listing(
         fdopendir(os::open_descriptor_folder().release()), closedir);
     while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
-        // Not by fstat, in which the shim has these pipes pass for devices.
+        // We read the link, since the shim makes fstat report these pipes as devices.
         constexpr std::string_view prefix = "pipe:[";
         std::array<char, 32> file{};
         if (readlinkat(dirfd(listing.get()), entry->d_name, file.data(), file.size() - 1) < 0 ||
@@ -50,67 +47,61 @@ std::map<ino_t, int> readers_of_pipes() {
     return readers;
 }
 
-void forget_closed_files() {
-    if (open_files().by_pipe.empty()) return;
+void forget_closed_files() REQUIRES(files_mutex) {
+    if (open_files().empty()) return;
     const auto readers = readers_of_pipes();
-    if (readers.empty()) return;  // not even the caller's new pipe, so the listing has failed
-    std::erase_if(open_files().by_pipe,
-                  [&](const auto& entry) { return !readers.contains(entry.first); });
+    if (readers.empty()) return;  // the listing has failed, as it lacks even our new pipe
+    std::erase_if(open_files(), [&](const auto& entry) { return !readers.contains(entry.first); });
 }
 
-/// Nobody waits on an issm file, so it learns of a new daemon from the others.
-void revive_files() {
+/// Reconnects every file after one has found a new daemon. No call is ever made on an issm file, so
+/// it would not notice by itself.
+void reconnect_files() REQUIRES(files_mutex) {
     for (const auto& [pipe, reader] : readers_of_pipes()) {
-        const auto found = open_files().by_pipe.find(pipe);
-        if (found == open_files().by_pipe.end()) continue;
-        at_edge("softhca", "umad",
-                [&, reader = reader] { found->second.session().reach_daemon(reader); });
+        const auto found = open_files().find(pipe);
+        if (found == open_files().end()) continue;
+        at_c_boundary("softhca", "umad",
+                      [&, reader = reader] { found->second.session().ensure_connected(reader); });
     }
 }
 
-/// What `action(file)` returns, or minus the errno.
+/// Returns what `action(file)` returns, or minus the errno.
 template <typename Action>
-ssize_t with_file(ino_t pipe, std::string_view call, Action action) noexcept {
-    ssize_t result = 0;
-    const int error = at_edge("softhca", call, [&] {
-        const std::lock_guard lock(open_files().mutex);
-        const auto found = open_files().by_pipe.find(pipe);
-        if (found == open_files().by_pipe.end())
+auto with_file(ino_t pipe, std::string_view call, Action action) noexcept {
+    return as_system_call(call, [&] {
+        const os::LockGuard lock(files_mutex);
+        const auto found = open_files().find(pipe);
+        if (found == open_files().end())
             throw os::Error(EBADF, "another program opened this file: open it anew");
         File& file = found->second;
-        const unsigned revivals = file.session().revivals();
-        result = action(file);
-        if (file.session().revivals() != revivals) revive_files();
+        const unsigned reconnects = file.session().reconnects();
+        const auto result = action(file);
+        if (file.session().reconnects() != reconnects) reconnect_files();
+        return result;
     });
-    return error != 0 ? -error : result;
 }
 
 }  // namespace
 
-int open_node(device::Attachment& attachment, std::string_view name, int flags) noexcept {
-    // Later than the attachment's handlers, so that a fork takes this lock before that one's.
-    static std::once_flag once;
-    std::call_once(once, [] {
-        const auto unlock = [] { open_files().mutex.unlock(); };
-        pthread_atfork([] { open_files().mutex.lock(); }, unlock, unlock);
-    });
+int open_node(device::ProcessState& process_state, std::string_view name, int flags) noexcept {
+    static constexpr device::ForkHandler fork_handler{&files_mutex};
+    set_fork_handler(device::ForkStage::mad_files, fork_handler);
 
-    int descriptor = -1;
-    const int error = at_edge("softhca", name, [&] {
-        using device::mad::Role;
+    return as_system_call(name, [&] {
+        using fabric::mad::Role;
         const Role role = name.starts_with("issm") ? Role::subnet_manager : Role::agents;
         const std::size_t index = std::stoul(std::string(name.substr(4)));
-        os::Descriptor reader = device::mad::make_port_pipe((flags & O_NONBLOCK) == 0);
+        os::Descriptor reader =
+            os::make_pipe(flags & O_NONBLOCK, "cannot open the management port").reader;
         struct stat status {};
         os::check(fstat(reader.get(), &status), "cannot examine the management port's pipe");
 
-        const std::lock_guard lock(open_files().mutex);
+        const os::LockGuard lock(files_mutex);
         forget_closed_files();
-        open_files().by_pipe.try_emplace(status.st_ino, attachment,
-                                         attachment.view().devices.at(index), role, reader.get());
-        descriptor = reader.release();
+        open_files().try_emplace(status.st_ino, process_state,
+                                 process_state.view().devices.at(index), role, reader.get());
+        return reader.release();
     });
-    return error != 0 ? -error : descriptor;
 }
 
 ssize_t read_node(int reader, ino_t pipe, void* data, std::size_t size) noexcept {
@@ -128,9 +119,8 @@ ssize_t write_node(int reader, ino_t pipe, const void* data, std::size_t size) n
 }
 
 int control_node(int reader, ino_t pipe, unsigned long request, void* argument) noexcept {
-    return static_cast<int>(with_file(pipe, "umad_register", [&](File& file) {
-        return file.control(reader, request, argument);
-    }));
+    return with_file(pipe, "umad_register",
+                     [&](File& file) { return file.control(reader, request, argument); });
 }
 
 }  // namespace softhca::provider::mad

@@ -10,7 +10,7 @@
 // The provider's side of /dev/infiniband/umadN and issmN. See ProviderHooks.
 namespace softhca::provider::mad {
 
-int open_node(device::Attachment& attachment, std::string_view name, int flags) noexcept;
+int open_node(device::ProcessState& process_state, std::string_view name, int flags) noexcept;
 ssize_t read_node(int reader, ino_t pipe, void* data, std::size_t size) noexcept;
 ssize_t write_node(int reader, ino_t pipe, const void* data, std::size_t size) noexcept;
 int control_node(int reader, ino_t pipe, unsigned long request, void* argument) noexcept;

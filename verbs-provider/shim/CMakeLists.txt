@@ -26,19 +26,20 @@ target_link_options(softhca-shim PRIVATE -fno-sanitize=all -nodefaultlibs
   LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map
   LINKER:-Bsymbolic-functions LINKER:-z,now LINKER:-z,defs)
 
-# suppressions.cpp says what these are for. The launcher names the file in TSAN_OPTIONS.
+# tsan_suppressions.cpp explains these. The launcher names the file in TSAN_OPTIONS.
 set(tsan_suppressions race:libsofthca-verbs.so race:libsofthca-shim.so)
 list(JOIN tsan_suppressions "\n" lines)
 file(WRITE ${SOFTHCA_LIB_DIR}/tsan.supp "${lines}\n")
 list(JOIN tsan_suppressions "\\n" literal)
 target_compile_definitions(softhca-shim PRIVATE SOFTHCA_TSAN_SUPPRESSIONS="${literal}\\n")
 
+# Names that differ from an interposed call in name alone.
 set(aliases eaccess=euidaccess __open64_2=__open_2 __openat64_2=__openat_2
             __pread64_chk=__pread_chk preadv64v2=preadv2 readdir64_r=readdir_r
             fts64_open=fts_open fts64_read=fts_read fts64_children=fts_children
             fts64_close=fts_close
             __sysv_signal=sysv_signal bsd_signal=signal ssignal=signal)
-list(APPEND aliases free=softhca_free realloc=softhca_realloc)  # heap_calls.cpp says why
+list(APPEND aliases free=softhca_free realloc=softhca_realloc)  # memory/heap_calls.cpp says why
 foreach(call open openat creat fopen freopen stat lstat fstat fstatat readdir scandir glob
              __xstat __lxstat __fxstat __fxstatat ftruncate truncate fallocate
              mkstemp mkstemps mkostemp mkostemps fcntl pread preadv sendfile fseeko fsetpos

@@ -1,4 +1,4 @@
-// The interposed `syscall`. Allocators come this way, and so do the hooks that replace libc's
+// The interposed `syscall`. Allocators call it, and so do the hooks that replace libc's
 // functions, and libraries such as libuv that use calls for which an older libc has no function.
 
 #include <dirent.h>
@@ -24,10 +24,11 @@
 namespace softhca::shim {
 namespace {
 
-/// Nothing for a call that is not about the device's files.
+/// A system call's result. Empty for a call that does not concern the device's files.
 using Answer = std::optional<long>;
 
-/// Calls the shim's function that has the same arguments. It is no cancellation point here.
+/// Calls the shim's function that has the same arguments. syscall() is not a cancellation point, so
+/// cancellation is disabled.
 template <typename Result, typename... Parameters>
 long forward(Result (*function)(Parameters...), const Arguments& given) {
     const NoCancellation no_cancellation;
@@ -42,7 +43,7 @@ int open_with_mode(int folder, const char* path, int flags, mode_t mode) {
 }
 
 // A call that restricts how its path is resolved is left to the kernel, which enforces that.
-Answer open_as_told(const Arguments& given) {
+Answer answer_openat2(const Arguments& given) {
     const auto* how = os::from_word<const open_how*>(given[2]);
     if (!how || given[3] != sizeof *how || (how->resolve & ~RESOLVE_NO_MAGICLINKS) != 0) return {};
     return forward(open_with_mode,
@@ -55,14 +56,14 @@ Answer answer_by_path(long number, const Arguments& given) {
     };
     const auto opens_ours = [&](std::size_t index) {
         const auto* path = os::from_word<const char*>(given[index]);
-        return !is_probe(path) && (may_be_ours(path) || may_be_live(path));
+        return !is_invalid_pointer(path) && (may_be_ours(path) || may_be_live(path));
     };
     const auto if_ours = [&](std::size_t index, auto* function) {
         return is_ours(index) ? Answer(forward(function, given)) : Answer();
     };
     switch (number) {
     case SYS_openat: return opens_ours(1) ? Answer(forward(open_with_mode, given)) : Answer();
-    case SYS_openat2: return opens_ours(1) ? open_as_told(given) : Answer();
+    case SYS_openat2: return opens_ours(1) ? answer_openat2(given) : Answer();
     case SYS_newfstatat: return if_ours(1, fstatat);
     case SYS_statx: return if_ours(1, statx);
     case SYS_faccessat:
@@ -92,10 +93,10 @@ Answer answer_by_descriptor(long number, const Arguments& given, RealCall call) 
     const auto descriptor = static_cast<int>(given[0]);
     switch (number) {
     case SYS_read:
-    case SYS_readv: return read_afresh(descriptor, current_offset, call);
+    case SYS_readv: return renew_and_read(descriptor, current_offset, call);
     case SYS_pread64:
     case SYS_preadv:
-    case SYS_preadv2: return read_afresh(descriptor, given[3], call);
+    case SYS_preadv2: return renew_and_read(descriptor, given[3], call);
     case SYS_getdents64: return forward(getdents64, given);
 #ifdef SYS_dup2
     case SYS_dup2:

@@ -11,15 +11,15 @@ constexpr std::string_view keep_memory =
     "; keep a buffer mapped and registered until its work has completed, or its QP is destroyed, "
     "reset or in error";
 
-/// Of what the adapter would send. Nothing if the program no longer has all of it.
-std::optional<std::size_t> digest_of(const Piece& piece) {
-    const std::shared_ptr<device::Pin> pin = piece.region->pin.lock();
+/// Hashes the bytes that the adapter would send. Returns nothing if some of them are unmapped.
+std::optional<std::size_t> digest_of(const Buffer& buffer) {
+    const std::shared_ptr<device::Pin> pin = buffer.region->pin.lock();
     static std::array<std::uint8_t, 64 * 1024> copy;
     std::size_t digest = 0;
-    for (std::uintptr_t at = piece.start; at < piece.end; at += copy.size()) {
-        const auto part = std::span(copy).first(std::min(copy.size(), piece.end - at));
-        const bool is_read = pin ? pin->read(at, part) == device::Pin::Outcome::done
-                                 : os::copy_from_unchecked(part, at);
+    for (std::uintptr_t at = buffer.start; at < buffer.end; at += copy.size()) {
+        const auto part = std::span(copy).first(std::min(copy.size(), buffer.end - at));
+        const bool is_read =
+            pin ? pin->read(at, part) == device::Pin::Outcome::done : os::try_copy_from(part, at);
         if (!is_read) return std::nullopt;
         digest = digest * 31 + std::hash<std::string_view>{}(
                                    {reinterpret_cast<const char*>(part.data()), part.size()});
@@ -27,89 +27,96 @@ std::optional<std::size_t> digest_of(const Piece& piece) {
     return digest;
 }
 
-bool is_unmapped(const Piece& piece) {
-    const std::shared_ptr<device::Pin> pin = piece.region->pin.lock();
-    return pin && pin->has_gone(piece);
+bool is_unmapped(const Buffer& buffer) {
+    const std::shared_ptr<device::Pin> pin = buffer.region->pin.lock();
+    return pin && pin->has_gone(buffer);
 }
 
-bool touches(const Work& work, const Span& span) {
-    return std::ranges::any_of(work.pieces, [&](const Span& own) { return own.overlaps(span); });
+bool touches(const WorkRequest& work, const ByteRange& range) {
+    return std::ranges::any_of(work.buffers,
+                               [&](const ByteRange& own) { return own.overlaps(range); });
 }
 
 /// Whether outstanding work of this process lets the adapter write there.
-bool is_destination(const Span& span) {
-    const auto receives = [&](const Work& work) { return touches(work, span); };
-    const auto fetches = [&](const Request& work) { return work.fetches && touches(work, span); };
-    for (const auto& [number, qp] : shadows().qps) {
-        if (std::ranges::any_of(qp.receives, receives) || std::ranges::any_of(qp.requests, fetches))
+bool is_destination(const ByteRange& range) REQUIRES(tracker_mutex) {
+    const auto receives = [&](const WorkRequest& work) { return touches(work, range); };
+    const auto is_read_or_atomic = [&](const SendRequest& work) {
+        return work.is_read_or_atomic && touches(work, range);
+    };
+    for (const auto& [number, qp] : tracker().qps) {
+        if (std::ranges::any_of(qp.receives, receives) ||
+            std::ranges::any_of(qp.requests, is_read_or_atomic))
             return true;
     }
-    return std::ranges::any_of(shadows().srqs, [&](const auto& entry) {
-        return std::ranges::any_of(entry.second.receives, receives);
+    return std::ranges::any_of(tracker().srqs, [&](const auto& entry) {
+        return std::ranges::any_of(entry.second, receives);
     });
 }
 
 /// Brings `psn_moved` up to date, for a QP through which a peer can write.
-void look_for_writes(QpShadow& qp) {
-    if (!shadows().is_writable || (qp.settings.qp_access_flags & device::remote_changes) == 0)
+void look_for_writes(TrackedQp& qp) REQUIRES(tracker_mutex) {
+    if (!tracker().is_writable || (qp.settings.qp_access_flags & device::remote_changes) == 0)
         return;
-    const std::uint32_t psn = qp.core().query().rq_psn;
-    if (std::exchange(qp.psn_seen, psn) != psn) qp.psn_moved = shadows().serial;
+    const std::uint32_t psn = qp.impl().query().rq_psn;
+    if (std::exchange(qp.psn_seen, psn) != psn) qp.psn_moved = tracker().serial;
 }
 
-/// Whether both ends are in this process. Each then hears only what we have seen the other post.
-bool are_joined(const QpShadow& one, const QpShadow& other) {
+/// Whether two QPs of this process are connected. If so, we have seen all that each receives.
+bool are_connected(const TrackedQp& one, const TrackedQp& other) {
     return one.settings.dest_qp_num == other.qp->qp_num &&
            other.settings.dest_qp_num == one.qp->qp_num;
 }
 
-/// A peer's write may have changed the buffer, or have been the answer that the program waited for.
-std::vector<std::uint32_t> possible_writers(const QpShadow& qp, const Request& request,
-                                            const Span& span) {
+/// The QPs through which a peer may have written since the request was posted. Such a write may
+/// have changed the buffer, or may have told the program that the request is done.
+std::vector<std::uint32_t> possible_writers(const TrackedQp& qp, const SendRequest& request,
+                                            const ByteRange& range) REQUIRES(tracker_mutex) {
     std::vector<std::uint32_t> qpns;
-    for (auto& [number, other] : shadows().qps) {
-        if (are_joined(qp, other) && !qp.written.overlaps(span)) continue;
+    for (auto& [number, other] : tracker().qps) {
+        if (are_connected(qp, other) && !qp.written.overlaps(range)) continue;
         look_for_writes(other);
         if (other.psn_moved >= request.serial) qpns.push_back(number);
     }
     return qpns;
 }
 
-void require_unchanged(const QpShadow& qp, const Request& request, const Piece& piece) {
-    const std::optional<std::size_t> digest = digest_of(piece);
-    if (digest == piece.digest || (digest && is_destination(piece))) return;
-    if (qp.core().query().qp_state == IBV_QPS_ERR) return;  // which an event may have told
-    std::vector<std::uint32_t> writers = possible_writers(qp, request, piece);
-    if (!writers.empty() && shadows().suspicion) return;
+void require_unchanged(const TrackedQp& qp, const SendRequest& request, const Buffer& buffer)
+    REQUIRES(tracker_mutex) {
+    const std::optional<std::size_t> digest = digest_of(buffer);
+    if (digest == buffer.digest || (digest && is_destination(buffer))) return;
+    if (qp.impl().query().qp_state == IBV_QPS_ERR) return;  // an event may have announced it
+    std::vector<std::uint32_t> writers = possible_writers(qp, request, buffer);
+    if (!writers.empty() && tracker().pending) return;
 
-    Finding finding(*qp.qp, Span(piece), " of the request with wr_id ", request.id, " were ",
+    Finding finding(*qp.qp, ByteRange(buffer), " of the request with wr_id ", request.id, " were ",
                     digest ? "changed" : "unmapped", " before its completion",
                     digest ? "; poll its completion or a later one before reusing the buffer, or "
                              "post it with IBV_SEND_INLINE"
                            : keep_memory);
     finding.at("posted", request.posting);
     if (writers.empty()) finding.report();
-    shadows().suspicion = Suspicion{std::move(finding), std::move(writers)};
+    tracker().pending = PendingFinding{std::move(finding), std::move(writers)};
 }
 
-void require_intact(const QpShadow& qp, const Request& request) {
-    for (const Piece& piece : request.pieces) {
-        if (!piece.region->deregistration) {
-            if (piece.digest) require_unchanged(qp, request, piece);
-        } else if (qp.core().query().qp_state != IBV_QPS_ERR &&
-                   possible_writers(qp, request, piece).empty()) {
+void require_intact(const TrackedQp& qp, const SendRequest& request) REQUIRES(tracker_mutex) {
+    for (const Buffer& buffer : request.buffers) {
+        if (!buffer.region->deregistration) {
+            if (buffer.digest) require_unchanged(qp, request, buffer);
+        } else if (qp.impl().query().qp_state != IBV_QPS_ERR &&
+                   possible_writers(qp, request, buffer).empty()) {
             require_memory(*qp.qp, request, "request");
         }
     }
 }
 
-bool has_only_received(std::uint32_t qpn) {
-    const QpShadow* qp = shadows().find(qpn);
-    return qp != nullptr && qp->core().query().rq_psn == qp->psn_of_receives;
+bool has_only_received(std::uint32_t qpn) REQUIRES(tracker_mutex) {
+    const TrackedQp* qp = tracker().find(qpn);
+    return qp != nullptr && qp->impl().query().rq_psn == qp->psn_of_receives;
 }
 
-[[noreturn]] void report_unmapped(const ibv_context& context, const Work& work, const Span& span) {
-    Finding(context, span, " are posted with wr_id ", work.id,
+[[noreturn]] void report_unmapped(const ibv_context& context, const WorkRequest& work,
+                                  const ByteRange& range) {
+    Finding(context, range, " are posted with wr_id ", work.id,
             ", but have been unmapped, discarded or freed",
             "; deregister memory before unmapping or freeing it, and post it no more")
         .report();
@@ -117,25 +124,26 @@ bool has_only_received(std::uint32_t qpn) {
 
 }  // namespace
 
-void locate(Work& work, const ibv_context& context, std::span<const ibv_sge> list) {
+void locate(WorkRequest& work, const ibv_context& context, std::span<const ibv_sge> list) {
     for (const ibv_sge& entry : list) {
-        const auto found = shadows().regions.find({&context, entry.lkey});
-        if (found == shadows().regions.end() || entry.length == 0) continue;
+        const auto found = tracker().regions.find({&context, entry.lkey});
+        if (found == tracker().regions.end() || entry.length == 0) continue;
         const auto& [start, length, iova] = found->second->extent;
-        const device::Grant grant{.iova = iova, .length = length, .start = start};
-        if (!grant.covers(entry.addr, entry.length)) continue;
-        const Span span{{grant.place_of(entry.addr), grant.place_of(entry.addr) + entry.length}};
-        work.pieces.push_back({span, found->second});
-        if (is_unmapped(work.pieces.back())) report_unmapped(context, work, span);
+        const device::MemoryKey mkey{.iova = iova, .length = length, .start = start};
+        if (!mkey.covers(entry.addr, entry.length)) continue;
+        const ByteRange range{
+            {mkey.host_address(entry.addr), mkey.host_address(entry.addr) + entry.length}};
+        work.buffers.push_back({range, found->second});
+        if (is_unmapped(work.buffers.back())) report_unmapped(context, work, range);
     }
 }
 
-void watch(QpShadow& qp, Request& request, const ibv_send_wr& posted) {
+void watch(TrackedQp& qp, SendRequest& request, const ibv_send_wr& posted) {
     look_for_writes(qp);
-    request.serial = ++shadows().serial;
-    shadows().watching.insert(qp.qp->qp_num);
+    request.serial = ++tracker().serial;
+    tracker().watching.insert(qp.qp->qp_num);
     if (posted.opcode == IBV_WR_BIND_MW || posted.opcode == IBV_WR_LOCAL_INV ||
-        static_cast<std::size_t>(posted.num_sge) > device::limits::scatter_entries) {
+        static_cast<std::size_t>(posted.num_sge) > fabric::limits::scatter_entries) {
         return;
     }
     const std::span<const ibv_sge> list(posted.sg_list, posted.num_sge);
@@ -144,71 +152,75 @@ void watch(QpShadow& qp, Request& request, const ibv_send_wr& posted) {
         for (const ibv_sge& entry : list) target.end += entry.length;
         qp.written = {qp.written | target};
     }
-    if ((posted.send_flags & IBV_SEND_INLINE) != 0 && !request.fetches) {
+    if ((posted.send_flags & IBV_SEND_INLINE) != 0 && !request.is_read_or_atomic) {
         for (const ibv_sge& entry : list) {
-            const Span span{{entry.addr, entry.addr + entry.length}};
-            if (!os::is_accessible(span, false)) report_unmapped(*qp.qp->context, request, span);
+            const ByteRange range{{entry.addr, entry.addr + entry.length}};
+            if (!os::is_accessible(range, false)) report_unmapped(*qp.qp->context, request, range);
         }
         return;
     }
     locate(request, *qp.qp->context, list);
-    if (request.fetches) return;
-    for (Piece& piece : request.pieces) piece.digest = digest_of(piece);
+    if (request.is_read_or_atomic) return;
+    for (Buffer& buffer : request.buffers) buffer.digest = digest_of(buffer);
 }
 
-void release_oldest(QpShadow& qp, std::size_t count) {
+void release_oldest(TrackedQp& qp, std::size_t count) {
     for (; qp.requests.size() - qp.watched < count; --qp.watched)
         require_intact(qp, qp.requests[qp.requests.size() - qp.watched]);
 }
 
 void release_all() {
-    for (const std::uint32_t qpn : std::exchange(shadows().watching, {})) {
-        if (QpShadow* qp = shadows().find(qpn)) release_oldest(*qp, qp->requests.size());
+    for (const std::uint32_t qpn : std::exchange(tracker().watching, {})) {
+        if (TrackedQp* qp = tracker().find(qpn)) release_oldest(*qp, qp->requests.size());
     }
 }
 
-void account_for_receive(QpShadow& qp, const ibv_wc& completion) {
+void account_for_receive(TrackedQp& qp, const ibv_wc& completion) {
     if (completion.opcode == IBV_WC_RECV && qp.settings.path_mtu != 0) {
         const std::uint32_t mtu = device::bytes_of(qp.settings.path_mtu);
         const std::uint32_t frames = std::max((completion.byte_len + mtu - 1) / mtu, 1U);
         qp.psn_of_receives = transport::Psn(qp.psn_of_receives + frames).value();
     }
-    std::optional<Suspicion>& suspicion = shadows().suspicion;
-    if (!suspicion) return;
-    if (std::ranges::all_of(suspicion->qpns, has_only_received)) suspicion->finding.report();
-    if (--suspicion->patience == 0) suspicion.reset();
+    std::optional<PendingFinding>& pending = tracker().pending;
+    if (!pending) return;
+    if (std::ranges::all_of(pending->qpns, has_only_received)) pending->finding.report();
+    if (--pending->receives_left == 0) pending.reset();
 }
 
-void release_at_end(QpShadow& qp) {
-    // Nothing tells of the last unsignalled requests, and tearing down in any order is common.
+void release_before_teardown(TrackedQp& qp) {
+    // Unsignalled requests are not checked, since no completion tells when the last ones are done.
+    // Nor is deregistration, since programs commonly tear down in any order.
     for (; qp.watched > 0; --qp.watched) {
-        const Request& request = qp.requests[qp.requests.size() - qp.watched];
-        for (const Piece& piece : request.pieces) {
-            if (request.is_signalled && piece.digest && !piece.region->deregistration)
-                require_unchanged(qp, request, piece);
+        const SendRequest& request = qp.requests[qp.requests.size() - qp.watched];
+        for (const Buffer& buffer : request.buffers) {
+            if (request.is_signalled && buffer.digest && !buffer.region->deregistration)
+                require_unchanged(qp, request, buffer);
         }
     }
-    shadows().watching.erase(qp.qp->qp_num);
-    // Its PSN will be gone, and with it the evidence of writes.
+    tracker().watching.erase(qp.qp->qp_num);
+    // The QP's PSN is our only evidence of a peer's writes, and is about to go. So if there were
+    // any, we stop watching the buffers that they may have changed.
     look_for_writes(qp);
     if (qp.psn_moved == 0) return;
-    shadows().suspicion.reset();
-    // Those with nothing left to watch leave the set, so that the next QP's end is quick.
-    std::erase_if(shadows().watching, [&](std::uint32_t qpn) {
-        QpShadow* other = shadows().find(qpn);
+    tracker().pending.reset();
+    // QPs with nothing left to watch leave the set, so that destroying many QPs stays fast.
+    std::erase_if(tracker().watching, [&](std::uint32_t qpn) REQUIRES(tracker_mutex) {
+        TrackedQp* other = tracker().find(qpn);
         if (other == nullptr) return true;
-        const auto is_target = [&](const Work& work) { return touches(work, other->written); };
-        if (!are_joined(qp, *other) || std::ranges::any_of(other->requests, is_target))
+        const auto is_target = [&](const WorkRequest& work) {
+            return touches(work, other->written);
+        };
+        if (!are_connected(qp, *other) || std::ranges::any_of(other->requests, is_target))
             other->watched = 0;
         return other->watched == 0;
     });
 }
 
-void require_memory(const ibv_qp& qp, const Work& work, std::string_view kind) {
-    for (const Piece& piece : work.pieces) {
-        const Stack& deregistration = piece.region->deregistration;
-        if (!deregistration && !is_unmapped(piece)) continue;
-        Finding(qp, Span(piece), " of the ", kind, " with wr_id ", work.id, " were ",
+void require_memory(const ibv_qp& qp, const WorkRequest& work, std::string_view kind) {
+    for (const Buffer& buffer : work.buffers) {
+        const Stack& deregistration = buffer.region->deregistration;
+        if (!deregistration && !is_unmapped(buffer)) continue;
+        Finding(qp, ByteRange(buffer), " of the ", kind, " with wr_id ", work.id, " were ",
                 deregistration ? "deregistered" : "unmapped", " before its completion", keep_memory)
             .at("posted", work.posting)
             .at("deregistered", deregistration)

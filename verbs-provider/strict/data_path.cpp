@@ -1,26 +1,27 @@
-// Posting and polling under --strict. A post holds the shadows' mutex throughout, so that they
-// have the adapter's order. A poll may yield, and takes it only for what it has found.
+// Posting and polling under --strict. A post holds the tracker's mutex throughout, so that the
+// tracker sees requests in the adapter's order. A poll may yield, so it takes the mutex only to
+// record a completion.
+#include "verbs-provider/strict/strict.hpp"
 #include "verbs-provider/strict/work.hpp"
-#include "verbs-provider/strict/wrapping.hpp"
 
 namespace softhca::provider::strict {
 namespace {
 
-/// `post` sets `*bad` to the first request that was not taken. Those from there on have to fit
-/// together if `is_whole`.
+/// `post` sets `*bad` to the first request that was refused. If `is_whole`, the list is posted
+/// entirely or not at all.
 template <typename Post>
 int post_requests(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad, bool is_whole, Post post) {
     ibv_send_wr* refused = list;
-    const int result = at_edge(qp->context->device->name, "ibv_post_send", [&] {
+    const int result = at_c_boundary(qp->context->device->name, "ibv_post_send", [&] {
         const Stack stack = current_stack();
-        const std::lock_guard lock(shadows().mutex);
-        QpShadow* shadow = shadows().find(qp->qp_num);
-        if (shadow == nullptr || shadow->send_cq == nullptr) return post(&refused);
-        note_requests(*shadow, list, stack);
+        const os::LockGuard lock(tracker_mutex);
+        TrackedQp* tracked = tracker().find(qp->qp_num);
+        if (tracked == nullptr || tracked->send_cq == nullptr) return post(&refused);
+        note_requests(*tracked, list, stack);
         const int error = post(&refused);
-        if (error != 0) take_back_requests(*shadow, refused);
-        if (error == ENOMEM) require_signalled(*shadow, is_whole ? length_of(list) : 1);
-        require_room(*shadow->send_cq);
+        if (error != 0) take_back_requests(*tracked, refused);
+        if (error == ENOMEM) require_signalled(*tracked, is_whole ? length_of(list) : 1);
+        require_room(*tracked->send_cq);
         return error;
     });
     if (result != 0 && bad != nullptr) *bad = refused;
@@ -29,7 +30,7 @@ int post_requests(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad, bool is_whol
 
 int checked_post_send(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad) {
     return post_requests(qp, list, bad, false, [&](ibv_send_wr** refused) {
-        return inner.ops.post_send(qp, list, refused);
+        return unchecked.ops.post_send(qp, list, refused);
     });
 }
 
@@ -42,22 +43,22 @@ int checked_bind_mw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* binding) {
     ibv_send_wr request{
         .wr_id = binding->wr_id, .opcode = IBV_WR_BIND_MW, .send_flags = binding->send_flags};
     return post_requests(qp, &request, nullptr, true,
-                         [&](ibv_send_wr**) { return inner.ops.bind_mw(qp, mw, binding); });
+                         [&](ibv_send_wr**) { return unchecked.ops.bind_mw(qp, mw, binding); });
 }
 
-/// `find` gives the queue's shadow, or null.
+/// `find` returns the queue's tracked receives, or null.
 template <typename Queue, typename Find>
 int post_receives(Queue* queue, ibv_recv_wr* list, ibv_recv_wr** bad,
                   int (*post)(Queue*, ibv_recv_wr*, ibv_recv_wr**), Find find) {
     ibv_recv_wr* refused = list;
-    const int result = at_edge(queue->context->device->name, "ibv_post_recv", [&] {
+    const int result = at_c_boundary(queue->context->device->name, "ibv_post_recv", [&] {
         const Stack stack = current_stack();
-        const std::lock_guard lock(shadows().mutex);
-        std::deque<Work>* receives = find();
+        const os::LockGuard lock(tracker_mutex);
+        std::deque<WorkRequest>* receives = find(tracker());
         if (receives == nullptr) return post(queue, list, &refused);
         note_receives(*receives, *queue->context, list, stack);
         const int error = post(queue, list, &refused);
-        if (error != 0) take_back_receives(*receives, refused);
+        if (error != 0) receives->resize(receives->size() - length_of(refused));
         return error;
     });
     if (result != 0) *bad = refused;
@@ -65,42 +66,45 @@ int post_receives(Queue* queue, ibv_recv_wr* list, ibv_recv_wr** bad,
 }
 
 int checked_post_recv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad) {
-    return post_receives(qp, list, bad, inner.ops.post_recv, [&]() -> std::deque<Work>* {
-        QpShadow* shadow = shadows().find(qp->qp_num);
-        if (shadow == nullptr) return nullptr;
-        if (shadow->settings.qp_state == IBV_QPS_RESET) {
-            Finding(*qp, "a receive is posted in the state RESET; bring the QP to INIT first")
-                .report();
-        }
-        return &shadow->receives;
-    });
+    return post_receives(
+        qp, list, bad, unchecked.ops.post_recv, [&](Tracker& all) -> std::deque<WorkRequest>* {
+            TrackedQp* tracked = all.find(qp->qp_num);
+            if (tracked == nullptr) return nullptr;
+            if (tracked->settings.qp_state == IBV_QPS_RESET) {
+                Finding(*qp, "a receive is posted in the state RESET; bring the QP to INIT first")
+                    .report();
+            }
+            return &tracked->receives;
+        });
 }
 
 int checked_post_srq_recv(ibv_srq* srq, ibv_recv_wr* list, ibv_recv_wr** bad) {
-    return post_receives(srq, list, bad, inner.ops.post_srq_recv,
-                         [&] { return &shadows().srqs[srq].receives; });
+    return post_receives(srq, list, bad, unchecked.ops.post_srq_recv,
+                         [&](Tracker& all) { return &all.srqs[srq]; });
 }
 
 void note_polled(ibv_cq* cq, const ibv_wc& completion, transport::Time arrival,
                  transport::Time polled) {
-    shadowed([&](Shadows& all) { note_completion(all.cqs.at(cq), completion, arrival, polled); });
+    with_tracker([&](Tracker& all) REQUIRES(tracker_mutex) {
+        note_completion(all.cqs.at(cq), completion, arrival, polled);
+    });
 }
 
 /// Completions are taken one at a time, since only that gives the time of each.
 bool poll_noting(ibv_cq* cq, ibv_wc& completion) {
     const transport::Time polled = transport::Time::clock::now();
     transport::Time arrival;
-    if (!Cq::of(cq).core.poll_one(completion, arrival)) return false;
+    if (!Cq::of(cq).impl.poll_one(completion, arrival)) return false;
     note_polled(cq, completion, arrival, polled);
     return true;
 }
 
 int checked_poll_cq(ibv_cq* cq, int count, ibv_wc* completions) {
-    if (count <= 0) return inner.ops.poll_cq(cq, count, completions);
+    if (count <= 0) return unchecked.ops.poll_cq(cq, count, completions);
     const os::SignalDeferral deferral;
     int taken = 0;
     try {
-        Cq::of(cq).core.check_poll();
+        Cq::of(cq).impl.check_poll();
         while (taken < count && poll_noting(cq, completions[taken])) ++taken;
     } catch (const std::exception&) {
         if (taken == 0) return -report_failure(cq->context->device->name, "ibv_poll_cq");
@@ -110,15 +114,10 @@ int checked_poll_cq(ibv_cq* cq, int count, ibv_wc* completions) {
 
 template <auto step, typename... Options>
 int checked_step(ibv_cq_ex* cq, Options... options) {
-    static const ibv_cq_ex plain = [] {
-        ibv_cq_ex calls{};
-        enable_extended_polling(calls);
-        return calls;
-    }();
     const transport::Time polled = transport::Time::clock::now();
-    const int error = (plain.*step)(cq, options...);
+    const int error = step(cq, options...);
     Cq& queue = Cq::of(ibv_cq_ex_to_cq(cq));
-    if (error == 0) note_polled(queue.face(), queue.current, queue.current_time, polled);
+    if (error == 0) note_polled(queue.ibv(), queue.current, queue.current_time, polled);
     return error;
 }
 
@@ -137,12 +136,12 @@ void wrap_extended_posting(ibv_qp* qp) {
 }
 
 void wrap_extended_polling(ibv_cq_ex& cq) {
-    cq.start_poll = checked_step<&ibv_cq_ex::start_poll, ibv_poll_cq_attr*>;
-    cq.next_poll = checked_step<&ibv_cq_ex::next_poll>;
+    cq.start_poll = checked_step<start_poll, ibv_poll_cq_attr*>;
+    cq.next_poll = checked_step<next_poll>;
 }
 
 void drain(ibv_cq* cq) {
-    at_edge(cq->context->device->name, "--strict", [&] {
+    at_c_boundary(cq->context->device->name, "--strict", [&] {
         for (ibv_wc completion{}; poll_noting(cq, completion);) continue;
     });
 }

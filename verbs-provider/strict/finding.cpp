@@ -8,34 +8,29 @@
 #include <cwchar>
 
 #include "os/bounded_write.hpp"
-#include "verbs-provider/verbs/objects.hpp"
 
 namespace softhca::provider::strict {
 namespace {
 
-/// Longer than for a warning, since these are the process's last words.
-constexpr std::chrono::seconds finding_patience{1};
+/// This is longer than for a warning, since a finding is the last that the process prints.
+constexpr std::chrono::seconds finding_timeout{1};
 
-/// Not by fflush, which could raise a signal or wait for ever.
+/// Writes what stdout has buffered. fflush could raise a signal, or block for ever.
 void write_buffered_output() {
     if (ftrylockfile(stdout) != 0 || std::fwide(stdout, 0) > 0) return;
-    os::BoundedWrite(fileno(stdout), finding_patience)
+    os::BoundedWrite(fileno(stdout), finding_timeout)
         .write({stdout->_IO_write_base, __fpending(stdout)});
     __fpurge(stdout);  // ThreadSanitizer's _exit would flush it once more
 }
 
 }  // namespace
 
-const device::TestLog* Finding::test_log_of(const ibv_context& context) {
-    return OpenDevice::of(const_cast<ibv_context*>(&context)).core.test_log();
-}
-
-void Finding::tell_test(std::string stream) const {
+void Finding::add_to_test_log(std::string stream) const {
     if (test_log_ == nullptr) return;
-    const device::LoggedFinding finding{
+    const fabric::LoggedFinding finding{
         os::text(program_invocation_short_name, " (process ", getpid(), ')'), std::move(stream),
         text_};
-    test_log_->add(device::TestLog::Kind::finding, finding.encode());
+    test_log_->add(fabric::TestLog::Kind::finding, finding.encode());
 }
 
 Finding& Finding::at(std::string_view event, const Stack& stack) {
@@ -45,13 +40,13 @@ Finding& Finding::at(std::string_view event, const Stack& stack) {
 
 void Finding::report() {
     at("found", current_stack());
-    // First, since the process may be killed while it waits for room to print.
-    tell_test(device::LoggedFinding::identity_of(STDERR_FILENO));
+    // The log comes first, since the process may be killed while it waits for room to print.
+    add_to_test_log(fabric::LoggedFinding::identity_of(STDERR_FILENO));
     // What the program has printed shows how far it got. No exit handler runs, since those use
     // verbs, and our caller holds locks.
     write_buffered_output();
-    if (!os::BoundedWrite(STDERR_FILENO, finding_patience).write(text_)) tell_test("");
-    _exit(device::status_finding);
+    if (!os::BoundedWrite(STDERR_FILENO, finding_timeout).write(text_)) add_to_test_log("");
+    _exit(fabric::status_finding);
 }
 
 }  // namespace softhca::provider::strict

@@ -1,17 +1,15 @@
 #pragma once
 
-#include <infiniband/verbs.h>
-
 #include <memory>
 #include <string>
 
 #include "fabric/config/test_log.hpp"
 #include "os/stack_trace.hpp"
-#include "os/text.hpp"
+#include "verbs-provider/verbs/objects.hpp"
 
 namespace softhca::provider::strict {
 
-/// Shared by the requests of one list.
+/// The requests of one posted list share a stack trace.
 using Stack = std::shared_ptr<const os::StackTrace>;
 
 inline Stack current_stack() {
@@ -23,7 +21,7 @@ class Finding {
 public:
     template <typename... Parts>
     explicit Finding(const ibv_context& context, const Parts&... what)
-        : test_log_(test_log_of(context)),
+        : test_log_(OpenDevice::of(const_cast<ibv_context*>(&context)).impl.test_log()),
           text_(os::text(context.device->name, ": strict: ", what..., '\n')) {}
     template <typename... Parts>
     explicit Finding(const ibv_qp& qp, const Parts&... what)
@@ -31,16 +29,15 @@ public:
 
     /// Adds a call, unless `stack` is null.
     Finding& at(std::string_view event, const Stack& stack);
-    /// Prints it with the present call, whatever the verbosity, tells `softhca test`, and ends the
-    /// process.
+    /// Prints the finding with the present call, whatever the verbosity, adds it to the log of
+    /// `softhca test`, and ends the process.
     [[noreturn]] void report();
 
 private:
-    static const device::TestLog* test_log_of(const ibv_context& context);
     /// `stream` is as in LoggedFinding.
-    void tell_test(std::string stream) const;
+    void add_to_test_log(std::string stream) const;
 
-    const device::TestLog* test_log_;
+    const fabric::TestLog* test_log_;
     std::string text_;
 };
 

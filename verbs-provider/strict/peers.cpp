@@ -1,24 +1,20 @@
 #include "verbs-provider/strict/peers.hpp"
 
-#include "fabric/telemetry/stats_segment.hpp"
-
 namespace softhca::provider::strict {
 namespace {
 
-constexpr std::string_view use_rkey = "; give the peer mr->rkey, and not mr->lkey";
-
-bool is_connected(const device::QpRecord& from, const device::QpRecord& to) {
+bool is_connected(const fabric::QpRecord& from, const fabric::QpRecord& to) {
     return from.state >= IBV_QPS_RTR && from.state <= IBV_QPS_SQD && from.peer_qpn == to.qpn &&
            from.peer_address == to.address;
 }
 
 }  // namespace
 
-void compare_with_peer(QpShadow& qp) {
+void compare_with_peer(TrackedQp& qp) {
     if (qp.qp->qp_type == IBV_QPT_UD) return;
-    device::Attachment& attachment = OpenDevice::of(qp.qp->context).core.attachment();
-    const auto peer = attachment.look_up(qp.settings.dest_qp_num);
-    const auto own = peer ? attachment.look_up(qp.qp->qp_num) : std::nullopt;
+    device::ProcessState& process_state = OpenDevice::of(qp.qp->context).impl.process_state();
+    const auto peer = process_state.look_up(qp.settings.dest_qp_num);
+    const auto own = peer ? process_state.look_up(qp.qp->qp_num) : std::nullopt;
     if (!own || !peer || !is_connected(*own, *peer) || !is_connected(*peer, *own)) return;
 
     const os::Hex other{peer->qpn};
@@ -27,7 +23,7 @@ void compare_with_peer(QpShadow& qp) {
                 ", is ", peer->mtu, "; exchange the ports' active_mtu and use the smaller on both")
             .report();
     }
-    // A UC responder takes up any PSN at the start of a message.
+    // A UC responder accepts any PSN at the start of a message, so its PSNs need not match.
     const bool sends_reliably = own->type == IBV_QPT_RC || own->type == IBV_QPT_XRC_SEND;
     if (own->state == IBV_QPS_RTR || !sends_reliably) return;
     if (own->first_send_psn != peer->first_receive_psn) {
@@ -36,17 +32,17 @@ void compare_with_peer(QpShadow& qp) {
                 os::Hex{peer->first_receive_psn}, "; set each end's rq_psn to the other's sq_psn")
             .report();
     }
-    qp.has_met_peer = true;
-    const unsigned depth = std::max<unsigned>(peer->max_dest_rd_atomic, 1);  // as adapters take 0
+    qp.is_peer_checked = true;
+    const unsigned depth = std::max<unsigned>(peer->max_dest_rd_atomic, 1);  // 0 acts as 1
     if (own->max_rd_atomic > depth) qp.peer_read_depth = depth;
 }
 
-void require_read_depth(const QpShadow& qp) {
+void require_read_depth(const TrackedQp& qp) {
     if (!qp.peer_read_depth) return;
     unsigned in_flight = 0;
     for (std::size_t i = qp.requests.size(); i-- > 0;) {
-        const Request& request = qp.requests[i];
-        if (request.fetches && ++in_flight > *qp.peer_read_depth) {
+        const SendRequest& request = qp.requests[i];
+        if (request.is_read_or_atomic && ++in_flight > *qp.peer_read_depth) {
             Finding(*qp.qp, in_flight, " reads and atomics can be in flight, as max_rd_atomic is ",
                     +qp.settings.max_rd_atomic, ", but its peer, QP ",
                     os::Hex{qp.settings.dest_qp_num}, ", accepts ", *qp.peer_read_depth,
@@ -57,7 +53,7 @@ void require_read_depth(const QpShadow& qp) {
     }
 }
 
-void require_remote_key(const QpShadow& qp, const ibv_send_wr& posted) {
+void require_remote_key(const TrackedQp& qp, const ibv_send_wr& posted) {
     std::uint32_t key = 0;
     switch (posted.opcode) {
     case IBV_WR_RDMA_READ:
@@ -67,8 +63,9 @@ void require_remote_key(const QpShadow& qp, const ibv_send_wr& posted) {
     case IBV_WR_ATOMIC_FETCH_AND_ADD: key = posted.wr.atomic.rkey; break;
     default: return;
     }
-    // Keys are random, so no peer's rkey equals one of our lkeys. Without bytes, no key is used.
-    if (!shadows().regions.contains({qp.qp->context, key}) || posted.num_sge <= 0 ||
+    // Keys are random, so a peer's rkey will not equal one of our lkeys. A request of length 0 does
+    // not use its key.
+    if (!tracker().regions.contains({qp.qp->context, key}) || posted.num_sge <= 0 ||
         posted.sg_list->length == 0) {
         return;
     }
@@ -78,11 +75,11 @@ void require_remote_key(const QpShadow& qp, const ibv_send_wr& posted) {
         .report();
 }
 
-void judge_remote_access(const QpShadow& qp, const Request& request) {
-    const std::string why = qp.core().last_failure();
-    if (why.find("is an lkey, not an rkey") == std::string::npos) return;
+void check_remote_access_error(const TrackedQp& qp, const SendRequest& request) {
+    const fabric::FailureReason why = qp.impl().last_failure();
+    if (why.cause != fabric::FailureReason::Cause::lkey_as_rkey) return;
     Finding(*qp.qp, "the request with wr_id ", request.id, " used a local key as a remote one (",
-            why, ")", use_rkey)
+            why.text, "); give the peer mr->rkey, and not mr->lkey")
         .at("posted", request.posting)
         .report();
 }

@@ -1,11 +1,11 @@
-// What the program can know of its objects, which is less than the adapter knows: a request is
-// outstanding here until the program has polled a completion that covers it.
+// The state that --strict keeps. It tracks what the program can know of its objects, which is less
+// than the adapter knows: a request stays outstanding until the program has polled a completion
+// that covers it.
 #pragma once
 
 #include <algorithm>
 #include <deque>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <vector>
@@ -16,42 +16,42 @@
 
 namespace softhca::provider::strict {
 
-struct Region {
+struct TrackedRegion {
     device::MemoryRegion::Extent extent;
-    /// Empty if it is on demand, so that the program may leave it unmapped, or deregistered.
+    /// It is empty if the region is deregistered, or is on demand and so may be unmapped.
     std::weak_ptr<device::Pin> pin;
     Stack deregistration;
 };
 
-/// Some of the process's memory.
-struct Span : os::AddressRange {
-    friend std::ostream& operator<<(std::ostream& out, const Span& span) {
-        return out << "the " << span.size() << " bytes at " << os::Hex{span.start};
+/// An address range that prints as words.
+struct ByteRange : os::AddressRange {
+    friend std::ostream& operator<<(std::ostream& out, const ByteRange& range) {
+        return out << "the " << range.size() << " bytes at " << os::Hex{range.start};
     }
 };
 
-struct Piece : Span {
-    std::shared_ptr<const Region> region;
-    std::optional<std::size_t> digest;  ///< of what the adapter is to send from it
+struct Buffer : ByteRange {
+    std::shared_ptr<const TrackedRegion> region;
+    std::optional<std::size_t> digest;  ///< a hash of the bytes that are to be sent
 };
 
-/// A receive, or what a request has in common with one.
-struct Work {
+/// A posted receive, or the common part of a SendRequest.
+struct WorkRequest {
     std::uint64_t id = 0;
     Stack posting;
-    std::vector<Piece> pieces;
+    std::vector<Buffer> buffers;
 };
 
-struct Request : Work {
+struct SendRequest : WorkRequest {
     bool is_signalled = false;
     bool is_fenced = false;
-    bool fetches = false;      ///< a read or an atomic
-    std::uint64_t serial = 0;  ///< among all of the process's
+    bool is_read_or_atomic = false;
+    std::uint64_t serial = 0;  ///< its place among all requests of the process
 };
 
-struct CqShadow {
-    /// At a poll that took something.
-    struct Moment {
+struct TrackedCq {
+    /// How full the CQ may have been when a poll took a completion.
+    struct Peak {
         transport::Time time;
         std::int64_t excess;  ///< `signalled` less `receives_polled`
     };
@@ -61,65 +61,71 @@ struct CqShadow {
     bool may_overrun = false;
     std::int64_t signalled = 0;  ///< requests that have not been polled
     std::int64_t receives_polled = 0;
-    std::deque<Moment> fullest;  ///< each has more excess than all later moments
+    std::deque<Peak> peaks;  ///< each has a greater excess than all later ones
 };
 
-struct SrqShadow {
-    std::deque<Work> receives;
-};
-
-struct QpShadow {
-    device::QueuePair& core() const { return Qp::of(qp).core; }
+struct TrackedQp {
+    device::QueuePair& impl() const { return Qp::of(qp).impl; }
 
     ibv_qp* qp = nullptr;
-    CqShadow* send_cq = nullptr;
+    TrackedCq* send_cq = nullptr;
     ibv_qp_attr settings{};  ///< as of the latest ibv_modify_qp
     bool was_reset = false;
 
-    std::deque<Request> requests;
-    std::size_t watched = 0;  ///< how many of the latest still have to keep their buffers
-    std::deque<Work> receives;
+    std::deque<SendRequest> requests;
+    std::size_t watched = 0;  ///< how many of the latest requests must not change their buffers
+    std::deque<WorkRequest> receives;
 
-    bool has_met_peer = false;
+    bool is_peer_checked = false;
     std::optional<unsigned> peer_read_depth;  ///< if it is less than ours
 
     // The expected PSN tells whether the peer may have written into this process.
     std::uint32_t psn_seen = 0;
     std::uint64_t psn_moved = 0;        ///< the latest serial when a change was noticed
     std::uint32_t psn_of_receives = 0;  ///< what it would be if only polled receives had come
-    Span written;                       ///< holds all targets of its own writes
+    ByteRange written;                  ///< covers the targets of all its RDMA writes
 };
 
-/// A changed buffer that is no finding if one of these QPs was written to.
-struct Suspicion {
+/// A send buffer has changed, but a peer's write through one of these QPs would explain that. The
+/// finding is reported once their PSNs show that only sends have arrived.
+struct PendingFinding {
     Finding finding;
     std::vector<std::uint32_t> qpns;
-    unsigned patience = 1024;  ///< in receives; PSNs wrap, so they prove nothing for ever
+    unsigned receives_left = 1024;  ///< it is then dropped, since PSNs wrap around
 };
 
-/// All of the process's. Every check is called with the mutex held, which comes before the
-/// device's locks.
-struct Shadows {
-    std::mutex mutex;
-    std::map<std::pair<const ibv_context*, std::uint32_t>, std::shared_ptr<Region>> regions;
-    std::map<const ibv_cq*, CqShadow> cqs;
-    std::map<ibv_srq*, SrqShadow> srqs;
-    std::map<std::uint32_t, QpShadow> qps;
+enum class Kind : std::uint8_t { context, pd, mr, mw, ah, cq, srq, qp };
+
+/// An object that the program must free.
+struct LiveObject {
+    const ibv_context* context;
+    Kind kind;
+};
+
+/// Guards the tracker, and all that it holds.
+inline constinit os::Mutex tracker_mutex;
+
+struct Tracker {
+    std::map<const void*, LiveObject> objects;
+    std::map<std::pair<const ibv_context*, std::uint32_t>, std::shared_ptr<TrackedRegion>> regions;
+    std::map<const ibv_cq*, TrackedCq> cqs;
+    std::map<ibv_srq*, std::deque<WorkRequest>> srqs;  ///< the receives of each
+    std::map<std::uint32_t, TrackedQp> qps;
 
     std::set<std::uint32_t> watching;  ///< the QPs that may have watched requests
     std::uint64_t serial = 0;
-    bool is_writable = false;  ///< some region has been open to peers' writes
-    std::optional<Suspicion> suspicion;
+    bool is_writable = false;  ///< whether any region has allowed remote writes
+    std::optional<PendingFinding> pending;
 
-    /// Null for one that was inherited from a parent.
-    QpShadow* find(std::uint32_t qpn) {
+    /// Returns null for a QP that was inherited from a parent.
+    TrackedQp* find(std::uint32_t qpn) {
         const auto found = qps.find(qpn);
         return found != qps.end() ? &found->second : nullptr;
     }
 };
 
-inline Shadows& shadows() {
-    static auto& all = *new Shadows;  // never destroyed: exit handlers use verbs
+inline Tracker& tracker() REQUIRES(tracker_mutex) {
+    static auto& all = *new Tracker;  // never destroyed: exit handlers use verbs
     return all;
 }
 

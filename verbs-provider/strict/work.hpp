@@ -7,24 +7,25 @@ namespace softhca::provider::strict {
 
 // Work is noted before it is posted, since the adapter may carry it out at once. What the adapter
 // refuses, from `bad` on, is then taken back.
-void note_requests(QpShadow& qp, const ibv_send_wr* list, const Stack& stack);
-void take_back_requests(QpShadow& qp, const ibv_send_wr* bad);
-void note_receives(std::deque<Work>& queue, const ibv_context& context, const ibv_recv_wr* list,
-                   const Stack& stack);
-void take_back_receives(std::deque<Work>& queue, const ibv_recv_wr* bad);
+void note_requests(TrackedQp& qp, const ibv_send_wr* list, const Stack& stack)
+    REQUIRES(tracker_mutex);
+void take_back_requests(TrackedQp& qp, const ibv_send_wr* bad);
+void note_receives(std::deque<WorkRequest>& queue, const ibv_context& context,
+                   const ibv_recv_wr* list, const Stack& stack) REQUIRES(tracker_mutex);
 
-/// After ENOMEM, for `wanted` requests that have to fit at once.
-void require_signalled(const QpShadow& qp, std::size_t wanted);
-/// After requests have been posted.
-void require_room(const CqShadow& cq);
+/// Reports a send queue that is full of unsignalled requests. Call this when posting `wanted`
+/// requests at once has failed with ENOMEM.
+void require_signalled(const TrackedQp& qp, std::size_t wanted);
+/// Reports a CQ that is too small for the signalled requests that have been posted.
+void require_room(const TrackedCq& cq);
 
-/// It came at `arrival`, and was taken by a poll that began at `polled`.
-void note_completion(CqShadow& cq, const ibv_wc& completion, transport::Time arrival,
-                     transport::Time polled);
+/// The completion arrived at `arrival`, and was taken by a poll that began at `polled`.
+void note_completion(TrackedCq& cq, const ibv_wc& completion, transport::Time arrival,
+                     transport::Time polled) REQUIRES(tracker_mutex);
 
-/// After ibv_modify_qp has succeeded.
-void note_transition(QpShadow& qp, const ibv_qp_attr& changes, int mask);
-void forget_work(QpShadow& qp);
+/// Call this after ibv_modify_qp has succeeded.
+void note_transition(TrackedQp& qp, const ibv_qp_attr& changes, int mask);
+void forget_work(TrackedQp& qp);
 
 template <typename Wr>
 std::size_t length_of(const Wr* list) {

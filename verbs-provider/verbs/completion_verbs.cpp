@@ -5,18 +5,18 @@
 namespace softhca::provider {
 namespace {
 
-/// The program may have closed it, and the number may now be a file that must not get our events.
+/// The program may have closed the channel's descriptor, and another file may now have its number.
 void require_open(const ibv_comp_channel& channel) {
     struct stat status {};
     if (fstat(channel.fd, &status) == 0 && status.st_mode == (S_IFIFO | DEFFILEMODE)) return;
     throw os::Error(EBADF, "the program has closed the channel's descriptor");
 }
 
-/// The CQs of a channel share one writer, which goes with the last of them.
+/// The CQs of a channel share one writer, which is destroyed with the last of them.
 std::shared_ptr<device::EventQueue> writer_for(OpenDevice& device,
                                                const ibv_comp_channel* channel) {
     if (channel == nullptr) return nullptr;
-    const std::lock_guard tables(device.core.tables());
+    const os::LockGuard lock(handle_lock);
     std::erase_if(device.channels, [](const auto& entry) { return entry.second.expired(); });
     std::shared_ptr<device::EventQueue> writer = device.channels[channel].lock();
     if (!writer) {
@@ -39,11 +39,11 @@ device::CompletionQueue::Options options_for(OpenDevice& device,
     require_known(flags, IBV_CREATE_CQ_ATTR_SINGLE_THREADED | IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN,
                   "flags");
     require_known(wanted.wc_flags, supported_completion_fields, "wc_flags",
-                  flag_names::completion_fields);
+                  optional_flags::completion_fields);
 
     device::ProtectionDomain* parent = nullptr;
     if ((wanted.comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) != 0) {
-        parent = device.pds.core_of(wanted.parent_domain);
+        parent = device.pds.impl_of(wanted.parent_domain);
         if (parent == nullptr || !parent->is_parent_domain())
             throw os::Error(EINVAL, "parent_domain is not a parent domain");
     }
@@ -53,12 +53,12 @@ device::CompletionQueue::Options options_for(OpenDevice& device,
 
 ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* wanted) {
     return verb("ibv_create_cq", context, [&](OpenDevice& device) {
-        device::limits::require("comp_vector", static_cast<int>(wanted->comp_vector), 0,
+        fabric::limits::require("comp_vector", static_cast<int>(wanted->comp_vector), 0,
                                 context->num_comp_vectors - 1);
         if (wanted->channel != nullptr && wanted->channel->context != context) {
             throw os::Error(EINVAL, "the channel belongs to another context");
         }
-        Cq& queue = device.cqs.create(device.core, static_cast<int>(wanted->cqe),
+        Cq& queue = device.cqs.create(device.impl, static_cast<int>(wanted->cqe),
                                       options_for(device, *wanted));
         queue.cq.cqe = static_cast<int>(wanted->cqe);
         enable_extended_polling(queue.cq);
@@ -66,25 +66,18 @@ ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* wanted) {
     });
 }
 
-ibv_cq* create_cq(ibv_context* context, int entries, ibv_comp_channel* channel, int vector) {
-    ibv_cq_init_attr_ex wanted{.cqe = static_cast<std::uint32_t>(entries),
-                               .channel = channel,
-                               .comp_vector = static_cast<std::uint32_t>(vector)};
-    return ibv_cq_ex_to_cq(create_cq_ex(context, &wanted));
-}
-
 int resize_cq(ibv_cq* cq, int entries) {
     return verb("ibv_resize_cq", cq->context, [&](OpenDevice& device) {
-        device.cqs.core_of(cq)->resize(entries);
+        device.cqs.impl_of(cq)->resize(entries);
         cq->cqe = entries;
     });
 }
 
 int destroy_cq(ibv_cq* cq) {
-    return verb("ibv_destroy_cq", cq->context, [&](OpenDevice& device) {
+    return verb<Call::release>("ibv_destroy_cq", cq->context, [&](OpenDevice& device) {
         Cq& queue = device.cqs.require(Cq::of(cq));
-        queue.core.require_unused("a QP or an SRQ");
-        const device::DeliveredEvents delivered = queue.core.close();
+        queue.impl.require_unused("a QP or an SRQ");
+        const device::DeliveredEvents delivered = queue.impl.close();
         await_acknowledgements(*cq, cq->comp_events_completed, delivered.completion);
         await_acknowledgements(*cq, cq->async_events_completed, delivered.asynchronous);
         device.cqs.destroy(queue);
@@ -94,20 +87,19 @@ int destroy_cq(ibv_cq* cq) {
 int poll_cq(ibv_cq* cq, int count, ibv_wc* completions) try {
     if (count < 0) return -EINVAL;
     const os::SignalDeferral deferral;
-    return static_cast<int>(Cq::of(cq).core.poll({completions, static_cast<std::size_t>(count)}));
+    return static_cast<int>(Cq::of(cq).impl.poll({completions, static_cast<std::size_t>(count)}));
 } catch (const std::exception&) {
     return -report_failure(cq->context->device->name, "ibv_poll_cq");
 }
 
 int req_notify_cq(ibv_cq* cq, int solicited_only) {
     return verb("ibv_req_notify_cq", cq->context,
-                [&](OpenDevice&) { Cq::of(cq).core.arm(solicited_only != 0); });
+                [&](OpenDevice&) { Cq::of(cq).impl.arm(solicited_only != 0); });
 }
 
 }  // namespace
 
 void add_completion_verbs(library::Ops& ops) {
-    ops.create_cq = create_cq;
     ops.create_cq_ex = create_cq_ex;
     ops.resize_cq = resize_cq;
     ops.destroy_cq = destroy_cq;
@@ -115,7 +107,7 @@ void add_completion_verbs(library::Ops& ops) {
     ops.req_notify_cq = req_notify_cq;
     ops.cq_event = [](ibv_cq* cq) {
         const os::SignalDeferral deferral;
-        Cq::of(cq).core.note_event_read();
+        Cq::of(cq).impl.note_event_read();
     };
 }
 

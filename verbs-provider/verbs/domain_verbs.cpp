@@ -1,9 +1,11 @@
+// The verbs for protection, thread and XRC domains, and for the address handles of a PD.
 #include "verbs-provider/verbs/objects.hpp"
 
 namespace softhca::provider {
 namespace {
 
-/// Memory for queues from a parent domain's callbacks, which may leave any request to us.
+/// Allocates queues with a parent domain's callbacks. Those may answer any request with
+/// IBV_ALLOCATOR_USE_DEFAULT, and we then allocate the block ourselves.
 class ProgramMemory final : public std::pmr::memory_resource {
 public:
     explicit ProgramMemory(const ibv_parent_domain_init_attr& wanted)
@@ -16,9 +18,9 @@ public:
     ibv_pd* domain = nullptr;
 
 private:
-    static constexpr std::uint64_t resource_type = 0;  // we have no driver ID, and one kind
+    static constexpr std::uint64_t resource_type = 0;  // we have no driver ID to put in it
 
-    // Each block is preceded by whether it is the program's.
+    // A flag before each block says whether the program allocated it.
     static constexpr std::size_t mark_size = alignof(std::max_align_t);
 
     void* do_allocate(std::size_t size, std::size_t /*alignment*/) override {
@@ -47,7 +49,7 @@ private:
 
 ibv_pd* alloc_pd(ibv_context* context) {
     return verb("ibv_alloc_pd", context,
-                [](OpenDevice& device) { return device.pds.create(device.core).face(); });
+                [](OpenDevice& device) { return device.pds.create(device.impl).ibv(); });
 }
 
 ibv_pd* alloc_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* wanted) {
@@ -56,7 +58,7 @@ ibv_pd* alloc_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* w
             wanted->comp_mask,
             IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT,
             "comp_mask");
-        device::ProtectionDomain* base = device.pds.core_of(wanted->pd);
+        device::ProtectionDomain* base = device.pds.impl_of(wanted->pd);
         if (base == nullptr || base->is_parent_domain())
             throw os::Error(EINVAL, "it needs a plain PD");
         std::unique_ptr<ProgramMemory> memory;
@@ -66,15 +68,15 @@ ibv_pd* alloc_parent_domain(ibv_context* context, ibv_parent_domain_init_attr* w
             memory = std::make_unique<ProgramMemory>(*wanted);
         }
         ProgramMemory* callbacks = memory.get();
-        Pd& parent = device.pds.create(*base, device.tds.core_of(wanted->td), std::move(memory));
+        Pd& parent = device.pds.create(*base, device.tds.impl_of(wanted->td), std::move(memory));
         parent.context = context;
-        if (callbacks != nullptr) callbacks->domain = parent.face();
-        return parent.face();
+        if (callbacks != nullptr) callbacks->domain = parent.ibv();
+        return parent.ibv();
     });
 }
 
 int dealloc_pd(ibv_pd* pd) {
-    return verb("ibv_dealloc_pd", pd->context, [&](OpenDevice& device) {
+    return verb<Call::release>("ibv_dealloc_pd", pd->context, [&](OpenDevice& device) {
         device.pds.destroy_unused(
             pd, "a queue, a memory region or window, an address handle or a parent domain");
     });
@@ -84,14 +86,15 @@ ibv_td* alloc_td(ibv_context* context, ibv_td_init_attr* wanted) {
     return verb("ibv_alloc_td", context, [&](OpenDevice& device) {
         require_known(wanted->comp_mask, 0, "comp_mask");
         Td& domain = device.tds.create();
-        domain.face()->context = context;
-        return domain.face();
+        domain.ibv()->context = context;
+        return domain.ibv();
     });
 }
 
 int dealloc_td(ibv_td* td) {
-    return verb("ibv_dealloc_td", td->context,
-                [&](OpenDevice& device) { device.tds.destroy_unused(td, "a parent domain"); });
+    return verb<Call::release>("ibv_dealloc_td", td->context, [&](OpenDevice& device) {
+        device.tds.destroy_unused(td, "a parent domain");
+    });
 }
 
 ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* wanted) {
@@ -101,15 +104,28 @@ ibv_xrcd* open_xrcd(ibv_context* context, ibv_xrcd_init_attr* wanted) {
         if (wanted->comp_mask != both)
             throw os::Error(EINVAL, "comp_mask needs both fd and oflags");
         Xrcd& domain =
-            device.xrcds.create(device::XrcDomain::open(device.core, wanted->fd, wanted->oflags));
-        domain.face()->context = context;
-        return domain.face();
+            device.xrcds.create(device::XrcDomain::open(device.impl, wanted->fd, wanted->oflags));
+        domain.ibv()->context = context;
+        return domain.ibv();
     });
 }
 
 int close_xrcd(ibv_xrcd* xrcd) {
-    return verb("ibv_close_xrcd", xrcd->context,
-                [&](OpenDevice& device) { device.xrcds.destroy_unused(xrcd, "a QP or an SRQ"); });
+    return verb<Call::release>("ibv_close_xrcd", xrcd->context, [&](OpenDevice& device) {
+        device.xrcds.destroy_unused(xrcd, "a QP or an SRQ");
+    });
+}
+
+ibv_ah* create_ah(ibv_pd* pd, ibv_ah_attr* vector) {
+    return verb("ibv_create_ah", pd->context, [&](OpenDevice& device) -> ibv_ah* {
+        return &device.ahs.create(device.pds.require(Pd::of(pd)).impl, *vector);
+    });
+}
+
+int destroy_ah(ibv_ah* ah) {
+    return verb<Call::release>("ibv_destroy_ah", ah->context, [&](OpenDevice& device) {
+        device.ahs.destroy(device.ahs.require(*static_cast<Ah*>(ah)));
+    });
 }
 
 }  // namespace
@@ -122,6 +138,8 @@ void add_domain_verbs(library::Ops& ops) {
     ops.dealloc_td = dealloc_td;
     ops.open_xrcd = open_xrcd;
     ops.close_xrcd = close_xrcd;
+    ops.create_ah = create_ah;
+    ops.destroy_ah = destroy_ah;
 }
 
 }  // namespace softhca::provider

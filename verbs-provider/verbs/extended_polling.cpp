@@ -10,24 +10,8 @@ Cq& queue_of(ibv_cq_ex* cq) {
     return Cq::of(ibv_cq_ex_to_cq(cq));
 }
 
-int next_poll(ibv_cq_ex* cq) try {
-    const os::SignalDeferral deferral;
-    Cq& queue = queue_of(cq);
-    queue.core.check_poll();
-    if (!queue.core.poll_one(queue.current, queue.current_time)) return ENOENT;
-    cq->wr_id = queue.current.wr_id;
-    cq->status = queue.current.status;
-    return 0;
-} catch (const std::exception&) {
-    return report_failure(cq->context->device->name, "ibv_next_poll");
-}
-
-int start_poll(ibv_cq_ex* cq, ibv_poll_cq_attr* options) {
-    if (options != nullptr && options->comp_mask != 0) return EINVAL;
-    queue_of(cq).polling.lock();
-    const int error = next_poll(cq);
-    if (error != 0) queue_of(cq).polling.unlock();
-    return error;
+void end_poll(ibv_cq_ex* cq) RELEASE(queue_of(cq).polling) {
+    queue_of(cq).polling.unlock();
 }
 
 template <auto field, typename Result>
@@ -45,10 +29,31 @@ std::uint64_t read_wall_clock(ibv_cq_ex* cq) {
 
 }  // namespace
 
+int next_poll(ibv_cq_ex* cq) try {
+    const os::SignalDeferral deferral;
+    Cq& queue = queue_of(cq);
+    queue.impl.check_poll();
+    if (!queue.impl.poll_one(queue.current, queue.current_time)) return ENOENT;
+    cq->wr_id = queue.current.wr_id;
+    cq->status = queue.current.status;
+    return 0;
+} catch (const std::exception&) {
+    return report_failure(cq->context->device->name, "ibv_next_poll");
+}
+
+// Not analysed, since it returns to the program with the lock held if it succeeds.
+int start_poll(ibv_cq_ex* cq, ibv_poll_cq_attr* options) NO_THREAD_SAFETY_ANALYSIS {
+    if (options != nullptr && options->comp_mask != 0) return EINVAL;
+    queue_of(cq).polling.lock();
+    const int error = next_poll(cq);
+    if (error != 0) end_poll(cq);
+    return error;
+}
+
 void enable_extended_polling(ibv_cq_ex& cq) {
     cq.start_poll = start_poll;
     cq.next_poll = next_poll;
-    cq.end_poll = [](ibv_cq_ex* polled) { queue_of(polled).polling.unlock(); };
+    cq.end_poll = end_poll;
     provide<&ibv_wc::opcode>(cq.read_opcode);
     provide<&ibv_wc::vendor_err>(cq.read_vendor_err);
     provide<&ibv_wc::byte_len>(cq.read_byte_len);

@@ -76,7 +76,7 @@ void add_binding(ibv_qp_ex* qp, ibv_mw* window, std::uint32_t key, const ibv_mw_
     add(qp, IBV_WR_BIND_MW, [&](ibv_send_wr& request) { request.bind_mw = {window, key, *info}; });
 }
 
-// Their data
+// The data of a request
 
 void require_no_data(const ibv_send_wr& request) {
     if (request.num_sge != 0) throw os::Error(EINVAL, "a request's data was set twice");
@@ -85,8 +85,8 @@ void require_no_data(const ibv_send_wr& request) {
 void set_ranges(ibv_qp_ex* qp, std::size_t count, const ibv_sge* list) {
     amend(qp, [&](ibv_send_wr& request, Batch& batch) {
         require_no_data(request);
-        device::limits::require("num_sge", static_cast<std::int64_t>(count), 0,
-                                device::limits::scatter_entries);
+        fabric::limits::require("num_sge", static_cast<std::int64_t>(count), 0,
+                                fabric::limits::scatter_entries);
         batch.ranges.insert(batch.ranges.end(), list, list + count);
         request.num_sge = static_cast<int>(count);
     });
@@ -97,12 +97,12 @@ void set_inline(ibv_qp_ex* qp, std::size_t count, const ibv_data_buf* list) {
         require_no_data(request);
         const std::size_t start = batch.inline_bytes.size();
         for (const ibv_data_buf& piece : std::span(list, count)) {
-            device::limits::require("the inline length", static_cast<std::int64_t>(piece.length), 0,
-                                    device::limits::inline_bytes);
+            fabric::limits::require("the inline length", static_cast<std::int64_t>(piece.length), 0,
+                                    fabric::limits::inline_bytes);
             const auto* bytes = static_cast<const std::uint8_t*>(piece.addr);
             batch.inline_bytes.insert(batch.inline_bytes.end(), bytes, bytes + piece.length);
         }
-        // An offset for now, since the bytes may still move.
+        // The address is an offset until post_batch(), since the vector may still reallocate.
         batch.ranges.push_back(
             {start, static_cast<std::uint32_t>(batch.inline_bytes.size() - start), 0});
         request.num_sge = 1;
@@ -112,16 +112,16 @@ void set_inline(ibv_qp_ex* qp, std::size_t count, const ibv_data_buf* list) {
 
 // The batch
 
-void discard_batch(ibv_qp_ex* qp) {
+void discard_batch(ibv_qp_ex* qp) RELEASE(batch_of(qp).building) {
     Batch& batch = batch_of(qp);
     batch.requests.clear();
     batch.ranges.clear();
     batch.inline_bytes.clear();
     batch.error = 0;
-    batch.building.unlock();
+    batch_of(qp).building.unlock();
 }
 
-int post_batch(ibv_qp_ex* qp) {
+int post_batch(ibv_qp_ex* qp) RELEASE(batch_of(qp).building) {
     build(qp, [&](Batch& batch) {
         if (batch.requests.empty()) return;
         ibv_sge* ranges = batch.ranges.data();
@@ -144,7 +144,7 @@ int post_batch(ibv_qp_ex* qp) {
 
 int post_whole(ibv_qp* qp, ibv_send_wr* list) {
     ibv_send_wr* bad = nullptr;
-    return Qp::of(qp).core.post_send(list, &bad, device::QueuePair::Posting::whole_batch);
+    return Qp::of(qp).impl.post_send(list, &bad, device::Posting::whole_batch);
 }
 
 void check_send_operations(ibv_qp_type type, std::uint64_t operations) {
@@ -157,12 +157,13 @@ void check_send_operations(ibv_qp_type type, std::uint64_t operations) {
         IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP | IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD;
     const std::uint64_t connected = type == IBV_QPT_UC ? unreliable : reliable;
     require_known(operations, type == IBV_QPT_UD ? datagram : connected, "send_ops_flags",
-                  flag_names::send_operations);
+                  optional_flags::send_operations);
 }
 
-void enable_extended_posting(QpHead& head) {
-    ibv_qp_ex& calls = head.qp;
-    calls.wr_start = [](ibv_qp_ex* qp) { batch_of(qp).building.lock(); };
+void enable_extended_posting(ExtendedQp& extended) {
+    ibv_qp_ex& calls = extended.qp;
+    calls.wr_start = [](ibv_qp_ex* qp)
+                         ACQUIRE(batch_of(qp).building) { batch_of(qp).building.lock(); };
     calls.wr_complete = post_batch;
     calls.wr_abort = discard_batch;
 
@@ -194,7 +195,7 @@ void enable_extended_posting(QpHead& head) {
     calls.wr_set_xrc_srqn = [](ibv_qp_ex* qp, std::uint32_t number) {
         amend(qp, [&](ibv_send_wr& request, Batch&) { request.qp_type.xrc.remote_srqn = number; });
     };
-    library::mark_extended(head);
+    library::mark_extended(extended);
 }
 
 }  // namespace softhca::provider

@@ -4,36 +4,39 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
-#include <shared_mutex>
 #include <string_view>
 
 #include "device/context/context.hpp"
 #include "os/error.hpp"
-#include "os/read_mostly_lock.hpp"
+#include "os/spin_lock.hpp"
 
 namespace softhca::provider {
+
+/// Guards all handle tables. The data path reaches objects by pointer, and never takes it.
+///
+/// It is not a pthread mutex, because a program's ThreadSanitizer would see that. It would then
+/// take any two threads that create objects for ordered, and miss the races between them.
+inline constinit os::SpinLock handle_lock;
 
 /// Owns one kind of a context's objects, under the numbers in their `handle()`.
 template <typename Object>
 class HandleTable {
 public:
-    HandleTable(os::ReadMostlyLock& lock, std::size_t limit)
-        : lock_(lock), limit_([limit] { return limit; }) {}
-    /// With a limit that faults can lower.
-    HandleTable(device::Context& context, device::Limit limit)
-        : lock_(context.tables()), limit_([&context, limit] { return context.limit(limit); }) {}
+    explicit HandleTable(std::size_t limit) : limit_([limit] { return limit; }) {}
+    /// For a table whose limit a fault can lower.
+    HandleTable(device::Context& context, fabric::Limit limit)
+        : limit_([&context, limit] { return context.limit(limit); }) {}
     HandleTable(const HandleTable&) = delete;
-    /// The youngest first, since it may depend on an older one.
+    /// Destroys the newest object first, since it may depend on an older one.
     ~HandleTable() {
         while (!objects_.empty()) objects_.erase(std::prev(objects_.end()));
     }
 
     template <typename... Arguments>
     Object& create(Arguments&&... arguments) {
-        // Made, and if need be destroyed, outside the lock, which objects take themselves.
+        // The object is constructed and destroyed outside the lock, since either may take long.
         auto object = std::make_unique<Object>(std::forward<Arguments>(arguments)...);
-        const std::lock_guard lock(lock_);
+        const os::LockGuard lock(handle_lock);
         if (objects_.size() >= limit_())
             throw os::Error(ENOMEM, "a context can have ", limit_(), " of them");
         while (objects_.contains(next_handle_)) ++next_handle_;
@@ -44,34 +47,33 @@ public:
 
     /// Throws ENOENT unless the object's handle is the one that it was given.
     Object& require(Object& object) const {
-        const std::shared_lock lock(lock_);
+        const os::LockGuard lock(handle_lock);
         const auto found = objects_.find(object.handle());
         if (found != objects_.end() && found->second.get() == &object) return object;
         throw os::Error(ENOENT, "the context has no such object with handle ", object.handle());
     }
 
-    /// The same from the public structure, which may be null.
-    auto* core_of(auto* face) const {
-        return face != nullptr ? &require(Object::of(face)).core : nullptr;
+    /// The same for a public structure, which may be null. Returns the device's object.
+    auto* impl_of(auto* ibv) const {
+        return ibv != nullptr ? &require(Object::of(ibv)).impl : nullptr;
     }
 
-    /// Throws EBUSY if it has `users`.
-    void destroy_unused(auto* face, std::string_view users) {
-        core_of(face)->require_unused(users);
-        destroy(Object::of(face));
+    /// Throws EBUSY, with `users` in the message, if the object is in use.
+    void destroy_unused(auto* ibv, std::string_view users) {
+        impl_of(ibv)->require_unused(users);
+        destroy(Object::of(ibv));
     }
 
     void destroy(Object& object) {
-        typename decltype(objects_)::node_type node;
-        const std::lock_guard lock(lock_);
+        typename decltype(objects_)::node_type node;  // destroyed after the lock is released
+        const os::LockGuard lock(handle_lock);
         node = objects_.extract(object.handle());
     }
 
 private:
-    os::ReadMostlyLock& lock_;
     std::function<std::uint64_t()> limit_;
-    std::uint32_t next_handle_ = 0;
-    std::map<std::uint32_t, std::unique_ptr<Object>> objects_;
+    std::uint32_t next_handle_ GUARDED_BY(handle_lock) = 0;
+    std::map<std::uint32_t, std::unique_ptr<Object>> objects_ GUARDED_BY(handle_lock);
 };
 
 }  // namespace softhca::provider

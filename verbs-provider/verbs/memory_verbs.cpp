@@ -5,16 +5,16 @@ namespace {
 
 // Regions
 
-ibv_mr* introduce(Mr& region, ibv_pd* pd) {
-    region.access = static_cast<int>(region.core.access);
+ibv_mr* fill_ibv_mr(Mr& region, ibv_pd* pd) {
+    region.access = static_cast<int>(region.impl.access);
     region.mr = {pd->context,
                  pd,
                  nullptr,
-                 region.core.length,
+                 region.impl.length,
                  region.handle(),
-                 region.core.local_key(),
-                 region.core.remote_key()};
-    return region.face();
+                 region.impl.local_key(),
+                 region.impl.remote_key()};
+    return region.ibv();
 }
 
 ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova, int access) {
@@ -22,26 +22,26 @@ ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint64_t iova
         if ((access & IBV_ACCESS_ON_DEMAND) == 0) library::keep_in_children(address, length);
         const device::MemoryRegion::Extent extent{reinterpret_cast<std::uintptr_t>(address), length,
                                                   iova};
-        return introduce(device.mrs.create(*device.pds.core_of(pd), extent, access), pd);
+        return fill_ibv_mr(device.mrs.create(*device.pds.impl_of(pd), extent, access), pd);
     });
 }
 
 ibv_mr* alloc_null_mr(ibv_pd* pd) {
     return verb("ibv_alloc_null_mr", pd->context, [&](OpenDevice& device) {
-        Mr& region = device.mrs.create(*device.pds.core_of(pd));
-        region.type = library::MrHead::Type::null;
-        return introduce(region, pd);
+        Mr& region = device.mrs.create(*device.pds.impl_of(pd));
+        region.type = library::VerbsMr::Type::null;
+        return fill_ibv_mr(region, pd);
     });
 }
 
 int rereg_mr(ibv_mr* mr, int changes, ibv_pd* pd, void* address, std::size_t length, int access) {
     return verb("ibv_rereg_mr", mr->context, [&](OpenDevice& device) {
-        device::MemoryRegion& region = *device.mrs.core_of(mr);
+        device::MemoryRegion& region = *device.mrs.impl_of(mr);
         if ((changes & IBV_REREG_MR_CHANGE_TRANSLATION) != 0)
             library::keep_in_children(address, length);
         const auto start = reinterpret_cast<std::uintptr_t>(address);
         device::ProtectionDomain* domain =
-            (changes & IBV_REREG_MR_CHANGE_PD) != 0 ? device.pds.core_of(pd) : &region.domain();
+            (changes & IBV_REREG_MR_CHANGE_PD) != 0 ? device.pds.impl_of(pd) : &region.domain();
         if (domain == nullptr) throw os::Error(EINVAL, "the new PD is null");
         region.change(*domain,
                       (changes & IBV_REREG_MR_CHANGE_TRANSLATION) != 0
@@ -55,13 +55,13 @@ int advise_mr(ibv_pd* pd, ibv_advise_mr_advice advice, std::uint32_t flags, ibv_
               std::uint32_t count) {
     return verb("ibv_advise_mr", pd->context, [&](OpenDevice& device) {
         if ((flags & ~IBV_ADVISE_MR_FLAG_FLUSH) != 0) throw os::Error(EINVAL, "unknown flags");
-        advise(*device.pds.core_of(pd), advice, flags != 0, {list, count});
+        advise(*device.pds.impl_of(pd), advice, flags != 0, {list, count});
     });
 }
 
 int dereg_mr(ibv_mr* mr) {
-    return verb("ibv_dereg_mr", mr->context, [&](OpenDevice& device) {
-        device.mrs.core_of(mr)->revoke();
+    return verb<Call::release>("ibv_dereg_mr", mr->context, [&](OpenDevice& device) {
+        device.mrs.impl_of(mr)->revoke();
         device.mrs.destroy(Mr::of(mr));
     });
 }
@@ -70,9 +70,9 @@ int dereg_mr(ibv_mr* mr) {
 
 ibv_mw* alloc_mw(ibv_pd* pd, ibv_mw_type type) {
     return verb("ibv_alloc_mw", pd->context, [&](OpenDevice& device) {
-        Mw& window = device.mws.create(*device.pds.core_of(pd), type);
-        *window.face() = {pd->context, pd, window.core.key(), window.handle(), type};
-        return window.face();
+        Mw& window = device.mws.create(*device.pds.impl_of(pd), type);
+        *window.ibv() = {pd->context, pd, window.impl.key(), window.handle(), type};
+        return window.ibv();
     });
 }
 
@@ -82,54 +82,56 @@ int bind_mw(ibv_qp* qp, ibv_mw* mw, ibv_mw_bind* binding) {
             .wr_id = binding->wr_id, .opcode = IBV_WR_BIND_MW, .send_flags = binding->send_flags};
         request.bind_mw = {mw, ibv_inc_rkey(mw->rkey), binding->bind_info};
         ibv_send_wr* bad = nullptr;
-        const int error =
-            Qp::of(qp).core.post_send(&request, &bad, device::QueuePair::Posting::window_call);
+        const int error = Qp::of(qp).impl.post_send(&request, &bad, device::Posting::window_call);
         if (error == 0) mw->rkey = request.bind_mw.rkey;
         return error;
     });
 }
 
 int dealloc_mw(ibv_mw* mw) {
-    return verb("ibv_dealloc_mw", mw->context,
-                [&](OpenDevice& device) { device.mws.destroy(device.mws.require(Mw::of(mw))); });
+    return verb<Call::release>("ibv_dealloc_mw", mw->context, [&](OpenDevice& device) {
+        device.mws.destroy(device.mws.require(Mw::of(mw)));
+    });
 }
 
 // Device memory
 
 int copy_to_dm(ibv_dm* dm, std::uint64_t offset, const void* from, std::size_t length) {
     return verb("ibv_memcpy_to_dm", dm->context, [&](OpenDevice&) {
-        Dm::of(dm).core.copy_in(offset, {static_cast<const std::uint8_t*>(from), length});
+        Dm::of(dm).impl.copy_in(offset, {static_cast<const std::uint8_t*>(from), length});
     });
 }
 
 int copy_from_dm(void* to, ibv_dm* dm, std::uint64_t offset, std::size_t length) {
     return verb("ibv_memcpy_from_dm", dm->context, [&](OpenDevice&) {
-        Dm::of(dm).core.copy_out(offset, {static_cast<std::uint8_t*>(to), length});
+        Dm::of(dm).impl.copy_out(offset, {static_cast<std::uint8_t*>(to), length});
     });
 }
 
 ibv_dm* alloc_dm(ibv_context* context, ibv_alloc_dm_attr* wanted) {
     return verb("ibv_alloc_dm", context, [&](OpenDevice& device) {
         if (wanted->comp_mask != 0) throw os::Error(EINVAL, "comp_mask must be 0");
-        Dm& memory = device.dms.create(device.core, wanted->length, wanted->log_align_req);
-        *memory.face() = {context, copy_to_dm, copy_from_dm, IBV_DM_MASK_HANDLE, memory.handle()};
-        return memory.face();
+        Dm& memory = device.dms.create(device.impl, wanted->length, wanted->log_align_req);
+        *memory.ibv() = {context, copy_to_dm, copy_from_dm, IBV_DM_MASK_HANDLE, memory.handle()};
+        return memory.ibv();
     });
 }
 
 ibv_mr* reg_dm_mr(ibv_pd* pd, ibv_dm* dm, std::uint64_t offset, std::size_t length,
                   unsigned access) {
     return verb("ibv_reg_dm_mr", pd->context, [&](OpenDevice& device) {
-        Mr& region = device.mrs.create(*device.pds.core_of(pd), *device.dms.core_of(dm), offset,
+        Mr& region = device.mrs.create(*device.pds.impl_of(pd), *device.dms.impl_of(dm), offset,
                                        length, access);
-        region.type = library::MrHead::Type::null;  // the library has no pages to protect from fork
-        return introduce(region, pd);
+        region.type =
+            library::VerbsMr::Type::null;  // the library has no pages to protect from fork
+        return fill_ibv_mr(region, pd);
     });
 }
 
 int free_dm(ibv_dm* dm) {
-    return verb("ibv_free_dm", dm->context,
-                [&](OpenDevice& device) { device.dms.destroy_unused(dm, "a memory region"); });
+    return verb<Call::release>("ibv_free_dm", dm->context, [&](OpenDevice& device) {
+        device.dms.destroy_unused(dm, "a memory region");
+    });
 }
 
 }  // namespace

@@ -22,30 +22,32 @@
 
 namespace softhca::provider {
 
-/// One of the device's objects, behind the structure by which libibverbs knows it.
-template <typename Public, typename Core, typename Head = Public>
-struct Object : Head {
-    /// A core that raises events takes the public structure as its last argument, to name in them.
+/// A verbs object: the structure that libibverbs knows, and the device's object that implements it.
+/// `Base` starts with the `Public` structure, and may add private fields after it.
+template <typename Public, typename Impl, typename Base = Public>
+struct Object : Base {
+    /// An `Impl` that raises events takes the public structure as its last argument, since events
+    /// point to that.
     template <typename... Arguments>
-    requires std::is_constructible_v<Core, Arguments..., Public*>
+    requires std::is_constructible_v<Impl, Arguments..., Public*>
     explicit Object(Arguments&&... arguments)
-        : Head{}, core(std::forward<Arguments>(arguments)..., face()) {}
+        : Base{}, impl(std::forward<Arguments>(arguments)..., ibv()) {}
 
     template <typename... Arguments>
     explicit Object(Arguments&&... arguments)
-        : Head{}, core(std::forward<Arguments>(arguments)...) {}
+        : Base{}, impl(std::forward<Arguments>(arguments)...) {}
 
-    static Object& of(Public* face) { return static_cast<Object&>(*reinterpret_cast<Head*>(face)); }
-    Public* face() { return reinterpret_cast<Public*>(static_cast<Head*>(this)); }
+    static Object& of(Public* ibv) { return static_cast<Object&>(*reinterpret_cast<Base*>(ibv)); }
+    Public* ibv() { return reinterpret_cast<Public*>(static_cast<Base*>(this)); }
     std::uint32_t& handle() {
-        if constexpr (requires { face()->handle; }) {
-            return face()->handle;
+        if constexpr (requires { ibv()->handle; }) {
+            return ibv()->handle;
         } else {
-            return Head::handle;
+            return Base::handle;
         }
     }
 
-    Core core;
+    Impl impl;
 };
 
 /// For the public structures that have no handle.
@@ -56,54 +58,57 @@ struct Numbered {
 };
 
 using Pd = Object<ibv_pd, device::ProtectionDomain>;
-using Mr = Object<ibv_mr, device::MemoryRegion, library::MrHead>;
+using Mr = Object<ibv_mr, device::MemoryRegion, library::VerbsMr>;
 using Mw = Object<ibv_mw, device::MemoryWindow>;
 using Dm = Object<ibv_dm, device::DeviceMemory>;
 using Td = Object<ibv_td, device::ThreadDomain, Numbered<ibv_td>>;
 using Xrcd = Object<ibv_xrcd, device::XrcDomainHandle, Numbered<ibv_xrcd>>;
-using Cq = Object<ibv_cq, device::CompletionQueue, CqHead>;
+using Cq = Object<ibv_cq, device::CompletionQueue, ExtendedCq>;
 using Srq = Object<ibv_srq, device::SharedReceiveQueue>;
-using Qp = Object<ibv_qp, device::QueuePair, QpHead>;
+using Qp = Object<ibv_qp, device::QueuePair, ExtendedQp>;
 
 struct Ah : device::AddressHandle {
     using AddressHandle::AddressHandle;
     std::uint32_t& handle() { return ibv_ah::handle; }
 };
 
-/// An open device and all that was made on it. Members stand in the order of their dependence, so
-/// closing the device frees whatever the program has left.
+/// An open device and all objects that were made on it. Each table comes after those that it
+/// depends on, so closing the device frees what the program has left in a safe order.
 struct OpenDevice {
-    OpenDevice(device::Attachment& attachment, const device::View::Device& device)
-        : core(attachment, device) {}
+    OpenDevice(device::ProcessState& process_state, const fabric::DeviceView::Device& device)
+        : impl(process_state, device) {}
 
     static OpenDevice& of(ibv_context* context) {
         return *static_cast<OpenDevice*>(library::state_of(context));
     }
 
-    device::Context core;
-    /// Under --strict: told when a destroy has waited long for this many acknowledgements.
+    device::Context impl;
+    /// Under --strict, this is called when a destroy has waited long for acknowledgements.
     void (*on_stall)(const ibv_context&, std::uint32_t missing) noexcept = nullptr;
-    /// The library opened it, but the program knows nothing of it, so it is hidden like our own.
+    /// The uverbs descriptor. libibverbs opens it without the program's knowledge, so we hide it.
     os::Descriptor command_descriptor;
-    std::map<const ibv_comp_channel*, std::weak_ptr<device::EventQueue>> channels;
-    HandleTable<Td> tds{core.tables(), device::limits::protection_domains};
-    HandleTable<Xrcd> xrcds{core.tables(), device::limits::protection_domains};
-    HandleTable<Dm> dms{core.tables(), device::limits::device_memory};
-    HandleTable<Pd> pds{core, device::Limit::max_pd};
-    HandleTable<Mr> mrs{core, device::Limit::max_mr};
-    HandleTable<Mw> mws{core, device::Limit::max_mw};
-    HandleTable<Ah> ahs{core, device::Limit::max_ah};
-    HandleTable<Cq> cqs{core, device::Limit::max_cq};
-    HandleTable<Srq> srqs{core, device::Limit::max_srq};
-    HandleTable<Qp> qps{core, device::Limit::max_qp};
+    std::map<const ibv_comp_channel*, std::weak_ptr<device::EventQueue>> channels
+        GUARDED_BY(handle_lock);
+    HandleTable<Td> tds{fabric::limits::protection_domains};
+    HandleTable<Xrcd> xrcds{fabric::limits::protection_domains};
+    HandleTable<Dm> dms{fabric::limits::device_memory};
+    HandleTable<Pd> pds{impl, fabric::Limit::max_pd};
+    HandleTable<Mr> mrs{impl, fabric::Limit::max_mr};
+    HandleTable<Mw> mws{impl, fabric::Limit::max_mw};
+    HandleTable<Ah> ahs{impl, fabric::Limit::max_ah};
+    HandleTable<Cq> cqs{impl, fabric::Limit::max_cq};
+    HandleTable<Srq> srqs{impl, fabric::Limit::max_srq};
+    HandleTable<Qp> qps{impl, fabric::Limit::max_qp};
 };
 
-/// Runs a verb off the data path, at the C edge. `action` is given the open device.
-template <typename Action>
+using Call = device::Context::Call;
+
+/// Runs a verb that is not on the data path, for a C caller. `action` is given the open device.
+template <Call call = Call::use, typename Action>
 auto verb(std::string_view name, ibv_context* context, Action action) noexcept {
-    return at_edge(context->device->name, name, [&] {
+    return at_c_boundary(context->device->name, name, [&] {
         OpenDevice& device = OpenDevice::of(context);
-        device.core.check_call(name);
+        device.impl.check_call(name, call);
         return action(device);
     });
 }
@@ -141,12 +146,11 @@ void await_acknowledgements(Public& object, const std::uint32_t& acknowledged,
     pthread_mutex_unlock(&object.mutex);
 }
 
-// Each file of verbs enters its own.
+// Each of these fills in the verbs that one source file implements.
 void add_domain_verbs(library::Ops& ops);
 void add_shared_queue_verbs(library::Ops& ops);
 void add_memory_verbs(library::Ops& ops);
 void add_completion_verbs(library::Ops& ops);
 void add_queue_pair_verbs(library::Ops& ops);
-void add_datagram_verbs(library::Ops& ops);
 
 }  // namespace softhca::provider

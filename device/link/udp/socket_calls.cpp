@@ -14,37 +14,37 @@ namespace softhca::device {
 namespace {
 
 /// From 2.2 on, liburing keeps the descriptor twice. It has no macro for its version before 2.4.
-void renumber(auto& ring, int descriptor) {
+void set_descriptor(auto& ring, int descriptor) {
     ring.ring_fd = descriptor;
     if constexpr (requires { ring.enter_ring_fd; }) ring.enter_ring_fd = descriptor;
 }
 
 }  // namespace
 
-/// An io_uring that can live in someone else's process. Its requests never wait, so they are over
-/// when the submitting call returns, and need neither a kernel worker nor that thread again.
+/// An io_uring that is safe to use inside another program. Its requests never block, so they are
+/// complete when the submitting call returns, and need no kernel worker.
 ///
-/// It is lent out and never closed. Closing makes the kernel interrupt every thread that has ever
-/// submitted to it, and their epoll_wait would fail with EINTR.
+/// Instances are pooled and never closed. Closing makes the kernel interrupt every thread that has
+/// ever submitted to it, and their epoll_wait would fail with EINTR.
 class SocketCalls::Uring {
 public:
-    static Uring* borrow() {
-        static constinit std::atomic<Uring*> newest = nullptr;
-        for (Uring* uring = newest; uring != nullptr; uring = uring->older_) {
-            if (uring->process_ == getpid() && !uring->is_lent_.exchange(true)) return uring;
+    static Uring* acquire() {
+        static constinit std::atomic<Uring*> head = nullptr;
+        for (Uring* uring = head; uring != nullptr; uring = uring->next_) {
+            if (uring->process_ == getpid() && !uring->is_in_use_.exchange(true)) return uring;
         }
         auto fresh = std::make_unique<Uring>();
         if (!fresh->open()) return nullptr;
-        while (!newest.compare_exchange_weak(fresh->older_, fresh.get())) continue;
+        while (!head.compare_exchange_weak(fresh->next_, fresh.get())) continue;
         return fresh.release();
     }
-    void give_back() { is_lent_ = false; }
+    void release() { is_in_use_ = false; }
 
     bool works() const { return works_; }
 
     /// `prepare` fills in the request for the message of a given index.
     template <typename Prepare>
-    Outcome run(std::span<mmsghdr> messages, Prepare prepare) {
+    Result run(std::span<mmsghdr> messages, Prepare prepare) {
         for (std::size_t i = 0; i < messages.size(); ++i) {
             io_uring_sqe* request = io_uring_get_sqe(&ring_);
             prepare(request, i);
@@ -54,11 +54,11 @@ public:
         }
         const int count = static_cast<int>(messages.size());
         const int submitted = io_uring_submit_and_wait(&ring_, count);
-        works_ = submitted == count;  // or requests are left in it, which must never run
+        works_ = submitted == count;  // otherwise it holds requests that must never run
 
-        Outcome outcome;
-        for (int reaped = 0; reaped < submitted && reap(messages, outcome);) ++reaped;
-        return outcome;
+        Result result;
+        for (int reaped = 0; reaped < submitted && reap(messages, result);) ++reaped;
+        return result;
     }
 
 private:
@@ -66,20 +66,20 @@ private:
         if (io_uring_queue_init(max_batch, &ring_, uring_flags) < 0) return false;
         io_uring_ring_dontfork(&ring_);
         descriptor_ = os::Descriptor(ring_.ring_fd);
-        renumber(ring_, descriptor_.get());
+        set_descriptor(ring_, descriptor_.get());
         return true;
     }
 
-    bool reap(std::span<mmsghdr> messages, Outcome& outcome) {
+    bool reap(std::span<mmsghdr> messages, Result& result) {
         io_uring_cqe* completion = nullptr;
-        int result = -EINTR;
-        while (result == -EINTR) result = io_uring_wait_cqe(&ring_, &completion);
-        if (result < 0) return works_ = false;
+        int status = -EINTR;
+        while (status == -EINTR) status = io_uring_wait_cqe(&ring_, &completion);
+        if (status < 0) return works_ = false;
         if (completion->res >= 0) {
             messages[completion->user_data].msg_len = completion->res;
-            ++outcome.count;
+            ++result.count;
         } else if (completion->res != -ECANCELED) {
-            outcome.error = -completion->res;
+            result.error = -completion->res;
         }
         io_uring_cqe_seen(&ring_, completion);
         return true;
@@ -89,49 +89,49 @@ private:
     os::Descriptor descriptor_;
     bool works_ = true;
     pid_t process_ = getpid();  ///< a forked child needs rings of its own
-    std::atomic<bool> is_lent_ = true;
-    Uring* older_ = nullptr;
+    std::atomic<bool> is_in_use_ = true;
+    Uring* next_ = nullptr;
 };
 
-SocketCalls::SocketCalls() : uring_(Uring::borrow()) {}
+SocketCalls::SocketCalls() : uring_(Uring::acquire()) {}
 
 SocketCalls::~SocketCalls() {
-    if (uring_ != nullptr) uring_->give_back();
+    if (uring_ != nullptr) uring_->release();
 }
 
 // A lone message, such as the one that an idle poll asks for, is cheaper by a plain call.
-bool SocketCalls::suits_uring(std::size_t batch) const {
+bool SocketCalls::should_use_uring(std::size_t batch) const {
     return batch > 1 && uring_ != nullptr && uring_->works();
 }
 
 // The plain calls go through syscall(), since libc's wrappers are cancellation points.
 
-SocketCalls::Outcome SocketCalls::send(std::span<const int> sockets, std::span<mmsghdr> messages) {
-    if (suits_uring(messages.size())) {
-        const Outcome outcome = uring_->run(messages, [&](io_uring_sqe* request, std::size_t i) {
+SocketCalls::Result SocketCalls::send(std::span<const int> sockets, std::span<mmsghdr> messages) {
+    if (should_use_uring(messages.size())) {
+        const Result result = uring_->run(messages, [&](io_uring_sqe* request, std::size_t i) {
             io_uring_prep_sendmsg(request, sockets[i], &messages[i].msg_hdr, MSG_DONTWAIT);
         });
-        if (outcome.count != 0 || outcome.error != 0) return outcome;
+        if (result.count != 0 || result.error != 0) return result;
     }
-    Outcome outcome;
-    while (outcome.count < messages.size()) {
-        const std::size_t first = outcome.count;
+    Result result;
+    while (result.count < messages.size()) {
+        const std::size_t first = result.count;
         std::size_t end = first + 1;
         while (end < messages.size() && sockets[end] == sockets[first]) ++end;
         const long sent =
             syscall(SYS_sendmmsg, sockets[first], &messages[first], end - first, MSG_DONTWAIT);
         if (sent < 0) return {first, errno};
-        outcome.count += sent;
+        result.count += sent;
     }
-    return outcome;
+    return result;
 }
 
 std::size_t SocketCalls::receive(int socket, std::span<mmsghdr> messages) {
-    if (suits_uring(messages.size())) {
-        const Outcome outcome = uring_->run(messages, [&](io_uring_sqe* request, std::size_t i) {
+    if (should_use_uring(messages.size())) {
+        const Result result = uring_->run(messages, [&](io_uring_sqe* request, std::size_t i) {
             io_uring_prep_recvmsg(request, socket, &messages[i].msg_hdr, MSG_DONTWAIT);
         });
-        if (outcome.count != 0 || outcome.error != 0) return outcome.count;
+        if (result.count != 0 || result.error != 0) return result.count;
     }
     const long count =
         syscall(SYS_recvmmsg, socket, messages.data(), messages.size(), MSG_DONTWAIT, nullptr);

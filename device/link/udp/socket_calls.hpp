@@ -16,7 +16,7 @@ public:
     /// than the headers that we are built with, which lack these before Linux 5.19.
     static constexpr unsigned uring_flags = 1U << 7 | 1U << 8;
 
-    struct Outcome {
+    struct Result {
         std::size_t count = 0;  ///< of the leading messages that went through
         int error = 0;          ///< of the next one; 0 if that is yet to be tried
     };
@@ -26,16 +26,16 @@ public:
     ~SocketCalls();
 
     /// Sends each message on the socket of the same index, in order, and stops at a failure.
-    Outcome send(std::span<const int> sockets, std::span<mmsghdr> messages);
+    Result send(std::span<const int> sockets, std::span<mmsghdr> messages);
     /// Returns how many of the messages it has filled.
     std::size_t receive(int socket, std::span<mmsghdr> messages);
 
 private:
     class Uring;
 
-    bool suits_uring(std::size_t batch) const;
+    bool should_use_uring(std::size_t batch) const;
 
-    Uring* uring_;  ///< borrowed; null if the kernel gives none
+    Uring* uring_;  ///< from the pool; null if the kernel refuses io_uring
 };
 
 }  // namespace softhca::device

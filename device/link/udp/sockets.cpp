@@ -1,12 +1,16 @@
 #include "device/link/udp/sockets.hpp"
 
+#include <ifaddrs.h>
 #include <linux/filter.h>
+#include <net/if.h>
 #include <netinet/udp.h>
+#include <sys/ioctl.h>
 
 #include <chrono>
 #include <cstring>
 #include <thread>
 
+#include "fabric/ipc/device_view.hpp"
 #include "os/error.hpp"
 #include "os/no_cancellation.hpp"
 #include "transport/wire/network_header.hpp"
@@ -17,13 +21,15 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int receive_buffer_size = 4 << 20;
-/// More than the kernel queues for a silent neighbour, so that one cannot block a shared socket,
-/// and less than an interface's usual queue, so that frames wait here instead of being dropped.
+/// This is more than the kernel queues for an unresolved neighbour, so that one such neighbour
+/// cannot block a shared socket. It is less than an interface's usual queue, so that frames wait
+/// here instead of being dropped there.
 constexpr int send_buffer_size = 256 << 10;
 
-constexpr auto wait_for_previous_owner = 1s;
+constexpr auto bind_interval = 20ms;
+constexpr auto port_in_use_timeout = 1s;
 /// Duplicate address detection takes up to two seconds by default.
-constexpr auto wait_for_tentative_address = 3s;
+constexpr auto tentative_address_timeout = 3s;
 
 template <typename Value>
 bool set_option(int socket, int level, int name, const Value& value) {
@@ -39,7 +45,8 @@ bool bind_to(int socket, const SocketAddress& address) {
     return bind(socket, &address.any, address.size()) == 0;
 }
 
-/// A socket that sets DF, and is never connected, sends IPv4 identification 0.
+/// The ICRC covers the IPv4 identification, so we must predict it. Linux's ip_select_ident_segs()
+/// chooses 0 for a socket that sets DF and is not connected.
 bool prepare_to_send(int socket, const LocalAddress& local) {
     const int interface = static_cast<int>(local.interface);
     if (!set_option(socket, SOL_SOCKET, SO_SNDBUF, send_buffer_size)) return false;
@@ -74,43 +81,57 @@ bool confine_to_interface(int socket, const LocalAddress& local) {
     return set_option(socket, SOL_SOCKET, SO_BINDTOIFINDEX, local.interface);
 }
 
-bool change_membership(int socket, int change, const LocalAddress& local,
-                       const transport::IpAddress& group) {
-    const SocketAddress address(group, 0, local.interface);
-    group_req request{.gr_interface = local.interface};
-    std::memcpy(&request.gr_group, &address, address.size());
-    return set_option(socket, group.is_v4() ? SOL_IP : SOL_IPV6, change, request);
-}
-
 void bind_roce_port(int socket, const LocalAddress& local) {
-    const auto start = std::chrono::steady_clock::now();
-    while (!bind_to(socket, {local.ip, transport::roce_port, local.interface})) {
+    const SocketAddress address(local.ip, transport::roce_port, local.interface);
+    for (auto waited = 0ms; !bind_to(socket, address); waited += bind_interval) {
         const int code = errno;
         const bool is_tentative = code == EADDRNOTAVAIL && !local.ip.is_v4();
         if (code != EADDRINUSE && !is_tentative) {
             os::check(-1, "cannot bind UDP port 4791 of ", local.ip);
         }
-        const auto waited = std::chrono::steady_clock::now() - start;
-        if (is_tentative && waited > wait_for_tentative_address) {
+        if (is_tentative && waited > tentative_address_timeout) {
             throw os::Error(code, local.ip,
                             " is still tentative: its link is down, or another machine has it too"
                             " (`ip address` then says dadfailed); bring the link up, or choose"
                             " another address");
         }
-        if (!is_tentative && waited > wait_for_previous_owner) {
+        if (!is_tentative && waited > port_in_use_timeout) {
             throw os::Error(code, "UDP port 4791 of ", local.ip,
                             " is in use, by another softhca fabric (`ss -uanp sport = 4791` names"
                             " the process; end it, or choose another address) or by Soft-RoCE,"
                             " which holds the port for all addresses (`modprobe -r rdma_rxe`)");
         }
-        std::this_thread::sleep_for(20ms);
+        std::this_thread::sleep_for(bind_interval);
     }
 }
 
 }  // namespace
 
-SocketAddress::SocketAddress(const sockaddr& address) : v6{} {
-    std::memcpy(&v6, &address, address.sa_family == AF_INET ? sizeof v4 : sizeof v6);
+LocalAddress find_local_address(const transport::IpAddress& address) {
+    ifaddrs* first = nullptr;
+    os::check(getifaddrs(&first), "cannot list this machine's addresses");
+    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, freeifaddrs);
+    for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+        const std::optional<transport::IpAddress> own = fabric::ip_of_interface(*entry);
+        // The provider's getifaddrs adds entries for --address, whose only flag is IFF_UP.
+        if (!own || own->is_v4() != address.is_v4() || entry->ifa_flags == IFF_UP) continue;
+        // The loopback interface answers to the whole of 127.0.0.0/8.
+        if (*own == address || (own->is_loopback() && address.is_loopback()))
+            return {address, if_nametoindex(entry->ifa_name)};
+    }
+    throw os::Error(EADDRNOTAVAIL, address, " is not an address of this machine: ",
+                    address.is_loopback() ? "run `ip link set lo up`, or " : "",
+                    "choose one that `ip address` lists");
+}
+
+std::optional<InterfaceState> interface_state(const LocalAddress& local, int socket) {
+    ifreq request{};
+    request.ifr_ifindex = static_cast<int>(local.interface);
+    if (ioctl(socket, SIOCGIFNAME, &request) < 0) return std::nullopt;
+    if (ioctl(socket, SIOCGIFFLAGS, &request) < 0) return std::nullopt;
+    const bool is_up = (request.ifr_flags & IFF_RUNNING) != 0;
+    if (ioctl(socket, SIOCGIFMTU, &request) < 0) return std::nullopt;
+    return InterfaceState{is_up, static_cast<std::size_t>(request.ifr_mtu)};
 }
 
 SocketAddress::SocketAddress(const transport::IpAddress& ip, std::uint16_t port, unsigned interface)
@@ -141,7 +162,7 @@ os::Descriptor open_roce_socket(const LocalAddress& local) {
 }
 
 os::Descriptor open_source_socket(const LocalAddress& local, std::uint16_t port) noexcept {
-    if (port == 0) return {};  // which would ask for any port
+    if (port == 0) return {};  // binding to port 0 would choose any port
     os::Descriptor socket = new_udp_socket(local);
     const int number = socket.get();
     const bool is_ready = socket && prepare_to_send(number, local) && refuse_input(number) &&
@@ -149,7 +170,7 @@ os::Descriptor open_source_socket(const LocalAddress& local, std::uint16_t port)
     return is_ready ? std::move(socket) : os::Descriptor();
 }
 
-// Only a connected socket tells, and connecting one of UDP sends nothing.
+// Only a connected socket reports the path MTU. Connecting a UDP socket sends nothing.
 std::optional<std::size_t> mtu_towards(const LocalAddress& local,
                                        const transport::IpAddress& destination) noexcept {
     const os::NoCancellation no_cancellation;
@@ -181,8 +202,12 @@ os::Descriptor open_group_socket(const LocalAddress& local, const transport::IpA
     return socket;
 }
 
-void end_membership(int socket, const LocalAddress& local, const transport::IpAddress& group) {
-    change_membership(socket, MCAST_LEAVE_GROUP, local, group);
+bool change_membership(int socket, int change, const LocalAddress& local,
+                       const transport::IpAddress& group) {
+    const SocketAddress address(group, 0, local.interface);
+    group_req request{.gr_interface = local.interface};
+    std::memcpy(&request.gr_group, &address, address.size());
+    return set_option(socket, group.is_v4() ? SOL_IP : SOL_IPV6, change, request);
 }
 
 }  // namespace softhca::device

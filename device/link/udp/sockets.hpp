@@ -3,16 +3,34 @@
 #include <netinet/in.h>
 
 #include <cstdint>
+#include <optional>
 
-#include "device/link/udp/local_address.hpp"
 #include "os/descriptor.hpp"
+#include "transport/wire/ip_address.hpp"
 
-// The three kinds of socket behind a UDP port. All are non-blocking and close on exec.
+// The local interface and the three kinds of socket that a UDP port uses. All sockets are
+// non-blocking, and close on exec.
 namespace softhca::device {
+
+/// An address of this machine, and the index of the interface that has it.
+struct LocalAddress {
+    transport::IpAddress ip;
+    unsigned interface = 0;
+};
+
+/// Throws os::Error if no interface has the address.
+LocalAddress find_local_address(const transport::IpAddress& address);
+
+struct InterfaceState {
+    bool is_up = false;  ///< and has a carrier
+    std::size_t mtu = 0;
+};
+
+/// Asks through any socket of the interface's network namespace. Empty if the interface has gone.
+std::optional<InterfaceState> interface_state(const LocalAddress& local, int socket);
 
 union SocketAddress {
     SocketAddress() : v6{} {}
-    explicit SocketAddress(const sockaddr& address);
     /// The interface matters only to an IPv6 address of link scope.
     SocketAddress(const transport::IpAddress& ip, std::uint16_t port, unsigned interface);
 
@@ -26,20 +44,21 @@ union SocketAddress {
     sockaddr_in6 v6;
 };
 
-/// Receives on port 4791, and can send from it. Waits a little for the port and the address to
-/// become usable, then throws os::Error.
+/// Receives on port 4791, and can send from it. Throws os::Error if the port or the address does
+/// not become usable within a few seconds.
 os::Descriptor open_roce_socket(const LocalAddress& local);
 
 /// Only sends. Empty if the port is taken, or the process can have no more sockets.
 os::Descriptor open_source_socket(const LocalAddress& local, std::uint16_t port) noexcept;
 
-/// The largest datagram for `destination`, as far as the kernel has learnt it from routers.
+/// The path MTU towards `destination`, as far as the kernel has discovered it.
 std::optional<std::size_t> mtu_towards(const LocalAddress& local,
                                        const transport::IpAddress& destination) noexcept;
 
 /// Receives what reaches the interface for port 4791 of a multicast group. Throws os::Error.
 os::Descriptor open_group_socket(const LocalAddress& local, const transport::IpAddress& group);
-/// Closing the socket does the same, but only once no forked child has it either.
-void end_membership(int socket, const LocalAddress& local, const transport::IpAddress& group);
+/// `change` is MCAST_JOIN_GROUP or MCAST_LEAVE_GROUP.
+bool change_membership(int socket, int change, const LocalAddress& local,
+                       const transport::IpAddress& group);
 
 }  // namespace softhca::device

@@ -4,8 +4,7 @@
 #include <chrono>
 #include <cstdint>
 
-#include "device/link/udp/local_address.hpp"
-#include "os/descriptor.hpp"
+#include "device/link/udp/sockets.hpp"
 #include "transport/time.hpp"
 
 namespace softhca::device {
@@ -15,10 +14,10 @@ namespace softhca::device {
 class SourcePorts {
 public:
     struct Sender {
-        int socket = -1;  ///< `own`, or else that of port 4791
+        int socket = -1;  ///< `own`, or the socket of port 4791 if that could not be opened
         std::uint16_t port = 0;
         bool can_segment = true;
-        std::uint64_t full_in_round = 0;  ///< the last flush in which it had no room
+        std::uint64_t full_in_flush = 0;  ///< the last flush in which it had no room
         transport::Time last_use;
         os::Descriptor own;
     };
@@ -27,14 +26,14 @@ public:
         : local_(local), roce_socket_(roce_socket) {}
 
     Sender& sender_for(std::uint16_t port, transport::Time now) {
-        if (places_[port] == nowhere) assign(port, now);
-        Sender& sender = senders_[places_[port] - 1];
+        if (sender_of_port_[port] == no_sender) assign(port, now);
+        Sender& sender = senders_[sender_of_port_[port] - 1];
         sender.last_use = now;
         return sender;
     }
 
 private:
-    static constexpr std::uint8_t nowhere = 0;
+    static constexpr std::uint8_t no_sender = 0;
     static constexpr std::chrono::seconds idle_time{1};
 
     void assign(std::uint16_t port, transport::Time now);
@@ -42,7 +41,8 @@ private:
     LocalAddress local_;
     int roce_socket_;
     std::array<Sender, 64> senders_;
-    std::array<std::uint8_t, 1 << 16> places_{};  ///< for each port, its sender's index plus one
+    /// For each port, its sender's index plus one.
+    std::array<std::uint8_t, 1 << 16> sender_of_port_{};
 };
 
 }  // namespace softhca::device

@@ -10,28 +10,26 @@
 namespace softhca::device {
 namespace {
 
-class UdpPort final : public Port {
+class UdpPort final : public NetworkPort {
 public:
-    explicit UdpPort(const LocalAddress& local)
+    UdpPort(const LocalAddress& local, Clock clock)
         : local_(local),
           socket_(open_roce_socket(local)),
-          outbox_(local, socket_.get()),
-          inbox_(local, socket_.get()) {
-        is_up();
+          tx_(local, socket_.get(), clock),
+          rx_(local, socket_.get()) {
+        is_up();  // reads the MTU
     }
 
     std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override {
-        return outbox_.reserve(size, traffic);
+        return tx_.reserve(size, traffic);
     }
-    void commit() override { outbox_.commit(); }
-    bool flush() override { return outbox_.flush(); }
+    void commit() override { tx_.commit(); }
+    bool flush() override { return tx_.flush(); }
 
-    std::size_t receive(std::span<transport::Bytes> frames) override {
-        return inbox_.receive(frames);
-    }
-    int descriptor() const override { return inbox_.descriptor(); }
-    void join(const transport::IpAddress& group) override { inbox_.join(group); }
-    void leave(const transport::IpAddress& group) override { inbox_.leave(group); }
+    std::size_t receive(std::span<transport::Bytes> frames) override { return rx_.receive(frames); }
+    int descriptor() const override { return rx_.descriptor(); }
+    void join(const transport::IpAddress& group) override { rx_.join(group); }
+    void leave(const transport::IpAddress& group) override { rx_.leave(group); }
 
     std::size_t mtu() const override { return mtu_; }
     bool is_up() override {
@@ -40,9 +38,8 @@ public:
         return state && state->is_up;
     }
     PortLosses losses() override {
-        return {.missed = inbox_.missed(),
-                .unsent = outbox_.unsent(),
-                .carriers = carrier_losses_.count()};
+        return {
+            .missed = rx_.missed(), .unsent = tx_.unsent(), .link_downs = carrier_losses_.count()};
     }
 
 private:
@@ -50,15 +47,15 @@ private:
     os::Descriptor socket_;
     std::atomic<std::size_t> mtu_ = 0;
     os::CarrierLosses carrier_losses_{local_.interface};
-    UdpOutbox outbox_;
-    UdpInbox inbox_;
+    UdpTx tx_;
+    UdpRx rx_;
 };
 
 }  // namespace
 
-std::unique_ptr<Port> open_udp_port(const transport::IpAddress& address) {
+std::unique_ptr<NetworkPort> open_udp_port(const transport::IpAddress& address, Clock clock) {
     const os::NoCancellation no_cancellation;
-    return std::make_unique<UdpPort>(find_local_address(address));
+    return std::make_unique<UdpPort>(find_local_address(address), clock);
 }
 
 }  // namespace softhca::device

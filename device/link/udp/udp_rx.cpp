@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <mutex>
 
 #include "os/error.hpp"
 #include "transport/wire/reframe.hpp"
@@ -17,15 +16,15 @@ namespace softhca::device {
 namespace {
 
 std::uint32_t drops_at(int socket) {
-    std::array<std::uint32_t, SK_MEMINFO_DROPS + 1> figures{};
-    socklen_t size = sizeof figures;
-    getsockopt(socket, SOL_SOCKET, SO_MEMINFO, figures.data(), &size);
-    return figures[SK_MEMINFO_DROPS];
+    std::array<std::uint32_t, SK_MEMINFO_DROPS + 1> meminfo{};
+    socklen_t size = sizeof meminfo;
+    getsockopt(socket, SOL_SOCKET, SO_MEMINFO, meminfo.data(), &size);
+    return meminfo[SK_MEMINFO_DROPS];
 }
 
 }  // namespace
 
-UdpInbox::UdpInbox(const LocalAddress& local, int roce_socket)
+UdpRx::UdpRx(const LocalAddress& local, int roce_socket)
     : local_(local),
       roce_socket_(roce_socket),
       epoll_(os::check(epoll_create1(EPOLL_CLOEXEC), "cannot create an epoll set")) {
@@ -33,52 +32,53 @@ UdpInbox::UdpInbox(const LocalAddress& local, int roce_socket)
     for (std::size_t i = 0; i < max_messages; ++i) reset_message(i);
 }
 
-std::size_t UdpInbox::receive(std::span<transport::Bytes> frames) {
+std::size_t UdpRx::receive(std::span<transport::Bytes> frames) {
     if (rest_.empty() && opened_ == fetched_) fetch();
-    const std::size_t most = std::min(frames.size(), slots_.size());
+    const std::size_t max_count = std::min(frames.size(), slots_.size());
     std::size_t count = 0;
-    for (; count < most; ++count) {
+    for (; count < max_count; ++count) {
         if (rest_.empty()) {
             if (opened_ == fetched_) break;
             open_next_message();
         }
         const transport::Bytes datagram = rest_.first(std::min(rest_.size(), segment_size_));
         rest_ = rest_.subspan(datagram.size());
-        frames[count] = transport::rebuild_frame(header_, datagram, slots_[count].bytes.data());
+        frames[count] = transport::rebuild_frame(header_, datagram, slots_[count].data());
     }
     return count;
 }
 
-void UdpInbox::fetch() {
-    // Finding nothing takes half as long in epoll as in the socket, but a frame then costs both.
-    const bool is_idle = ++empty_fetches_ > patience;
+void UdpRx::fetch() {
+    // An empty poll of epoll takes half as long as one of the socket, but a frame then costs both
+    // calls. So only an idle port asks epoll first.
+    const bool is_idle = ++empty_fetches_ > idle_after_fetches;
     if (!is_idle && !has_groups_.load(std::memory_order_relaxed)) {
         return fetch_from(roce_socket_, local_.ip);
     }
 
-    // epoll names the ready sockets in turn. Unlike libc's wrapper, this is no cancellation point.
-    const std::lock_guard lock(groups_lock_);
+    // epoll reports the ready sockets in turn. libc's wrapper would be a cancellation point.
+    const os::LockGuard lock(groups_lock_);
     epoll_event ready{};
     if (syscall(SYS_epoll_pwait, epoll_.get(), &ready, 1, 0, nullptr, 0) != 1) {
-        streak_ = 0;
-    } else if (const auto* group = static_cast<Groups::value_type*>(ready.data.ptr)) {
+        messages_in_a_row_ = 0;
+    } else if (const auto* group = static_cast<GroupSockets::value_type*>(ready.data.ptr)) {
         fetch_from(group->second.get(), group->first);
     } else {
         fetch_from(roce_socket_, local_.ip);
     }
 }
 
-void UdpInbox::fetch_from(int socket, const transport::IpAddress& destination) {
+void UdpRx::fetch_from(int socket, const transport::IpAddress& destination) {
     // Asking for more than is there costs time, so batches grow only while traffic keeps coming.
-    const std::size_t wanted = std::clamp<std::size_t>(streak_ / 2, 1, max_messages);
+    const std::size_t wanted = std::clamp<std::size_t>(messages_in_a_row_ / 2, 1, max_messages);
     fetched_ = calls_.receive(socket, std::span(messages_).first(wanted));
     opened_ = 0;
     if (fetched_ != 0) empty_fetches_ = 0;
-    streak_ = fetched_ == wanted ? streak_ + fetched_ : 0;
+    messages_in_a_row_ = fetched_ == wanted ? messages_in_a_row_ + fetched_ : 0;
     header_.destination = destination;
 }
 
-void UdpInbox::open_next_message() {
+void UdpRx::open_next_message() {
     const Buffer& buffer = buffers_[opened_];
     msghdr& message = messages_[opened_].msg_hdr;
     rest_ = transport::Bytes(buffer.bytes).first(messages_[opened_].msg_len);
@@ -106,45 +106,47 @@ void UdpInbox::open_next_message() {
     reset_message(opened_++);
 }
 
-void UdpInbox::reset_message(std::size_t index) {
+void UdpRx::reset_message(std::size_t index) {
     Buffer& buffer = buffers_[index];
-    buffer.piece = {buffer.bytes.data(), buffer.bytes.size()};
+    buffer.vector = {buffer.bytes.data(), buffer.bytes.size()};
     messages_[index].msg_hdr = {.msg_name = &buffer.source,
                                 .msg_namelen = sizeof buffer.source,
-                                .msg_iov = &buffer.piece,
+                                .msg_iov = &buffer.vector,
                                 .msg_iovlen = 1,
                                 .msg_control = buffer.control.data(),
                                 .msg_controllen = buffer.control.size()};
 }
 
-void UdpInbox::watch(int socket, Groups::value_type* group) {
+void UdpRx::watch(int socket, GroupSockets::value_type* group) {
     epoll_event event{EPOLLIN, {group}};
     os::check(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket, &event), "cannot watch a UDP socket");
 }
 
-void UdpInbox::join(const transport::IpAddress& group) {
-    // An entry keeps its address as it moves between maps, and stays here if watching fails.
-    Groups fresh;
+void UdpRx::join(const transport::IpAddress& group) {
+    // epoll stores the entry's address, which merge() preserves. If watch() throws, `groups_` is
+    // unchanged.
+    GroupSockets fresh;
     auto& entry = *fresh.emplace(group, open_group_socket(local_, group)).first;
-    const std::lock_guard lock(groups_lock_);
+    const os::LockGuard lock(groups_lock_);
     if (groups_.contains(group)) return;
     watch(entry.second.get(), &entry);
     groups_.merge(fresh);
     has_groups_ = true;
 }
 
-void UdpInbox::leave(const transport::IpAddress& group) {
-    std::unique_lock lock(groups_lock_);
-    const Groups::node_type entry = groups_.extract(group);
+void UdpRx::leave(const transport::IpAddress& group) {
+    os::UniqueLock lock(groups_lock_);
+    const GroupSockets::node_type entry = groups_.extract(group);
     if (!entry) return;
     epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, entry.mapped().get(), nullptr);
     has_groups_ = !groups_.empty();
     lock.unlock();
-    end_membership(entry.mapped().get(), local_, group);
+    // Closing the socket would not leave the group while a forked child still has it open.
+    change_membership(entry.mapped().get(), MCAST_LEAVE_GROUP, local_, group);
     missed_of_former_groups_ += drops_at(entry.mapped().get());
 }
 
-std::uint64_t UdpInbox::missed() const {
+std::uint64_t UdpRx::missed() const {
     std::uint64_t all = missed_of_former_groups_ + drops_at(roce_socket_);
     for (const auto& [group, socket] : groups_) all += drops_at(socket.get());
     return all;

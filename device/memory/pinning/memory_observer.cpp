@@ -4,8 +4,8 @@
 #include <sys/mman.h>
 
 #include <cerrno>
+#include <functional>
 
-#include "device/memory/pinning/observed_call.hpp"
 #include "device/memory/pinning/shadowing.hpp"
 #include "os/address_space.hpp"
 #include "os/file_mappings.hpp"
@@ -31,103 +31,139 @@ void for_each_library_segment(os::FunctionRef<void(os::AddressRange)> visit) {
     dl_iterate_phdr(visit_object, &visit);
 }
 
-class Observer final : public MemoryObserver {
+/// Spans one of the program's memory calls, and holds PinTable::memory_calls() shared meanwhile.
+class ObservedCall {
 public:
-    const PageFilter& filter() const override { return table_.filter(); }
+    // Not analysed, since only a thread's outermost call takes the lock.
+    ObservedCall() NO_THREAD_SAFETY_ANALYSIS {
+        if (is_safe_ && thread_.memory_calls++ == 0) pin_table().memory_calls().lock_shared();
+    }
+    ObservedCall(const ObservedCall&) = delete;
+    ~ObservedCall() NO_THREAD_SAFETY_ANALYSIS {
+        if (is_safe_ && --thread_.memory_calls == 0) pin_table().memory_calls().unlock_shared();
+    }
+
+    bool may_concern_any() const { return is_safe_ && !pin_table().is_empty(); }
+    bool may_concern(os::AddressRange range) const {
+        return may_concern_any() && pin_table().filter().may_overlap(range);
+    }
+
+    /// Whether the segment's pin is older than this call. Another thread may map and register the
+    /// same addresses as soon as the real call has freed them.
+    bool was_there_before(const PinSegment& segment) const {
+        return segment.pin->serial <= serial_;
+    }
+
+private:
+    os::ThreadState& thread_ = *os::ThreadState::current();
+    /// False if the lock cannot be taken: in a fork, or if another library's hook has called back
+    /// into the shim, through syscall(), while this thread holds the lock.
+    const bool is_safe_ = !thread_.holds_pin_table && !pin_table().is_forking_here();
+    const std::uint64_t serial_ = pin_table().filter().last_serial();
+};
+
+/// Runs `step` under the table's lock, with signals deferred, and preserves errno.
+void with_table_locked(os::FunctionRef<void()> step) {
+    const int saved = errno;
+    const os::SignalDeferral deferral;
+    const os::LockGuard lock(pin_table());
+    os::ThreadState::current()->holds_pin_table = true;
+    step();
+    os::ThreadState::current()->holds_pin_table = false;
+    errno = saved;
+}
+
+class PinObserver final : public MemoryObserver {
+public:
+    const PageFilter& filter() const override { return filter_; }
 
     void change(os::AddressRange pages, PageChange kind, Call<bool> call) override {
-        const ObservedCall observed(table_);
-        Retention retention(table_);
-        if (observed.may_concern(pages))
-            observed.locked([&] { retention.take(pages, method_for(kind)); });
-        const bool have_gone = call();
-        if (retention.has_taken()) observed.locked([&] { retention.finish(have_gone); });
+        const ObservedCall observed;
+        shadow_during(observed, call, kind, [&](Take take) { take(pages); });
     }
 
     void move(os::AddressRange pages, bool has_given_up, Call<std::uintptr_t> call) override {
-        const ObservedCall observed(table_);
+        const ObservedCall observed;
         if (!observed.may_concern(pages)) return static_cast<void>(call());
         const os::SignalDeferral deferral;  // traffic to the pages waits for this thread
-        observed.locked([&] { begin_move(table_, pages); });
+        with_table_locked([&]() REQUIRES(pin_table()) { begin_move(pages); });
         const std::uintptr_t start = call();
-        observed.locked([&] { finish_move(table_, pages, start, has_given_up); });
+        with_table_locked([&]() REQUIRES(pin_table()) { finish_move(pages, start, has_given_up); });
     }
 
     void protect(os::AddressRange pages, int protection, Call<bool> call) override {
-        const ObservedCall observed(table_);
+        const ObservedCall observed;
         if (!observed.may_concern(pages)) return static_cast<void>(call());
         int error = errno;
-        observed.locked([&] {
-            PinTable::Selection selection = table_.select(pages, any_segment);
+        with_table_locked([&]() REQUIRES(pin_table()) {
+            PinTable::Selection selection = pin_table().select(pages, any_segment);
             errno = error;
             const bool has_succeeded = call();
             error = errno;
-            for (Segment& segment : selection) note_protection(segment, protection, has_succeeded);
-            PinTable::resume_direct_access(selection);
+            for (PinSegment& segment : selection)
+                note_protection(segment, protection, has_succeeded);
+            pin_table().resume_direct_access(selection);
         });
         errno = error;
     }
 
     void free_lazily(os::AddressRange pages, Call<void> call) override {
-        const ObservedCall observed(table_);
+        const ObservedCall observed;
         call();
         if (!observed.may_concern(pages)) return;
-        // The kernel reclaims no page that is pinned, nor one that has been written since.
-        observed.locked([&] {
-            table_.for_each_run(pages, any_segment,
-                                [](os::AddressRange run) { os::fault_in(run, true); });
+        // The kernel would not reclaim pinned pages. It also keeps those that are written after
+        // MADV_FREE, so write to them.
+        with_table_locked([&]() REQUIRES(pin_table()) {
+            pin_table().for_each_run(pages, any_segment,
+                                     [](os::AddressRange run) { os::fault_in(run, true); });
         });
     }
 
     void free(os::AddressRange block, Call<os::AddressRange> call) override {
-        const ObservedCall observed(table_);
+        const ObservedCall observed;
         bool is_backed_up = false;
-        if (observed.may_concern(block) && !table_.filter().is_exempt(block))
-            observed.locked([&] { is_backed_up = back_up_block(block); });
+        if (observed.may_concern(block) && !pin_table().filter().is_exempt(block))
+            with_table_locked([&]() REQUIRES(pin_table()) { is_backed_up = back_up_block(block); });
         const os::AddressRange left = call() & block;
         if (!is_backed_up) return;
-        observed.locked([&] {
-            if (!left.empty()) drop_backups(table_, left);
+        with_table_locked([&]() REQUIRES(pin_table()) {
+            if (!left.empty()) drop_backups(left);
             find_discarded(observed, block.pages());
         });
     }
 
     void unload(Call<void> call) override {
-        const ObservedCall observed(table_);
+        const ObservedCall observed;
         const auto with_libraries = [&](os::FunctionRef<void(os::AddressRange)> step) {
             for_each_library_segment([&](os::AddressRange pages) {
-                if (observed.may_concern(pages)) observed.locked([&] { step(pages); });
+                if (observed.may_concern(pages)) with_table_locked([&] { step(pages); });
             });
-        };
-        const auto lacks_backup = [](const Segment& segment) {
-            return segment.retained == nullptr;
         };
         os::AddressRange backed_up;
         ++unloads_;
-        with_libraries([&](os::AddressRange pages) {
-            back_up(table_, pages, lacks_backup);
+        with_libraries([&](os::AddressRange pages) REQUIRES(pin_table()) {
+            back_up(pages, [](const PinSegment& segment) { return segment.shadow == nullptr; });
             backed_up = backed_up | pages;
         });
         call();
         if (!backed_up.empty()) {
-            observed.locked([&] {
-                find_losses(table_, backed_up, has_backup,
-                            [](auto page) { return !os::is_mapped(page); });
+            with_table_locked([&]() REQUIRES(pin_table()) {
+                find_losses(backed_up, has_backup, [](auto page) { return !os::is_mapped(page); });
             });
-            // Another call may still be counting on the backups of the libraries that are left.
-            with_libraries([&](os::AddressRange pages) {
-                if (unloads_ == 1) drop_backups(table_, pages);
+            // Another dlclose may still need the backups of the libraries that are left.
+            with_libraries([&](os::AddressRange pages) REQUIRES(pin_table()) {
+                if (unloads_ == 1) drop_backups(pages);
             });
         }
         --unloads_;
     }
 
     void trim(Call<void> call) override {
-        const ObservedCall observed(table_);
+        const ObservedCall observed;
         if (!observed.may_concern_any()) return call();
-        observed.locked([&] { back_up(table_, every_page, has_backup); });
+        with_table_locked([&]() REQUIRES(pin_table()) { back_up(every_page, has_backup); });
         call();
-        observed.locked([&] { find_discarded(observed, every_page); });
+        with_table_locked([&]() REQUIRES(pin_table()) { find_discarded(observed, every_page); });
     }
 
     void truncate(const struct stat& file, os::AddressRange offsets, Call<bool> call) override {
@@ -155,22 +191,18 @@ public:
     void note_userfaultfd() override { os::has_userfaultfd = true; }
 
     void note_loss(os::AddressRange pages, std::uint64_t serial) override {
-        const ObservedCall observed(table_);
+        const ObservedCall observed;
         if (!observed.may_concern(pages)) return;
-        const auto is_older = [&](const Segment& segment) { return segment.pin->serial <= serial; };
-        observed.locked([&] { device::note_loss(table_, pages, is_older); });
+        const auto is_older = [&](const PinSegment& segment) {
+            return segment.pin->serial <= serial;
+        };
+        with_table_locked([&]() REQUIRES(pin_table()) { device::note_loss(pages, is_older); });
     }
 
 private:
     using Take = os::FunctionRef<void(os::AddressRange)>;
 
-    static constexpr auto has_backup = [](const Segment& segment) { return segment.has_backup(); };
-
-    static Retention::Method method_for(PageChange kind) {
-        if (kind == PageChange::discard) return Retention::Method::copy_private;
-        return kind == PageChange::unmap ? Retention::Method::view_or_move
-                                         : Retention::Method::view_or_copy;
-    }
+    static constexpr auto has_backup = std::mem_fn(&PinSegment::has_backup);
 
     static os::AddressRange pages_at(os::AddressRange offsets, const os::FileMapping& mapping) {
         const os::AddressRange part = offsets & mapping.pages.moved_to(mapping.offset);
@@ -178,73 +210,86 @@ private:
         return part.moved_to(mapping.pages.start + (part.start - mapping.offset));
     }
 
-    void note_protection(Segment& segment, int protection, bool has_succeeded) {
+    static void note_protection(PinSegment& segment, int protection, bool has_succeeded)
+        REQUIRES(pin_table()) {
         const bool writes = segment.pin->is_writable;
         const int needed = writes ? PROT_READ | PROT_WRITE : PROT_READ;
         // An mprotect that fails may have changed some of the pages.
-        if (!has_succeeded && (segment.protection || os::is_accessible(segment.place, writes)))
+        if (!has_succeeded && (segment.protection || os::is_accessible(segment.current, writes)))
             return;
-        table_.update(segment, [&] {
+        pin_table().update(segment, [&] {
             const bool suffices = has_succeeded && (protection & needed) == needed;
             segment.protection = suffices ? std::nullopt : std::optional(protection);
         });
     }
 
-    /// Returns whether the block holds registered bytes that needed it.
-    bool back_up_block(os::AddressRange block) {
+    /// Backs up the registered pages of a block that is about to be freed. Returns false if none
+    /// needed that.
+    static bool back_up_block(os::AddressRange block) REQUIRES(pin_table()) {
         // Small blocks are often cut from a large one that was freed. Copying their pages each time
         // would make free() hundreds of times slower, and only refresh bytes that nobody may read.
         const bool refreshes = block.size() > PageFilter::small_block;
-        const auto needs_it = [&](const Segment& segment) {
-            return segment.place.overlaps(block) && !segment.is_retained() &&
+        const auto needs_it = [&](const PinSegment& segment) {
+            return segment.current.overlaps(block) && !segment.is_shadowed() &&
                    (refreshes || !segment.has_backup());
         };
-        if (!table_.holds(block, needs_it)) {
-            table_.filter().exempt(block);
+        if (!pin_table().holds(block, needs_it)) {
+            pin_table().filter().exempt(block);
             return false;
         }
-        back_up(table_, block.pages(), needs_it);
+        back_up(block.pages(), needs_it);
         return true;
     }
 
-    /// Making their backups has just made the pages resident.
-    void find_discarded(const ObservedCall& observed, os::AddressRange pages) {
-        const auto is_candidate = [&](const Segment& segment) {
+    /// Making the backups has made the pages resident, so the call has discarded any that is not.
+    static void find_discarded(const ObservedCall& observed, os::AddressRange pages)
+        REQUIRES(pin_table()) {
+        const auto is_candidate = [&](const PinSegment& segment) {
             return segment.has_backup() && observed.was_there_before(segment);
         };
-        find_losses(table_, pages, is_candidate, [](auto page) { return os::was_discarded(page); });
+        find_losses(pages, is_candidate, [](auto page) { return os::was_discarded(page); });
     }
 
-    /// `find` passes on the pages that map what `call` removes, or returns false if it cannot tell.
-    void remove_from_files(Call<bool> call, os::FunctionRef<bool(Take)> find) {
-        const ObservedCall observed(table_);
-        Retention retention(table_);
-        const auto take = [&](os::AddressRange pages) {
+    /// Moves the segments that `find` reports to shadow pages, and then makes `call`.
+    static void shadow_during(const ObservedCall& observed, Call<bool> call, PageChange kind,
+                              os::FunctionRef<void(Take)> find) {
+        ShadowTransaction transaction;
+        find([&](os::AddressRange pages) {
             if (observed.may_concern(pages))
-                observed.locked([&] { retention.take(pages, Retention::Method::copy); });
-        };
-        const int saved = errno;
-        if (observed.may_concern_any() && !find(take))
-            observed.locked([&] { check_every_access(); });
-        errno = saved;
+                with_table_locked([&]() REQUIRES(pin_table()) { transaction.take(pages, kind); });
+        });
         const bool have_gone = call();
-        if (retention.has_taken()) observed.locked([&] { retention.finish(have_gone); });
+        if (transaction.has_taken())
+            with_table_locked([&]() REQUIRES(pin_table()) { transaction.finish(have_gone); });
     }
 
-    void check_every_access() {
-        const auto is_unchecked = [](const Segment& segment) { return !segment.may_vanish; };
-        for (Segment& segment : table_.select(every_page, is_unchecked))
-            table_.update(segment, [&] { segment.may_vanish = true; });
+    /// `find` passes on the pages that map what `call` removes. If it returns false, since it
+    /// cannot tell, every access is checked from now on.
+    static void remove_from_files(Call<bool> call, os::FunctionRef<bool(Take)> find) {
+        const ObservedCall observed;
+        shadow_during(observed, call, PageChange::truncate, [&](Take take) {
+            const int saved = errno;
+            if (observed.may_concern_any() && !find(take))
+                with_table_locked([]() REQUIRES(pin_table()) { check_every_access(); });
+            errno = saved;
+        });
     }
 
-    PinTable& table_ = PinTable::of_this_process();
-    std::atomic<unsigned> unloads_ = 0;  ///< under way
+    static void check_every_access() REQUIRES(pin_table()) {
+        const auto is_unchecked = [](const PinSegment& segment) { return !segment.may_vanish; };
+        for (PinSegment& segment : pin_table().select(every_page, is_unchecked))
+            pin_table().update(segment, [&] { segment.may_vanish = true; });
+    }
+
+    /// Initialising this creates the table, which must not first happen inside the allocator.
+    const PageFilter& filter_ = pin_table().filter();
+    std::atomic<unsigned> unloads_ = 0;  ///< the calls of dlclose that are under way
 };
 
 }  // namespace
 
 MemoryObserver& memory_observer() {
-    static Observer observer;  // it has no destructor
+    static PinObserver observer;  // it has no destructor
     return observer;
 }
 

@@ -11,13 +11,14 @@ namespace softhca::device {
 
 /// What a call is about to do to some pages.
 enum class PageChange {
-    unmap,    ///< it hardly ever fails, so they may be taken from the program beforehand
-    replace,  ///< it may unmap them, or fail
-    discard,  ///< it empties private pages, and leaves shared ones alone
+    unmap,     ///< it hardly ever fails, so they may be taken from the program beforehand
+    replace,   ///< it may unmap them, or fail
+    discard,   ///< it empties private pages, and leaves shared ones alone
+    truncate,  ///< it removes them from their file, and so from every mapping of it
 };
 
-/// Hears from the shim of every call by which the program changes its memory, and moves the adapter
-/// off the addresses first. Each function makes the real call through `call`.
+/// The shim reports to this every call by which the program changes its memory, so that registered
+/// pages can be shadowed first. Each function makes the real call through `call`.
 ///
 /// They may run on any thread, and inside the program's allocator. So they never allocate, and
 /// wait for no thread that may. UCX and its like deregister from inside the real call, so no lock
@@ -43,7 +44,7 @@ public:
     /// For MADV_FREE, after which the kernel may empty the pages whenever it likes.
     virtual void free_lazily(os::AddressRange pages, Call<void> call) = 0;
 
-    /// libc gets `block` back. It may hand it out again, or unmap it without our knowing.
+    /// For free() and realloc(), after which libc may reuse `block` or unmap it without notice.
     /// `call` returns the bytes that the program has afterwards, if it is a realloc.
     virtual void free(os::AddressRange block, Call<os::AddressRange> call) = 0;
 
@@ -62,8 +63,8 @@ public:
     /// See os::has_userfaultfd.
     virtual void note_userfaultfd() = 0;
 
-    /// These pages have gone without our being told beforehand. `serial` is the filter's last one
-    /// from before that, since another thread may have got the addresses and registered them since.
+    /// These pages have gone without notice. It affects only pins up to `serial`, since another
+    /// thread may have mapped and registered the same addresses again.
     virtual void note_loss(os::AddressRange pages, std::uint64_t serial) = 0;
 
 protected:

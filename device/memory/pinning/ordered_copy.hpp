@@ -8,9 +8,11 @@
 
 #include "os/race_detector.hpp"
 
-// Programs poll the end of a write to learn that all of it is there, so the end is written last.
+// Copies incoming data into the program's memory. Programs poll the end of an RDMA write to learn
+// that all of it has arrived, so these functions store the last word last.
 namespace softhca::device {
 
+/// Returns false, and copies nothing, unless the destination ends in an aligned Word.
 template <typename Word>
 bool copy_with_last_word(std::uintptr_t address, std::span<const std::uint8_t> from) {
     if (from.size() < sizeof(Word) || (address + from.size()) % sizeof(Word) != 0) return false;
@@ -23,17 +25,17 @@ bool copy_with_last_word(std::uintptr_t address, std::span<const std::uint8_t> f
     return true;
 }
 
-/// The last word arrives in one piece, and only once.
-inline void place_directly(std::uintptr_t to, std::span<const std::uint8_t> from) {
+/// Stores the last word atomically and only once, which memcpy does not promise.
+inline void ordered_copy(std::uintptr_t to, std::span<const std::uint8_t> from) {
     if (copy_with_last_word<std::uint64_t>(to, from)) return;
     if (copy_with_last_word<std::uint32_t>(to, from)) return;
     if (copy_with_last_word<std::uint16_t>(to, from)) return;
     copy_with_last_word<std::uint8_t>(to, from);
 }
 
-/// The kernel's `copy` keeps no order, so the same last word goes by itself.
+/// The same through `copy`, a system call. That keeps no order, so the last word gets its own call.
 template <typename Copy>
-bool place_by(Copy copy, std::uintptr_t to, std::span<const std::uint8_t> from) {
+bool ordered_copy_with(Copy copy, std::uintptr_t to, std::span<const std::uint8_t> from) {
     std::size_t word = sizeof(std::uint64_t);
     while (word > 1 && (from.size() < word || (to + from.size()) % word != 0)) word /= 2;
     const std::size_t body = from.size() - std::min(word, from.size());

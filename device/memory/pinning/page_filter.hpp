@@ -8,16 +8,18 @@
 
 namespace softhca::device {
 
-/// Tells without a lock that a range holds no registered memory, which spares nearly every call of
-/// free() and munmap() a look at the pin table. It may err only on the side of a look.
+/// A counting filter that tells, without a lock, that a range holds no registered memory. It spares
+/// nearly every free() and munmap() a look at the pin table. It has false positives, but no false
+/// negatives.
 ///
-/// The table's lock guards its changes. It is zero at first, so it costs memory only as it is used.
+/// Only the holder of the pin table's lock changes it. It starts as zeros, so only the parts in use
+/// take memory.
 class PageFilter {
 public:
     /// A block of this size reaches no further than the granule after the one that it starts in.
     static constexpr std::size_t small_block = 4096;
 
-    /// Whether free() need do nothing but forward the block. It is on the path of every small one.
+    /// Whether free() can simply pass the block on to libc. Every call of free() runs this.
     bool can_ignore(os::AddressRange block) const {
         if (block.size() > largest_ignored_.load(std::memory_order_relaxed)) [[unlikely]]
             return false;
@@ -26,8 +28,8 @@ public:
         return is_exempt(block);
     }
 
-    /// If it cannot, whether it must tell of the block. Otherwise it need only watch the heap's
-    /// end.
+    /// For a block that free() cannot ignore: whether it must call MemoryObserver::free. If not, it
+    /// only has to check whether the heap shrinks.
     bool must_tell_of(os::AddressRange block) const {
         if (largest_ignored_.load(std::memory_order_relaxed) == 0) return true;
         const bool is_near =
@@ -46,10 +48,10 @@ public:
     // A segment also counts in the granule before it, so a small block needs only one look.
     void insert(os::AddressRange place) { add(with_granule_before(place), 1); }
     void erase(os::AddressRange place) { add(with_granule_before(place), -1); }
-    /// A segment becomes two, where a page starts.
+    /// Counts the split of a segment at a page boundary.
     void split_at(std::uintptr_t address) { add({address - granule, address}, 1); }
 
-    /// With 0, free() must tell of every block.
+    /// Sets the largest block that can_ignore() accepts. With 0, free() reports every block.
     void ignore_up_to(std::size_t size) { largest_ignored_ = size; }
 
     /// Whether some registered block has been freed, so that any heap's shrinking may matter.
@@ -65,16 +67,14 @@ public:
     // changes nothing, it is exempt until more memory is registered.
 
     bool is_exempt(os::AddressRange block) const {
-        return std::atomic_ref(exempt_[slot_of(block)]).load(std::memory_order_relaxed) ==
-               key_of(block);
+        return slot_of(block).load(std::memory_order_relaxed) == key_of(block);
     }
 
     void exempt(os::AddressRange block) {
-        if (block.size() <= small_block)
-            std::atomic_ref(exempt_[slot_of(block)]).store(key_of(block));
+        if (block.size() <= small_block) slot_of(block).store(key_of(block));
     }
 
-    /// For the blocks that may overlap the range.
+    /// Ends the exemptions of all blocks that may overlap the range.
     void end_exemptions(os::AddressRange range) {
         const std::size_t slots = (range.size() + small_block) / block_spacing + 2;
         const std::size_t first = (range.start - small_block) / block_spacing;
@@ -90,9 +90,8 @@ private:
     static constexpr int saturated = UINT8_MAX;       ///< a count that gets there stays there
 
     static os::AddressRange with_granule_before(os::AddressRange place) {
-        return place.empty()
-                   ? place
-                   : os::AddressRange{place.start - std::min(place.start, granule), place.end};
+        if (!place.empty()) place.start -= std::min(place.start, granule);
+        return place;
     }
 
     static std::size_t granules_in(os::AddressRange range) {
@@ -118,8 +117,8 @@ private:
         }
     }
 
-    std::size_t slot_of(os::AddressRange block) const {
-        return block.start / block_spacing % exempt_.size();
+    std::atomic_ref<std::uint64_t> slot_of(os::AddressRange block) const {
+        return std::atomic_ref(exempt_[block.start / block_spacing % exempt_.size()]);
     }
 
     static std::uint64_t key_of(os::AddressRange block) { return block.start ^ block.size() << 48; }

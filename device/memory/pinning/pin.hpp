@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "device/memory/pinning/pin_table.hpp"
+#include "device/object_lock.hpp"
 
 namespace softhca::device {
 
@@ -24,11 +25,11 @@ public:
         failed,  ///< the pages could not be kept
     };
 
-    /// A pin that `is_checked` never uses an address directly, and so survives even a change that
-    /// the shim does not see.
+    /// A pin that `is_checked` reaches its pages only through system calls, and so survives even an
+    /// unmapping that the shim does not see.
     Pin(os::AddressRange range, bool is_writable, bool is_checked);
     Pin(const Pin&) = delete;
-    ~Pin();
+    ~Pin() { pin_table().remove(record_); }
 
     bool is_writable() const { return record_.is_writable; }
 
@@ -43,15 +44,16 @@ public:
     /// True for the first call only.
     bool note_stale_use() { return !has_been_used_stale_.exchange(true); }
 
-    /// Set under --strict, where a stale use fails. It is called for a peer's, since no completion
-    /// tells the program of that. The tables' lock guards it.
-    std::function<void(std::string_view what)> report_stale_use;
+    /// Set under --strict, where a stale access fails. It is called for a peer's access, since no
+    /// completion tells the program of that.
+    std::function<void(std::string_view what)> report_stale_use GUARDED_BY(the_object_lock);
 
 private:
     friend class DirectAccess;
 
-    /// Gets a segment, the place of a part of the range in it, and the part's offset in the range.
-    using Visit = os::FunctionRef<bool(const Segment&, os::AddressRange place, std::size_t offset)>;
+    /// Gets a segment, the current addresses of a part of the range, and the part's offset in it.
+    using Visit =
+        os::FunctionRef<bool(const PinSegment&, os::AddressRange place, std::size_t offset)>;
     Outcome for_each_part(os::AddressRange range, Visit visit);
 
     PinRecord record_;
@@ -62,11 +64,12 @@ private:
 /// no lock and no atomic instruction.
 class DirectAccess {
 public:
-    DirectAccess();
+    DirectAccess() { pin_table().add(hazard_); }
     DirectAccess(const DirectAccess&) = delete;
-    ~DirectAccess();
+    ~DirectAccess() { pin_table().remove(hazard_); }
 
-    /// Calls `use` and returns true, unless the pin has to be asked. `use` must not wait.
+    /// Calls `use` and returns true, unless the access must go through the pin. `use` must not
+    /// wait.
     template <typename Use>
     bool attempt(const Pin& pin, Use use) {
         hazard_.pin.store(&pin.record_, std::memory_order_release);

@@ -8,35 +8,34 @@
 
 namespace softhca::device {
 
-bool Segment::read(std::uintptr_t address, std::span<std::uint8_t> to) const {
+bool PinSegment::read(std::uintptr_t address, std::span<std::uint8_t> to) const {
     if (is_safe()) {
         os::race_detector::hide(
             [&] { std::memcpy(to.data(), reinterpret_cast<const void*>(address), to.size()); });
         return true;
     }
     return protection ? os::copy_from_protected(to, address, *protection)
-                      : os::copy_from_unchecked(to, address);
+                      : os::try_copy_from(to, address);
 }
 
-bool Segment::write(std::uintptr_t address, std::span<const std::uint8_t> from) const {
+bool PinSegment::write(std::uintptr_t address, std::span<const std::uint8_t> from) const {
     const auto copy = [&](std::uintptr_t to, std::span<const std::uint8_t> part) {
         return protection ? os::copy_to_protected(to, part, *protection)
-                          : os::copy_to_unchecked(to, part);
+                          : os::try_copy_to(to, part);
     };
     if (is_safe()) {
-        place_directly(address, from);
-    } else if (!place_by(copy, address, from)) {
+        ordered_copy(address, from);
+    } else if (!ordered_copy_with(copy, address, from)) {
         return false;
     }
     note_write(address, from);
     return true;
 }
 
-void Segment::note_write(std::uintptr_t address, std::span<const std::uint8_t> bytes) const {
+void PinSegment::note_write(std::uintptr_t address, std::span<const std::uint8_t> bytes) const {
     const os::AddressRange target{address, address + bytes.size()};
-    if (is_retained()) retained->written = retained->written | target;
-    if (has_backup())
-        std::memcpy(retained->retained_for(target).data(), bytes.data(), bytes.size());
+    if (is_shadowed()) shadow->written = shadow->written | target;
+    if (has_backup()) std::memcpy(shadow->shadow_of(target).data(), bytes.data(), bytes.size());
 }
 
 }  // namespace softhca::device

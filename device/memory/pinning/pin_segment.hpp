@@ -4,6 +4,7 @@
 #include <boost/intrusive/slist.hpp>
 
 #include <atomic>
+#include <cassert>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -13,19 +14,19 @@
 
 namespace softhca::device {
 
-/// Pages of our own that stand in for some of the program's: a copy, or if those are shared, a
-/// second view of them. Regions that overlap share them, as they shared the program's.
-struct RetainedPages {
+/// Pages that replace registered pages which the program gives up. They are a copy of private
+/// pages, or a second mapping (a view) of shared ones. Overlapping regions use the same shadow.
+struct ShadowPages {
     os::AddressRange pages;
     os::AddressRange original;  ///< where the program has, or had, the pages
     bool is_view = false;
-    bool is_backup = false;
-    os::AddressRange written{};  ///< holds all that the adapter has written to `pages`
+    bool is_backup = false;      ///< made in advance, while the adapter still uses the original
+    os::AddressRange written{};  ///< covers all that the adapter has written to `pages`
     os::AddressRange emptied{};  ///< the part of `original` whose pages were moved, not copied
     std::size_t users = 0;
-    RetainedPages* next = nullptr;  ///< of those that were made for the same call
+    ShadowPages* next = nullptr;  ///< in its ShadowTransaction
 
-    os::AddressRange retained_for(os::AddressRange part) const {
+    os::AddressRange shadow_of(os::AddressRange part) const {
         return part.moved_to(pages.start + (part.start - original.start));
     }
     os::AddressRange original_of(os::AddressRange part) const {
@@ -35,43 +36,41 @@ struct RetainedPages {
 
 struct PinRecord;
 
-/// A part of a pinned range whose pages have all had the same history.
-struct Segment {
+/// A part of a pinned range whose pages are all in the same state. The pin table's lock guards it.
+struct PinSegment {
     using Unchecked = boost::intrusive::link_mode<boost::intrusive::normal_link>;
     using SetHook = boost::intrusive::set_member_hook<Unchecked>;
     using ListHook = boost::intrusive::slist_member_hook<Unchecked>;
 
     PinRecord* pin = nullptr;
     os::AddressRange registered;  ///< its addresses at the time of registration
-    os::AddressRange place;       ///< where the adapter finds it now; empty if nowhere
-    /// Holds `place`, or else a backup of it for when the pages vanish. It may be null.
-    RetainedPages* retained = nullptr;
+    os::AddressRange current;     ///< where the adapter finds it now; empty if nowhere
+    /// The shadow in which `current` lies, or a backup for when the pages vanish, or null.
+    ShadowPages* shadow = nullptr;
     bool may_vanish = false;          ///< it may be unmapped without our knowing beforehand
     bool is_gone = false;             ///< the program no longer has these pages
-    std::optional<int> protection{};  ///< if the program has set one that is in the adapter's way
+    std::optional<int> protection{};  ///< set by mprotect, if it forbids the adapter's access
     std::uintptr_t mover = 0;         ///< the thread that is moving its pages right now, if any
 
     SetHook in_pin{};
     SetHook in_index{};
     ListHook in_selection{};
 
-    bool is_retained() const {
-        return retained != nullptr && retained->pages.contains(place.start);
-    }
-    bool has_backup() const { return retained != nullptr && !is_retained(); }
+    bool is_shadowed() const { return shadow != nullptr && shadow->pages.contains(current.start); }
+    bool has_backup() const { return shadow != nullptr && !is_shadowed(); }
     /// Whether a plain load or store cannot fault.
     bool is_safe() const {
-        if (is_retained()) return !retained->is_view || !may_vanish;
-        return !may_vanish && !protection && mover == 0 && !place.empty();
+        if (is_shadowed()) return !shadow->is_view || !may_vanish;
+        return !may_vanish && !protection && mover == 0 && !current.empty();
     }
-    /// Then `place` may already hold somebody else's pages.
+    /// If so, other pages may already be mapped at `current`.
     bool is_moved_by_another_thread() const { return mover != 0 && mover != os::thread_identity(); }
-    bool is_as_registered() const { return place == registered && is_safe(); }
+    bool is_as_registered() const { return current == registered && is_safe(); }
 
-    // `address` lies in `place`. These return false if the pages have vanished.
+    // `address` lies in `current`. These return false if the pages have vanished.
     bool read(std::uintptr_t address, std::span<std::uint8_t> to) const;
     bool write(std::uintptr_t address, std::span<const std::uint8_t> from) const;
-    /// For a change that was made in place.
+    /// Updates the backup and ShadowPages::written after a write to `address`.
     void note_write(std::uintptr_t address, std::span<const std::uint8_t> bytes) const;
 };
 
@@ -79,7 +78,7 @@ struct Segment {
 struct PinRecord {
     struct RegisteredStart {
         using type = std::uintptr_t;
-        type operator()(const Segment& segment) const { return segment.registered.start; }
+        type operator()(const PinSegment& segment) const { return segment.registered.start; }
     };
 
     bool is_writable = false;
@@ -87,9 +86,10 @@ struct PinRecord {
     /// All its segments are as registered, so the adapter uses their addresses and takes no lock.
     std::atomic<bool> is_direct = false;
     std::size_t changed_segments = 0;
-    std::uint64_t serial = 0;  ///< counts the process's registrations
+    std::uint64_t serial = 0;  ///< from PageFilter::next_serial()
     boost::intrusive::set<
-        Segment, boost::intrusive::member_hook<Segment, Segment::SetHook, &Segment::in_pin>,
+        PinSegment,
+        boost::intrusive::member_hook<PinSegment, PinSegment::SetHook, &PinSegment::in_pin>,
         boost::intrusive::key_of_value<RegisteredStart>>
         segments;
 
@@ -97,7 +97,10 @@ struct PinRecord {
         return {segments.begin()->registered.start, segments.rbegin()->registered.end};
     }
 
-    Segment& segment_at(std::uintptr_t registered) { return *--segments.upper_bound(registered); }
+    PinSegment& segment_at(std::uintptr_t registered) {
+        assert(range().contains(registered));
+        return *--segments.upper_bound(registered);
+    }
 };
 
 }  // namespace softhca::device

@@ -1,60 +1,53 @@
 #pragma once
 
-#include <cstdint>
-
+#include "device/memory/pinning/memory_observer.hpp"
 #include "device/memory/pinning/pin_table.hpp"
 
-// How the adapter keeps pages that the program gives up. The caller holds the table's lock.
+// A hardware adapter keeps the pinned pages when the program unmaps them. These functions imitate
+// that by moving segments to ShadowPages.
 namespace softhca::device {
 
-/// Takes the adapter off the program's addresses for the length of one call that may change them.
-class Retention {
+/// Moves segments to shadow pages for one call that may unmap the originals, and moves them back if
+/// the call fails.
+class ShadowTransaction {
 public:
-    enum class Method {
-        view_or_copy,  ///< shared pages stay shared
-        view_or_move,  ///< the same, and the program's private pages may be emptied
-        copy_private,  ///< shared pages are left alone
-        copy,          ///< even shared pages, since they are about to leave their file
-    };
+    ShadowTransaction() = default;
+    ShadowTransaction(const ShadowTransaction&) = delete;
 
-    explicit Retention(PinTable& table) : table_(table) {}
-    Retention(const Retention&) = delete;
-
-    /// Before the call.
-    void take(os::AddressRange pages, Method method);
+    /// Shadows the pages before the call. Private pages are copied, or moved for an unmap. Shared
+    /// pages get a view, except that a discard leaves them alone and a truncate copies them.
+    void take(os::AddressRange pages, PageChange kind) REQUIRES(pin_table());
     bool has_taken() const { return taken_ != nullptr; }
 
-    /// After it. If the pages are still there, the adapter returns to them with what it has
-    /// written.
-    void finish(bool have_gone);
+    /// Follows the call. If the pages are still there, the adapter returns to them, and copies back
+    /// what it has written meanwhile.
+    void finish(bool have_gone) REQUIRES(pin_table());
 
 private:
-    void take_from_one_mapping(os::AddressRange pages, Method method);
-    void give_back(const RetainedPages& retained);
-
-    PinTable& table_;
-    RetainedPages* taken_ = nullptr;
+    void take_from_one_mapping(os::AddressRange pages, PageChange kind) REQUIRES(pin_table());
+    ShadowPages* taken_ = nullptr;
 };
 
 /// Keeps the adapter off these pages while this thread moves them.
-void begin_move(PinTable& table, os::AddressRange pages);
+void begin_move(os::AddressRange pages) REQUIRES(pin_table());
 
-/// They now begin at `start`, or are lost if that is 0. With `has_given_up`, the program must not
-/// count on their registrations any more, if they did move.
-void finish_move(PinTable& table, os::AddressRange pages, std::uintptr_t start, bool has_given_up);
+/// The pages now begin at `start`, or are lost if that is 0. With `has_given_up`, a move makes
+/// their registrations stale.
+void finish_move(os::AddressRange pages, std::uintptr_t start, bool has_given_up)
+    REQUIRES(pin_table());
 
-/// Copies the accepted segments on these pages, which the program keeps for now but may lose
-/// without our knowing beforehand. From now on the adapter writes to both.
-void back_up(PinTable& table, os::AddressRange pages, PinTable::Accept accept);
+/// Copies the accepted segments on these pages, which the program may lose without notice. From now
+/// on the adapter writes to both the pages and the copy.
+void back_up(os::AddressRange pages, PinTable::Accept accept) REQUIRES(pin_table());
 
-/// These bytes have turned out to stay, so the segments within them need no backups.
-void drop_backups(PinTable& table, os::AddressRange bytes);
+/// Drops the backups of the segments within `bytes`, which the program has kept after all.
+void drop_backups(os::AddressRange bytes) REQUIRES(pin_table());
 
-/// The program has lost these pages. The accepted segments go on with their backups, or as zeros.
-void note_loss(PinTable& table, os::AddressRange pages, PinTable::Accept accept);
+/// The program has lost these pages. The accepted segments move to their backups, or to zeros.
+void note_loss(os::AddressRange pages, PinTable::Accept accept) REQUIRES(pin_table());
 
 /// The same for those of the pages that `is_lost` returns true for.
-void find_losses(PinTable& table, os::AddressRange pages, PinTable::Accept accept,
-                 os::FunctionRef<bool(std::uintptr_t page)> is_lost);
+void find_losses(os::AddressRange pages, PinTable::Accept accept,
+                 os::FunctionRef<bool(std::uintptr_t page)> is_lost) REQUIRES(pin_table());
 
 }  // namespace softhca::device

@@ -34,14 +34,14 @@ TEST_F(OpenSm, BringsUpASubnetAndASecondOneTakesOver) {
     for (int first = 1; first < adapters; first += 16) {
         ASSERT_EQ(bring_up(first, first + 15, "external").status, 0);
     }
-    EXPECT_EQ(node(adapters).state, device::LinkState::init);
+    EXPECT_EQ(node(adapters).state, fabric::LinkState::init);
 
     Process master = start(4, "--priority 5");
     ASSERT_TRUE(master.wait_for_output("SUBNET UP")) << master.output();
     const std::string links = ask("ibnetdiscover -p");
     const std::string routes = ask("ibroute " + lid(0));
     for (std::size_t port = 1; port <= adapters; ++port) {
-        EXPECT_EQ(node(port).state, device::LinkState::active);
+        EXPECT_EQ(node(port).state, fabric::LinkState::active);
         const std::string digits = guid(port).substr(2);
         EXPECT_THAT(links, ContainsRegex(os::text("CA +", lid(port), " +1 0x0", digits,
                                                   " 4x EDR - SW +", lid(0), " +", port, ' ')));
@@ -59,10 +59,10 @@ TEST_F(OpenSm, BringsUpASubnetAndASecondOneTakesOver) {
     std::ofstream(partitions) << "Default=0x7fff : ALL=full ;\n"
                               << "red=0x10 : " << guid(30) << "=full, " << guid(31) << " ;\n"
                               << "blue=0x20 : " << guid(32) << "=full ;\n";
-    Process heir = start(5, os::text("--priority 1 --Pconfig ", partitions));
-    ASSERT_TRUE(stands_by(5)) << heir.output();
+    Process standby = start(5, os::text("--priority 1 --Pconfig ", partitions));
+    ASSERT_TRUE(stands_by(5)) << standby.output();
     master.signal(SIGKILL);
-    ASSERT_TRUE(heir.wait_for_output("SUBNET UP")) << heir.output();
+    ASSERT_TRUE(standby.wait_for_output("SUBNET UP")) << standby.output();
     EXPECT_THAT(ask("sminfo"), ContainsRegex(guid(5) + ".*MASTER"));
     EXPECT_EQ(ask("ibnetdiscover -p"), links);
 

@@ -24,11 +24,11 @@ protected:
     }
 
     /// What the daemon publishes of that port of the switch. 0 is the switch itself.
-    device::EndPort node(std::size_t port) const {
+    fabric::EndPort node(std::size_t port) const {
         const os::Descriptor folder(
-            open((fabric.folder() / device::state_folder_name).c_str(), O_PATH | O_CLOEXEC));
-        const auto state = device::read_subnet(folder);
-        return state ? state->nodes.at(port) : device::EndPort{};
+            open((fabric.folder() / fabric::state_folder_name).c_str(), O_PATH | O_CLOEXEC));
+        const auto state = fabric::read_subnet(folder);
+        return state ? state->nodes.at(port) : fabric::EndPort{};
     }
     std::string lid(std::size_t port) const { return std::to_string(node(port).lid); }
     std::string guid(std::size_t port) const { return os::text(os::Hex{node(port).guid}); }

@@ -7,7 +7,7 @@
 namespace softhca::tests {
 namespace {
 
-using device::LinkState;
+using fabric::LinkState;
 using ::testing::ContainsRegex;
 using ::testing::HasSubstr;
 
@@ -15,7 +15,7 @@ using Subnet = SubnetFixture;
 
 TEST_F(Subnet, AnAdapterIsUnpluggedWhenIdleAndComesBackAsItWas) {
     ASSERT_EQ(bring_up(1, 1).status, 0);
-    device::describe(fabric.settings({{"SOFTHCA_ADDRESS", address(2)}}));
+    fabric::describe(fabric.settings({{"SOFTHCA_ADDRESS", address(2)}}));
     ASSERT_TRUE(eventually([&] { return node(2).guid == 0; }));
 
     ASSERT_EQ(bring_up(3, 3).status, 0);
@@ -73,8 +73,8 @@ protected:
 
     void SetUp() override {
         ASSERT_EQ(bring_up(1, 2, "external").status, 0);
-        attachment.emplace(fabric.settings({{"SOFTHCA_ADDRESS", address(1)}}));
-        port.emplace(*attachment, attachment->view().devices[0]);
+        process_state.emplace(fabric.settings({{"SOFTHCA_ADDRESS", address(1)}}));
+        port.emplace(*process_state, process_state->view().devices[0]);
         agent = port->add_agent({.qp = 0, .management_class = Class::directed_route});
     }
 
@@ -103,8 +103,8 @@ protected:
         return transport::mad::Header::of(answer.bytes).status ^ transport::mad::status::returning;
     }
 
-    std::optional<device::Attachment> attachment;
-    std::optional<device::mad::Port> port;
+    std::optional<device::ProcessState> process_state;
+    std::optional<device::mad::ManagementPort> port;
     transport::mad::AgentId agent = 0;
     std::uint64_t transaction = 0;
 };
@@ -193,7 +193,7 @@ TEST_F(SubnetAgent, SetsTheLastBlockOfEachTableAndNoneBeyond) {
 
 TEST_F(SubnetAgent, ADisabledPortStaysSoForItsAdapterButNotForTheNext) {
     const auto use_briefly = [&] {
-        device::describe(fabric.settings({{"SOFTHCA_ADDRESS", address(3)}}));
+        fabric::describe(fabric.settings({{"SOFTHCA_ADDRESS", address(3)}}));
     };
     use_briefly();
     ASSERT_EQ(status_of({{1}, port_info, 3, {{physical_state, 0x30}}}), 0);

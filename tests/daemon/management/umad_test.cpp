@@ -150,7 +150,7 @@ TEST_F(TwoPorts, AnAgentWithoutRmppSeesSegmentsAndCanStopThem) {
     EXPECT_EQ(first.flags, rmpp::Fields::active | rmpp::Fields::first);
     EXPECT_EQ(first.length, 960U + 5 * 4);
     segment.bytes[3] ^= transport::mad::response_bit;
-    rmpp::ending(rmpp::Reason::no_resources).write_to(segment.bytes);
+    rmpp::stop_or_abort(rmpp::Reason::no_resources).write_to(segment.bytes);
     client.send(segment);
     EXPECT_EQ(server.receive().status, ECONNABORTED);
 }
@@ -249,13 +249,28 @@ TEST_F(TwoPorts, AgentsAndTransactionsOutliveTheDaemon) {
 TEST_F(TwoPorts, APortOfAFabricThatIsTakenDownFailsAndFallsSilent) {
     const Messages messages;
     const UmadAgent client;
-    device::take_down(fabric.settings());
+    fabric::take_down(fabric.settings());
     ASSERT_TRUE(is_readable(client.port, default_limit));
     Data record(320);
     EXPECT_EQ(read(client.port, record.data(), record.size()), -1);
     EXPECT_EQ(errno, ENODEV);
     EXPECT_FALSE(is_readable(client.port));
     EXPECT_EQ(client.try_send(Umad::request()), ENODEV);
+}
+
+TEST_F(TwoPorts, APortWhoseFabricGoesDuringACallFallsSilentToo) {
+    const Messages messages;
+    const UmadAgent client;
+    const pid_t daemon = fabric.daemon_pid();
+    ASSERT_EQ(kill(daemon, SIGSTOP), 0);
+    // A process knows that its fabric is down by the removal of this file.
+    EXPECT_TRUE(std::filesystem::remove(fabric.folder() / fabric::state_folder_name / "directory"));
+    const std::jthread killer([daemon] {
+        std::this_thread::sleep_for(std::chrono::milliseconds(100));  // for the call to begin
+        kill(daemon, SIGKILL);
+    });
+    EXPECT_EQ(client.try_send(Umad::request()), ENODEV);
+    EXPECT_FALSE(is_readable(client.port));
 }
 
 TEST_F(TwoPorts, AForkedChildServesAfterItsParentHasClosedThePort) {

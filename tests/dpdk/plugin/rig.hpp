@@ -70,7 +70,7 @@ public:
 
     /// Why it did not open; empty if it did.
     std::string why;
-    std::unique_ptr<device::Port> port;
+    std::unique_ptr<device::NetworkPort> port;
     std::uint8_t traffic_class = 0;
 
     /// Commits a UDP datagram for port 4791, from our first address of that family.

@@ -4,21 +4,25 @@
 
 #include <csignal>
 #include <fstream>
+#include <iterator>
 #include <numeric>
+#include <sstream>
 #include <thread>
 
 #include "os/error.hpp"
 #include "tests/support/scratch_fabric.hpp"
-#include "tools/bench/report/formats.hpp"
+#include "tools/bench/report/report.hpp"
 #include "tools/bench/stages/breakdown.hpp"
-#include "tools/bench/statistics.hpp"
 #include "tools/bench/worker/backoff.hpp"
 #include "tools/bench/worker/buffers.hpp"
+#include "tools/common/statistics.hpp"
 
 namespace softhca::bench {
 namespace {
 
 using namespace std::chrono_literals;
+using common::median;
+using common::percentile;
 using testing::ContainsRegex;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -37,6 +41,16 @@ TEST(BenchOptions, ValuesAreReadAsPeopleTypeThem) {
     EXPECT_THAT(options.links, ElementsAre(Link::shm, Link::udp));
     EXPECT_EQ(options.time, 250ms);
     EXPECT_EQ(options.rounds, 7);
+}
+
+TEST(BenchOptions, TheExampleInTheHelpParses) {
+    const std::string help = tests::run({SOFTHCA_COMMAND, "help", "bench"}).output;
+    const std::string start = "Example: softhca bench ";
+    ASSERT_THAT(help, HasSubstr(start));
+    std::istringstream example(help.substr(help.find(start) + start.size()));
+    const Command words(std::istream_iterator<std::string>(example), {});
+    EXPECT_THAT(words, Not(IsEmpty()));
+    EXPECT_NO_THROW(options_from(words));
 }
 
 TEST(BenchOptions, QuickChangesOnlyWhatIsNotGiven) {
@@ -91,7 +105,7 @@ stages::Profile profile_with_whole(double nanoseconds) {
     return {.gigahertz = 2, .breakdowns = {{timings, 2}}};
 }
 
-TEST(BenchStages, OweNothingToTheWholeAndSoMayFailToAddUp) {
+TEST(BenchStages, AreMeasuredApartFromTheWholeAndSoMayNotAddUp) {
     for (const auto& [whole, adds_up] :
          std::map<double, bool>{{780, false}, {790, true}, {1050, true}, {1060, false}}) {
         const stages::Profile profile = profile_with_whole(whole);
@@ -124,43 +138,45 @@ TEST(BenchStatistics, PercentilesAreByRankAndMediansMeetInTheMiddle) {
     EXPECT_EQ(median({9, 1, 2, 4}), 3);
 }
 
-TEST(BenchCargo, OnlyThePartnersBytesOfThisRunPass) {
+TEST(BenchBuffers, OnlyThePeersBytesOfThisRunPass) {
     const Job job{Pattern::stream, Operation::write, 8192};
-    Cargo leader({.seat = 0, .largest_message = job.size});
-    Cargo follower({.seat = 1, .largest_message = job.size});
-    const auto deliver = [&] { std::ranges::copy(leader.outbox(), follower.inbox().begin()); };
+    Buffers leader({.index = 0, .largest_message = job.size});
+    Buffers follower({.index = 1, .largest_message = job.size});
+    const auto deliver = [&] {
+        std::ranges::copy(leader.send_buffer(), follower.receive_buffer().begin());
+    };
     leader.load(job);
     follower.load(job);
     EXPECT_THROW(follower.check(job, 1), os::Error);
     deliver();
     EXPECT_NO_THROW(follower.check(job, 1));
-    follower.inbox().back() ^= 2;
+    follower.receive_buffer().back() ^= 2;
     EXPECT_THROW(follower.check(job, 1), os::Error);
     follower.load(job);
     deliver();
     EXPECT_THROW(follower.check(job, 1), os::Error);
 }
 
-TEST(BenchBackoff, YieldsAtOnceOnlyToAPartnerOnTheSameCore) {
+TEST(BenchBackoff, YieldsAtOnceOnlyToAPeerOnTheSameCore) {
     std::thread([] {
         cpu_set_t one_core{};
         CPU_SET(sched_getcpu(), &one_core);
         ASSERT_EQ(sched_setaffinity(0, sizeof one_core, &one_core), 0);
-        Scoreboard scoreboard{};
-        Backoff leader(scoreboard, 0, true);
-        Backoff follower(scoreboard, 1, true);
+        PairState pair_state{};
+        Backoff leader(pair_state, 0, true);
+        Backoff follower(pair_state, 1, true);
         EXPECT_FALSE(leader.note_empty_poll());
         EXPECT_TRUE(follower.note_empty_poll());
-        ++scoreboard.cores[0];
+        ++pair_state.cores[0];
         EXPECT_FALSE(follower.note_empty_poll());
     }).join();
 }
 
 TEST(BenchPlan, CountsNoCostsWhereKeepersWouldBeLeftOut) {
     const Plan plan(options_from({"--link", "udp"}));
-    for (const Entrant& entrant : plan.entrants) {
-        for (const Series& series : entrant.series)
-            EXPECT_EQ(series.wants_costs, entrant.name != "udp keepers") << entrant.name;
+    for (const BackendPlan& backend : plan.backends) {
+        for (const Series& series : backend.series)
+            EXPECT_EQ(series.wants_costs, backend.name != "udp keepers") << backend.name;
     }
 }
 
@@ -168,19 +184,19 @@ TEST(BenchPlan, CountsNoCostsWhereKeepersWouldBeLeftOut) {
 class BenchReport : public testing::Test {
 protected:
     BenchReport() {
-        for (Entrant& entrant : plan.entrants) {
-            const int slowness = entrant.name == "tcp" ? 4 : 1;
-            for (Series& series : entrant.series) {
-                for (const int mood : {50 * slowness, slowness, 2 * slowness}) {
+        for (BackendPlan& backend : plan.backends) {
+            const int slowness = backend.name == "tcp" ? 4 : 1;
+            for (Series& series : backend.series) {
+                for (const int factor : {50 * slowness, slowness, 2 * slowness}) {
                     series.rounds.push_back({.messages = 1000,
-                                             .end = Clock::time_point(mood * 1ms),
-                                             .median_round_trip = 1.0 * mood,
-                                             .p99_round_trip = 3.0 * mood});
+                                             .end = Clock::time_point(factor * 1ms),
+                                             .median_round_trip = 1.0 * factor,
+                                             .p99_round_trip = 3.0 * factor});
                 }
                 series.costs = {.messages = 1000, .allocations = 500};
             }
         }
-        plan.entrants[2].absence = {plan.entrants[2].name, false, "no \"ring\" at \xff"};
+        plan.backends[2].error = {plan.backends[2].name, false, "no \"ring\" at \xff"};
     }
 
     Report report() const { return summarise(plan, options, {"R&D <chip>", 2, "Linux 6", "arm"}); }
@@ -200,7 +216,7 @@ TEST_F(BenchReport, TableHasMediansAndGivesReasonsInPlaceOfFigures) {
 }
 
 TEST_F(BenchReport, JsonHasTheMachineTheMethodAndNullForWhatWasNotCounted) {
-    plan.entrants[0].absence = {"tcp", true, "a worker died"};
+    plan.backends[0].error = {"tcp", true, "a worker died"};
     const auto json = nlohmann::json::parse(as_json(report()));
     EXPECT_EQ(json["version"], SOFTHCA_VERSION);
     EXPECT_EQ(json["machine"]["processor"], "R&D <chip>");
@@ -221,7 +237,7 @@ TEST_F(BenchReport, PlotEscapesItsTextAndCopesWithOneSizeOrNone) {
     EXPECT_THAT(as_svg({}), testing::EndsWith("</svg>\n"));
 }
 
-/// The command itself, with a folder for temporary files that it must leave empty.
+/// Runs the command itself, with a folder for temporary files that it must leave empty.
 class BenchCommand : public testing::Test {
 protected:
     BenchCommand() { create_directory(temporary); }
@@ -232,7 +248,8 @@ protected:
                 "--rounds=1",    time,    "--output",   output};
     }
 
-    /// Those that have our temporary folder in their environment, and `word` in their command.
+    /// Lists the processes that mention our temporary folder, and have `word` in their command
+    /// line.
     std::vector<pid_t> processes_with(std::string_view word) const {
         const auto mentions = [](const std::filesystem::path& file, std::string_view text) {
             return os::text(std::ifstream(file).rdbuf()).find(text) != std::string::npos;
@@ -301,7 +318,7 @@ TEST_F(BenchCommand, OutlivesADeadWorkerAndLeavesNothingWhenInterrupted) {
     std::vector<pid_t> workers;
     ASSERT_TRUE(tests::eventually([&] { return !(workers = processes_with("--worker")).empty(); }));
     kill(workers[0], SIGKILL);
-    // TCP's turn has ended early, and the next contender has a fabric.
+    // TCP's turn has ended early, and the next backend has a fabric.
     ASSERT_TRUE(tests::eventually([&] { return !processes_with("softhca-daemon").empty(); }, 15s));
 
     command.signal(SIGINT);

@@ -42,12 +42,12 @@ protected:
         fs::permissions(file, fs::perms::owner_write, fs::perm_options::add);
     }
 
-    /// What a reader prints of the file, without its remarks on standard error.
+    /// Returns the lines that a reader prints for the file, without its standard error.
     Lines lines_of(Command reader) const {
         const fs::path printed = fabric.scratch() / "printed";
         reader.insert(reader.begin() + 1, {"-n", "-r", file});
         reader.insert(reader.begin(), {"sh", "-c", R"("$@" > "$0")", printed});
-        // Wireshark is to have its default preferences.
+        // Keep the user's own Wireshark preferences out of the test.
         const Outcome outcome = run(reader, {{"WIRESHARK_CONFIG_DIR", fabric.scratch()}});
         EXPECT_EQ(outcome.status, 0) << outcome.output;
         std::ifstream text(printed);

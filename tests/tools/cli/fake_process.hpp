@@ -6,31 +6,31 @@
 
 namespace softhca::tests {
 
-/// A name with something for each format to trip over.
+/// A process name that has a special character of every output format.
 inline constexpr std::string_view odd_name = "a\"\\\n\x1b[2J\xc2\x9b\xff<{|&lt; é";
-/// The same, as people are shown it.
-inline constexpr std::string_view odd_name_spelled = R"(a"\\\n\x1b[2J\u009b\xff<{|&lt; é)";
+/// The same name, as printable() escapes it.
+inline constexpr std::string_view odd_name_escaped = R"(a"\\\n\x1b[2J\u009b\xff<{|&lt; é)";
 
-/// This process as a user of one adapter, which publishes whatever the test likes.
-class Resident {
+/// Joins a fabric on one adapter, and publishes whatever QPs and counters the test sets.
+class FakeProcess {
 public:
-    Resident(const ScratchFabric& fabric, const std::string& address, std::string_view name,
-             const std::string& link_layer = "ethernet")
+    FakeProcess(const ScratchFabric& fabric, const std::string& address, std::string_view name,
+                const std::string& link_layer = "ethernet")
         : settings_(
               fabric.settings({{"SOFTHCA_ADDRESS", address}, {"SOFTHCA_LINK_LAYER", link_layer}})),
-          view_(device::describe(settings_)),
+          view_(fabric::describe(settings_)),
           membership_(settings_, view_),
-          board_(membership_.folder().state(), membership_.id()),
+          stats_(membership_.folder().state(), membership_.id()),
           first_qpn_(membership_.lease_block()) {
-        board_.process().name = decltype(device::ProcessRecord::name)::of(name);
-        board_.add_port(view_.devices[0].adapter, "softhca0");
-        board_.add_block(first_qpn_);
+        stats_.process().name = decltype(fabric::ProcessRecord::name)::of(name);
+        stats_.add_port(view_.devices[0].adapter, "softhca0");
+        stats_.add_block(first_qpn_);
     }
 
-    device::QpRecord& add_qp() {
+    fabric::QpRecord& add_qp() {
         const std::uint32_t qpn = first_qpn_ + qps_++;
-        const device::Adapter& adapter = view_.devices[0].adapter;
-        return board_.record_of(qpn) = {.qpn = qpn,
+        const fabric::Adapter& adapter = view_.devices[0].adapter;
+        return stats_.record_of(qpn) = {.qpn = qpn,
                                         .type = IBV_QPT_RC,
                                         .state = IBV_QPS_RTS,
                                         .index = qps_,
@@ -41,15 +41,15 @@ public:
     const os::Descriptor& state_folder() const { return membership_.folder().state(); }
 
 private:
-    device::Settings settings_;
-    device::View view_;
-    device::Membership membership_;
-    device::Board board_;
+    fabric::Settings settings_;
+    fabric::DeviceView view_;
+    fabric::Membership membership_;
+    fabric::StatsSegment stats_;
     std::uint32_t first_qpn_;
     std::uint32_t qps_ = 0;
 };
 
-inline void connect_qps(device::QpRecord& one, device::QpRecord& other) {
+inline void connect_qps(fabric::QpRecord& one, fabric::QpRecord& other) {
     one.peer_qpn = other.qpn;
     one.peer_address = other.address;
     other.peer_qpn = one.qpn;

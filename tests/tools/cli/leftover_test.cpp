@@ -7,13 +7,14 @@
 namespace softhca::tests {
 namespace {
 
-class Leftovers : public TestVerb {
+class Leftovers : public TestSubcommand {
 protected:
     static bool is_running(const std::string& pid) {
         return !contents_of("/proc/" + pid + "/cmdline").empty();
     }
 
-    /// A line for a script. It returns once the server has set its trap, and prints its number.
+    /// Returns a shell line that starts a server, waits until that has set its trap, and prints its
+    /// PID.
     std::string start_server(const std::string& on_term, const std::string& launcher = "") const {
         const std::string ready = os::text('"', (fabric.scratch() / "ready").native(), '"');
         return os::text("(", launcher, " sh -c 'trap \"", on_term, "\" TERM; echo $$ >", ready,

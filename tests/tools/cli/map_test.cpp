@@ -18,8 +18,8 @@ void await_line(Process& watcher, std::string_view line) {
 }
 
 TEST_F(Map, ShowsTheSwitchItsAdaptersAndTheirConnections) {
-    Resident server(fabric, "127.0.0.2", "server", "infiniband");
-    Resident client(fabric, "127.0.0.3", "client", "infiniband");
+    FakeProcess server(fabric, "127.0.0.2", "server", "infiniband");
+    FakeProcess client(fabric, "127.0.0.3", "client", "infiniband");
     connect_qps(server.add_qp(), client.add_qp());
 
     const Outcome text = softhca("map");
@@ -55,8 +55,8 @@ TEST_F(Map, FindsNoPathBeforeAManagerHasGivenOutLids) {
 
 TEST_F(Map, DrawsAConnectionToAVanishedQpAsOneToItsAdapter) {
     bring_up("127.0.0.3");
-    Resident survivor(fabric, "127.0.0.2", "survivor");
-    device::QpRecord vanished{.qpn = 0x7777, .address = *transport::IpAddress::parse("127.0.0.3")};
+    FakeProcess survivor(fabric, "127.0.0.2", "survivor");
+    fabric::QpRecord vanished{.qpn = 0x7777, .address = *transport::IpAddress::parse("127.0.0.3")};
     connect_qps(survivor.add_qp(), vanished);
     expect_parts(softhca("map", {"--dot"}).output, {" -- a20000007f000003 [label=\"1 RC\""});
 }
@@ -109,6 +109,16 @@ TEST_F(Map, AWatcherWaitsAsLongAsAMapForASlowPath) {
     await_line(watcher, "Z watching 2 adapters and 2 paths\n");
     EXPECT_THAT(watcher.output(), Not(HasSubstr("failed")));
     EXPECT_THAT(softhca("stats").output, HasSubstr("injected_faults"));  // the probes' delays
+}
+
+TEST_F(Map, ListsThePortsOwnerUnderItsOwnName) {
+    ASSERT_EQ(softhca("up", {"--link", "udp", "--address", "127.8.78.2"}).status, 0);
+    for (const char* subcommand : {"map", "stats", "top"}) {
+        const auto names_it = [&] {
+            return softhca(subcommand).output.find("softhca-keeper") != std::string::npos;
+        };
+        EXPECT_TRUE(eventually(names_it)) << subcommand;
+    }
 }
 
 TEST_F(Map, FindsAnotherFabricAcrossUdpOnlyWhenGivenItsAddress) {

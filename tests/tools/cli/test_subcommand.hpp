@@ -4,8 +4,8 @@
 
 namespace softhca::tests {
 
-/// For `softhca test`.
-class TestVerb : public FabricTest {
+/// The fixture for tests of `softhca test`.
+class TestSubcommand : public FabricTest {
 protected:
     static Command command(Command words) {
         words.insert(words.begin(), {SOFTHCA_COMMAND, "test"});

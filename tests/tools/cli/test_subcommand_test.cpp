@@ -9,7 +9,7 @@
 namespace softhca::tests {
 namespace {
 
-TEST_F(TestVerb, HasAFabricOfItsOwnEvenInsideARunAndRemovesIt) {
+TEST_F(TestSubcommand, HasAFabricOfItsOwnEvenInsideARunAndRemovesIt) {
     const Outcome outcome = softhca("run", script(R"(ls -d "$SOFTHCA_FABRIC" && "$0" up && "$1")"));
     ASSERT_EQ(outcome.status, 0) << outcome.output;
     ASSERT_THAT(outcome.output, StartsWith("/tmp/softhca-"));
@@ -18,7 +18,7 @@ TEST_F(TestVerb, HasAFabricOfItsOwnEvenInsideARunAndRemovesIt) {
     EXPECT_THAT(softhca("stats").output, Not(HasSubstr("sent_pkts")));
 }
 
-TEST_F(TestVerb, TakesRunsOptionsExceptTheFabric) {
+TEST_F(TestSubcommand, TakesRunsOptionsExceptTheFabric) {
     EXPECT_EQ(
         run(command({"--mtu", "512", "printenv", "SOFTHCA_MTU"}), {{"SOFTHCA_FABRIC", "?"}}).output,
         "512\n");
@@ -28,8 +28,8 @@ TEST_F(TestVerb, TakesRunsOptionsExceptTheFabric) {
     EXPECT_EQ(run(command({"--require-traffic"})).status, 2);
 }
 
-TEST_F(TestVerb, FaultsAndCountersOutlastTheTestsProcesses) {
-    // Longer than an unused fabric lasts.
+TEST_F(TestSubcommand, FaultsAndCountersOutlastTheTestsProcesses) {
+    // The pause is longer than the idle time-out of a fabric.
     const Outcome outcome =
         run(script(R"("$1" && "$0" fault add rnr && sleep 1.5 && ! "$1" && "$0" stats)",
                    {"--require-traffic"}));
@@ -37,7 +37,7 @@ TEST_F(TestVerb, FaultsAndCountersOutlastTheTestsProcesses) {
     EXPECT_THAT(outcome.output, HasSubstr("injected_faults"));
 }
 
-TEST_F(TestVerb, OnlyASuccessWithoutTrafficBecomesAFailure) {
+TEST_F(TestSubcommand, OnlyASuccessWithoutTrafficBecomesAFailure) {
     const auto required = [](const char* text) {
         return run(script(text, {"--require-traffic", "--quiet"}));
     };
@@ -52,7 +52,7 @@ TEST_F(TestVerb, OnlyASuccessWithoutTrafficBecomesAFailure) {
     EXPECT_EQ(run(command({"--require-traffic", fabric.scratch() / "missing"})).status, 127);
 }
 
-TEST_F(TestVerb, ConnectingAloneIsNoTraffic) {
+TEST_F(TestSubcommand, ConnectingAloneIsNoTraffic) {
     if (is_sanitized) GTEST_SKIP() << "ucmatose cannot load a sanitized provider";
     const Outcome outcome = run(script(
         "ucmatose -C 0 & until ucmatose -C 0 -s 127.0.0.1; do kill -0 $! || exit; done; wait $!",
@@ -60,27 +60,27 @@ TEST_F(TestVerb, ConnectingAloneIsNoTraffic) {
     EXPECT_EQ(outcome.status, 87) << outcome.output;
 }
 
-TEST_F(TestVerb, ASignalGoesOnToTheProgram) {
+TEST_F(TestSubcommand, ASignalGoesOnToTheProgram) {
     Process test(script("trap 'exit 5' TERM; echo in; while :; do sleep 0.01; done"));
     ASSERT_TRUE(test.wait_for_output("in\n"));
     test.signal(SIGTERM);
     EXPECT_EQ(test.wait(), 5);
 }
 
-TEST_F(TestVerb, DiesOfTheProgramsSignal) {
+TEST_F(TestSubcommand, DiesOfTheProgramsSignal) {
     Process test(script("printenv SOFTHCA_FABRIC; kill -USR1 $$"));
     ASSERT_EQ(test.wait(), 128 + SIGUSR1);
-    siginfo_t ending{};
-    waitid(P_PID, test.pid(), &ending, WEXITED | WNOWAIT);
-    EXPECT_EQ(ending.si_code, CLD_KILLED);
+    siginfo_t exit_status{};
+    waitid(P_PID, test.pid(), &exit_status, WEXITED | WNOWAIT);
+    EXPECT_EQ(exit_status.si_code, CLD_KILLED);
     EXPECT_FALSE(fs::exists(first_line(test.output())));
 }
 
-TEST_F(TestVerb, TheProgramInheritsNoDescriptorAndTheCallersSignalState) {
+TEST_F(TestSubcommand, TheProgramInheritsNoDescriptorAndTheCallersSignalState) {
     EXPECT_EQ(run(script("ls /proc/$$/fd; true")).output, "0\n1\n2\n");
-    const auto signals_under = [](const char* verb) {
-        return run({"env", "--ignore-signal=CHLD,HUP", SOFTHCA_COMMAND, verb, "grep", "^Sig[BI]",
-                    "/proc/self/status"},
+    const auto signals_under = [](const char* subcommand) {
+        return run({"env", "--ignore-signal=CHLD,HUP", SOFTHCA_COMMAND, subcommand, "grep",
+                    "^Sig[BI]", "/proc/self/status"},
                    {{"SOFTHCA_FABRIC", "new"}});
     };
     const Outcome tested = signals_under("test");
@@ -88,7 +88,7 @@ TEST_F(TestVerb, TheProgramInheritsNoDescriptorAndTheCallersSignalState) {
     EXPECT_EQ(tested.output, signals_under("run").output);
 }
 
-TEST_F(TestVerb, KillingItEndsTheProgramAndAFabricThatWasLeftUp) {
+TEST_F(TestSubcommand, KillingItEndsTheProgramAndAFabricThatWasLeftUp) {
     for (const bool is_whole_group : {false, true}) {
         Process test(
             script(R"("$0" up --quiet; echo "$SOFTHCA_FABRIC"; echo $$ in; exec sleep 100)"));

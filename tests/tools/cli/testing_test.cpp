@@ -67,11 +67,13 @@ TEST_F(Faults, ACaptureKeepsItsPlaceWhenTheProgramChangesFolder) {
 TEST_F(Faults, TheyAreAddedListedAndCleared) {
     const std::string first = "fault 1: delay=2ms,nth=3 (seed 7)\n";
     const std::string second = "fault 2: drop=1% (seed 7)\n";
+    const std::string note =
+        "softhca: no program is on the fabric " + fabric.folder().native() + " yet\n";
     EXPECT_EQ(fault({"add", "delay=2", "ms,", "nth=3", "drop=1", "%", "--seed", "7"}),
-              first + second);
+              note + first + second);
     fabric.kill_daemon();
     EXPECT_EQ(fault({"list"}), first + second);
-    EXPECT_THAT(fault({"add", "port-down,after=1min"}), HasSubstr("fault 3: "));
+    EXPECT_THAT(fault({"add", "port-down,after=1min"}), testing::StartsWith("fault 3: "));
     EXPECT_THAT(fault({"list"}), HasSubstr("begins in "));
 
     EXPECT_THAT(fault({"clear", "2", "9"}), HasSubstr("there is no fault 9"));
@@ -123,10 +125,29 @@ TEST_F(Faults, TheExamplesBugShowsOnlyUnderAFault) {
     EXPECT_THAT(fixed.output, HasSubstr("100 messages delivered; reconnections: 1"));
 }
 
+TEST_F(Faults, CannotBeAddedToANewFabric) {
+    for (const Outcome& outcome :
+         {run({SOFTHCA_COMMAND, "fault", "--fabric", "new", "add", "drop"}),
+          run({SOFTHCA_COMMAND, "fault", "--fabric", " NEW", "add", "drop"}),
+          run({SOFTHCA_COMMAND, "fault", "add", "drop"}, {{"SOFTHCA_FABRIC", "new"}})}) {
+        EXPECT_NE(outcome.status, 0);
+        EXPECT_THAT(outcome.output, HasSubstr("use 'softhca test --fault SPEC'"));
+    }
+}
+
+TEST_F(Faults, OfANewFabricCanBeListedAndCleared) {
+    for (const char* action : {"list", "clear"}) {
+        const Outcome outcome = run({SOFTHCA_COMMAND, "fault", "--fabric", "new", action});
+        EXPECT_EQ(outcome.status, 0);
+        EXPECT_EQ(outcome.output, "");
+    }
+}
+
 TEST_F(Faults, OneAddedToAFabricMeetsTheProgramsThatJoinIt) {
     fault({"add", "rnr"});
     EXPECT_THAT(softhca("run", {RECONNECT_EXAMPLE}).output,
-                HasSubstr("RNR retry counter exceeded"));
+                AllOf(HasSubstr("RNR retry counter exceeded"),
+                      HasSubstr("an rnr fault hides its receives, as faults have hit 4 of")));
     fault({"clear"});
     EXPECT_EQ(softhca("run", {RECONNECT_EXAMPLE}).status, 0);
 }

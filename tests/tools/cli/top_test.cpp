@@ -12,7 +12,7 @@
 namespace softhca::tests {
 namespace {
 
-using device::Counter;
+using fabric::Counter;
 
 class PseudoTerminal {
 public:
@@ -20,7 +20,7 @@ public:
         os::check(unlockpt(master_.get()), "cannot open a terminal");
     }
 
-    /// `command`, with this as its standard input and output.
+    /// Returns `command`, changed to use this terminal as its standard input and output.
     Command around(Command command) const {
         command.insert(command.begin(),
                        {"sh", "-c", R"(exec "$@" <"$0" >"$0")", ptsname(master_.get())});
@@ -40,7 +40,7 @@ public:
         return (settings.c_lflag & ECHO) != 0;
     }
 
-    /// Whether `text` comes after what the last call has found.
+    /// Whether `text` appears after the text that the previous call found.
     bool shows(std::string_view text) {
         return eventually([&] {
             for (char byte = 0; !seen_.ends_with(text) && read(master_.get(), &byte, 1) == 1;) {
@@ -59,9 +59,9 @@ using Top = FabricTest;
 
 TEST_F(Top, PrintsOneFrameToAPipeWithTheBusiestFirst) {
     ASSERT_EQ(softhca("fault", {"add", "port-down,adapter=127.0.0.2", "--quiet"}).status, 0);
-    Resident idle(fabric, "127.0.0.2", "idle");
-    Resident busy(fabric, "127.0.0.3", "busy");
-    device::QpRecord& qp = busy.add_qp();
+    FakeProcess idle(fabric, "127.0.0.2", "idle");
+    FakeProcess busy(fabric, "127.0.0.3", "busy");
+    fabric::QpRecord& qp = busy.add_qp();
     connect_qps(qp, idle.add_qp());
     qp.counters[Counter::retransmitted_packets] = 12345;
 
@@ -77,8 +77,8 @@ TEST_F(Top, PrintsOneFrameToAPipeWithTheBusiestFirst) {
 
 TEST_F(Top, FollowsTheTerminalsSizeAndGivesItBack) {
     constexpr std::string_view normal_screen = "\x1b[?1049l";
-    Resident resident(fabric, "127.0.0.2", "many");
-    for (int i = 0; i < 20; ++i) resident.add_qp();
+    FakeProcess fake(fabric, "127.0.0.2", "many");
+    for (int i = 0; i < 20; ++i) fake.add_qp();
     PseudoTerminal terminal;
     terminal.resize(100, 10);
     Process top(terminal.around(fabric.command("top", {"--interval", "60min"})));
@@ -117,10 +117,10 @@ TEST_F(Top, RefusesABadIntervalAndMakesNoFabric) {
 using Prometheus = FabricTest;
 
 TEST_F(Prometheus, HasACounterForEachAdapterProcessAndQp) {
-    Resident resident(fabric, "127.0.0.2", "server");
-    device::QpRecord& qp = resident.add_qp();
+    FakeProcess fake(fabric, "127.0.0.2", "server");
+    fabric::QpRecord& qp = fake.add_qp();
     qp.counters[Counter::sent_bytes] = 1000;
-    resident.add_qp().counters[Counter::sent_bytes] = 24;
+    fake.add_qp().counters[Counter::sent_bytes] = 24;
 
     const std::string adapter = R"({adapter="127.0.0.2",guid="0200:0000:7f00:0002")";
     const std::string process =
@@ -140,9 +140,9 @@ TEST_F(Prometheus, HasACounterForEachAdapterProcessAndQp) {
 using OddNames = FabricTest;
 
 TEST_F(OddNames, StayTextInEveryFormat) {
-    const Resident resident(fabric, "127.0.0.2", odd_name, "infiniband");
-    device::SubnetState subnet = *device::read_subnet(resident.state_folder());
-    subnet.nodes[1].description = device::FixedText<64>::of(os::text("node ", odd_name));
+    const FakeProcess fake(fabric, "127.0.0.2", odd_name, "infiniband");
+    fabric::SubnetState subnet = *fabric::read_subnet(fake.state_folder());
+    subnet.nodes[1].description = fabric::FixedText<64>::of(os::text("node ", odd_name));
 
     struct Case {
         Command words;
@@ -151,14 +151,14 @@ TEST_F(OddNames, StayTextInEveryFormat) {
     };
     constexpr std::string_view in_json = R"(a\"\\\n\u001b[2J\u009b�<{|&lt; é)";
     for (const auto& [words, spelled, has_description] : {
-             Case{{"top", "--interval", "10ms"}, odd_name_spelled, false},
+             Case{{"top", "--interval", "10ms"}, odd_name_escaped, false},
              Case{{"stats"}, in_json, false}, Case{{"stats", "--json"}, in_json, false},
              Case{{"stats", "--prometheus"}, R"(a\"\\\n\\x1b[2J\\u009b\\xff<{|&lt; é)", true},
-             Case{{"map"}, odd_name_spelled, true}, Case{{"map", "--json"}, in_json, true},
+             Case{{"map"}, odd_name_escaped, true}, Case{{"map", "--json"}, in_json, true},
              Case{{"map", "--dot"}, R"(a\"\\\\\\n\\x1b[2J\\u009b\\xff<{|&amp;lt; é)", true},
-             Case{{"fault", "clear"}, odd_name_spelled, false},  // which it never applies
+             Case{{"fault", "clear"}, odd_name_escaped, false},  // which it never applies
          }) {
-        device::write_subnet(resident.state_folder(), subnet);
+        fabric::write_subnet(fake.state_folder(), subnet);
         const std::string output = softhca(words[0], {words.begin() + 1, words.end()}).output;
         expect_parts(output, {spelled, has_description ? os::text("node ", spelled) : ""});
         EXPECT_EQ(output.find_first_of("\x1b\x9b\xff"), std::string::npos) << output;

@@ -5,7 +5,7 @@
 namespace softhca::tests {
 namespace {
 
-class Verdict : public TestVerb {
+class Verdict : public TestSubcommand {
 protected:
     static constexpr auto finding = "a send is posted in the state RESET";
 
@@ -66,7 +66,7 @@ TEST_F(Verdict, AFindingEndsATestThatWaitsForItsProcess) {
     EXPECT_THAT(outcome.output, AllOf(HasSubstr(finding), HasSubstr("ending the test")));
 }
 
-TEST_F(Verdict, ATestWithinATestJudgesItsOwnFindings) {
+TEST_F(Verdict, ATestWithinATestReportsItsOwnFindings) {
     EXPECT_EQ(run(script("$0 test $2 early; [ $? = 86 ]", {"--strict"})).status, 0);
 }
 
@@ -95,7 +95,7 @@ TEST_F(Verdict, TheDemandForTrafficHasAVariable) {
     EXPECT_EQ(status("1", "$2 && $0 test true"), 0);
 }
 
-TEST_F(Verdict, EachKindOfFaultIsNamedOnlyIfItNeverStruck) {
+TEST_F(Verdict, EachKindOfFaultIsNamedOnlyIfItNeverHit) {
     for (const auto& [striking, missing] : std::map<std::string, std::string>{
              {"duplicate,nth=2", "duplicate,nth=999"},
              {"rate=1Gb/s", "rate=1Gb/s,type=ud"},
@@ -109,27 +109,27 @@ TEST_F(Verdict, EachKindOfFaultIsNamedOnlyIfItNeverStruck) {
         EXPECT_EQ(outcome.status, 0) << outcome.output;
         EXPECT_THAT(outcome.output,
                     ::testing::MatchesRegex(
-                        ".*the fault [^ ]*(999|ud|read[^ ]*|=3|1min|60s)[^ ]* never struck\n"));
-        EXPECT_EQ(outcome.output.find("never struck"), outcome.output.rfind("never struck"))
+                        ".*the fault [^ ]*(999|ud|read[^ ]*|=3|1min|60s)[^ ]* never hit\n"));
+        EXPECT_EQ(outcome.output.find("never hit"), outcome.output.rfind("never hit"))
             << outcome.output;
     }
 }
 
-TEST_F(Verdict, FaultsThatTheTestSetsItselfAreJudgedToo) {
+TEST_F(Verdict, FaultsThatTheTestSetsItselfAreCheckedToo) {
     const Outcome outcome = run(script(R"(
         $0 run --fault duplicate,nth=999 $2 && $0 run --fault duplicate,nth=1 $2 &&
         $0 fault add --quiet delay=1ms rnr,nth=2 && $2 && $0 fault clear)"));
     EXPECT_EQ(outcome.status, 0);
-    EXPECT_THAT(outcome.output, EndsWith("softhca: the fault duplicate,nth=999 never struck\n"
-                                         "softhca: the fault rnr,nth=2 never struck\n"));
+    EXPECT_THAT(outcome.output, EndsWith("softhca: the fault duplicate,nth=999 never hit\n"
+                                         "softhca: the fault rnr,nth=2 never hit\n"));
 }
 
-TEST_F(Verdict, AStrikeOnConnectionManagementCountsOnAnyFabric) {
+TEST_F(Verdict, AHitOnConnectionManagementCountsOnAnyFabric) {
     if (is_sanitized) GTEST_SKIP() << "ucmatose cannot load a sanitized provider";
     for (const std::string launcher : {"", "$0 run --fabric new "}) {
         const Outcome outcome =
             under_fault("delay=1ms,type=cm", launcher + "ucmatose -s 127.0.0.1; true");
-        EXPECT_THAT(outcome.output, AllOf(HasSubstr("REJECTED"), Not(HasSubstr("never struck"))));
+        EXPECT_THAT(outcome.output, AllOf(HasSubstr("REJECTED"), Not(HasSubstr("never hit"))));
     }
 }
 
@@ -151,9 +151,9 @@ TEST_F(Verdict, AnAdapterThatAnyOfItsProcessesHadHasExisted) {
     const std::string specs =
         "drop,adapter=mlx5_0,nth=99;drop,adapter=198.51.100.9,nth=99;"
         "drop,peer=198.51.100.0/24,nth=99";
-    for (const std::string verb : {"run", "test"}) {
+    for (const std::string subcommand : {"run", "test"}) {
         const Outcome outcome =
-            under_fault(specs, "$0 " + verb + " --name mlx5_0 --address 198.51.100.9 $2");
+            under_fault(specs, "$0 " + subcommand + " --name mlx5_0 --address 198.51.100.9 $2");
         EXPECT_EQ(outcome.status, 0) << outcome.output;
     }
 }

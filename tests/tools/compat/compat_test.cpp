@@ -5,9 +5,9 @@
 namespace softhca::tests {
 namespace {
 
-class StandIns : public FabricTest {
+class CompatTools : public FabricTest {
 protected:
-    /// Under `softhca run`, with `options`.
+    /// Runs a tool under `softhca run` with `options`.
     Outcome shell(const std::string& script) const {
         Command words = options;
         words.insert(words.end(), {"--quiet", "--", "sh", "-c", script});
@@ -18,7 +18,7 @@ protected:
     const std::string folder = fs::canonical(SOFTHCA_LIB_DIR) / "bin";
 };
 
-TEST_F(StandIns, ComeFirstOnThePathAndOnce) {
+TEST_F(CompatTools, ComeFirstOnThePathAndOnce) {
     EXPECT_EQ(softhca("run", {SOFTHCA_COMMAND, "run", "printenv", "PATH"},
                       {{"PATH", "/usr/bin::/old/lib/softhca/bin:/bin:"}})
                   .output,
@@ -28,7 +28,7 @@ TEST_F(StandIns, ComeFirstOnThePathAndOnce) {
     EXPECT_THAT(softhca("run", {"--", "rdma", "link"}).output, StartsWith("link softhca0/1 "));
 }
 
-TEST_F(StandIns, RdmaListsLinksAndDevicesInTheirOrder) {
+TEST_F(CompatTools, RdmaListsLinksAndDevicesInTheirOrder) {
     const std::string second = "link mlx5_10/1 state ACTIVE physical_state LINK_UP netdev lo \n";
     EXPECT_EQ(shell("rdma link").output,
               "link mlx5_9/1 state ACTIVE physical_state LINK_UP netdev lo \n" + second);
@@ -40,7 +40,7 @@ TEST_F(StandIns, RdmaListsLinksAndDevicesInTheirOrder) {
                 AllOf(StartsWith("1: mlx5_10: "), HasSubstr(" \n    caps: <"), HasSubstr(", XRC")));
 }
 
-TEST_F(StandIns, RdmaWritesJson) {
+TEST_F(CompatTools, RdmaWritesJson) {
     EXPECT_EQ(shell("rdma link show mlx5_10/1 -j").output,
               os::text(R"([{"ifindex":1,"ifname":"mlx5_10","port":1,"state":"ACTIVE",)",
                        R"("physical_state":"LINK_UP","netdev":"lo","netdev_index":)",
@@ -50,7 +50,7 @@ TEST_F(StandIns, RdmaWritesJson) {
                       EndsWith("\"\n    } ]\n")));
 }
 
-TEST_F(StandIns, ShowGidsPutsEachInItsColumns) {
+TEST_F(CompatTools, ShowGidsPutsEachInItsColumns) {
     EXPECT_THAT(
         shell("show_gids").output,
         AllOf(HasSubstr("\nmlx5_9\t1\t3\t0000:0000:0000:0000:0000:ffff:c633:6407\t198.51.100.7  "
@@ -61,7 +61,7 @@ TEST_F(StandIns, ShowGidsPutsEachInItsColumns) {
                 AllOf(Not(HasSubstr("mlx5_9")), EndsWith("\nn_gids_found=4\n")));
 }
 
-TEST_F(StandIns, FollowFaults) {
+TEST_F(CompatTools, FollowFaults) {
     options.insert(options.end(), {"--fault", "port-down,adapter=mlx5_10"});
     EXPECT_EQ(shell("rdma link show mlx5_10/1; ibdev2netdev; ibdev2netdev -v | tail -1").output,
               "link mlx5_10/1 state DOWN physical_state DISABLED netdev lo \n"
@@ -73,7 +73,7 @@ TEST_F(StandIns, FollowFaults) {
     EXPECT_EQ(shell("rdma dev | cut -d' ' -f1,2").output, "1: mlx5_10:\n");
 }
 
-TEST_F(StandIns, ShowLidsAndNoInterfaceOnInfiniBand) {
+TEST_F(CompatTools, ShowLidsAndNoInterfaceOnInfiniBand) {
     options = {"--address", "198.51.100.7", "--link-layer", "infiniband"};
     EXPECT_THAT(shell("rdma -d link").output,
                 testing::MatchesRegex("link softhca0/1 subnet_prefix fe80:0000:0000:0000 "
@@ -82,7 +82,7 @@ TEST_F(StandIns, ShowLidsAndNoInterfaceOnInfiniBand) {
     EXPECT_THAT(shell("show_gids; ibdev2netdev").output, EndsWith("\t\t\tv1\t\nn_gids_found=1\n"));
 }
 
-TEST_F(StandIns, RefuseWhatTheyCannotDo) {
+TEST_F(CompatTools, RefuseWhatTheyCannotDo) {
     for (const auto& [script, cause] :
          Environment{{"rdma link add rxe0 type rxe netdev lo", "cannot add"},
                      {"rdma resource show qp", "not 'resource'"},
@@ -98,7 +98,7 @@ TEST_F(StandIns, RefuseWhatTheyCannotDo) {
     }
 }
 
-TEST_F(StandIns, GiveWayToTheMachinesOwnOutsideSofthca) {
+TEST_F(CompatTools, GiveWayToTheMachinesOwnOutsideSofthca) {
     const fs::path own = fabric.scratch() / "rdma";
     std::ofstream(own) << "#!/bin/sh\necho the kernel answers \"$@\"\n";
     fs::permissions(own, fs::perms::owner_all);

@@ -59,7 +59,7 @@ protected:
         ASSERT_EQ(study(os::text(file.rdbuf())).status, 0) << last.output;
     }
 
-    /// Of each run, from the table.
+    /// Returns one figure of each run, from the printed table.
     std::vector<double> figure(const std::string& name) const {
         std::istringstream line(
             last.output.substr(last.output.find('\n' + name + ' ') + name.size() + 1));
@@ -68,7 +68,7 @@ protected:
     std::string written(const std::string& ending) const {
         return os::text(std::ifstream(folder / "out" / ("s" + ending)).rdbuf());
     }
-    /// From a CSV file. An empty cell is NaN.
+    /// Returns a column of a CSV file. An empty cell is NaN.
     std::vector<double> column(const std::string& ending, const std::string& name) const {
         std::istringstream lines(written(ending));
         const auto next_row = [&lines] {

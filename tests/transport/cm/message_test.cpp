@@ -16,7 +16,8 @@ std::vector<Datagram> captured(const std::string& name) {
     for (const Buffer& bytes :
          tests::read_pcap(SOFTHCA_TESTS_DIR "/transport/wire/captures/" + name + ".pcap")) {
         Frame frame;
-        EXPECT_EQ(parse_frame(Bytes(bytes).subspan(EthernetHeader::size), frame), Verdict::sound);
+        EXPECT_EQ(parse_frame(Bytes(bytes).subspan(EthernetHeader::size), frame),
+                  ParseResult::valid);
         if (const auto datagram = mad::unwrap(frame)) datagrams.push_back(*datagram);
     }
     return datagrams;
@@ -110,7 +111,7 @@ TEST(LinuxClient, IsRejectedAsLinuxWouldDoIt) {
     unwilling.expect_to_say(1);
 
     StandIn deaf("cm-reject-no-listener", 1);
-    deaf.agent.refuse(deaf.hear(0).id);
+    deaf.agent.reject_no_listener(deaf.hear(0).id);
     deaf.expect_to_say(1);
 }
 
@@ -123,12 +124,12 @@ TEST(LinuxClient, LearnsAUdQpAsFromLinux) {
 }
 
 TEST(Mads, OfAnotherSizeVersionClassMethodOrAttributeAreRejected) {
-    const MadBytes sound = Mad{1, Rtu{}}.bytes();
-    EXPECT_TRUE(Mad::parse(sound));
-    EXPECT_FALSE(Mad::parse(Bytes(sound).first(mad_size - 1)));
+    const MadBytes valid = Mad{1, Rtu{}}.bytes();
+    EXPECT_TRUE(Mad::parse(valid));
+    EXPECT_FALSE(Mad::parse(Bytes(valid).first(mad_size - 1)));
     for (const auto& [offset, value] :
          {std::pair(0, 2), {1, 4}, {2, 1}, {3, 0x81}, {16, 1}, {17, 0x0f}, {17, 0x19}}) {
-        MadBytes altered = sound;
+        MadBytes altered = valid;
         altered.at(static_cast<std::size_t>(offset)) = static_cast<std::uint8_t>(value);
         EXPECT_FALSE(Mad::parse(altered)) << "byte " << offset;
     }
@@ -156,7 +157,7 @@ TEST(Mads, TravelOverIpv6ToQp1WithItsQkeyOnly) {
                         .mad = Mad{7, Drep{1, 2}}.bytes()};
     const Buffer bytes = wrap(sent);
     Frame frame;
-    ASSERT_EQ(parse_frame(bytes, frame), Verdict::sound);
+    ASSERT_EQ(parse_frame(bytes, frame), ParseResult::valid);
     EXPECT_EQ(frame.packet.source_qp, 1);
     const Datagram received = present(mad::unwrap(frame));
     EXPECT_EQ(received.header.source, sent.header.source);

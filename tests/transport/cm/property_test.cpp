@@ -111,7 +111,8 @@ private:
         End& end = attempts_.at(req.qp).passive;
         EXPECT_EQ(end.phase, Phase::unborn) << "a second connection";
         if (chance(15)) {
-            EXPECT_TRUE(chance(50) ? side.agent.postpone(event.id) : side.agent.refuse(event.id));
+            EXPECT_TRUE(chance(50) ? side.agent.drop_request(event.id)
+                                   : side.agent.reject_no_listener(event.id));
             return;
         }
         own(end, req.qp, {&side, event.id, Phase::deciding});

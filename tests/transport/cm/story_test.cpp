@@ -159,7 +159,7 @@ TEST(DespiteAnyFault, AClientRejectsTheReply) {
 
 TEST(DespiteAnyFault, NobodyListens) {
     despite_any_fault("REQ, SIDR_REQ, REJ, SIDR_REP", [](World& w) {
-        w.on_request = [&](CommunicationId id) { w.server.agent.refuse(id); };
+        w.on_request = [&](CommunicationId id) { w.server.agent.reject_no_listener(id); };
         w.connect();
         w.resolve();
         w.run_until_idle();
@@ -229,7 +229,7 @@ TEST_F(Story, DisconnectingFromADeadPeerEndsAllTheSame) {
 
 TEST_F(Story, AFullBacklogLetsTheRetryIn) {
     on_request = [&](CommunicationId id) {
-        if (sent == 1) server.agent.postpone(id);
+        if (sent == 1) server.agent.drop_request(id);
         accept(id);
     };
     connect();

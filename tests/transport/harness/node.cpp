@@ -3,6 +3,8 @@
 #include <array>
 #include <ostream>
 
+#include "transport/factory/make_endpoint.hpp"
+
 namespace softhca::transport {
 
 Node::Node(Network& network, std::string_view address, std::uint32_t qp)
@@ -13,7 +15,7 @@ Node::Node(Network& network, std::string_view address, std::uint32_t qp)
 void Node::connect(const Node& peer, Psn first_sent, Psn first_expected) {
     attributes.route = Route({.source = address_, .destination = peer.address_});
     attributes.remote_qp = peer.qp_;
-    endpoint_ = Endpoint::create(attributes, sends_, *this);
+    endpoint_ = make_endpoint(attributes, sends_, *this);
     endpoint_->start_receiving(furthest_psn_ = first_expected);
     endpoint_->start_sending(first_sent);
 }
@@ -51,7 +53,7 @@ void Node::transmit(FrameSink& sink) {
 }
 
 void Node::tick(Time now) {
-    if (backlog != nullptr) endpoint_->allow_for(*backlog);
+    if (backlog != nullptr) endpoint_->extend_timeout_for(*backlog);
     endpoint_->tick(now);
     flush_if_in_error();
 }

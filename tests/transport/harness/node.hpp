@@ -9,21 +9,21 @@
 
 #include "sim/network.hpp"
 #include "tests/transport/harness/regions.hpp"
-#include "transport/factory/make_endpoint.hpp"
+#include "transport/endpoint.hpp"
 
 namespace softhca::transport {
 
-using study::Conditions;
-using study::Fate;
-using study::Network;
-using study::Sent;
-using study::Station;
-using study::unlimited;
+using sim::Conditions;
+using sim::FrameOutcome;
+using sim::Network;
+using sim::Nic;
+using sim::SentFrame;
+using sim::unlimited;
 
-using Ranges = std::vector<Range>;
+using Ranges = std::vector<Sge>;
 
 /// An adapter with one QP, and the application that uses it.
-class Node final : public Station, public Host {
+class Node final : public Nic, public Host {
 public:
     static constexpr std::uint32_t depth = 64;
     static constexpr std::uint32_t max_inline = 512;

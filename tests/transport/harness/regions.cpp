@@ -19,17 +19,17 @@ bool grants(const Rights& rights, Access access) {
 
 }  // namespace
 
-Range Regions::allocate(std::uint32_t length, Rights rights) {
+Sge Regions::allocate(std::uint32_t length, Rights rights) {
     const auto key = static_cast<std::uint32_t>(regions_.size());
     regions_.push_back({std::vector<std::uint8_t>(length), rights});
     return {reinterpret_cast<std::uintptr_t>(regions_.back().bytes.data()), length, key};
 }
 
-void Regions::deregister(const Range& range) {
+void Regions::deregister(const Sge& range) {
     regions_.at(range.key).is_registered = false;
 }
 
-bool Regions::permits(Access access, const Range& range) {
+bool Regions::permits(Access access, const Sge& range) {
     if (range.key >= regions_.size()) return false;
     const Region& region = regions_[range.key];
     const auto offset = range.address - reinterpret_cast<std::uintptr_t>(region.bytes.data());
@@ -37,19 +37,19 @@ bool Regions::permits(Access access, const Range& range) {
            range.length <= region.bytes.size() - offset;
 }
 
-bool Regions::read(Access access, const Range& range, FrameWriter& out) {
+bool Regions::read(Access access, const Sge& range, FrameWriter& out) {
     if (!permits(access, range)) return false;
     out.append(bytes_at(range));
     return true;
 }
 
-bool Regions::write(Access access, const Range& range, const std::uint8_t* bytes) {
+bool Regions::write(Access access, const Sge& range, const std::uint8_t* bytes) {
     if (!permits(access, range)) return false;
     std::memcpy(bytes_at(range).data(), bytes, range.length);
     return true;
 }
 
-std::optional<std::uint64_t> Regions::atomic(Opcode opcode, const Range& range,
+std::optional<std::uint64_t> Regions::atomic(Opcode opcode, const Sge& range,
                                              const AtomicOperands& operands) {
     if (!permits(Access::remote_atomic, range)) return std::nullopt;
     std::uint64_t original = 0;

@@ -20,14 +20,14 @@ struct Rights {
 class Regions final : public Memory {
 public:
     /// Registers zeroed memory under a new key.
-    Range allocate(std::uint32_t length, Rights rights = {});
+    Sge allocate(std::uint32_t length, Rights rights = {});
     /// The key stops working. The bytes stay, to be looked at.
-    void deregister(const Range& range);
+    void deregister(const Sge& range);
 
-    bool permits(Access access, const Range& range) override;
-    bool read(Access access, const Range& range, FrameWriter& out) override;
-    bool write(Access access, const Range& range, const std::uint8_t* bytes) override;
-    std::optional<std::uint64_t> atomic(Opcode opcode, const Range& range,
+    bool permits(Access access, const Sge& range) override;
+    bool read(Access access, const Sge& range, FrameWriter& out) override;
+    bool write(Access access, const Sge& range, const std::uint8_t* bytes) override;
+    std::optional<std::uint64_t> atomic(Opcode opcode, const Sge& range,
                                         const AtomicOperands& operands) override;
     // It has no windows.
     bool bind(const WindowBinding& /*binding*/) override { return false; }
@@ -44,11 +44,11 @@ private:
 };
 
 /// The memory as its application sees it, whatever the key.
-inline MutableBytes bytes_at(const Range& range) {
+inline MutableBytes bytes_at(const Sge& range) {
     return {reinterpret_cast<std::uint8_t*>(range.address), range.length};
 }
 
-inline Range with_bad_key(Range range) {
+inline Sge with_bad_key(Sge range) {
     range.key = 0xdead00;
     return range;
 }

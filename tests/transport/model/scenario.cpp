@@ -58,7 +58,7 @@ private:
 
     Conditions conditions() {
         Conditions conditions{.burst = dice_.one_of<Duration>({1ns, 1ns, 3us}),
-                              .room = dice_.one_of<std::size_t>({1, 2, 5, 16, unlimited}),
+                              .max_in_flight = dice_.one_of<std::size_t>({1, 2, 5, 16, unlimited}),
                               .longest_delay = dice_.one_of<Duration>({3us, 30us, 30us, 5ms})};
         if (dice_.percent(20)) return conditions;
 
@@ -150,7 +150,7 @@ private:
 
     /// Without a fence a read may see what later requests store, and has no one right result.
     void fence_if_needed(SendRequest& request, std::uint32_t length) {
-        const auto overlaps = [&](const Range& read) {
+        const auto overlaps = [&](const Sge& read) {
             return read.address < request.remote_address + length &&
                    request.remote_address < read.address + read.length;
         };

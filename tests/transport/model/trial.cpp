@@ -20,7 +20,7 @@ void require(bool holds, const Parts&... complaint) {
 
 Image gathered(Bytes memory, const Ranges& list) {
     Image bytes;
-    for (const Range& range : list) {
+    for (const Sge& range : list) {
         const Bytes part = memory.subspan(range.address, range.length);
         bytes.insert(bytes.end(), part.begin(), part.end());
     }
@@ -28,7 +28,7 @@ Image gathered(Bytes memory, const Ranges& list) {
 }
 
 void place(Image& memory, const Ranges& list, Bytes bytes) {
-    for (const Range& range : list) {
+    for (const Sge& range : list) {
         const std::size_t size = std::min<std::size_t>(range.length, bytes.size());
         std::copy_n(bytes.data(), size, memory.data() + range.address);
         bytes = bytes.subspan(size);
@@ -58,13 +58,13 @@ struct Player {
         std::ranges::copy(role.memory, bytes_at(memory).begin());
     }
 
-    Range real(const Range& range, bool spoiled) const {
-        const Range part = memory.part(static_cast<std::uint32_t>(range.address), range.length);
+    Sge real(const Sge& range, bool spoiled) const {
+        const Sge part = memory.part(static_cast<std::uint32_t>(range.address), range.length);
         return spoiled ? with_bad_key(part) : part;
     }
 
     Ranges real(Ranges list, bool spoiled) const {
-        for (Range& range : list) range = real(range, spoiled);
+        for (Sge& range : list) range = real(range, spoiled);
         return list;
     }
 
@@ -80,7 +80,7 @@ struct Player {
 
     Role& role;
     Node node;
-    Range memory;
+    Sge memory;
 };
 
 /// The requests of one player to the other.
@@ -107,14 +107,14 @@ public:
         check_receives();
         if (to_.has_refused()) {
             require(executed_ < steps_.size() && steps_[executed_].flaw != Flaw::none,
-                    "the responder refused the sound request ", executed_);
+                    "the responder refused the valid request ", executed_);
         }
     }
 
 private:
     void post(const Step& step) {
         SendRequest request = step.request;
-        const Range remote = to_.real(Range{request.remote_address}, step.flaw == Flaw::remote_key);
+        const Sge remote = to_.real(Sge{request.remote_address}, step.flaw == Flaw::remote_key);
         request.remote_address = remote.address;
         request.remote_key = remote.key;
         from_.node.post(request,
@@ -166,16 +166,18 @@ private:
 
     /// To go-back-N, a frame out of order is as good as lost.
     std::ptrdiff_t losses() const {
-        return std::ranges::count_if(network_.log(), [](const Sent& sent) {
-            return sent.fate != Fate::delivered && sent.fate != Fate::duplicated;
+        return std::ranges::count_if(network_.log(), [](const SentFrame& sent) {
+            return sent.outcome != FrameOutcome::delivered &&
+                   sent.outcome != FrameOutcome::duplicated;
         });
     }
 
     int rnr_naks() const {
         int count = 0;
-        for (const Sent& sent : network_.log()) {
+        for (const SentFrame& sent : network_.log()) {
             if (sent.from != &to_.node || sent.packet.opcode != Opcode::acknowledge) continue;
-            if (sent.packet.syndrome >> 5 == 1) count += sent.fate == Fate::duplicated ? 2 : 1;
+            if (sent.packet.syndrome >> 5 == 1)
+                count += sent.outcome == FrameOutcome::duplicated ? 2 : 1;
         }
         return count;
     }
@@ -298,7 +300,9 @@ TrialOutcome run_trial(std::uint64_t seed, const Design* design) {
                 "memory differs from the model's");
         require(player->node.failures().size() <= 1, "a QP failed twice");
     }
-    const auto met_fault = [](const Sent& sent) { return sent.fate != Fate::delivered; };
+    const auto met_fault = [](const SentFrame& sent) {
+        return sent.outcome != FrameOutcome::delivered;
+    };
     return {.ran_to_end = !a.has_failed() && !b.has_failed(),
             .met_faults = std::ranges::any_of(network.log(), met_fault)};
 }

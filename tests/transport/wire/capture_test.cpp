@@ -20,7 +20,8 @@ void expect_rebuilt(const Buffer& recorded) {
     const auto ethernet = EthernetHeader::parse(recorded);
     if (!ethernet) FAIL() << "no Ethernet header";
     Frame frame;
-    ASSERT_EQ(parse_frame(Bytes(recorded).subspan(EthernetHeader::size), frame), Verdict::sound);
+    ASSERT_EQ(parse_frame(Bytes(recorded).subspan(EthernetHeader::size), frame),
+              ParseResult::valid);
 
     Buffer rebuilt = build_frame(frame.network_header(), frame.packet, frame.payload);
     rebuilt.insert(rebuilt.begin(), EthernetHeader::size, 0);
@@ -69,7 +70,7 @@ protected:
 
 private:
     static void decode(Bytes bytes, Frame& frame) {
-        EXPECT_EQ(parse_frame(bytes.subspan(EthernetHeader::size), frame), Verdict::sound);
+        EXPECT_EQ(parse_frame(bytes.subspan(EthernetHeader::size), frame), ParseResult::valid);
     }
 
     std::vector<Buffer> recorded_;

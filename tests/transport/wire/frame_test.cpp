@@ -137,7 +137,7 @@ TEST_P(AnyFamily, EveryOpcodeSurvivesTheRoundTrip) {
             const Buffer payload = noise(size);
             const Buffer bytes = build_frame(network, sample_packet(byte), payload);
             Frame frame;
-            ASSERT_EQ(parse_frame(bytes, frame), Verdict::sound);
+            ASSERT_EQ(parse_frame(bytes, frame), ParseResult::valid);
             EXPECT_LE(bytes.size(), max_frame_size);
             EXPECT_EQ(frame.network_header(), network);
             EXPECT_TRUE(fields(frame.packet) == fields(sample_packet(byte)));
@@ -172,7 +172,7 @@ TEST_P(AnyFamily, EthernetPaddingIsIgnored) {
     Buffer bytes = build_frame(network, {}, noise(1));
     bytes.resize(bytes.size() + 9, 0x55);
     Frame frame;
-    ASSERT_EQ(parse_frame(bytes, frame), Verdict::sound);
+    ASSERT_EQ(parse_frame(bytes, frame), ParseResult::valid);
     EXPECT_EQ(to_buffer(frame.payload), noise(1));
 }
 
@@ -192,7 +192,9 @@ TEST_P(AnyFamily, RouteKnowsItsReverseByBothAddresses) {
 TEST_P(AnyFamily, EveryTruncationIsMalformed) {
     for (const Buffer& bytes : samples()) {
         for (std::size_t size = 0; size < bytes.size(); ++size) {
-            ASSERT_EQ(verdict_on(to_buffer(Bytes(bytes).first(size))), Verdict::malformed) << size;
+            ASSERT_EQ(result_of_parsing(to_buffer(Bytes(bytes).first(size))),
+                      ParseResult::malformed)
+                << size;
         }
     }
 }
@@ -202,7 +204,7 @@ TEST_P(AnyFamily, HeadersThatDoNotFitTheStatedLengthAreMalformed) {
         const Packet packet = sample_packet(bytes[bth]);
         const std::size_t least = bth + transport_header_size(packet.service, packet.opcode) + 4;
         for (std::size_t size = bth; size < least; ++size) {
-            ASSERT_EQ(verdict_on(resized(bytes, size)), Verdict::malformed) << size;
+            ASSERT_EQ(result_of_parsing(resized(bytes, size)), ParseResult::malformed) << size;
         }
     }
 }
@@ -212,7 +214,8 @@ TEST_P(AnyFamily, OnlyVariantBitsMayFlip) {
         for (std::size_t at = 0; at < bytes.size(); ++at) {
             for (unsigned bit = 1; bit < 256; bit <<= 1) {
                 bytes[at] ^= static_cast<std::uint8_t>(bit);
-                ASSERT_EQ(verdict_on(bytes) == Verdict::sound, (variant_bits(at) & bit) != 0)
+                ASSERT_EQ(result_of_parsing(bytes) == ParseResult::valid,
+                          (variant_bits(at) & bit) != 0)
                     << "byte " << at << ", bit " << bit;
                 bytes[at] ^= static_cast<std::uint8_t>(bit);
             }
@@ -230,7 +233,7 @@ TEST_P(AnyFamily, RandomDamageIsRefusedUnlessItIsToVariantBits) {
                 const std::size_t at = random() % bytes.size();
                 bytes[at] = static_cast<std::uint8_t>(random());
             }
-            if (verdict_on(bytes) != Verdict::sound) continue;
+            if (result_of_parsing(bytes) != ParseResult::valid) continue;
             ASSERT_GE(bytes.size(), original.size());
             for (std::size_t at = 0; at < original.size(); ++at) {
                 ASSERT_EQ((bytes[at] ^ original[at]) & ~variant_bits(at), 0U) << "byte " << at;
@@ -244,18 +247,21 @@ TEST_P(AnyFamily, OpcodeThatTheServiceLacksIsMalformed) {
     for (unsigned byte = 0; byte < 256; ++byte) {
         if (parts_of(byte) != 0) continue;
         bytes[bth] = static_cast<std::uint8_t>(byte);
-        EXPECT_EQ(verdict_on(bytes), Verdict::malformed) << "opcode " << byte;
-        EXPECT_EQ(verdict_on(resized(bytes, bth + 16)), Verdict::malformed) << "opcode " << byte;
+        EXPECT_EQ(result_of_parsing(bytes), ParseResult::malformed) << "opcode " << byte;
+        EXPECT_EQ(result_of_parsing(resized(bytes, bth + 16)), ParseResult::malformed)
+            << "opcode " << byte;
     }
 }
 
 TEST_P(AnyFamily, PayloadMustSuitTheOpcodeAndTheMtu) {
     for (const Opcode opcode : {Opcode::acknowledge, Opcode::read_request, Opcode::fetch_add}) {
-        EXPECT_EQ(verdict_on(build_frame(network, {.opcode = opcode}, noise(4))),
-                  Verdict::malformed);
+        EXPECT_EQ(result_of_parsing(build_frame(network, {.opcode = opcode}, noise(4))),
+                  ParseResult::malformed);
     }
-    EXPECT_EQ(verdict_on(build_frame(network, {}, noise(max_mtu + 1))), Verdict::malformed);
-    EXPECT_EQ(verdict_on(resized(build_frame(network, {}), bth + 17)), Verdict::malformed)
+    EXPECT_EQ(result_of_parsing(build_frame(network, {}, noise(max_mtu + 1))),
+              ParseResult::malformed);
+    EXPECT_EQ(result_of_parsing(resized(build_frame(network, {}), bth + 17)),
+              ParseResult::malformed)
         << "a payload is padded to whole words";
 }
 
@@ -263,16 +269,16 @@ TEST_P(AnyFamily, VerdictNamesWhatIsWrong) {
     const auto with = [&](std::size_t at, std::uint8_t value) {
         Buffer bytes = build_frame(network, {});
         bytes.at(at) = value;
-        return verdict_on(bytes);
+        return result_of_parsing(bytes);
     };
-    EXPECT_EQ(with(0, 0x55), Verdict::not_roce) << "IP version";
-    EXPECT_EQ(with(is_v4 ? 9 : 6, 6), Verdict::not_roce) << "TCP";
-    EXPECT_EQ(with(udp + 3, 53), Verdict::not_roce) << "port";
-    EXPECT_EQ(with(udp + 5, 28), Verdict::malformed) << "UDP length";
-    EXPECT_EQ(with(is_v4 ? 3 : 5, 20), Verdict::malformed) << "IP length";
-    EXPECT_EQ(with(bth + 1, 0x01), Verdict::malformed) << "transport version";
-    EXPECT_EQ(with(bth + 1, 0x10), Verdict::malformed) << "padding without a payload";
-    EXPECT_EQ(with(bth + 11, 1), Verdict::bad_icrc) << "PSN";
+    EXPECT_EQ(with(0, 0x55), ParseResult::not_roce) << "IP version";
+    EXPECT_EQ(with(is_v4 ? 9 : 6, 6), ParseResult::not_roce) << "TCP";
+    EXPECT_EQ(with(udp + 3, 53), ParseResult::not_roce) << "port";
+    EXPECT_EQ(with(udp + 5, 28), ParseResult::malformed) << "UDP length";
+    EXPECT_EQ(with(is_v4 ? 3 : 5, 20), ParseResult::malformed) << "IP length";
+    EXPECT_EQ(with(bth + 1, 0x01), ParseResult::malformed) << "transport version";
+    EXPECT_EQ(with(bth + 1, 0x10), ParseResult::malformed) << "padding without a payload";
+    EXPECT_EQ(with(bth + 11, 1), ParseResult::bad_icrc) << "PSN";
 }
 
 INSTANTIATE_TEST_SUITE_P(Frames, AnyFamily, testing::Bool(),
@@ -291,17 +297,17 @@ TEST(Ipv4Frame, HeaderChecksumHoldsForEveryIdentification) {
 TEST(Ipv4Frame, FragmentsAndOptionsAreMalformed) {
     Buffer bytes = build_frame(over_ipv4(), {});
     bytes[6] = 0x20;
-    EXPECT_EQ(verdict_on(bytes), Verdict::malformed) << "first fragment";
+    EXPECT_EQ(result_of_parsing(bytes), ParseResult::malformed) << "first fragment";
     bytes[6] = 0x01;
-    EXPECT_EQ(verdict_on(bytes), Verdict::malformed) << "last fragment";
+    EXPECT_EQ(result_of_parsing(bytes), ParseResult::malformed) << "last fragment";
 
     bytes = build_frame(over_ipv4(), {});
     bytes.insert(bytes.begin() + 20, 4, 1);
     bytes[0] += 1;
     bytes[3] += 4;
-    EXPECT_EQ(verdict_on(bytes), Verdict::malformed) << "options";
+    EXPECT_EQ(result_of_parsing(bytes), ParseResult::malformed) << "options";
     bytes[27] = 53;
-    EXPECT_EQ(verdict_on(bytes), Verdict::not_roce) << "options, to another port";
+    EXPECT_EQ(result_of_parsing(bytes), ParseResult::not_roce) << "options, to another port";
 }
 
 TEST(Ipv6Frame, FragmentsAreMalformed) {
@@ -309,18 +315,18 @@ TEST(Ipv6Frame, FragmentsAreMalformed) {
     bytes.insert(bytes.begin() + 40, {17, 0, 0, 1, 0, 0, 0, 1});
     bytes[5] += 8;
     bytes[6] = 44;
-    EXPECT_EQ(verdict_on(bytes), Verdict::malformed);
+    EXPECT_EQ(result_of_parsing(bytes), ParseResult::malformed);
     bytes[40] = 58;
-    EXPECT_EQ(verdict_on(bytes), Verdict::not_roce) << "a fragment of ICMPv6";
+    EXPECT_EQ(result_of_parsing(bytes), ParseResult::not_roce) << "a fragment of ICMPv6";
 }
 
 TEST(Ipv6Frame, CannotPassForOneBetweenIpv4Addresses) {
     for (const std::size_t address_offset : {8, 24}) {
         Buffer bytes = build_frame(over_ipv6(), {});
         std::ranges::copy(ip("198.51.100.1").bytes, &bytes[address_offset]);
-        EXPECT_EQ(verdict_on(bytes), Verdict::malformed) << "whatever its ICRC";
+        EXPECT_EQ(result_of_parsing(bytes), ParseResult::malformed) << "whatever its ICRC";
         bytes[42] = 0;
-        EXPECT_EQ(verdict_on(bytes), Verdict::not_roce) << "to another port";
+        EXPECT_EQ(result_of_parsing(bytes), ParseResult::not_roce) << "to another port";
     }
 }
 

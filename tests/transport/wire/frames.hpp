@@ -37,7 +37,7 @@ inline Buffer build_frame(const NetworkHeader& network, const Packet& packet, By
     return bytes;
 }
 
-inline Verdict verdict_on(const Buffer& bytes) {
+inline ParseResult result_of_parsing(const Buffer& bytes) {
     Frame frame;
     return parse_frame(bytes, frame);
 }

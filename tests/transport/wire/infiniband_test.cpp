@@ -54,12 +54,14 @@ TEST(InfinibandFrame, IsReadBackAsItWasWrittenAndRefusedWhenCut) {
     for (const NetworkHeader& header : {local_header, global_header}) {
         const Buffer bytes = build_frame(header, small_send, noise(5));
         Frame frame;
-        ASSERT_EQ(parse_frame(bytes, frame), Verdict::sound);
+        ASSERT_EQ(parse_frame(bytes, frame), ParseResult::valid);
         EXPECT_EQ(frame.network_header(), header);
         EXPECT_EQ(to_buffer(frame.payload), noise(5));
         EXPECT_EQ(to_buffer(frame.bytes()), bytes);
         for (std::size_t size = 0; size < bytes.size(); ++size) {
-            EXPECT_EQ(verdict_on(to_buffer(Bytes(bytes).first(size))), Verdict::malformed) << size;
+            EXPECT_EQ(result_of_parsing(to_buffer(Bytes(bytes).first(size))),
+                      ParseResult::malformed)
+                << size;
         }
     }
 }

@@ -78,7 +78,7 @@ TEST_F(Reframe, AClearedDontFragmentFlagComesBack) {
 
     const Buffer rebuilt = through_a_socket(frame);
 
-    EXPECT_EQ(verdict_on(rebuilt), Verdict::sound);
+    EXPECT_EQ(result_of_parsing(rebuilt), ParseResult::valid);
     EXPECT_EQ(layout::load<std::uint32_t>(&rebuilt[4]), std::uint32_t{header.identification} << 16);
 }
 
@@ -87,7 +87,7 @@ TEST_F(Reframe, DamageIsNotMistakenForAnIdentification) {
     for (int round = 0; round < 4000; ++round) {
         Buffer frame = frame_with(any_header(true), 1024);
         frame[40 + random() % 1028] ^= static_cast<std::uint8_t>(1 + random() % 255);
-        unnoticed += verdict_on(through_a_socket(frame)) != Verdict::bad_icrc;
+        unnoticed += result_of_parsing(through_a_socket(frame)) != ParseResult::bad_icrc;
     }
     EXPECT_LE(unnoticed, 1);  // one in 2^15 is to be expected
 }
@@ -98,8 +98,9 @@ TEST_F(Reframe, JunkOfAnySizeFitsAndIsRefused) {
         for (std::size_t size = 0; size <= data.size(); size += size < 4200 ? 1 : 61'307) {
             const Bytes frame =
                 rebuild_frame(any_header(is_v4), Bytes(data).last(size), out.data());
-            const Verdict verdict = verdict_on(to_buffer(frame));
-            ASSERT_TRUE(verdict == Verdict::malformed || verdict == Verdict::bad_icrc) << size;
+            const ParseResult result = result_of_parsing(to_buffer(frame));
+            ASSERT_TRUE(result == ParseResult::malformed || result == ParseResult::bad_icrc)
+                << size;
         }
     }
 }

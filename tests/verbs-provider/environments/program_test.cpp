@@ -1,4 +1,4 @@
-// The ordinary provider as a guest in awkward programs, and under the tools that examine them.
+// The ordinary provider inside awkward programs, and under the tools that examine them.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <sys/stat.h>
@@ -105,7 +105,15 @@ TEST_F(Host, WithThreadSanitizerKeepsTheSuppressionsThatItNames) {
 TEST_F(Host, WithThreadSanitizerStillSeesItsOwnRace) {
     if (!is_built(host_with_tsan)) GTEST_SKIP() << "the compiler has no ThreadSanitizer";
     EXPECT_THAT(launch({host_with_tsan, "race"}).output,
-                ::testing::ContainsRegex("SUMMARY: ThreadSanitizer: data race [^ ]*host"));
+                ::testing::ContainsRegex(
+                    "SUMMARY: ThreadSanitizer: data race [^ ]*(scenarios|host-thread)"));
+}
+
+TEST_F(Host, WithThreadSanitizerSeesARaceBetweenThreadsThatCreateObjects) {
+    if (!is_built(host_with_tsan)) GTEST_SKIP() << "the compiler has no ThreadSanitizer";
+    EXPECT_THAT(launch({host_with_tsan, "race-across-verbs"}).output,
+                ::testing::ContainsRegex(
+                    "SUMMARY: ThreadSanitizer: data race [^ ]*(scenarios|host-thread)"));
 }
 
 TEST_F(Host, UnderValgrindSeesNoErrorAndReceivesDefinedData) {

@@ -10,8 +10,8 @@
 
 namespace softhca::tests {
 
-inline device::DaemonConnection connect_to_daemon() {
-    return device::DaemonConnection(device::FabricFolder(device::Settings::from_environment()));
+inline fabric::DaemonConnection connect_to_daemon() {
+    return fabric::DaemonConnection(fabric::FabricFolder(fabric::Settings::from_environment()));
 }
 
 inline pid_t running_daemon() {
@@ -23,7 +23,7 @@ inline pid_t running_daemon() {
 }
 
 inline void kill_running_daemon() {
-    const device::DaemonConnection witness = connect_to_daemon();
+    const fabric::DaemonConnection witness = connect_to_daemon();
     kill(running_daemon(), SIGKILL);
     ASSERT_TRUE(eventually([&] { return !witness.is_open(); }));
 }

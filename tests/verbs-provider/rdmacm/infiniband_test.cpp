@@ -134,18 +134,18 @@ TEST(InfiniBand, NothingResolvesUntilAManagerHasBroughtThePortsUp) {
 }
 
 /// Does a subnet manager's work on the two adapters, in the state that the next daemon starts from.
-void manage(const std::function<void(device::EndPort& client, device::EndPort& server)>& change) {
-    const device::FabricFolder folder(device::Settings::from_environment());
-    device::SubnetState subnet = *device::read_subnet(folder.state());
+void manage(const std::function<void(fabric::EndPort& client, fabric::EndPort& server)>& change) {
+    const fabric::FabricFolder folder(fabric::Settings::from_environment());
+    fabric::SubnetState subnet = *fabric::read_subnet(folder.state());
     for (std::uint8_t number = 1; number <= 2; ++number) {
-        device::EndPort& port = subnet.nodes[number];
+        fabric::EndPort& port = subnet.nodes[number];
         port.lid = 10 + number;
-        port.state = port.switch_state = device::LinkState::active;
+        port.state = port.switch_state = fabric::LinkState::active;
         port.pkeys = {0xffff};
         subnet.forwarding[port.lid] = number;
     }
     change(subnet.nodes[1], subnet.nodes[2]);
-    device::write_subnet(folder.state(), subnet);
+    fabric::write_subnet(folder.state(), subnet);
     kill_running_daemon();
 }
 
@@ -153,7 +153,7 @@ TEST(InfiniBand, AConnectionTakesAPartitionThatBothPortsMayUse) {
     if (rerun_on_infiniband({"--subnet-manager", "external"})) return;
     const Device member;  // without one, the next daemon would unplug the adapters
     Parties parties;
-    manage([](device::EndPort& client, device::EndPort& server) {
+    manage([](fabric::EndPort& client, fabric::EndPort& server) {
         client.pkeys = {0x7fff, 0x8002, 0x8005};
         server.pkeys = {0x7fff, 0x0005};
     });
@@ -168,11 +168,11 @@ TEST(InfiniBand, AConnectionTakesAPartitionThatBothPortsMayUse) {
 
 TEST(InfiniBand, AnotherPartitionOrADownSwitchPortStopsRequests) {
     if (rerun_on_infiniband({"--subnet-manager", "external"})) return;
-    using device::EndPort;
+    using fabric::EndPort;
     const Device member;
     for (const auto cut_off :
          {+[](EndPort&, EndPort& server) { server.pkeys = {0x8005}; },
-          +[](EndPort&, EndPort& server) { server.switch_state = device::LinkState::down; }}) {
+          +[](EndPort&, EndPort& server) { server.switch_state = fabric::LinkState::down; }}) {
         Parties parties;
         manage([](EndPort&, EndPort&) {});
         parties.listener.listen(server_ip, service_port);

@@ -104,37 +104,37 @@ void send_noise(int socket, std::minstd_rand& random) {
     }
     pollfd room{socket, POLLOUT, 0};
     poll(&room, 1, -1);
-    device::Message::send(socket, std::bit_cast<Body>(bytes));
+    fabric::DaemonMessage::send(socket, std::bit_cast<Body>(bytes));
 }
 
 TEST(Daemon, NoiseFromOneClientHarmsNoOther) {
-    namespace cm = device::cm;
+    namespace cm = fabric::cm;
     Parties parties;
     parties.listener.listen("0.0.0.0", service_port);
-    device::DaemonConnection noisy = connect_to_daemon();
+    fabric::DaemonConnection noisy = connect_to_daemon();
     cm::Attach attach;
-    attach.adapters.add(device::describe(device::Settings::from_environment()).devices[0].adapter);
+    attach.adapters.add(fabric::describe(fabric::Settings::from_environment()).devices[0].adapter);
     noisy.call(attach);
     std::minstd_rand random;
     for (int round = 0; round < 200; ++round) {
-        send_noise<cm::Claim>(noisy.socket(), random);
+        send_noise<cm::BindRequest>(noisy.socket(), random);
         send_noise<cm::Connect>(noisy.socket(), random);
-        send_noise<cm::Step>(noisy.socket(), random);
-        send_noise<cm::Reclaim>(noisy.socket(), random);
+        send_noise<cm::CmCommand>(noisy.socket(), random);
+        send_noise<cm::Rebind>(noisy.socket(), random);
         send_noise<cm::Resume>(noisy.socket(), random);
     }
     parties.establish();
     EXPECT_TRUE(noisy.is_open());
-    send_noise<cm::Notice>(noisy.socket(), random);
+    send_noise<cm::CmEvent>(noisy.socket(), random);
     EXPECT_TRUE(eventually([&] { return !noisy.is_open(); }));
     EXPECT_TRUE(parties.client.reaches_peer());
 }
 
 TEST(Daemon, RefusesAMalformedAdapter) {
-    device::Adapter adapter =
-        device::describe(device::Settings::from_environment()).devices[0].adapter;
+    fabric::Adapter adapter =
+        fabric::describe(fabric::Settings::from_environment()).devices[0].adapter;
     adapter.gids[0] = {};
-    device::cm::Attach attach;
+    fabric::cm::Attach attach;
     attach.adapters.add(adapter);
     EXPECT_ANY_THROW(connect_to_daemon().call(attach));
     Parties parties;
@@ -226,7 +226,7 @@ TEST(Daemon, PortsListenersAndConnectionsOutliveIt) {
 TEST(Daemon, TakingTheFabricDownRemovesTheDevice) {
     Parties parties;
     parties.listener.listen("0.0.0.0", service_port);
-    device::take_down(device::Settings::from_environment());
+    fabric::take_down(fabric::Settings::from_environment());
     parties.server_side.expect(RDMA_CM_EVENT_DEVICE_REMOVAL);
     EXPECT_EQ(parties.client.try_bind("0.0.0.0", 0), ENODEV);
 }

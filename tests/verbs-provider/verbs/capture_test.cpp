@@ -19,8 +19,8 @@ protected:
         std::ranges::copy(words, buffer.bytes.begin());
         EXPECT_EQ(qp.perform({.local = {buffer.all()}}).status, IBV_WC_SUCCESS);
     }
-    static void record(device::Capture& capture, const Data& frame) {
-        capture.record({}, device::Direction::out, frame, "");
+    static void record(fabric::Capture& capture, const Data& frame) {
+        capture.record({}, fabric::Direction::out, frame, "");
     }
     /// The comments of the frames that hold these words, each in brackets.
     std::string sightings(std::string_view words) const {
@@ -99,7 +99,7 @@ TEST_F(Captures, NameTheFaultThatHitAFrame) {
 }
 
 TEST_F(Captures, StayWholeWhenWritersAreKilled) {
-    device::Capture survivor(file);
+    fabric::Capture survivor(file);
     const Data large(1 << 16, 'x');
     for (int round = 0; round < 5; ++round) {
         Peer victim([&](const SideChannel& test) {
@@ -117,11 +117,11 @@ TEST_F(Captures, StayWholeWhenWritersAreKilled) {
 }
 
 TEST_F(Captures, AreContinuedAfterTheirLastWholeFrame) {
-    device::Capture first(file);
+    fabric::Capture first(file);
     record(first, Data(100, 'a'));
     record(first, Data(100, 'b'));
     std::filesystem::resize_file(file, std::filesystem::file_size(file) - 50);
-    device::Capture second(file);
+    fabric::Capture second(file);
     record(second, Data(100, 'c'));
     EXPECT_EQ(frames_in(file).size(), 2);
     EXPECT_EQ(sightings("aaaa") + sightings("cccc"), "[][]");
@@ -133,7 +133,7 @@ TEST_F(Captures, StopWithOneMessageWhenTheFileCannotGrow) {
         const Messages messages;
         const rlimit limit{4096, 4096};
         ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &limit), 0);
-        device::Capture capture(file);
+        fabric::Capture capture(file);
         for (int count = 0; count < 10; ++count) record(capture, Data(1000));
         EXPECT_THAT(messages.lines(),
                     ElementsAre(HasSubstr("has stopped: it has reached the limit")));
@@ -146,7 +146,7 @@ TEST_F(Captures, LeaveOtherFilesAlone) {
     std::ofstream(file) << "my thesis\n";
     const auto refusal_of = [](const std::filesystem::path& path) -> std::string {
         try {
-            const device::Capture capture(path);
+            const fabric::Capture capture(path);
             return {};
         } catch (const std::exception& error) {
             return error.what();

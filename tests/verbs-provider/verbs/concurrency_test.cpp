@@ -1,7 +1,11 @@
 // Threads, and who wakes whom.
+#include <sys/mman.h>
+
 #include <atomic>
+#include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <random>
 #include <thread>
 
@@ -54,11 +58,97 @@ TEST_F(Threads, WithQpsOfTheirOwnCountTogetherWhileObjectsComeAndGo) {
     EXPECT_EQ(counter.word(), threads * rounds);
 }
 
+/// Keeps a thread inside ibv_post_send until release(). Its inline data lies on a protected page,
+/// and the handler of the fault waits.
+class HeldSender {
+public:
+    explicit HeldSender(const Pair& pair) {
+        struct sigaction action {};
+        action.sa_handler = [](int) {
+            for (is_held = true; is_held;) std::this_thread::sleep_for(1ms);
+        };
+        sigaction(SIGSEGV, &action, &saved_);
+        pair.b.receive();
+        const ibv_sge data{reinterpret_cast<std::uintptr_t>(page_), 8, 0};
+        thread_ = std::jthread([&pair, data] {
+            pair.a.post({IBV_WR_SEND, {data}, {}, 0, IBV_SEND_INLINE});
+        });
+        EXPECT_TRUE(eventually([] { return is_held.load(); }));
+    }
+    HeldSender(const HeldSender&) = delete;
+    ~HeldSender() { munmap(page_, 1); }
+
+    void release() {
+        mprotect(page_, 1, PROT_READ);
+        is_held = false;
+        thread_.join();
+        sigaction(SIGSEGV, &saved_, nullptr);
+    }
+
+private:
+    static inline std::atomic<bool> is_held = false;
+    void* page_ = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct sigaction saved_ {};
+    std::jthread thread_;
+};
+
+class ThreadInsideTheDataPath : public VerbsTest {
+protected:
+    // The first message opens the ring, for which traffic does stop.
+    void SetUp() override { ASSERT_THAT(pair.a.perform({IBV_WR_RDMA_WRITE}), Succeeded()); }
+
+    Pair pair{device};
+};
+
+TEST_F(ThreadInsideTheDataPath, HoldsUpNeitherAddressHandlesNorRegistrations) {
+    ibv_ah_attr path = pair.a.query().ah_attr;
+    HeldSender sender(pair);
+    auto registered = std::async(std::launch::async, [&] {
+        own(ibv_create_ah(device.pd.get(), &path)).reset();
+        return std::make_unique<Buffer>(device, 64);
+    });
+    EXPECT_EQ(registered.wait_for(default_limit), std::future_status::ready);
+    sender.release();
+    registered.get();
+}
+
+TEST_F(ThreadInsideTheDataPath, HoldsUpADeregistrationSinceItMayBeUsingTheMemory) {
+    Buffer buffer(device, 64);
+    HeldSender sender(pair);
+    const auto deregistered = std::async(std::launch::async, [&] { buffer.mr.reset(); });
+    EXPECT_EQ(deregistered.wait_for(50ms), std::future_status::timeout);
+    sender.release();
+}
+
+// ibv_create_ah stands in for traffic here. It takes the object lock shared as the data path does,
+// but none of the queues' locks, which the held sender may have.
+TEST_F(ThreadInsideTheDataPath, LetsOthersInWhileADeregistrationWaitsForIt) {
+    ibv_ah_attr path = pair.a.query().ah_attr;
+    Buffer buffer(device, 64);
+    HeldSender sender(pair);
+    const auto deregistered = std::async(std::launch::async, [&] { buffer.mr.reset(); });
+    EXPECT_EQ(deregistered.wait_for(50ms), std::future_status::timeout);
+
+    // A thread that shares the sender's stripe of the lock has to wait, so we try several.
+    std::atomic<bool> has_entered = false;
+    std::vector<std::jthread> others;
+    while (!has_entered && others.size() < 100) {
+        others.emplace_back([&] {
+            // Many times, since a reader can slip past a waiting writer now and then.
+            for (int i = 0; i < 500; ++i) own(ibv_create_ah(device.pd.get(), &path)).reset();
+            has_entered = true;
+        });
+        std::this_thread::sleep_for(50ms);
+    }
+    EXPECT_TRUE(has_entered);
+    sender.release();
+}
+
 /// One end of a ping-pong that waits in a different way each time. It never retransmits, so a lost
 /// wake-up stops the game for good.
-class FicklePlayer {
+class PingPongEnd {
 public:
-    FicklePlayer(const Device& device, const SideChannel& other, unsigned seed)
+    PingPongEnd(const Device& device, const SideChannel& other, unsigned seed)
         : channel_(own(ibv_create_comp_channel(device.context.get()))),
           inbox_(device, size),
           outbox_(device, size),
@@ -132,14 +222,14 @@ TEST_F(WakeUps, NoneIsLostHoweverEachSideWaits) {
     constexpr std::uint64_t rounds = is_sanitized ? 300 : 2000;
     const unsigned seed = 2 * GTEST_FLAG_GET(random_seed) + 1;
     Peer peer([&](const SideChannel& test) {
-        FicklePlayer player(device, test, seed + 1);
+        PingPongEnd player(device, test, seed + 1);
         for (std::uint64_t round = 1; round <= rounds; ++round) {
             player.await(round);
             player.serve(round);
         }
         test.meet();
     });
-    FicklePlayer player(device, peer, seed);
+    PingPongEnd player(device, peer, seed);
     for (std::uint64_t round = 1; round <= rounds; ++round) {
         player.serve(round);
         player.await(round);

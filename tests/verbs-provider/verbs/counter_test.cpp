@@ -112,13 +112,13 @@ TEST(Counters, NeitherFallNorOvershootWhileProcessesLeave) {
         });
         peer.meet();
     }
-    const auto state = std::filesystem::path(own_fabric()) / device::state_folder_name;
+    const auto state = std::filesystem::path(own_fabric()) / fabric::state_folder_name;
     for (int member = 1; !peers.empty(); ++member) {
         peers.pop_front();
-        const auto board = state / ("board-" + std::to_string(member));
+        const auto stats = state / ("stats-" + std::to_string(member));
         const auto deadline = std::chrono::steady_clock::now() + default_limit;
         for (bool is_there = true; is_there;) {
-            is_there = exists(board);
+            is_there = exists(stats);
             ASSERT_EQ(port_counter("hw_counters/sent_pkts"), 3 * 12);
             ASSERT_TRUE(std::chrono::steady_clock::now() < deadline);
         }
@@ -148,7 +148,7 @@ TEST(Counters, OutliveProcessesAndDaemonsButNotTheFabric) {
     EXPECT_EQ(fabric.daemon_pid(), 0);
 
     EXPECT_EQ(port_counter("hw_counters/sent_pkts"), 6);  // under a new daemon
-    EXPECT_FALSE(exists(fabric.folder() / device::state_folder_name / "board-2"));
+    EXPECT_FALSE(exists(fabric.folder() / fabric::state_folder_name / "stats-2"));
     command_output({"down"});
     EXPECT_THAT(command_output({"stats"}), HasSubstr("No program"));
 }

@@ -304,14 +304,14 @@ TEST_P(Ipv4Link, AFrameFromAnybodyButThePeerIsDropped) {
 
 TEST_P(Ipv4Link, TheNetworkReachesNoAdapterThatLacksAPort) {
     const auto mailbox = [](const Device& device, const SideChannel& test,
-                            std::chrono::milliseconds patience) {
+                            std::chrono::milliseconds timeout) {
         const Buffer inbox(device, 100);
         const Qp qp(device, {.type = IBV_QPT_UD});
         qp.connect({});
         qp.receive({inbox.all()});
         test.tell(qp.address());
         test.meet();
-        test.tell(eventually([&] { return !completions_in(qp.cq).empty(); }, patience));
+        test.tell(eventually([&] { return !completions_in(qp.cq).empty(); }, timeout));
     };
     const Peer with_port(
         [&](const SideChannel& test) { mailbox(right->open(), test, default_limit); });

@@ -210,9 +210,9 @@ TEST_F(Processes, QpThatWaitedForAStoppedPeerForgetsItOnReset) {
 }
 
 pid_t daemon_of_this_fabric() {
-    const device::FabricFolder folder(device::Settings::from_environment());
+    const fabric::FabricFolder folder(fabric::Settings::from_environment());
     const os::Descriptor connection =
-        os::connect_in(folder.state(), device::protocol::daemon_socket_name);
+        os::connect_in(folder.state(), fabric::protocol::daemon_socket_name);
     ucred daemon{};
     socklen_t size = sizeof daemon;
     getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &daemon, &size);
@@ -299,7 +299,7 @@ protected:
 
     static Command on_adapter(const char* address, const Command& program) {
         Command command{SOFTHCA_COMMAND, "run",
-                        "--fabric",      device::Settings::from_environment().folder,
+                        "--fabric",      fabric::Settings::from_environment().folder,
                         "--address",     address};
         command.insert(command.end(), program.begin(), program.end());
         return command;

@@ -72,7 +72,7 @@ void become_file_at_size_limit(int descriptor) {
     setrlimit(RLIMIT_FSIZE, &limit);
 }
 
-struct Outlet {
+struct TxQueue {
     const char* name;
     void (*become)(int descriptor);
 };
@@ -88,7 +88,7 @@ void filled(int descriptor) {
     fill_up(descriptor);
 }
 
-constexpr auto outlets = std::to_array<Outlet>({
+constexpr auto outlets = std::to_array<TxQueue>({
     {"a pipe with no reader", abandoned<become_pipe>},
     {"a full pipe", filled<become_pipe>},
     {"a socket with no peer", abandoned<become_socket>},
@@ -113,7 +113,7 @@ protected:
 };
 
 TEST_F(StandardError, OfAnyKindCausesNoSignalAndNoHang) {
-    for (const Outlet& outlet : outlets) {
+    for (const TxQueue& outlet : outlets) {
         Peer program([&](const SideChannel&) {
             outlet.become(STDERR_FILENO);
             alarm(default_limit.count());
@@ -173,7 +173,7 @@ TEST_F(StandardError, SaysThatMessagesWereLostOnceItHasRoomAgain) {
 TEST_F(StandardError, OfAnyKindLetsAFindingEndTheProgramWithItsStatus) {
     if (rerun_with({"--strict"})) return;
     std::vector<std::unique_ptr<Peer>> programs;  // all at once, since some wait for a reader
-    for (const Outlet& outlet : outlets) {
+    for (const TxQueue& outlet : outlets) {
         for (const int descriptor : {STDOUT_FILENO, STDERR_FILENO}) {
             programs.push_back(std::make_unique<Peer>([&](const SideChannel&) {
                 outlet.become(descriptor);

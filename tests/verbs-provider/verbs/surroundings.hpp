@@ -61,8 +61,8 @@ inline int run_past_main_thread(const std::function<void()>& first,
 class SilentDaemon {
 public:
     SilentDaemon() {
-        const device::FabricFolder folder(device::Settings::from_environment());
-        const char* name = device::protocol::daemon_socket_name;
+        const fabric::FabricFolder folder(fabric::Settings::from_environment());
+        const char* name = fabric::protocol::daemon_socket_name;
         ucred daemon{};
         socklen_t size = sizeof daemon;
         os::check(getsockopt(os::connect_in(folder.state(), name).get(), SOL_SOCKET, SO_PEERCRED,

@@ -1,6 +1,6 @@
-// What the shim adds to malloc and free of small blocks, in a process that has 1,000 regions.
-// Without softhca a program calls libc's free, so that takes turns with the shim's in one process.
-// Run it as `softhca run -- softhca-malloc-bench`.
+// Measures what the shim adds to malloc and free of small blocks, in a process with 1,000 regions.
+// It alternates between libc's free, which a program calls without softhca, and the shim's. Run it
+// as `softhca run -- softhca-malloc-bench`.
 #include <dlfcn.h>
 
 #include <cstdio>
@@ -8,11 +8,13 @@
 #include <ctime>
 #include <vector>
 
-#include "tools/bench/statistics.hpp"
-#include "tools/bench/verbs.hpp"
+#include "tools/common/statistics.hpp"
+#include "tools/common/verbs.hpp"
 
 namespace softhca::bench {
 namespace {
+
+using namespace common;
 
 using Free = void (*)(void*);
 
@@ -64,7 +66,7 @@ std::vector<void*> allocate_blocks(std::size_t count) {
 
 void measure() {
     const Owned<ibv_context> context = open_first_device();
-    const Owned<ibv_pd> pd = own(ibv_alloc_pd(context.get()), ibv_dealloc_pd, "allocate a PD");
+    const Owned<ibv_pd> pd = allocate_pd(context.get());
     std::vector<std::vector<char>> buffers;
     std::vector<void*> between;
     buffers.reserve(region_count);
@@ -85,7 +87,7 @@ void measure() {
     compare("100,000 blocks", many);
     compare("1,000 blocks, each between regions", between);
 
-    // From here on, free() must look whether glibc has shrunk its heap.
+    // Once registered memory has been freed, free() must check whether glibc has shrunk its heap.
     buffers.pop_back();
     compare("64 blocks, after freeing a region's", few);
 }

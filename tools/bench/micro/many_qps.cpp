@@ -1,6 +1,5 @@
 // What many connected QPs cost: the message rate of 10,000 against that of 10, and their memory.
 // One thread drives both ends of every connection. Run it as `softhca run -- softhca-many-qps`.
-#include <infiniband/verbs.h>
 #include <unistd.h>
 
 #include <array>
@@ -10,11 +9,13 @@
 #include <memory>
 #include <vector>
 
-#include "tools/bench/statistics.hpp"
-#include "tools/bench/verbs.hpp"
+#include "tools/common/statistics.hpp"
+#include "tools/common/verbs.hpp"
 
 namespace softhca::bench {
 namespace {
+
+using namespace common;
 
 using Clock = std::chrono::steady_clock;
 
@@ -27,12 +28,11 @@ constexpr int turns = 15;
 constexpr std::chrono::milliseconds turn_length{100};
 
 /// QPs that are connected in pairs, share a CQ, and take turns to send.
-class Crowd {
+class QpSet {
 public:
-    Crowd(ibv_pd* pd, std::size_t size, std::uint32_t depth)
+    QpSet(ibv_pd* pd, std::size_t size, std::uint32_t depth)
         : mr_(register_memory(pd, buffer_.data(), buffer_.size())),
-          cq_(own(ibv_create_cq(pd->context, 2 * in_flight, nullptr, nullptr, 0), ibv_destroy_cq,
-                  "create a CQ")) {
+          cq_(create_cq(pd->context, 2 * in_flight)) {
         while (qps_.size() < size) qps_.push_back(create_qp(pd, cq_.get(), depth, depth));
         for (std::size_t i = 0; i < size; ++i) {
             connect_qp(qps_[i].get(), QpAddress::of(*qps_[i ^ 1]), IBV_MTU_1024);
@@ -42,7 +42,7 @@ public:
         for (std::size_t sent = 0; sent < size * depth; sent += in_flight) burst(IBV_WR_SEND);
     }
 
-    /// In messages a second, over one turn.
+    /// Sends for one turn, and returns the messages a second.
     double rate(ibv_wr_opcode opcode) {
         const Clock::time_point start = Clock::now();
         double messages = 0;
@@ -55,10 +55,7 @@ private:
     std::uintptr_t target() const { return source() + message_size; }
 
     void post_receive(std::size_t index) {
-        ibv_sge entry{target(), message_size, mr_->lkey};
-        ibv_recv_wr request{.wr_id = index, .sg_list = &entry, .num_sge = 1};
-        ibv_recv_wr* bad = nullptr;
-        require(ibv_post_recv(qps_[index].get(), &request, &bad) == 0, "post a receive");
+        common::post_receive(qps_[index].get(), {target(), message_size, mr_->lkey}, index);
     }
 
     /// Posts `in_flight` requests, each to the next QP, and waits for them all.
@@ -67,17 +64,14 @@ private:
         ibv_send_wr request{.sg_list = &entry, .num_sge = 1, .opcode = opcode};
         request.wr.rdma = {target(), mr_->rkey};
         for (int i = 0; i < in_flight; ++i) {
-            ibv_send_wr* bad = nullptr;
-            require(ibv_post_send(qps_[next_].get(), &request, &bad) == 0, "post a request");
+            post_send(qps_[next_].get(), request);
             if (++next_ == qps_.size()) next_ = 0;
         }
         std::array<ibv_wc, 32> completions;
         for (int left = opcode == IBV_WR_SEND ? 2 * in_flight : in_flight; left > 0;) {
-            const int count = ibv_poll_cq(cq_.get(), completions.size(), completions.data());
-            require(count >= 0, "poll the CQ");
-            for (int i = 0; i < count; ++i, --left) {
-                require(completions[i].status == IBV_WC_SUCCESS, "complete a request");
-                if (completions[i].opcode == IBV_WC_RECV) post_receive(completions[i].wr_id);
+            for (const ibv_wc& completion : poll_cq(cq_.get(), completions)) {
+                if (completion.opcode == IBV_WC_RECV) post_receive(completion.wr_id);
+                --left;
             }
         }
     }
@@ -96,17 +90,17 @@ double resident_kib() {
     return resident * getpagesize() / 1024;
 }
 
-/// Also prints what its QPs have added to the process.
-std::unique_ptr<Crowd> weighed_crowd(ibv_pd* pd, std::uint32_t depth) {
+/// Creates many QPs, and prints how much resident memory each has added.
+std::unique_ptr<QpSet> make_and_report_memory(ibv_pd* pd, std::uint32_t depth) {
     const double before = resident_kib();
-    auto crowd = std::make_unique<Crowd>(pd, many, depth);
+    auto qps = std::make_unique<QpSet>(pd, many, depth);
     std::printf("%.1f KiB resident for each of %zu QPs, with two queues of depth %u\n",
                 (resident_kib() - before) / many, many, depth);
-    return crowd;
+    return qps;
 }
 
-/// In turns, so that whatever else the machine does slows both alike.
-void compare(const char* name, ibv_wr_opcode opcode, Crowd& small, Crowd& large) {
+/// Alternates between the two sets, so that other load on the machine slows both alike.
+void compare(const char* name, ibv_wr_opcode opcode, QpSet& small, QpSet& large) {
     std::vector<double> small_rates(turns);
     std::vector<double> large_rates(turns);
     for (int turn = 0; turn < turns; ++turn) {
@@ -120,10 +114,10 @@ void compare(const char* name, ibv_wr_opcode opcode, Crowd& small, Crowd& large)
 
 void measure() {
     const Owned<ibv_context> context = open_first_device();
-    const Owned<ibv_pd> pd = own(ibv_alloc_pd(context.get()), ibv_dealloc_pd, "allocate a PD");
-    Crowd small(pd.get(), few, queue_depth);
-    const auto large = weighed_crowd(pd.get(), queue_depth);
-    weighed_crowd(pd.get(), 1);
+    const Owned<ibv_pd> pd = allocate_pd(context.get());
+    QpSet small(pd.get(), few, queue_depth);
+    const auto large = make_and_report_memory(pd.get(), queue_depth);
+    make_and_report_memory(pd.get(), 1);
 
     std::printf("%u-byte messages, %d in flight, median of %d turns\n", message_size, in_flight,
                 turns);

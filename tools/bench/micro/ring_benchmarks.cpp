@@ -16,15 +16,15 @@ void ring_write_and_read(benchmark::State& state) {
     auto [near, far] = bench::socket_pair();
     const std::unique_ptr<Transmitter> writer = create_ring(std::move(near));
     const std::unique_ptr<Receiver> reader = accept_ring(std::move(far));
-    reader->answer();
+    reader->consume();
     std::vector<std::uint8_t> bytes(state.range(0));
     std::vector<transport::Bytes> frames(state.range(1));
 
     while (state.KeepRunningBatch(state.range(1))) {
         for (std::size_t written = 0; written < frames.size(); ++written) {
-            std::uint8_t* room = writer->reserve(bytes.size(), transport::Traffic::data);
-            if (room == nullptr) return state.SkipWithError("the ring is full");
-            std::memcpy(room, bytes.data(), bytes.size());
+            std::uint8_t* buffer = writer->reserve(bytes.size(), transport::Traffic::data);
+            if (buffer == nullptr) return state.SkipWithError("the ring is full");
+            std::memcpy(buffer, bytes.data(), bytes.size());
             writer->commit();
         }
         writer->flush();

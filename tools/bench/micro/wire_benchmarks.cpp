@@ -11,30 +11,23 @@
 namespace softhca::transport {
 namespace {
 
-// Kept at unlike offsets in their pages: a load waits for a store whose address ends the same way.
+// The buffers start at different offsets in their pages. Otherwise a load would wait for a store
+// whose address has the same low 12 bits (4K aliasing).
 alignas(4096) std::array<std::uint8_t, 3 * max_mtu> memory;
 const MutableBytes message = MutableBytes(memory).first(max_mtu);
 const MutableBytes slot = MutableBytes(memory).subspan(max_mtu + max_mtu / 2, max_frame_size);
 
-void run_icrc(benchmark::State& state, std::uint8_t* copy) {
+void icrc(benchmark::State& state, std::uint8_t* copy) {
     const auto kernel = static_cast<CrcKernel>(state.range(0));
     if (kernel > best_crc_kernel()) return state.SkipWithError("this processor lacks the kernel");
     const Bytes bytes = message.first(state.range(1));
     for ([[maybe_unused]] auto round : state) {
-        Icrc icrc(kernel);
-        icrc.add(bytes, copy);
-        benchmark::DoNotOptimize(icrc.value());
+        Icrc crc(kernel);
+        crc.add(bytes, copy);
+        benchmark::DoNotOptimize(crc.value());
     }
     state.SetBytesProcessed(state.iterations() * state.range(1));
     state.SetLabel(crc_kernel_names.at(state.range(0)));
-}
-
-void icrc(benchmark::State& state) {
-    run_icrc(state, nullptr);
-}
-
-void icrc_with_copy(benchmark::State& state) {
-    run_icrc(state, &slot[40]);  // where the payload of a send over IPv4 starts
 }
 
 void every_kernel(benchmark::internal::Benchmark* cases) {
@@ -68,15 +61,16 @@ void frame_parse(benchmark::State& state, const char* address, Opcode opcode, st
     const Bytes bytes = write_frame(route_to(address), {.opcode = opcode}, size);
     Frame frame;
     for ([[maybe_unused]] auto round : state) {
-        if (parse_frame(bytes, frame) != Verdict::sound) state.SkipWithError("frame refused");
+        if (parse_frame(bytes, frame) != ParseResult::valid) state.SkipWithError("frame refused");
     }
 }
 
 constexpr const char* ipv4 = "198.51.100.1";
 constexpr const char* ipv6 = "2001:db8::1";
 
-BENCHMARK(icrc)->Apply(every_kernel);
-BENCHMARK(icrc_with_copy)->Apply(every_kernel);
+BENCHMARK_CAPTURE(icrc, , nullptr)->Name("icrc")->Apply(every_kernel);
+// The payload of a send over IPv4 starts at byte 40.
+BENCHMARK_CAPTURE(icrc, , &slot[40])->Name("icrc_with_copy")->Apply(every_kernel);
 
 BENCHMARK_CAPTURE(frame_build, ack, ipv4, Opcode::acknowledge, 0);
 BENCHMARK_CAPTURE(frame_build, send_2, ipv4, Opcode::send_only, 2);

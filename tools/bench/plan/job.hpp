@@ -6,13 +6,13 @@
 
 #include "fabric/config/adapter.hpp"
 
-// What the conductor and its workers say to each other. Workers come in pairs: the leader sends and
-// keeps the time, and the follower answers.
+// The messages between the runner and its workers. Workers come in pairs: the leader sends and
+// measures the time, and the follower answers.
 namespace softhca::bench {
 
 using Clock = std::chrono::steady_clock;
 using Duration = Clock::duration;
-using Link = device::LinkKind;
+using Link = fabric::LinkKind;
 
 enum class Stack {
     tcp,
@@ -20,7 +20,7 @@ enum class Stack {
     carrier,  ///< a link with the copies and the ICRC, but no transport
 };
 
-/// The processes that a contender needs.
+/// The processes that a backend needs.
 struct Setup {
     Stack stack = Stack::softhca;
     Link link = Link::shm;
@@ -31,18 +31,18 @@ struct Setup {
     bool operator==(const Setup&) const = default;
 };
 
-/// A worker's first message.
-struct Role {
+/// The first message that a worker receives.
+struct WorkerConfig {
     Setup setup;
-    std::uint32_t seat = 0;  ///< leaders have the even ones
+    std::uint32_t index = 0;  ///< leaders have the even ones
     std::uint32_t largest_message = 0;
     bool counts_costs = false;
-    device::FixedText<256> memif;  ///< the DPDK device, if it needs one
-    int partner_socket = -1;
-    int scoreboard_file = -1;
+    fabric::FixedText<256> memif;  ///< the vdev string, for the DPDK link
+    int peer_socket = -1;
+    int pair_state_file = -1;
 
     /// 0 for a leader, and 1 for a follower.
-    std::uint32_t side() const { return seat % 2; }
+    std::uint32_t side() const { return index % 2; }
 };
 
 /// A memif port has no kernel behind it, so its addresses reach nothing but the other worker.
@@ -65,7 +65,7 @@ struct Job {
     Operation operation = Operation::send;
     std::uint32_t size = 0;
     Duration length{};
-    bool sleeps = false;    ///< while it waits for a message, rather than poll
+    bool sleeps = false;    ///< it blocks for a message, rather than polling
     Duration think_time{};  ///< before each of the leader's messages
 
     bool has_passive_target() const {
@@ -74,7 +74,7 @@ struct Job {
     bool operator==(const Job&) const = default;
 };
 
-/// A leader's answer to a job. A follower's is empty.
+/// The result of a job, which the leader returns. A follower returns an empty one.
 struct Sample {
     std::uint64_t messages = 0;  ///< that the leader sent
     Clock::time_point start;

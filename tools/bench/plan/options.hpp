@@ -21,7 +21,7 @@ struct Options {
 /// Throws an os::Error that names the option, the value and the choices.
 Options parse_options(std::span<const std::string> words);
 
-/// "64 B", "4 KiB" or "1 MiB": in the largest unit that leaves a whole number.
+/// Returns a size in the largest unit that leaves a whole number, such as "64 B" or "4 KiB".
 std::string size_text(std::uint32_t bytes);
 
 }  // namespace softhca::bench

@@ -17,21 +17,21 @@ std::string name_of(const Setup& setup) {
     return os::text(link, setup.has_keepers ? " keepers" : " exclusive");
 }
 
-/// What is wanted twice is measured once.
-Booking book(Plan& plan, const Setup& setup, const Job& job, bool wants_costs = false) {
-    auto entrant = std::ranges::find(plan.entrants, setup, &Entrant::setup);
-    if (entrant == plan.entrants.end()) {
-        entrant = plan.entrants.insert(entrant, {name_of(setup), setup});
+/// Adds a series, or finds an equal one, so that nothing is measured twice.
+SeriesId add_series(Plan& plan, const Setup& setup, const Job& job, bool wants_costs = false) {
+    auto backend = std::ranges::find(plan.backends, setup, &BackendPlan::setup);
+    if (backend == plan.backends.end()) {
+        backend = plan.backends.insert(backend, {name_of(setup), setup});
     }
-    auto series = std::ranges::find(entrant->series, job, &Series::job);
-    if (series == entrant->series.end()) {
-        series = entrant->series.insert(series, {job, wants_costs});
+    auto series = std::ranges::find(backend->series, job, &Series::job);
+    if (series == backend->series.end()) {
+        series = backend->series.insert(series, {job, wants_costs});
     }
-    return {static_cast<std::size_t>(entrant - plan.entrants.begin()),
-            static_cast<std::size_t>(series - entrant->series.begin())};
+    return {static_cast<std::size_t>(backend - plan.backends.begin()),
+            static_cast<std::size_t>(series - backend->series.begin())};
 }
 
-std::vector<Setup> contenders_on(const std::set<Link>& links) {
+std::vector<Setup> backends_on(const std::set<Link>& links) {
     std::vector<Setup> setups{{Stack::tcp}};
     for (const Link link : {Link::shm, Link::udp, Link::dpdk}) {
         if (!links.contains(link)) continue;
@@ -44,15 +44,15 @@ std::vector<Setup> contenders_on(const std::set<Link>& links) {
 
 void plan_sweep(Plan& plan, const Options& options) {
     for (const std::uint32_t size : options.sizes) {
-        for (const Setup& setup : contenders_on(options.links)) {
+        for (const Setup& setup : backends_on(options.links)) {
             const Operation bulk =
                 setup.stack == Stack::softhca ? Operation::write : Operation::send;
-            // Keepers do much of the work where it cannot be counted.
+            // Much of the work happens in the keepers' processes, where it is not counted.
             const bool wants_costs = !setup.has_keepers;
             const Job pings{Pattern::ping_pong, Operation::send, size, options.time};
             const Job stream{Pattern::stream, bulk, size, options.time};
-            plan.sweep.push_back(
-                {book(plan, setup, pings, wants_costs), book(plan, setup, stream, wants_costs)});
+            plan.sweep.push_back({add_series(plan, setup, pings, wants_costs),
+                                  add_series(plan, setup, stream, wants_costs)});
         }
     }
 }
@@ -63,13 +63,13 @@ void plan_comparisons(Plan& plan, Duration time) {
     constexpr std::uint32_t small = 64;
     constexpr std::uint32_t large = 64 * 1024;
     constexpr std::chrono::microseconds think_time{100};
-    const auto shm = [&](const Job& job) { return book(plan, {}, job); };
-    const auto tcp = [&](const Job& job) { return book(plan, {Stack::tcp}, job); };
-    const auto crowd = [&](const Job& job) { return book(plan, {.pairs = 4}, job); };
+    const auto shm = [&](const Job& job) { return add_series(plan, {}, job); };
+    const auto tcp = [&](const Job& job) { return add_series(plan, {Stack::tcp}, job); };
+    const auto many = [&](const Job& job) { return add_series(plan, {.pairs = 4}, job); };
 
     const Job pings{ping_pong, send, small, time};
     const Job writes{stream, write, large, time};
-    const Job sleepy_pings{ping_pong, send, small, time, true};
+    const Job blocking_pings{ping_pong, send, small, time, true};
     // Processes that share a core need many time slices to get their fair part.
     const Job long_pings{ping_pong, send, small, 3 * time};
     const Job long_sends{stream, send, large, 3 * time};
@@ -86,13 +86,13 @@ void plan_comparisons(Plan& plan, Duration time) {
         {"Write ping-pong, 100 µs think time", Metric::one_way,
          shm({ping_pong, write, small, time, false, think_time}), "TCP, think time",
          tcp({ping_pong, send, small, time, false, think_time})},
-        {"Event-driven ping-pong", Metric::one_way, shm(sleepy_pings), "blocking TCP",
-         tcp(sleepy_pings)},
+        {"Event-driven ping-pong", Metric::one_way, shm(blocking_pings), "blocking TCP",
+         tcp(blocking_pings)},
         {"1,000 QPs, writes of 64 KiB", Metric::bandwidth,
-         book(plan, {.queue_pairs = 1000}, writes), "one QP", shm(writes)},
-        {"Eight processes, sends of 64 KiB", Metric::bandwidth, crowd(long_sends), "two processes",
+         add_series(plan, {.queue_pairs = 1000}, writes), "one QP", shm(writes)},
+        {"Eight processes, sends of 64 KiB", Metric::bandwidth, many(long_sends), "two processes",
          shm(long_sends)},
-        {"Eight processes, round trips", Metric::rate, crowd(long_pings), "two processes",
+        {"Eight processes, round trips", Metric::rate, many(long_pings), "two processes",
          shm(long_pings)},
     };
 }

@@ -6,7 +6,7 @@
 
 #include "tools/bench/plan/options.hpp"
 
-// What is to be measured, with room for the samples.
+// The list of measurements to make, which also stores their samples.
 namespace softhca::bench {
 
 struct Series {
@@ -16,30 +16,31 @@ struct Series {
     Sample costs;  ///< from the counting pass, whose timings mean nothing
 };
 
-/// Why a contender has no figures.
-struct Absence {
-    std::string contender;
-    bool has_failed = false;  ///< after it had started; otherwise this machine cannot run it
+/// Why a backend has no figures.
+struct BackendError {
+    std::string backend;
+    /// If false, the backend never started, which means that this machine cannot run it.
+    bool has_failed = false;
     std::string reason;
 };
 
-struct Entrant {
+struct BackendPlan {
     std::string name;
     Setup setup;
     std::vector<Series> series;
-    std::optional<Absence> absence;
+    std::optional<BackendError> error;
 };
 
 /// Where a series is in the plan.
-struct Booking {
-    std::size_t entrant = 0;
+struct SeriesId {
+    std::size_t backend = 0;
     std::size_t series = 0;
 };
 
-/// One contender at one size.
+/// One backend at one size.
 struct SweepPoint {
-    Booking ping_pong;
-    Booking stream;
+    SeriesId ping_pong;
+    SeriesId stream;
 };
 
 enum class Metric { one_way, one_way_p99, round_trip, bandwidth, rate };
@@ -47,18 +48,18 @@ enum class Metric { one_way, one_way_p99, round_trip, bandwidth, rate };
 struct Comparison {
     std::string title;
     Metric metric;
-    Booking subject;
+    SeriesId subject;
     std::string baseline_name;
-    Booking baseline;
+    SeriesId baseline;
 };
 
 struct Plan {
     explicit Plan(const Options& options);
 
-    const Entrant& entrant(Booking booking) const { return entrants[booking.entrant]; }
-    const Series& series(Booking booking) const { return entrant(booking).series[booking.series]; }
+    const BackendPlan& backend(SeriesId id) const { return backends[id.backend]; }
+    const Series& series(SeriesId id) const { return backend(id).series[id.series]; }
 
-    std::vector<Entrant> entrants;
+    std::vector<BackendPlan> backends;
     std::vector<SweepPoint> sweep;
     std::vector<Comparison> comparisons;
 };

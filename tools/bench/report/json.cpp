@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "tools/bench/report/formats.hpp"
+#include "tools/bench/report/report.hpp"
 
 namespace softhca::bench {
 namespace {
@@ -12,7 +12,7 @@ Json method_json(const Options& options) {
         {"rounds", options.rounds},
         {"seconds_per_measurement", std::chrono::duration<double>(options.time).count()},
         {"sizes", options.sizes},
-        {"figures", "Medians of the rounds, in each of which every contender has a turn."},
+        {"figures", "Medians of the rounds, in each of which every backend has a turn."},
         {"latency", "Half the round trip of a ping-pong in which both ends poll; RC sends."},
         {"stream",
          "Payload in one direction, until all has arrived; RDMA writes to a passive target."},
@@ -29,7 +29,7 @@ Json costs_json(const Costs& costs) {
 }
 
 Json row_json(const Row& row) {
-    return {{"contender", row.contender},
+    return {{"contender", row.backend},
             {"size", row.size},
             {"latency_median_us", row.latency},
             {"latency_p99_us", row.latency_p99},
@@ -62,9 +62,9 @@ std::string as_json(const Report& report) {
     for (const char* list : {"results", "cases", "skipped", "failed"}) json[list] = Json::array();
     for (const Row& row : report.rows) json["results"].push_back(row_json(row));
     for (const Case& one : report.cases) json["cases"].push_back(case_json(one));
-    for (const auto& [contender, has_failed, reason] : report.absences) {
+    for (const auto& [backend, has_failed, reason] : report.errors) {
         json[has_failed ? "failed" : "skipped"].push_back(
-            {{"contender", contender}, {"reason", reason}});
+            {{"contender", backend}, {"reason", reason}});
     }
     // A reason may quote a path, which need not be UTF-8.
     return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';

@@ -7,13 +7,13 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "tools/bench/report/formats.hpp"
+#include "tools/bench/report/report.hpp"
 #include "tools/plot/svg.hpp"
 
 namespace softhca::bench {
 namespace {
 
-using namespace report;
+using namespace plot;
 
 constexpr double canvas_width = 920;
 constexpr double panel_width = 380;
@@ -45,21 +45,21 @@ struct LogAxis {
 };
 
 const char* colour_of(const Setup& setup) {
-    if (setup.stack == Stack::tcp) return ink;
+    if (setup.stack == Stack::tcp) return text_colour;
     if (setup.link == Link::shm) return "#2f81f7";
     if (setup.link == Link::dpdk) return "#2da44e";
     return setup.has_keepers ? "#bf5bd1" : "#db6d28";
 }
 
 /// A carrier is a dashed line in its link's colour.
-std::string pen_of(const Setup& setup) {
+std::string line_style_of(const Setup& setup) {
     return fmt::format("fill='none' stroke='{}' {}", colour_of(setup),
                        setup.stack == Stack::carrier ? "stroke-width='1.5' stroke-dasharray='5 4'"
                                                      : "stroke-width='2.5'");
 }
 
-/// The first row of each contender.
-std::vector<Row> contenders_in(std::vector<Row> rows) {
+/// Returns one row for each backend.
+std::vector<Row> backends_in(std::vector<Row> rows) {
     const std::uint32_t smallest = rows.front().size;
     std::erase_if(rows, [&](const Row& row) { return row.size != smallest; });
     return rows;
@@ -68,12 +68,12 @@ std::vector<Row> contenders_in(std::vector<Row> rows) {
 std::string draw_legend(const std::vector<Row>& rows) {
     std::string svg;
     int place = 0;
-    for (const Row& row : contenders_in(rows)) {
+    for (const Row& row : backends_in(rows)) {
         const auto [column, line] = std::div(place++, 2);
         const double x = left_margin + 150 * column;
         const double y = 46 + 20 * line;
-        svg += segment(x, y - 4, x + 28, y - 4, pen_of(row.setup));
-        svg += label(x + 36, y, row.contender);
+        svg += segment(x, y - 4, x + 28, y - 4, line_style_of(row.setup));
+        svg += label(x + 36, y, row.backend);
     }
     return svg;
 }
@@ -106,16 +106,16 @@ std::string draw_panel(const std::vector<Row>& rows, const Panel& panel, double 
 
     std::string svg = label(left, top - 12, panel.title, "font-size='14' font-weight='bold'");
     svg += draw_grid(rows, x, y);
-    for (const Row& contender : contenders_in(rows)) {
+    for (const Row& backend : backends_in(rows)) {
         std::string points;
         for (const Row& row : rows) {
-            if (row.setup != contender.setup) continue;
+            if (row.setup != backend.setup) continue;
             points += fmt::format("{:.1f},{:.1f} ", x(row.size), y(row.*panel.figure));
             svg += fmt::format("<circle cx='{:.1f}' cy='{:.1f}' r='{}' fill='{}'/>\n", x(row.size),
                                y(row.*panel.figure), row.setup.stack == Stack::carrier ? 2.0 : 3.5,
                                colour_of(row.setup));
         }
-        svg += fmt::format("<polyline points='{}' {}/>\n", points, pen_of(contender.setup));
+        svg += fmt::format("<polyline points='{}' {}/>\n", points, line_style_of(backend.setup));
     }
     return svg;
 }
@@ -126,7 +126,7 @@ std::string as_svg(const Report& report) {
     constexpr double height = top_margin + row_step + panel_height + 36;
     std::string svg = label(left_margin, 20, report.heading());
     if (report.rows.empty())
-        return picture(canvas_width, height, svg + label(left_margin, 46, "No contender ran."));
+        return picture(canvas_width, height, svg + label(left_margin, 46, "No backend ran."));
 
     svg += draw_legend(report.rows);
     int place = 0;

@@ -6,10 +6,12 @@
 #include <fstream>
 
 #include "os/text.hpp"
-#include "tools/bench/statistics.hpp"
+#include "tools/common/statistics.hpp"
 
 namespace softhca::bench {
 namespace {
+
+using namespace common;
 
 bool is_time(Metric metric) {
     return metric != Metric::bandwidth && metric != Metric::rate;
@@ -33,7 +35,7 @@ double figure_of(const Sample& sample, std::uint32_t size, Metric metric) {
     return rate;
 }
 
-/// One for each round.
+/// Returns the figure of each round.
 std::vector<double> figures_of(const Series& series, Metric metric) {
     std::vector<double> figures(series.rounds.size());
     std::ranges::transform(series.rounds, figures.begin(), [&](const Sample& sample) {
@@ -52,9 +54,9 @@ Costs costs_of(const Series& series) {
     return {each(series.costs.allocations), each(series.costs.system_calls)};
 }
 
-Row row_of(const Entrant& entrant, const Series& ping_pong, const Series& stream) {
-    return {.contender = entrant.name,
-            .setup = entrant.setup,
+Row row_of(const BackendPlan& backend, const Series& ping_pong, const Series& stream) {
+    return {.backend = backend.name,
+            .setup = backend.setup,
             .size = stream.job.size,
             .latency = median(figures_of(ping_pong, Metric::one_way)),
             .latency_p99 = median(figures_of(ping_pong, Metric::one_way_p99)),
@@ -79,7 +81,7 @@ Case case_of(const Plan& plan, const Comparison& comparison) {
             .ratio = median(ratios)};
 }
 
-/// Empty if the kernel does not say, as on Arm.
+/// Returns "" if /proc/cpuinfo names no model, as on Arm.
 std::string processor_name() {
     std::ifstream facts("/proc/cpuinfo");
     for (std::string line; std::getline(facts, line);) {
@@ -112,17 +114,17 @@ std::string Report::heading() const {
 Report summarise(const Plan& plan, const Options& options, const Machine& machine) {
     Report report{machine, options};
     for (const auto& [ping_pong, stream] : plan.sweep) {
-        const Entrant& entrant = plan.entrant(stream);
-        if (entrant.absence) continue;
-        report.rows.push_back(row_of(entrant, plan.series(ping_pong), plan.series(stream)));
+        const BackendPlan& backend = plan.backend(stream);
+        if (backend.error) continue;
+        report.rows.push_back(row_of(backend, plan.series(ping_pong), plan.series(stream)));
     }
     for (const Comparison& comparison : plan.comparisons) {
-        if (plan.entrant(comparison.subject).absence) continue;
-        if (plan.entrant(comparison.baseline).absence) continue;
+        if (plan.backend(comparison.subject).error) continue;
+        if (plan.backend(comparison.baseline).error) continue;
         report.cases.push_back(case_of(plan, comparison));
     }
-    for (const Entrant& entrant : plan.entrants) {
-        if (entrant.absence) report.absences.push_back(*entrant.absence);
+    for (const BackendPlan& backend : plan.backends) {
+        if (backend.error) report.errors.push_back(*backend.error);
     }
     return report;
 }

@@ -17,15 +17,15 @@ struct Machine {
     static Machine this_one();
 };
 
-/// For each message, in all threads of both workers. Empty if it was not counted.
+/// The costs per message, in all threads of both workers. One that was not counted is empty.
 struct Costs {
     std::optional<double> allocations;
     std::optional<double> system_calls;
 };
 
-/// One contender at one size.
+/// One backend at one size.
 struct Row {
-    std::string contender;
+    std::string backend;
     Setup setup;
     std::uint32_t size = 0;
     double latency = 0;  ///< one way, in microseconds
@@ -42,22 +42,26 @@ struct Case {
     double value = 0;
     std::string baseline_name;
     double baseline = 0;
-    double ratio = 0;  ///< the median of the rounds' own; above 1 if the case is ahead
+    double ratio = 0;  ///< the median of each round's ratio; above 1 if the case is faster
 };
 
 /// Every figure is the median of the rounds.
 struct Report {
     Machine machine;
     Options options;
-    std::vector<Row> rows;  ///< by size, and then by contender
+    std::vector<Row> rows;  ///< sorted by size, and then by backend
     std::vector<Case> cases;
-    std::vector<Absence> absences;
+    std::vector<BackendError> errors;
 
     /// The version, the machine and the rounds, in one line.
     std::string heading() const;
 };
 
-/// An absent contender has no figures, even if it had some rounds.
+/// Computes the report. A backend with an error has no figures, even if it finished some rounds.
 Report summarise(const Plan& plan, const Options& options, const Machine& machine);
+
+std::string as_table(const Report& report);
+std::string as_json(const Report& report);
+std::string as_svg(const Report& report);
 
 }  // namespace softhca::bench

@@ -4,12 +4,12 @@
 #include <cmath>
 #include <utility>
 
-#include "tools/bench/report/formats.hpp"
+#include "tools/bench/report/report.hpp"
 
 namespace softhca::bench {
 namespace {
 
-/// To three digits, or more before the point.
+/// Rounds to three significant digits, but keeps all digits before the point.
 std::string rounded(double value) {
     if (value == 0) return "0";
     const int decimals = 2 - static_cast<int>(std::floor(std::log10(value)));
@@ -30,17 +30,17 @@ std::string sweep_table(const std::vector<Row>& rows) {
     std::string text =
         "\n                          One way, µs           Stream         Allocations/msg  "
         "System calls/msg\n"
-        "   Size  Contender       median     99%     Gb/s   M msg/s ping-pong  stream "
+        "   Size  Backend         median     99%     Gb/s   M msg/s ping-pong  stream "
         "ping-pong  stream\n";
     std::uint32_t size = 0;
     for (const Row& row : rows) {
         const bool starts_group = std::exchange(size, row.size) != row.size;
         if (starts_group && &row != rows.data()) text += '\n';
-        text += fmt::format(
-            "{:>7}  {:<14}{:>8} {:>7} {:>8} {:>9}{}{}\n", starts_group ? size_text(size) : "",
-            row.contender, rounded(row.latency), rounded(row.latency_p99), rounded(row.bandwidth),
-            rounded(row.rate), cost_cells(row.ping_pong.allocations, row.stream.allocations),
-            cost_cells(row.ping_pong.system_calls, row.stream.system_calls));
+        text += fmt::format("{:>7}  {:<14}{:>8} {:>7} {:>8} {:>9}{}{}\n",
+                            starts_group ? size_text(size) : "", row.backend, rounded(row.latency),
+                            rounded(row.latency_p99), rounded(row.bandwidth), rounded(row.rate),
+                            cost_cells(row.ping_pong.allocations, row.stream.allocations),
+                            cost_cells(row.ping_pong.system_calls, row.stream.system_calls));
     }
     return text + "\nA carrier is the bare link, with the copies and the ICRC but no transport.\n";
 }
@@ -61,9 +61,9 @@ std::string case_table(const std::vector<Case>& cases) {
 std::string as_table(const Report& report) {
     std::string text =
         report.heading() + '\n' + sweep_table(report.rows) + case_table(report.cases);
-    if (!report.absences.empty()) text += '\n';
-    for (const auto& [contender, has_failed, reason] : report.absences) {
-        text += fmt::format("{} {}: {}\n", has_failed ? "FAILED" : "Skipped", contender, reason);
+    if (!report.errors.empty()) text += '\n';
+    for (const auto& [backend, has_failed, reason] : report.errors) {
+        text += fmt::format("{} {}: {}\n", has_failed ? "FAILED" : "Skipped", backend, reason);
     }
     return text;
 }

@@ -1,12 +1,9 @@
 #pragma once
 
-#include <sys/signalfd.h>
-
 #include <csignal>
 #include <stdexcept>
 
-#include "os/descriptor.hpp"
-#include "os/error.hpp"
+#include "tools/common/signals.hpp"
 
 namespace softhca::bench {
 
@@ -14,25 +11,25 @@ struct Interrupted : std::runtime_error {
     Interrupted() : std::runtime_error("interrupted") {}
 };
 
-/// Holds back the signals that would end this process, until whatever was made after it is gone.
+/// Blocks the signals that would end this process, so that objects created later are cleaned up
+/// first.
 class DeferredSignals {
 public:
     DeferredSignals() {
-        sigset_t ending;
-        sigemptyset(&ending);
+        sigset_t ending = common::signal_set({});
         for (const int number : {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM}) {
             struct sigaction action {};
             sigaction(number, nullptr, &action);
-            if (action.sa_handler != SIG_IGN) sigaddset(&ending, number);  // as under nohup
+            // A signal that is ignored, as SIGHUP is under nohup, must not interrupt the run.
+            if (action.sa_handler != SIG_IGN) sigaddset(&ending, number);
         }
-        pending_ =
-            os::Descriptor(os::check(signalfd(-1, &ending, SFD_CLOEXEC), "cannot catch signals"));
+        pending_ = common::signal_descriptor(ending);
         sigprocmask(SIG_BLOCK, &ending, &before_);
     }
     DeferredSignals(const DeferredSignals&) = delete;
     ~DeferredSignals() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
 
-    /// Readable once one has come.
+    /// The descriptor is readable once one of the signals is pending.
     int descriptor() const { return pending_.get(); }
 
 private:

@@ -10,23 +10,23 @@
 namespace softhca::bench {
 
 /// Starts processes, and on destruction ends them, with the daemons and keepers that they started.
-/// There is one at a time.
+/// Only one such object may exist at a time.
 class Processes {
 public:
     Processes();
     Processes(const Processes&) = delete;
     ~Processes();
 
-    /// Its standard output and error go to `log`, and it inherits `kept`. It is out of the
-    /// terminal's reach, and dies with this process.
+    /// Starts a child whose output goes to `log`, and which inherits the descriptors in `kept`. It
+    /// gets no signals from the terminal, and dies with this process.
     pid_t start(std::vector<std::string> command, int log, std::span<const int> kept);
 
-    /// Waits for one that is known to be ending, and returns its wait status.
-    int await_end(pid_t child);
+    /// Waits for a child that is known to be ending, and returns its wait status.
+    int wait_for_exit(pid_t child);
 
 private:
     std::set<pid_t> started_;
-    std::set<pid_t> inherited_;  ///< from whatever this process was before its exec
+    std::set<pid_t> inherited_;  ///< children from before our exec, which are left alone
 };
 
 }  // namespace softhca::bench

@@ -1,47 +1,64 @@
 #include "tools/bench/runner/rounds.hpp"
 
-#include <algorithm>
+#include <fmt/format.h>
+#include <unistd.h>
 
-#include "tools/bench/runner/progress.hpp"
+#include <algorithm>
+#include <cstdio>
+
 #include "tools/bench/runner/worker_group.hpp"
 
 namespace softhca::bench {
 namespace {
 
-void take_turn(Entrant& entrant, bool counts_costs, const DeferredSignals& signals) {
-    Role role{.setup = entrant.setup, .counts_costs = counts_costs};
-    std::vector<Series*> due;
-    for (Series& series : entrant.series) {
-        if (!counts_costs || series.wants_costs) due.push_back(&series);
-        role.largest_message = std::max(role.largest_message, series.job.size);
+/// A progress line on standard error, which is erased on destruction. Only a terminal shows it.
+class ProgressLine {
+public:
+    const bool is_shown = isatty(STDERR_FILENO) != 0;
+
+    ~ProgressLine() { show(""); }
+    void show(const std::string& text) const {
+        if (is_shown) std::fprintf(stderr, "\r\033[K%s", text.c_str());
     }
-    if (due.empty() || entrant.absence) return;
+};
+
+void run_backend(BackendPlan& backend, bool counts_costs, const DeferredSignals& signals) {
+    WorkerConfig config{.setup = backend.setup, .counts_costs = counts_costs};
+    std::vector<Series*> due;
+    for (Series& series : backend.series) {
+        if (!counts_costs || series.wants_costs) due.push_back(&series);
+        config.largest_message = std::max(config.largest_message, series.job.size);
+    }
+    if (due.empty() || backend.error) return;
 
     bool has_ever_started = !due[0]->rounds.empty();
     try {
-        Turn turn(role, signals);
+        WorkerGroup workers(config, signals);
         has_ever_started = true;
         for (Series* series : due) {
-            const Sample sample = turn.measure(series->job);
+            const Sample sample = workers.measure(series->job);
             (counts_costs ? series->costs : series->rounds.emplace_back()) = sample;
         }
     } catch (const WorkerLost& loss) {
-        entrant.absence = {entrant.name, has_ever_started, loss.what()};
+        backend.error = {backend.name, has_ever_started, loss.what()};
     }
 }
 
 }  // namespace
 
-void play_rounds(Plan& plan, std::uint32_t rounds) {
+void run_rounds(Plan& plan, std::uint32_t rounds) {
     const DeferredSignals signals;
-    Progress progress((rounds + 1) * plan.entrants.size());
+    const ProgressLine progress;
+    const std::size_t steps = (rounds + 1) * plan.backends.size();
+    std::size_t done = 0;
     for (std::uint32_t round = 1; round <= rounds + 1; ++round) {
         const bool counts_costs = round > rounds;
-        progress.begin_stage(counts_costs ? "counting allocations and system calls"
-                                          : os::text("round ", round, " of ", rounds));
-        for (Entrant& entrant : plan.entrants) {
-            progress.begin_turn(entrant.name);
-            take_turn(entrant, counts_costs, signals);
+        const std::string stage = counts_costs ? "counting allocations and system calls"
+                                               : os::text("round ", round, " of ", rounds);
+        if (!progress.is_shown) std::fprintf(stderr, "softhca bench: %s\n", stage.c_str());
+        for (BackendPlan& backend : plan.backends) {
+            progress.show(fmt::format("{:3}%  {}: {}", 100 * done++ / steps, stage, backend.name));
+            run_backend(backend, counts_costs, signals);
         }
     }
 }

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -17,80 +16,79 @@
 namespace softhca::bench {
 namespace {
 
-/// Beyond the time that a job asks for.
-constexpr std::chrono::seconds grace{20};
+/// How long a worker may take to answer, beyond the time that its job needs.
+constexpr std::chrono::seconds extra_timeout{20};
 
 }  // namespace
 
-Turn::ScratchFolder::ScratchFolder() {
+WorkerGroup::ScratchFolder::ScratchFolder() {
     const char* chosen = std::getenv("TMPDIR");
     const std::filesystem::path parent = chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
     std::string name = absolute(parent) / "softhca-bench-XXXXXX";
     if (mkdtemp(name.data()) == nullptr)
         os::check(-1, "cannot make a folder in ", parent, " (TMPDIR)");
-    path_ = name;
+    path = name;
 }
 
-Turn::ScratchFolder::~ScratchFolder() {
+WorkerGroup::ScratchFolder::~ScratchFolder() {
     std::error_code ignored;
-    remove_all(path_, ignored);
+    remove_all(path, ignored);
 }
 
-Turn::Turn(const Role& role, const DeferredSignals& signals)
+WorkerGroup::WorkerGroup(const WorkerConfig& config, const DeferredSignals& signals)
     : signals_(signals),
       log_(os::check(open(log_path().c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600),
                      "cannot create ", log_path())) {
-    for (std::uint32_t pair = 0; pair < role.setup.pairs; ++pair) {
-        const os::Descriptor scoreboard =
-            os::create_shared_memory("scoreboard", sizeof(Scoreboard));
+    for (std::uint32_t pair = 0; pair < config.setup.pairs; ++pair) {
+        const os::Descriptor pair_state = os::create_shared_memory("pair-state", sizeof(PairState));
         for (const os::Descriptor& socket : socket_pair()) {
-            Role own = role;
-            own.seat = static_cast<std::uint32_t>(seats_.size());
-            own.partner_socket = socket.get();
-            own.scoreboard_file = scoreboard.get();
+            WorkerConfig own = config;
+            own.index = static_cast<std::uint32_t>(workers_.size());
+            own.peer_socket = socket.get();
+            own.pair_state_file = pair_state.get();
             start_worker(own);
         }
     }
-    collect(grace);
+    collect(extra_timeout);
 }
 
-void Turn::start_worker(Role role) {
-    // The socket's name is abstract, so it is no file.
-    role.memif = decltype(role.memif)::of(
-        os::text("net_memif0,role=", role.side() == 0 ? "client" : "server", ",socket=/",
-                 scratch_.path().filename().native()));
+void WorkerGroup::start_worker(WorkerConfig config) {
+    // memif's socket is in the abstract namespace, so this creates no file.
+    config.memif = decltype(config.memif)::of(
+        os::text("net_memif0,role=", config.side() == 0 ? "client" : "server", ",socket=/",
+                 scratch_.path.filename().native()));
     auto [ours, theirs] = socket_pair();
-    std::vector<std::string> command = launcher_for(role);
+    std::vector<std::string> command = launcher_for(config);
     command.insert(command.end(), {os::own_folder() / "softhca-bench", std::string(worker_option),
                                    os::text(theirs.get())});
-    const std::array kept{theirs.get(), role.partner_socket, role.scoreboard_file};
-    seats_.push_back({processes_.start(command, log_.get(), kept), Line(std::move(ours))});
-    seats_.back().line.send(role);
+    const std::array kept{theirs.get(), config.peer_socket, config.pair_state_file};
+    workers_.push_back({processes_.start(command, log_.get(), kept), Channel(std::move(ours))});
+    workers_.back().channel.send(config);
 }
 
-std::vector<std::string> Turn::launcher_for(const Role& role) const {
-    const Setup& setup = role.setup;
+std::vector<std::string> WorkerGroup::launcher_for(const WorkerConfig& config) const {
+    const Setup& setup = config.setup;
     if (setup.stack != Stack::softhca) return {};
-    // Behind ports the two ends have a fabric each, as two machines would.
-    const std::string fabric = os::text("fabric", setup.link == Link::shm ? 0 : role.side());
+    // On a network link each end has its own fabric, as two machines would.
+    const std::string fabric = os::text("fabric", setup.link == Link::shm ? 0 : config.side());
     std::vector<std::string> words{os::own_folder() / "../../bin/softhca",
                                    "run",
                                    "--fabric",
-                                   scratch_.path() / fabric,
+                                   scratch_.path / fabric,
                                    "--address",
-                                   address_of(setup.link, role.side())};
+                                   address_of(setup.link, config.side())};
     if (setup.link != Link::shm) {
         words.emplace_back("--link");
-        words.push_back(setup.link == Link::udp ? "udp" : os::text("dpdk:", role.memif.view()));
+        words.push_back(setup.link == Link::udp ? "udp" : os::text("dpdk:", config.memif.view()));
         if (!setup.has_keepers) words.emplace_back("--exclusive");
     }
     words.emplace_back("--");
     return words;
 }
 
-Sample Turn::measure(const Job& job) {
-    for (const Seat& seat : seats_) seat.line.send(job);
-    const std::vector<Sample> answers = collect(2 * job.length + grace);
+Sample WorkerGroup::measure(const Job& job) {
+    for (const WorkerHandle& worker : workers_) worker.channel.send(job);
+    const std::vector<Sample> answers = collect(2 * job.length + extra_timeout);
     Sample total = answers[0];
     for (std::size_t leader = 2; leader < answers.size(); leader += 2) {
         total.messages += answers[leader].messages;
@@ -100,40 +98,42 @@ Sample Turn::measure(const Job& job) {
     return total;
 }
 
-/// One answer from each seat.
-std::vector<Sample> Turn::collect(Duration patience) {
+/// Waits for one answer from each worker.
+std::vector<Sample> WorkerGroup::collect(Duration timeout) {
     std::vector<pollfd> watched;
-    watched.reserve(seats_.size() + 1);
-    for (const Seat& seat : seats_) watched.push_back({seat.line.descriptor(), POLLIN, 0});
+    watched.reserve(workers_.size() + 1);
+    for (const WorkerHandle& worker : workers_)
+        watched.push_back({worker.channel.descriptor(), POLLIN, 0});
     watched.push_back({signals_.descriptor(), POLLIN, 0});
 
-    std::vector<Sample> answers(seats_.size());
-    const auto limit = static_cast<int>(patience / std::chrono::milliseconds(1));
-    for (std::size_t missing = seats_.size(); missing > 0;) {
+    std::vector<Sample> answers(workers_.size());
+    const auto limit = static_cast<int>(timeout / std::chrono::milliseconds(1));
+    for (std::size_t missing = workers_.size(); missing > 0;) {
         if (os::check(poll(watched.data(), watched.size(), limit), "cannot wait") == 0) {
-            throw WorkerLost(logged_or(os::text("no answer in ", limit / 1000, " s")));
+            throw WorkerLost(first_log_line_or(os::text("no answer in ", limit / 1000, " s")));
         }
         if (watched.back().revents != 0) throw Interrupted();
-        for (std::size_t i = 0; i < seats_.size(); ++i) {
+        for (std::size_t i = 0; i < workers_.size(); ++i) {
             if (watched[i].revents == 0) continue;
-            answers[i] = answer_from(seats_[i]);
+            answers[i] = answer_from(workers_[i]);
             --missing;
         }
     }
     return answers;
 }
 
-Sample Turn::answer_from(const Seat& seat) try {
-    return seat.line.receive<Sample>();
-} catch (const HungUp&) {
-    const int status = processes_.await_end(seat.worker);
+Sample WorkerGroup::answer_from(const WorkerHandle& worker) try {
+    return worker.channel.receive<Sample>();
+} catch (const PeerClosed&) {
+    const int status = processes_.wait_for_exit(worker.pid);
     if (WIFSIGNALED(status))
         throw WorkerLost(os::text("a worker died: ", strsignal(WTERMSIG(status))));
-    throw WorkerLost(logged_or(os::text("a worker exited with status ", WEXITSTATUS(status))));
+    throw WorkerLost(
+        first_log_line_or(os::text("a worker exited with status ", WEXITSTATUS(status))));
 }
 
-/// The first line is the cause, and any others its consequences.
-std::string Turn::logged_or(const std::string& otherwise) const {
+/// Returns the first line of the workers' log, which names the cause. Later lines are consequences.
+std::string WorkerGroup::first_log_line_or(const std::string& otherwise) const {
     constexpr std::string_view prefix = "softhca: ";
     std::string line;
     std::getline(std::ifstream(log_path()), line);

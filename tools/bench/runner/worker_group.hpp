@@ -15,46 +15,43 @@ struct WorkerLost : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
-/// A contender's workers and fabrics, for one round. Nothing of them is left to disturb the next.
-/// It throws WorkerLost and Interrupted.
-class Turn {
+/// A backend's workers and fabrics, for one round. Destruction removes them, so that they cannot
+/// disturb the next backend. Its methods throw WorkerLost and Interrupted.
+class WorkerGroup {
 public:
-    /// Returns once the workers are connected. Each gets `role`, with a seat of its own.
-    Turn(const Role& role, const DeferredSignals& signals);
+    /// Starts the workers, and returns once they are connected. Each gets `config` with its own
+    /// index.
+    WorkerGroup(const WorkerConfig& config, const DeferredSignals& signals);
 
-    /// Of all pairs together.
+    /// Runs the job on every pair of workers, and returns their combined result.
     Sample measure(const Job& job);
 
 private:
-    class ScratchFolder {
-    public:
+    struct ScratchFolder {
         ScratchFolder();
         ScratchFolder(const ScratchFolder&) = delete;
         ~ScratchFolder();
 
-        const std::filesystem::path& path() const { return path_; }
-
-    private:
-        std::filesystem::path path_;
+        std::filesystem::path path;
     };
 
-    struct Seat {
-        pid_t worker;
-        Line line;
+    struct WorkerHandle {
+        pid_t pid;
+        Channel channel;
     };
 
-    void start_worker(Role role);
-    std::vector<std::string> launcher_for(const Role& role) const;
-    std::vector<Sample> collect(Duration patience);
-    Sample answer_from(const Seat& seat);
-    std::string logged_or(const std::string& otherwise) const;
-    std::filesystem::path log_path() const { return scratch_.path() / "log"; }
+    void start_worker(WorkerConfig config);
+    std::vector<std::string> launcher_for(const WorkerConfig& config) const;
+    std::vector<Sample> collect(Duration timeout);
+    Sample answer_from(const WorkerHandle& worker);
+    std::string first_log_line_or(const std::string& otherwise) const;
+    std::filesystem::path log_path() const { return scratch_.path / "log"; }
 
     const DeferredSignals& signals_;
     ScratchFolder scratch_;
     Processes processes_;  ///< ended before their folder is removed
     os::Descriptor log_;
-    std::vector<Seat> seats_;
+    std::vector<WorkerHandle> workers_;
 };
 
 }  // namespace softhca::bench

@@ -9,10 +9,11 @@
 #include "tools/bench/report/report.hpp"
 #include "transport/wire/packet.hpp"
 
-// What each stage of a send costs, worked out from the times of assemblies of the product's parts.
+// What each stage of a send costs, worked out from the times of workloads that run parts of it.
 namespace softhca::bench::stages {
 
-/// The share of a measurement's batches that were at least as fast as the one that counts.
+/// A workload's time is this percentile of its batches. A low one leaves out those that were
+/// disturbed.
 inline constexpr std::size_t quiet_percentile = 5;
 /// How far the sum of the stages may be from the whole.
 inline constexpr double tolerance = 0.15;
@@ -24,7 +25,7 @@ constexpr std::uint32_t packets_in(std::uint32_t size) {
     return (size + transport::max_mtu - 1) / transport::max_mtu;
 }
 
-/// Nanoseconds for one message in each assembly. assemblies.hpp says what they are.
+/// The nanoseconds for one message in each workload. workloads.hpp describes the workloads.
 struct Timings {
     std::uint32_t size = 0;
     double whole = 0;
@@ -45,7 +46,7 @@ struct Breakdown {
     Breakdown(const Timings& timings, double gigahertz);
 
     double sum() const;
-    /// Of the sum from the whole, as a fraction of the whole.
+    /// How far the sum is from the whole, as a fraction of the whole.
     double deviation() const { return sum() / whole - 1; }
     bool adds_up() const;
 
@@ -68,6 +69,9 @@ struct Profile {
 
     std::string heading() const;
 };
+
+/// Times every workload at every size. It pins this process to one core, and does not undo that.
+Profile measure(const Options& options);
 
 std::string as_table(const Profile& profile);
 std::string as_json(const Profile& profile);

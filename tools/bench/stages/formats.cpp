@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <cmath>
 
 #include "tools/bench/stages/breakdown.hpp"
 #include "tools/plot/svg.hpp"
@@ -41,21 +40,21 @@ std::string box(double x, double y, double width, double height, const char* col
 std::string draw_bar(const Breakdown& one, double top) {
     const double baseline = top + 16;
     std::string svg =
-        report::label(bars_left - 8, baseline, size_text(one.size), "text-anchor='end'");
+        plot::label(bars_left - 8, baseline, size_text(one.size), "text-anchor='end'");
     double x = bars_left;
     for (std::size_t i = 0; i < one.stages.size(); ++i) {
         const double share = std::max(one.share(one.stages[i]), 0.0);
         const double width = whole_width * share;
         svg += box(x, top, width, bar_height, colours[i]);
         if (share >= 0.05) {
-            svg += report::label(x + width / 2, baseline, fmt::format("{:.0f}%", 100 * share),
-                                 "text-anchor='middle' fill='white'");
+            svg += plot::label(x + width / 2, baseline, fmt::format("{:.0f}%", 100 * share),
+                               "text-anchor='middle' fill='white'");
         }
         x += width;
     }
-    return svg + report::label(std::max(x, bars_left + whole_width) + 10, baseline,
-                               fmt::format("{:.0f} a packet, {:.2f} a byte",
-                                           one.per_packet(one.whole), one.per_byte(one.whole)));
+    return svg + plot::label(std::max(x, bars_left + whole_width) + 10, baseline,
+                             fmt::format("{:.0f} a packet, {:.2f} a byte",
+                                         one.per_packet(one.whole), one.per_byte(one.whole)));
 }
 
 }  // namespace
@@ -110,10 +109,10 @@ std::string as_json(const Profile& profile) {
 
 /// A bar for each size, on the scale of its whole, so that what is missing or too much shows.
 std::string as_svg(const Profile& profile) {
-    std::string svg = report::label(bars_left, 20, profile.heading());
+    std::string svg = plot::label(bars_left, 20, profile.heading());
     double x = bars_left;
     for (std::size_t i = 0; i < stage_names.size(); ++i) {
-        svg += box(x, 36, 12, 12, colours[i]) + report::label(x + 17, 46, stage_names[i]);
+        svg += box(x, 36, 12, 12, colours[i]) + plot::label(x + 17, 46, stage_names[i]);
         x += 40 + 7 * static_cast<double>(std::string_view(stage_names[i]).size());
     }
     double top = 80;
@@ -122,10 +121,11 @@ std::string as_svg(const Profile& profile) {
         top += bar_height + 12;
     }
     constexpr double whole_at = bars_left + whole_width;
-    svg += report::segment(whole_at, 70, whole_at, top, fmt::format("stroke='{}'", report::ink));
-    svg += report::label(whole_at, top + 14, "the whole, measured apart, and its cycles",
-                         "text-anchor='middle'");
-    return report::picture(920, top + 28, svg);
+    svg +=
+        plot::segment(whole_at, 70, whole_at, top, fmt::format("stroke='{}'", plot::text_colour));
+    svg += plot::label(whole_at, top + 14, "the whole, measured apart, and its cycles",
+                       "text-anchor='middle'");
+    return plot::picture(920, top + 28, svg);
 }
 
 }  // namespace softhca::bench::stages

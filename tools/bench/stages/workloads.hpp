@@ -4,11 +4,11 @@
 
 namespace softhca::bench::stages {
 
-/// The whole of a send, and smaller assemblies of the parts that it is made of. Each times one
-/// batch of messages of `size` bytes, and returns the nanoseconds for one.
-class Assemblies {
+/// A whole send, and workloads that run only parts of it. Each method times one batch of messages
+/// of `size` bytes, and returns the nanoseconds for one message.
+class Workloads {
 public:
-    explicit Assemblies(std::uint32_t largest_message);
+    explicit Workloads(std::uint32_t largest_message);
 
     /// One RC send at a time between two QPs, from posting its receive to polling both completions.
     double whole(std::uint32_t size);
@@ -26,7 +26,8 @@ public:
     double frames_in_place(std::uint32_t size);
     /// The same frames, carried by the ring and the engine to a QP, whose transport ignores them.
     double frames_carried(std::uint32_t size);
-    /// Those two for an acknowledgement. The second also sets and withdraws its timer.
+    /// The same two workloads for an acknowledgement. The second also arms and cancels the ACK
+    /// timer.
     double ack_in_place(std::uint32_t size);
     double ack_carried(std::uint32_t size);
     /// Two completions, each added to a CQ and polled.
@@ -36,30 +37,28 @@ public:
     void verify(std::uint32_t size);
 
 private:
-    void post(device::QueuePair& from, device::QueuePair& to, std::uint32_t size);
-    std::size_t poll();
     void send(std::uint32_t size);
     bool write_frame(transport::FrameSink& sink, std::uint32_t size, std::uint32_t index);
     void pass_in_place(std::uint32_t size);
-    void carry(std::uint32_t size, std::shared_lock<os::ReadMostlyLock>& tables);
+    void carry(std::uint32_t size, device::SharedObjectLock& object_lock)
+        REQUIRES_SHARED(device::the_object_lock);
 
-    Workbench bench_;
-    device::QueuePair requester_ = bench_.make_qp();
-    device::QueuePair responder_ = bench_.make_qp();
-    device::QueuePair paused_ = bench_.make_qp();
-    device::QueuePair idle_ = bench_.make_qp();
-    device::Engine& engine_ = bench_.engine();
-    device::Uplink uplink_{engine_.outputs(), idle_.number()};
+    Fixture fixture_;
+    device::QueuePair requester_ = fixture_.make_qp();
+    device::QueuePair responder_ = fixture_.make_qp();
+    device::QueuePair paused_ = fixture_.make_qp();
+    device::QueuePair idle_ = fixture_.make_qp();
+    device::Engine& engine_ = fixture_.engine();
+    device::QpTx tx_{engine_.tx_path(), idle_.number()};
     device::CompletionOrigin origin_;
-    const transport::Route route_ = bench_.route();
-    BareTransport unacknowledged_{bench_, Workbench::depth};
-    BareTransport acknowledged_{bench_, 1};
+    const transport::Route route_ = fixture_.route();
+    BareTransport unacknowledged_{fixture_, Fixture::depth};
+    BareTransport acknowledged_{fixture_, 1};
     transport::Packet packet_{.destination_qp = idle_.number()};
     transport::Frame frame_;
-    std::array<ibv_wc, 2> polled_{};
 };
 
-/// The nanoseconds that a cycle takes, from one batch of additions that each wait for the last.
+/// Returns the nanoseconds per CPU cycle, from timing a chain of dependent additions.
 double time_a_cycle();
 
 }  // namespace softhca::bench::stages

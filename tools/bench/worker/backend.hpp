@@ -9,33 +9,34 @@
 
 namespace softhca::bench {
 
-/// One end of a way to move messages from one worker's outbox to the other's inbox.
-class Contender {
+/// One end of a connection, which moves messages from one worker's send buffer to the other's
+/// receive buffer.
+class Backend {
 public:
-    virtual ~Contender() = default;
+    virtual ~Backend() = default;
 
     /// Both ends call this before either sends.
     virtual void begin(const Job& job) = 0;
-    /// Starts one message on its way, as soon as there is room.
+    /// Sends one message. It waits only if the connection cannot take another.
     virtual void send() = 0;
     /// Waits for the next message.
     virtual void receive() = 0;
-    /// Returns once nothing that was sent needs this end any more.
+    /// Waits until everything that was sent can arrive without further calls at this end.
     virtual void flush() = 0;
 };
 
-/// What a contender is given. It outlives the contender.
-struct Workplace {
-    Role role;
-    const Line& partner;
-    Scoreboard& scoreboard;
-    transport::MutableBytes outbox;
-    transport::MutableBytes inbox;
+/// What a backend is given. It outlives the backend.
+struct BackendEnvironment {
+    WorkerConfig config;
+    const Channel& peer;
+    PairState& pair_state;
+    transport::MutableBytes send_buffer;
+    transport::MutableBytes receive_buffer;
 };
 
-// Each returns once it is connected to the partner's.
-std::unique_ptr<Contender> connect_tcp(const Workplace& place);
-std::unique_ptr<Contender> connect_verbs(const Workplace& place);
-std::unique_ptr<Contender> connect_carrier(const Workplace& place);
+// Each returns once it is connected to the other worker.
+std::unique_ptr<Backend> connect_tcp(const BackendEnvironment& environment);
+std::unique_ptr<Backend> connect_verbs(const BackendEnvironment& environment);
+std::unique_ptr<Backend> connect_carrier(const BackendEnvironment& environment);
 
 }  // namespace softhca::bench

@@ -6,13 +6,13 @@
 
 namespace softhca::bench {
 
-/// Gives up the core while a contender polls in vain: now and then, or at once if its partner is on
-/// the same core. Polling there only delays the answer, and would count as the contender's latency.
+/// Yields the core while a backend's polls find nothing: periodically, or at once if the other
+/// worker is on the same core. Polling there only delays the answer, and would count as latency.
 class Backoff {
 public:
-    Backoff(Scoreboard& scoreboard, std::uint32_t side, bool polls_kernel)
-        : own_core_(scoreboard.cores[side]),
-          partners_core_(scoreboard.cores[1 - side]),
+    Backoff(PairState& pair_state, std::uint32_t side, bool polls_kernel)
+        : own_core_(pair_state.cores[side]),
+          peer_core_(pair_state.cores[1 - side]),
           period_(polls_kernel ? 128 : 4096) {}
 
     void note_work() { polls_ = 0; }
@@ -28,13 +28,13 @@ public:
 private:
     bool shares_core() {
         const int core = sched_getcpu() + 1;
-        // A store would take the cache line from the partner in every exchange.
+        // Store only a change, or the cache line would move between the workers in every exchange.
         if (own_core_ != core) own_core_ = core;
-        return core != 0 && partners_core_ == core;
+        return core != 0 && peer_core_ == core;
     }
 
     std::atomic<int>& own_core_;
-    const std::atomic<int>& partners_core_;
+    const std::atomic<int>& peer_core_;
     unsigned period_;
     unsigned polls_ = 0;
 };

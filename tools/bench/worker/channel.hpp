@@ -19,14 +19,14 @@ inline std::array<os::Descriptor, 2> socket_pair() {
     return {os::Descriptor(ends[0]), os::Descriptor(ends[1])};
 }
 
-struct HungUp : std::runtime_error {
-    HungUp() : std::runtime_error("the other process has gone") {}
+struct PeerClosed : std::runtime_error {
+    PeerClosed() : std::runtime_error("the other process has gone") {}
 };
 
 /// Carries plain structures between two of the benchmark's processes.
-class Line {
+class Channel {
 public:
-    explicit Line(os::Descriptor socket) : socket_(std::move(socket)) {}
+    explicit Channel(os::Descriptor socket) : socket_(std::move(socket)) {}
 
     int descriptor() const { return socket_.get(); }
 
@@ -46,21 +46,21 @@ public:
         return message;
     }
 
-    /// Gives the other end ours, and waits for theirs.
+    /// Sends our message, and waits for the other end's.
     template <typename Message>
-    Message trade(const Message& ours) const {
+    Message exchange(const Message& ours) const {
         send(ours);
         return receive<Message>();
     }
 
-    os::Descriptor trade_descriptor(const os::Descriptor& ours) const {
+    os::Descriptor exchange_descriptor(const os::Descriptor& ours) const {
         std::array<std::uint8_t, 1> byte{};
         send(byte, ours.get());
         return await(byte).attachment;
     }
 
     /// Returns once the other end has got here too.
-    void meet() const { trade(true); }
+    void barrier() const { exchange(true); }
 
 private:
     os::Received await(std::span<std::uint8_t> buffer) const {
@@ -68,7 +68,7 @@ private:
             poll(&readable, 1, -1);
             os::Received received = os::receive_message(descriptor(), buffer);
             if (received.outcome == os::Transfer::done) return received;
-            if (received.outcome == os::Transfer::closed) throw HungUp();
+            if (received.outcome == os::Transfer::closed) throw PeerClosed();
         }
     }
 

@@ -1,5 +1,5 @@
-// Allocations are counted by standing in for malloc. System calls are counted by a seccomp filter,
-// which holds each until a thread outside the filter has seen it, and slows nothing else.
+// Allocations are counted by replacing malloc. System calls are counted by a seccomp filter, which
+// holds each call until a thread outside the filter has seen it, and slows nothing else.
 
 #include "tools/bench/worker/counting.hpp"
 
@@ -22,14 +22,15 @@
 namespace softhca::bench {
 namespace {
 
-Tally* running_tally = nullptr;
+CostCounters* active_counters = nullptr;
 
-void count_one(std::atomic<std::uint64_t> Tally::*counter) {
-    if (running_tally != nullptr) (running_tally->*counter).fetch_add(1, std::memory_order_relaxed);
+void count_one(std::atomic<std::uint64_t> CostCounters::*counter) {
+    if (active_counters != nullptr)
+        (active_counters->*counter).fetch_add(1, std::memory_order_relaxed);
 }
 
-/// A yield that is held looks like a crowded core, and so breeds more. Those that come through libc
-/// are counted there instead, and carry this argument to pass the filter.
+/// A yield that the filter delays looks like a busy core, which causes more yields. Those that come
+/// through libc are therefore counted there, and carry this argument to pass the filter.
 constexpr std::uint32_t counted_already = 0x59454c44;
 
 /// Returns the descriptor on which calls are reported, or -1.
@@ -55,17 +56,18 @@ int install_filter() {
     for (;;) {
         seccomp_notif call{};
         if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) != 0) continue;
-        count_one(&Tally::system_calls);
-        seccomp_notif_resp verdict{.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
-        ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &verdict);
+        count_one(&CostCounters::system_calls);
+        seccomp_notif_resp response{.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+        ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
     }
 }
 
 }  // namespace
 
-void start_counting(Tally& tally) {
-    running_tally = &tally;
-    // The thread starts before the filter is there, and cannot be woken after: that takes a call.
+void start_counting(CostCounters& costs) {
+    active_counters = &costs;
+    // The thread must start before the filter exists. It then polls, since waking it would take a
+    // system call, which only it could let through.
     constexpr int pending = -2;
     static std::atomic<int> listener = pending;
     std::thread([] {
@@ -73,7 +75,7 @@ void start_counting(Tally& tally) {
         if (listener >= 0) count_calls(listener);
     }).detach();
     listener = install_filter();
-    if (listener < 0) tally.misses_system_calls = true;
+    if (listener < 0) costs.misses_system_calls = true;
 }
 
 // NOLINTBEGIN(bugprone-reserved-identifier): glibc's names for its own allocator
@@ -87,22 +89,22 @@ void* __libc_memalign(std::size_t alignment, std::size_t size);
 void __libc_free(void* memory);
 
 void* malloc(std::size_t size) noexcept {
-    count_one(&Tally::allocations);
+    count_one(&CostCounters::allocations);
     return __libc_malloc(size);
 }
 
 void* calloc(std::size_t count, std::size_t size) noexcept {
-    count_one(&Tally::allocations);
+    count_one(&CostCounters::allocations);
     return __libc_calloc(count, size);
 }
 
 void* realloc(void* old, std::size_t size) noexcept {
-    count_one(&Tally::allocations);
+    count_one(&CostCounters::allocations);
     return __libc_realloc(old, size);
 }
 
 void* memalign(std::size_t alignment, std::size_t size) noexcept {
-    count_one(&Tally::allocations);
+    count_one(&CostCounters::allocations);
     return __libc_memalign(alignment, size);
 }
 
@@ -115,13 +117,13 @@ int posix_memalign(void** memory, std::size_t alignment, std::size_t size) noexc
     return *memory != nullptr ? 0 : ENOMEM;
 }
 
-/// Or a preloaded allocator would be handed glibc's memory.
+/// This is replaced too, or a preloaded allocator would be asked to free glibc's memory.
 void free(void* memory) noexcept {
     __libc_free(memory);
 }
 
 int sched_yield() noexcept {
-    count_one(&Tally::system_calls);
+    count_one(&CostCounters::system_calls);
     return static_cast<int>(syscall(SYS_sched_yield, counted_already));
 }
 }

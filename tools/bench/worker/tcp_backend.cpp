@@ -7,28 +7,29 @@
 namespace softhca::bench {
 namespace {
 
-os::Descriptor loopback_connection(const Workplace& place) {
+os::Descriptor loopback_connection(const BackendEnvironment& environment) {
     os::Descriptor own(os::check(socket(AF_INET, SOCK_STREAM, 0), "cannot create a TCP socket"));
     sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     auto* name = reinterpret_cast<sockaddr*>(&address);
     socklen_t size = sizeof address;
-    if (place.role.side() == 0) {
-        address = place.partner.receive<sockaddr_in>();
+    if (environment.config.side() == 0) {
+        address = environment.peer.receive<sockaddr_in>();
         os::check(connect(own.get(), name, size), "cannot connect to 127.0.0.1");
         return own;
     }
     os::check(bind(own.get(), name, size), "cannot bind to 127.0.0.1");
     os::check(listen(own.get(), 1), "cannot listen on 127.0.0.1");
     os::check(getsockname(own.get(), name, &size), "cannot name a TCP socket");
-    place.partner.send(address);
+    environment.peer.send(address);
     return os::Descriptor(os::check(accept(own.get(), nullptr, nullptr), "cannot accept"));
 }
 
-/// TCP at its best: a ping-pong polls and sends at once, and a stream blocks and coalesces.
-class TcpContender final : public Contender {
+/// TCP, tuned for each pattern: a ping-pong polls and sets TCP_NODELAY, and a stream blocks and
+/// coalesces.
+class TcpBackend final : public Backend {
 public:
-    explicit TcpContender(const Workplace& place)
-        : place_(place), socket_(loopback_connection(place)) {}
+    explicit TcpBackend(const BackendEnvironment& environment)
+        : environment_(environment), socket_(loopback_connection(environment)) {}
 
     void begin(const Job& job) override {
         size_ = job.size;
@@ -38,16 +39,17 @@ public:
     }
 
     void send() override {
-        for (transport::Bytes rest = place_.outbox.first(size_); !rest.empty();) {
+        for (transport::Bytes rest = environment_.send_buffer.first(size_); !rest.empty();) {
             const ssize_t sent = ::send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
             rest = rest.subspan(os::check(sent, "cannot send over TCP"));
         }
     }
 
     void receive() override {
-        for (transport::MutableBytes rest = place_.inbox.first(size_); !rest.empty();) {
+        for (transport::MutableBytes rest = environment_.receive_buffer.first(size_);
+             !rest.empty();) {
             const ssize_t received = recv(socket_.get(), rest.data(), rest.size(), receive_flags_);
-            if (received == 0) throw HungUp();
+            if (received == 0) throw PeerClosed();
             if (received < 0 && errno == EAGAIN) {
                 backoff_.note_empty_poll();
             } else {
@@ -66,17 +68,17 @@ private:
                   "cannot set TCP_NODELAY");
     }
 
-    const Workplace& place_;
+    const BackendEnvironment& environment_;
     os::Descriptor socket_;
     std::size_t size_ = 0;
     int receive_flags_ = 0;
-    Backoff backoff_{place_.scoreboard, place_.role.side(), true};
+    Backoff backoff_{environment_.pair_state, environment_.config.side(), true};
 };
 
 }  // namespace
 
-std::unique_ptr<Contender> connect_tcp(const Workplace& place) {
-    return std::make_unique<TcpContender>(place);
+std::unique_ptr<Backend> connect_tcp(const BackendEnvironment& environment) {
+    return std::make_unique<TcpBackend>(environment);
 }
 
 }  // namespace softhca::bench

@@ -2,27 +2,29 @@
 #include <vector>
 
 #include "os/cpu.hpp"
-#include "tools/bench/verbs.hpp"
 #include "tools/bench/worker/backend.hpp"
+#include "tools/common/verbs.hpp"
 
 namespace softhca::bench {
 namespace {
 
+using namespace common;
+
 /// RC through libibverbs. As in perftest, each request is posted by a call of its own.
-class VerbsContender final : public Contender {
+class VerbsBackend final : public Backend {
 public:
-    explicit VerbsContender(const Workplace& place) : place_(place) {
+    explicit VerbsBackend(const BackendEnvironment& environment) : environment_(environment) {
         ibv_port_attr port{};
         require(ibv_query_port(context_.get(), 1, &port) == 0, "query the port");
-        while (qps_.size() < place.role.setup.queue_pairs) {
+        while (qps_.size() < environment.config.setup.queue_pairs) {
             qps_.push_back(
                 create_qp(pd_.get(), cq_.get(), send_depth, qps_.empty() ? receive_depth : 1));
             ibv_qp* qp = qps_.back().get();
-            connect_qp(qp, place.partner.trade(QpAddress::of(*qp)), port.active_mtu);
+            connect_qp(qp, environment.peer.exchange(QpAddress::of(*qp)), port.active_mtu);
         }
-        for (std::uint32_t i = 0; i < receive_depth; ++i) post_receive();
-        remote_outbox_ = place.partner.trade(Remote::of(*outbox_));
-        remote_inbox_ = place.partner.trade(Remote::of(*inbox_));
+        replenish();
+        remote_send_ = environment.peer.exchange(Remote::of(*send_region_));
+        remote_receive_ = environment.peer.exchange(Remote::of(*receive_region_));
     }
 
     void begin(const Job& job) override {
@@ -32,45 +34,45 @@ public:
 
         const bool fetches =
             job.operation == Operation::read || job.operation == Operation::fetch_add;
-        entry_ = entry_in(fetches ? *inbox_ : *outbox_, job.size);
+        entry_ = entry_in(fetches ? *receive_region_ : *send_region_, job.size);
         request_ = {.sg_list = &entry_, .num_sge = 1};
         switch (job.operation) {
         case Operation::send: request_.opcode = IBV_WR_SEND; break;
         case Operation::write:
             request_.opcode = IBV_WR_RDMA_WRITE;
-            request_.wr.rdma = {remote_inbox_.address, remote_inbox_.key};
+            request_.wr.rdma = {remote_receive_.address, remote_receive_.key};
             break;
         case Operation::read:
             request_.opcode = IBV_WR_RDMA_READ;
-            request_.wr.rdma = {remote_outbox_.address, remote_outbox_.key};
+            request_.wr.rdma = {remote_send_.address, remote_send_.key};
             break;
         case Operation::fetch_add:
             request_.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
-            request_.wr.atomic = {remote_inbox_.address, 1, 0, remote_inbox_.key};
+            request_.wr.atomic = {remote_receive_.address, 1, 0, remote_receive_.key};
         }
     }
 
     void send() override {
         if (!spins_on_memory()) return post_send();
-        place_.outbox[job_.size - 1] = ++stamps_sent_;
+        environment_.send_buffer[job_.size - 1] = ++stamps_sent_;
         post_send();
         flush();
     }
 
     void receive() override {
         if (spins_on_memory()) {
-            const std::atomic_ref stamp(place_.inbox[job_.size - 1]);
+            const std::atomic_ref stamp(environment_.receive_buffer[job_.size - 1]);
             for (++stamps_received_; stamp != stamps_received_;) os::relax_cpu();
             return;
         }
-        while (arrivals_ == 0) reap();
+        while (arrivals_ == 0) poll_cq();
         --arrivals_;
-        ++receives_owed_;
+        ++receives_to_post_;
         if (job_.pattern == Pattern::stream) replenish();
     }
 
     void flush() override {
-        while (in_flight_ > 0) reap();
+        while (in_flight_ > 0) poll_cq();
         replenish();
     }
 
@@ -99,39 +101,28 @@ private:
     }
 
     void post_send() {
-        while (in_flight_ == window_) reap();
-        ibv_send_wr* bad = nullptr;
-        require(ibv_post_send(qps_[next_qp_].get(), &request_, &bad) == 0, "post a request");
+        while (in_flight_ == window_) poll_cq();
+        common::post_send(qps_[next_qp_].get(), request_);
         ++in_flight_;
         if (++next_qp_ == qps_.size()) next_qp_ = 0;
-        replenish();  // only now, while the message is on its way
-    }
-
-    void post_receive() {
-        ibv_sge entry = entry_in(*inbox_, inbox_->length);
-        ibv_recv_wr request{.sg_list = &entry, .num_sge = 1};
-        ibv_recv_wr* bad = nullptr;
-        require(ibv_post_recv(qps_[0].get(), &request, &bad) == 0, "post a receive");
+        replenish();  // after the send, so that it adds no latency
     }
 
     void replenish() {
-        for (; receives_owed_ > 0; --receives_owed_) post_receive();
+        for (; receives_to_post_ > 0; --receives_to_post_)
+            post_receive(qps_[0].get(), entry_in(*receive_region_, receive_region_->length));
     }
 
-    void reap() {
-        std::array<ibv_wc, 16> completions;
-        const int count = ibv_poll_cq(cq_.get(), completions.size(), completions.data());
-        require(count >= 0, "poll the CQ");
-        for (const ibv_wc& completion : std::span(completions).first(count)) {
-            if (completion.status != IBV_WC_SUCCESS) {
-                throw os::Error(EIO, "a request failed: ", ibv_wc_status_str(completion.status));
-            }
+    void poll_cq() {
+        std::array<ibv_wc, 16> buffer;
+        const std::span<ibv_wc> completions = common::poll_cq(cq_.get(), buffer);
+        for (const ibv_wc& completion : completions)
             completion.opcode == IBV_WC_RECV ? ++arrivals_ : --in_flight_;
-        }
-        if (count == 0 && job_.sleeps) arm_or_sleep();
+        if (completions.empty() && job_.sleeps) arm_or_sleep();
     }
 
-    /// The CQ is polled once more between the two, for what came before it was armed.
+    /// Calls alternate between arming the CQ and sleeping. The poll between them finds completions
+    /// that came before the CQ was armed.
     void arm_or_sleep() {
         is_armed_ = !is_armed_;
         if (is_armed_) return require(ibv_req_notify_cq(cq_.get(), 0) == 0, "arm the CQ");
@@ -141,19 +132,19 @@ private:
         ibv_ack_cq_events(cq, 1);
     }
 
-    const Workplace& place_;
+    const BackendEnvironment& environment_;
     Owned<ibv_context> context_ = open_first_device();
-    Owned<ibv_pd> pd_ = own(ibv_alloc_pd(context_.get()), ibv_dealloc_pd, "allocate a PD");
-    Owned<ibv_mr> outbox_ = register_memory(pd_.get(), place_.outbox.data(), place_.outbox.size());
-    Owned<ibv_mr> inbox_ = register_memory(pd_.get(), place_.inbox.data(), place_.inbox.size());
+    Owned<ibv_pd> pd_ = allocate_pd(context_.get());
+    Owned<ibv_mr> send_region_ = register_memory(pd_.get(), environment_.send_buffer.data(),
+                                                 environment_.send_buffer.size());
+    Owned<ibv_mr> receive_region_ = register_memory(pd_.get(), environment_.receive_buffer.data(),
+                                                    environment_.receive_buffer.size());
     Owned<ibv_comp_channel> channel_ =
         own(ibv_create_comp_channel(context_.get()), ibv_destroy_comp_channel, "create a channel");
-    Owned<ibv_cq> cq_ =
-        own(ibv_create_cq(context_.get(), send_depth + receive_depth, nullptr, channel_.get(), 0),
-            ibv_destroy_cq, "create a CQ");
+    Owned<ibv_cq> cq_ = create_cq(context_.get(), send_depth + receive_depth, channel_.get());
     std::vector<Owned<ibv_qp>> qps_;  ///< they take turns; only the first receives
-    Remote remote_outbox_{};
-    Remote remote_inbox_{};
+    Remote remote_send_{};
+    Remote remote_receive_{};
 
     Job job_;
     ibv_sge entry_{};
@@ -161,8 +152,8 @@ private:
     std::size_t next_qp_ = 0;
     std::uint32_t window_ = 0;
     std::uint32_t in_flight_ = 0;
-    std::uint32_t arrivals_ = 0;  ///< that receive() has not yet returned
-    std::uint32_t receives_owed_ = 0;
+    std::uint32_t arrivals_ = 0;  ///< messages that receive() has not yet returned
+    std::uint32_t receives_to_post_ = receive_depth;
     std::uint8_t stamps_sent_ = 0;
     std::uint8_t stamps_received_ = 0;
     bool is_armed_ = false;
@@ -170,8 +161,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Contender> connect_verbs(const Workplace& place) {
-    return std::make_unique<VerbsContender>(place);
+std::unique_ptr<Backend> connect_verbs(const BackendEnvironment& environment) {
+    return std::make_unique<VerbsBackend>(environment);
 }
 
 }  // namespace softhca::bench

@@ -8,8 +8,8 @@ namespace softhca::bench {
 
 inline constexpr std::string_view worker_option = "--worker";
 
-/// Takes a Role from the conductor, and then answers each Job with a Sample. An empty one comes
-/// first, once it is ready. If it cannot go on, it says why on standard error and exits.
-[[noreturn]] void work(os::Descriptor conductor);
+/// Receives a WorkerConfig from the runner, sends an empty Sample once it is ready, and then
+/// answers each Job with a Sample. If it cannot go on, it says why on standard error and exits.
+[[noreturn]] void run_worker(os::Descriptor runner);
 
 }  // namespace softhca::bench

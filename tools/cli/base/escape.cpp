@@ -1,5 +1,6 @@
 #include "tools/cli/base/escape.hpp"
 
+#include <boost/algorithm/string/replace.hpp>
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
@@ -15,9 +16,9 @@ namespace {
 struct Character {
     std::string_view bytes;
     std::uint32_t code = 0;
-    bool is_valid = false;  ///< if not, it is one byte, which `code` holds
+    bool is_valid = false;  ///< if false, `bytes` is one byte, and `code` is its value
 
-    /// With those that break a line or turn its direction.
+    /// Control characters here include Unicode's line separators and direction overrides.
     bool is_control() const {
         return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
                (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff;
@@ -82,7 +83,7 @@ std::string json_text(const Json& value, int indent) {
     const std::string dumped = value.dump(indent, ' ', false, Json::error_handler_t::replace);
     std::string text;
     for (const Character& character : characters_of(dumped)) {
-        // JSON lets the controls from DEL on stand.
+        // The library escapes only the controls below 0x20.
         if (character.code >= 0x7f && character.is_control()) {
             text += fmt::format("\\u{:04x}", character.code);
         } else {
@@ -109,13 +110,12 @@ std::string prometheus_quoted(std::string_view bytes) {
 }
 
 std::string dot_escaped(std::string_view bytes) {
-    std::string text;
-    for (const char byte : printable(bytes)) {
-        if (byte == '"' || byte == '\\') text += '\\';
-        text += byte;
-        if (byte == '&') text += "amp;";  // Graphviz expands entities, even in a plain label
-    }
-    return text;
+    // Graphviz expands entities, even in a plain label.
+    return boost::replace_all_copy(backslashed(printable(bytes), R"("\)"), "&", "&amp;");
+}
+
+std::string shell_quoted(std::string_view text) {
+    return "'" + boost::replace_all_copy(std::string(text), "'", R"('\'')") + "'";
 }
 
 std::string backslashed(std::string_view text, std::string_view special) {

@@ -5,28 +5,40 @@
 #include <string>
 #include <string_view>
 
-// A process's name or a node's description may hold any bytes. What these return is valid UTF-8,
-// and holds nothing that a terminal, or the format's reader, would obey.
+// A process's name or a node's description may hold any bytes. These functions return valid UTF-8,
+// with nothing in it that a terminal or the format's parser would interpret.
 namespace softhca::cli {
 
 using Json = nlohmann::ordered_json;
 
-/// For people: controls and stray bytes are spelled as in C, and so is the backslash.
+/// Returns a JSON array of `convert(item)` for each item.
+template <typename Array = Json>
+Array array_of(const auto& items, const auto& convert) {
+    Array array = Array::array();
+    for (const auto& item : items) array.push_back(convert(item));
+    return array;
+}
+
+/// Escapes control characters, invalid bytes and backslashes as C does, for display.
 std::string printable(std::string_view bytes);
 
-/// Bytes that are not UTF-8 become U+FFFD.
+/// Serialises JSON. Bytes that are not UTF-8 become U+FFFD.
 std::string json_text(const Json& value, int indent = -1);
 
-/// A label's value, with its quotes.
+/// Quotes the value of a Prometheus label.
 std::string prometheus_quoted(std::string_view bytes);
 
-/// For use between the quotes of a Graphviz label.
+/// Escapes text for use between the quotes of a Graphviz label.
 std::string dot_escaped(std::string_view bytes);
 
-/// For our own text in a script: with a backslash before each of the `special` bytes.
+/// Quotes the text as one word for a POSIX shell.
+std::string shell_quoted(std::string_view text);
+
+/// Puts a backslash before each of the `special` bytes. It does not escape control characters.
 std::string backslashed(std::string_view text, std::string_view special);
 
-/// Printable text in exactly so many columns of a terminal: padded, or cut with an ellipsis.
+/// Pads printable text, or cuts it with an ellipsis, so that it fills exactly `columns` of a
+/// terminal.
 std::string fitted(std::string_view text, std::size_t columns);
 std::size_t columns_of(std::string_view text);
 

@@ -4,15 +4,15 @@
 
 namespace softhca::cli {
 
-/// After a wrong option, or anything else that stops softhca itself.
+/// An option was wrong, or something else stopped softhca itself.
 inline constexpr int status_refused = 2;
 
-// Of `softhca test`.
-using device::status_finding;
+// The reasons for which `softhca test` fails a program.
+using fabric::status_finding;
 inline constexpr int status_too_little_traffic = 87;
 inline constexpr int status_impossible_fault = 88;
 
-// As a shell has them.
+// These follow the shell's conventions.
 inline constexpr int status_not_executable = 126;
 inline constexpr int status_not_found = 127;
 inline constexpr int status_before_signals = 128;

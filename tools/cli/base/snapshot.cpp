@@ -1,38 +1,36 @@
 #include "tools/cli/base/snapshot.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 
 #include "fabric/faults/fault_list.hpp"
+#include "fabric/ipc/device_view.hpp"
 #include "fabric/ipc/fabric_folder.hpp"
-#include "fabric/ipc/roster.hpp"
 #include "fabric/telemetry/outages.hpp"
-#include "os/error.hpp"
+#include "os/text.hpp"
 #include "tools/cli/base/escape.hpp"
 
 namespace softhca::cli {
 namespace {
 
-void place_in_subnet(Node& node, const device::SubnetState& subnet) {
+void place_in_subnet(Node& node, const fabric::SubnetState& subnet) {
     node.state = "DOWN";
-    const device::EndPort* port = subnet.find(node.guid);
+    const fabric::EndPort* port = subnet.find(node.guid);
     if (port == nullptr) return;
-    if (port->state == device::LinkState::init) node.state = "INIT";
-    if (port->state == device::LinkState::armed) node.state = "ARMED";
-    if (port->state == device::LinkState::active) node.state = "ACTIVE";
+    if (port->state == fabric::LinkState::init) node.state = "INIT";
+    if (port->state == fabric::LinkState::armed) node.state = "ARMED";
+    if (port->state == fabric::LinkState::active) node.state = "ACTIVE";
     node.lid = port->lid;
     node.switch_port = static_cast<std::size_t>(port - subnet.nodes.data());
     node.description = port->description.view();
 }
 
-void apply_faults(Node& node, std::span<const device::Rule> rules, transport::Time now) {
-    device::Adapter adapter{.guid = node.guid};
+void apply_faults(Node& node, std::span<const fabric::Rule> rules, transport::Time now) {
+    fabric::Adapter adapter{.guid = node.guid};
     adapter.gids[1] = node.address;
     const std::string name = node.names.empty() ? "" : *node.names.begin();
-    const device::Condition condition = device::condition_under(rules, {&adapter, name}, now);
+    const fabric::Condition condition = fabric::condition_under(rules, {&adapter, name}, now);
     if (condition.is_port_down) node.state = "DOWN";
     if (condition.is_removed) node.state = "REMOVED";
 }
@@ -45,27 +43,28 @@ std::string Node::title() const {
     return text;
 }
 
-Snapshot Snapshot::take(const device::Settings& settings, Detail detail) {
+Snapshot Snapshot::take(const fabric::Settings& settings, Detail detail) {
     Snapshot snapshot{.time = std::chrono::steady_clock::now()};
-    const os::Descriptor folder = device::visit_state_folder(settings);
+    const os::Descriptor folder = fabric::open_state_folder(settings);
     if (!folder) return snapshot;
 
-    const std::vector<device::RosterEntry> roster = device::read_roster(settings, folder);
-    if (roster.empty()) return snapshot;
-    if (roster[0].link_layer == device::LinkLayer::infiniband) {
-        snapshot.subnet = device::read_subnet(folder);
+    const std::vector<fabric::AdapterListEntry> adapter_list =
+        fabric::read_adapter_list(settings, folder);
+    if (adapter_list.empty()) return snapshot;
+    if (adapter_list[0].link_layer == fabric::LinkLayer::infiniband) {
+        snapshot.subnet = fabric::read_subnet(folder);
     }
-    const std::vector<device::Rule> rules = device::read_fault_list(folder);
-    const std::set<std::uint64_t> down = device::ports_down(folder);
+    const std::vector<fabric::Rule> rules = fabric::read_fault_list(folder);
+    const std::set<std::uint64_t> down = fabric::ports_down(folder);
     snapshot.time = std::chrono::steady_clock::now();
-    device::Census census;
-    if (detail == Detail::processes) census = device::Census::take(folder);
+    fabric::StatsSnapshot stats_snapshot;
+    if (detail == Detail::processes) stats_snapshot = fabric::StatsSnapshot::take(folder);
 
-    for (const device::RosterEntry& entry : roster) {
+    for (const fabric::AdapterListEntry& entry : adapter_list) {
         Node& node = snapshot.nodes.emplace_back();
-        const auto opened = std::ranges::find(census.adapters, entry.guid, &Node::guid);
-        if (opened != census.adapters.end()) {
-            static_cast<device::Census::Adapter&>(node) = std::move(*opened);
+        const auto opened = std::ranges::find(stats_snapshot.adapters, entry.guid, &Node::guid);
+        if (opened != stats_snapshot.adapters.end()) {
+            static_cast<fabric::StatsSnapshot::Adapter&>(node) = std::move(*opened);
         }
         node.guid = entry.guid;
         node.address = entry.address;
@@ -75,7 +74,7 @@ Snapshot Snapshot::take(const device::Settings& settings, Detail detail) {
         node.is_foreign = entry.is_foreign != 0;
         node.state = "ACTIVE";
         if (snapshot.subnet) place_in_subnet(node, *snapshot.subnet);
-        if (down.contains(node.guid)) node.state = "DOWN";  // such as for lack of a carrier
+        if (down.contains(node.guid)) node.state = "DOWN";  // for example, if its link is down
         apply_faults(node, rules, snapshot.time);
     }
     std::ranges::sort(snapshot.nodes, {},
@@ -109,10 +108,10 @@ std::string_view qp_state_name(std::size_t state) {
     return state < names.size() ? names[state] : "unknown";
 }
 
-std::string_view link_name(device::LinkKind link) {
+std::string_view link_name(fabric::LinkKind link) {
     switch (link) {
-    case device::LinkKind::udp: return "udp";
-    case device::LinkKind::dpdk: return "dpdk";
+    case fabric::LinkKind::udp: return "udp";
+    case fabric::LinkKind::dpdk: return "dpdk";
     default: return "shm";
     }
 }

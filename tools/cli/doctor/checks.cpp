@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
 #include <link.h>
-#include <linux/capability.h>
 #include <linux/io_uring.h>
 #include <netinet/udp.h>
 #include <sys/resource.h>
@@ -17,15 +16,16 @@
 #include "device/link/udp/socket_calls.hpp"
 #include "device/link/udp/sockets.hpp"
 #include "fabric/ipc/daemon_connection.hpp"
+#include "os/capability.hpp"
 
 namespace softhca::cli::checks {
 namespace {
 
-/// The number after `label` in a file of /proc, or 0.
-std::uint64_t number_in(const char* file, std::string_view label, int base = 10) {
+/// Returns the number after `label` in a file of /proc, or 0.
+std::uint64_t number_in(const char* file, std::string_view label) {
     std::ifstream lines(file);
     for (std::string line; std::getline(lines, line);) {
-        if (line.starts_with(label)) return std::strtoull(&line[label.size()], nullptr, base);
+        if (line.starts_with(label)) return std::strtoull(&line[label.size()], nullptr, 10);
     }
     return 0;
 }
@@ -47,12 +47,12 @@ std::string kernel() {
     return os::text("Linux ", system.release, " on ", system.machine);
 }
 
-std::string fabric_folder(const device::Settings& settings) {
+std::string fabric_folder(const fabric::Settings& settings) {
     constexpr std::uintmax_t least_room = 4 << 20;
     std::filesystem::path place = settings.folder;
     if (!exists(place)) place = place.parent_path();
-    if (device::FabricFolder::exists(settings)) {
-        place = device::FabricFolder(settings).path() / device::state_folder_name;
+    if (fabric::FabricFolder::exists(settings)) {
+        place = fabric::FabricFolder(settings).path() / fabric::state_folder_name;
     }
     if (access(place.c_str(), W_OK | X_OK) != 0) {
         throw os::Error(errno, "cannot write in ", place, " (", std::strerror(errno),
@@ -80,7 +80,7 @@ std::string library(const char* name, const char* debian_package) {
     if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, &map) != 0) {
         throw os::Error(ENOENT, dlerror(), ": install rdma-core (", debian_package, " on Debian)");
     }
-    return std::filesystem::canonical(map->l_name);  // which ends in its release
+    return std::filesystem::canonical(map->l_name);  // the name ends in the version
 }
 
 std::string roce_port(const transport::IpAddress& address) {
@@ -112,7 +112,7 @@ std::string socket_buffer() {
 }
 
 std::string dpdk_plug_in() {
-    const std::filesystem::path path = device::library_folder() / "libsofthca-dpdk.so";
+    const std::filesystem::path path = fabric::library_folder() / "libsofthca-dpdk.so";
     if (!exists(path)) {
         throw os::Error(ENOENT, "not installed: add softhca-dpdk, or build with -DSOFTHCA_DPDK=ON");
     }
@@ -134,8 +134,7 @@ std::string vfio() {
 }
 
 std::string packet_capabilities() {
-    constexpr std::uint64_t wanted = 1U << CAP_NET_RAW | 1U << CAP_NET_ADMIN;
-    if ((number_in("/proc/self/status", "CapEff:", 16) & wanted) == wanted) {
+    if (os::has_capability(CAP_NET_RAW) && os::has_capability(CAP_NET_ADMIN)) {
         return "this process has CAP_NET_RAW and CAP_NET_ADMIN";
     }
     throw os::Error(EPERM,

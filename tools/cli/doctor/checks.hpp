@@ -4,14 +4,17 @@
 
 #include "fabric/config/settings.hpp"
 
-// Each returns what it has found, or throws what is missing and the cure. None changes anything.
+// The doctor's checks. Each returns what it found, or throws an error that says what is missing and
+// how to get it. None changes anything.
 namespace softhca::cli::checks {
 
 std::string glibc();
 std::string kernel();
-std::string fabric_folder(const device::Settings& settings);
+std::string fabric_folder(const fabric::Settings& settings);
 std::string descriptor_limit();
 std::string library(const char* name, const char* debian_package);
+/// Runs test_device() in a child process, on a private fabric.
+std::string self_test();
 
 std::string roce_port(const transport::IpAddress& address);
 std::string io_uring();

@@ -1,12 +1,9 @@
-#include "tools/cli/doctor/self_test.hpp"
 
-#include <fcntl.h>
+#include <boost/algorithm/string/replace.hpp>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstring>
@@ -14,34 +11,31 @@
 
 #include "os/descriptor.hpp"
 #include "os/error.hpp"
+#include "tools/cli/doctor/checks.hpp"
 #include "tools/cli/run/environment.hpp"
+#include "tools/cli/run/launch.hpp"
+#include "tools/common/process.hpp"
 
 namespace softhca::cli {
 namespace {
 
 pid_t start_self_test(const os::Descriptor& output) {
     const std::string self = std::filesystem::read_symlink("/proc/self/exe");
-    const std::array<const char*, 7> words{self.c_str(), "run",       "--fabric", "new",
-                                           self.c_str(), "self-test", nullptr};
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output.get(), STDERR_FILENO);
-    pid_t child = 0;
-    const int error = posix_spawn(&child, words[0], &actions, nullptr,
-                                  const_cast<char* const*>(words.data()), environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) throw os::Error(error, "cannot start ", self, ": ", std::strerror(error));
-    return child;
+    const pid_t child = common::fork_bound_child(SIGKILL, self);
+    if (child != 0) return child;
+    dup2(output.get(), STDOUT_FILENO);
+    dup2(output.get(), STDERR_FILENO);
+    _exit(exec_program({self, "run", "--fabric", "new", self, "self-test"}));
 }
 
-/// As one line. A child that falls silent is killed.
+/// Reads the child's output, and joins it into one line. A child that stays silent for too long is
+/// killed.
 std::string output_of(pid_t child, const os::Descriptor& pipe) {
-    constexpr int patience_ms = 30'000;
+    constexpr int timeout_ms = 30'000;
     std::string output;
     std::array<char, 512> chunk{};
     for (pollfd readable{pipe.get(), POLLIN, 0};;) {
-        if (poll(&readable, 1, patience_ms) == 0) {
+        if (poll(&readable, 1, timeout_ms) == 0) {
             kill(child, SIGKILL);
             output += "it hung";
             break;
@@ -51,22 +45,17 @@ std::string output_of(pid_t child, const os::Descriptor& pipe) {
         output.append(chunk.data(), static_cast<std::size_t>(size));
     }
     if (output.ends_with('\n')) output.pop_back();
-    for (std::size_t end = 0; (end = output.find('\n')) != std::string::npos;) {
-        output.replace(end, 1, "; ");
-    }
-    return output;
+    return boost::replace_all_copy(output, "\n", "; ");
 }
 
 }  // namespace
 
-std::string run_self_test() {
+std::string checks::self_test() {
     forget_inherited_device();
     std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, there is no status to wait for
-    std::array<int, 2> ends{};
-    os::check(pipe2(ends.data(), O_CLOEXEC), "cannot make a pipe");
-    const os::Descriptor pipe(ends[0]);
-    const pid_t child = start_self_test(os::Descriptor(ends[1]));
-    std::string output = output_of(child, pipe);
+    auto [reader, writer] = os::make_pipe(0, "cannot make a pipe");
+    const pid_t child = start_self_test(os::Descriptor(std::move(writer)));
+    std::string output = output_of(child, reader);
     int status = 0;
     os::check(waitpid(child, &status, 0), "cannot wait for the self-test");
     if (WIFSIGNALED(status)) throw os::Error(EIO, strsignal(WTERMSIG(status)), ": ", output);

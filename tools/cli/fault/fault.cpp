@@ -16,6 +16,7 @@
 #include "fabric/telemetry/counter_store.hpp"
 #include "fabric/telemetry/stats_segment.hpp"
 #include "tools/cli/base/escape.hpp"
+#include "tools/cli/base/subcommands.hpp"
 
 namespace softhca::cli {
 namespace {
@@ -24,20 +25,20 @@ using namespace std::chrono_literals;
 using std::chrono::steady_clock;
 using Words = std::span<const std::string>;
 
-/// Short, since people copy it.
+/// The seed has only 32 bits, since people have to copy it.
 std::uint64_t fresh_seed() {
     return std::random_device()();
 }
 
-/// Whether the shell has cut one spec in two here, as it does with an unquoted `delay=2 ms`.
+/// Whether `word` is the rest of `spec`. The shell splits an unquoted `delay=2 ms` into two words.
 bool continues(const std::string& spec, const std::string& word) {
-    constexpr std::string_view joints = ",=+|";
+    constexpr std::string_view separators = ",=+|";
     if (spec.empty() || word.empty()) return false;
-    if (joints.find(spec.back()) != std::string::npos) return true;
-    if (joints.find(word.front()) != std::string::npos) return true;
+    if (separators.find(spec.back()) != std::string::npos) return true;
+    if (separators.find(word.front()) != std::string::npos) return true;
     const std::string one_unit = "1 " + word.substr(0, word.find_first_of(",;"));
-    return device::reads(device::read_chance, one_unit) ||
-           device::reads(device::read_time, one_unit) || device::reads(device::read_size, one_unit);
+    return fabric::reads(fabric::read_chance, one_unit) ||
+           fabric::reads(fabric::read_time, one_unit) || fabric::reads(fabric::read_size, one_unit);
 }
 
 std::string join_specs(Words words) {
@@ -53,13 +54,13 @@ std::string join_specs(Words words) {
     return earlier + spec;
 }
 
-void await_members(const device::FabricFolder& folder, std::uint64_t news) {
+void wait_until_applied(const fabric::FabricFolder& folder, std::uint64_t news) {
     const auto deadline = steady_clock::now() + 2s;
-    const auto directory = device::Directory::open_in(folder.state());
-    for (const device::MemberId member : device::list_boards(folder.state())) {
+    const auto directory = fabric::QpDirectory::open_in(folder.state());
+    for (const fabric::MemberId member : fabric::list_stats_segments(folder.state())) {
         while (directory.is_alive(member)) {
-            const auto process = device::read_process(folder.state(), member);
-            if (!process || process->news_seen >= news) break;
+            const auto process = fabric::read_process(folder.state(), member);
+            if (!process || process->applied_generation >= news) break;
             if (steady_clock::now() > deadline) {
                 os::warn(
                     fmt::format("softhca: {} (process {}) has not applied the change yet; "
@@ -72,42 +73,49 @@ void await_members(const device::FabricFolder& folder, std::uint64_t news) {
     }
 }
 
-device::protocol::FaultsChanged request_change(const device::Settings& settings,
+fabric::protocol::FaultsChanged request_change(const fabric::Settings& settings,
                                                const auto& request) {
-    return device::with_retries([&] {
-        const device::FabricFolder folder(settings);
-        const auto changed = device::DaemonConnection(folder).call(request);
-        await_members(folder, changed.news);
+    return fabric::with_retries([&] {
+        const fabric::FabricFolder folder(settings);
+        const auto changed = fabric::DaemonConnection(folder).call(request);
+        wait_until_applied(folder, changed.generation);
         return changed;
     });
 }
 
-void add_faults(Words words, const device::Settings& settings) {
+void add_faults(Words words, const fabric::Settings& settings) {
+    if (settings.new_fabric)
+        throw os::Error(EINVAL, "no program is on a new fabric: use 'softhca test --fault SPEC'");
     const std::string specs = join_specs(words);
-    const std::vector<device::Fault> faults = device::parse_faults(specs);
+    const std::vector<fabric::Fault> faults = fabric::parse_faults(specs);
     if (faults.empty()) throw os::Error(EINVAL, "give a spec, as in 'softhca fault add drop=1%'");
-    const device::protocol::AddFaults request{settings.seed.value_or(fresh_seed()),
+    const fabric::protocol::AddFaults request{settings.seed.value_or(fresh_seed()),
                                               decltype(request.specs)::of(specs)};
+    const bool fabric_existed = fabric::FabricFolder::exists(settings);
     std::uint64_t id = request_change(settings, request).first_id;
-    if (const auto log = device::TestLog::open(settings.test_log)) {
-        for (const device::Fault& fault : faults)
-            log->add(device::TestLog::Kind::fault_set, fault.text);
+    // Faults may be set in advance, but the fabric's name may also be mistyped.
+    if (!fabric_existed)
+        os::warn("softhca: no program is on the fabric " + printable(settings.folder.native()) +
+                 " yet");
+    if (const auto log = fabric::TestLog::open(settings.test_log)) {
+        for (const fabric::Fault& fault : faults)
+            log->add(fabric::TestLog::Kind::fault_set, fault.text);
     }
     if (settings.verbosity == os::Verbosity::quiet) return;
-    for (const device::Fault& fault : faults) {
+    for (const fabric::Fault& fault : faults) {
         fmt::print("fault {}: {} (seed {})\n", id++, fault.text, request.seed);
     }
 }
 
-void list_faults(const device::Settings& settings) {
-    if (!device::FabricFolder::exists(settings)) return;
+void list_faults(const fabric::Settings& settings) {
+    if (!fabric::FabricFolder::exists(settings)) return;
     const auto now = steady_clock::now();
     const auto seconds_until = [&](transport::Time time) {
         return std::chrono::duration<double>(time - now).count();
     };
-    for (const device::Rule& rule :
-         device::read_fault_list(device::FabricFolder(settings).state())) {
-        if (is_spent(rule, now)) continue;
+    for (const fabric::Rule& rule :
+         fabric::read_fault_list(fabric::FabricFolder(settings).state())) {
+        if (has_expired(rule, now)) continue;
         fmt::print("fault {}: {} (seed {}", rule.id, rule.fault.text, rule.seed);
         if (now < rule.start()) {
             fmt::print(", begins in {:.1f} s", seconds_until(rule.start()));
@@ -119,48 +127,55 @@ void list_faults(const device::Settings& settings) {
 }
 
 std::uint32_t read_fault_id(const std::string& word) try {
-    return static_cast<std::uint32_t>(device::read_count(word, 1, UINT32_MAX));
+    return static_cast<std::uint32_t>(fabric::read_count(word, 1, UINT32_MAX));
 } catch (const os::Error&) {
     throw os::Error(EINVAL, "'", word, "' is no fault's number: see 'softhca fault list'");
 }
 
-void clear_faults(Words words, const device::Settings& settings) {
+void clear_faults(Words words, const fabric::Settings& settings) {
     std::set<std::uint32_t> ids;
     for (const std::string& word : words) ids.insert(read_fault_id(word));
-    if (ids.size() > device::max_listed_faults) {
-        throw os::Error(EINVAL, "give at most ", device::max_listed_faults, " numbers");
+    if (ids.size() > fabric::max_listed_faults) {
+        throw os::Error(EINVAL, "give at most ", fabric::max_listed_faults, " numbers");
     }
-    if (!device::FabricFolder::exists(settings)) {
+    if (!fabric::FabricFolder::exists(settings)) {
         if (ids.empty()) return;
         throw os::Error(ENOENT, "there is no fabric at ", settings.folder, ": check --fabric");
     }
-    device::protocol::ClearFaults request;
+    fabric::protocol::ClearFaults request;
     for (const std::uint32_t id : ids) request.ids.add(id);
     request_change(settings, request);
 }
 
 }  // namespace
 
-std::optional<std::uint64_t> prepare_faults(const device::Settings& settings) {
-    for (const device::Fault& fault : settings.faults) {
-        if (!fault.is_instant() || fault.trigger.after > 0s) continue;
+std::optional<std::uint64_t> prepare_faults(const fabric::Settings& settings) {
+    for (const fabric::Fault& fault : settings.faults) {
+        if (!fault.is_timed_one_shot() || fault.trigger.after > 0s) continue;
         throw os::Error(EINVAL, "--fault ", fault.text, " would find nothing to hit at the start: ",
                         "add after=, nth=, every= or chance=, or use 'softhca fault add' later");
     }
-    if (settings.seed || std::ranges::none_of(settings.faults, &device::Fault::uses_seed))
+    if (settings.seed || std::ranges::none_of(settings.faults, &fabric::Fault::uses_seed))
         return settings.seed;
     const std::uint64_t seed = fresh_seed();
     os::warn(fmt::format("softhca: the faults' seed is {0}; --seed {0} {1}", seed,
-                         device::what_a_seed_repeats));
+                         fabric::what_a_seed_repeats));
     return seed;
 }
 
-void change_faults(const std::vector<std::string>& words, const device::Settings& settings) {
+int change_faults(const Invocation& invocation, const fabric::Settings& settings) {
+    const Words words = invocation.program;
     const std::string action = words.empty() ? "" : words[0];
-    if (action == "add") return add_faults(Words(words).subspan(1), settings);
-    if (action == "clear") return clear_faults(Words(words).subspan(1), settings);
-    if (action == "list" && words.size() == 1) return list_faults(settings);
-    throw os::Error(EINVAL, "say 'fault add SPEC...', 'fault list' or 'fault clear [ID]...'");
+    if (action == "add") {
+        add_faults(words.subspan(1), settings);
+    } else if (action == "clear") {
+        clear_faults(words.subspan(1), settings);
+    } else if (action == "list" && words.size() == 1) {
+        list_faults(settings);
+    } else {
+        throw os::Error(EINVAL, "say 'fault add SPEC...', 'fault list' or 'fault clear [ID]...'");
+    }
+    return 0;
 }
 
 }  // namespace softhca::cli

@@ -9,7 +9,7 @@ constexpr std::string_view bash_opening =
     R"bash(# Completion of softhca for bash, from `softhca completion bash`.
 
 _softhca() {
-  # By 'VERB ', what may follow its options; by 'VERB -', those; by 'VERB --option', its value.
+  # By 'SUBCOMMAND ', what may follow its options; by 'SUBCOMMAND -', those; by 'SUBCOMMAND --option', its value.
   local -A offers=(
 )bash";
 
@@ -23,16 +23,16 @@ constexpr std::string_view bash_closing = R"bash(  )
     rest=${rest#*"${COMP_WORDS[i]}"}
   done
 
-  local last=$((${#words[@]} - 1)) verb=softhca typed=${words[-1]}
-  ((last > 1)) && verb=${words[1]}
-  local offer=${offers[$verb ]-} option='' options_ended=''
+  local last=$((${#words[@]} - 1)) subcommand=softhca typed=${words[-1]}
+  ((last > 1)) && subcommand=${words[1]}
+  local offer=${offers[$subcommand ]-} option='' options_ended=''
   for ((i = 2; i < last; i++)); do
     if [[ $option ]]; then
       option=''
     elif [[ ${words[i]} == -- && ! $options_ended ]]; then
       options_ended=yes
     elif [[ ${words[i]} == -* && ! $options_ended ]]; then
-      [[ ${offers[$verb ${words[i]}]+has_value} ]] && option=${words[i]}
+      [[ ${offers[$subcommand ${words[i]}]+has_value} ]] && option=${words[i]}
     elif [[ $offer == @program ]]; then
       # The rest is the program's. The bash-completion package, if loaded, knows its arguments.
       if declare -F _command_offset > /dev/null; then
@@ -46,11 +46,11 @@ constexpr std::string_view bash_closing = R"bash(  )
     fi
   done
   if [[ $option ]]; then
-    offer=${offers[$verb $option]}
+    offer=${offers[$subcommand $option]}
   elif [[ $typed == --*=* && ! $options_ended ]]; then
-    offer=${offers[$verb ${typed%%=*}]-} typed=${typed#*=}
+    offer=${offers[$subcommand ${typed%%=*}]-} typed=${typed#*=}
   elif [[ ($typed == -* || ! $offer) && ! $options_ended ]]; then
-    offer=${offers[$verb -]-}
+    offer=${offers[$subcommand -]-}
   fi
 
   local word choices
@@ -76,31 +76,32 @@ _softhca_add_paths() {
 complete -F _softhca softhca
 )bash";
 
-std::string bash_offer(std::string_view synopsis) {
-    const Offer offer(synopsis);
-    return offer.words + (offer.has_files ? " @file" : "") + (offer.has_folders ? " @folder" : "");
+std::string bash_completions(std::string_view synopsis) {
+    const Completions completions(synopsis);
+    return completions.words + (completions.has_files ? " @file" : "") +
+           (completions.has_folders ? " @folder" : "");
 }
 
-std::string bash_entries(const Outline::Verb& verb, std::string_view operands) {
-    const auto entry = [&](std::string_view key, std::string_view offer) {
-        return fmt::format("    ['{} {}']='{}'\n", verb.name, key, offer);
+std::string bash_entries(const Outline::Subcommand& subcommand, std::string_view operands) {
+    const auto entry = [&](std::string_view key, std::string_view completions) {
+        return fmt::format("    ['{} {}']='{}'\n", subcommand.name, key, completions);
     };
-    std::string names;
     std::string values;
-    for (const Outline::Option& option : verb.options) {
-        names.append(names.empty() ? "" : " ").append(option.name);
-        if (!option.value.empty()) values += entry(option.name, bash_offer(option.value));
+    for (const Outline::Option& option : subcommand.options) {
+        if (!option.value.empty()) values += entry(option.name, bash_completions(option.value));
     }
-    return entry("", operands) + entry("-", names) + values;
+    return entry("", operands) + entry("-", names_of(subcommand.options, " ")) + values;
 }
 
 }  // namespace
 
 std::string as_bash(const Outline& outline) {
     std::string script(bash_opening);
-    script += bash_entries(outline.command, outline.verb_names(" "));
-    for (const Outline::Verb& verb : outline.verbs) {
-        script += bash_entries(verb, verb.takes_program() ? "@program" : bash_offer(verb.operands));
+    script += bash_entries(outline.command, names_of(outline.subcommands, " "));
+    for (const Outline::Subcommand& subcommand : outline.subcommands) {
+        script += bash_entries(subcommand, subcommand.takes_program()
+                                               ? "@program"
+                                               : bash_completions(subcommand.choices));
     }
     return script.append(bash_closing);
 }

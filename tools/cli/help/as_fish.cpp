@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <set>
 
@@ -11,7 +12,7 @@ namespace {
 constexpr std::string_view fish_functions =
     R"fish(# Completion of softhca for fish, from `softhca completion fish`.
 
-# Prints the words before the cursor from the verb's first operand on, and fails if there are none.
+# Prints the words before the cursor from the subcommand's first operand on, and fails if there are none.
 function __softhca_operands
     set -l words (commandline -opc)[3..]
     while string match -qr -- '^-(?!-$)' $words[1]
@@ -21,13 +22,13 @@ function __softhca_operands
     set -q words[1]; and printf '%s\n' $words
 end
 
-function __softhca_verb_is
+function __softhca_subcommand_is
     set -l words (commandline -opc)
     test "$words[2]" = "$argv[1]"
 end
 
 function __softhca_before_operands
-    __softhca_verb_is $argv[1]; and not __softhca_operands >/dev/null
+    __softhca_subcommand_is $argv[1]; and not __softhca_operands >/dev/null
 end
 
 function __softhca_program
@@ -44,57 +45,60 @@ std::string fish_quoted(std::string_view text) {
     return "'" + backslashed(text, "\\'") + "'";
 }
 
-std::string fish_offer(std::string_view synopsis) {
-    const Offer offer(synopsis);
+std::string fish_completions(std::string_view synopsis) {
+    const Completions completions(synopsis);
     const std::string words =
-        offer.words + (offer.has_folders ? " (__fish_complete_directories)" : "");
-    return (offer.has_files ? " -F" : " -f") + (words.empty() ? "" : " -a " + fish_quoted(words));
+        completions.words + (completions.has_folders ? " (__fish_complete_directories)" : "");
+    return (completions.has_files ? " -F" : " -f") +
+           (words.empty() ? "" : " -a " + fish_quoted(words));
 }
 
 std::string fish_rule(const std::string& condition, const std::string& rest) {
     return fmt::format("complete -c softhca -n {}{}\n", fish_quoted(condition), rest);
 }
 
-std::string fish_options(const Outline::Verb& verb, const std::string& condition) {
+std::string fish_options(const Outline::Subcommand& subcommand, const std::string& condition) {
     std::string rules;
-    for (const auto& [name, value, help, variable] : verb.options) {
-        rules += fish_rule(condition, fmt::format(" -l {}{} -d {}", name.substr(2),
-                                                  value.empty() ? "" : " -r" + fish_offer(value),
-                                                  fish_quoted(help)));
+    for (const auto& [name, value, help, variable] : subcommand.options) {
+        rules +=
+            fish_rule(condition, fmt::format(" -l {}{} -d {}", name.substr(2),
+                                             value.empty() ? "" : " -r" + fish_completions(value),
+                                             fish_quoted(help)));
     }
     return rules;
 }
 
-std::string fish_rules(const Outline::Verb& verb) {
-    const std::string anywhere = "__softhca_verb_is " + verb.name;
-    const std::string at_first = "__softhca_before_operands " + verb.name;
-    if (verb.takes_program()) {
-        return fish_options(verb, at_first) + fish_rule(anywhere, " -a '(__softhca_program)'");
+std::string fish_rules(const Outline::Subcommand& subcommand) {
+    const std::string anywhere = "__softhca_subcommand_is " + subcommand.name;
+    const std::string at_first = "__softhca_before_operands " + subcommand.name;
+    if (subcommand.takes_program()) {
+        return fish_options(subcommand, at_first) +
+               fish_rule(anywhere, " -a '(__softhca_program)'");
     }
-    return fish_options(verb, anywhere) + fish_rule(at_first, fish_offer(verb.operands));
+    return fish_options(subcommand, anywhere) +
+           fish_rule(at_first, fish_completions(subcommand.choices));
 }
 
 std::string fish_valued_options(const Outline& outline) {
     std::set<std::string> names;
-    for (const Outline::Verb& verb : outline.verbs) {
-        for (const Outline::Option& option : verb.options) {
+    for (const Outline::Subcommand& subcommand : outline.subcommands) {
+        for (const Outline::Option& option : subcommand.options) {
             if (!option.value.empty()) names.insert(option.name);
         }
     }
-    std::string line = "set -g __softhca_valued";
-    for (const std::string& name : names) line += ' ' + name;
-    return line + '\n';
+    return fmt::format("set -g __softhca_valued {}\n", fmt::join(names, " "));
 }
 
 }  // namespace
 
 std::string as_fish(const Outline& outline) {
-    const std::string no_verb = "__softhca_verb_is";
+    const std::string no_subcommand = "__softhca_subcommand_is";
     std::string script(fish_functions);
-    script += fish_valued_options(outline) + fish_options(outline.command, no_verb);
-    for (const Outline::Verb& verb : outline.verbs) {
-        script += '\n' + fish_rule(no_verb, " -a " + verb.name + " -d " + fish_quoted(verb.help));
-        script += fish_rules(verb);
+    script += fish_valued_options(outline) + fish_options(outline.command, no_subcommand);
+    for (const Outline::Subcommand& subcommand : outline.subcommands) {
+        script += '\n' + fish_rule(no_subcommand, " -a " + subcommand.name + " -d " +
+                                                      fish_quoted(subcommand.help));
+        script += fish_rules(subcommand);
     }
     return script;
 }

@@ -1,3 +1,5 @@
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/replace.hpp>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -26,12 +28,12 @@ A
 .I fabric
 is a set of adapters on one machine that reach each other through shared memory.
 Two fabrics never meet.
-.SH VERBS
-{verbs}.SH OPTIONS
+.SH SUBCOMMANDS
+{subcommands}.SH OPTIONS
 {own_options}.PP
 Each of the following has a variable, which it overrides.
 A flag's variable is 1 or 0.
-{shared_options}.SH EXIT STATUS
+{shared_options}{topics}.SH EXIT STATUS
 .B run
 and
 .B test
@@ -88,22 +90,18 @@ softhca test \-\-require\-traffic \-\-fault drop=1% \-\- ./my\-test
 .BR rdma_cm (7)
 )roff";
 
-/// Safe at the start of a line too.
-std::string roff(std::string_view text) {
-    std::string escaped = "\\&";
-    for (const char letter : text) {
-        switch (letter) {
-        case '\\': escaped += "\\e"; break;
-        case '-': escaped += "\\-"; break;
-        case '\'': escaped += "\\(aq"; break;
-        default: escaped += letter;
-        }
-    }
-    return escaped;
+/// Escapes text for roff. The leading `\&` keeps a full stop at the start of a line from being a
+/// request.
+std::string roff(std::string text) {
+    boost::replace_all(text, "\\", "\\e");
+    boost::replace_all(text, "-", "\\-");
+    boost::replace_all(text, "'", "\\(aq");
+    return "\\&" + text;
 }
 
-std::string man_synopsis(const Outline::Verb& verb) {
-    return fmt::format("\\fBsofthca {}\\fR [OPTION]... {}\n", roff(verb.name), roff(verb.operands));
+std::string man_synopsis(const Outline::Subcommand& subcommand) {
+    return fmt::format("\\fBsofthca {}\\fR [OPTION]... {}\n", roff(subcommand.name),
+                       roff(subcommand.operands));
 }
 
 std::string man_option(const Outline::Option& option) {
@@ -111,18 +109,20 @@ std::string man_option(const Outline::Option& option) {
                        roff(option.help));
 }
 
-bool has_option(const Outline::Verb& verb, const Outline::Option& option) {
-    return std::ranges::count(verb.options, option) > 0;
+bool has_option(const Outline::Subcommand& subcommand, const Outline::Option& option) {
+    return std::ranges::count(subcommand.options, option) > 0;
 }
 
-/// With the options that are its alone.
-std::string man_verb(const Outline::Verb& verb, const Outline& outline) {
-    std::string text = fmt::format(".TP\n.B {}\n{}.\n", roff(verb.name), roff(verb.help));
+/// Describes a subcommand, and those of its options that have no variable.
+std::string man_subcommand(const Outline::Subcommand& subcommand, const Outline& outline) {
+    std::string text = fmt::format(".TP\n.B {}\n{}.\n.br\nExample: {}\n", roff(subcommand.name),
+                                   roff(subcommand.help), roff(subcommand.example));
     std::string details;
-    if (!verb.operands_help.empty()) {
-        details = fmt::format(".TP\n{}\n{}.\n", roff(verb.operands), roff(verb.operands_help));
+    if (!subcommand.operands_help.empty()) {
+        details = fmt::format(".TP\n{}\n{}.\n", roff(subcommand.operands),
+                              roff(subcommand.operands_help));
     }
-    for (const Outline::Option& option : verb.options) {
+    for (const Outline::Option& option : subcommand.options) {
         if (option.variable.empty() && !has_option(outline.command, option)) {
             details += man_option(option);
         }
@@ -130,18 +130,31 @@ std::string man_verb(const Outline::Verb& verb, const Outline& outline) {
     return details.empty() ? text : text + ".RS\n" + details + ".RE\n";
 }
 
-/// Those with a variable, each once, and with the verbs that take it.
+/// Describes each option that has a variable once, and lists the subcommands that take it.
 std::string man_shared_options(const Outline& outline) {
     std::string text;
-    for (const Outline::Verb& first : outline.verbs) {
+    for (const Outline::Subcommand& first : outline.subcommands) {
         for (const Outline::Option& option : first.options) {
-            std::vector<std::string> takers;
-            for (const Outline::Verb& verb : outline.verbs) {
-                if (has_option(verb, option)) takers.push_back(verb.name);
+            std::vector<std::string> accepted_by;
+            for (const Outline::Subcommand& subcommand : outline.subcommands) {
+                if (has_option(subcommand, option)) accepted_by.push_back(subcommand.name);
             }
-            if (option.variable.empty() || takers[0] != first.name) continue;
+            if (option.variable.empty() || accepted_by[0] != first.name) continue;
             text += fmt::format("{}.br\n\\fB{}\\fR; for {}.\n", man_option(option), option.variable,
-                                fmt::join(takers, ", "));
+                                fmt::join(accepted_by, ", "));
+        }
+    }
+    return text;
+}
+
+std::string man_topics(const Outline& outline) {
+    std::string text;
+    for (const auto& [name, sections] : outline.topics) {
+        text += ".SH " + boost::to_upper_copy(name) + '\n';
+        for (const auto& [paragraph, entries] : sections) {
+            text += (&entries == &sections[0].entries ? "" : ".PP\n") + roff(paragraph) + '\n';
+            for (const auto& [syntax, meaning] : entries)
+                text += fmt::format(".TP\n\\fB{}\\fR\n{}\n", roff(syntax), roff(meaning));
         }
     }
     return text;
@@ -151,21 +164,21 @@ std::string man_shared_options(const Outline& outline) {
 
 std::string as_man_page(const Outline& outline) {
     std::string synopses;
-    std::string verbs;
+    std::string subcommands;
     std::string own_options;
-    for (const Outline::Verb& verb : outline.verbs) {
-        synopses += (synopses.empty() ? "" : ".br\n") + man_synopsis(verb);
-        verbs += man_verb(verb, outline);
+    for (const Outline::Subcommand& subcommand : outline.subcommands) {
+        synopses += (synopses.empty() ? "" : ".br\n") + man_synopsis(subcommand);
+        subcommands += man_subcommand(subcommand, outline);
     }
     for (const Outline::Option& option : outline.command.options) own_options += man_option(option);
     using fmt::arg;
     return fmt::format(
         man_page, arg("version", SOFTHCA_VERSION), arg("summary", roff(outline.command.help)),
-        arg("synopses", synopses), arg("verbs", verbs), arg("own_options", own_options),
-        arg("shared_options", man_shared_options(outline)), arg("refused", status_refused),
-        arg("finding", status_finding), arg("traffic", status_too_little_traffic),
-        arg("fault", status_impossible_fault), arg("not_executable", status_not_executable),
-        arg("not_found", status_not_found));
+        arg("synopses", synopses), arg("subcommands", subcommands), arg("own_options", own_options),
+        arg("shared_options", man_shared_options(outline)), arg("topics", man_topics(outline)),
+        arg("refused", status_refused), arg("finding", status_finding),
+        arg("traffic", status_too_little_traffic), arg("fault", status_impossible_fault),
+        arg("not_executable", status_not_executable), arg("not_found", status_not_found));
 }
 
 }  // namespace softhca::cli

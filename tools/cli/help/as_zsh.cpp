@@ -2,7 +2,6 @@
 
 #include "tools/cli/base/escape.hpp"
 #include "tools/cli/help/formats.hpp"
-#include "tools/cli/run/environment.hpp"
 
 namespace softhca::cli {
 namespace {
@@ -19,12 +18,12 @@ _softhca_words() {{
 _softhca() {{
   local curcontext=$curcontext state state_descr line
   local -A opt_args
-  local -a verbs=({verbs}
+  local -a subcommands=({subcommands}
   )
   _arguments -C -A '-*'{options} \
-    '1:verb:{{_describe verb verbs}}' \
-    '*::word:->verb' && return
-  [[ $state == verb ]] || return
+    '1:subcommand:{{_describe subcommand subcommands}}' \
+    '*::word:->subcommand' && return
+  [[ $state == subcommand ]] || return
   case $words[1] in{cases}
   esac
 }}
@@ -37,13 +36,13 @@ std::string zsh_text(std::string_view text) {
     return backslashed(text, "\\[]:");
 }
 
-/// MESSAGE:ACTION, as _arguments has it.
+/// Returns the MESSAGE:ACTION part of a specification for zsh's _arguments.
 std::string zsh_value(std::string_view synopsis) {
-    const Offer offer(synopsis);
+    const Completions completions(synopsis);
     std::string steps;
-    if (!offer.words.empty()) steps += "_softhca_words " + zsh_text(offer.words) + ";";
-    if (offer.has_files) steps += "_files;";
-    if (offer.has_folders) steps += "_files -/;";
+    if (!completions.words.empty()) steps += "_softhca_words " + zsh_text(completions.words) + ";";
+    if (completions.has_files) steps += "_files;";
+    if (completions.has_folders) steps += "_files -/;";
     return backslashed(synopsis, ":") + (steps.empty() ? ": " : ":{" + steps + "}");
 }
 
@@ -51,9 +50,9 @@ std::string zsh_line(std::string_view specification) {
     return " \\\n        " + shell_quoted(specification);
 }
 
-std::string zsh_options(const Outline::Verb& verb) {
+std::string zsh_options(const Outline::Subcommand& subcommand) {
     std::string lines;
-    for (const auto& [name, value, help, variable] : verb.options) {
+    for (const auto& [name, value, help, variable] : subcommand.options) {
         lines += zsh_line(value.empty()
                               ? fmt::format("{}[{}]", name, zsh_text(help))
                               : fmt::format("*{}=[{}]:{}", name, zsh_text(help), zsh_value(value)));
@@ -61,24 +60,24 @@ std::string zsh_options(const Outline::Verb& verb) {
     return lines;
 }
 
-std::string zsh_operands(const Outline::Verb& verb) {
-    if (verb.takes_program()) return zsh_line("(-)*::program:_normal");
-    if (verb.operands.empty()) return "";
-    const bool has_more = verb.operands.find("...") != std::string::npos;
-    return zsh_line("1:" + zsh_value(verb.operands)) + (has_more ? zsh_line("*: : ") : "");
+std::string zsh_operands(const Outline::Subcommand& subcommand) {
+    if (subcommand.takes_program()) return zsh_line("(-)*::program:_normal");
+    if (subcommand.operands.empty()) return "";
+    const bool has_more = subcommand.operands.find("...") != std::string::npos;
+    return zsh_line("1:" + zsh_value(subcommand.choices)) + (has_more ? zsh_line("*: : ") : "");
 }
 
 }  // namespace
 
 std::string as_zsh(const Outline& outline) {
-    std::string verbs;
+    std::string subcommands;
     std::string cases;
-    for (const Outline::Verb& verb : outline.verbs) {
-        verbs += "\n    " + shell_quoted(verb.name + ':' + verb.help);
-        cases += fmt::format("\n    {})\n      _arguments -S{}{} ;;", verb.name, zsh_options(verb),
-                             zsh_operands(verb));
+    for (const Outline::Subcommand& subcommand : outline.subcommands) {
+        subcommands += "\n    " + shell_quoted(subcommand.name + ':' + subcommand.help);
+        cases += fmt::format("\n    {})\n      _arguments -S{}{} ;;", subcommand.name,
+                             zsh_options(subcommand), zsh_operands(subcommand));
     }
-    return fmt::format(zsh_script, fmt::arg("verbs", verbs), fmt::arg("cases", cases),
+    return fmt::format(zsh_script, fmt::arg("subcommands", subcommands), fmt::arg("cases", cases),
                        fmt::arg("options", zsh_options(outline.command)));
 }
 

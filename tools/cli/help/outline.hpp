@@ -4,11 +4,13 @@
 #include <string_view>
 #include <vector>
 
+#include "tools/cli/help/topics.hpp"
+
 namespace softhca::cli {
 
 inline constexpr std::string_view program_operands = "[--] PROGRAM [ARG]...";
 
-/// The command's verbs and options as plain data, for the man page and for completion.
+/// The command's subcommands and options as plain data, for the man page and for completion.
 struct Outline {
     struct Option {
         std::string name;   ///< with its two dashes
@@ -19,28 +21,36 @@ struct Outline {
         bool operator==(const Option&) const = default;
     };
 
-    struct Verb {
+    struct Subcommand {
         std::string name;
         std::string help;
         std::string operands;  ///< a synopsis
         std::string operands_help;
+        std::string choices;  ///< the synopsis from which the shells complete the first operand
+        std::string example;
         std::vector<Option> options;
 
         bool takes_program() const { return operands == program_operands; }
     };
 
-    Verb command;  ///< itself, with the options that need no verb
-    std::vector<Verb> verbs;
-
-    std::string verb_names(std::string_view separator) const;
+    Subcommand command;  ///< softhca itself, with the options that need no subcommand
+    std::vector<Subcommand> subcommands;
+    std::vector<Topic> topics;
 };
 
-/// What completion can offer for a synopsis such as "NAME|DIR|new" or "shm|dpdk:DEVICE". Of each
-/// alternative, a start in lower case or digits stands for itself, and FILE and DIR for paths.
-struct Offer {
-    explicit Offer(std::string_view synopsis);
+/// Joins the names of subcommands, options or topics.
+std::string names_of(const auto& items, std::string_view separator) {
+    std::string names;
+    for (const auto& item : items) names.append(names.empty() ? "" : separator).append(item.name);
+    return names;
+}
 
-    std::string words;  ///< with spaces between them; one that ends in a colon is only a beginning
+/// What a shell can offer for a synopsis such as "NAME|DIR|new" or "shm|dpdk:DEVICE". In each
+/// alternative, leading lower-case letters and digits are literal. FILE and DIR stand for paths.
+struct Completions {
+    explicit Completions(std::string_view synopsis);
+
+    std::string words;  ///< separated by spaces; a word that ends in a colon is only a prefix
     bool has_files = false;
     bool has_folders = false;
 };

@@ -10,9 +10,9 @@
 namespace softhca::cli {
 namespace {
 
-constexpr std::string_view dot_alarm = "color=red, fontcolor=red, style=dashed";
+constexpr std::string_view dot_failed = "color=red, fontcolor=red, style=dashed";
 
-/// Leaves out the empty lines.
+/// Makes a label attribute from the lines that are not empty.
 std::string dot_label(std::initializer_list<std::string_view> lines) {
     std::string text;
     for (const std::string_view line : lines) {
@@ -25,11 +25,11 @@ std::string dot_id(const Node* node, const transport::IpAddress& address = {}) {
     return node != nullptr ? fmt::format("a{:x}", node->guid) : os::text('"', address, '"');
 }
 
-std::string dot_id(const Node& node, const device::Census::Process& process) {
+std::string dot_id(const Node& node, const fabric::StatsSnapshot::Process& process) {
     return fmt::format("{}_{}", dot_id(&node), process.member);
 }
 
-/// Its process, or for a QP that is remote or is no more, its adapter.
+/// Returns the vertex of the QP's process, or of its adapter if the QP is remote or was destroyed.
 std::string dot_id(const QpConnection::End& end, const Snapshot& fabric) {
     if (end.node != nullptr) return dot_id(*end.node, *end.process);
     return dot_id(fabric.at(end.address), end.address);
@@ -42,10 +42,10 @@ std::string lid_line(std::uint16_t lid) {
 std::string dot_adapters(const Snapshot& fabric) {
     std::string text;
     if (fabric.subnet) {
-        const device::EndPort& hub = fabric.subnet->nodes[0];
+        const fabric::EndPort& switch_node = fabric.subnet->nodes[0];
         text += fmt::format("  hub [shape=box3d, {}];\n",
-                            dot_label({hub.description.view(), lid_line(hub.lid)}));
-    } else if (std::ranges::count(fabric.nodes, device::LinkKind::shm, &Node::link) != 0) {
+                            dot_label({switch_node.description.view(), lid_line(switch_node.lid)}));
+    } else if (std::ranges::count(fabric.nodes, fabric::LinkKind::shm, &Node::link) != 0) {
         text += "  hub [shape=box3d, label=\"shared memory\"];\n";
     }
     for (const Node& node : fabric.nodes) {
@@ -53,8 +53,8 @@ std::string dot_adapters(const Snapshot& fabric) {
         text += fmt::format("  {} [{}, {}];\n", id,
                             dot_label({os::text(node.address), node.description, lid_line(node.lid),
                                        node.is_active() ? "" : node.state}),
-                            node.is_active() ? "style=filled, fillcolor=aliceblue" : dot_alarm);
-        if (node.link == device::LinkKind::shm) {
+                            node.is_active() ? "style=filled, fillcolor=aliceblue" : dot_failed);
+        if (node.link == fabric::LinkKind::shm) {
             const std::string port = fabric.subnet ? fmt::format("port {}", node.switch_port) : "";
             text += fmt::format("  hub -- {} [{}];\n", id, dot_label({port}));
         }
@@ -67,7 +67,8 @@ std::string dot_adapters(const Snapshot& fabric) {
     return text;
 }
 
-/// Of those within shared memory, only the dead ones that no port's state explains.
+/// Draws the paths. One in shared memory is drawn only if it fails although both its ports are
+/// active.
 std::string dot_paths(const Topology& topology) {
     std::string text;
     for (const auto& [address, identity] : topology.remotes) {
@@ -77,11 +78,11 @@ std::string dot_paths(const Topology& topology) {
     }
     for (const std::string& target : topology.silent) {
         text += fmt::format("  \"silent {}\" [{}, {}];\n", target, dot_label({target, "no answer"}),
-                            dot_alarm);
+                            dot_failed);
     }
     std::set<std::pair<std::string, std::string>> drawn;
     for (const Path& path : topology.paths) {
-        const bool is_in_memory = path.from->link == device::LinkKind::shm;
+        const bool is_in_memory = path.from->link == fabric::LinkKind::shm;
         if (is_in_memory && (path.answers() || !path.has_active_ends())) continue;
         const std::string from = dot_id(path.from);
         const std::string to = dot_id(path.to, path.address);
@@ -90,12 +91,12 @@ std::string dot_paths(const Topology& topology) {
         text += fmt::format("  {} -- {} [{}];\n", from, to,
                             path.answers() ? dot_label({round_trip_text(path.median()),
                                                         path.lost() != 0 ? loss : ""})
-                                           : fmt::format("constraint=false, {}", dot_alarm));
+                                           : fmt::format("constraint=false, {}", dot_failed));
     }
     return text;
 }
 
-/// One edge for all the QPs between two processes.
+/// Draws one edge for all the QPs between two processes.
 std::string dot_connections(const Topology& topology) {
     std::map<std::tuple<std::string, std::string, std::string_view>, std::size_t> counts;
     for (const auto& [near, far] : topology.connections) {

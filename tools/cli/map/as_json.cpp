@@ -9,19 +9,13 @@
 namespace softhca::cli {
 namespace {
 
-Json array_of(const auto& items, const auto& convert) {
-    Json array = Json::array();
-    for (const auto& item : items) array.push_back(convert(item));
-    return array;
-}
-
-Json process_json(const device::Census::Process& process) {
+Json process_json(const fabric::StatsSnapshot::Process& process) {
     return {{"pid", process.pid}, {"name", process.name}, {"qps", process.qps.size()}};
 }
 
 Json node_json(const Node& node) {
     const bool is_on_switch = node.switch_port != 0;
-    return {{"guid", device::guid_text(node.guid)},
+    return {{"guid", fabric::guid_text(node.guid)},
             {"address", os::text(node.address)},
             {"names", node.names},
             {"link", link_name(node.link)},
@@ -32,16 +26,16 @@ Json node_json(const Node& node) {
             {"processes", array_of(node.processes, process_json)}};
 }
 
-Json switch_json(const device::EndPort& hub) {
-    return {{"guid", device::guid_text(hub.guid)},
-            {"lid", hub.lid != 0 ? Json(hub.lid) : Json()},
-            {"description", hub.description.view()}};
+Json switch_json(const fabric::EndPort& switch_node) {
+    return {{"guid", fabric::guid_text(switch_node.guid)},
+            {"lid", switch_node.lid != 0 ? Json(switch_node.lid) : Json()},
+            {"description", switch_node.description.view()}};
 }
 
 Json remote_json(const decltype(Topology::remotes)::value_type& remote) {
     const auto& [address, identity] = remote;
     return {{"address", os::text(address)},
-            {"guid", identity ? Json(device::guid_text(identity->guid)) : Json()},
+            {"guid", identity ? Json(fabric::guid_text(identity->guid)) : Json()},
             {"description", identity ? Json(identity->description) : Json()}};
 }
 
@@ -72,7 +66,7 @@ Json connection_json(const QpConnection& connection) {
 
 }  // namespace
 
-std::string map_json(const Topology& topology, const device::Settings& settings) {
+std::string map_json(const Topology& topology, const fabric::Settings& settings) {
     const Snapshot& fabric = topology.fabric;
     const Json all{{"fabric", settings.folder.native()},
                    {"link_layer", fabric.subnet ? "infiniband" : "ethernet"},

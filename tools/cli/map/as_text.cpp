@@ -12,10 +12,10 @@ namespace {
 
 using TextRow = std::vector<std::string>;
 
-/// Longer lists are summarised. JSON has them whole.
+/// Longer lists are summarised. Only the JSON format has them in full.
 constexpr std::size_t longest_list = 20;
 
-/// Under a title, in columns.
+/// Lays out up to `limit` rows in columns, under a title.
 std::string section(const std::string& title, std::vector<TextRow> rows,
                     std::size_t limit = SIZE_MAX) {
     const std::size_t hidden = rows.size() - std::min(rows.size(), limit);
@@ -41,7 +41,7 @@ std::string described(std::string_view description) {
     return description.empty() ? "" : '"' + printable(description) + '"';
 }
 
-std::string process_text(const device::Census::Process& process) {
+std::string process_text(const fabric::StatsSnapshot::Process& process) {
     return fmt::format("{}[{}]", printable(process.name), process.pid);
 }
 
@@ -50,19 +50,20 @@ std::string adapters_text(const Snapshot& fabric) {
     for (const Node& node : fabric.nodes) {
         std::vector<std::string> processes;
         std::ranges::transform(node.processes, std::back_inserter(processes), process_text);
-        rows.push_back({node.title(), device::guid_text(node.guid), std::string(node.state),
+        rows.push_back({node.title(), fabric::guid_text(node.guid), std::string(node.state),
                         fabric.subnet ? fmt::format("port {}", node.switch_port)
                                       : std::string(link_name(node.link)),
                         node.lid != 0 ? fmt::format("LID {}", node.lid) : "",
                         described(node.description), fmt::format("{}", fmt::join(processes, " "))});
     }
     if (!fabric.subnet) return section(counted(rows.size(), "adapter"), rows);
-    const device::EndPort& hub = fabric.subnet->nodes[0];
-    return section(fmt::format("{} on the switch {}, {}, {}", counted(rows.size(), "adapter"),
-                               device::guid_text(hub.guid),
-                               hub.lid != 0 ? fmt::format("LID {}", hub.lid) : "no LID yet",
-                               described(hub.description.view())),
-                   rows);
+    const fabric::EndPort& switch_node = fabric.subnet->nodes[0];
+    return section(
+        fmt::format("{} on the switch {}, {}, {}", counted(rows.size(), "adapter"),
+                    fabric::guid_text(switch_node.guid),
+                    switch_node.lid != 0 ? fmt::format("LID {}", switch_node.lid) : "no LID yet",
+                    described(switch_node.description.view())),
+        rows);
 }
 
 std::string remotes_text(const Topology& topology) {
@@ -70,7 +71,7 @@ std::string remotes_text(const Topology& topology) {
     rows.reserve(topology.remotes.size());
     for (const auto& [address, identity] : topology.remotes) {
         rows.push_back({os::text(address),
-                        identity ? device::guid_text(identity->guid) : "not softhca",
+                        identity ? fabric::guid_text(identity->guid) : "not softhca",
                         identity ? described(identity->description) : ""});
     }
     return rows.empty() ? "" : section(counted(rows.size(), "remote adapter"), rows);
@@ -109,7 +110,7 @@ std::string paths_text(const Topology& topology) {
     const bool is_brief = topology.paths.size() > longest_list;
     std::vector<TextRow> rows;
 
-    // One line stands for all the paths of an adapter that has none left.
+    // If no path of an adapter answers, one line replaces them all.
     std::set<const Node*> cut_off;
     for (const Path& path : topology.paths) {
         if (is_brief && path.to != nullptr) cut_off.insert({path.from, path.to});
@@ -155,7 +156,7 @@ std::string connections_text(const Topology& topology) {
 std::string silence_text(const Topology& topology) {
     if (topology.silent.empty()) return {};
     const bool has_network = std::ranges::any_of(
-        topology.fabric.nodes, [](const Node& node) { return node.link != device::LinkKind::shm; });
+        topology.fabric.nodes, [](const Node& node) { return node.link != fabric::LinkKind::shm; });
     return fmt::format("\nNo answer from {}\n{}", fmt::join(topology.silent, ", "),
                        has_network ? ""
                                    : "To reach beyond the fabric, first bring up an adapter with "
@@ -164,7 +165,7 @@ std::string silence_text(const Topology& topology) {
 
 }  // namespace
 
-std::string map_text(const Topology& topology, const device::Settings& settings) {
+std::string map_text(const Topology& topology, const fabric::Settings& settings) {
     const std::string folder = printable(settings.folder.native());
     if (topology.fabric.nodes.empty()) {
         return fmt::format("No adapter is in use on the fabric {}.\n", folder) +

@@ -6,39 +6,35 @@
 namespace softhca::cli {
 namespace {
 
-bool has_network_port(const Node* node) {
-    return node->link != device::LinkKind::shm;
+bool has_network_port(const Node& node) {
+    return node.link != fabric::LinkKind::shm;
 }
 
 }  // namespace
 
 std::vector<Path> plan_paths(const Snapshot& snapshot, const MapScope& scope) {
-    std::vector<const Node*> sources;
-    for (const Node& node : snapshot.nodes) {
-        if (scope.sources.empty() || std::ranges::count(scope.sources, node.address) != 0) {
-            sources.push_back(&node);
-        }
-    }
     std::set<transport::IpAddress> given;
     for (const Target& target : scope.targets) {
         given.insert(target.addresses.begin(), target.addresses.end());
     }
 
     std::vector<Path> paths;
-    for (const Node* source : sources) {
+    for (const Node& source : snapshot.nodes) {
+        if (!scope.sources.empty() && std::ranges::count(scope.sources, source.address) == 0)
+            continue;
         if (!has_network_port(source)) {
             for (const Node& node : snapshot.nodes) {
-                if (&node == source || has_network_port(&node)) continue;
-                paths.push_back({source, &node, node.address});
+                if (&node == &source || has_network_port(node)) continue;
+                paths.push_back({&source, &node, node.address});
             }
             continue;
         }
-        // Nothing goes onto a network but to the addresses that were given.
+        // On a real network, probe only the addresses that the user gave.
         for (const transport::IpAddress& address : given) {
             const Node* node = snapshot.at(address);
-            const bool is_on_network = node == nullptr || has_network_port(node);
-            if (node != source && is_on_network && address.is_v4() == source->address.is_v4()) {
-                paths.push_back({source, node, address});
+            const bool is_on_network = node == nullptr || has_network_port(*node);
+            if (node != &source && is_on_network && address.is_v4() == source.address.is_v4()) {
+                paths.push_back({&source, node, address});
             }
         }
     }

@@ -15,9 +15,10 @@ using ProbeClock = std::chrono::steady_clock;
 
 mad::Address destination_of(const Path& path) {
     if (path.from->switch_port != 0) return {.lid = path.to->lid};
-    // Every default adapter has 127.0.0.1, and IPv4 does not reach IPv6, but GID 0 always serves.
+    // Use GID 0 where the address is ambiguous or out of reach: every default adapter has
+    // 127.0.0.1, and IPv4 does not reach IPv6.
     const bool needs_link_local =
-        path.from->link == device::LinkKind::shm &&
+        path.from->link == fabric::LinkKind::shm &&
         (path.to->is_foreign || path.address.is_v4() != path.from->address.is_v4());
     mad::Address address = mad::Address::of(needs_link_local ? path.to->first_gid : path.address);
     address.gid_index = needs_link_local ? 0 : 1;
@@ -25,62 +26,63 @@ mad::Address destination_of(const Path& path) {
 }
 
 /// The open ports of one measurement, and the probes that they have sent.
-class Volley {
+class ProbeRound {
 public:
-    void open(std::uint64_t guid, device::Attachment& attachment) {
-        auto source = std::make_unique<Source>(attachment);
-        poller_.watch(source->port.descriptor());
-        by_descriptor_[source->port.descriptor()] = source.get();
-        sources_[guid] = std::move(source);
+    void open(std::uint64_t guid, device::ProcessState& process_state) {
+        Source& source = sources_.try_emplace(guid, process_state).first->second;
+        poller_.watch(source.port.descriptor());
+        by_descriptor_[source.port.descriptor()] = &source;
     }
 
     void probe(Path& path) {
         const auto source = sources_.find(path.from->guid);
         if (source == sources_.end()) return;
         const auto transaction = static_cast<std::uint32_t>(probes_.size());
-        const mad::Message request{{.agent = source->second->agent,
-                                    .timeout_ms = outlasting_timeout_ms,
+        const mad::Message request{{.agent = source->second.agent,
+                                    .timeout_ms = mad_timeout_ms,
                                     .address = destination_of(path)},
                                    mad::echo::request(transaction)};
         const auto start = ProbeClock::now();
         probes_.push_back({&path, start});
         ++path.sent;
         ++unanswered_;
-        source->second->port.send(request);
+        source->second.port.send(request);
 
-        // One probe at a time measures the path and not a queue, but dead paths must not add up.
+        // Wait for each answer, so that the round trip includes no queueing. The waits share a
+        // budget, so that many dead paths do not add up to a long time.
         const auto is_answered = [&] { return probes_.back().path == nullptr; };
-        if (path.is_over_udp()) return listen_until(start + udp_pause, is_answered);
-        const auto pause = std::min<ProbeClock::duration>(1ms, leisure_);
-        listen_until(start + pause, is_answered);
-        if (!is_answered()) leisure_ -= pause;
+        if (path.is_over_udp()) return receive_until(start + udp_pause, is_answered);
+        const auto pause = std::min<ProbeClock::duration>(1ms, pause_budget_);
+        receive_until(start + pause, is_answered);
+        if (!is_answered()) pause_budget_ -= pause;
     }
 
-    void await_answers(ProbeClock::duration patience) {
-        listen_until(ProbeClock::now() + patience, [&] { return unanswered_ == 0; });
+    void await_answers(ProbeClock::duration timeout) {
+        receive_until(ProbeClock::now() + timeout, [&] { return unanswered_ == 0; });
     }
 
-    void await_expected(std::span<const Path> paths, ProbeClock::duration patience) {
-        const auto is_owed = [](const Path& path) {
+    void await_expected(std::span<const Path> paths, ProbeClock::duration timeout) {
+        const auto is_awaited = [](const Path& path) {
             return path.is_expected && path.sent != 0 && !path.answers();
         };
-        listen_until(ProbeClock::now() + patience,
-                     [&] { return std::ranges::none_of(paths, is_owed); });
+        receive_until(ProbeClock::now() + timeout,
+                      [&] { return std::ranges::none_of(paths, is_awaited); });
     }
 
 private:
-    /// We keep the time ourselves, which spares a message for each lost probe.
-    static constexpr std::uint32_t outlasting_timeout_ms = 10'000;
-    /// For 3 s the kernel keeps a frame for an address that is nobody's, at the cost of the port's
-    /// socket. Some 330 fill that, and then no other datagram gets out.
+    /// Longer than a round lasts. The round has its own deadlines, which saves a time-out message
+    /// for each lost probe.
+    static constexpr std::uint32_t mad_timeout_ms = 10'000;
+    /// While ARP fails for an unused address, the kernel holds the datagram for 3 s and charges it
+    /// to the port's socket. About 330 of them fill the send buffer and block all other datagrams.
     static constexpr auto udp_pause = 12ms;
 
     struct Source {
-        explicit Source(device::Attachment& attachment)
-            : port(attachment, attachment.view().devices[0]),
+        explicit Source(device::ProcessState& process_state)
+            : port(process_state, process_state.view().devices[0]),
               agent(port.add_agent(mad::echo::client)) {}
 
-        device::mad::Port port;
+        device::mad::ManagementPort port;
         mad::AgentId agent;
     };
 
@@ -89,22 +91,23 @@ private:
         ProbeClock::time_point start;
     };
 
-    void listen_until(ProbeClock::time_point deadline, const auto& is_done) {
+    void receive_until(ProbeClock::time_point deadline, const auto& is_done) {
         while (!is_done()) {
             const auto left = std::max<ProbeClock::duration>(deadline - ProbeClock::now(), 0s);
-            bool has_heard = false;
+            bool has_received = false;
             poller_.wait(left, [&](int descriptor) {
                 const auto now = ProbeClock::now();
                 if (const auto message = by_descriptor_.at(descriptor)->port.receive()) {
                     take(*message, now);
-                    has_heard = true;
+                    has_received = true;
                 }
             });
-            if (!has_heard && ProbeClock::now() >= deadline) return;
+            if (!has_received && ProbeClock::now() >= deadline) return;
         }
     }
 
-    /// Any response will do: an adapter that is not softhca says that it lacks the class.
+    /// Records an answer. Any response counts: another vendor's adapter replies that it lacks the
+    /// class.
     void take(const mad::Message& message, ProbeClock::time_point now) {
         if (message.envelope.status != 0 || message.bytes.size() < mad::Header::size) return;
         const auto index = static_cast<std::uint32_t>(mad::Header::of(message.bytes).transaction);
@@ -112,56 +115,58 @@ private:
         Path& path = *std::exchange(probes_[index].path, nullptr);
         --unanswered_;
         auto identity = mad::echo::identity_in(message.bytes);
-        // Another may answer in an adapter's place: for one with no LID yet, the sender itself.
+        // Ignore an answer from the wrong adapter. A probe for one that has no LID yet returns to
+        // its sender.
         if (path.to != nullptr && identity && identity->guid != path.to->guid) return;
         path.round_trips.emplace_back(now - probes_[index].start);
         if (!path.identity) path.identity = std::move(identity);
     }
 
     os::Poller poller_;
-    std::map<std::uint64_t, std::unique_ptr<Source>> sources_;  ///< by GUID
+    std::map<std::uint64_t, Source> sources_;  ///< by GUID
     std::map<int, Source*> by_descriptor_;
     std::vector<Probe> probes_;  ///< by transaction
     std::size_t unanswered_ = 0;
-    ProbeClock::duration leisure_ = 50ms;  ///< for waiting in vain between probes
+    ProbeClock::duration pause_budget_ = 50ms;  ///< for waits that get no answer
 };
 
 }  // namespace
 
-Prober::Prober(const device::Settings& settings)
+Prober::Prober(const fabric::Settings& settings)
     : settings_{.folder = settings.folder, .shared = settings.shared} {}
 
 Prober::~Prober() = default;
 
 void Prober::forget(std::uint64_t guid) {
-    attachments_.erase(guid);
+    process_states_.erase(guid);
 }
 
-device::Attachment* Prober::attachment_to(const Node& node) {
+device::ProcessState* Prober::process_state_for(const Node& node) {
     if (node.is_foreign) return nullptr;
-    std::unique_ptr<device::Attachment>& attachment = attachments_[node.guid];
-    if (!attachment) {
-        device::Settings settings = settings_;
+    std::unique_ptr<device::ProcessState>& process_state = process_states_[node.guid];
+    if (!process_state) {
+        fabric::Settings settings = settings_;
         if (!node.is_default) settings.addresses = {{node.address}};
-        attachment = std::make_unique<device::Attachment>(std::move(settings));
+        process_state = std::make_unique<device::ProcessState>(std::move(settings));
     }
-    return attachment.get();
+    return process_state.get();
 }
 
-void Prober::measure(std::span<Path> paths, Effort effort) {
-    // An attachment that has used a network port keeps it, so it goes after the volley.
-    std::vector<std::unique_ptr<device::Attachment>> on_network;
-    Volley volley;
+void Prober::measure(std::span<Path> paths, Options probing) {
+    // A ProcessState keeps any network port that it has used, so those are destroyed after the
+    // round.
+    std::vector<std::unique_ptr<device::ProcessState>> on_network;
+    ProbeRound round;
     const Node* latest = nullptr;
     for (const Path& path : paths) {
         if (path.from == std::exchange(latest, path.from)) continue;
         try {
-            device::Attachment* attachment = attachment_to(*latest);
-            if (attachment == nullptr) continue;
-            if (latest->link != device::LinkKind::shm) {
-                on_network.push_back(std::move(attachments_[latest->guid]));
+            device::ProcessState* process_state = process_state_for(*latest);
+            if (process_state == nullptr) continue;
+            if (latest->link != fabric::LinkKind::shm) {
+                on_network.push_back(std::move(process_states_[latest->guid]));
             }
-            volley.open(latest->guid, *attachment);
+            round.open(latest->guid, *process_state);
         } catch (const os::Error& error) {
             forget(latest->guid);
             if (!warned_of_.insert(latest->guid).second) continue;
@@ -169,14 +174,14 @@ void Prober::measure(std::span<Path> paths, Effort effort) {
         }
     }
 
-    for (Path& path : paths) volley.probe(path);
-    volley.await_answers(effort.patience / 5);
+    for (Path& path : paths) round.probe(path);
+    round.await_answers(probing.timeout / 5);
     for (Path& path : paths) {
-        const unsigned more = path.answers() ? effort.samples - 1 : path.retries;
-        for (unsigned i = 0; i < more; ++i) volley.probe(path);
+        const unsigned more = path.answers() ? probing.samples - 1 : path.retries;
+        for (unsigned i = 0; i < more; ++i) round.probe(path);
     }
-    volley.await_answers(effort.patience);
-    volley.await_expected(paths, longest_round_trip - effort.patience);
+    round.await_answers(probing.timeout);
+    round.await_expected(paths, longest_round_trip - probing.timeout);
     for (Path& path : paths) std::ranges::sort(path.round_trips);
 }
 

@@ -9,7 +9,7 @@
 #include "tools/cli/map/paths.hpp"
 
 namespace softhca::device {
-class Attachment;
+class ProcessState;
 }
 
 namespace softhca::cli {
@@ -18,29 +18,29 @@ namespace softhca::cli {
 /// so none stays open between two calls.
 class Prober {
 public:
-    /// A path whose round trip is longer does not answer.
+    /// A path with a longer round trip counts as not answering.
     static constexpr std::chrono::milliseconds longest_round_trip{500};
 
-    struct Effort {
-        unsigned samples;  ///< for each path that answers
-        std::chrono::milliseconds
-            patience;  ///< after the last probe, unless an expected path is silent
+    struct Options {
+        unsigned samples;  ///< the number of probes for each path that answers
+        /// The wait after the last probe. An expected path gets up to longest_round_trip.
+        std::chrono::milliseconds timeout;
     };
 
-    explicit Prober(const device::Settings& settings);
+    explicit Prober(const fabric::Settings& settings);
     ~Prober();
 
-    /// Fills in what the probes show. A path that cannot be probed is left with none sent.
-    void measure(std::span<Path> paths, Effort effort);
-    /// For an adapter that has gone, and may come back with other options.
+    /// Probes the paths, and fills in their results. `sent` stays 0 for one that cannot be probed.
+    void measure(std::span<Path> paths, Options probing);
+    /// Drops the state for an adapter that has left, since it may come back with other options.
     void forget(std::uint64_t guid);
 
 private:
-    /// Null for the default adapter of another network namespace.
-    device::Attachment* attachment_to(const Node& node);
+    /// Returns null for the default adapter of another network namespace, which we cannot open.
+    device::ProcessState* process_state_for(const Node& node);
 
-    device::Settings settings_;
-    std::map<std::uint64_t, std::unique_ptr<device::Attachment>> attachments_;  ///< by GUID
+    fabric::Settings settings_;
+    std::map<std::uint64_t, std::unique_ptr<device::ProcessState>> process_states_;  ///< by GUID
     std::set<std::uint64_t> warned_of_;
 };
 

@@ -1,16 +1,16 @@
-#include "tools/cli/map/targets.hpp"
 
 #include <charconv>
 
 #include "os/error.hpp"
 #include "tools/cli/base/escape.hpp"
+#include "tools/cli/map/paths.hpp"
 
 namespace softhca::cli {
 namespace {
 
 constexpr std::size_t max_host_bits = 10;
 
-/// Of the prefix whose LEN this is.
+/// Parses the LEN of the prefix `text`, and returns the number of host bits.
 std::size_t host_bits_of(std::string_view length, std::size_t address_bits,
                          const std::string& text) {
     std::size_t bits = 0;

@@ -9,10 +9,10 @@ namespace softhca::cli {
 namespace {
 
 std::vector<QpConnection> connections_in(const Snapshot& snapshot) {
-    std::map<std::uint32_t, QpConnection::End> ends;  // a fabric gives each number out once
+    std::map<std::uint32_t, QpConnection::End> ends;  // QP numbers are unique in a fabric
     for (const Node& node : snapshot.nodes) {
         for (const auto& process : node.processes) {
-            for (const device::QpRecord& qp : process.qps) {
+            for (const fabric::QpRecord& qp : process.qps) {
                 ends[qp.qpn] = {node.address, qp.qpn, &node, &process, &qp};
             }
         }
@@ -40,11 +40,11 @@ std::vector<QpConnection> connections_in(const Snapshot& snapshot) {
 
 Topology::Topology(const Snapshot& snapshot, std::vector<Path> probed, const MapScope& scope)
     : fabric(snapshot), paths(std::move(probed)), connections(connections_in(snapshot)) {
-    has_gaps = std::ranges::any_of(
+    has_unprobed_paths = std::ranges::any_of(
         paths, [](const Path& path) { return path.sent == 0 && !path.from->is_foreign; });
     std::erase_if(paths, [](const Path& path) { return path.sent == 0; });
     std::set<transport::IpAddress> found;
-    std::set<transport::IpAddress> own;  // there, though no probe was meant for them
+    std::set<transport::IpAddress> own;  // our active adapters that were not probed
     for (const Node& node : snapshot.nodes) {
         const bool is_probed = std::ranges::count(paths, &node, &Path::to) != 0;
         if (node.is_active() && !is_probed) own.insert(node.address);
@@ -58,15 +58,16 @@ Topology::Topology(const Snapshot& snapshot, std::vector<Path> probed, const Map
         return path.to == nullptr && !remotes.contains(path.address);
     });
     for (const Target& target : scope.targets) {
-        // A prefix nearly always holds the prober's own address, which proves nothing of the rest.
+        // One of our own addresses needs no answer. That does not excuse a prefix that merely
+        // contains one.
         if (target.addresses.size() == 1 && own.contains(target.addresses[0])) continue;
         const auto is_found = [&](const auto& address) { return found.contains(address); };
         if (std::ranges::none_of(target.addresses, is_found)) silent.push_back(target.text);
     }
 }
 
-bool Topology::is_sound() const {
-    return !has_gaps && silent.empty() && std::ranges::all_of(paths, &Path::answers);
+bool Topology::is_healthy() const {
+    return !has_unprobed_paths && silent.empty() && std::ranges::all_of(paths, &Path::answers);
 }
 
 std::string round_trip_text(Path::Microseconds time) {

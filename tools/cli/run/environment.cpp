@@ -4,11 +4,11 @@
 #include <fmt/ranges.h>
 #include <strings.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <sstream>
 #include <vector>
 
+#include "fabric/config/tokens.hpp"
 #include "fabric/ipc/daemon_connection.hpp"
 #include "fabric/telemetry/capture.hpp"
 #include "os/race_detector.hpp"
@@ -23,25 +23,21 @@ std::string_view inherited(const char* variable) {
     return value != nullptr ? value : "";
 }
 
-/// The entries of LD_PRELOAD, except any build's shim.
+/// Returns the entries of LD_PRELOAD, except the shim of any softhca installation.
 std::vector<std::string_view> users_preloads() {
-    std::vector<std::string_view> entries;
-    for (std::string_view rest = inherited("LD_PRELOAD"); !rest.empty();) {
-        const std::string_view entry = rest.substr(0, rest.find_first_of(": "));
-        if (!entry.empty() && !entry.ends_with(shim_name)) entries.push_back(entry);
-        rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
-    }
+    auto entries = fabric::tokens::split(inherited("LD_PRELOAD"), ": ");
+    std::erase_if(entries, [](auto entry) { return entry.empty() || entry.ends_with(shim_name); });
     return entries;
 }
 
-/// The user's entries, and then ours: a sanitizer must come first.
+/// Puts the shim after the user's entries, because a sanitizer's runtime must come first.
 std::string preload_list(const std::string& shim) {
     std::vector<std::string_view> entries = users_preloads();
     entries.emplace_back(shim);
     return fmt::format("{}", fmt::join(entries, ":"));
 }
 
-/// The variable's colon-separated list, with `entry` in it once.
+/// Returns the variable's colon-separated list, with `entry` added unless it is already there.
 std::string list_with(const char* variable, const std::string& entry) {
     const std::string_view list = inherited(variable);
     if (list.empty()) return entry;
@@ -49,8 +45,8 @@ std::string list_with(const char* variable, const std::string& entry) {
     return has_it ? std::string(list) : fmt::format("{}:{}", list, entry);
 }
 
-/// A runtime that is linked statically, as Clang's is, never asks the shim for its suppressions.
-/// Our entry comes first, so that a file which the user names takes its place.
+/// Adds our suppressions to TSAN_OPTIONS, because a statically linked runtime, such as Clang's,
+/// never asks the shim for them. Our entry comes first, so that the user's own file overrides it.
 std::string tsan_options(const std::string& folder) {
     const char quote = folder.find('"') == std::string::npos ? '"' : '\'';
     const std::string entry = fmt::format("suppressions={0}{1}/tsan.supp{0}", quote, folder);
@@ -60,7 +56,7 @@ std::string tsan_options(const std::string& folder) {
 }
 
 void add_shim(Variables& variables) {
-    const std::string folder = device::library_folder();
+    const std::string folder = fabric::library_folder();
     if (folder.find_first_of(":;") != std::string::npos) {
         throw os::Error(EINVAL, "the dynamic loader cannot preload from '", folder,
                         "': move softhca to a path without a colon or semicolon");
@@ -75,12 +71,13 @@ void add_shim(Variables& variables) {
     if (os::race_detector::needs_hints) variables["TSAN_OPTIONS"] = tsan_options(folder);
 }
 
-/// PATH, with our rdma, ibdev2netdev and show_gids first, and no other build's.
+/// Returns PATH with our rdma, ibdev2netdev and show_gids first, and without another
+/// installation's.
 std::string search_path() {
     const char* given = std::getenv("PATH");
-    // Without one, execvp searches these. An empty entry counts: it is the current folder.
+    // The default is that of execvp. Empty entries are kept, since they mean the current folder.
     std::istringstream entries(fmt::format("{}:", given != nullptr ? given : "/bin:/usr/bin"));
-    std::string path = device::library_folder() / "bin";
+    std::string path = fabric::library_folder() / "bin";
     for (std::string entry; std::getline(entries, entry, ':');) {
         if (!entry.ends_with("/lib/softhca/bin")) path += ':' + entry;
     }
@@ -95,37 +92,40 @@ void set_variables(const Variables& variables) {
     }
 }
 
-device::Settings override_settings(Variables given) {
-    // An option also overrides an inherited one that cannot stand beside it.
-    const auto displace = [&](const char* variable) {
+fabric::Settings override_settings(Variables given) {
+    // An option also clears an inherited variable that would conflict with it.
+    const auto clear_inherited = [&](const char* variable) {
         if (!inherited(variable).empty()) given.emplace(variable, "");
     };
     const auto gives = [&](const char* variable, const char* value) {
         return given.contains(variable) && strcasecmp(given[variable].c_str(), value) == 0;
     };
-    if (gives("SOFTHCA_VERBOSE", "1")) displace("SOFTHCA_QUIET");
-    if (gives("SOFTHCA_QUIET", "1")) displace("SOFTHCA_VERBOSE");
-    if (gives("SOFTHCA_LINK", "shm") || gives("SOFTHCA_LINK", "udp")) displace("SOFTHCA_EAL");
+    if (gives("SOFTHCA_VERBOSE", "1")) clear_inherited("SOFTHCA_QUIET");
+    if (gives("SOFTHCA_QUIET", "1")) clear_inherited("SOFTHCA_VERBOSE");
+    if (gives("SOFTHCA_LINK", "shm") || gives("SOFTHCA_LINK", "udp"))
+        clear_inherited("SOFTHCA_EAL");
     set_variables(given);
-    return device::Settings::from_environment();
+    return fabric::Settings::from_environment();
 }
 
-Variables program_environment(const device::Settings& settings) {
+Variables program_environment(const fabric::Settings& settings) {
     Variables variables;
     for (const Option& option : options) {
         if (const char* value = std::getenv(option.variable)) variables[option.variable] = value;
     }
-    // The folder itself, so that descendants agree whatever their user and their current folder.
+    // Pass the folder's path, so that descendants find it even as another user or in another
+    // folder.
     variables["SOFTHCA_FABRIC"] = settings.folder;
     if (!settings.capture.empty()) {
-        const device::Capture trial(settings.capture);  // refuses a file that cannot be one
+        const fabric::Capture trial(settings.capture);  // throws if the file cannot be used
         variables["SOFTHCA_CAPTURE"] = settings.capture;
     }
     if (const auto seed = prepare_faults(settings))
         variables["SOFTHCA_SEED"] = std::to_string(*seed);
     add_shim(variables);
     variables["PATH"] = search_path();
-    // The shim leads this into the tree of whichever devices a program sees.
+    // DAPL reads its providers from this file, which the shim redirects into the program's sysfs
+    // tree.
     if (inherited("DAT_OVERRIDE").empty()) {
         variables["DAT_OVERRIDE"] = "/sys/class/infiniband_dat/dat.conf";
     }
@@ -137,12 +137,6 @@ void forget_inherited_device() {
     unsetenv("SOFTHCA_TEST_LOG");
     unsetenv(sysfs_variable);
     set_variables({{"LD_PRELOAD", fmt::format("{}", fmt::join(users_preloads(), ":"))}});
-}
-
-std::string shell_quoted(std::string_view text) {
-    std::string quoted = "'";
-    for (const char letter : text) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
-    return quoted + "'";
 }
 
 }  // namespace softhca::cli

@@ -2,32 +2,28 @@
 
 #include <map>
 #include <string>
-#include <string_view>
 
 #include "fabric/config/settings.hpp"
 
 namespace softhca::cli {
 
 inline constexpr const char* shim_name = "libsofthca-shim.so";
-/// Names the tree that shows a program's devices, for those that bypass libc.
+/// The variable that holds the path of a program's sysfs tree, for programs that bypass libc.
 inline constexpr const char* sysfs_variable = "SOFTHCA_SYSFS";
 
 using Variables = std::map<std::string, std::string>;
 
-/// Sets them in this process.
+/// Sets the variables in this process's environment.
 void set_variables(const Variables& variables);
 
-/// The settings of this process's environment, once the given options have overridden it.
-device::Settings override_settings(Variables given);
+/// Sets the variables of the given options, and then parses this process's environment.
+fabric::Settings override_settings(Variables given);
 
-/// What a program needs in its environment to see the device. The caller adds `sysfs_variable`,
-/// once it has a view.
-Variables program_environment(const device::Settings& settings);
+/// Returns the variables that give a program the device. The caller adds `sysfs_variable`, whose
+/// value comes from the daemon.
+Variables program_environment(const fabric::Settings& settings);
 
 /// Takes the options and the shim out of this process's environment, if it has inherited any.
 void forget_inherited_device();
-
-/// As one word for a POSIX shell.
-std::string shell_quoted(std::string_view text);
 
 }  // namespace softhca::cli

@@ -8,14 +8,16 @@
 // The steps of starting a program that has the device.
 namespace softhca::cli {
 
-/// The line that says that a device is up.
-std::string summary(const device::View::Device& device, const device::Settings& settings);
+/// Returns the line that says that a device is up.
+std::string describe_device(const fabric::DeviceView::Device& device,
+                            const fabric::Settings& settings);
 
-/// Here rather than in the program, so that a port which cannot start stops the command, and so
-/// that its keeper has the privileges which the program may drop.
-void start_ports(const device::View& view, const device::Settings& settings);
+/// Starts the keepers of the network ports. The command does this rather than the program, so that
+/// a port which cannot start stops the command, and so that a keeper has the privileges which the
+/// program may drop.
+void start_ports(const fabric::DeviceView& view, const fabric::Settings& settings);
 
-/// Returns only if it cannot, with the exit status.
-int become(std::vector<std::string> program);
+/// Replaces this process by the program. If that fails, it prints why and returns the exit status.
+int exec_program(std::vector<std::string> program);
 
 }  // namespace softhca::cli

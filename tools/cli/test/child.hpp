@@ -7,21 +7,22 @@
 // Running a program as a child, so that to the caller it looks as if we had become it.
 namespace softhca::cli {
 
-struct Ending {
+struct ExitStatus {
     int status = 0;
-    int signal = 0;  ///< that killed it, if any
+    int signal = 0;  ///< the signal that killed the process, or 0
 
     bool is_success() const { return status == 0 && signal == 0; }
 };
 
-/// Returns once the program has ended, and all that it left running has been ended too. Meanwhile
-/// it asks `may_go_on` ten times a second, and ends them all if that says no.
+/// Runs the program, and returns once it and all its descendants have ended. Meanwhile it calls
+/// `may_continue` ten times a second, and ends them all if that returns false.
 ///
 /// The signals that ask this process to end go to the program instead, and stay blocked afterwards.
 /// If this process is killed, so is the program.
-Ending run_child(const std::vector<std::string>& program, const std::function<bool()>& may_go_on);
+ExitStatus run_child(const std::vector<std::string>& program,
+                     const std::function<bool()>& may_continue);
 
 /// Dies of the same signal, or returns the exit status.
-int imitate(const Ending& ending);
+int exit_like(const ExitStatus& exit_status);
 
 }  // namespace softhca::cli

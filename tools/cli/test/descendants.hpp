@@ -2,7 +2,7 @@
 
 namespace softhca::cli {
 
-/// What Disposal calls its process.
+/// The name of the process that FabricGuard starts.
 inline constexpr const char* sweeper_name = "softhca-sweeper";
 
 /// Ends every descendant of this process, which is a subreaper: by TERM, and then by KILL. It

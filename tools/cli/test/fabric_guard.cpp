@@ -16,22 +16,23 @@
 namespace softhca::cli {
 namespace {
 
-void dispose_of(const device::Settings& settings) try {
+void remove_fabric(const fabric::Settings& settings) try {
     unlink(settings.test_log.c_str());
-    device::take_down(settings);
+    fabric::take_down(settings);
     rmdir(settings.folder.c_str());  // if the test ran `softhca down`, the log kept the folder
 } catch (const std::exception& error) {
     os::warn(os::text("softhca: cannot remove the test's fabric: ", error.what()));
 }
 
-[[noreturn]] void dispose_after(const os::Descriptor& process, const device::Settings& settings) {
+[[noreturn]] void remove_fabric_after(const os::Descriptor& process,
+                                      const fabric::Settings& settings) {
     prctl(PR_SET_NAME, sweeper_name);
     os::set_verbosity(os::Verbosity::quiet);
     dup2(process.get(), STDIN_FILENO);
     closefrom(STDOUT_FILENO);  // a runner waits for its pipes to close
     pollfd ended{STDIN_FILENO, POLLIN, 0};
     while (poll(&ended, 1, -1) < 0 && errno == EINTR) continue;
-    dispose_of(settings);
+    remove_fabric(settings);
     _exit(EXIT_SUCCESS);
 }
 
@@ -39,14 +40,14 @@ void dispose_of(const device::Settings& settings) try {
 
 // The sweeper is an orphan in a session of its own, since runners kill a test's whole process
 // group, or all its descendants.
-Disposal::Disposal(const device::Settings& settings) : settings_(settings) {
+FabricGuard::FabricGuard(const fabric::Settings& settings) : settings_(settings) {
     const os::Descriptor self(os::check(static_cast<int>(syscall(SYS_pidfd_open, getpid(), 0)),
                                         "cannot open a pidfd (it needs Linux 5.3)"));
     const pid_t child = os::check(fork(), "cannot start the fabric's sweeper");
     if (child == 0) {
         setsid();
         const pid_t sweeper = fork();
-        if (sweeper == 0) dispose_after(self, settings);
+        if (sweeper == 0) remove_fabric_after(self, settings);
         _exit(sweeper > 0 ? EXIT_SUCCESS : EXIT_FAILURE);
     }
     int status = 0;  // stays so if SIGCHLD is ignored
@@ -55,8 +56,8 @@ Disposal::Disposal(const device::Settings& settings) : settings_(settings) {
         throw os::Error(EAGAIN, "cannot start the fabric's sweeper: too many processes");
 }
 
-Disposal::~Disposal() {
-    dispose_of(settings_);
+FabricGuard::~FabricGuard() {
+    remove_fabric(settings_);
 }
 
 }  // namespace softhca::cli

@@ -6,15 +6,15 @@ namespace softhca::cli {
 
 /// Takes a test's fabric down and removes its log, on destruction or else when this process is
 /// killed. A private fabric goes by itself once unused, but a test may leave a `softhca up` behind.
-class Disposal {
+class FabricGuard {
 public:
-    explicit Disposal(const device::Settings& settings);
-    Disposal(const Disposal&) = delete;
-    Disposal& operator=(const Disposal&) = delete;
-    ~Disposal();
+    explicit FabricGuard(const fabric::Settings& settings);
+    FabricGuard(const FabricGuard&) = delete;
+    FabricGuard& operator=(const FabricGuard&) = delete;
+    ~FabricGuard();
 
 private:
-    const device::Settings& settings_;
+    const fabric::Settings& settings_;
 };
 
 }  // namespace softhca::cli

@@ -23,24 +23,24 @@ std::string listed(const auto& items) {
 
 }  // namespace
 
-void FaultTally::add(const device::TestLog::Entry& entry) {
-    using Kind = device::TestLog::Kind;
+void FaultHits::add(const fabric::TestLog::Entry& entry) {
+    using Kind = fabric::TestLog::Kind;
     if (entry.kind == Kind::device) devices_.insert(entry.text);
     if (entry.kind == Kind::adapter) adapters_.insert(entry.address());
     if (entry.kind == Kind::adapter || entry.kind == Kind::peer) peers_.insert(entry.address());
-    if (entry.kind == Kind::fault_struck) struck_.insert(entry.text);
+    if (entry.kind == Kind::fault_hit) hit_.insert(entry.text);
     if (entry.kind == Kind::fault_set &&
-        std::ranges::count(set_, entry.text, &device::Fault::text) == 0) {
-        std::ranges::copy(device::parse_faults(entry.text), std::back_inserter(set_));
+        std::ranges::count(set_, entry.text, &fabric::Fault::text) == 0) {
+        std::ranges::copy(fabric::parse_faults(entry.text), std::back_inserter(set_));
     }
 }
 
-bool FaultTally::report(bool passed) const {
+bool FaultHits::report(bool passed) const {
     bool are_all_possible = true;
-    for (const device::Fault& fault : set_) {
-        if (struck_.contains(fault.text)) continue;
+    for (const fabric::Fault& fault : set_) {
+        if (hit_.contains(fault.text)) continue;
         const std::string cause = why_impossible(fault);
-        const std::string line = fmt::format("the fault {} never struck{}", fault.text, cause);
+        const std::string line = fmt::format("the fault {} never hit{}", fault.text, cause);
         are_all_possible &= cause.empty();
         if (passed && !cause.empty()) {
             print_failure(line);
@@ -51,10 +51,10 @@ bool FaultTally::report(bool passed) const {
     return are_all_possible;
 }
 
-std::string FaultTally::why_impossible(const device::Fault& fault) const {
-    const device::Fault::Selector& wanted = fault.selector;
+std::string FaultHits::why_impossible(const fabric::Fault& fault) const {
+    const fabric::Fault::Selector& wanted = fault.selector;
     const auto is_named = [&](const std::string& name) {
-        return device::words::same(name, wanted.device);
+        return fabric::tokens::same(name, wanted.device);
     };
     if (!wanted.device.empty() && std::ranges::none_of(devices_, is_named)) {
         return fmt::format(", as no adapter was named {}; choose from {}", wanted.device,

@@ -9,24 +9,24 @@
 
 namespace softhca::cli {
 
-/// Which faults were set during a test, and which of them struck.
-class FaultTally {
+/// Tracks which faults were set during a test, and which of them hit anything.
+class FaultHits {
 public:
-    void add(const device::TestLog::Entry& entry);
+    void add(const fabric::TestLog::Entry& entry);
 
-    /// Names each fault that never struck. Returns false if one could not have, which is a failure
-    /// if the test has otherwise `passed`.
+    /// Prints each fault that never hit. Returns false if one selects an adapter or a peer that
+    /// never existed. That is printed as a failure if the test has otherwise `passed`.
     bool report(bool passed) const;
 
 private:
-    /// Empty if what the fault selects has existed.
-    std::string why_impossible(const device::Fault& fault) const;
+    /// Returns why the fault could not hit, or "" if everything that it selects has existed.
+    std::string why_impossible(const fabric::Fault& fault) const;
 
-    std::vector<device::Fault> set_;  ///< in order
-    std::set<std::string> struck_;
+    std::vector<fabric::Fault> set_;  ///< in the order in which they were set
+    std::set<std::string> hit_;
     std::set<std::string> devices_;
     std::set<transport::IpAddress> adapters_;
-    std::set<transport::IpAddress> peers_;  ///< with the adapters
+    std::set<transport::IpAddress> peers_;  ///< includes the adapters
 };
 
 }  // namespace softhca::cli

@@ -13,13 +13,13 @@ namespace softhca::cli {
 /// The findings of --strict in a test's processes.
 class Findings {
 public:
-    /// Prints it, unless its process has printed it to our own standard error.
-    void add(const device::LoggedFinding& finding);
+    /// Prints the finding, unless its process has already printed it to our standard error.
+    void add(const fabric::LoggedFinding& finding);
     bool empty() const { return is_printed_.empty(); }
 
-    /// False some seconds after the first, since a finding ends its process, and the others may
-    /// wait for that one for ever.
-    bool lets_test_go_on();
+    /// Turns false a few seconds after the first finding. A finding ends its process, and the
+    /// test's other processes may wait for that one for ever.
+    bool may_continue();
 
 private:
     /// Whether we have printed each, by its process and its text. Processes in different PID

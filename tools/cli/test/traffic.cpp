@@ -1,4 +1,3 @@
-#include "tools/cli/test/traffic.hpp"
 
 #include <fmt/format.h>
 
@@ -10,12 +9,13 @@
 namespace softhca::cli {
 
 // Only QPs' frames are counted, so connection management alone is no traffic.
-bool check_traffic(const device::Settings& settings, const std::string& program,
+bool check_traffic(const fabric::Settings& settings, const std::string& program,
                    bool was_fabric_down) {
-    using device::Counter;
+    using fabric::Counter;
     if (!settings.required_traffic) return true;
-    device::Counters total;
-    for (const auto& adapter : device::Census::take(settings).adapters) total += adapter.counters;
+    fabric::Counters total;
+    for (const auto& adapter : fabric::StatsSnapshot::take(settings).adapters)
+        total += adapter.counters;
     constexpr auto removal = "it ran 'softhca down', which removes the counters";
 
     if (total[Counter::sent_packets] == 0 && total[Counter::received_packets] == 0) {
@@ -27,7 +27,7 @@ bool check_traffic(const device::Settings& settings, const std::string& program,
                 : "no QP of its fabric sent or received a frame, so it may have skipped its work"));
         return false;
     }
-    // Not their sum, since what stays on the fabric is both sent and received.
+    // Take the larger and not the sum, since traffic within the fabric is counted as both.
     const std::uint64_t payload =
         std::max(total[Counter::sent_payload], total[Counter::received_payload]);
     if (payload >= *settings.required_traffic) return true;

@@ -13,39 +13,41 @@ namespace softhca::cli {
 namespace {
 
 /// Turns counts into rates.
-class Meter {
+class RateMeter {
 public:
-    /// A GUID, a member and a QP's index, of which the last are 0 for an adapter or a process.
-    using Key = std::tuple<std::uint64_t, device::MemberId, std::uint32_t>;
+    /// A GUID, a member and a QP's index. The index is 0 for a process, and both are 0 for an
+    /// adapter.
+    using Key = std::tuple<std::uint64_t, fabric::MemberId, std::uint32_t>;
 
-    Meter(const Snapshot& before, const Snapshot& now)
+    RateMeter(const Snapshot& before, const Snapshot& now)
         : seconds_(std::chrono::duration<double>(now.time - before.time).count()) {
         for (const Node& node : before.nodes) {
             earlier_[{node.guid, 0, 0}] = node.counters;
             for (const auto& process : node.processes) {
                 earlier_[{node.guid, process.member, 0}] = process.counters;
-                for (const device::QpRecord& qp : process.qps) {
+                for (const fabric::QpRecord& qp : process.qps) {
                     earlier_[{node.guid, process.member, qp.index}] = qp.counters;
                 }
             }
         }
     }
 
-    /// An adapter that comes back into use brings old counts, which belong to no recent second.
-    void admit(const Node& node) {
-        device::Counters old = node.counters;
+    /// Sets the baseline of an adapter that the earlier snapshot lacks. Its counters include those
+    /// of processes that ended long ago, which must not count as recent traffic.
+    void add_baseline(const Node& node) {
+        fabric::Counters old = node.counters;
         for (const auto& process : node.processes) {
-            for (std::size_t i = 0; i < device::Counters::size; ++i) {
+            for (std::size_t i = 0; i < fabric::Counters::size; ++i) {
                 old.values[i] -= std::min(old.values[i], process.counters.values[i]);
             }
         }
         earlier_.try_emplace({node.guid, 0, 0}, old);
     }
 
-    Activity read(const Key& key, const device::Counters& counters, std::string name) {
-        using enum device::Counter;
-        const device::Counters& earlier = earlier_[key];
-        const auto rate = [&](device::Counter which) {
+    Activity read(const Key& key, const fabric::Counters& counters, std::string name) {
+        using enum fabric::Counter;
+        const fabric::Counters& earlier = earlier_[key];
+        const auto rate = [&](fabric::Counter which) {
             const std::uint64_t growth =
                 counters[which] - std::min(counters[which], earlier[which]);
             return static_cast<double>(growth) / seconds_;
@@ -63,17 +65,18 @@ public:
 
 private:
     double seconds_;
-    std::map<Key, device::Counters> earlier_;
+    std::map<Key, fabric::Counters> earlier_;
 };
 
 void put_busiest_first(std::vector<Activity>& activities) {
     std::ranges::stable_sort(activities, std::greater(), &Activity::load);
 }
 
-Activity activity_of(const device::Census::Process& process, std::uint64_t guid, Meter& meter) {
+Activity activity_of(const fabric::StatsSnapshot::Process& process, std::uint64_t guid,
+                     RateMeter& meter) {
     Activity whole = meter.read({guid, process.member, 0}, process.counters,
                                 fmt::format("{} {}", process.pid, printable(process.name)));
-    for (const device::QpRecord& qp : process.qps) {
+    for (const fabric::QpRecord& qp : process.qps) {
         Activity part = meter.read({guid, process.member, qp.index}, qp.counters,
                                    fmt::format("QP {:#x} {}", qp.qpn, qp_type_name(qp.type)));
         part.state = qp_state_name(qp.state);
@@ -89,10 +92,10 @@ Activity activity_of(const device::Census::Process& process, std::uint64_t guid,
 }  // namespace
 
 std::vector<Activity> activity_between(const Snapshot& before, const Snapshot& now) {
-    Meter meter(before, now);
+    RateMeter meter(before, now);
     std::vector<Activity> adapters;
     for (const Node& node : now.nodes) {
-        meter.admit(node);
+        meter.add_baseline(node);
         Activity adapter = meter.read({node.guid, 0, 0}, node.counters, node.title());
         adapter.state = node.state;
         if (node.lid != 0) adapter.name += fmt::format(" LID {}", node.lid);

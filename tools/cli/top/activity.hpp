@@ -11,13 +11,13 @@ namespace softhca::cli {
 struct Activity {
     std::string name;
     std::string state;
-    std::string peer;  ///< for an adapter, its place on the fabric
-    // In a second
+    std::string peer;  ///< for an adapter, its link or switch port
+    // Rates, per second
     double sent_bytes = 0;
     double received_bytes = 0;
     double packets = 0;  ///< both ways
     double retransmissions = 0;
-    // Since its start
+    // Totals, since its start
     std::uint64_t all_retransmissions = 0;
     std::uint64_t all_errors = 0;
 
@@ -26,7 +26,7 @@ struct Activity {
     double load() const { return sent_bytes + received_bytes; }
 };
 
-/// Of each adapter, the busiest first.
+/// Returns the activity of each adapter, the busiest first.
 std::vector<Activity> activity_between(const Snapshot& before, const Snapshot& now);
 
 }  // namespace softhca::cli

@@ -25,9 +25,9 @@ struct Cell {
 
 struct Column {
     std::string_view heading;
-    std::size_t width;  ///< the least
+    std::size_t width;  ///< the minimum
     bool is_number;
-    int need;  ///< a narrow terminal loses the lowest first
+    int priority;  ///< a narrow terminal loses the lowest first
 };
 
 constexpr std::array all_columns{
@@ -46,9 +46,9 @@ constexpr std::string_view gap = "  ";
 constexpr std::size_t bar_width = all_columns.back().width;
 
 using Row = std::array<Cell, all_columns.size()>;
-using Widths = std::array<std::size_t, all_columns.size()>;  ///< 0 for one that is left out
+using Widths = std::array<std::size_t, all_columns.size()>;  ///< 0 for a hidden column
 
-/// In three digits, with an SI prefix.
+/// Formats a number with three digits and an SI prefix.
 Cell amount(double value, std::string_view unit, std::string_view style) {
     if (value < 0.5) return {"-", style::faint};
     constexpr std::array prefixes{"", "k", "M", "G", "T", "P", "E"};
@@ -73,62 +73,55 @@ std::string_view style_of_state(std::string_view state) {
     return is_bad ? style::red : style::yellow;
 }
 
-/// Flattens the tree, with at most `limit` parts under each whole.
-class Rows {
-public:
-    Rows(const std::vector<Activity>& adapters, std::size_t limit) : limit_(limit) {
-        for (const Activity& adapter : adapters) full_load_ = std::max(full_load_, adapter.load());
+/// Flattens the tree into rows, with at most `limit` processes under each adapter, and as many QPs
+/// under each process.
+struct Rows {
+    Rows(const std::vector<Activity>& adapters, std::size_t most_parts) : limit(most_parts) {
+        for (const Activity& adapter : adapters) full_load = std::max(full_load, adapter.load());
         for (const Activity& adapter : adapters) {
             add(adapter, "", style::bold);
-            add_parts(adapter, "", "process", [&](const Activity& process, const char* indent) {
-                add_parts(process, indent, "QP", [](const Activity&, const char*) {});
-            });
+            add_parts(adapter, "", "process");
         }
     }
 
-    std::vector<Row> take() { return std::move(rows_); }
-
-private:
     void add(const Activity& of, const std::string& branch, std::string_view weight) {
-        rows_.push_back(
-            {Cell{branch + of.name, weight},
-             {of.state, style_of_state(of.state)},
-             {of.peer, branch.empty() ? style::faint : style::plain},
-             amount(of.sent_bytes * 8, "b/s", weight),
-             amount(of.received_bytes * 8, "b/s", weight),
-             amount(of.packets, "", weight),
-             amount(of.retransmissions, "", style::yellow),
-             amount(static_cast<double>(of.all_retransmissions), "", style::yellow),
-             amount(static_cast<double>(of.all_errors), "", style::red),
-             {bar(of.load() / full_load_), branch.empty() ? style::cyan : style::faint}});
+        rows.push_back({Cell{branch + of.name, weight},
+                        {of.state, style_of_state(of.state)},
+                        {of.peer, branch.empty() ? style::faint : style::plain},
+                        amount(of.sent_bytes * 8, "b/s", weight),
+                        amount(of.received_bytes * 8, "b/s", weight),
+                        amount(of.packets, "", weight),
+                        amount(of.retransmissions, "", style::yellow),
+                        amount(static_cast<double>(of.all_retransmissions), "", style::yellow),
+                        amount(static_cast<double>(of.all_errors), "", style::red),
+                        {bar(of.load() / full_load), branch.empty() ? style::cyan : style::faint}});
     }
 
-    template <typename Descend>
-    void add_parts(const Activity& whole, const std::string& indent, const std::string& noun,
-                   Descend descend) {
+    void add_parts(const Activity& whole, const std::string& indent, const std::string& noun) {
         const std::size_t count = whole.parts.size();
         for (std::size_t i = 0; i < count; ++i) {
             const bool is_last = i + 1 == count;
-            if (i >= limit_ && !is_last) {
-                rows_.push_back(
+            if (i >= limit && !is_last) {
+                rows.push_back(
                     {Cell{indent + "└ " + counted(count - i, "more " + noun), style::faint}});
                 return;
             }
             add(whole.parts[i], indent + (is_last ? "└ " : "├ "), style::plain);
-            descend(whole.parts[i], is_last ? "  " : "│ ");
+            add_parts(whole.parts[i], is_last ? "  " : "│ ", "QP");
         }
     }
 
-    std::size_t limit_;
-    double full_load_ = 1;
-    std::vector<Row> rows_;
+    std::size_t limit;
+    double full_load = 1;  ///< the load that fills a bar
+    std::vector<Row> rows;
 };
 
-/// The idlest QPs and processes go first, and then the idlest adapters.
+/// Returns the rows that fit in `lines`. It hides the idlest QPs and processes first, and then the
+/// idlest adapters.
 std::vector<Row> rows_within(const std::vector<Activity>& adapters, std::size_t lines) {
     std::vector<Row> rows;
     for (std::size_t limit = lines; limit > 0; limit -= limit / 8 + 1) {
-        rows = Rows(adapters, limit).take();
+        rows = Rows(adapters, limit).rows;
         if (rows.size() <= lines) return rows;
     }
     if (rows.empty()) return rows;
@@ -150,8 +143,8 @@ Widths widths_within(const std::vector<Row>& rows, std::optional<ScreenSize> siz
     }
     std::size_t room = size->columns - std::min<std::size_t>({widths[0], 26, size->columns});
     const std::size_t for_names = size->columns - room;
-    for (int need = all_columns[0].need - 1; need >= 0; --need) {
-        const auto* column = std::ranges::find(all_columns, need, &Column::need);
+    for (int priority = all_columns[0].priority - 1; priority >= 0; --priority) {
+        const auto* column = std::ranges::find(all_columns, priority, &Column::priority);
         std::size_t& width = widths[static_cast<std::size_t>(column - all_columns.begin())];
         if (gap.size() + width > room) width = 0;
         if (width != 0) room -= gap.size() + width;

@@ -9,7 +9,8 @@
 
 namespace softhca::cli {
 
-/// One frame of `softhca top`. With a size it is in colour, and leaves out what does not fit.
+/// Lays out one frame of `softhca top`. Given a screen's size, it uses colour and leaves out what
+/// does not fit.
 std::vector<std::string> lay_out(const std::string& title, const std::vector<Activity>& adapters,
                                  std::optional<ScreenSize> size);
 

@@ -11,12 +11,12 @@
 #include <cstdio>
 
 #include "os/error.hpp"
-#include "tools/cli/signal_set.hpp"
+#include "tools/common/signals.hpp"
 
 namespace softhca::cli {
 namespace {
 
-// The alternate screen, with no cursor and no wrapping; and back.
+// Switch to the alternate screen, with no cursor and no wrapping, and back again.
 constexpr std::string_view take_screen = "\x1b[?1049h\x1b[?25l\x1b[?7l";
 constexpr std::string_view return_screen = "\x1b[0m\x1b[?7h\x1b[?25h\x1b[?1049l";
 
@@ -25,9 +25,9 @@ void put(std::string_view text) {
     std::fflush(stdout);
 }
 
-/// As Ctrl-Z would have, had it not been caught. Returns when the job is continued.
+/// Stops the process, as an uncaught Ctrl-Z would. Returns when the job is continued.
 void suspend() {
-    const sigset_t stop = signal_set({SIGTSTP});
+    const sigset_t stop = common::signal_set({SIGTSTP});
     raise(SIGTSTP);
     sigprocmask(SIG_UNBLOCK, &stop, nullptr);
     sigprocmask(SIG_BLOCK, &stop, nullptr);
@@ -45,10 +45,10 @@ bool is_asked_to_quit() {
 
 Terminal::Terminal() {
     const sigset_t caught =
-        signal_set({SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGCONT, SIGWINCH});
-    signals_ =
-        os::Descriptor(os::check(signalfd(-1, &caught, SFD_CLOEXEC), "cannot catch signals"));
-    // In the background this stops us, before we note settings that are the shell's own.
+        common::signal_set({SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGCONT, SIGWINCH});
+    signals_ = common::signal_descriptor(caught);
+    // In a background job, this stops us with SIGTTOU, so that we do not save the shell's own
+    // settings.
     tcdrain(STDOUT_FILENO);
     sigprocmask(SIG_BLOCK, &caught, nullptr);
     if (termios settings{}; tcgetattr(STDIN_FILENO, &settings) == 0) original_ = settings;
@@ -57,11 +57,11 @@ Terminal::Terminal() {
 
 void Terminal::enter() {
     if (original_) {
-        termios keywise = *original_;
-        keywise.c_lflag &= ~static_cast<tcflag_t>(ICANON | ECHO);
-        keywise.c_cc[VMIN] = 1;
-        keywise.c_cc[VTIME] = 0;
-        tcsetattr(STDIN_FILENO, TCSANOW, &keywise);
+        termios unbuffered = *original_;
+        unbuffered.c_lflag &= ~static_cast<tcflag_t>(ICANON | ECHO);
+        unbuffered.c_cc[VMIN] = 1;
+        unbuffered.c_cc[VTIME] = 0;
+        tcsetattr(STDIN_FILENO, TCSANOW, &unbuffered);
     }
     put(take_screen);
 }
@@ -79,7 +79,7 @@ ScreenSize Terminal::size() {
 }
 
 void Terminal::draw(const std::vector<std::string>& lines) {
-    // Writing over the old frame, where clearing it first would flicker.
+    // Overwrite the old frame, since clearing it first would flicker.
     std::string text;
     std::size_t row = 0;
     for (const std::string& line : lines) text += fmt::format("\x1b[{}H{}", ++row, line);

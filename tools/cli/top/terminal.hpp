@@ -16,7 +16,7 @@ struct ScreenSize {
     std::size_t lines = 0;
 };
 
-/// The terminal on standard output, taken over for as long as this lives and is not suspended.
+/// Takes over the terminal on standard output, and restores it on destruction and while suspended.
 class Terminal {
 public:
     enum class Event { time_out, needs_redraw, quit };
@@ -27,7 +27,7 @@ public:
     ~Terminal() { leave(); }
 
     static ScreenSize size();
-    /// Each line fills the width.
+    /// Replaces the screen's contents. Each line must fill the screen's width.
     static void draw(const std::vector<std::string>& lines);
 
     Event wait_until(std::chrono::steady_clock::time_point deadline);
@@ -38,7 +38,7 @@ private:
     Event take_signal();
 
     os::Descriptor signals_;
-    std::optional<termios> original_;  ///< of standard input, if that is a terminal too
+    std::optional<termios> original_;  ///< the settings of standard input, if that is a terminal
 };
 
 }  // namespace softhca::cli

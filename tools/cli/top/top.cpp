@@ -1,5 +1,3 @@
-#include "tools/cli/top/top.hpp"
-
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -8,6 +6,7 @@
 #include "fabric/config/quantity.hpp"
 #include "os/error.hpp"
 #include "tools/cli/base/escape.hpp"
+#include "tools/cli/base/subcommands.hpp"
 #include "tools/cli/top/screen.hpp"
 
 namespace softhca::cli {
@@ -16,16 +15,16 @@ namespace {
 using namespace std::chrono_literals;
 
 transport::Duration read_interval(const std::string& text) try {
-    const transport::Duration interval = device::read_time(text);
+    const transport::Duration interval = fabric::read_time(text);
     if (interval < 10ms) throw os::Error(EINVAL, "the least is 10ms");
     return interval;
 } catch (const os::Error& error) {
     throw os::Error(EINVAL, "--interval ", printable(text), ": ", error.what());
 }
 
-std::string headline(const Snapshot& snapshot, const device::Settings& settings) {
+std::string headline(const Snapshot& snapshot, const fabric::Settings& settings) {
     std::size_t qps = 0;
-    std::set<device::MemberId> members;
+    std::set<fabric::MemberId> members;
     for (const Node& node : snapshot.nodes) {
         for (const auto& process : node.processes) {
             members.insert(process.member);
@@ -39,7 +38,7 @@ std::string headline(const Snapshot& snapshot, const device::Settings& settings)
                        counted(members.size(), "process"), counted(qps, "QP"));
 }
 
-void print_one_frame(const device::Settings& settings, transport::Duration interval) {
+void print_one_frame(const fabric::Settings& settings, transport::Duration interval) {
     const Snapshot before = Snapshot::take(settings);
     std::this_thread::sleep_for(interval);
     const Snapshot now = Snapshot::take(settings);
@@ -48,7 +47,7 @@ void print_one_frame(const device::Settings& settings, transport::Duration inter
     }
 }
 
-void show_frames(const device::Settings& settings, transport::Duration interval) {
+void show_frames(const fabric::Settings& settings, transport::Duration interval) {
     Snapshot latest = Snapshot::take(settings);
     std::optional<std::vector<Activity>> activity;  // rates need a second snapshot
     Terminal terminal;
@@ -68,8 +67,10 @@ void show_frames(const device::Settings& settings, transport::Duration interval)
 
 }  // namespace
 
-void show_top(const device::Settings& settings, const std::string& interval) {
-    (isatty(STDOUT_FILENO) != 0 ? show_frames : print_one_frame)(settings, read_interval(interval));
+int show_top(const Invocation& invocation, const fabric::Settings& settings) {
+    const transport::Duration interval = read_interval(invocation.interval);
+    (isatty(STDOUT_FILENO) != 0 ? show_frames : print_one_frame)(settings, interval);
+    return 0;
 }
 
 }  // namespace softhca::cli

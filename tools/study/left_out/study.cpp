@@ -12,4 +12,8 @@ void run_study(const std::filesystem::path& /*file*/, const std::filesystem::pat
                     "that and build again, or use softhca's package");
 }
 
+std::vector<fabric::HelpEntry> key_help(std::string_view /*table*/) {
+    return {{"(none)", "This softhca was built without toml++, and cannot run studies."}};
+}
+
 }  // namespace softhca::study

@@ -1,5 +1,6 @@
-// DCQCN: each CNP cuts the rate, by more the more often they have come. In between, the rate halves
-// its distance to a target, which stays put at first, then creeps up, and then climbs.
+// DCQCN. Each CNP cuts the rate, and cuts it more if CNPs have been frequent. Between CNPs, each
+// step halves the distance to a target rate. The target is constant at first (fast recovery), then
+// grows by a fixed step (additive increase), and then by growing steps (hyper increase).
 
 #include <algorithm>
 #include <array>
@@ -35,8 +36,8 @@ public:
           line_rate_(line_rate) {}
 
     double rate(Time now) override {
-        // Timers are caught up with here, so an idle QP needs no tick.
-        for (int left = most_steps; rate_ < line_rate_ && now >= next_increase_;
+        // Apply the increases of all timer periods that have passed, so an idle QP needs no tick.
+        for (int left = max_steps; rate_ < line_rate_ && now >= next_increase_;
              next_increase_ += rate_timer_) {
             ++timer_stage_;
             increase();
@@ -68,7 +69,7 @@ public:
     }
 
 private:
-    static constexpr int most_steps = 10'000;
+    static constexpr int max_steps = 10'000;
 
     void increase() {
         const auto [fewer, more] = std::minmax(timer_stage_, byte_stage_);

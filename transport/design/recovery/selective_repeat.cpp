@@ -20,7 +20,7 @@ public:
 
     void receive_request(const Packet& request, Bytes payload) override {
         const std::uint32_t lead = request.psn.since(responder_.expected_psn());
-        if (lead > 0 && lead < most_early) return keep(request, payload);
+        if (lead > 0 && lead < max_out_of_order) return keep(request, payload);
         pass_on(request, payload);
         while (auto next = early_.extract(responder_.expected_psn().value())) {
             next.mapped().packet.ack_request = true;  // the requester's window may be full
@@ -65,8 +65,9 @@ public:
 
 private:
     /// A packet that is further ahead gets the standard's NAK. This bounds the memory that a peer
-    /// can make us hold, and keeps a stray of an earlier connection from waiting for its turn.
-    static constexpr std::uint32_t most_early = 8192;
+    /// can make us hold, and keeps a stale packet of an earlier connection from being held and
+    /// executed later.
+    static constexpr std::uint32_t max_out_of_order = 8192;
 
     struct Early {
         Packet packet;
@@ -75,15 +76,15 @@ private:
 
     struct Hole {
         Psn psn;
-        Psn overtaker;  ///< if this or a later one arrives first, the last try was lost
+        Psn next_sent;  ///< if this PSN or a later one arrives first, the retransmission was lost
     };
 
     void pass_on(const Packet& request, Bytes payload) {
         responder_.receive(request, payload);
         if (request.opcode != Opcode::read_request) return;
-        // What a read has skipped would otherwise be carried out once the PSNs have wrapped.
+        // Drop held packets whose PSNs the read has used, or they would be executed after a wrap.
         std::erase_if(early_, [&](const auto& entry) {
-            return Psn(entry.first).since(responder_.expected_psn()) >= most_early;
+            return Psn(entry.first).since(responder_.expected_psn()) >= max_out_of_order;
         });
     }
 
@@ -91,7 +92,7 @@ private:
         const bool is_known = early_.contains(request.psn.value());
         responder_.note(is_known ? Incident::duplicate_request : Incident::request_out_of_sequence);
         early_[request.psn.value()] = {request, {payload.begin(), payload.end()}};
-        if (to_report_.size() < most_early) to_report_.push_back(request.psn);
+        if (to_report_.size() < max_out_of_order) to_report_.push_back(request.psn);
     }
 
     void forget_acknowledged() {
@@ -100,7 +101,7 @@ private:
             return !hole.psn.within(flight.unacked, flight.unsent);
         };
         while (!holes_.empty() && is_done(holes_.front())) holes_.pop_front();
-        if (!std::exchange(has_heard_, true) ||
+        if (!std::exchange(has_response_, true) ||
             !unreported_.within(flight.unacked, flight.unsent + 1)) {
             unreported_ = flight.unacked;
         }
@@ -113,8 +114,8 @@ private:
             holes_.push_back({unreported_, psn});
         std::erase_if(holes_, [&](const Hole& hole) { return hole.psn == psn; });
         for (Hole& hole : holes_) {
-            if (!psn.within(hole.overtaker, flight.unsent)) continue;
-            hole.overtaker = flight.unsent;
+            if (!psn.within(hole.next_sent, flight.unsent)) continue;
+            hole.next_sent = flight.unsent;
             to_resend_.push_back(hole.psn);
         }
     }
@@ -123,9 +124,9 @@ private:
     std::unordered_map<std::uint32_t, Early> early_;  ///< by PSN
     std::deque<Psn> to_report_;
     // As a requester
-    std::deque<Hole> holes_;  ///< in PSN order
-    Psn unreported_;          ///< the first PSN beyond all that the peer has reported
-    bool has_heard_ = false;  ///< until then, `unreported_` means nothing
+    std::deque<Hole> holes_;     ///< in PSN order
+    Psn unreported_;             ///< the first PSN beyond all that the peer has reported
+    bool has_response_ = false;  ///< until then, `unreported_` means nothing
     std::deque<Psn> to_resend_;
 };
 

@@ -1,6 +1,6 @@
-// The interposed calls that end or copy descriptors. They spare the provider's, which the program
-// never opened. They change no memory but a hint, so they are safe in a signal handler and after
-// vfork.
+// The interposed calls that close, copy or receive descriptors. They protect the provider's
+// descriptors, which the program never opened, and they track copies of snapshots. They write only
+// to the set of snapshot numbers, so they are safe in a signal handler and after vfork.
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -20,8 +20,8 @@
 namespace softhca::shim {
 namespace {
 
-bool is_providers(int descriptor) {
-    return first_hidden_descriptor(descriptor, descriptor) >= 0;
+bool belongs_to_provider(int descriptor) {
+    return current_hooks().first_hidden_descriptor(descriptor, descriptor) >= 0;
 }
 
 }  // namespace
@@ -29,12 +29,12 @@ bool is_providers(int descriptor) {
 extern "C" {
 
 int close(int descriptor) {
-    return is_providers(descriptor) ? fail(EBADF) : SOFTHCA_NEXT(close)(descriptor);
+    return belongs_to_provider(descriptor) ? fail(EBADF) : SOFTHCA_NEXT(close)(descriptor);
 }
 
 int close_range(unsigned first, unsigned last, int flags) noexcept {
-    for (int spared = 0; (spared = first_hidden_descriptor(first, last)) >= 0;) {
-        const unsigned gap = spared;
+    for (int hidden = 0; (hidden = current_hooks().first_hidden_descriptor(first, last)) >= 0;) {
+        const unsigned gap = hidden;
         if (gap > first && SOFTHCA_NEXT(close_range)(first, gap - 1, flags) < 0) return -1;
         if (gap == last) return 0;
         first = gap + 1;
@@ -42,12 +42,14 @@ int close_range(unsigned first, unsigned last, int flags) noexcept {
     return SOFTHCA_NEXT(close_range)(first, last, flags);
 }
 
-// One by one, since this call must work where close_range is missing or forbidden.
+// Closes descriptors one by one, since this call must work where close_range is missing or
+// forbidden.
 void closefrom(int first) noexcept {
     const KeepErrno keep_errno;
     first = std::max(first, 0);
-    for (int spared = 0; (spared = first_hidden_descriptor(first, INT_MAX)) >= 0; ++first) {
-        for (; first < spared; ++first) syscall(SYS_close, first);
+    for (int hidden = 0; (hidden = current_hooks().first_hidden_descriptor(first, INT_MAX)) >= 0;
+         ++first) {
+        for (; first < hidden; ++first) syscall(SYS_close, first);
     }
     SOFTHCA_NEXT(closefrom)(first);
 }
@@ -67,7 +69,7 @@ int fcntl(int descriptor, int command, ...) {
 
 ssize_t recvmsg(int socket, msghdr* message, int flags) {
     const ssize_t size = SOFTHCA_NEXT(recvmsg)(socket, message, flags);
-    if (size < 0 || inside_provider()) return size;
+    if (size < 0 || inside_provider) return size;
     for (cmsghdr* part = CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part)) {
         if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS) continue;
         const std::span received(reinterpret_cast<const int*>(CMSG_DATA(part)),
@@ -77,16 +79,17 @@ ssize_t recvmsg(int socket, msghdr* message, int flags) {
     return size;
 }
 
-// EBUSY is the kernel's own answer for a number that is neither free nor open.
+// Linux itself fails with EBUSY if the target number is allocated but not yet open.
 
 int dup2(int original, int copy) noexcept {
-    return is_providers(copy) ? fail(EBUSY)
-                              : note_copy(original, SOFTHCA_NEXT(dup2)(original, copy));
+    return belongs_to_provider(copy) ? fail(EBUSY)
+                                     : note_copy(original, SOFTHCA_NEXT(dup2)(original, copy));
 }
 
 int dup3(int original, int copy, int flags) noexcept {
-    return is_providers(copy) ? fail(EBUSY)
-                              : note_copy(original, SOFTHCA_NEXT(dup3)(original, copy, flags));
+    return belongs_to_provider(copy)
+               ? fail(EBUSY)
+               : note_copy(original, SOFTHCA_NEXT(dup3)(original, copy, flags));
 }
 
 }  // extern "C"

@@ -12,8 +12,9 @@ namespace softhca::shim {
 namespace {
 
 // The tree's links are relative, and a program that follows one by hand, as `readlink -f` does,
-// would end in the machine's own /sys/devices. So they read as the whole path that they lead to.
-[[gnu::noinline]] ssize_t spell_out_link(const char* link, char* text, size_t room, ssize_t size) {
+// would end in the real /sys/devices. So readlink gives the absolute path of their target.
+[[gnu::noinline]] ssize_t read_link_as_absolute(const char* link, char* text, size_t room,
+                                                ssize_t size) {
     const KeepErrno keep_errno;
     std::array<char, PATH_MAX> whole{};
     if (!SOFTHCA_NEXT(realpath)(link, whole.data())) return size;
@@ -29,7 +30,8 @@ extern "C" {
 ssize_t readlinkat(int folder, const char* path, char* text, size_t room) noexcept {
     return with_target(folder, path, [=](const Target& target) {
         const ssize_t size = SOFTHCA_NEXT(readlinkat)(folder, target.path, text, room);
-        return size > 0 && target.redirected ? spell_out_link(target.path, text, room, size) : size;
+        return size > 0 && target.redirected ? read_link_as_absolute(target.path, text, room, size)
+                                             : size;
     });
 }
 

@@ -13,18 +13,18 @@
 namespace softhca::shim {
 namespace {
 
-/// A stream on one of our folders, or on one of the machine's that leads to some.
+/// The state of a DIR on a folder of the tree, or on a real folder that holds mount points.
 struct Listing {
-    std::span<const std::string_view> entrances;  ///< empty for one of ours
-    std::size_t entrances_given = 0;
+    std::span<const std::string_view> mount_points;  ///< empty for a folder of the tree
+    std::size_t mount_points_given = 0;
     dirent last{};
 };
 
 constinit HandleStates<DIR, Listing, 16> listings;
 
-// libibverbs lists devices as readdir gives them, and programs take the first. So a stream on one
-// of our folders is read in order of name, which the file system under the tree does not promise.
-// The folders are small, so each entry is found by reading the whole again.
+// libibverbs lists devices as readdir gives them, and programs take the first. So a folder of the
+// tree is read in order of name, which the file system under the tree does not promise. The folders
+// are small, so each entry is found by reading the whole folder again.
 dirent* read_in_order(DIR* stream, Listing& listing) {
     const auto read_entry = SOFTHCA_NEXT(readdir);
     std::array<char, sizeof(dirent::d_name)> least{};
@@ -43,33 +43,33 @@ dirent* read_in_order(DIR* stream, Listing& listing) {
     return entry;
 }
 
-/// The machine's own entries, and then ours in place of any that it has of the same name.
-dirent* read_with_entrances(DIR* stream, Listing& listing) {
+/// Returns the real entries first, and then the mount points, which hide real ones of their names.
+dirent* read_with_mount_points(DIR* stream, Listing& listing) {
     while (dirent* entry = SOFTHCA_NEXT(readdir)(stream)) {
-        listing.entrances_given = 0;  // as after seekdir
-        if (std::ranges::count(listing.entrances, entry->d_name) == 0) return entry;
+        listing.mount_points_given = 0;  // seekdir may have gone back
+        if (std::ranges::count(listing.mount_points, entry->d_name) == 0) return entry;
     }
-    if (listing.entrances_given == listing.entrances.size()) return nullptr;
-    const std::string_view name = listing.entrances[listing.entrances_given++];
+    if (listing.mount_points_given == listing.mount_points.size()) return nullptr;
+    const std::string_view name = listing.mount_points[listing.mount_points_given++];
     listing.last = {.d_ino = 1, .d_reclen = sizeof(dirent), .d_type = DT_DIR};
     std::ranges::copy(name, listing.last.d_name);
     return &listing.last;
 }
 
 dirent* read_listing(DIR* stream, Listing& listing) {
-    if (telldir(stream) == 0) listing = {listing.entrances};
-    return listing.entrances.empty() ? read_in_order(stream, listing)
-                                     : read_with_entrances(stream, listing);
+    if (telldir(stream) == 0) listing = {listing.mount_points};
+    return listing.mount_points.empty() ? read_in_order(stream, listing)
+                                        : read_with_mount_points(stream, listing);
 }
 
-DIR* with_entrances(DIR* stream, int folder, const char* path) {
+DIR* with_mount_points(DIR* stream, int folder, const char* path) {
     if (!stream) return nullptr;
-    const auto entrances = entrances_in(folder, path);
-    if (!entrances.empty()) listings.add(stream, {entrances});
+    const auto mount_points = mount_points_in(folder, path);
+    if (!mount_points.empty()) listings.add(stream, {mount_points});
     return stream;
 }
 
-void disguise_entry(int folder, dirent& entry) {
+void fix_node_type(int folder, dirent& entry) {
     if (entry.d_type == DT_REG && is_node_in_tree(folder, entry.d_name)) entry.d_type = DT_CHR;
 }
 
@@ -84,20 +84,20 @@ int chdir(const char* path) noexcept {
 DIR* opendir(const char* path) {
     return with_target(AT_FDCWD, path, [](const Target& target) {
         DIR* stream = SOFTHCA_NEXT(opendir)(target.path);
-        if (!target.redirected) return with_entrances(stream, AT_FDCWD, target.path);
+        if (!target.redirected) return with_mount_points(stream, AT_FDCWD, target.path);
         if (stream) listings.add(stream, {});
         return stream;
     });
 }
 
 DIR* fdopendir(int folder) {
-    return with_entrances(SOFTHCA_NEXT(fdopendir)(folder), folder, ".");
+    return with_mount_points(SOFTHCA_NEXT(fdopendir)(folder), folder, ".");
 }
 
 dirent* readdir(DIR* stream) {
     Listing* listing = listings.find(stream);
     dirent* entry = listing ? read_listing(stream, *listing) : SOFTHCA_NEXT(readdir)(stream);
-    if (entry) disguise_entry(dirfd(stream), *entry);
+    if (entry) fix_node_type(dirfd(stream), *entry);
     return entry;
 }
 
@@ -116,7 +116,7 @@ ssize_t getdents64(int folder, void* entries, size_t room) noexcept {
     const ssize_t size = SOFTHCA_NEXT(getdents64)(folder, entries, room);
     for (ssize_t place = 0; place < size;) {
         auto* entry = reinterpret_cast<dirent*>(static_cast<char*>(entries) + place);
-        disguise_entry(folder, *entry);
+        fix_node_type(folder, *entry);
         place += entry->d_reclen;
     }
     return size;

@@ -1,4 +1,4 @@
-// The interposed calls that make descriptors, or send commands through them.
+// The interposed calls that open files and sockets, or send commands to a device node.
 
 #include <fcntl.h>
 #include <linux/netlink.h>
@@ -31,14 +31,16 @@ bool opens_to_write(int flags) {
     return (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC);
 }
 
-/// Returns `add(path)` or the errno. Where a relative path leads is not known until the child runs.
+/// Returns `add(path)` or the errno. A relative path is not redirected, because the child's working
+/// directory is not known yet.
 template <typename Add>
 int redirect_for_child(const char* path, Add add) {
     const int result = *path == '/' ? redirect(add, path) : add(path);
     return result < 0 ? errno : result;
 }
 
-/// Returns `open_file(path)`, which empties the file. Registered memory may be mapped from it.
+/// Returns `open_file(path)`, which truncates the file. The provider is told, because registered
+/// memory may be mapped from that file.
 template <typename Open>
 auto open_and_truncate(int folder, const char* path, Open open_file) {
     decltype(open_file(path)) result{};
@@ -61,7 +63,7 @@ int open_target(int folder, const char* path, int flags, Open open_file) {
         if (!kind && writes) return open_for_writing(folder, target.path, write_file);
         if (!kind) return refreshed(open_file(target.path), target.path);
         if (SOFTHCA_NEXT(faccessat)(folder, target.path, F_OK, 0) < 0) return -1;
-        return open_stand_in(*kind, target.node, flags);
+        return open_node(*kind, target.node, flags);
     });
 }
 
@@ -77,15 +79,15 @@ FILE* open_stream(const char* path, const char* mode, Open open_file) {
     });
 }
 
-// Makes a call that fails with `refusal` on a stand-in, and in that case has its kind answer.
+// Makes the real call. The kernel fails it with `error` on an open node, and it is then emulated.
 template <typename Call, typename Answer, typename... Arguments>
-auto call_or_answer(Call* call, int refusal, Answer NodeKind::*answer, int descriptor,
-                    Arguments... arguments) {
+auto call_or_emulate(Call* call, int error, Answer NodeKind::*answer, int descriptor,
+                     Arguments... arguments) {
     const int errno_before = errno;
     const auto result = call(descriptor, arguments...);
     ino_t pipe = 0;
     const NodeKind* kind =
-        result < 0 && errno == refusal ? kind_of_descriptor(descriptor, pipe) : nullptr;
+        result < 0 && errno == error ? kind_of_descriptor(descriptor, pipe) : nullptr;
     if (!kind) return result;
     errno = errno_before;
     return (kind->*answer)(descriptor, pipe, arguments...);
@@ -128,7 +130,8 @@ FILE* freopen(const char* path, const char* mode, FILE* stream) {
                        [=](const char* file) { return SOFTHCA_NEXT(freopen)(file, mode, stream); });
 }
 
-// libc's child opens these by calls of its own, so it gets the file as the daemon last wrote it.
+// posix_spawn opens these files with internal calls that bypass the shim. So the child gets no
+// snapshot, but the file as the daemon last wrote it.
 
 int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t* actions, int descriptor,
                                      const char* path, int flags, mode_t mode) noexcept {
@@ -146,14 +149,14 @@ int posix_spawn_file_actions_addchdir_np(posix_spawn_file_actions_t* actions,
     });
 }
 
-// Without RDMA's netlink, the libraries look for devices in sysfs.
+// Refusing RDMA's netlink makes rdma-core's libraries look for devices in sysfs.
 int socket(int domain, int type, int protocol) noexcept {
     if (domain == AF_NETLINK && protocol == NETLINK_RDMA) return fail(EPROTONOSUPPORT);
     return SOFTHCA_NEXT(socket)(domain, type, protocol);
 }
 
 ssize_t write(int descriptor, const void* data, size_t size) {
-    return call_or_answer(SOFTHCA_NEXT(write), EBADF, &NodeKind::write, descriptor, data, size);
+    return call_or_emulate(SOFTHCA_NEXT(write), EBADF, &NodeKind::write, descriptor, data, size);
 }
 
 int ioctl(int descriptor, unsigned long request, ...) noexcept {
@@ -161,8 +164,8 @@ int ioctl(int descriptor, unsigned long request, ...) noexcept {
     va_start(arguments, request);
     void* argument = va_arg(arguments, void*);
     va_end(arguments);
-    return call_or_answer(SOFTHCA_NEXT(ioctl), ENOTTY, &NodeKind::ioctl, descriptor, request,
-                          argument);
+    return call_or_emulate(SOFTHCA_NEXT(ioctl), ENOTTY, &NodeKind::ioctl, descriptor, request,
+                           argument);
 }
 
 }  // extern "C"

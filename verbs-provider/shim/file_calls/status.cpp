@@ -25,23 +25,23 @@ namespace {
 
 constexpr mode_t attribute_mode = S_IFREG | S_IRUSR | S_IRGRP | S_IROTH;
 
-// A node is a plain file in the tree, and a pipe once open. Both pass for character devices.
+// A node is a plain file in the tree, and a pipe once open. Both must look like character devices.
 template <typename Mode>
-void disguise(const Target& target, Mode& mode) {
+void fix_node_mode(const Target& target, Mode& mode) {
     if (kind_of_mode(mode)) {
         mode = node_mode;
     } else if (!target.node.empty() && S_ISREG(mode)) {
         mode = node_mode;
-        if (const NodeKind* kind = kind_of_node(target.node)) kind->noticed();
+        if (const NodeKind* kind = kind_of_node(target.node)) kind->on_stat();
     }
 }
 
-// A snapshot passes for the file that was opened. `cp` checks that.
+// A snapshot must have the device and inode of the file that was opened, since `cp` compares them.
 std::optional<SnapshotOrigin> origin_of(int descriptor, mode_t mode) {
     return mode == snapshot_mode ? origin_of_snapshot(descriptor) : std::nullopt;
 }
 
-void disguise_snapshot(int descriptor, struct stat& status) {
+void fix_snapshot_status(int descriptor, struct stat& status) {
     const auto origin = origin_of(descriptor, status.st_mode);
     if (!origin) return;
     status.st_mode = attribute_mode;
@@ -50,7 +50,7 @@ void disguise_snapshot(int descriptor, struct stat& status) {
     status.st_ino = origin->file;
 }
 
-void disguise_snapshot(int descriptor, struct statx& status) {
+void fix_snapshot_status(int descriptor, struct statx& status) {
     const auto origin = origin_of(descriptor, status.stx_mode);
     if (!origin) return;
     status.stx_mode = attribute_mode;
@@ -64,12 +64,12 @@ template <typename Stat>
 int stat_target(int folder, const char* path, struct stat* status, Stat stat_file) {
     return with_target(folder, path, [=](const Target& target) {
         const int result = stat_file(target.path, status);
-        if (result == 0) disguise(target, status->st_mode);
+        if (result == 0) fix_node_mode(target, status->st_mode);
         return result;
     });
 }
 
-// Whoever can see a node may read and write it.
+// Any user who can see a node may read and write it, whatever the mode of its file in the tree.
 int access_to_check(const Target& target, int wanted) {
     return target.node.empty() ? wanted : wanted & ~(R_OK | W_OK);
 }
@@ -99,23 +99,23 @@ int lstat(const char* path, struct stat* status) noexcept {
 int fstatat(int folder, const char* path, struct stat* status, int flags) noexcept {
     return stat_target(folder, path, status, [=](const char* file, struct stat* result) {
         if (SOFTHCA_NEXT(fstatat)(folder, file, result, flags) < 0) return -1;
-        disguise_snapshot(folder, *result);
+        fix_snapshot_status(folder, *result);
         return 0;
     });
 }
 
 int fstat(int descriptor, struct stat* status) noexcept {
     if (SOFTHCA_NEXT(fstat)(descriptor, status) < 0) return -1;
-    disguise(Target{}, status->st_mode);
-    disguise_snapshot(descriptor, *status);
+    fix_node_mode(Target{}, status->st_mode);
+    fix_snapshot_status(descriptor, *status);
     return 0;
 }
 
 int statx(int folder, const char* path, int flags, unsigned mask, struct statx* status) noexcept {
     return with_target(folder, path, [=](const Target& target) {
         if (SOFTHCA_NEXT(statx)(folder, target.path, flags, mask, status) < 0) return -1;
-        disguise(target, status->stx_mode);
-        disguise_snapshot(folder, *status);
+        fix_node_mode(target, status->stx_mode);
+        fix_snapshot_status(folder, *status);
         return 0;
     });
 }

@@ -1,5 +1,5 @@
-// The interposed calls that read or rewind a stream, since stdio fills its buffer by a call of its
-// own. C++ streams call `read`.
+// The interposed calls that read or rewind a stream, since stdio fills its buffer with an internal
+// call that bypasses the shim. C++ streams need nothing here, because they call `read`.
 
 #include <cstdarg>
 #include <cstdio>
@@ -13,12 +13,13 @@ namespace softhca::shim {
 namespace {
 
 bool is_on_snapshot(FILE* stream) {
-    if (!has_had_snapshots() || !stream) return false;
+    if (!any_snapshot_seen() || !stream) return false;
     const KeepErrno keep_errno;  // a stream in memory has no descriptor
     return is_snapshot(fileno_unlocked(stream));
 }
 
-/// The snapshot is empty after an error, so the read that follows fails.
+/// Renews the stream's snapshot. An error leaves the snapshot empty, so the read that follows
+/// fails.
 void prepare_stream(FILE* stream) {
     if (!is_on_snapshot(stream)) return;
     if (const int error = prepare_to_read(fileno_unlocked(stream))) {
@@ -27,8 +28,8 @@ void prepare_stream(FILE* stream) {
     }
 }
 
-/// Otherwise stdio would seek within its buffer, and give the old value again.
-void empty_buffer(FILE* stream) {
+/// Without this, stdio would seek within its buffer, and give the old value again.
+void discard_buffer(FILE* stream) {
     if (is_on_snapshot(stream)) std::fflush(stream);
 }
 
@@ -36,8 +37,8 @@ void empty_buffer(FILE* stream) {
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are lists that bring their own
 
-// libc's headers make many of these names inline, or stand for others. So each is defined under a
-// name of ours, and labelled with the real one.
+// libc's headers make many of these names inline functions, or redirect them to others. So each is
+// defined under a private name, and gets the real one from an asm label.
 #define SOFTHCA_LABELLED(Result, name, parameters) \
     Result labelled_##name parameters asm(#name);  \
     Result labelled_##name parameters
@@ -49,7 +50,7 @@ void empty_buffer(FILE* stream) {
         return next<#name>(&labelled_##name) arguments;             \
     }
 
-/// Defines one that takes the lock of `stream`, and its twin that does not.
+/// Defines such a function and its _unlocked variant.
 #define SOFTHCA_READERS(Result, name, parameters, arguments, stream) \
     SOFTHCA_READER(Result, name, parameters, arguments, stream)      \
     SOFTHCA_READER(Result, name##_unlocked, parameters, arguments, stream)
@@ -59,25 +60,25 @@ void empty_buffer(FILE* stream) {
     SOFTHCA_READER(Result, __##name##_chk, parameters, arguments, from) \
     SOFTHCA_READER(Result, __##name##_unlocked_chk, parameters, arguments, from)
 
-/// Defines fscanf and its like, whose names have a prefix for each edition of C.
-#define SOFTHCA_SCANNERS(edition, scan, Char)                                                  \
-    SOFTHCA_READER(int, edition##vf##scan, (FILE * from, const Char* format, va_list results), \
-                   (from, format, results), from)                                              \
-    SOFTHCA_READER(int, edition##v##scan, (const Char* format, va_list results),               \
-                   (format, results), stdin)                                                   \
-    SOFTHCA_LABELLED(int, edition##f##scan, (FILE * from, const Char* format, ...)) {          \
-        va_list results;                                                                       \
-        va_start(results, format);                                                             \
-        const int count = labelled_##edition##vf##scan(from, format, results);                 \
-        va_end(results);                                                                       \
-        return count;                                                                          \
-    }                                                                                          \
-    SOFTHCA_LABELLED(int, edition##scan, (const Char* format, ...)) {                          \
-        va_list results;                                                                       \
-        va_start(results, format);                                                             \
-        const int count = labelled_##edition##v##scan(format, results);                        \
-        va_end(results);                                                                       \
-        return count;                                                                          \
+/// Defines fscanf and its relatives, whose names have a prefix for each edition of C.
+#define SOFTHCA_SCANNERS(prefix, scan, Char)                                                       \
+    SOFTHCA_READER(int, prefix##vf##scan, (FILE * from, const Char* format, va_list results),      \
+                   (from, format, results), from)                                                  \
+    SOFTHCA_READER(int, prefix##v##scan, (const Char* format, va_list results), (format, results), \
+                   stdin)                                                                          \
+    SOFTHCA_LABELLED(int, prefix##f##scan, (FILE * from, const Char* format, ...)) {               \
+        va_list results;                                                                           \
+        va_start(results, format);                                                                 \
+        const int count = labelled_##prefix##vf##scan(from, format, results);                      \
+        va_end(results);                                                                           \
+        return count;                                                                              \
+    }                                                                                              \
+    SOFTHCA_LABELLED(int, prefix##scan, (const Char* format, ...)) {                               \
+        va_list results;                                                                           \
+        va_start(results, format);                                                                 \
+        const int count = labelled_##prefix##v##scan(format, results);                             \
+        va_end(results);                                                                           \
+        return count;                                                                              \
     }
 
 // NOLINTEND(bugprone-macro-parentheses)
@@ -122,25 +123,13 @@ SOFTHCA_SCANNERS(__isoc23_, wscanf, wchar_t)
 #endif
 // clang-format on
 
-void rewind(FILE* stream) {
-    empty_buffer(stream);
-    SOFTHCA_NEXT(rewind)(stream);
-}
-
-int fseek(FILE* stream, long offset, int origin) {
-    empty_buffer(stream);
-    return SOFTHCA_NEXT(fseek)(stream, offset, origin);
-}
-
-int fseeko(FILE* stream, off_t offset, int origin) {
-    empty_buffer(stream);
-    return SOFTHCA_NEXT(fseeko)(stream, offset, origin);
-}
-
-int fsetpos(FILE* stream, const fpos_t* position) {
-    empty_buffer(stream);
-    return SOFTHCA_NEXT(fsetpos)(stream, position);
-}
+SOFTHCA_FORWARD_AFTER(rewind, (FILE * stream), (stream), discard_buffer(stream))
+SOFTHCA_FORWARD_AFTER(fseek, (FILE * stream, long offset, int origin), (stream, offset, origin),
+                      discard_buffer(stream))
+SOFTHCA_FORWARD_AFTER(fseeko, (FILE * stream, off_t offset, int origin), (stream, offset, origin),
+                      discard_buffer(stream))
+SOFTHCA_FORWARD_AFTER(fsetpos, (FILE * stream, const fpos_t* position), (stream, position),
+                      discard_buffer(stream))
 
 }  // extern "C"
 // NOLINTEND(bugprone-reserved-identifier)

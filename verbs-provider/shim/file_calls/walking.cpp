@@ -1,4 +1,5 @@
-// The interposed calls that scan or walk folders, which libc does by calls of its own.
+// The interposed calls that scan or walk folders, which libc does with internal calls that bypass
+// the shim.
 
 #include <dirent.h>
 #include <fts.h>
@@ -21,15 +22,15 @@
 namespace softhca::shim {
 namespace {
 
-/// `path` is that of a walk which has been redirected, and so is absolute.
-bool disguise_walked(const char* path, struct stat& status) {
+/// Returns whether the file is a node. `path` comes from a redirected walk, and so is absolute.
+bool fix_walked_node_mode(const char* path, struct stat& status) {
     if (!S_ISREG(status.st_mode) || !is_node_in_tree(AT_FDCWD, path)) return false;
     status.st_mode = node_mode;
     return true;
 }
 
-/// A call of free() from here would reach the shim's own, and so pass over an allocator or a
-/// sanitizer that comes before it, though malloc() has reached that.
+/// A plain free() from here binds to the shim's own. It would skip an allocator or a sanitizer that
+/// comes earlier in the search order, and from which malloc() got the block.
 void free_as_program(void* block) {
     reinterpret_cast<void (*)(void*)>(dlsym(RTLD_DEFAULT, "free"))(block);
 }
@@ -39,7 +40,7 @@ void free_as_program(void* block) {
 using Select = int (*)(const dirent*);
 using Compare = int (*)(const dirent**, const dirent**);
 
-/// Gives the count, or -1. The entries are the caller's to free.
+/// Returns the count, or -1. The caller frees the entries.
 int collect_entries(DIR* stream, dirent**& entries, Select select) {
     int count = 0;
     while (const dirent* entry = readdir(stream)) {
@@ -80,14 +81,14 @@ int scan_through_shim(int folder, const char* path, dirent**& entries, Select se
 
 using Visit = os::FunctionRef<int(const char*, const struct stat*, int, FTW*)>;
 
-/// Of the innermost walk, since libc hands its callback nothing of ours.
+/// The callback of this thread's innermost walk. nftw has no argument that could carry it.
 [[gnu::tls_model("initial-exec")]] constinit thread_local const Visit* current_visit = nullptr;
 
 int visit_outside_tree(const char* path, const struct stat* status, int kind, FTW* place) {
     const Visit* visit = current_visit;
     const Path<PATH_MAX> shown = outside_tree(path);
     struct stat shown_status = *status;
-    if (kind == FTW_F) disguise_walked(path, shown_status);
+    if (kind == FTW_F) fix_walked_node_mode(path, shown_status);
     FTW shown_place{static_cast<int>(shown.view().rfind('/') + 1), place->level};
     const int result = (*visit)(shown.c_str(), &shown_status, kind, &shown_place);
     current_visit = visit;
@@ -101,7 +102,8 @@ int walk_in_tree(const char* path, Visit visit, int descriptors, int flags) {
 
 // fts
 
-/// libc builds each entry's path from the last, so the real one is put back before it goes on.
+/// Shows the program an entry's path as it would be outside the tree. libc builds each path from
+/// the previous one, so the real path is restored before libc continues.
 struct Traversal {
     FTSENT* entry = nullptr;
     char* real_path = nullptr;
@@ -110,7 +112,7 @@ struct Traversal {
 
     void show(FTSENT& found, int options) {
         if (found.fts_info == FTS_F && !(options & FTS_NOSTAT) &&
-            disguise_walked(found.fts_path, *found.fts_statp)) {
+            fix_walked_node_mode(found.fts_path, *found.fts_statp)) {
             found.fts_info = FTS_DEFAULT;
         }
         const Path<PATH_MAX> shown = outside_tree(found.fts_path);
@@ -134,7 +136,7 @@ constinit HandleStates<FTS, Traversal, 8> traversals;
 
 using Order = int (*)(const FTSENT**, const FTSENT**);
 
-/// A copy of `path` as it is redirected, which the caller frees. Null if it is not.
+/// Returns the redirected path, which the caller frees, or null if `path` is not redirected.
 char* redirected_copy(const char* path) {
     return with_target(AT_FDCWD, path, [](const Target& target) {
         return target.redirected ? strdup(target.path) : nullptr;
@@ -146,7 +148,8 @@ char* redirected_copy(const char* path) {
 extern "C" {
 
 int scandirat(int folder, const char* path, dirent*** entries, Select select, Compare compare) {
-    if (may_be_ours(path) || may_lie_in_tree(folder, path) || !entrances_in(folder, path).empty())
+    if (may_be_ours(path) || may_lie_in_tree(folder, path) ||
+        !mount_points_in(folder, path).empty())
         return scan_through_shim(folder, path, *entries, select, compare);
     return SOFTHCA_NEXT(scandirat)(folder, path, entries, select, compare);
 }
@@ -155,7 +158,7 @@ int scandir(const char* path, dirent*** entries, Select select, Compare compare)
     return scandirat(AT_FDCWD, path, entries, select, compare);
 }
 
-// libc's glob can be handed the functions to use.
+// GLOB_ALTDIRFUNC makes libc's glob use the shim's functions.
 int glob(const char* pattern, int flags, int (*on_error)(const char*, int),
          glob_t* found) noexcept {
     const bool may_match_ours =

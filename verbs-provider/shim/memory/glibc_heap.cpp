@@ -47,20 +47,20 @@ os::AddressRange part_of(const HeapHeader* heap, std::size_t from, std::size_t t
     return {start + from, start + to};
 }
 
-/// With that tunable, heaps may have another spacing.
+/// With the tunable glibc.malloc.hugetlb, heaps may have another spacing.
 const bool knows_thread_heaps = [] {
     const char* tunables = std::getenv("GLIBC_TUNABLES");
     return tunables == nullptr || std::strstr(tunables, "hugetlb") == nullptr;
 }();
 
-/// A heap that becomes empty may take earlier ones with it. Up to this many are watched.
-constexpr std::size_t most_heaps = 16;
+/// A heap that becomes empty may make glibc unmap earlier ones too. Up to this many are watched.
+constexpr std::size_t max_heaps = 16;
 
 [[gnu::noinline]] void watch_linked_heaps(device::MemoryObserver& observer, std::uint64_t serial,
                                           HeapHeader* last, os::FunctionRef<void()> call) {
-    std::array<HeapHeader, most_heaps> before;
+    std::array<HeapHeader, max_heaps> before;
     std::size_t count = 0;
-    for (HeapHeader* heap = last; heap != nullptr && count < most_heaps; heap = heap->previous)
+    for (HeapHeader* heap = last; heap != nullptr && count < max_heaps; heap = heap->previous)
         before[count++] = {heap->arena, heap->previous, read_shared(heap->size)};
     call();
     const HeapHeader* heap = last;
@@ -97,9 +97,11 @@ void watch_threads_heap(device::MemoryObserver& observer, const device::PageFilt
     auto* heap = reinterpret_cast<HeapHeader*>(reinterpret_cast<std::uintptr_t>(block) &
                                                -HeapHeader::spacing);
     if (heap->previous != nullptr) {
-        // Looking at a heap that may have gone takes a system call, which we spare small blocks.
-        const bool is_worth_it = filter.watches_heaps() && GlibcBlock(block).bytes().size() > 1024;
-        return is_worth_it ? watch_linked_heaps(observer, serial, heap, call) : call();
+        // Looking at a heap that may have gone takes a system call, which is too slow for small
+        // blocks.
+        const bool is_worth_checking =
+            filter.watches_heaps() && GlibcBlock(block).bytes().size() > 1024;
+        return is_worth_checking ? watch_linked_heaps(observer, serial, heap, call) : call();
     }
     const std::size_t before = read_shared(heap->size);
     call();

@@ -5,14 +5,14 @@
 
 #include "device/memory/pinning/memory_observer.hpp"
 
-/// The end of the main heap. sbrk(0) would tell it too, but through other people's hooks.
+/// The end of the main heap. sbrk(0) returns it too, but would run other libraries' hooks.
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): glibc chose the name
 extern "C" void* __curbrk;
 
-// What we know of glibc's malloc, which gives memory back by system calls that we cannot see.
+// Reads the internals of glibc's malloc, whose system calls that release memory bypass the shim.
 namespace softhca::shim {
 
-/// A block of that allocator. The two words before it hold its size and how it was made.
+/// A block of that allocator. The two words before it hold its size and flags.
 class GlibcBlock {
 public:
     explicit GlibcBlock(const void* block) : words_(static_cast<const std::size_t*>(block)) {}
@@ -20,14 +20,15 @@ public:
     /// For a block with a mapping of its own, this is one word too long.
     os::AddressRange bytes() const { return os::AddressRange::of(words_, size() - sizeof *words_); }
 
-    /// Empty if it lies in a heap.
+    /// The mapping that malloc made for this block alone. Empty if the block lies in a heap.
     os::AddressRange own_mapping() const {
         if ((words_[-1] & is_mapped) == 0) return {};
         const auto chunk = os::AddressRange::of(words_ - 2, size());
         return {chunk.start - words_[-2], chunk.end};
     }
 
-    /// Threads but the first get their blocks from heaps of their own.
+    /// Threads other than the main one get their blocks from other arenas, which have their own
+    /// heaps.
     bool is_in_threads_heap() const {
         return (words_[-1] & (is_mapped | is_in_other_arena)) == is_in_other_arena;
     }
@@ -41,10 +42,10 @@ private:
     const std::size_t* words_;
 };
 
-/// Whether `allocate` gives such blocks.
+/// Whether `allocate` returns blocks that have glibc's header.
 bool gives_glibc_blocks(void* (*allocate)(std::size_t), void (*release)(void*));
 
-// These run `call`, and tell the observer if a heap has shrunk by that.
+// These run `call`, and tell the observer if it has shrunk a heap.
 
 template <typename Call>
 void watch_main_heap(device::MemoryObserver& observer, const device::PageFilter& filter,

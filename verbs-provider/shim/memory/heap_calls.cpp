@@ -1,7 +1,7 @@
 // The interposed calls that give memory back to the allocator or the loader.
 //
-// jemalloc, tcmalloc and their like unmap through libc, where we see it. glibc, the sanitizers and
-// valgrind do so by calls of their own, so for them we have to go by what is freed.
+// jemalloc, tcmalloc and similar allocators unmap through libc, where the shim sees it. glibc, the
+// sanitizers and valgrind use internal calls, so with them the shim must watch what is freed.
 #include "verbs-provider/shim/memory/heap_calls.hpp"
 
 #include <gnu/libc-version.h>
@@ -42,8 +42,8 @@ std::atomic<Free> forward_free = free_before_lookup;
 std::atomic<const device::PageFilter*> glibc_filter = nullptr;
 std::atomic<bool> is_under_valgrind = false;
 
-/// dlsym itself calls free(), and a sanitizer calls dlsym before any constructor has run. What is
-/// freed during our own look-up is left, since there is nothing to pass it to yet.
+/// dlsym itself calls free(), and a sanitizer calls dlsym before any constructor has run. A block
+/// that is freed during the shim's own look-up is leaked, since the next free() is not known yet.
 void free_before_lookup(void* block) noexcept {
     [[gnu::tls_model("initial-exec")]] static constinit thread_local bool is_looking_up = false;
     if (is_looking_up) return;
@@ -55,8 +55,9 @@ void free_before_lookup(void* block) noexcept {
     next_free(block);
 }
 
-/// Null if the block needs nothing but to be passed on. GCC would make this a call in every free().
-[[gnu::always_inline]] inline const device::PageFilter* filter_against(const void* block) {
+/// Null if freeing the block cannot affect a region. Without the attribute, GCC would make this a
+/// call in every free().
+[[gnu::always_inline]] inline const device::PageFilter* filter_if_watched(const void* block) {
     const device::PageFilter* filter = glibc_filter.load(std::memory_order_acquire);
     return filter && block && !filter->can_ignore(GlibcBlock(block).bytes()) ? filter : nullptr;
 }
@@ -126,7 +127,7 @@ void* reallocate_glibc_block(void* block, size_t size, const device::PageFilter&
     return result;
 }
 
-/// For an allocator that we cannot watch while it frees.
+/// Reports a block in advance, for an allocator whose free() the shim cannot wrap.
 void note_before_free(AddressRange block) {
     memory_observer.load()->free(block, [] { return AddressRange{}; });
 }
@@ -202,17 +203,17 @@ void observe_heap(const device::MemoryObserver& observer) {
 
 extern "C" {
 
-// valgrind replaces every free() and realloc() by its own, but passes over a symbol that has no
+// valgrind replaces every free() and realloc() by its own, but skips a symbol that has no
 // size. So these two get their names from the linker, whose aliases have none.
 void softhca_free(void* block) noexcept {
     const Free next = forward_free.load(std::memory_order_relaxed);
-    if (const device::PageFilter* filter = filter_against(block)) [[unlikely]]
+    if (const device::PageFilter* filter = filter_if_watched(block)) [[unlikely]]
         return free_glibc_block(block, *filter, next);
     next(block);
 }
 
 void* softhca_realloc(void* block, size_t size) noexcept {
-    if (const device::PageFilter* filter = filter_against(block))
+    if (const device::PageFilter* filter = filter_if_watched(block))
         return reallocate_glibc_block(block, size, *filter, SOFTHCA_NEXT(realloc));
     if (is_under_valgrind && block) note_before_free(valgrind_block(block));
     return SOFTHCA_NEXT(realloc)(block, size);
@@ -221,13 +222,13 @@ void* softhca_realloc(void* block, size_t size) noexcept {
 // A program that wraps the two above may reach glibc's by these names.
 // NOLINTBEGIN(bugprone-reserved-identifier)
 void __libc_free(void* block) noexcept {
-    if (const device::PageFilter* filter = filter_against(block))
+    if (const device::PageFilter* filter = filter_if_watched(block))
         return free_glibc_block(block, *filter, SOFTHCA_NEXT(__libc_free));
     SOFTHCA_NEXT(__libc_free)(block);
 }
 
 void* __libc_realloc(void* block, size_t size) noexcept {
-    if (const device::PageFilter* filter = filter_against(block))
+    if (const device::PageFilter* filter = filter_if_watched(block))
         return reallocate_glibc_block(block, size, *filter, SOFTHCA_NEXT(__libc_realloc));
     return SOFTHCA_NEXT(__libc_realloc)(block, size);
 }

@@ -4,7 +4,8 @@
 
 namespace softhca::shim {
 
-/// Finds out which allocator the program has, and starts to tell of what is freed if that needs it.
+/// Finds out which allocator the program has, and starts to report freed blocks to the observer if
+/// that allocator's own unmapping bypasses the shim.
 void observe_heap(const device::MemoryObserver& observer);
 
 }  // namespace softhca::shim

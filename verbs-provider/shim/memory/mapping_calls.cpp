@@ -14,24 +14,16 @@
 #include "verbs-provider/shim/memory/memory_changes.hpp"
 #include "verbs-provider/shim/support/next.hpp"
 #include "verbs-provider/shim/support/path.hpp"
-#include "verbs-provider/shim/sysfs/writes.hpp"
 
 namespace softhca::shim {
 namespace {
 
-/// Calls a function of libc that takes the same arguments as the system call `number`.
-template <typename Function, typename... Given>
-auto observe_as(long number, Function* function, Given... given) {
-    const auto call = [&] { return os::to_word(function(given...)); };
-    return os::from_word<decltype(function(given...))>(
-        observe_call(number, {os::to_word(given)...}, call));
-}
-
 /// What dlsym gives for a function that Open MPI, UCX and libfabric patch.
 ///
 /// They must patch libc's own, or they would miss the calls inside free() and keep stale
-/// registrations. So dlsym passes us by, while the loader still binds calls to us. The exception is
-/// a definition before ours, such as a sanitizer's, which asks for the next one to forward to.
+/// registrations. So dlsym skips the shim, while the loader still binds calls to it. The exception
+/// is a definition before the shim's, such as a sanitizer's, which asks for the next one to forward
+/// to.
 template <Symbol symbol, typename Function>
 Function* choose_for_dlsym(Function* own) {
     [[gnu::tls_model("initial-exec")]] static constinit thread_local bool is_asking = false;
@@ -44,8 +36,8 @@ Function* choose_for_dlsym(Function* own) {
 
 }  // namespace
 
-/// Exports softhca_NAME under libc's version of NAME, which is not our default version. Only the
-/// default one is what dlsym finds.
+/// Exports softhca_NAME under libc's version of NAME, which is not the shim's default version.
+/// dlsym finds only the default one.
 #define SOFTHCA_EXPORT_TO_LOADER(name)                                                     \
     auto* softhca_choose_##name() {                                                        \
         return choose_for_dlsym<#name>(softhca_##name);                                    \
@@ -151,16 +143,11 @@ int ftruncate(int file, off_t size) noexcept {
     return observe_as(SYS_ftruncate, SOFTHCA_NEXT(ftruncate), file, size);
 }
 
-int truncate(const char* path, off_t size) noexcept {
-    if (const auto answer = answer_as_sysfs(Change::set_size, AT_FDCWD, path)) return *answer;
-    return observe_as(SYS_truncate, SOFTHCA_NEXT(truncate), path, size);
-}
-
 int fallocate(int file, int mode, off_t offset, off_t size) {
     return observe_as(SYS_fallocate, SOFTHCA_NEXT(fallocate), file, mode, offset, size);
 }
 
-// glibc opens the file by a call of its own.
+// glibc opens the file with an internal call that bypasses the shim, and O_TRUNC may cut pages.
 int shm_open(const char* name, int flags, mode_t mode) {
     Path<PATH_MAX> path;
     (path += "/dev/shm/") += name;

@@ -28,7 +28,7 @@ std::uintptr_t next_page_start(std::uintptr_t address) {
     return AddressRange{address, address}.pages().end;
 }
 
-/// For a call that takes `pages` away unless it fails.
+/// Makes a call that takes `pages` from the program if it succeeds.
 long lose_pages(MemoryObserver& observer, AddressRange pages, PageChange kind, RealCall call) {
     long result = -1;
     observer.change(pages, kind, [&] { return (result = call()) != -1; });
@@ -73,7 +73,7 @@ long observe_madvise(MemoryObserver& observer, const Arguments& arguments, RealC
     constexpr int guard_install = 102;   // MADV_GUARD_INSTALL, of Linux 6.13
     const AddressRange pages = pages_of(arguments[0], arguments[1]);
     long result = -1;
-    // ENOMEM only tells of holes in the range, and the rest has been advised.
+    // ENOMEM means that the range has holes. Linux has still applied the advice to the rest.
     const auto takes_effect = [&] { return (result = call()) == 0 || errno == ENOMEM; };
     switch (static_cast<int>(arguments[2])) {
     case MADV_DONTNEED:
@@ -87,7 +87,7 @@ long observe_madvise(MemoryObserver& observer, const Arguments& arguments, RealC
 
 long observe_mprotect(MemoryObserver& observer, const Arguments& arguments, int key,
                       RealCall call) {
-    // Each thread has its own rights for a protection key, so none of ours can count on having any.
+    // Each thread has its own rights for a protection key, so the provider's threads may have none.
     const int protection = key > 0 ? PROT_NONE : static_cast<int>(arguments[2]);
     long result = -1;
     observer.protect(pages_of(arguments[0], arguments[1]), protection,
@@ -118,7 +118,7 @@ struct AttachedSegment {
 };
 std::array<AttachedSegment, 4096> attached_segments;
 
-/// Returns its pages, which are empty if it was not noted.
+/// Returns the segment's pages, or an empty range if it was not noted.
 AddressRange forget_segment(std::uintptr_t start) {
     for (AttachedSegment& segment : attached_segments) {
         if (start == 0 || segment.start != start) continue;
@@ -130,7 +130,7 @@ AddressRange forget_segment(std::uintptr_t start) {
 }
 
 void note_segment(std::uintptr_t start, std::size_t size) {
-    forget_segment(start);  // a hook in libc's shmat comes back to us through syscall
+    forget_segment(start);  // a hook in libc's shmat re-enters the shim through syscall()
     for (AttachedSegment& segment : attached_segments) {
         std::uintptr_t vacant = 0;
         if (!segment.start.compare_exchange_strong(vacant, start)) continue;
@@ -193,7 +193,8 @@ long observe_fallocate(MemoryObserver& observer, const Arguments& arguments, Rea
 long observe_userfaultfd(RealCall call) {
     const long result = call();
     if (result == -1) return result;
-    // The flag first: either we see the provider, or the thread that loads it sees the flag.
+    // The flag is set first, so that either this thread sees the provider, or the thread that loads
+    // it sees the flag.
     has_opened_userfaultfd = true;
     if (MemoryObserver* const observer = memory_observer) observer->note_userfaultfd();
     return result;

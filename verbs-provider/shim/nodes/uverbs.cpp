@@ -1,4 +1,5 @@
-// The few commands that libibverbs sends to the kernel without asking the provider.
+// The uverbs node. It answers the few commands that libibverbs sends to the kernel without asking
+// the provider.
 
 #include <fcntl.h>
 #include <rdma/ib_user_ioctl_cmds.h>
@@ -14,13 +15,12 @@
 
 #include "verbs-provider/shim/nodes/node_kind.hpp"
 #include "verbs-provider/shim/provider/provider.hpp"
-#include "verbs-provider/shim/support/errors.hpp"
 
 namespace softhca::shim {
 namespace {
 
 // Returns the read end of a pipe that has no writer.
-int open_idle_pipe() {
+int open_uverbs(std::string_view /*name*/, int /*flags*/) {
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) < 0) return -1;
     close(ends[1]);
@@ -32,7 +32,7 @@ int create_completion_channel(std::uint64_t response_address, std::size_t respon
     if (response_size < sizeof response) return fail(ENOSPC);
     if (!response_address) return fail(EFAULT);
 
-    const int channel = open_completion_channel();
+    const int channel = call_provider(&ProviderHooks::open_completion_channel);
     if (channel < 0) return fail(-channel);
     response.fd = channel;
     std::memcpy(reinterpret_cast<void*>(response_address), &response, sizeof response);
@@ -67,7 +67,7 @@ int invoke_write(const ib_uverbs_ioctl_hdr& request) {
     switch (attribute(request, UVERBS_ATTR_WRITE_CMD).data) {
     case IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL:
         return create_completion_channel(response.data, response.len);
-    // The library tests this route with a query that has no room for its answer.
+    // libibverbs tests whether this ioctl works with a query that has no room for its answer.
     case IB_USER_VERBS_CMD_QUERY_DEVICE: return fail(response.len ? EOPNOTSUPP : ENOSPC);
     default: return fail(EOPNOTSUPP);
     }
@@ -80,11 +80,15 @@ void copy_out(std::uint64_t address, std::size_t room, const Value& value) {
     std::memcpy(reinterpret_cast<void*>(address), &value, std::min(room, sizeof value));
 }
 
+int query_gid(ino_t node, std::uint32_t index, ib_uverbs_gid_entry& entry) {
+    return call_provider<current_hooks>(&ProviderHooks::query_gid, node, index, entry);
+}
+
 int query_gid_entry(ino_t node, const ib_uverbs_ioctl_hdr& request) {
     const auto index = attribute(request, UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX).data;
     ib_uverbs_gid_entry entry{};
     const int error = query_gid(node, static_cast<std::uint32_t>(index), entry);
-    // For a node that no context has. This answer makes the library read sysfs instead.
+    // No context has this node open. This error makes libibverbs read sysfs instead.
     if (error == EPROTONOSUPPORT) return fail(error);
     if (attribute(request, UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS).data != 0 ||
         attribute(request, UVERBS_ATTR_QUERY_GID_ENTRY_PORT).data != 1) {
@@ -136,11 +140,12 @@ int ioctl_uverbs(int, ino_t node, unsigned long number, void* argument) {
 
 }  // namespace
 
-// libibverbs looks for each node before it matches drivers, however late it was loaded.
+// libibverbs calls stat on each node before it matches drivers. Registering the driver then works
+// however late the library was loaded.
 constinit const NodeKind uverbs_node{
     .name_prefix = "uverbs",
-    .noticed = register_driver,
-    .open = [](std::string_view, int) { return open_idle_pipe(); },
+    .on_stat = [] { call_provider(&ProviderHooks::register_driver); },
+    .open = open_uverbs,
     .write = write_uverbs,
     .ioctl = ioctl_uverbs,
 };

@@ -63,13 +63,13 @@ public:
 
 private:
     using Entry = posix_acl_xattr_entry;
-    static constexpr std::size_t most_entries = 128;
+    static constexpr std::size_t max_entries = 128;
 
     std::span<Entry> entries() { return {list_.entries.data(), count_}; }
 
     struct {
         posix_acl_xattr_header header{htole32(POSIX_ACL_XATTR_VERSION)};
-        std::array<Entry, most_entries> entries{};
+        std::array<Entry, max_entries> entries{};
     } list_;
     std::size_t count_ = 0;
 };

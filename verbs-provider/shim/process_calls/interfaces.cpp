@@ -1,4 +1,5 @@
-// The list of network interfaces, which must agree with the devices for those who use them.
+// The interposed getifaddrs. In a program that uses libibverbs, the list of network interfaces must
+// agree with the devices.
 
 #include <ifaddrs.h>
 #include <link.h>
@@ -22,7 +23,8 @@ bool has_libibverbs() {
 
 extern "C" int getifaddrs(ifaddrs** list) noexcept {
     const int result = SOFTHCA_NEXT(getifaddrs)(list);
-    if (result == 0 && !inside_provider() && has_libibverbs()) amend_interfaces(*list);
+    if (result == 0 && !inside_provider && has_libibverbs())
+        call_provider(&ProviderHooks::amend_interfaces, *list);
     return result;
 }
 

@@ -47,13 +47,13 @@ bool is_loaded(const RdmaLibrary& library) {
 void explain_deep_binding(const RdmaLibrary& library) {
     static std::atomic<bool> has_explained;
     if (has_explained.exchange(true)) return;
-    device::explain_no_device(library.file,
+    fabric::explain_no_device(library.file,
                               "it is loaded with RTLD_DEEPBIND, which bypasses LD_PRELOAD: leave "
                               "that flag out, or add the library to LD_PRELOAD");
 }
 
 /// Whether dlopen finds the same file for the shim as for `caller`.
-[[gnu::noinline]] bool means_the_same_to_us(const char* file, const void* caller) {
+[[gnu::noinline]] bool resolves_as_for_caller(const char* file, const void* caller) {
     if (std::strchr(file, '$')) return false;
     if (std::strchr(file, '/')) return true;
     const auto search_path_size = [](const void* code) {
@@ -65,7 +65,7 @@ void explain_deep_binding(const RdmaLibrary& library) {
     return search_path_size(caller) == search_path_size(&rdma_libraries);
 }
 
-/// Notices the libraries that come in with `file`, however indirectly.
+/// Loads `file`, and warns of any RDMA library that it brings in, directly or not.
 [[gnu::noinline]] void* load_and_check(const char* file, int flags) {
     std::array<bool, rdma_libraries.size()> was_loaded{};
     std::ranges::transform(rdma_libraries, was_loaded.begin(), is_loaded);
@@ -75,26 +75,26 @@ void explain_deep_binding(const RdmaLibrary& library) {
         const RdmaLibrary& library = rdma_libraries[i];
         if (!was_loaded[i] && dlsym(handle, library.symbol)) explain_deep_binding(library);
     }
-    dlerror();  // the program must not find our failures there
+    dlerror();  // clears the errors of the look-ups above, which are not the program's
     return handle;
 }
 
-bool names(std::string_view file, const RdmaLibrary& library) {
+bool is_name_of(std::string_view file, const RdmaLibrary& library) {
     const std::string_view unversioned(library.file, std::strrchr(library.file, '.'));
     return file.find(unversioned) != file.npos;
 }
 
 [[gnu::noinline]] void check_name(const char* file) {
     for (const RdmaLibrary& library : rdma_libraries) {
-        if (names(file, library) && !is_loaded(library)) explain_deep_binding(library);
+        if (is_name_of(file, library) && !is_loaded(library)) explain_deep_binding(library);
     }
 }
 
 [[gnu::noinline]] void check_name_in_other_namespace(const char* file) {
     static std::atomic<bool> has_explained;
     for (const RdmaLibrary& library : rdma_libraries) {
-        if (!names(file, library) || has_explained.exchange(true)) continue;
-        device::explain_no_device(library.file,
+        if (!is_name_of(file, library) || has_explained.exchange(true)) continue;
+        fabric::explain_no_device(library.file,
                                   "dlmopen loads it into a namespace that LD_PRELOAD does not "
                                   "reach: load it with dlopen");
     }
@@ -109,9 +109,9 @@ void check_for_private_libibverbs(const void* caller) {
     if (!object || last_checked.exchange(object) == object) return;
     if (std::strstr(object->l_name, "libibverbs.so")) return;
     const bool is_program = *object->l_name == '\0';
-    if (!device::contains_libibverbs(os::ElfFile(is_program ? "/proc/self/exe" : object->l_name)))
+    if (!fabric::contains_libibverbs(os::ElfFile(is_program ? "/proc/self/exe" : object->l_name)))
         return;
-    device::explain_no_device(is_program ? program_invocation_name : object->l_name,
+    fabric::explain_no_device(is_program ? program_invocation_name : object->l_name,
                               "it has its own copy of libibverbs inside: link it with the "
                               "system's libibverbs.so");
 }
@@ -120,7 +120,7 @@ void check_for_private_libibverbs(const void* caller) {
 // the last call must be a tail call.
 extern "C" void* dlopen(const char* file, int flags) noexcept {
     if (file && (flags & (RTLD_DEEPBIND | RTLD_NOLOAD)) == RTLD_DEEPBIND) [[unlikely]] {
-        if (means_the_same_to_us(file, __builtin_return_address(0)))
+        if (resolves_as_for_caller(file, __builtin_return_address(0)))
             return load_and_check(file, flags);
         check_name(file);
     }

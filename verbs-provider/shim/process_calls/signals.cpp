@@ -21,15 +21,16 @@ using InfoHandler = void (*)(int, siginfo_t*, void*);
 std::array<std::atomic<sighandler_t>, NSIG> plain_handlers;
 std::array<std::atomic<InfoHandler>, NSIG> info_handlers;
 
-/// The process whose handlers those are. The child of a vfork shares our memory, but not them.
+/// The process that these tables describe. A vfork child shares the memory, but has its own
+/// handlers.
 std::atomic<pid_t> owner = [] {
     pthread_atfork(nullptr, nullptr, [] { owner = getpid(); });
     return getpid();
 }();
 
-bool can_wait(int signal) {
+bool is_deferrable(int signal) {
     switch (signal) {
-    // These tell of the instruction that was interrupted.
+    // These concern the interrupted instruction, so their handlers must run at once.
     case SIGSEGV:
     case SIGBUS:
     case SIGFPE:
@@ -37,14 +38,16 @@ bool can_wait(int signal) {
     case SIGTRAP:
     case SIGSYS:
     case SIGPROF:
-    // The Boehm collector stops all threads with this, and we might be waiting for a stopped one.
+    // The Boehm collector stops all threads with this, and the provider might be waiting for one
+    // that has stopped.
     case SIGPWR: return false;
     default: return signal > 0 && signal < NSIG && signal <= 64;
     }
 }
 
-/// A real-time signal that is raised again goes behind those that came after it. So its details
-/// stay here, and until it comes round, each delivery passes on the details of the one before.
+/// A real-time signal that is raised again is queued behind those that came after it. To keep the
+/// order, its siginfo is saved here. Until it is delivered again, each handler gets the saved
+/// siginfo, and the new one is saved in its place.
 [[gnu::tls_model("initial-exec")]] constinit thread_local siginfo_t oldest_signal{};
 constexpr int raised_again = -1;  // in si_errno
 
@@ -66,7 +69,7 @@ bool raise_again(int signal, siginfo_t info) {
     return false;
 }
 
-/// Returns false if the program's handler may run now.
+/// Blocks the signal and raises it again. Returns false if the program's handler must run now.
 bool defer(int signal, siginfo_t* info, void* context, InfoHandler wrapper) {
     if (this_thread.deferrals == 0 || info == nullptr || context == nullptr) return false;
     if (signal == SIGABRT && info->si_pid == getpid()) return false;  // abort() does not wait
@@ -103,9 +106,10 @@ void wrap_info_handler(int signal, siginfo_t* info, void* context) {
 }
 
 /// The program's handlers for one signal, as they were before a call that may replace them.
-class Handlers {
+class SavedHandlers {
 public:
-    explicit Handlers(int signal) : plain_(plain_handlers[signal]), info_(info_handlers[signal]) {}
+    explicit SavedHandlers(int signal)
+        : plain_(plain_handlers[signal]), info_(info_handlers[signal]) {}
 
     void unwrap(struct sigaction& action) const {
         if (action.sa_sigaction == wrap_info_handler) {
@@ -121,7 +125,7 @@ private:
     InfoHandler info_;
 };
 
-/// Returns whether it has changed the action.
+/// Puts a wrapper in place of the action's handler. Returns whether it has changed the action.
 bool wrap(int signal, struct sigaction& action) {
     if (owner != 0 && owner != getpid()) return false;
     if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
@@ -139,32 +143,33 @@ bool wrap(int signal, struct sigaction& action) {
     return true;
 }
 
-/// libc's older calls each choose their own flags, so we let them, and wrap what they installed.
+/// libc's older calls each choose their own flags, so the real call is made first, and the handler
+/// that it installed is then wrapped.
 sighandler_t install_by(sighandler_t (*install)(int, sighandler_t), int signal,
                         sighandler_t handler) {
-    if (!can_wait(signal)) return install(signal, handler);
-    const Handlers before(signal);
-    struct sigaction former {};
-    former.sa_handler = install(signal, handler);
-    if (former.sa_handler == SIG_ERR) return SIG_ERR;
-    before.unwrap(former);
+    if (!is_deferrable(signal)) return install(signal, handler);
+    const SavedHandlers before(signal);
+    struct sigaction previous {};
+    previous.sa_handler = install(signal, handler);
+    if (previous.sa_handler == SIG_ERR) return SIG_ERR;
+    before.unwrap(previous);
     struct sigaction action {};
     if (SOFTHCA_NEXT(sigaction)(signal, nullptr, &action) == 0 && wrap(signal, action))
         SOFTHCA_NEXT(sigaction)(signal, &action, nullptr);
-    return former.sa_handler;
+    return previous.sa_handler;
 }
 
 }  // namespace
 
 extern "C" {
 
-int sigaction(int signal, const struct sigaction* action, struct sigaction* former) noexcept {
-    if (!can_wait(signal)) return SOFTHCA_NEXT(sigaction)(signal, action, former);
-    const Handlers before(signal);
+int sigaction(int signal, const struct sigaction* action, struct sigaction* previous) noexcept {
+    if (!is_deferrable(signal)) return SOFTHCA_NEXT(sigaction)(signal, action, previous);
+    const SavedHandlers before(signal);
     struct sigaction wrapped {};
     if (action != nullptr) wrap(signal, wrapped = *action);
-    const int result = SOFTHCA_NEXT(sigaction)(signal, action ? &wrapped : nullptr, former);
-    if (result == 0 && former != nullptr) before.unwrap(*former);
+    const int result = SOFTHCA_NEXT(sigaction)(signal, action ? &wrapped : nullptr, previous);
+    if (result == 0 && previous != nullptr) before.unwrap(*previous);
     return result;
 }
 
@@ -183,7 +188,8 @@ sighandler_t sigset(int number, sighandler_t handler) noexcept {
 }
 #pragma GCC diagnostic pop
 
-// The provider's fork handlers hold its locks from before the fork until after it.
+// Signals are deferred, because the provider's fork handlers hold its locks from before the fork
+// until after it.
 pid_t fork() noexcept {
     const os::SignalDeferral deferral(&this_thread);
     return SOFTHCA_NEXT(fork)();

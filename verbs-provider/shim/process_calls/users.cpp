@@ -1,5 +1,6 @@
 // The interposed calls that change a process's user. Root's fabric is closed to others, so root
-// first lets in the user that it is about to become. They may run between fork and exec.
+// first grants access to the user that it is about to become. These calls may run between fork and
+// exec.
 
 #include <fcntl.h>
 #include <poll.h>
@@ -46,8 +47,8 @@ public:
         }
     }
 
-    /// Leaves alone a folder that is not root's, or is open already.
-    bool open_to(uid_t user, mode_t rights) const {
+    /// Leaves alone a folder that is not root's, or that gives all users these rights already.
+    bool grant_access(uid_t user, mode_t rights) const {
         struct stat status {};
         if (fstat(number_, &status) < 0 || status.st_uid != 0) return true;
         return (status.st_mode & rights) == rights || grant(number_, user, rights);
@@ -57,47 +58,35 @@ private:
     int number_;
 };
 
-void admit(uid_t user) {
+void grant_fabric_access(uid_t user) {
     constexpr uid_t unchanged = -1;
     if (user == 0 || user == unchanged || geteuid() != 0 || fabric_folder.view().empty()) return;
     const KeepErrno keep_errno;
     const NoCancellation no_cancellation;
-    // Either of the two may be the gate: see device/client/fabric_folder.cpp.
+    // Either folder may be the one that keeps other users out: see fabric/ipc/fabric_folder.cpp.
     const OpenFile fabric(AT_FDCWD, fabric_folder.c_str(), O_DIRECTORY);
     const OpenFile state(fabric.get(), "softhca.d", O_DIRECTORY);
     if (state.get() < 0) return;
-    // Both folders are locked for as long as the fabric is in use, so we lock a file in them.
+    // Both folders are locked for as long as the fabric is in use, so a file in them is locked
+    // instead.
     const OpenFile lock_file(state.get(), "directory", O_NONBLOCK);
     lock_file.lock();
-    if (fabric.open_to(user, S_IROTH | S_IXOTH) && state.open_to(user, S_IRWXO)) return;
-    constexpr std::string_view complaint =
+    if (fabric.grant_access(user, S_IROTH | S_IXOTH) && state.grant_access(user, S_IRWXO)) return;
+    constexpr std::string_view warning =
         "softhca: the fabric's folder takes no ACL to let the new user in: give --shared\n";
-    os::BoundedWrite(STDERR_FILENO, os::message_patience).write(complaint);
+    os::BoundedWrite(STDERR_FILENO, os::message_timeout).write(warning);
 }
 
 }  // namespace
 
 extern "C" {
 
-int setuid(uid_t user) noexcept {
-    admit(user);
-    return SOFTHCA_NEXT(setuid)(user);
-}
-
-int seteuid(uid_t effective) noexcept {
-    admit(effective);
-    return SOFTHCA_NEXT(seteuid)(effective);
-}
-
-int setreuid(uid_t real, uid_t effective) noexcept {
-    admit(effective);
-    return SOFTHCA_NEXT(setreuid)(real, effective);
-}
-
-int setresuid(uid_t real, uid_t effective, uid_t saved) noexcept {
-    admit(effective);
-    return SOFTHCA_NEXT(setresuid)(real, effective, saved);
-}
+SOFTHCA_FORWARD_AFTER(setuid, (uid_t user), (user), grant_fabric_access(user))
+SOFTHCA_FORWARD_AFTER(seteuid, (uid_t effective), (effective), grant_fabric_access(effective))
+SOFTHCA_FORWARD_AFTER(setreuid, (uid_t real, uid_t effective), (real, effective),
+                      grant_fabric_access(effective))
+SOFTHCA_FORWARD_AFTER(setresuid, (uid_t real, uid_t effective, uid_t saved),
+                      (real, effective, saved), grant_fabric_access(effective))
 
 }  // extern "C"
 }  // namespace softhca::shim

@@ -5,7 +5,7 @@
 
 #include "os/no_cancellation.hpp"
 
-// The manners of code that runs inside someone else's libc call.
+// The interposed calls report errors as libc does, and otherwise leave errno alone.
 namespace softhca::shim {
 
 /// Sets errno and returns what a libc call of this type returns on failure.
@@ -19,6 +19,13 @@ Result fail(int error) {
     }
 }
 
+/// For a result that is minus the errno on failure, as the kernel's are.
+template <typename Result>
+Result fail_if_negative(Result result) {
+    return result < 0 ? fail(static_cast<int>(-result)) : result;
+}
+
+/// Restores errno at the end of its scope.
 class KeepErrno {
 public:
     KeepErrno() = default;
@@ -29,7 +36,8 @@ private:
     int saved_ = errno;
 };
 
-/// The shim has no exceptions, so a cancelled thread would run none of its destructors.
+/// The shim is built without exceptions, so cancellation would skip its destructors. Code that
+/// needs them to run disables cancellation.
 using os::NoCancellation;
 
 }  // namespace softhca::shim

@@ -8,6 +8,7 @@
 
 namespace softhca::shim {
 
+/// A symbol's name, in a form that can be a template argument.
 template <std::size_t size>
 struct Symbol {
     // NOLINTNEXTLINE(modernize-avoid-c-arrays): the type of a string literal
@@ -33,3 +34,14 @@ Function* next(Function*) {
 
 /// The definition of `function` that the shim's own hides: usually libc's.
 #define SOFTHCA_NEXT(function) softhca::shim::next<#function>(&::function)
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the lists bring their own
+/// Defines libc's `function` to run `statement`, and then call the next definition. The result type
+/// and noexcept are taken from libc's declaration.
+#define SOFTHCA_FORWARD_AFTER(function, parameters, arguments, statement) \
+    auto function parameters noexcept(noexcept(::function arguments))     \
+        ->decltype(::function arguments) {                                \
+        statement;                                                        \
+        return SOFTHCA_NEXT(function) arguments;                          \
+    }
+// NOLINTEND(bugprone-macro-parentheses)

@@ -8,7 +8,7 @@
 
 namespace softhca::shim {
 
-/// A path that is built without allocating. Once too long, it stays invalid.
+/// A path that is built without allocating. It becomes invalid for good if it overflows.
 template <std::size_t capacity>
 class Path {
 public:
@@ -41,13 +41,20 @@ private:
     bool valid_ = true;
 };
 
-/// The link through which a descriptor's file can be named, or opened afresh. Those in
-/// /proc/self/fd go when the main thread ends.
+/// The link through which a descriptor's file can be named, or reopened. It avoids /proc/self/fd,
+/// whose links disappear when the main thread ends.
 inline Path<32> link_to(int descriptor) {
     std::array<char, 12> digits{};
     std::to_chars(digits.begin(), digits.end(), descriptor);
     Path<32> link;
     (link += "/proc/thread-self/fd/") += digits.data();
+    return link;
+}
+
+/// Removes the suffix that /proc gives to the link of a file that has been unlinked.
+inline std::string_view without_deleted_suffix(std::string_view link) {
+    constexpr std::string_view suffix = " (deleted)";
+    if (link.ends_with(suffix)) link.remove_suffix(suffix.size());
     return link;
 }
 

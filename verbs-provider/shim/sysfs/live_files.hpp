@@ -2,13 +2,15 @@
 
 #include <cstdio>
 
-// Lets the provider put a snapshot in place of a live attribute of the tree: see live_names.hpp.
+// A live attribute is a sysfs file whose value changes, such as a counter. When a program opens
+// one, the provider replaces the descriptor by a snapshot: see boundary/live_names.hpp.
 namespace softhca::shim {
 
-/// A quick test that nearly every other path fails. The path may be relative to any folder.
+/// A cheap filter for paths that may name a live attribute. The path may be relative to any folder.
 bool may_be_live(const char* path);
 
-/// Each passes on the result of opening `path`, or closes it and fails.
+/// These take the result of opening `path`, make it a snapshot if need be, and return it. On an
+/// error they close it and fail.
 int refreshed(int descriptor, const char* path);
 FILE* refreshed(FILE* stream, const char* path);
 

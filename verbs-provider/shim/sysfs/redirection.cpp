@@ -19,15 +19,16 @@ namespace {
 constexpr std::string_view sysfs_mount = "/sys";
 constexpr std::string_view node_folder = "/dev/infiniband";
 
-using Approach = Path<longest_approach>;
+using ShortPath = Path<short_path_capacity>;
 
-bool is_entrance(std::string_view path) {
+bool is_mount_point(std::string_view path) {
     return path.starts_with("/sys/class/infiniband") || path == "/sys/class/misc/rdma_cm" ||
            path == node_folder;
 }
 
-// Follows `path` from `place`, by its spelling alone. Stops at an entrance, and returns the rest.
-const char* walk(Approach& place, const char* path) {
+// Follows `path` from `place`, without resolving links. Stops at a mount point and returns the rest
+// of the path, or returns null if it meets none.
+const char* walk(ShortPath& place, const char* path) {
     while (*path) {
         path += std::strspn(path, "/");
         const std::string_view name(path, std::strcspn(path, "/"));
@@ -38,20 +39,20 @@ const char* walk(Approach& place, const char* path) {
             (place += "/") += name;
         }
         if (!place.valid()) return nullptr;
-        if (is_entrance(place.view())) return path;
+        if (is_mount_point(place.view())) return path;
     }
     return nullptr;
 }
 
-bool start_at(Approach& place, int folder) {
-    FolderName name{};
-    const long size = name_folder(folder, name);
+bool start_at(ShortPath& place, int folder) {
+    PathBuffer name{};
+    const long size = path_of_descriptor(folder, name);
     if (size > 0 && std::string_view(name.data()) != "/") place += name.data();
     return size > 0;
 }
 
-/// Spares a walk like that of `find` the cost of naming each of its folders through /proc.
-bool may_hold_entrances(int folder) {
+/// Compares file systems, which saves a walk such as `find` a look-up in /proc for each folder.
+bool may_hold_mount_points(int folder) {
     const KeepErrno keep_errno;
     const auto file_system_of = [](int start, const char* path) {
         struct stat status {};
@@ -76,7 +77,7 @@ const char* last_name(const char* path) {
 }  // namespace
 
 // Raw system calls, since these must not come back into the shim, or allocate.
-long name_folder(int folder, FolderName& name) {
+long path_of_descriptor(int folder, PathBuffer& name) {
     const KeepErrno keep_errno;
     const std::size_t room = name.size() - 1;
     const auto call = SOFTHCA_NEXT(syscall);
@@ -90,32 +91,32 @@ bool is_in_tree(const char* path) {
     return std::strstr(path, "softhca.d/sysfs-") != nullptr;
 }
 
-bool is_probe(const char* path) {
+bool is_invalid_pointer(const char* path) {
     // libc declares paths non-null, so a plain test would be dropped.
     const volatile auto address = reinterpret_cast<std::intptr_t>(path);
     return address > -4096 && address < 4096;
 }
 
 bool may_be_ours(const char* path) {
-    if (is_probe(path)) return false;
+    if (is_invalid_pointer(path)) return false;
     const bool may_be_node = *path != '/' && kind_of_node(last_name(path));
     return (may_be_node || std::strstr(path, "infiniband") || std::strstr(path, "rdma_cm")) &&
-           !inside_provider();
+           !inside_provider;
 }
 
 bool is_node_in_tree(int folder, const char* path) {
     return kind_of_node(last_name(path)) && may_lie_in_tree(folder, path) &&
-           lies_in_own_folder(folder, path, node_folder);
+           lies_in_own_tree(folder, path, false, node_folder);
 }
 
-std::span<const std::string_view> entrances_in(int folder, const char* path) {
+std::span<const std::string_view> mount_points_in(int folder, const char* path) {
     using namespace std::string_view_literals;
     static constexpr std::array in_class{"infiniband"sv, "infiniband_mad"sv, "infiniband_verbs"sv};
     static constexpr std::array in_misc{"rdma_cm"sv};
     static constexpr std::array in_dev{"infiniband"sv};
-    if (inside_provider() || (folder != AT_FDCWD && *path != '/' && !may_hold_entrances(folder)))
+    if (inside_provider || (folder != AT_FDCWD && *path != '/' && !may_hold_mount_points(folder)))
         return {};
-    Approach place;
+    ShortPath place;
     if (*path != '/' && !start_at(place, folder)) return {};
     if (walk(place, path) || !place.valid()) return {};
     if (place.view() == "/sys/class") return in_class;
@@ -125,7 +126,7 @@ std::span<const std::string_view> entrances_in(int folder, const char* path) {
 }
 
 Path<PATH_MAX> outside_tree(const char* path) {
-    const char* root = sysfs_root();
+    const char* root = call_provider(&ProviderHooks::sysfs_root);
     std::string_view rest = path;
     Path<PATH_MAX> outside;
     if (root && rest.starts_with(root)) {
@@ -137,27 +138,28 @@ Path<PATH_MAX> outside_tree(const char* path) {
 }
 
 Redirection::Redirection(int folder, const char* path) : target_{path} {
-    Approach place;
+    ShortPath place;
     const char* rest = *path == '/' || start_at(place, folder) ? walk(place, path) : nullptr;
     if (rest) {
         enter(place.view(), rest);
     } else if (is_node_in_tree(folder, path)) {
         target_.node = last_name(path);
     }
-    if (!target_.node.empty() && is_removed_node(target_.node)) error_ = ENOENT;
+    if (!target_.node.empty() && call_provider(&ProviderHooks::is_removed_node, target_.node))
+        error_ = ENOENT;
 }
 
-void Redirection::enter(std::string_view entrance, const char* rest) {
-    const char* root = sysfs_root();
+void Redirection::enter(std::string_view mount_point, const char* rest) {
+    const char* root = call_provider(&ProviderHooks::sysfs_root);
     if (!root) {
         error_ = ENOENT;
         return;
     }
-    if (entrance.starts_with(sysfs_mount)) entrance.remove_prefix(sysfs_mount.size());
-    ((in_tree_ += root) += entrance) += rest;
+    if (mount_point.starts_with(sysfs_mount)) mount_point.remove_prefix(sysfs_mount.size());
+    ((in_tree_ += root) += mount_point) += rest;
     if (!in_tree_.valid()) error_ = ENAMETOOLONG;
     target_ = {.path = in_tree_.c_str(), .redirected = true};
-    if (entrance == node_folder && *rest) target_.node = last_name(rest);
+    if (mount_point == node_folder && *rest) target_.node = last_name(rest);
 }
 
 }  // namespace softhca::shim

@@ -10,33 +10,37 @@
 #include "verbs-provider/shim/support/errors.hpp"
 #include "verbs-provider/shim/support/path.hpp"
 
-// Leads /sys/class/infiniband*, /sys/class/misc/rdma_cm and /dev/infiniband into softhca's tree.
+// Redirects paths into "the tree": the folder in which the daemon writes the devices' sysfs files
+// and nodes. The paths at which it appears are called mount points here, though nothing is mounted.
+// They are /sys/class/infiniband*, /sys/class/misc/rdma_cm and /dev/infiniband.
 namespace softhca::shim {
 
-/// Whether it is a pointer such as null, 1 or -1, by which programs ask whether a call exists.
-bool is_probe(const char* path);
+/// Whether it is a pointer such as null, 1 or -1. Programs pass these to test whether a call
+/// exists.
+bool is_invalid_pointer(const char* path);
 
-/// A quick test that nearly every other path fails, probes included.
+/// A cheap filter for paths that may need redirecting. It is false for an invalid pointer.
 bool may_be_ours(const char* path);
 
 /// Whether a path is spelled as one within a tree that the daemon has written.
 bool is_in_tree(const char* path);
 
-/// Whether a path leads to a node without passing /dev/infiniband, as it does from within there.
+/// Whether a path leads to a node without passing /dev/infiniband, as a relative one does after a
+/// chdir to that folder.
 bool is_node_in_tree(int folder, const char* path);
 
-/// The names that lead into the tree from the machine's own folder at `path`. Mostly none.
-std::span<const std::string_view> entrances_in(int folder, const char* path);
+/// The names of the mount points in the real folder at `path`. Most folders have none.
+std::span<const std::string_view> mount_points_in(int folder, const char* path);
 
 /// Undoes a redirection, for a path that the program is to be shown.
 Path<PATH_MAX> outside_tree(const char* path);
 
-/// The way to one of our folders is short, so a longer one can be given up.
-inline constexpr std::size_t longest_approach = 256;
-using FolderName = std::array<char, longest_approach>;
+/// The path to a mount point is short, so a longer one need not be followed.
+inline constexpr std::size_t short_path_capacity = 256;
+using PathBuffer = std::array<char, short_path_capacity>;
 
-/// Finds the path of a folder's descriptor, or of AT_FDCWD. Returns its size, or minus the errno.
-long name_folder(int folder, FolderName& name);
+/// Finds the path of a descriptor, or of AT_FDCWD. Returns its size, or minus the errno.
+long path_of_descriptor(int folder, PathBuffer& name);
 
 /// Where a path really leads.
 struct Target {
@@ -51,19 +55,20 @@ public:
     Redirection(int folder, const char* path);
     Redirection(const Redirection&) = delete;
 
-    /// Non-zero if the path is ours but leads nowhere. The machine's own files stay hidden.
+    /// The errno, if the path is under a mount point but cannot be redirected. The call must then
+    /// fail, so that the real devices stay hidden.
     int error() const { return error_; }
     const Target& target() const { return target_; }
 
 private:
-    void enter(std::string_view entrance, const char* rest);
+    void enter(std::string_view mount_point, const char* rest);
 
     Target target_;
     int error_ = 0;
     Path<PATH_MAX> in_tree_;
 };
 
-// Out of line, so that only these paths need its stack.
+// Out of line, so that other paths do not pay for its large stack frame.
 template <typename Call>
 [[gnu::noinline]] auto call_redirected(int folder, const char* path, Call call) {
     const Redirection redirection(folder, path);

@@ -11,27 +11,25 @@
 #include <ctime>
 
 #include "verbs-provider/shim/provider/provider.hpp"
-#include "verbs-provider/shim/support/errors.hpp"
 #include "verbs-provider/shim/support/next.hpp"
 #include "verbs-provider/shim/support/path.hpp"
-#include "verbs-provider/shim/support/thread_state.hpp"
 #include "verbs-provider/shim/sysfs/redirection.hpp"
 
 namespace softhca::shim {
 namespace {
 
-/// The numbers that snapshots have had. Closing needs no watching, since a number that is here is
-/// checked at each read. A program without a snapshot never makes a system call for all this.
+/// The descriptor numbers that may be snapshots. close() need not remove one, since each read
+/// checks a number that is in the set. Reads of other descriptors cost no extra system call.
 class SnapshotNumbers {
 public:
-    bool has_had_any() const { return has_had_any_.load(std::memory_order_relaxed); }
+    bool any_seen() const { return any_seen_.load(std::memory_order_relaxed); }
     bool contains(unsigned number) const {
         return number < capacity &&
                (words_[number / 64].load(std::memory_order_relaxed) & bit_of(number)) != 0;
     }
     void add(unsigned number) {
         if (number >= capacity) return;
-        has_had_any_ = true;
+        any_seen_ = true;
         words_[number / 64] |= bit_of(number);
     }
     void remove(unsigned number) { words_[number / 64] &= ~bit_of(number); }
@@ -40,7 +38,7 @@ private:
     static constexpr unsigned capacity = 1 << 20;  ///< Linux's default `fs.nr_open`
     static std::uint64_t bit_of(unsigned number) { return std::uint64_t{1} << number % 64; }
 
-    std::atomic<bool> has_had_any_ = false;
+    std::atomic<bool> any_seen_ = false;
     std::array<std::atomic<std::uint64_t>, capacity / 64> words_{};
 };
 
@@ -48,20 +46,19 @@ constinit SnapshotNumbers snapshot_numbers;
 /// A child of vfork shares those numbers, but has descriptors of its own.
 constinit std::atomic<pid_t> owner_of_numbers = 0;
 
-/// Its name, as /proc shows it. Empty if it is another kind of file, or /proc is out of reach.
-std::string_view snapshot_name(int descriptor, FolderName& link) {
-    constexpr std::string_view before = "/memfd:";
-    constexpr std::string_view after = " (deleted)";
-    name_folder(descriptor, link);
-    std::string_view name = link.data();
-    if (!name.starts_with(before) || !name.ends_with(after)) return {};
-    name.remove_prefix(before.size());
-    name.remove_suffix(after.size());
+/// A memfd's name, as /proc shows it. Empty if it is another kind of file, or /proc is out of
+/// reach.
+std::string_view snapshot_name(int descriptor, PathBuffer& link) {
+    constexpr std::string_view prefix = "/memfd:";
+    path_of_descriptor(descriptor, link);
+    std::string_view name = without_deleted_suffix(link.data());
+    if (!name.starts_with(prefix)) return {};
+    name.remove_prefix(prefix.size());
     return name;
 }
 
-/// A program can hold only a read lock on a snapshot, and that is not waited for. Nor, beyond a
-/// second, is a process that has been stopped within a Renewal.
+/// Waits for another Renewal, but only for a second, since its process may have been stopped. A
+/// read lock can only be the program's own, and is not waited for.
 void lock_snapshot(int writer) {
     constexpr timespec pause{0, 100'000};
     for (int tries = 0; tries < 10'000; ++tries) {
@@ -84,9 +81,9 @@ public:
             return;
         }
         lock_snapshot(writer_);
-        FolderName link{};
+        PathBuffer link{};
         if (const auto origin = SnapshotOrigin::parse(snapshot_name(writer_, link)))
-            error_ = renew_snapshot(writer_, *origin);
+            error_ = call_provider(&ProviderHooks::renew_snapshot, writer_, *origin);
         if (error_ != 0) SOFTHCA_NEXT(ftruncate)(writer_, 0);
     }
     Renewal(const Renewal&) = delete;
@@ -123,8 +120,8 @@ bool is_at_start(int descriptor, off_t offset) {
     owner_of_numbers = getpid();
     pthread_atfork(nullptr, nullptr, [] { owner_of_numbers = getpid(); });
 
-    // By raw calls, since a sanitizer may not be ready, and by name, which no file system can
-    // stall.
+    // This uses raw system calls, since a sanitizer may not be ready yet. It goes by the links'
+    // names, since fstat could block on a stalled file system.
     const auto call = SOFTHCA_NEXT(syscall);
     const long folder = call(SYS_openat, AT_FDCWD, "/proc/self/fd", O_DIRECTORY | O_CLOEXEC);
     if (folder < 0) return;
@@ -144,8 +141,8 @@ bool is_at_start(int descriptor, off_t offset) {
 
 }  // namespace
 
-bool has_had_snapshots() {
-    return snapshot_numbers.has_had_any();
+bool any_snapshot_seen() {
+    return snapshot_numbers.any_seen();
 }
 
 bool is_snapshot(int descriptor) {
@@ -160,12 +157,14 @@ int note_copy(int original, int copy) {
     return copy;
 }
 
-void note_if_snapshot(int descriptor) {
-    if (has_snapshot_mode(descriptor)) snapshot_numbers.add(descriptor);
+bool note_if_snapshot(int descriptor) {
+    const bool found = has_snapshot_mode(descriptor);
+    if (found) snapshot_numbers.add(descriptor);
+    return found;
 }
 
 std::optional<SnapshotOrigin> origin_of_snapshot(int descriptor) {
-    FolderName link{};
+    PathBuffer link{};
     return SnapshotOrigin::parse(snapshot_name(descriptor, link));
 }
 

@@ -167,6 +167,29 @@ void race() {
     REQUIRE(pthread_join(thread, nullptr) == 0);
 }
 
+/// The same fault, with verbs between the two writes that give the threads no order.
+void race_across_verbs() {
+    static Link link;
+    const auto call_verbs = [](const End& end) {
+        ibv_pd* pd = VERB(ibv_alloc_pd)(end.context);
+        ibv_ah_attr path{.grh = {.sgid_index = 1}, .is_global = 1, .port_num = 1};
+        REQUIRE(VERB(ibv_query_gid)(end.context, 1, 1, &path.grh.dgid) == 0);
+        REQUIRE(VERB(ibv_destroy_ah)(VERB(ibv_create_ah)(pd, &path)) == 0);
+        REQUIRE(VERB(ibv_dereg_mr)(VERB(ibv_reg_mr)(pd, end.buffer, message_size, 0)) == 0);
+        REQUIRE(VERB(ibv_dealloc_pd)(pd) == 0);
+    };
+    std::atomic<bool> has_called = false;
+    std::thread first([&] {
+        ++link.sent;
+        call_verbs(link.a);
+        has_called.store(true, std::memory_order_relaxed);
+    });
+    while (!has_called.load(std::memory_order_relaxed)) usleep(1000);
+    call_verbs(link.b);
+    ++link.sent;
+    first.join();
+}
+
 /// Registers `memory`, calls `lose`, and checks that the region has kept its contents.
 template <typename Lose>
 void keep_registered(const Link& link, void* memory, Lose lose) {
@@ -331,6 +354,8 @@ int main(int count, char** arguments) {
         hand_over_by_events();
     } else if (wants("race")) {
         race();
+    } else if (wants("race-across-verbs")) {
+        race_across_verbs();
     } else if (wants("lose-memory")) {
         lose_registered_memory();
     } else if (wants("look-up")) {
@@ -345,8 +370,8 @@ int main(int count, char** arguments) {
 #endif
     } else {
         std::fputs(
-            "Usage: host threads | much-later | events | race | lose-memory | look-up | commands | "
-            "debugged FIFO SECONDS | load-twice\n",
+            "Usage: host threads | much-later | events | race | race-across-verbs | lose-memory | "
+            "look-up | commands | debugged FIFO SECONDS | load-twice\n",
             stderr);
         return 2;
     }

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cassert>
+#include <optional>
+
+#include "device/queues/path.hpp"
+#include "transport/attributes.hpp"
+#include "transport/design/design.hpp"
+
+namespace softhca::device {
+
+/// A QP's state and attributes. It checks and applies ibv_modify_qp, keeps the transport's
+/// attributes and the QP's published record in step with that, and raises the QP's asynchronous
+/// events. The QP's lock guards it.
+class QpStateMachine {
+public:
+    /// Events name `handle`.
+    QpStateMachine(Context& context, ibv_qp_type type, const ibv_qp_cap& capacity,
+                   const void* handle);
+
+    /// Gives the QP its number, and the record in which other processes see it.
+    void bind(std::uint32_t qpn, fabric::QpRecord& record);
+    /// In a forked child, where the QP is in ERR and has no record.
+    void abandon();
+
+    Context& context() const { return context_; }
+    fabric::QpRecord& record() const {
+        assert(record_ != nullptr);
+        return *record_;
+    }
+    void count(fabric::Counter counter) const { add(record().counters, counter); }
+    void prefetch() const { __builtin_prefetch(record_); }
+
+    /// QueuePair::prefetch_self() stops here, so the data path's fields come before the state.
+    const ibv_qp_state& state() const { return verbs_attributes_.qp_state; }
+    bool has_failed() const { return state() >= IBV_QPS_SQE; }
+    bool is_datagram() const { return attributes_.service == transport::Service::ud; }
+    bool is_uc() const { return attributes_.service == transport::Service::uc; }
+    /// Whether a connected QP has had a packet from its peer since the last RESET.
+    bool is_established() const { return is_established_; }
+    const transport::Attributes& attributes() const { return attributes_; }
+    /// The attributes as ibv_modify_qp has set them.
+    const ibv_qp_attr& verbs_attributes() const { return verbs_attributes_; }
+    /// Empty for UD, and until a connected QP enters RTR.
+    const std::optional<transport::NetworkHeader>& path() const { return path_; }
+
+    /// Changes nothing if it throws.
+    void modify(const ibv_qp_attr& changes, int mask, QpTx& tx) REQUIRES_SHARED(the_object_lock);
+    /// Updates what a subnet manager can change under the QP, and sets the destination of `tx`.
+    void update_path(QpTx& tx) REQUIRES_SHARED(the_object_lock);
+    /// Enters SQE or ERR, as the adapter does by itself.
+    void set_state(ibv_qp_state state) { verbs_attributes_.qp_state = record().state = state; }
+
+    /// Whether the frame is for this QP in its present state. The first one that is establishes the
+    /// connection.
+    bool accept(const transport::Frame& frame) REQUIRES_SHARED(the_object_lock);
+
+    EventSource& events() { return events_; }
+    /// Raises IBV_EVENT_SQ_DRAINED or IBV_EVENT_QP_LAST_WQE_REACHED if it is due, at most once for
+    /// each entry into SQD or ERR.
+    void raise_drain_events(bool is_sq_drained, bool has_srq);
+
+private:
+    bool has_congestion_control() const {
+        return attributes_.design != nullptr && attributes_.design->congestion != nullptr;
+    }
+
+    Context& context_;
+    fabric::QpRecord* record_ = nullptr;
+    transport::Attributes attributes_;
+    const ibv_qp_type type_;
+    bool is_established_ = false;
+    bool has_reached_last_wqe_ = false;
+    ibv_qp_attr verbs_attributes_;
+    std::optional<transport::NetworkHeader> path_;
+    EventSource events_;
+};
+
+inline bool QpStateMachine::accept(const transport::Frame& frame) {
+    if (state() < IBV_QPS_RTR || state() == IBV_QPS_ERR) return false;
+    if (frame.packet.service != attributes_.service &&
+        (frame.packet.service != transport::Service::cnp || !has_congestion_control())) {
+        return false;
+    }
+    if (!transport::pkeys_match(frame.packet.pkey, attributes_.pkey)) {
+        count(fabric::Counter::bad_pkey);
+        return false;
+    }
+    if (is_datagram()) return is_addressed_here(context_, frame.network_header());
+    if (!attributes_.route.is_reverse_of(frame.network)) return false;
+    if (!std::exchange(is_established_, true) && state() == IBV_QPS_RTR)
+        events_.raise(IBV_EVENT_COMM_EST);
+    return true;
+}
+
+}  // namespace softhca::device

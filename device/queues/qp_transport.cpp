@@ -1,0 +1,182 @@
+#include "device/queues/qp_transport.hpp"
+
+#include "device/queues/explanation.hpp"
+#include "transport/factory/make_endpoint.hpp"
+
+namespace softhca::device {
+namespace {
+
+/// Clears what this type of QP has no use for, and checks the rest.
+QpInitAttr checked_init_attr(const Context& context, QpInitAttr attr) {
+    if (attr.type == IBV_QPT_XRC_RECV) {
+        if (attr.xrc_domain == nullptr)
+            throw os::Error(EINVAL, "an XRC receive QP needs an XRC domain");
+        return {.type = attr.type, .xrc_domain = attr.xrc_domain};
+    }
+    const bool receives = service_of(attr.type) != transport::Service::xrc;
+    attr.xrc_domain = nullptr;
+    if (!receives) {
+        attr.receive_cq = nullptr;
+        attr.srq = nullptr;
+    }
+    if (attr.domain == nullptr || attr.send_cq == nullptr ||
+        (receives && attr.receive_cq == nullptr))
+        throw os::Error(EINVAL, "a QP needs a PD, a send_cq and a recv_cq");
+    if (attr.srq != nullptr && (attr.type == IBV_QPT_UC || attr.srq->cq() != nullptr))
+        throw os::Error(EINVAL, "only RC and UD QPs can have an SRQ, and only a basic one");
+    ibv_qp_cap& capacity = attr.capacity;
+    // ibv_create_qp(3): a QP with an SRQ ignores max_recv_wr and max_recv_sge.
+    if (!receives || attr.srq != nullptr) capacity.max_recv_wr = capacity.max_recv_sge = 0;
+    context.require("max_send_wr", capacity.max_send_wr, 0, fabric::Limit::max_qp_wr);
+    context.require("max_recv_wr", capacity.max_recv_wr, 0, fabric::Limit::max_qp_wr);
+    context.require("max_send_sge", capacity.max_send_sge, 0, fabric::Limit::max_sge);
+    context.require("max_recv_sge", capacity.max_recv_sge, 0, fabric::Limit::max_sge);
+    // No query tells this limit, so libfabric finds it by bisection.
+    context.require<os::ExpectedError>("max_inline_data", capacity.max_inline_data, 0,
+                                       fabric::Limit::max_inline_data);
+    return attr;
+}
+
+}  // namespace
+
+QpTransport::QpTransport(Context& context, const QpInitAttr& wanted, const void* handle)
+    : init_attr_(checked_init_attr(context, wanted)),
+      domain_(init_attr_.domain),
+      send_cq_(init_attr_.send_cq),
+      sends_(init_attr_.capacity.max_send_wr, init_attr_.capacity.max_send_sge,
+             init_attr_.capacity.max_inline_data, queue_memory_of(domain_.get())),
+      receives_({init_attr_.capacity.max_recv_wr, init_attr_.capacity.max_recv_sge,
+                 queue_memory_of(domain_.get())},
+                init_attr_.receive_cq, init_attr_.srq, init_attr_.xrc_domain),
+      memory_(context.keys()),
+      machine_(context, init_attr_.type, init_attr_.capacity, handle) {
+    memory_.set_domains(domain_.get(),
+                        init_attr_.srq != nullptr ? &init_attr_.srq->domain() : domain_.get());
+    endpoint_ = transport::make_endpoint(machine_.attributes(), sends_, *this);
+}
+
+void QpTransport::bind(Engine& engine, std::uint32_t qpn) {
+    origin_.qpn = qpn;
+    machine_.bind(qpn, engine.stats().record_of(qpn));
+    diagnostics_.bind(engine.membership());
+}
+
+void QpTransport::abandon() {
+    if (send_cq_) send_cq_->abandon();
+    if (init_attr_.receive_cq != nullptr) init_attr_.receive_cq->abandon();
+    machine_.abandon();
+}
+
+void QpTransport::prefetch() const {
+    constexpr std::size_t hot_bytes = 320;  // an endpoint keeps its large arrays last
+    transport::prefetch(endpoint_.get(), hot_bytes);
+    machine_.prefetch();
+    sends_.prefetch_next();
+    receives_.prefetch_next();
+}
+
+void QpTransport::modify(const ibv_qp_attr& changes, int mask, QpTx& tx) {
+    const ibv_qp_state previous = state();
+    machine_.modify(changes, mask, tx);
+    if (state() == previous) return;
+    const ibv_qp_attr& attributes = machine_.verbs_attributes();
+    switch (state()) {
+    case IBV_QPS_RESET:
+        sends_.clear();
+        if (PostedReceives* own = receives_.own()) own->clear();
+        discard_completions();
+        origin_.sends_polled = sends_.end();
+        tx.reset();
+        endpoint_ = transport::make_endpoint(machine_.attributes(), sends_, *this);
+        return;
+    case IBV_QPS_RTR: return endpoint_->start_receiving(transport::Psn(attributes.rq_psn));
+    case IBV_QPS_RTS:
+        if (previous != IBV_QPS_RTR) return endpoint_->pause_sending(false);
+        return endpoint_->start_sending(transport::Psn(attributes.sq_psn));
+    case IBV_QPS_SQD: return endpoint_->pause_sending(true);
+    default: return;
+    }
+}
+
+// Errors
+
+void QpTransport::enter_error(std::string_view cause, std::optional<ibv_event_type> event) {
+    if (state() == IBV_QPS_ERR) return;
+    machine_.set_state(IBV_QPS_ERR);
+    if (event) machine_.events().raise(*event);
+    diagnostics_.explain(cause);
+}
+
+void QpTransport::fail(const transport::Failure& failure) {
+    machine_.set_state(failure.spares_receives ? IBV_QPS_SQE : IBV_QPS_ERR);
+    const bool has_event = failure.event != transport::FailureEvent::none;
+    assert(has_event || !completions_.empty());  // one or the other reports each failure
+    const bool is_responder = has_event || completions_.back().is_receive();
+    diagnostics_.count(failure, is_responder);
+
+    // This comes before the event, so that a program which the event wakes finds the reason.
+    try {
+        fabric::FailureReason why = memory_.take_explanation();
+        why.text = reason_of(failure) + (why.text.empty() ? "" : ": ") + why.text;
+        if (const auto srq = receives_.missing_srq())
+            why.text += diagnostics_.explain_missing_srq(*srq);
+        diagnostics_.explain(failure, is_responder, why, has_event ? 0 : completions_.back().id);
+    } catch (const std::bad_alloc&) {
+        os::warn("softhca: a QP has failed, and there is no memory to say why");
+    }
+    const bool is_access = failure.event == transport::FailureEvent::access_violation;
+    if (has_event)
+        machine_.events().raise(is_access ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
+}
+
+void QpTransport::flush() {
+    assert(machine_.has_failed());
+    if (state() == IBV_QPS_SQE) return endpoint_->flush_sends();
+    endpoint_->flush();
+    PostedReceives* own = receives_.own();
+    for (transport::Receive receive; own != nullptr && own->claim(receive);)
+        complete({receive.id, transport::Status::flushed, transport::Operation::receive});
+}
+
+// Receives and completions
+
+bool QpTransport::select_srq(std::uint32_t srq_number) {
+    if (init_attr_.xrc_domain == nullptr) return false;
+    const SharedReceiveQueue* srq = receives_.select(srq_number);
+    const ProtectionDomain* domain = srq != nullptr ? &srq->domain() : nullptr;
+    memory_.set_domains(domain, domain);
+    memory_.set_keys((domain != nullptr ? domain->context() : machine_.context()).keys());
+    return srq != nullptr;
+}
+
+bool QpTransport::claim_receive(transport::Receive& receive) {
+    if (!hides_receives_ && receives_.claim(receive)) return true;
+    machine_.count(fabric::Counter::out_of_buffer);
+    return false;
+}
+
+inline transport::Completion& QpTransport::add_completion() try {
+    return completions_.emplace_back();
+} catch (const std::bad_alloc&) {
+    push_completions();  // if a CQ has overrun, the next push will find that too
+    return completions_.emplace_back();
+}
+
+void QpTransport::complete(const transport::Completion& completion) {
+    // Copy field by field. A copy of the whole struct would use wide loads on what the caller has
+    // just written with narrow stores, which defeats store forwarding.
+    const auto& [id, status, operation, extra, solicited, length, immediate, sends_finished,
+                 source_qp, xrc_srq, grh, level, source_lid, lid] = completion;
+    const std::uint16_t path_bits =
+        lid != 0 ? machine_.context().port().end_port().path_bits(lid) : 0;
+    add_completion() = {id,     status,    operation,      extra,     solicited,
+                        length, immediate, sends_finished, source_qp, receives_.claimed_from(),
+                        grh,    level,     source_lid,     path_bits};
+}
+
+void QpTransport::discard_completions() {
+    if (send_cq_) send_cq_->discard(origin_);
+    if (init_attr_.receive_cq != nullptr) init_attr_.receive_cq->discard(origin_);
+}
+
+}  // namespace softhca::device

@@ -1,0 +1,224 @@
+#pragma once
+
+#include <boost/container/small_vector.hpp>
+
+#include "device/memory/keyed_memory.hpp"
+#include "device/queues/address_handle.hpp"
+#include "device/queues/qp_diagnostics.hpp"
+#include "device/queues/receive_source.hpp"
+#include "device/queues/translation.hpp"
+#include "transport/endpoint.hpp"
+
+namespace softhca::device {
+
+/// What ibv_create_qp asks for.
+struct QpInitAttr {
+    ibv_qp_type type = IBV_QPT_RC;
+    ProtectionDomain* domain = nullptr;
+    CompletionQueue* send_cq = nullptr;
+    CompletionQueue* receive_cq = nullptr;
+    SharedReceiveQueue* srq = nullptr;
+    XrcDomainHandle* xrc_domain = nullptr;
+    ibv_qp_cap capacity{};
+    bool signals_all = false;
+};
+
+/// The call by which send requests are posted.
+enum class Posting {
+    list,         ///< ibv_post_send: the requests before a bad one run
+    whole_batch,  ///< ibv_wr_complete: none runs if one is bad
+    window_call,  ///< ibv_bind_mw, as one request
+};
+
+/// Hosts a QP's transport::Endpoint. It gives the endpoint the work queues and keyed memory, and
+/// takes its completions to the CQs. It knows nothing of links, timers or faults. The QP's lock
+/// guards it.
+///
+/// The state machine and the diagnostics are members, so that the data path follows no pointer to
+/// reach them.
+class QpTransport final : transport::Host {
+public:
+    /// Throws if `wanted` is not valid. Events name `handle`.
+    QpTransport(Context& context, const QpInitAttr& wanted, const void* handle);
+    QpTransport(const QpTransport&) = delete;
+
+    /// Gives the QP its number in `engine`.
+    void bind(Engine& engine, std::uint32_t qpn) REQUIRES(the_object_lock);
+    /// In a forked child.
+    void abandon() REQUIRES(the_object_lock);
+
+    const QpInitAttr& init_attr() const { return init_attr_; }
+    std::uint32_t number() const { return origin_.qpn; }
+    QpStateMachine& machine() { return machine_; }
+    const ibv_qp_state& state() const { return machine_.state(); }
+    QpDiagnostics& diagnostics() { return diagnostics_; }
+    transport::Endpoint& endpoint() const { return *endpoint_; }
+    /// Prefetches what the object points to.
+    [[gnu::noinline]] void prefetch() const;
+
+    void modify(const ibv_qp_attr& changes, int mask, QpTx& tx) REQUIRES_SHARED(the_object_lock);
+    /// Moves the QP to ERR, unless it is there, for a cause that does not come from the transport.
+    [[gnu::cold, gnu::noinline]] void enter_error(std::string_view cause,
+                                                  std::optional<ibv_event_type> event);
+
+    // These stop at the first bad request, point `bad` at it, and return an errno.
+    int post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting)
+        REQUIRES_SHARED(the_object_lock);
+    int post_receive(ibv_recv_wr* list, ibv_recv_wr** bad);
+
+    /// Hands frames to the endpoint. Returns how many were not for this QP.
+    std::size_t deliver(std::span<const transport::Frame> frames) REQUIRES_SHARED(the_object_lock);
+    /// For the rnr fault: while receives are hidden, messages find none.
+    void hide_receives(bool is_hidden) { hides_receives_ = is_hidden; }
+
+    /// Completes the work that SQE or ERR leaves undone, as flushed.
+    [[gnu::cold, gnu::noinline]] void flush() REQUIRES_SHARED(the_object_lock);
+    /// Pushes the waiting completions into their CQs. Returns false if a CQ has overrun.
+    bool push_completions() REQUIRES_SHARED(the_object_lock);
+    /// Removes the QP's completions from its CQs.
+    void discard_completions() REQUIRES_SHARED(the_object_lock);
+    [[gnu::cold, gnu::noinline]] void raise_drain_events() {
+        machine_.raise_drain_events(endpoint_->is_drained(), receives_.is_shared());
+    }
+
+private:
+    // transport::Host
+    transport::Memory& memory() override { return memory_; }
+    bool select_srq(std::uint32_t srq_number) override REQUIRES_SHARED(the_object_lock);
+    bool claim_receive(transport::Receive& receive) override REQUIRES_SHARED(the_object_lock);
+    std::optional<std::uint32_t> free_receives() const override {
+        return receives_.free_receives();
+    }
+    transport::Time now() const override { return machine_.context().process_state().now(); }
+    void complete(const transport::Completion& completion) override
+        REQUIRES_SHARED(the_object_lock);
+    void count_sent(std::uint64_t bytes) override {
+        counters()[fabric::Counter::sent_payload] += bytes;
+    }
+    void count_received(std::uint64_t bytes) override {
+        counters()[fabric::Counter::received_payload] += bytes;
+    }
+    [[gnu::cold]] void note(transport::Incident incident) override { diagnostics_.note(incident); }
+    [[gnu::cold, gnu::noinline]] void fail(const transport::Failure& failure) override
+        REQUIRES_SHARED(the_object_lock);
+
+    fabric::Counters& counters() const { return machine_.record().counters; }
+    int enqueue(const ibv_send_wr& request, Posting posting) REQUIRES_SHARED(the_object_lock);
+    template <typename... Parts>
+    [[gnu::cold, gnu::noinline]] int refuse(int code, const Parts&... why) const {
+        return refuse_request(code, diagnostics_.label(), why...);
+    }
+    /// Makes room for a completion, even when memory is exhausted.
+    transport::Completion& add_completion() REQUIRES_SHARED(the_object_lock);
+    CompletionQueue* cq_for(const transport::Completion& completion) const
+        REQUIRES_SHARED(the_object_lock) {
+        return completion.is_receive() ? receives_.cq_for(completion.xrc_srq) : send_cq_.get();
+    }
+
+    const QpInitAttr init_attr_;
+    Use<ProtectionDomain> domain_;
+    Use<CompletionQueue> send_cq_;
+    CompletionOrigin origin_;
+    transport::SendQueue sends_;
+    ReceiveSource receives_;
+    KeyedMemory memory_;
+    bool hides_receives_ = false;
+    /// These wait until the acknowledgement has left, since whoever polls them may exit at once.
+    boost::container::small_vector<transport::Completion, 1> completions_;
+    std::unique_ptr<transport::Endpoint> endpoint_;
+    QpStateMachine machine_;  ///< after all else that the data path uses
+    QpDiagnostics diagnostics_{machine_};
+};
+
+// The data path, which is inline for builds without link-time optimisation.
+
+inline int QpTransport::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) {
+    const std::uint32_t mark = sends_.end();
+    int error = 0;
+    while (list != nullptr && (error = enqueue(*list, posting)) == 0) list = list->next;
+    if (error != 0) {
+        *bad = list;
+        if (posting == Posting::whole_batch) sends_.withdraw(mark);
+    }
+    return error;
+}
+
+inline int QpTransport::enqueue(const ibv_send_wr& request, Posting posting) {
+    const ibv_qp_cap& capacity = init_attr_.capacity;
+    if (!send_cq_) return refuse(EINVAL, "it has no send queue");
+    if (state() == IBV_QPS_RESET) return refuse(EINVAL, "it is in RESET");
+    const std::uint32_t used = sends_.end() - origin_.sends_polled.load(std::memory_order_relaxed);
+    if (used >= capacity.max_send_wr)
+        return refuse(ENOMEM, "the send queue is full; a slot is freed by polling a completion");
+    transport::SendRequest& send = sends_.draft();
+    translate(request, send);
+    const int count = is_local(send.operation) ? 0 : request.num_sge;
+    // The buffers of ibv_wr_set_inline_data_list are copied into one entry.
+    const bool is_joined = posting == Posting::whole_batch && send.is_inline;
+    if (static_cast<std::uint32_t>(count) > capacity.max_send_sge && !is_joined)
+        return refuse(EINVAL, "num_sge is ", count, ", and max_send_sge ", capacity.max_send_sge);
+    const SgeList sges(request.sg_list, count);
+    if (send.is_inline && transport::total_length(sges) > capacity.max_inline_data) {
+        return refuse(EINVAL, transport::total_length(sges),
+                      " bytes are inline, and max_inline_data is ", capacity.max_inline_data);
+    }
+
+    send.signaled |= init_attr_.signals_all;
+    if (posting == Posting::window_call) {
+        std::get<transport::WindowBinding>(send.detail).is_posted = false;
+    } else if (machine_.is_datagram() && send.operation == transport::Operation::send) {
+        const auto destination = AddressHandle::destination_of(request, *domain_, number());
+        if (destination) send.detail = *destination;
+    }
+    sends_.post_draft(sges);
+    return 0;
+}
+
+inline int QpTransport::post_receive(ibv_recv_wr* list, ibv_recv_wr** bad) {
+    PostedReceives* own = receives_.own();
+    if (own != nullptr && state() != IBV_QPS_RESET)
+        return own->post_list(list, bad, diagnostics_.label());
+    *bad = list;
+    return refuse(EINVAL, own == nullptr ? "it has no receive queue of its own" : "it is in RESET");
+}
+
+inline std::size_t QpTransport::deliver(std::span<const transport::Frame> frames) {
+    assert(!frames.empty());
+    std::size_t strays = 0;
+    std::size_t bytes = 0;
+    for (const transport::Frame& frame : frames) {
+        bytes += frame.bytes().size();
+        if (machine_.accept(frame)) {
+            endpoint_->receive(frame);
+        } else {
+            ++strays;
+        }
+    }
+    counters()[fabric::Counter::received_packets] += frames.size();
+    counters()[fabric::Counter::received_bytes] += bytes;
+    if (frames.front().packet.destination_qp == transport::multicast_qp)
+        counters()[fabric::Counter::received_multicast] += frames.size();
+    // UC drops a write that its key does not allow, with no failure that could explain it.
+    if (machine_.is_uc()) [[unlikely]] {
+        if (const std::string why = memory_.take_explanation().text; !why.empty())
+            os::note(os::text(diagnostics_.label(), " drops a write: ", why));
+    }
+    return strays;
+}
+
+inline bool QpTransport::push_completions() {
+    if (completions_.empty()) return true;
+    bool have_fitted = true;
+    for (std::span<const transport::Completion> rest(completions_.data(), completions_.size());
+         !rest.empty();) {
+        CompletionQueue* queue = cq_for(rest.front());
+        std::size_t run = 1;
+        while (run < rest.size() && cq_for(rest[run]) == queue) ++run;
+        if (queue != nullptr) have_fitted &= queue->push(origin_, rest.first(run));
+        rest = rest.subspan(run);
+    }
+    completions_.clear();
+    return have_fitted;
+}
+
+}  // namespace softhca::device

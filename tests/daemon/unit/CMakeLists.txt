@@ -1,0 +1,1 @@
+softhca_test_suite(daemon-unit USES daemon test-support)

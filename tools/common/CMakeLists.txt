@@ -1,0 +1,1 @@
+softhca_layer(tools-common USES os ${CMAKE_DL_LIBS})
