@@ -27,6 +27,7 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/cmake DESTINATION lib)
 # A cross-build cannot run the command that writes the manual page and the completions.
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ DESTINATION share OPTIONAL)
 install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE Dockerfile DESTINATION share/doc/softhca)
+install(FILES java/README.md DESTINATION share/doc/softhca/java)
 install(FILES java/example/RPing.java DESTINATION share/doc/softhca/java/example)
 install(DIRECTORY docs examples DESTINATION share/doc/softhca)
 install_licences(core share/doc/softhca
