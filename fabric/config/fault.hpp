@@ -109,6 +109,8 @@ struct Fault {
     bool is_lasting() const { return kind >= Kind::port_down && kind <= Kind::address_change; }
     /// Whether it is a one-shot fault that happens at a time, and not at a frame.
     bool is_timed_one_shot() const { return is_one_shot() && !trigger.is_selective(); }
+    /// Whether it happens as soon as it is set, and so cannot hit a program that starts later.
+    bool is_immediate() const { return is_timed_one_shot() && trigger.after.count() == 0; }
     bool uses_seed() const {
         return trigger.chance || jitter.count() != 0 ||
                (marking && marking->least != marking->most);

@@ -1,6 +1,7 @@
 // The command's part in testing a program: --fault, --capture, `fault`, `doctor` and the example.
 
 #include "tests/support/fabric_fixture.hpp"
+#include "tests/tools/cli/fake_process.hpp"
 
 namespace softhca::tests {
 namespace {
@@ -81,6 +82,19 @@ TEST_F(Faults, TheyAreAddedListedAndCleared) {
     EXPECT_EQ(fault({"list"}), second);
     EXPECT_EQ(fault({"clear"}), "");
     EXPECT_EQ(fault({"list"}), "");
+}
+
+TEST_F(Faults, OneThatHappensAtOnceSaysIfNoProgramIsThereToHit) {
+    ASSERT_EQ(softhca("run", {RECONNECT_EXAMPLE}).status, 0);
+    for (const std::string kind : {"qp-error", "cq-overrun", "fatal"}) {
+        EXPECT_THAT(fault({"add", "drop", kind}),
+                    HasSubstr("no program has a device open, so " + kind + " hits nothing"));
+    }
+    EXPECT_THAT(fault({"add", "drop", "qp-error,after=1min", "fatal,nth=3"}),
+                Not(HasSubstr("hits nothing")));
+
+    const FakeProcess program(fabric, "127.0.0.2", "program");
+    EXPECT_THAT(fault({"add", "qp-error"}), Not(HasSubstr("hits nothing")));
 }
 
 TEST_F(Faults, SpentOnesMakeRoomAndOthersDoNot) {

@@ -15,6 +15,7 @@
 #include "fabric/ipc/daemon_connection.hpp"
 #include "fabric/telemetry/counter_store.hpp"
 #include "fabric/telemetry/stats_segment.hpp"
+#include "fabric/telemetry/stats_snapshot.hpp"
 #include "tools/cli/base/escape.hpp"
 #include "tools/cli/base/subcommands.hpp"
 
@@ -83,6 +84,11 @@ fabric::protocol::FaultsChanged request_change(const fabric::Settings& settings,
     });
 }
 
+bool has_open_device(const fabric::Settings& settings) {
+    return std::ranges::any_of(fabric::StatsSnapshot::take(settings).adapters,
+                               [](const auto& adapter) { return !adapter.processes.empty(); });
+}
+
 void add_faults(Words words, const fabric::Settings& settings) {
     if (settings.new_fabric)
         throw os::Error(EINVAL, "no program is on a new fabric: use 'softhca test --fault SPEC'");
@@ -92,6 +98,10 @@ void add_faults(Words words, const fabric::Settings& settings) {
     const fabric::protocol::AddFaults request{settings.seed.value_or(fresh_seed()),
                                               decltype(request.specs)::of(specs)};
     const bool fabric_existed = fabric::FabricFolder::exists(settings);
+    // We look first, because a program may exit as soon as the fault has hit it.
+    const auto immediate = std::ranges::find_if(faults, &fabric::Fault::is_immediate);
+    if (fabric_existed && immediate != faults.end() && !has_open_device(settings))
+        os::warn("softhca: no program has a device open, so " + immediate->text + " hits nothing");
     std::uint64_t id = request_change(settings, request).first_id;
     // Faults may be set in advance, but the fabric's name may also be mistyped.
     if (!fabric_existed)
@@ -151,7 +161,7 @@ void clear_faults(Words words, const fabric::Settings& settings) {
 
 std::optional<std::uint64_t> prepare_faults(const fabric::Settings& settings) {
     for (const fabric::Fault& fault : settings.faults) {
-        if (!fault.is_timed_one_shot() || fault.trigger.after > 0s) continue;
+        if (!fault.is_immediate()) continue;
         throw os::Error(EINVAL, "--fault ", fault.text, " would find nothing to hit at the start: ",
                         "add after=, nth=, every= or chance=, or use 'softhca fault add' later");
     }
