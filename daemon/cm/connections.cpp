@@ -112,8 +112,11 @@ bool Connections::handle_request(ConnectionEnd end, const transport::cm::Event& 
     if (!request || !complete_route_of(*request)) return false;
     Agent& agent = *agents_.agent(end.guid);
     const auto listener = bindings_.listener(request->binding);
-    if (!listener)
-        return bindings_.expects_listener(request->binding) && agent.drop_request(end.id);
+    if (!listener) {
+        // If a listener is about to appear, the peer's retry will find it.
+        if (bindings_.expects_listener(request->binding)) return agent.drop_request(end.id);
+        return false;
+    }
 
     // Anybody on the network can send requests, and each one costs memory until it has timed out.
     constexpr std::size_t max_closing_connections = 32768;

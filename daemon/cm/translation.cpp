@@ -9,7 +9,7 @@
 namespace softhca::daemon::cm {
 namespace {
 
-namespace wire = transport::cm;
+namespace ib_cm = transport::cm;
 using fabric::cm::ConnParam;
 using fabric::cm::EventType;
 using fabric::cm::QpKind;
@@ -27,10 +27,10 @@ Message addressed(Message message, const fabric::cm::Connect& request) {
     const fabric::cm::SocketAddress& source = request.binding.address;
     const fabric::cm::SocketAddress& destination = request.route.destination;
     message.pkey = request.route.pkey;
-    message.service_id = wire::ServicePort{request.binding.space, destination.port}.service_id();
-    wire::IpHeader{source.ip, destination.ip, source.port}.write(message.private_data.data());
-    wire::put_private_data(std::span(message.private_data).subspan(wire::IpHeader::size),
-                           request.params.private_data());
+    message.service_id = ib_cm::ServicePort{request.binding.space, destination.port}.service_id();
+    ib_cm::IpHeader{source.ip, destination.ip, source.port}.write(message.private_data.data());
+    ib_cm::put_private_data(std::span(message.private_data).subspan(ib_cm::IpHeader::size),
+                            request.params.private_data());
     return message;
 }
 
@@ -61,25 +61,25 @@ ConnParam conn_param_in(const Message& message) {
 template <typename Message>
 std::optional<fabric::cm::ConnectRequest> with_addresses(fabric::cm::ConnectRequest request,
                                                          const Message& message) {
-    const auto port = wire::ServicePort::from(message.service_id);
-    const auto header = wire::IpHeader::parse(message.private_data);
+    const auto port = ib_cm::ServicePort::from(message.service_id);
+    const auto header = ib_cm::IpHeader::parse(message.private_data);
     if (!port || !header) return std::nullopt;
     request.binding.space = port->space;
     request.binding.address = {header->destination, port->port};
     request.route.destination = {header->source, header->source_port};
-    request.params =
-        with_private(request.params, std::span(message.private_data).subspan(wire::IpHeader::size));
+    request.params = with_private(request.params,
+                                  std::span(message.private_data).subspan(ib_cm::IpHeader::size));
     return request;
 }
 
 }  // namespace
 
-wire::Req req_for(const fabric::cm::Connect& request) {
+ib_cm::Req req_for(const fabric::cm::Connect& request) {
     const ConnParam& params = request.params;
-    auto req = message_for<wire::Req>(params);
-    if (params.qp_kind == QpKind::uc) req.transport = wire::TransportType::uc;
+    auto req = message_for<ib_cm::Req>(params);
+    if (params.qp_kind == QpKind::uc) req.transport = ib_cm::TransportType::uc;
     if (params.qp_kind == QpKind::xrc_send) {
-        req.transport = wire::TransportType::extended;
+        req.transport = ib_cm::TransportType::extended;
         req.extended_transport = xrc_transport;
     }
     req.retry_count = params.retry_count;
@@ -97,73 +97,73 @@ wire::Req req_for(const fabric::cm::Connect& request) {
     return addressed(req, request);
 }
 
-wire::SidrReq sidr_req_for(const fabric::cm::Connect& request) {
-    return addressed(wire::SidrReq{}, request);
+ib_cm::SidrReq sidr_req_for(const fabric::cm::Connect& request) {
+    return addressed(ib_cm::SidrReq{}, request);
 }
 
-wire::Rep rep_for(const ConnParam& params) {
-    auto rep = message_for<wire::Rep>(params);
-    wire::put_private_data(rep.private_data, params.private_data());
+ib_cm::Rep rep_for(const ConnParam& params) {
+    auto rep = message_for<ib_cm::Rep>(params);
+    ib_cm::put_private_data(rep.private_data, params.private_data());
     return rep;
 }
 
-wire::SidrRep sidr_rep_for(const ConnParam& params) {
-    wire::SidrRep rep{.qp = params.qp, .qkey = params.qkey};
-    wire::put_private_data(rep.private_data, params.private_data());
+ib_cm::SidrRep sidr_rep_for(const ConnParam& params) {
+    ib_cm::SidrRep rep{.qp = params.qp, .qkey = params.qkey};
+    ib_cm::put_private_data(rep.private_data, params.private_data());
     return rep;
 }
 
 std::optional<fabric::cm::ConnectRequest> request_from(std::uint64_t guid,
-                                                       const wire::Event& event) {
+                                                       const ib_cm::Event& event) {
     fabric::cm::ConnectRequest request{.binding = {.guid = guid},
                                        .route = {event.local_address, event.remote_address}};
     if (!event.message) return std::nullopt;
-    if (const auto* sidr = std::get_if<wire::SidrReq>(&*event.message)) {
+    if (const auto* sidr = std::get_if<ib_cm::SidrReq>(&*event.message)) {
         request.route.pkey = sidr->pkey;
         request.params.qp_kind = QpKind::ud;
         return with_addresses(request, *sidr);
     }
-    const auto& req = std::get<wire::Req>(*event.message);
+    const auto& req = std::get<ib_cm::Req>(*event.message);
     request.route.pkey = req.pkey;
     request.route.mtu = req.mtu;
     request.route.traffic_class = req.path.traffic_class;
     request.route.ack_timeout = req.path.ack_timeout;
     request.params = conn_param_in(req);
     request.params.retry_count = req.retry_count;
-    if (req.transport == wire::TransportType::uc) request.params.qp_kind = QpKind::uc;
-    if (req.transport == wire::TransportType::extended) request.params.qp_kind = QpKind::xrc_send;
+    if (req.transport == ib_cm::TransportType::uc) request.params.qp_kind = QpKind::uc;
+    if (req.transport == ib_cm::TransportType::extended) request.params.qp_kind = QpKind::xrc_send;
     return with_addresses(request, req);
 }
 
-fabric::cm::CmEvent cm_event_from(const wire::Event& event) {
-    const wire::Message* message = event.message ? &*event.message : nullptr;
-    if (const auto* rep = std::get_if<wire::Rep>(message)) {
+fabric::cm::CmEvent cm_event_from(const ib_cm::Event& event) {
+    const ib_cm::Message* message = event.message ? &*event.message : nullptr;
+    if (const auto* rep = std::get_if<ib_cm::Rep>(message)) {
         return {.type = EventType::connect_response,
                 .params = with_private(conn_param_in(*rep), rep->private_data)};
     }
-    if (const auto* rep = std::get_if<wire::SidrRep>(message)) {
-        const bool is_accepted = rep->status == wire::SidrStatus::success;
+    if (const auto* rep = std::get_if<ib_cm::SidrRep>(message)) {
+        const bool is_accepted = rep->status == ib_cm::SidrStatus::success;
         return {.type = is_accepted ? EventType::established : EventType::unreachable,
                 .status = static_cast<std::int32_t>(rep->status),
                 .params = with_private({.qp = rep->qp, .qkey = rep->qkey}, rep->private_data)};
     }
-    const auto* rej = std::get_if<wire::Rej>(message);
-    if (rej != nullptr && event.kind == wire::EventKind::rejected) {
+    const auto* rej = std::get_if<ib_cm::Rej>(message);
+    if (rej != nullptr && event.kind == ib_cm::EventKind::rejected) {
         return {.type = EventType::rejected,
                 .status = static_cast<std::int32_t>(rej->reason),
                 .params = with_private({}, rej->private_data)};
     }
     switch (event.kind) {
-    case wire::EventKind::established: return {.type = EventType::established};
-    case wire::EventKind::disconnected: return {.type = EventType::disconnected};
-    case wire::EventKind::time_wait_exit: return {.type = EventType::time_wait_exit};
+    case ib_cm::EventKind::established: return {.type = EventType::established};
+    case ib_cm::EventKind::disconnected: return {.type = EventType::disconnected};
+    case ib_cm::EventKind::time_wait_exit: return {.type = EventType::time_wait_exit};
     default: return {.type = EventType::unreachable, .status = -ETIMEDOUT};
     }
 }
 
-wire::Record record_in(fabric::cm::SavedConnection saved) {
-    saved[offsetof(wire::Record, is_active)] &= 1;  // a client may send any byte for this bool
-    return std::bit_cast<wire::Record>(saved);
+ib_cm::Record record_in(fabric::cm::SavedConnection saved) {
+    saved[offsetof(ib_cm::Record, is_active)] &= 1;  // a client may send any byte for this bool
+    return std::bit_cast<ib_cm::Record>(saved);
 }
 
 }  // namespace softhca::daemon::cm

@@ -5,7 +5,7 @@
 namespace softhca::device::cm {
 namespace {
 
-namespace wire = transport::cm;
+namespace ib_cm = transport::cm;
 
 /// A client whose request does not fit the backlog would retry until it does. To the program that
 /// is the same as waiting in the queue, so every listener queues at least this many.
@@ -216,8 +216,8 @@ void CommandHandler::connect(Handle handle, ipc::ConnParam params) {
     CmId& self = id(handle);
     require_that(self.state == State::route_resolved, "resolve the route first, and connect once");
     const std::size_t room =
-        self.is_datagram() ? sizeof wire::SidrReq::private_data : sizeof wire::Req::private_data;
-    require_room(params, room - wire::IpHeader::size);
+        self.is_datagram() ? sizeof ib_cm::SidrReq::private_data : sizeof ib_cm::Req::private_data;
+    require_room(params, room - ib_cm::IpHeader::size);
     limit_retries(params);
     params.qp_kind = self.qp_kind;
     params.starting_psn = self.starting_psn;
@@ -233,7 +233,7 @@ void CommandHandler::accept(Handle handle, std::uint64_t uid, ipc::ConnParam par
     require_that(self.state == State::requested || !self.held_events.empty(),
                  "the id has no request to accept");
     const std::size_t room =
-        self.is_datagram() ? sizeof wire::SidrRep::private_data : sizeof wire::Rep::private_data;
+        self.is_datagram() ? sizeof ib_cm::SidrRep::private_data : sizeof ib_cm::Rep::private_data;
     // Linux rejects a request that it fails to accept.
     if (params.private_size > room) reject(handle, RejectReason::consumer, {});
     require_room(params, room);
@@ -258,8 +258,8 @@ void CommandHandler::confirm(Handle handle) {
 void CommandHandler::reject(Handle handle, RejectReason reason, const ipc::ConnParam& params) {
     CmId& self = id(handle);
     require_that(self.peer && self.state != State::established, "the id has nothing to reject");
-    require_room(params, self.is_datagram() ? sizeof wire::SidrRep::private_data
-                                            : sizeof wire::Rej::private_data);
+    require_room(params, self.is_datagram() ? sizeof ib_cm::SidrRep::private_data
+                                            : sizeof ib_cm::Rej::private_data);
     if (self.state >= State::time_wait) return;
     self.state = State::closed;
     daemon_.send(ipc::CmCommand{self.serial, Action::reject, reason, params});

@@ -157,6 +157,7 @@ bool CompletionQueue::push(CompletionOrigin& origin,
     if (fitting == completions.size()) return true;
 
     // ibv_poll_cq(3): an overrun raises IBV_EVENT_CQ_ERR, and the CQ cannot be used any more.
+    // Ours takes no further completions, but those that it holds can still be polled.
     report_overrun("make it larger or poll it sooner");
     return false;
 }

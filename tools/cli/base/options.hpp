@@ -21,8 +21,9 @@ struct Option {
 
 inline constexpr std::array options{
     Option{Scope::fabric, "--fabric", "SOFTHCA_FABRIC", "NAME|DIR|new",
-           "The fabric to join (default: 'default'); 'new' is a private one"},
-    Option{Scope::fabric, "--shared", "SOFTHCA_SHARED", nullptr, "Let other users join the fabric"},
+           "Which fabric (default: 'default'); 'new' is an empty, private one"},
+    Option{Scope::fabric, "--shared", "SOFTHCA_SHARED", nullptr,
+           "The fabric is open to other users"},
     Option{Scope::adapter, "--address", "SOFTHCA_ADDRESS", "IP[/LEN]",
            "An adapter's address; repeat it for more devices (default: the machine's own)", ','},
     Option{Scope::adapter, "--name", "SOFTHCA_NAME", "NAME",
