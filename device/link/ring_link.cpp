@@ -224,12 +224,7 @@ public:
 
     [[gnu::flatten]] void release() override {
         Ring& ring = *ring_.load(std::memory_order_relaxed);
-        if (lines_read_.load(std::memory_order_relaxed) >= Ring::arena_lines) {
-            // In this order, peek() may report frames that are not there, but never misses one.
-            std::array<Ring::Token, Ring::arena_lines> tokens;
-            lines_read_ -= tokens.size();
-            ring.filled.pop(tokens.data(), tokens.size());
-        }
+        if (lines_read_.load(std::memory_order_relaxed) >= Ring::arena_lines) pop_lap(ring);
         ring.released_position.store(position_, std::memory_order_release);
         ring_if_armed(ring.writer_armed, socket_);
     }
@@ -263,6 +258,14 @@ public:
     std::uint64_t port_guid() const override { return ring_.load()->port_guid; }
 
 private:
+    /// Runs once a lap. Out of line, it does not make every release() save its registers.
+    [[gnu::cold, gnu::noinline]] void pop_lap(Ring& ring) {
+        // In this order, peek() may report frames that are not there, but never misses one.
+        std::array<Ring::Token, Ring::arena_lines> tokens;
+        lines_read_ -= tokens.size();
+        ring.filled.pop(tokens.data(), tokens.size());
+    }
+
     /// A burst this small stays in the L1 cache from the check of its ICRCs until it is copied.
     static constexpr std::size_t burst_limit = 20 * 1024;
 
