@@ -225,7 +225,9 @@ std::size_t FrameInterceptor::deliver(std::span<const Frame> frames) {
             injector_.apply(faults_.rules(), Direction::in, frame, frame_,
                             ends_of(context_, frame.network_header()).source, engine_.now());
         const unsigned copies = admit(Direction::in, frame, actions);
-        qp_.hide_receives(actions.has(Fault::Kind::rnr));
+        const bool is_hit_by_rnr = actions.has(Fault::Kind::rnr);
+        if (is_hit_by_rnr) ++record_.frames_hit_by_rnr;
+        qp_.hide_receives(is_hit_by_rnr);
         for (unsigned i = 0; i < copies; ++i) strays += qp_.deliver({&frame, 1});
         qp_.hide_receives(false);
         inject_triggered();

@@ -52,7 +52,7 @@ private:
 /// has published. Returns the cause and the cure, as far as they are known.
 std::string explain_retries(const QpStateMachine& qp, const fabric::Membership& fabric,
                             const transport::Failure& failure) REQUIRES_SHARED(the_object_lock);
-/// An addition to the cause of exhausted RNR retries if faults have hit the peer, or else nothing.
+/// An addition to the cause of exhausted RNR retries, if an rnr fault has hit the peer.
 std::string explain_rnr_faults(const fabric::QpRecord& own, const fabric::Membership& fabric);
 
 }  // namespace softhca::device

@@ -111,9 +111,9 @@ std::string check_peer(const QpStateMachine& qp, const fabric::Membership& fabri
 
 std::string explain_rnr_faults(const fabric::QpRecord& own, const fabric::Membership& fabric) {
     const std::optional<fabric::QpRecord> peer = fabric.look_up(own.peer_qpn);
-    if (!peer || frames_hit(*peer) == 0) return {};
-    return os::text("; or else an rnr fault hides its receives, as faults have hit ",
-                    frames_hit(*peer), " of its frames");
+    if (!peer || peer->frames_hit_by_rnr == 0) return {};
+    return os::text("; but an rnr fault has hidden its receives from ", peer->frames_hit_by_rnr,
+                    " frames");
 }
 
 std::string explain_retries(const QpStateMachine& qp, const fabric::Membership& fabric,

@@ -43,6 +43,7 @@ struct alignas(64) QpRecord {
     Outage outage = Outage::none;              ///< the latest one that lost a frame of this QP
     std::uint64_t received_before_outage = 0;  ///< packets
     std::uint64_t frames_lost_to_outages = 0;  ///< which count among its injected faults
+    std::uint64_t frames_hit_by_rnr = 0;       ///< likewise
 };
 
 /// The verbs objects that a process currently has on an adapter.

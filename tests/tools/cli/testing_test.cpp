@@ -161,9 +161,17 @@ TEST_F(Faults, OneAddedToAFabricMeetsTheProgramsThatJoinIt) {
     fault({"add", "rnr"});
     EXPECT_THAT(softhca("run", {RECONNECT_EXAMPLE}).output,
                 AllOf(HasSubstr("RNR retry counter exceeded"),
-                      HasSubstr("an rnr fault hides its receives, as faults have hit 4 of")));
+                      HasSubstr("but an rnr fault has hidden its receives from 4 frames")));
     fault({"clear"});
     EXPECT_EQ(softhca("run", {RECONNECT_EXAMPLE}).status, 0);
+}
+
+TEST_F(Faults, OfAnotherKindAreNotBlamedForAMissingReceive) {
+    const Outcome outcome = softhca(
+        "run",
+        {"--fault", "qp-error,qp-index=2,nth=40,count=1; delay=10us,dir=both", RECONNECT_EXAMPLE});
+    EXPECT_THAT(outcome.output,
+                AllOf(HasSubstr("the peer has no receive posted"), Not(HasSubstr("rnr fault"))));
 }
 
 TEST_F(Faults, OneAddedWhileAProgramRunsHitsIt) {
