@@ -123,7 +123,7 @@ struct Fault {
 
 /// The end of each message that reports a seed. FaultInjector explains why.
 inline constexpr std::string_view what_a_seed_repeats =
-    "repeats their random choices, but not the run's timing";
+    "repeats their random choices for each call and first transmission, but not the run's timing";
 
 /// The verbs that `fail` can name. Extended forms, such as ibv_create_qp_ex and ibv_wr_complete,
 /// count as the plain ones.

@@ -261,7 +261,8 @@ constexpr auto subcommands = std::to_array<Subcommand>({
     {"bench", {}, add_bench_options, exec_benchmark, "Measure the latency and bandwidth of the links and of TCP",
      "softhca bench --link shm --sizes 64,4k,1M", "The default run takes about a minute, or 10 s with --stages.\n"},
     {"study", {}, add_study_options, run_study, "Run a transport experiment in virtual time",
-     "softhca study incast.toml --output results", "'softhca help studies' lists the keys of a study file.\n"},
+     "softhca study incast.toml --output results", "'softhca help studies' lists the keys of a study file. Examples, such as\n"
+     "incast.toml, are in the folder studies/ of softhca's documentation.\n"},
     {"completion", {}, add_completion_options, print_completion, "Print the completion script for a shell",
      "source <(softhca completion bash)"},
     {"help", {}, add_help_options, print_help, "Describe a subcommand, or the topic 'faults' or 'studies'",

@@ -30,7 +30,7 @@ std::string sweep_table(const std::vector<Row>& rows) {
     std::string text =
         "\n                          One way, µs           Stream         Allocations/msg  "
         "System calls/msg\n"
-        "   Size  Backend         median     99%     Gb/s   M msg/s ping-pong  stream "
+        "   Size  Contender       median     99%     Gb/s   M msg/s ping-pong  stream "
         "ping-pong  stream\n";
     std::uint32_t size = 0;
     for (const Row& row : rows) {

@@ -31,11 +31,11 @@ std::vector<Topic> help_topics() {
           "port-down,after=2s,for=500ms. Give it to --fault, or to 'softhca fault "
           "add'. These are the kinds:",
           fabric::fault_kind_help()},
-         {"The keys select which frames or calls a fault matches, and which of "
-          "those it hits. Without chance, nth or every, it hits them all. With one "
-          "of those, a fault of a QP or of the device waits for the frame that the "
-          "key picks; only then can it take the keys that select frames. Unless its line above "
-          "says otherwise, each kind takes 'adapter' and all the keys after it:",
+         {"The keys select which frames or calls a fault matches, and which of those it hits. "
+          "Without chance, nth or every, it hits them all. With one of those, a fault of a QP or "
+          "of the device waits for the frame that the key picks; only then can it take the keys "
+          "that select frames. errno, by, jitter, queue and ecn belong only to the kinds that name "
+          "them above. Unless its line says otherwise, each kind takes all the other keys:",
           fabric::fault_key_help()}}};
     const Topic studies{
         "studies",
