@@ -21,8 +21,8 @@ protected:
         return configure(fabric.scratch());
     }
 
-    Outcome ctest(const char* option) const {
-        return run({CTEST_PROGRAM, "--test-dir", build, "--output-on-failure", option});
+    Outcome ctest(const char* option, const Environment& extra = {}) const {
+        return run({CTEST_PROGRAM, "--test-dir", build, "--output-on-failure", option}, extra);
     }
 
     const fs::path example = SOFTHCA_TESTS_DIR "/../examples/ctest";
@@ -35,7 +35,7 @@ TEST_F(Package, TheExamplesEightTestsHoldOnePortAtTheSameTime) {
     const Outcome configured =
         configure(example, "-DRPING=" SOFTHCA_TESTS_DIR "/packaging/programs/rping-together");
     ASSERT_EQ(configured.status, 0) << configured.output;
-    const Outcome outcome = ctest("-j8");
+    const Outcome outcome = ctest("-j8", rping_environment);
     EXPECT_EQ(outcome.status, 0);
     EXPECT_THAT(outcome.output, ::testing::ContainsRegex("100% tests passed.* out of 8"));
 }

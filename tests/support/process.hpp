@@ -27,6 +27,9 @@ inline constexpr bool is_sanitized = false;
 /// Long enough for a busy machine. Only a failing test waits this long.
 inline constexpr std::chrono::seconds default_limit{30};
 
+/// For a test that checks rping's exit status. rping_preload.cpp says why.
+extern const Environment rping_environment;
+
 /// A child process, in a process group of its own that is killed on destruction.
 class Process {
 public:

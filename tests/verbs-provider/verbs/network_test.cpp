@@ -148,14 +148,14 @@ TEST_P(AnyLink, ADatagramForAGroupReachesEachListenerOnce) {
 TEST_P(AnyLink, RdmaCmConnectsAndRefuses) {
     if (is_sanitized) GTEST_SKIP() << "rping cannot load a sanitized provider";
     const bool is_v6 = GetParam().name == udp6_link.name;
-    Process server(
-        right->launch({"rping", "-s", "-a", is_v6 ? "::" : "0.0.0.0", "-C", "20", "-V"}));
+    Process server(right->launch({"rping", "-s", "-a", is_v6 ? "::" : "0.0.0.0", "-C", "20", "-V"}),
+                   rping_environment);
     // Its output is buffered, so there is no telling when it listens.
     const Command client{"rping", "-c", "-a", right->address, "-C", "20", "-V", "-v"};
     Outcome outcome = run(left->launch({"rping", "-c", "-a", right->address, "-p", "9"}));
     EXPECT_THAT(outcome.output, HasSubstr("RDMA_CM_EVENT_REJECTED, error 8"));
     EXPECT_TRUE(eventually([&] {
-        outcome = run(left->launch(client));
+        outcome = run(left->launch(client), rping_environment);
         return outcome.output.find("REJECTED") == std::string::npos;
     }));
     EXPECT_THAT(outcome.output, HasSubstr("rdma-ping-19"));
