@@ -34,9 +34,9 @@ std::vector<char*> c_strings(std::vector<std::string>& strings) {
 
 }  // namespace
 
-// The output goes to a file in memory: unlike a pipe, it never fills while a test looks elsewhere.
 const Environment rping_environment{{"LD_PRELOAD", RPING_PRELOAD}};
 
+// The output goes to a file in memory: unlike a pipe, it never fills while a test looks elsewhere.
 Process::Process(Command command, const Environment& extra)
     : output_(os::check(memfd_create("output", MFD_CLOEXEC), "cannot capture output")) {
     os::check(fcntl(output_.get(), F_SETFL, O_APPEND), "cannot capture output");
