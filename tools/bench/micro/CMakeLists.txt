@@ -16,3 +16,6 @@ target_link_libraries(softhca-object-churn PRIVATE PkgConfig::IBVERBS)
 
 add_executable(softhca-malloc-bench malloc_benchmark.cpp)
 target_link_libraries(softhca-malloc-bench PRIVATE PkgConfig::IBVERBS)
+
+add_executable(softhca-instruction-count instruction_count.cpp)
+target_link_libraries(softhca-instruction-count PRIVATE PkgConfig::IBVERBS)
