@@ -46,6 +46,17 @@ inline constexpr int spins_per_clock_read = 16;  ///< reading the clock costs mo
 inline constexpr Duration max_idle_spin = 50us;
 inline constexpr Duration max_spin = 4ms;  ///< then the thread handles its descriptors and timers
 
+/// For a port in poll mode that has a connected QP. The progress thread polls it in rounds, and
+/// handles its descriptors and timers between them. See PortPolling.
+inline constexpr Duration port_polling_round = 100us;
+/// For a core that such a thread shares with a program which never yields. Each yield then loses a
+/// time slice, whereas a thread that has slept runs at once. So the thread sleeps for a while.
+inline constexpr bool give_up_busy_core = true;
+inline constexpr Duration lost_time_slice = 500us;
+inline constexpr int pause_per_time_lost = 16;
+/// Meanwhile a port without an interrupt is polled this often, before a NIC's queue can overflow.
+inline constexpr Duration max_port_sleep = 200us;
+
 /// For sparse traffic and busy machines, where poll_for_reply and spin_after_work only waste CPU
 /// time. They are then tried more and more rarely. See AdaptiveBackoff.
 inline constexpr bool back_off = true;
@@ -256,6 +267,26 @@ private:
     Time next_unwatch_;
     Time polling_since_ = transport::never;
     AdaptiveBackoff backoff_;
+};
+
+/// Decides whether the progress thread polls a port in poll mode, or leaves its core to others.
+class PortPolling {
+public:
+    bool should_poll(Time now) const { return now >= paused_until_; }
+
+    /// A few polls that found no work, and perhaps a yield, have taken from `start` until `now`.
+    void note_idle(Time start, Time now) {
+        if (!give_up_busy_core || now - start < lost_time_slice) return;
+        paused_until_ = now + pause_per_time_lost * std::min(now - start, max_time_slice);
+    }
+
+    /// While it does not poll: the latest time at which the thread must run again.
+    Time next_step(Time now, bool has_doorbells) const {
+        return has_doorbells ? paused_until_ : now + max_port_sleep;
+    }
+
+private:
+    Time paused_until_ = transport::at_once;
 };
 
 /// Decides when a ring's writer should wake a reader that has not asked for the doorbell.

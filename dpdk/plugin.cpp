@@ -33,6 +33,7 @@ class EthdevPort final : public device::NetworkPort {
 public:
     EthdevPort(const PortSettings& settings, const device::PortOptions& options)
         : ethdev_(open_ethdev(settings, options)),
+          is_poll_mode_(settings.is_poll_mode),
           control_(*ethdev_, options.addresses),
           transmitter_(*ethdev_, control_, settings.routes) {
         is_up();
@@ -48,6 +49,7 @@ public:
     std::size_t receive(std::span<Bytes> frames) override;
 
     int descriptor() const override { return ethdev_->descriptor(); }
+    bool is_poll_mode() const override { return is_poll_mode_; }
     std::size_t mtu() const override { return ethdev_->mtu(); }
     bool is_up() override;
     device::PortLosses losses() override { return ethdev_->losses(); }
@@ -59,6 +61,7 @@ private:
     void drain();
 
     std::unique_ptr<Ethdev> ethdev_;
+    const bool is_poll_mode_;
     ControlPlane control_;
     alignas(RTE_CACHE_LINE_SIZE) Transmitter transmitter_;
     alignas(RTE_CACHE_LINE_SIZE) std::array<rte_mbuf*, receive_burst_size> burst_{};

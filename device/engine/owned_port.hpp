@@ -2,6 +2,7 @@
 
 #include "device/engine/tx_path.hpp"
 #include "device/link/network_port.hpp"
+#include "device/port/polling_request.hpp"
 #include "os/repeat_filter.hpp"
 
 namespace softhca::device {
@@ -30,6 +31,7 @@ struct OwnedPort {
         REQUIRES_SHARED(the_object_lock);
     /// Moves a burst from another process's ring to the port, as far as the port has room.
     [[gnu::noinline]] std::size_t relay_out(TxPath& tx, Receiver& ring) const;
+    bool needs_polling() const { return port->is_poll_mode() && is_polling_requested(lock); }
 
     fabric::Adapter adapter;
     os::Descriptor lock;  ///< the file lock that proves ownership; released after the port closes

@@ -101,7 +101,12 @@ void Progress::hand_over_backlog() {
 Time Progress::step(bool was_woken) {
     bool is_polled = application_polls();
     bool is_busy = false;
-    if ((was_woken || !is_polled) && lock_and_move_frames() && !is_polled) {
+    const bool is_poll_mode = !is_polled && has_port_to_poll();
+    if (is_poll_mode && port_polling_.should_poll(clock_.now())) {
+        poll_port(clock_.now());
+        is_busy = true;
+        is_polled = application_polls();
+    } else if ((was_woken || !is_polled) && lock_and_move_frames() && !is_polled) {
         is_busy = spin(clock_.now());
         is_polled = application_polls();
     }
@@ -112,7 +117,7 @@ Time Progress::step(bool was_woken) {
     if (schedule_.should_unwatch_idle_rings(now)) rx_.unwatch_idle();
     if (is_polled) return schedule_.next_check(now, timers_.earliest());
     schedule_.note_polling_stopped();
-    return is_busy ? transport::at_once : prepare_to_sleep(now);
+    return is_busy ? transport::at_once : prepare_to_sleep(now, is_poll_mode);
 }
 
 bool Progress::application_polls() {
@@ -122,6 +127,17 @@ bool Progress::application_polls() {
 bool Progress::lock_and_move_frames() {
     const SharedObjectLock lock(object_lock_);
     return move_frames(Caller::thread);
+}
+
+bool Progress::poll_briefly() {
+    bool had_work = false;
+    for (int i = 0; i < policy::spins_per_clock_read; ++i) {
+        had_work |= lock_and_move_frames();
+        // Pause even after work, since each poll takes cache lines away from the sender.
+        os::relax_cpu();
+        os::relax_cpu();
+    }
+    return had_work;
 }
 
 bool Progress::spin(Time start) {
@@ -135,13 +151,7 @@ bool Progress::spin(Time start) {
     poller.note_work();
     Time now = start;
     while (schedule_.should_keep_spinning(start, now) && !has_polled_.get()) {
-        bool had_work = false;
-        for (int i = 0; i < policy::spins_per_clock_read; ++i) {
-            had_work |= lock_and_move_frames();
-            // Pause even after work, since each poll takes cache lines away from the sender.
-            os::relax_cpu();
-            os::relax_cpu();
-        }
+        const bool had_work = poll_briefly();
         now = clock_.now();
         if (had_work) {
             schedule_.note_work(now);
@@ -153,7 +163,32 @@ bool Progress::spin(Time start) {
     return schedule_.end_spin(start, now);
 }
 
-Time Progress::prepare_to_sleep(Time now) {
+bool Progress::has_port_to_poll() {
+    const SharedObjectLock lock(object_lock_);
+    return !clock_.is_manual() && rx_.has_port_to_poll();
+}
+
+void Progress::poll_port(Time start) {
+    {
+        const SharedObjectLock lock(object_lock_);
+        rx_.disarm();
+        tx_.wake_stalled_readers(start);
+    }
+    PollingThread& poller = PollingThread::current();
+    for (Time now = start; now - start < policy::port_polling_round;) {
+        if (has_polled_.get() && !awaits_event_.get()) return;
+        if (poll_briefly()) {
+            schedule_.note_work(now = clock_.now());
+            poller.note_work();
+        } else {
+            poller.yield_if_due(clock_, now, policy::min_yield_interval);
+            const Time before = std::exchange(now, clock_.now());
+            port_polling_.note_idle(before, now);
+        }
+    }
+}
+
+Time Progress::prepare_to_sleep(Time now, bool is_poll_mode) {
     // Set before the last poll, so that a thread which adds work after that poll wakes us.
     thread_.set_sleep_deadline(transport::never);
     const bool has_doorbells = arm_doorbells();
@@ -163,6 +198,7 @@ Time Progress::prepare_to_sleep(Time now) {
     } else if (!has_doorbells) {
         until = std::min(until, schedule_.next_poll(now));
     }
+    if (is_poll_mode) until = std::min(until, port_polling_.next_step(now, has_doorbells));
     const bool is_short = until - now <= policy::min_check_interval;
     thread_.set_sleep_deadline(is_short ? transport::at_once : until);
     return until;

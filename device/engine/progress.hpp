@@ -12,6 +12,7 @@ namespace softhca::device {
 /// milliseconds that the polling goes on. Otherwise the thread sleeps until a doorbell or a timer.
 /// Only that sleep is unbounded, and before it the thread arms the doorbells, fences and polls once
 /// more. A wrong guess about the application therefore delays a frame, but never loses a wake-up.
+/// The thread polls instead of sleeping while a port in poll mode has a connected QP.
 class Progress {
 public:
     Progress(const Clock& clock, ObjectLock& object_lock, RxPath& rx, TxPath& tx, Timers& timers,
@@ -54,7 +55,13 @@ private:
     bool lock_and_move_frames() EXCLUDES(the_object_lock);
     /// Returns whether work is still arriving.
     bool spin(transport::Time start) EXCLUDES(the_object_lock);
-    transport::Time prepare_to_sleep(transport::Time now) REQUIRES_SHARED(the_object_lock);
+    /// Polls a few times, and returns whether there was work.
+    bool poll_briefly() EXCLUDES(the_object_lock);
+    bool has_port_to_poll() EXCLUDES(the_object_lock);
+    /// Polls for one round, or until the application does.
+    void poll_port(transport::Time start) EXCLUDES(the_object_lock);
+    transport::Time prepare_to_sleep(transport::Time now, bool is_poll_mode)
+        REQUIRES_SHARED(the_object_lock);
 
     const Clock& clock_;
     ObjectLock& object_lock_;
@@ -65,7 +72,8 @@ private:
     policy::Hint<bool> has_polled_;
     policy::Hint<bool> awaits_event_;
     policy::PingPongDetector ping_pong_;
-    policy::ThreadSchedule schedule_;  ///< only step() uses it
+    policy::ThreadSchedule schedule_;   ///< only step() uses it
+    policy::PortPolling port_polling_;  ///< likewise
 };
 
 }  // namespace softhca::device

@@ -53,6 +53,12 @@ std::vector<int> RxPath::descriptors_of_new_rings() const {
     return descriptors;
 }
 
+bool RxPath::has_port_to_poll() const {
+    return has_port_ && queues_.find_if([](const RxQueue& queue) {
+        return queue.ingress != nullptr && queue.ingress->needs_polling();
+    }) != nullptr;
+}
+
 RxPath::Received RxPath::poll() {
     Received received = Received::nothing;
     for (const std::size_t slot : watched_) {

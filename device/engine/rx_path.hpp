@@ -47,6 +47,8 @@ public:
     RxQueue* find(int descriptor) const REQUIRES_SHARED(the_object_lock);
     std::vector<int> descriptors_of_new_rings() const REQUIRES_SHARED(the_object_lock);
     bool has_port() const REQUIRES_SHARED(the_object_lock) { return has_port_; }
+    /// Whether a port is in poll mode, and has a QP connected through it. It costs a system call.
+    bool has_port_to_poll() const REQUIRES_SHARED(the_object_lock);
 
     /// Delivers a burst from each watched link that no other thread is receiving from.
     Received poll() REQUIRES_SHARED(the_object_lock);

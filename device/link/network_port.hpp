@@ -31,8 +31,14 @@ public:
     /// Fetches a burst of frames (IP datagrams), which stay valid until the next call.
     virtual std::size_t receive(std::span<transport::Bytes> frames) = 0;
 
-    /// Is readable while frames wait. It is -1 if the port can only be polled.
+    /// Becomes readable when a frame arrives after enable_interrupt(). It is -1 if the port can
+    /// only be polled.
     virtual int descriptor() const = 0;
+    /// Any thread may call these. The second follows each time that the descriptor was readable.
+    virtual void enable_interrupt() {}
+    virtual void acknowledge_interrupt() {}
+    /// Whether its owner should poll it without sleeping while a QP is connected through it.
+    virtual bool is_poll_mode() const { return false; }
 
     /// The largest IP datagram that the link carries.
     virtual std::size_t mtu() const = 0;

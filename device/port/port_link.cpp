@@ -49,12 +49,15 @@ public:
 
     int descriptor() const override { return port_.descriptor(); }
     bool consume() override {
+        port_.acknowledge_interrupt();
         is_armed_ = false;
         return true;
     }
     bool arm() override {
         if (descriptor() < 0) return false;
-        if (!is_armed_.exchange(true)) poller_.watch_once(descriptor());
+        if (is_armed_.exchange(true)) return true;
+        port_.enable_interrupt();
+        poller_.watch_once(descriptor());
         return true;
     }
 

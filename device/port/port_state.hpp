@@ -10,6 +10,7 @@
 
 #include "device/events.hpp"
 #include "device/object_lock.hpp"
+#include "device/port/polling_request.hpp"
 #include "fabric/faults/rule.hpp"
 #include "fabric/ipc/port_protocol.hpp"
 #include "fabric/ipc/subnet.hpp"
@@ -71,6 +72,7 @@ public:
     /// given.
     void change_usage(const fabric::ResourceUsage& before, const fabric::ResourceUsage& now,
                       const fabric::StatsSegment* stats, std::uint64_t guid) const;
+    PollingRequest& polling_request() const { return polling_request_; }
 
 private:
     void raise(ibv_event_type event) const REQUIRES_SHARED(the_object_lock);
@@ -96,6 +98,7 @@ private:
 
     mutable os::SpinLock usage_lock_;
     mutable fabric::ResourceUsage usage_ GUARDED_BY(usage_lock_);
+    mutable PollingRequest polling_request_;
 };
 
 }  // namespace softhca::device

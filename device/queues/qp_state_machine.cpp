@@ -26,6 +26,7 @@ void QpStateMachine::bind(std::uint32_t qpn, fabric::QpRecord& record) {
 
 void QpStateMachine::abandon() {
     record_ = nullptr;
+    polling_request_.reset();
     has_reached_last_wqe_ = true;  // the event would go to the parent, which shares the pipe
     verbs_attributes_.qp_state = IBV_QPS_ERR;
 }
@@ -64,6 +65,19 @@ void QpStateMachine::modify(const ibv_qp_attr& changes, int mask, QpTx& tx) {
     record_->max_rd_atomic = attributes_.max_rd_atomic;
     record_->max_dest_rd_atomic = next.max_dest_rd_atomic;
     record_->state = next.qp_state;
+    update_polling_request(tx);
+}
+
+void QpStateMachine::update_polling_request(const QpTx& tx) {
+    const fabric::Adapter& adapter = context_.adapter();
+    const bool can_receive = state() >= IBV_QPS_RTR && state() != IBV_QPS_ERR;
+    if (adapter.link == fabric::LinkKind::dpdk && can_receive &&
+        (is_datagram() || tx.uses_port())) {
+        const fabric::Membership& member = context_.process_state().running_engine()->membership();
+        polling_request_ = context_.port().polling_request().share(member.folder(), adapter.guid);
+    } else {
+        polling_request_.reset();
+    }
 }
 
 void QpStateMachine::update_path(QpTx& tx) {

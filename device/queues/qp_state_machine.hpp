@@ -51,7 +51,10 @@ public:
     /// Updates what a subnet manager can change under the QP, and sets the destination of `tx`.
     void update_path(QpTx& tx) REQUIRES_SHARED(the_object_lock);
     /// Enters SQE or ERR, as the adapter does by itself.
-    void set_state(ibv_qp_state state) { verbs_attributes_.qp_state = record().state = state; }
+    void set_state(ibv_qp_state state) {
+        verbs_attributes_.qp_state = record().state = state;
+        if (state == IBV_QPS_ERR) polling_request_.reset();
+    }
 
     /// Whether the frame is for this QP in its present state. The first one that is establishes the
     /// connection.
@@ -66,6 +69,8 @@ private:
     bool has_congestion_control() const {
         return attributes_.design != nullptr && attributes_.design->congestion != nullptr;
     }
+    /// Has a DPDK port polled for as long as this QP can receive through it.
+    void update_polling_request(const QpTx& tx) REQUIRES_SHARED(the_object_lock);
 
     Context& context_;
     fabric::QpRecord* record_ = nullptr;
@@ -76,6 +81,7 @@ private:
     ibv_qp_attr verbs_attributes_;
     std::optional<transport::NetworkHeader> path_;
     EventSource events_;
+    PollingRequest::Share polling_request_;
 };
 
 inline bool QpStateMachine::accept(const transport::Frame& frame) {

@@ -59,7 +59,7 @@ void Devargs::allow_only(std::initializer_list<std::string_view> keys) const {
         if (has_value && std::ranges::find(keys, key_of(argument)) != keys.end()) continue;
         throw os::Error(EINVAL, "the driver does not understand '", argument,
                         "'; it takes KEY=VALUE for the keys ", joined(keys, ", "),
-                        ", gateway, mtu and vlan");
+                        ", gateway, idle, mtu and vlan");
     }
 }
 

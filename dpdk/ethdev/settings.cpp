@@ -21,6 +21,13 @@ Vlan vlan_in(const Devargs& device) {
     return {static_cast<std::uint16_t>(id)};
 }
 
+bool poll_mode_in(const Devargs& device) {
+    const std::string idle = device.find("idle").value_or("poll");
+    if (idle != "poll" && idle != "sleep")
+        throw os::Error(EINVAL, "idle= takes poll or sleep, not '", idle, "'");
+    return idle == "poll";
+}
+
 std::optional<transport::IpAddress> gateway_in(const Devargs& device) {
     const auto text = device.find("gateway");
     if (!text) return std::nullopt;
@@ -35,9 +42,10 @@ PortSettings::PortSettings(const device::PortOptions& options)
     : device(options.device),
       mtu(mtu_in(device)),
       vlan(vlan_in(device)),
+      is_poll_mode(poll_mode_in(device)),
       routes(options.addresses.empty() ? transport::IpAddress{} : options.addresses.back(),
              options.prefix_length, gateway_in(device)) {
-    for (const char* key : {"mtu", "vlan", "gateway"}) device.erase(key);
+    for (const char* key : {"mtu", "vlan", "idle", "gateway"}) device.erase(key);
 }
 
 }  // namespace softhca::dpdk

@@ -18,6 +18,7 @@ struct PortSettings {
     Devargs device;
     std::optional<std::size_t> mtu;  ///< at most the largest RoCE frame
     Vlan vlan;
+    bool is_poll_mode;  ///< idle=poll, as against idle=sleep
     RoutingTable routes;
 };
 

@@ -195,6 +195,26 @@ TEST_F(ProgressThreadSchedule, PollsASilentLinkWithoutADoorbellMoreAndMoreRarely
     EXPECT_EQ(schedule.next_poll(now + 1s), now + 1s + 8ms);
 }
 
+TEST(PortPolling, GoesOnBesideProgramsThatYieldToo) {
+    PortPolling polling;
+    const Time now = Time() + 1h;
+    polling.note_idle(now - 40us, now);
+    EXPECT_TRUE(polling.should_poll(now));
+}
+
+TEST(PortPolling, PausesAfterLosingATimeSliceButStillServesThePort) {
+    PortPolling polling;
+    const Time now = Time() + 1h;
+    polling.note_idle(now - 3ms, now);
+    EXPECT_FALSE(polling.should_poll(now + 47ms));
+    EXPECT_TRUE(polling.should_poll(now + 48ms));
+    EXPECT_EQ(polling.next_step(now, true), now + 48ms) << "the interrupt wakes it meanwhile";
+    EXPECT_EQ(polling.next_step(now, false), now + 200us);
+
+    polling.note_idle(now, now + 1h);
+    EXPECT_TRUE(polling.should_poll(now + 1h + 160ms)) << "the process was only stopped";
+}
+
 class RingWriter : public ::testing::Test {
 protected:
     RingWriter() {
