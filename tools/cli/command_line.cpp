@@ -259,7 +259,7 @@ constexpr auto subcommands = std::to_array<Subcommand>({
     {"doctor", Scope::adapter, nullptr, check_machine, "Check this machine, and run a self-test",
      "softhca doctor"},
     {"bench", {}, add_bench_options, exec_benchmark, "Measure the latency and bandwidth of the links and of TCP",
-     "softhca bench --link shm --sizes 64,4k,1M", "The default run takes about a minute, or 10 s with --stages.\n"},
+     "softhca bench --link shm --sizes 64,4k,1M", "The default run takes a minute or two, or 10 s with --stages.\n"},
     {"study", {}, add_study_options, run_study, "Run a transport experiment in virtual time",
      "softhca study incast.toml --output results", "'softhca help studies' lists the keys of a study file. Examples, such as\n"
      "incast.toml, are in the folder studies/ of softhca's documentation.\n"},

@@ -175,8 +175,10 @@ TEST(BenchBackoff, YieldsAtOnceOnlyToAPeerOnTheSameCore) {
 TEST(BenchPlan, CountsNoCostsWhereKeepersWouldBeLeftOut) {
     const Plan plan(options_from({"--link", "udp"}));
     for (const BackendPlan& backend : plan.backends) {
+        const bool has_keepers = backend.name == "udp keepers" || backend.name == "udp veth" ||
+                                 backend.name == "udp veth, 8 processes";
         for (const Series& series : backend.series)
-            EXPECT_EQ(series.wants_costs, backend.name != "udp keepers") << backend.name;
+            EXPECT_EQ(series.wants_costs, !has_keepers) << backend.name;
     }
 }
 
@@ -286,6 +288,58 @@ TEST_F(BenchCommand, MeasuresEveryCaseAndWritesItsFiles) {
     EXPECT_EQ(json["cases"].size(), 9) << outcome.output;
     const auto& tcp_calls = json["results"][0]["per_message"]["ping_pong"]["system_calls"];
     EXPECT_TRUE(tcp_calls.is_null() || tcp_calls >= 1) << tcp_calls;
+}
+
+/// Measures the UDP link as root of a user namespace, whose loopback no other test uses.
+class BenchBetweenHosts : public BenchCommand {
+protected:
+    void SetUp() override {
+        if (tests::run(in_namespace("unshare -Urn ip link add type veth")).status != 0)
+            GTEST_SKIP() << "this needs user namespaces and veth";
+    }
+
+    static Command in_namespace(const std::string& script) {
+        return {"unshare", "-Urn", "sh", "-ec", "ip link set lo up; " + script, "sh"};
+    }
+
+    /// Runs the command after `prefix` in a shell, and returns its JSON.
+    nlohmann::json measure(const std::string& prefix) {
+        Command command = in_namespace(prefix + " \"$@\"");
+        command.insert(command.end(), {SOFTHCA_COMMAND, "bench", "--link=udp", "--sizes=5000",
+                                       "--rounds=1", "--time=1ms", "--output", output});
+        outcome = tests::run(command, environment, 100s);
+        EXPECT_EQ(outcome.status, 0) << outcome.output;
+        EXPECT_THAT(processes_with("softhca"), IsEmpty());
+        return nlohmann::json::parse(std::ifstream(output / "softhca-bench.json"));
+    }
+
+    static std::vector<std::string> contenders_in(const nlohmann::json& list) {
+        std::vector<std::string> names;
+        for (const auto& entry : list) names.push_back(entry["contender"]);
+        return names;
+    }
+
+    tests::Outcome outcome;
+};
+
+TEST_F(BenchBetweenHosts, NeedsNoPrivileges) {
+    const auto json = measure("setpriv --bounding-set=-sys_admin,-net_admin");
+    EXPECT_THAT(contenders_in(json["results"]),
+                ElementsAre("tcp", "udp exclusive", "udp keepers", "udp carrier", "tcp veth",
+                            "udp veth", "udp veth carrier"))
+        << outcome.output;
+    EXPECT_EQ(json["cases"].size(), 4) << outcome.output;
+    EXPECT_THAT(outcome.output, ContainsRegex("On udp veth .*reads of 64 KiB[^\n]* TCP "));
+}
+
+TEST_F(BenchBetweenHosts, IsSkippedWithTheReasonWhereNamespacesAreForbidden) {
+    const auto json = measure("echo 0 >/proc/sys/user/max_net_namespaces;");
+    EXPECT_THAT(contenders_in(json["results"]),
+                ElementsAre("tcp", "udp exclusive", "udp keepers", "udp carrier"));
+    EXPECT_THAT(contenders_in(json["skipped"]),
+                ElementsAre("tcp veth", "udp veth", "udp veth carrier", "udp veth, 8 processes"));
+    EXPECT_THAT(json["cases"], IsEmpty());
+    EXPECT_THAT(outcome.output, HasSubstr("Skipped udp veth: cannot make a network namespace"));
 }
 
 TEST_F(BenchCommand, MeasuresEveryStageAtEverySize) {

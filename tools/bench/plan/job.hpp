@@ -24,7 +24,8 @@ enum class Stack {
 struct Setup {
     Stack stack = Stack::softhca;
     Link link = Link::shm;
-    bool has_keepers = false;
+    bool has_keepers = false;       ///< the default on a network link; otherwise --exclusive
+    bool is_between_hosts = false;  ///< over a veth pair with an MTU of 1500, instead of loopback
     std::uint32_t pairs = 1;
     std::uint32_t queue_pairs = 1;
 
@@ -45,9 +46,11 @@ struct WorkerConfig {
     std::uint32_t side() const { return index % 2; }
 };
 
-/// A memif port has no kernel behind it, so its addresses reach nothing but the other worker.
-constexpr const char* address_of(Link link, std::uint32_t side) {
-    if (link == Link::dpdk) return side == 0 ? "198.51.100.2" : "198.51.100.3";
+/// On a memif port or a veth pair, the addresses reach nothing but the other worker.
+constexpr const char* address_of(const Setup& setup, std::uint32_t side) {
+    if (setup.link == Link::dpdk || setup.is_between_hosts)
+        return side == 0 ? "198.51.100.2" : "198.51.100.3";
+    if (setup.stack == Stack::tcp) return "127.0.0.1";
     return side == 0 ? "127.0.0.2" : "127.0.0.3";
 }
 

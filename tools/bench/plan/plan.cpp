@@ -1,19 +1,27 @@
 #include "tools/bench/plan/plan.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "os/text.hpp"
 
 namespace softhca::bench {
 namespace {
 
+constexpr Setup tcp_between_hosts{.stack = Stack::tcp, .is_between_hosts = true};
+constexpr Setup udp_between_hosts{.link = Link::udp, .has_keepers = true, .is_between_hosts = true};
+
+constexpr std::uint32_t small = 64;
+constexpr std::uint32_t large = 64 * 1024;
+
 std::string name_of(const Setup& setup) {
-    if (setup.stack == Stack::tcp) return "tcp";
-    const char* link = setup.link == Link::shm ? "shm" : setup.link == Link::udp ? "udp" : "dpdk";
+    std::string link = setup.link == Link::shm ? "shm" : setup.link == Link::udp ? "udp" : "dpdk";
+    if (setup.stack == Stack::tcp) link = "tcp";
+    if (setup.is_between_hosts) link += " veth";
     if (setup.stack == Stack::carrier) return os::text(link, " carrier");
     if (setup.pairs > 1) return os::text(link, ", ", 2 * setup.pairs, " processes");
     if (setup.queue_pairs > 1) return os::text(link, ", ", setup.queue_pairs, " QPs");
-    if (setup.link == Link::shm) return link;
+    if (setup.stack == Stack::tcp || setup.link == Link::shm || setup.is_between_hosts) return link;
     return os::text(link, setup.has_keepers ? " keepers" : " exclusive");
 }
 
@@ -39,6 +47,11 @@ std::vector<Setup> backends_on(const std::set<Link>& links) {
         if (link == Link::udp) setups.push_back({Stack::softhca, link, true});
         setups.push_back({Stack::carrier, link});
     }
+    if (links.contains(Link::udp)) {
+        setups.push_back(tcp_between_hosts);
+        setups.push_back(udp_between_hosts);
+        setups.push_back({.stack = Stack::carrier, .link = Link::udp, .is_between_hosts = true});
+    }
     return setups;
 }
 
@@ -57,11 +70,9 @@ void plan_sweep(Plan& plan, const Options& options) {
     }
 }
 
-void plan_comparisons(Plan& plan, Duration time) {
+std::vector<Comparison> plan_shm_comparisons(Plan& plan, Duration time) {
     using enum Pattern;
     using enum Operation;
-    constexpr std::uint32_t small = 64;
-    constexpr std::uint32_t large = 64 * 1024;
     constexpr std::chrono::microseconds think_time{100};
     const auto shm = [&](const Job& job) { return add_series(plan, {}, job); };
     const auto tcp = [&](const Job& job) { return add_series(plan, {Stack::tcp}, job); };
@@ -74,7 +85,7 @@ void plan_comparisons(Plan& plan, Duration time) {
     const Job long_pings{ping_pong, send, small, 3 * time};
     const Job long_sends{stream, send, large, 3 * time};
 
-    plan.comparisons = {
+    return {
         {"Reads of 64 KiB", Metric::bandwidth, shm({stream, read, large, time}), "writes",
          shm(writes)},
         {"Read of 64 B, passive target", Metric::round_trip, shm({request, read, small, time}),
@@ -97,11 +108,37 @@ void plan_comparisons(Plan& plan, Duration time) {
     };
 }
 
+std::vector<Comparison> plan_network_comparisons(Plan& plan, Duration time) {
+    using enum Pattern;
+    using enum Operation;
+    Setup four_pairs = udp_between_hosts;
+    four_pairs.pairs = 4;
+    const auto udp = [&](const Job& job) { return add_series(plan, udp_between_hosts, job); };
+    const auto tcp = [&](const Job& job) { return add_series(plan, tcp_between_hosts, job); };
+
+    const Job pings{ping_pong, send, small, time};
+    const Job sends{stream, send, large, time};
+    const Job long_writes{stream, write, large, 3 * time};
+
+    return {
+        {"Between hosts, ping-pong of 64 B", Metric::one_way, udp(pings), "TCP", tcp(pings)},
+        {"Between hosts, writes of 64 KiB", Metric::bandwidth, udp({stream, write, large, time}),
+         "TCP", tcp(sends)},
+        {"Between hosts, reads of 64 KiB", Metric::bandwidth, udp({stream, read, large, time}),
+         "TCP", tcp(sends)},
+        {"Between hosts, eight processes", Metric::bandwidth,
+         add_series(plan, four_pairs, long_writes), "two processes", udp(long_writes)},
+    };
+}
+
 }  // namespace
 
 Plan::Plan(const Options& options) {
     plan_sweep(*this, options);
-    if (options.links.contains(Link::shm)) plan_comparisons(*this, options.time);
+    if (options.links.contains(Link::shm)) comparisons = plan_shm_comparisons(*this, options.time);
+    if (options.links.contains(Link::udp))
+        std::ranges::move(plan_network_comparisons(*this, options.time),
+                          std::back_inserter(comparisons));
 }
 
 }  // namespace softhca::bench

@@ -17,6 +17,7 @@ Json method_json(const Options& options) {
         {"stream",
          "Payload in one direction, until all has arrived; RDMA writes to a passive target."},
         {"carrier", "The bare link, with the same frames, copies and ICRC but no transport."},
+        {"veth", "Two network namespaces and a veth pair with an MTU of 1500; default options."},
         {"per_message",
          "Of all threads of both workers, in a pass of its own; null if not counted."},
         {"ratio", "The median of the rounds' own. Above 1, the case is ahead of its baseline."}};

@@ -45,6 +45,7 @@ struct LogAxis {
 };
 
 const char* colour_of(const Setup& setup) {
+    if (setup.is_between_hosts) return setup.stack == Stack::tcp ? "#bf9b00" : "#e5484d";
     if (setup.stack == Stack::tcp) return text_colour;
     if (setup.link == Link::shm) return "#2f81f7";
     if (setup.link == Link::dpdk) return "#2da44e";
@@ -70,7 +71,7 @@ std::string draw_legend(const std::vector<Row>& rows) {
     int place = 0;
     for (const Row& row : backends_in(rows)) {
         const auto [column, line] = std::div(place++, 2);
-        const double x = left_margin + 150 * column;
+        const double x = left_margin + 138 * column;
         const double y = 46 + 20 * line;
         svg += segment(x, y - 4, x + 28, y - 4, line_style_of(row.setup));
         svg += label(x + 36, y, row.backend);

@@ -74,6 +74,7 @@ Case case_of(const Plan& plan, const Comparison& comparison) {
         return is_time(comparison.metric) ? their / our : our / their;
     });
     return {.title = comparison.title,
+            .is_between_hosts = plan.backend(comparison.subject).setup.is_between_hosts,
             .unit = unit_of(comparison.metric),
             .value = median(ours),
             .baseline_name = comparison.baseline_name,

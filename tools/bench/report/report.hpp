@@ -38,6 +38,7 @@ struct Row {
 
 struct Case {
     std::string title;
+    bool is_between_hosts = false;  ///< otherwise it runs on shm
     std::string unit;
     double value = 0;
     std::string baseline_name;

@@ -28,27 +28,34 @@ std::string cost_cells(std::optional<double> ping_pong, std::optional<double> st
 std::string sweep_table(const std::vector<Row>& rows) {
     if (rows.empty()) return {};
     std::string text =
-        "\n                          One way, µs           Stream         Allocations/msg  "
+        "\n                              One way, µs           Stream         Allocations/msg  "
         "System calls/msg\n"
-        "   Size  Contender       median     99%     Gb/s   M msg/s ping-pong  stream "
+        "   Size  Contender           median     99%     Gb/s   M msg/s ping-pong  stream "
         "ping-pong  stream\n";
     std::uint32_t size = 0;
     for (const Row& row : rows) {
         const bool starts_group = std::exchange(size, row.size) != row.size;
         if (starts_group && &row != rows.data()) text += '\n';
-        text += fmt::format("{:>7}  {:<14}{:>8} {:>7} {:>8} {:>9}{}{}\n",
+        text += fmt::format("{:>7}  {:<18}{:>8} {:>7} {:>8} {:>9}{}{}\n",
                             starts_group ? size_text(size) : "", row.backend, rounded(row.latency),
                             rounded(row.latency_p99), rounded(row.bandwidth), rounded(row.rate),
                             cost_cells(row.ping_pong.allocations, row.stream.allocations),
                             cost_cells(row.ping_pong.system_calls, row.stream.system_calls));
     }
-    return text + "\nA carrier is the bare link, with the copies and the ICRC but no transport.\n";
+    text += "\nA carrier is the bare link, with the copies and the ICRC but no transport.\n";
+    if (std::ranges::any_of(rows, &Setup::is_between_hosts, &Row::setup))
+        text += "veth joins two hosts on this machine, with an MTU of 1500 and default options.\n";
+    return text;
 }
 
 std::string case_table(const std::vector<Case>& cases) {
     if (cases.empty()) return {};
-    std::string text = fmt::format("\n{:<52}{:<31}{}\n", "On shm", "Beside", "Ratio");
+    std::string text;
+    std::string_view heading;
     for (const Case& one : cases) {
+        const std::string_view own_heading = one.is_between_hosts ? "On udp veth" : "On shm";
+        if (std::exchange(heading, own_heading) != own_heading)
+            text += fmt::format("\n{:<52}{:<31}{}\n", heading, "Beside", "Ratio");
         text += fmt::format("{:<37}{:>7} {:<7}{:<16}{:>7} {:<6}{:>6.2f}\n", one.title,
                             rounded(one.value), one.unit, one.baseline_name, rounded(one.baseline),
                             one.unit, one.ratio);

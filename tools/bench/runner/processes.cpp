@@ -1,10 +1,12 @@
 #include "tools/bench/runner/processes.hpp"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstring>
@@ -44,7 +46,8 @@ Processes::~Processes() {
     }
 }
 
-pid_t Processes::start(std::vector<std::string> command, int log, std::span<const int> kept) {
+pid_t Processes::start(std::vector<std::string> command, int log, std::span<const int> kept,
+                       std::span<const int> namespaces) {
     const std::vector<char*> arguments = common::argv_of(command);
     if (const pid_t child = common::fork_bound_child(SIGKILL, "a worker"); child != 0) {
         started_.insert(child);
@@ -57,7 +60,8 @@ pid_t Processes::start(std::vector<std::string> command, int log, std::span<cons
     dup2(log, STDOUT_FILENO);
     dup2(log, STDERR_FILENO);
     for (const int descriptor : kept) fcntl(descriptor, F_SETFD, 0);
-    execv(arguments[0], arguments.data());
+    if (std::ranges::all_of(namespaces, [](int descriptor) { return setns(descriptor, 0) == 0; }))
+        execv(arguments[0], arguments.data());
     std::fprintf(stderr, "cannot run %s: %s\n", arguments[0], std::strerror(errno));
     _exit(EXIT_FAILURE);
 }

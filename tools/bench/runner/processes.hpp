@@ -18,8 +18,9 @@ public:
     ~Processes();
 
     /// Starts a child whose output goes to `log`, and which inherits the descriptors in `kept`. It
-    /// gets no signals from the terminal, and dies with this process.
-    pid_t start(std::vector<std::string> command, int log, std::span<const int> kept);
+    /// runs in the `namespaces`, gets no signals from the terminal, and dies with this process.
+    pid_t start(std::vector<std::string> command, int log, std::span<const int> kept,
+                std::span<const int> namespaces);
 
     /// Waits for a child that is known to be ending, and returns its wait status.
     int wait_for_exit(pid_t child);

@@ -22,7 +22,22 @@ public:
     }
 };
 
-void run_backend(BackendPlan& backend, bool counts_costs, const DeferredSignals& signals) {
+/// Makes the hosts, if any backend needs them. Where that is impossible, those backends are
+/// skipped.
+std::optional<Hosts> make_hosts(Plan& plan) {
+    const auto needs_hosts = [](const BackendPlan& one) { return one.setup.is_between_hosts; };
+    try {
+        if (std::ranges::any_of(plan.backends, needs_hosts)) return Hosts();
+    } catch (const std::runtime_error& error) {
+        for (BackendPlan& backend : plan.backends) {
+            if (needs_hosts(backend)) backend.error = {backend.name, false, error.what()};
+        }
+    }
+    return std::nullopt;
+}
+
+void run_backend(BackendPlan& backend, bool counts_costs, const std::optional<Hosts>& hosts,
+                 const DeferredSignals& signals) {
     WorkerConfig config{.setup = backend.setup, .counts_costs = counts_costs};
     std::vector<Series*> due;
     for (Series& series : backend.series) {
@@ -33,7 +48,7 @@ void run_backend(BackendPlan& backend, bool counts_costs, const DeferredSignals&
 
     bool has_ever_started = !due[0]->rounds.empty();
     try {
-        WorkerGroup workers(config, signals);
+        WorkerGroup workers(config, hosts, signals);
         has_ever_started = true;
         for (Series* series : due) {
             const Sample sample = workers.measure(series->job);
@@ -48,6 +63,7 @@ void run_backend(BackendPlan& backend, bool counts_costs, const DeferredSignals&
 
 void run_rounds(Plan& plan, std::uint32_t rounds) {
     const DeferredSignals signals;
+    const std::optional<Hosts> hosts = make_hosts(plan);
     const ProgressLine progress;
     const std::size_t steps = (rounds + 1) * plan.backends.size();
     std::size_t done = 0;
@@ -58,7 +74,7 @@ void run_rounds(Plan& plan, std::uint32_t rounds) {
         if (!progress.is_shown) std::fprintf(stderr, "softhca bench: %s\n", stage.c_str());
         for (BackendPlan& backend : plan.backends) {
             progress.show(fmt::format("{:3}%  {}: {}", 100 * done++ / steps, stage, backend.name));
-            run_backend(backend, counts_costs, signals);
+            run_backend(backend, counts_costs, hosts, signals);
         }
     }
 }

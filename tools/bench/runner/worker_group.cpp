@@ -35,8 +35,10 @@ WorkerGroup::ScratchFolder::~ScratchFolder() {
     remove_all(path, ignored);
 }
 
-WorkerGroup::WorkerGroup(const WorkerConfig& config, const DeferredSignals& signals)
-    : signals_(signals),
+WorkerGroup::WorkerGroup(const WorkerConfig& config, const std::optional<Hosts>& hosts,
+                         const DeferredSignals& signals)
+    : hosts_(hosts),
+      signals_(signals),
       log_(os::check(open(log_path().c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600),
                      "cannot create ", log_path())) {
     for (std::uint32_t pair = 0; pair < config.setup.pairs; ++pair) {
@@ -62,7 +64,10 @@ void WorkerGroup::start_worker(WorkerConfig config) {
     command.insert(command.end(), {os::own_folder() / "softhca-bench", std::string(worker_option),
                                    os::text(theirs.get())});
     const std::array kept{theirs.get(), config.peer_socket, config.pair_state_file};
-    workers_.push_back({processes_.start(command, log_.get(), kept), Channel(std::move(ours))});
+    const std::vector<int> namespaces =
+        config.setup.is_between_hosts ? hosts_->namespaces_of(config.side()) : std::vector<int>();
+    workers_.push_back(
+        {processes_.start(command, log_.get(), kept, namespaces), Channel(std::move(ours))});
     workers_.back().channel.send(config);
 }
 
@@ -76,7 +81,7 @@ std::vector<std::string> WorkerGroup::launcher_for(const WorkerConfig& config) c
                                    "--fabric",
                                    scratch_.path / fabric,
                                    "--address",
-                                   address_of(setup.link, config.side())};
+                                   address_of(setup, config.side())};
     if (setup.link != Link::shm) {
         words.emplace_back("--link");
         words.push_back(setup.link == Link::udp ? "udp" : os::text("dpdk:", config.memif.view()));

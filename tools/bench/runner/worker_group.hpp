@@ -5,6 +5,7 @@
 
 #include "tools/bench/plan/job.hpp"
 #include "tools/bench/runner/deferred_signals.hpp"
+#include "tools/bench/runner/hosts.hpp"
 #include "tools/bench/runner/processes.hpp"
 #include "tools/bench/worker/channel.hpp"
 
@@ -20,8 +21,9 @@ struct WorkerLost : std::runtime_error {
 class WorkerGroup {
 public:
     /// Starts the workers, and returns once they are connected. Each gets `config` with its own
-    /// index.
-    WorkerGroup(const WorkerConfig& config, const DeferredSignals& signals);
+    /// index. Only a setup between hosts needs `hosts`.
+    WorkerGroup(const WorkerConfig& config, const std::optional<Hosts>& hosts,
+                const DeferredSignals& signals);
 
     /// Runs the job on every pair of workers, and returns their combined result.
     Sample measure(const Job& job);
@@ -47,6 +49,7 @@ private:
     std::string first_log_line_or(const std::string& otherwise) const;
     std::filesystem::path log_path() const { return scratch_.path / "log"; }
 
+    const std::optional<Hosts>& hosts_;
     const DeferredSignals& signals_;
     ScratchFolder scratch_;
     Processes processes_;  ///< ended before their folder is removed

@@ -13,8 +13,8 @@
 namespace softhca::bench {
 namespace {
 
-transport::IpAddress ip_of(Link link, std::uint32_t side) {
-    return transport::IpAddress::parse(address_of(link, side)).value_or(transport::IpAddress{});
+transport::IpAddress ip_of(const Setup& setup, std::uint32_t side) {
+    return transport::IpAddress::parse(address_of(setup, side)).value_or(transport::IpAddress{});
 }
 
 /// Returns how many frames of this size a UDP socket is sure to hold. It drops what does not fit.
@@ -75,7 +75,7 @@ private:
 
     void open_port() {
         fabric::Adapter adapter{.link = link_, .link_device = environment_.config.memif};
-        adapter.gids[1] = ip_of(link_, side_);
+        adapter.gids[1] = ip_of(setup_, side_);
         port_ = device::open_port(adapter);
         transmitter_ = device::transmitter_for(*port_);
         receiver_ = device::receiver_for(*port_, poller_);
@@ -151,7 +151,8 @@ private:
     }
 
     const BackendEnvironment& environment_;
-    const Link link_ = environment_.config.setup.link;
+    const Setup& setup_ = environment_.config.setup;
+    const Link link_ = setup_.link;
     const std::uint32_t side_ = environment_.config.side();
     PairState::Side& own_side_ = environment_.pair_state.sides[side_];
     PairState::Side& other_side_ = environment_.pair_state.sides[1 - side_];
@@ -165,7 +166,7 @@ private:
     Backoff backoff_{environment_.pair_state, side_, link_ == Link::udp};
 
     const transport::Route route_{
-        {.source = ip_of(link_, side_), .destination = ip_of(link_, 1 - side_)}};
+        {.source = ip_of(setup_, side_), .destination = ip_of(setup_, 1 - side_)}};
     transport::Packet packet_;
     std::uint64_t window_ = std::numeric_limits<std::uint64_t>::max();
     std::uint64_t frames_sent_ = 0;

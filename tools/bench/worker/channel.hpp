@@ -53,10 +53,16 @@ public:
         return receive<Message>();
     }
 
-    os::Descriptor exchange_descriptor(const os::Descriptor& ours) const {
+    void send_descriptor(const os::Descriptor& ours) const { send(true, ours.get()); }
+
+    os::Descriptor receive_descriptor() const {
         std::array<std::uint8_t, 1> byte{};
-        send(byte, ours.get());
         return await(byte).attachment;
+    }
+
+    os::Descriptor exchange_descriptor(const os::Descriptor& ours) const {
+        send_descriptor(ours);
+        return receive_descriptor();
     }
 
     /// Returns once the other end has got here too.

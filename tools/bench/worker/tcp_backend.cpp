@@ -1,3 +1,4 @@
+#include <arpa/inet.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
@@ -7,18 +8,19 @@
 namespace softhca::bench {
 namespace {
 
-os::Descriptor loopback_connection(const BackendEnvironment& environment) {
+os::Descriptor tcp_connection(const BackendEnvironment& environment) {
+    const char* const server = address_of(environment.config.setup, 1);
     os::Descriptor own(os::check(socket(AF_INET, SOCK_STREAM, 0), "cannot create a TCP socket"));
-    sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    sockaddr_in address{.sin_family = AF_INET, .sin_addr = {inet_addr(server)}};
     auto* name = reinterpret_cast<sockaddr*>(&address);
     socklen_t size = sizeof address;
     if (environment.config.side() == 0) {
         address = environment.peer.receive<sockaddr_in>();
-        os::check(connect(own.get(), name, size), "cannot connect to 127.0.0.1");
+        os::check(connect(own.get(), name, size), "cannot connect to ", server);
         return own;
     }
-    os::check(bind(own.get(), name, size), "cannot bind to 127.0.0.1");
-    os::check(listen(own.get(), 1), "cannot listen on 127.0.0.1");
+    os::check(bind(own.get(), name, size), "cannot bind to ", server);
+    os::check(listen(own.get(), 1), "cannot listen on ", server);
     os::check(getsockname(own.get(), name, &size), "cannot name a TCP socket");
     environment.peer.send(address);
     return os::Descriptor(os::check(accept(own.get(), nullptr, nullptr), "cannot accept"));
@@ -29,7 +31,7 @@ os::Descriptor loopback_connection(const BackendEnvironment& environment) {
 class TcpBackend final : public Backend {
 public:
     explicit TcpBackend(const BackendEnvironment& environment)
-        : environment_(environment), socket_(loopback_connection(environment)) {}
+        : environment_(environment), socket_(tcp_connection(environment)) {}
 
     void begin(const Job& job) override {
         size_ = job.size;

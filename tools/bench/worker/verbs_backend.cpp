@@ -16,6 +16,8 @@ public:
     explicit VerbsBackend(const BackendEnvironment& environment) : environment_(environment) {
         ibv_port_attr port{};
         require(ibv_query_port(context_.get(), 1, &port) == 0, "query the port");
+        require(!environment.config.setup.is_between_hosts || port.active_mtu == IBV_MTU_1024,
+                "get the RDMA MTU of 1024 that an Ethernet MTU of 1500 gives");
         while (qps_.size() < environment.config.setup.queue_pairs) {
             qps_.push_back(
                 create_qp(pd_.get(), cq_.get(), send_depth, qps_.empty() ? receive_depth : 1));
