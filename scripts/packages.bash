@@ -15,6 +15,7 @@ declare -A packages=(
   [package]="dpkg-dev file"
   [lint]="clang-format clang-tidy-22 shellcheck flake8 mypy checkstyle git"
   [fuzz]="clang libclang-rt-dev llvm"
+  [sanitize]="clang libclang-rt-dev lld llvm"
 )
 
 # Those that some distributions lack, and what is lost without each.
