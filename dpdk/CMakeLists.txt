@@ -14,9 +14,10 @@ pkg_check_modules(dpdk REQUIRED libdpdk>=21.11)
 # bring every driver, and some of those load libibverbs. A release need not have them all, as igc
 # became a part of e1000.
 set(wanted_drivers
-  bus_pci bus_vdev mempool_ring
-  net_af_packet net_memif net_null net_ring net_tap
-  net_bnxt net_e1000 net_ena net_i40e net_iavf net_ice net_igc net_ixgbe net_virtio net_vmxnet3)
+  bus_pci bus_vdev bus_vmbus mempool_ring
+  net_af_packet net_af_xdp net_memif net_null net_ring net_tap
+  net_bnxt net_e1000 net_ena net_gve net_i40e net_iavf net_ice net_igc net_ixgbe net_netvsc
+  net_virtio net_vmxnet3)
 
 # Nothing refers to a driver, so it is linked whole. Of all else that pkg-config names, the linker
 # takes what is referred to.
@@ -46,6 +47,13 @@ set(wrapped
   socket setsockopt mmap64                                          # ethdev/af_packet.cpp
   epoll_wait sendmsg                                                # ethdev/memif.cpp
   rte_intr_callback_register rte_intr_callback_unregister_pending)
+if(rte_net_af_xdp IN_LIST names)
+  list(APPEND wrapped xsk_socket__create poll send                  # ethdev/af_xdp.cpp
+    bpf_xdp_detach bpf_set_link_xdp_fd)
+endif()
+if(rte_bus_vmbus IN_LIST names)
+  list(APPEND wrapped rte_vmbus_scan)                               # ethdev/vmbus.cpp
+endif()
 list(TRANSFORM wrapped PREPEND "LINKER:--wrap=")
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp eal/*.cpp ethdev/*.cpp)

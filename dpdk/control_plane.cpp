@@ -16,14 +16,28 @@ std::optional<MacAddress> ControlPlane::resolve(const IpAddress& source,
 }
 
 void ControlPlane::join(const IpAddress& group) {
-    const os::LockGuard lock(mutex_);
-    memberships_.join(group);
-    report(coarse_now());
+    {
+        const os::LockGuard lock(mutex_);
+        memberships_.join(group);
+        report(coarse_now());
+    }
+    update_multicast_filter();
 }
 
 void ControlPlane::leave(const IpAddress& group) {
-    const os::LockGuard lock(mutex_);
-    if (const auto message = memberships_.leave(group)) ethdev_.transmit_first(*message);
+    {
+        const os::LockGuard lock(mutex_);
+        if (const auto message = memberships_.leave(group)) ethdev_.transmit_first(*message);
+    }
+    update_multicast_filter();
+}
+
+/// A NIC takes milliseconds for this, for which the data path must not wait.
+void ControlPlane::update_multicast_filter() {
+    os::UniqueLock lock(mutex_);
+    std::vector<MacAddress> groups = memberships_.link_addresses();
+    lock.unlock();
+    ethdev_.set_multicast_filter(std::move(groups));
 }
 
 void ControlPlane::tick(bool link_is_up) {

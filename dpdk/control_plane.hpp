@@ -24,7 +24,9 @@ inline Time coarse_now() {
 class ControlPlane {
 public:
     ControlPlane(Ethdev& ethdev, const std::vector<IpAddress>& addresses)
-        : ethdev_(ethdev), host_(ethdev.mac(), addresses), memberships_(ethdev.mac(), addresses) {}
+        : ethdev_(ethdev), host_(ethdev.mac(), addresses), memberships_(ethdev.mac(), addresses) {
+        update_multicast_filter();
+    }
 
     /// Whether a frame holds a datagram for the port's user. It handles other frames itself.
     /// The lock is not taken here, because classify() reads only constant members.
@@ -52,6 +54,7 @@ public:
 private:
     bool is_for_joined_group(Bytes frame);
     void receive(Bytes frame);
+    void update_multicast_filter() EXCLUDES(mutex_);
     void report(Time now) REQUIRES(mutex_);
 
     Ethdev& ethdev_;

@@ -21,6 +21,7 @@ namespace softhca::dpdk {
 namespace {
 
 constexpr std::size_t receive_burst_size = 64;
+constexpr std::size_t longest_receive_queue = 4096;
 constexpr std::chrono::milliseconds drain_timeout{250};
 
 IpHost::Checksum checksum_state(const rte_mbuf& mbuf) {
@@ -49,6 +50,8 @@ public:
     std::size_t receive(std::span<Bytes> frames) override;
 
     int descriptor() const override { return ethdev_->descriptor(); }
+    void enable_interrupt() override { ethdev_->enable_interrupt(); }
+    void acknowledge_interrupt() override { ethdev_->acknowledge_interrupt(); }
     bool is_poll_mode() const override { return is_poll_mode_; }
     std::size_t mtu() const override { return ethdev_->mtu(); }
     bool is_up() override;
@@ -59,6 +62,7 @@ public:
 
 private:
     void drain();
+    std::size_t receive_burst(std::span<Bytes> frames);
 
     std::unique_ptr<Ethdev> ethdev_;
     const bool is_poll_mode_;
@@ -90,7 +94,16 @@ void EthdevPort::drain() {
     }
 }
 
+/// A caller that gets nothing may go to sleep, and no interrupt comes for frames that are already
+/// queued. So this looks past the frames that are not for the caller.
 std::size_t EthdevPort::receive(std::span<Bytes> frames) {
+    for (std::size_t skipped = 0;; skipped += burst_size_) {
+        const std::size_t count = receive_burst(frames);
+        if (count > 0 || burst_size_ == 0 || skipped > longest_receive_queue) return count;
+    }
+}
+
+std::size_t EthdevPort::receive_burst(std::span<Bytes> frames) {
     act_as_lcore(Lcore::receive);
     if (burst_size_ > 0) rte_pktmbuf_free_bulk(burst_.data(), static_cast<unsigned>(burst_size_));
     burst_size_ = ethdev_->receive(std::span(burst_).first(std::min(frames.size(), burst_.size())));
@@ -109,6 +122,7 @@ std::size_t EthdevPort::receive(std::span<Bytes> frames) {
 
 bool EthdevPort::is_up() {
     act_as_lcore(Lcore::control);
+    ethdev_->maintain();
     const bool link_is_up = ethdev_->link_is_up();
     control_.tick(link_is_up);
     return link_is_up || ethdev_->waits_for_peer();

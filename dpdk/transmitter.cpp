@@ -5,7 +5,6 @@
 #include "dpdk/neighbour/datagram.hpp"
 #include "os/log.hpp"
 #include "os/text.hpp"
-#include "transport/wire/frame.hpp"
 
 namespace softhca::dpdk {
 namespace {
@@ -43,6 +42,8 @@ std::uint8_t* Transmitter::reserve(std::size_t size, transport::Traffic traffic)
 
     if (reserved_ == nullptr) reserved_ = take_spare();
     if (reserved_ == nullptr) return nullptr;
+    is_too_long_ = size > ethdev_.mtu();
+    if (is_too_long_) return scratch_.data();
     reserved_->data_len = static_cast<std::uint16_t>(EthernetHeader::size + size);
     reserved_->pkt_len = reserved_->data_len;
     return rte_pktmbuf_mtod(reserved_, std::uint8_t*) + EthernetHeader::size;
@@ -60,7 +61,7 @@ rte_mbuf* Transmitter::take_spare() {
 void Transmitter::commit() {
     const Bytes datagram = datagram_in(reserved_);
     // A frame that is too long is lost, as on any link.
-    if (datagram.size() > ethdev_.mtu() || !has_ip_header(datagram)) return ethdev_.count_unsent();
+    if (is_too_long_ || !has_ip_header(datagram)) return ethdev_.count_unsent();
 
     rte_mbuf* const frame = std::exchange(reserved_, nullptr);
     if (last_hop_ && is_addressed_to(datagram, last_hop_->destination) &&

@@ -11,6 +11,7 @@
 #include "dpdk/control_plane.hpp"
 #include "dpdk/neighbour/routing_table.hpp"
 #include "transport/frame_sink.hpp"
+#include "transport/wire/frame.hpp"
 
 namespace softhca::dpdk {
 
@@ -60,12 +61,14 @@ private:
     std::array<rte_mbuf*, 16> spares_{};
     std::size_t spare_count_ = 0;
     rte_mbuf* reserved_ = nullptr;
+    bool is_too_long_ = false;  ///< the reserved frame, which then lies in `scratch_`
     std::optional<Hop> last_hop_;
     std::vector<rte_mbuf*> backlog_;
     std::optional<Time> stalled_since_;
     std::map<IpAddress, Unresolved> unresolved_;
     std::size_t held_ = 0;
     std::pair<Time, unsigned> last_retry_;  ///< its time, and the neighbours' generation
+    std::array<std::uint8_t, transport::max_frame_size> scratch_{};  ///< an mbuf may be too small
 };
 
 }  // namespace softhca::dpdk

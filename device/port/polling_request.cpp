@@ -2,20 +2,20 @@
 
 #include <fcntl.h>
 
-#include "fabric/ipc/directory.hpp"
-
 namespace softhca::device {
 
-PollingRequest::Share PollingRequest::share(const fabric::FabricFolder& folder,
+PollingRequest::Share PollingRequest::share(const fabric::Membership& member,
                                             std::uint64_t port_guid) noexcept try {
     const os::LockGuard guard(lock_);
     if (Share standing = file_.lock()) return standing;
-    Share file = std::make_shared<os::Descriptor>(openat(folder.state().get(),
+    Share file = std::make_shared<os::Descriptor>(openat(member.folder().state().get(),
                                                          fabric::port_lock_name(port_guid).c_str(),
                                                          O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
     struct flock whole_file = {.l_type = F_RDLCK};
     if (!*file || fcntl(file->get(), F_OFD_SETLK, &whole_file) < 0) return nullptr;
     file_ = file;
+    // A call on its socket wakes the owner, which looks for requests each time that it wakes.
+    member.connect_to(fabric::port_socket_name(port_guid));
     return file;
 } catch (const std::exception&) {
     return nullptr;

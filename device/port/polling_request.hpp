@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "fabric/ipc/fabric_folder.hpp"
+#include "fabric/membership.hpp"
 #include "os/spin_lock.hpp"
 
 // How a port's owner learns that some process has a QP connected through the port. Each such
@@ -16,7 +16,7 @@ public:
     using Share = std::shared_ptr<const os::Descriptor>;
 
     /// Returns null if the process has no descriptor or memory to spare, which only costs latency.
-    Share share(const fabric::FabricFolder& folder, std::uint64_t port_guid) noexcept;
+    Share share(const fabric::Membership& member, std::uint64_t port_guid) noexcept;
 
 private:
     os::SpinLock lock_;

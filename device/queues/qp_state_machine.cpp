@@ -74,7 +74,7 @@ void QpStateMachine::update_polling_request(const QpTx& tx) {
     if (adapter.link == fabric::LinkKind::dpdk && can_receive &&
         (is_datagram() || tx.uses_port())) {
         const fabric::Membership& member = context_.process_state().running_engine()->membership();
-        polling_request_ = context_.port().polling_request().share(member.folder(), adapter.guid);
+        polling_request_ = context_.port().polling_request().share(member, adapter.guid);
     } else {
         polling_request_.reset();
     }

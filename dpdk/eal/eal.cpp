@@ -1,6 +1,8 @@
 #include "dpdk/eal/eal.hpp"
 
 #include <rte_eal.h>
+#include <rte_lcore.h>
+#include <rte_timer.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -24,6 +26,7 @@ namespace {
 using Arguments = std::vector<std::string>;
 
 std::atomic<pid_t> eal_process = 0;
+constinit os::Mutex control_path_mutex;
 
 class BlockedSignals {
 public:
@@ -54,7 +57,7 @@ std::string single_lcore() {
     return os::text("--lcores=0@(", cpus, ")");
 }
 
-Arguments command_line(const std::string& pci_device, const std::string& extra_arguments) {
+Arguments command_line(const std::string& nic, const std::string& extra_arguments) {
     std::istringstream text(extra_arguments);
     const Arguments extra(std::istream_iterator<std::string>(text), {});
     const auto given = [&](const char* option) {
@@ -68,10 +71,10 @@ Arguments command_line(const std::string& pci_device, const std::string& extra_a
         words.emplace_back("--log-level=*:warning");
     }
     if (!given("-l") && !given("-c") && !given("--lcores")) words.push_back(single_lcore());
-    if (pci_device.empty()) {
+    if (nic.empty()) {
         words.insert(words.end(), {"--no-pci", "--no-huge", "--iova-mode=va", "-m", "128"});
     } else {
-        words.insert(words.end(), {"--allow", pci_device});
+        words.insert(words.end(), {"--allow", nic});
         if (!given("--no-huge") && !given("--legacy-mem")) words.emplace_back("--in-memory");
     }
     // The user's arguments go last, because the later of two values for an option wins.
@@ -80,8 +83,8 @@ Arguments command_line(const std::string& pci_device, const std::string& extra_a
 }
 
 /// Starts EAL. On failure, returns the message for the user.
-std::optional<std::string> initialise(const std::string& pci_device, const std::string& extra) {
-    Arguments words = command_line(pci_device, extra);
+std::optional<std::string> initialise(const std::string& nic, const std::string& extra) {
+    Arguments words = command_line(nic, extra);
     std::vector<char*> arguments;
     for (std::string& word : words) arguments.push_back(word.data());
     arguments.push_back(nullptr);
@@ -95,6 +98,7 @@ std::optional<std::string> initialise(const std::string& pci_device, const std::
         return os::text("DPDK refuses --eal '", extra, "'; correct it or leave it out", log);
     }
     if (says("DMA remapping")) return os::text(memory_lock_advice, log);
+    if (says("DDP package")) return os::text(ice_package_advice, log);
     if (says("Cannot probe devices")) {
         return os::text(
             "the NIC's driver did not start; check that no other process has the NIC, "
@@ -115,7 +119,6 @@ std::optional<std::string> initialise(const std::string& pci_device, const std::
 }  // namespace
 
 void run_control_path(const std::function<void()>& work) {
-    static os::Mutex control_path_mutex;
     const os::NoCancellation no_cancellation;
     const os::LockGuard lock(control_path_mutex);
     take_log();
@@ -126,14 +129,23 @@ void run_control_path(const std::function<void()>& work) {
     outcome.get();
 }
 
-void start_eal(const std::string& pci_device, const std::string& extra_arguments) {
-    static const bool has_pci = !pci_device.empty();
-    static const auto failure = initialise(pci_device, extra_arguments);
+/// Drivers start their timers on the main lcore, whose thread has long ended.
+void run_timers() {
+    if (!control_path_mutex.try_lock()) return;
+    const os::LockGuard lock(control_path_mutex, std::adopt_lock);
+    const unsigned own = std::exchange(RTE_PER_LCORE(_lcore_id), rte_get_main_lcore());
+    rte_timer_manage();
+    RTE_PER_LCORE(_lcore_id) = own;
+}
+
+void start_eal(const std::string& nic, const std::string& extra_arguments) {
+    static const bool has_nic = !nic.empty();
+    static const auto failure = initialise(nic, extra_arguments);
     if (failure) throw os::Error(EINVAL, *failure);
-    if (!pci_device.empty() && !has_pci) {
+    if (!nic.empty() && !has_nic) {
         throw os::Error(ENOTSUP,
                         "DPDK has started without huge pages, for a virtual port; open "
-                        "the PCI port first");
+                        "the NIC's port first");
     }
 }
 

@@ -144,7 +144,7 @@ public:
 
         probe(device);
         socket_ = last_packet_socket;
-        configure(std::min(largest_mtu_, interface.mtu), slot);
+        configure({.mtu = std::min(largest_mtu_, interface.mtu), .buffer_size = slot});
         // Starting sets the interface's flags.
         if (try_start() != 0)
             throw os::Error(EPERM, "cannot start the port", privilege_advice, take_log());
@@ -195,13 +195,8 @@ public:
 
     std::size_t transmit(std::span<rte_mbuf*> frames) override {
         const os::NoCancellation no_cancellation;
-        if (was_up_.load(std::memory_order_relaxed) || link_is_up())
-            return Ethdev::transmit(frames);
-        // Drop the frames, since the ring would keep them until the link is back, however late that
-        // is.
-        rte_pktmbuf_free_bulk(frames.data(), static_cast<unsigned>(frames.size()));
-        count_unsent(frames.size());
-        return frames.size();
+        const bool is_up = was_up_.load(std::memory_order_relaxed) || link_is_up();
+        return is_up ? Ethdev::transmit(frames) : drop(frames);
     }
 
     std::size_t receive(std::span<rte_mbuf*> frames) override {

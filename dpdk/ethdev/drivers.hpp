@@ -18,10 +18,14 @@ std::unique_ptr<Ethdev> open_ethdev(const PortSettings& settings,
 
 std::unique_ptr<Ethdev> open_af_packet(const PortSettings& settings,
                                        std::span<const transport::IpAddress> addresses);
+std::unique_ptr<Ethdev> open_af_xdp(const PortSettings& settings,
+                                    std::span<const transport::IpAddress> addresses);
 std::unique_ptr<Ethdev> open_memif(const PortSettings& settings);
 
 bool is_pci_address(const std::string& name);
-/// Starts EAL too, which must be told of the device.
+bool is_vmbus_id(const std::string& name);
+// These two start EAL too, which must be told of the device.
 std::unique_ptr<Ethdev> open_pci(PortSettings settings, const std::string& eal_arguments);
+std::unique_ptr<Ethdev> open_vmbus(const PortSettings& settings, const std::string& eal_arguments);
 
 }  // namespace softhca::dpdk

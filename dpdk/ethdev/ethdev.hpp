@@ -2,6 +2,7 @@
 
 #include <boost/container/static_vector.hpp>
 #include <rte_dev.h>
+#include <rte_ethdev.h>
 #include <rte_lcore.h>
 #include <rte_mbuf.h>
 
@@ -9,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "device/link/network_port.hpp"
 #include "dpdk/ethdev/devargs.hpp"
@@ -27,6 +29,9 @@ inline void act_as_lcore(Lcore lcore) {
     RTE_PER_LCORE(_lcore_id) = static_cast<unsigned>(lcore);
 }
 
+/// Throws if `result` is a negative errno, with what DPDK has logged.
+void check_dpdk(int result, const char* what);
+
 /// A DPDK port with one queue each way, and its mbufs. A subclass opens it for one kind of driver.
 /// It is made and destroyed in run_control_path(); bursts come from any thread.
 class Ethdev {
@@ -34,6 +39,7 @@ public:
     /// How many mbufs its user may keep. They are freed with the pool, and need not be returned
     /// first.
     static constexpr unsigned spare_mbufs = 1536;
+    static constexpr unsigned mbuf_cache_size = 128;
 
     Ethdev(const Ethdev&) = delete;
     Ethdev& operator=(const Ethdev&) = delete;
@@ -42,7 +48,14 @@ public:
     const transport::MacAddress& mac() const { return mac_; }
     std::size_t mtu() const { return mtu_.load(std::memory_order_relaxed); }
     const Vlan& vlan() const { return vlan_; }
+    /// These three are as in NetworkPort.
     virtual int descriptor() const { return -1; }
+    virtual void enable_interrupt() {}
+    virtual void acknowledge_interrupt() {}
+    /// Called a few times a second, by the thread that calls the next one.
+    virtual void maintain() {}
+    /// Names all multicast addresses that the port must receive.
+    virtual void set_multicast_filter(std::vector<transport::MacAddress> /*groups*/) {}
     /// Also brings mtu() up to date.
     virtual bool link_is_up();
     virtual device::PortLosses losses();
@@ -69,23 +82,40 @@ public:
     virtual std::size_t receive(std::span<rte_mbuf*> frames);
 
 protected:
+    struct Configuration {
+        std::size_t mtu = 0;
+        std::size_t buffer_size = 0;  ///< that mbufs must hold, if that exceeds the largest frame
+        std::uint16_t receive_descriptors = 1024;
+        std::uint64_t receive_offloads = 0;  ///< those that the driver lacks are left out
+        bool has_interrupt = false;
+        bool leads_to_network = false;  ///< so that the driver has to accept the MTU
+    };
+
     explicit Ethdev(Vlan vlan) : vlan_(vlan) {}
 
     /// Finds or makes the device.
     void probe(const Devargs& device);
-    /// Sets up the queues, with mbufs that hold any frame and `buffer_size` bytes. The driver is
-    /// not told of an MTU above its reported maximum, since virtual drivers carry more than they
-    /// report. Those of `receive_offloads` that the driver supports are enabled.
-    void configure(std::size_t mtu, std::size_t buffer_size = 0,
-                   std::uint64_t receive_offloads = 0);
-    /// Throws if the MTU exceeds the driver's reported maximum.
-    void require_mtu(std::size_t mtu) const;
+    /// The largest MTU that the driver reports.
+    std::size_t driver_mtu() const;
+    /// Has configure() use this pool instead of making one. It is freed with the port.
+    void use_pool(rte_mempool* pool) { pool_ = pool; }
+    /// Sets up the queues of a stopped port. The driver is not told of an MTU above its reported
+    /// maximum, since virtual drivers carry more than they report.
+    void configure(const Configuration& wanted);
     void set_mtu(std::size_t mtu) { mtu_.store(mtu, std::memory_order_relaxed); }
     /// Returns zero or a negative errno.
     int try_start();
     void start();
     void stop();
     void close();
+    /// Keeps all calls out of the driver until the next start(), without making them wait.
+    void suspend();
+
+    void switch_interrupt(bool is_on);
+    void filter_multicast(std::span<const transport::MacAddress> groups);
+    /// For a link that is down, whose queue would keep the frames however late it comes back.
+    std::size_t drop(std::span<rte_mbuf*> frames);
+    std::uint64_t unsent() const { return unsent_; }
 
     /// Keeps all calls out of the driver until resume(), and sets aside the frames that have
     /// arrived.
@@ -95,7 +125,8 @@ protected:
     std::uint16_t id() const { return id_; }
 
 private:
-    std::size_t driver_mtu() const;
+    void create_pool(std::size_t buffer_size, unsigned descriptors);
+    void keep_mac();
     std::size_t transmit_burst(std::span<rte_mbuf*> frames) REQUIRES(transmit_mutex_);
 
     rte_device* device_ = nullptr;
@@ -105,11 +136,12 @@ private:
     Vlan vlan_;
     std::atomic<std::size_t> mtu_ = 0;
     std::atomic<std::uint64_t> unsent_ = 0;  ///< frames dropped before the driver
-    bool started_ = false;                   ///< changes only while no burst can run
+    std::atomic<bool> started_ = false;      ///< is cleared only while no burst can run
     /// Separate from the bursts' mutexes, because asking a NIC for its link can take milliseconds.
     /// The lock order is link, transmit, receive.
     os::Mutex link_mutex_;
     device::PortLosses driver_losses_ GUARDED_BY(link_mutex_);  ///< as last read
+    bool has_lacked_mbufs_ GUARDED_BY(link_mutex_) = false;
 
     alignas(RTE_CACHE_LINE_SIZE) os::Mutex transmit_mutex_;
     boost::container::static_vector<rte_mbuf*, 64> urgent_ GUARDED_BY(transmit_mutex_);

@@ -127,7 +127,7 @@ void Memif::open(const Devargs& device, std::size_t mtu) {
     last_registered = {};
     probe(device);
     listener_ = last_registered;
-    configure(mtu);
+    configure({.mtu = mtu});
     memif_ports.push_back(this);
     is_server_ ? start() : connect_to_server();
 }

@@ -1,6 +1,7 @@
 #include "dpdk/neighbour/memberships.hpp"
 
 #include <array>
+#include <set>
 
 #include "dpdk/neighbour/neighbour_message.hpp"
 
@@ -77,6 +78,14 @@ std::optional<ControlFrame> Memberships::leave(const IpAddress& group) {
 bool Memberships::has_joined(const IpAddress& group) const {
     const auto found = groups_.find(group);
     return found != groups_.end() && found->second.is_joined;
+}
+
+std::vector<MacAddress> Memberships::link_addresses() const {
+    using transport::multicast_mac;
+    // Queries go to all hosts, and so do IPv6's announcements.
+    std::set addresses{multicast_mac(igmp.all_hosts), multicast_mac(mld.all_hosts)};
+    for (const auto& [address, group] : groups_) addresses.insert(multicast_mac(address));
+    return {addresses.begin(), addresses.end()};
 }
 
 void Memberships::renew() {

@@ -28,6 +28,9 @@ public:
     std::optional<ControlFrame> leave(const IpAddress& group);
     bool has_joined(const IpAddress& group) const;
 
+    /// The Ethernet addresses of all groups that the host has to hear, each once.
+    std::vector<MacAddress> link_addresses() const;
+
     /// Makes every report due, for a link that has just come up.
     void renew();
     /// Schedules the reports that a query asks for. Returns false if the message is not

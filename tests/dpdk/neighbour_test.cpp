@@ -300,6 +300,19 @@ TEST(Memberships, GroupThatSolicitationsComeToIsReportedButNotJoined) {
     EXPECT_THAT(groups.take_due_reports({}), SizeIs(1));
 }
 
+TEST(Memberships, NicMustHearAllHostsSolicitationsAndJoinedGroups) {
+    const MacAddress all_hosts{1, 0, 0x5e, 0, 0, 1}, joined{1, 0, 0x5e, 1, 2, 3};
+    const MacAddress all_v6_nodes{0x33, 0x33, 0, 0, 0, 1}, solicited{0x33, 0x33, 0xff, 0, 0, 1};
+    Memberships groups(mac_a, std::array{ip("2001:db8::1")});
+    groups.join(ip("239.1.2.3"));
+    groups.join(ip("239.129.2.3"));
+    EXPECT_THAT(groups.link_addresses(), ElementsAre(all_hosts, joined, all_v6_nodes, solicited));
+    groups.leave(ip("239.1.2.3"));
+    EXPECT_THAT(groups.link_addresses(), SizeIs(4)) << "the other group has the same address";
+    groups.leave(ip("239.129.2.3"));
+    EXPECT_THAT(groups.link_addresses(), ElementsAre(all_hosts, all_v6_nodes, solicited));
+}
+
 TEST(RoutingTable, OnlyWhatIsOffTheLinkGoesToTheGateway) {
     const RoutingTable v4(ip("198.51.100.1"), 25, ip("198.51.100.126"));
     for (const char* near : {"198.51.100.127", "169.254.1.1", "239.1.2.3", "fe80::2"}) {

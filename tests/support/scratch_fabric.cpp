@@ -8,6 +8,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <fstream>
 
 #include "fabric/ipc/device_view.hpp"
 #include "fabric/ipc/fabric_folder.hpp"
@@ -52,6 +53,16 @@ pid_t ScratchFabric::daemon_pid() const {
     socklen_t size = sizeof peer;
     if (connection) getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
     return peer.pid;
+}
+
+pid_t ScratchFabric::keeper_pid() const {
+    const std::string wanted = os::text('\0', "port", '\0', folder().native(), '\0');
+    for (const auto& process : std::filesystem::directory_iterator("/proc")) {
+        std::string words;
+        std::getline(std::ifstream(process.path() / "cmdline"), words);
+        if (words.ends_with(wanted)) return std::stoi(process.path().filename());
+    }
+    return 0;
 }
 
 void ScratchFabric::kill_daemon() const {

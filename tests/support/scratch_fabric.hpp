@@ -30,6 +30,8 @@ public:
     /// Returns 0 if no daemon listens. The call connects to the daemon, which restarts its idle
     /// time-out.
     pid_t daemon_pid() const;
+    /// The process that keeps one of the fabric's network ports, or 0.
+    pid_t keeper_pid() const;
     /// Sends the daemon SIGKILL, and returns once it has gone.
     void kill_daemon() const;
 

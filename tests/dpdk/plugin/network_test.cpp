@@ -19,26 +19,7 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-/// Moves this process to `host`, and opens a port there. Earlier ports stay where they are.
-std::unique_ptr<Endpoint> open_on(const Host& host, const std::string& device,
-                                  const std::vector<std::string>& addresses) {
-    host.move_in();
-    auto end = std::make_unique<Endpoint>(device, addresses);
-    if (!end->port) throw os::Error(ENODEV, end->why);
-    return end;
-}
-
 const std::string second_wire = "net_af_packet1,iface=wire";
-
-/// Whether a frame gets from one port to another, as the next that arrives there.
-bool reaches(Endpoint& from, Endpoint& to, const std::string& address, std::size_t size = 64) {
-    static std::uint32_t number = 1000;
-    from.offer(address, ++number, size);
-    const bool arrived =
-        to.poll_until([&] { return from.poll_until([] { return true; }) && !to.arrivals.empty(); });
-    const auto arrivals = std::exchange(to.arrivals, {});
-    return arrived && arrivals[0].number == number && arrivals[0].size == size;
-}
 
 TEST_F(Veth, PingOfAnySizeIsAnsweredOnce) {
     if (run({"sh", "-c", "command -v ping"}).status != 0) GTEST_SKIP() << "there is no ping";

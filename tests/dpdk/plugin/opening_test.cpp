@@ -73,10 +73,11 @@ TEST(DpdkPlugIn, HasTheDocumentedDriversAndNoneThatLoadsLibibverbs) {
         return plugin.find(os::text("net_", driver, '\0')) != std::string::npos;
     };
     for (const char* driver :
-         {"af_packet", "memif", "null", "ring", "tap", "virtio_user", "bnxt", "e1000_em", "ena",
-          "i40e", "iavf", "ice", "igc", "ixgbe", "virtio", "vmxnet3"}) {
+         {"af_packet", "af_xdp", "netvsc", "memif", "null", "ring", "tap", "virtio_user", "bnxt",
+          "e1000_em", "ena", "i40e", "iavf", "ice", "igc", "ixgbe", "virtio", "vmxnet3"}) {
         EXPECT_TRUE(has(driver)) << driver;
     }
+    EXPECT_TRUE(has("gve") || DPDK_LACKS_GVE);
     EXPECT_EQ(plugin.find("libibverbs.so"), std::string::npos);
 }
 
@@ -102,6 +103,9 @@ TEST(DpdkRefusal, NamesWhatIsWrongWithTheDevice) {
         EXPECT_THAT(refusal("net_memif0,role=boss"), HasSubstr("role=server"));
         EXPECT_THAT(refusal("net_memif0,mtu=big"), HasSubstr("positive number"));
         EXPECT_THAT(refusal("net_memif0,rsize=99"), HasSubstr("Invalid ring size"));
+        EXPECT_THAT(refusal("net_null0,idle=spin"), HasSubstr("takes poll or sleep"));
+        EXPECT_THAT(refusal("00000000-0000-0000-0000-000000000001"),
+                    HasSubstr("no such VMBus device"));
         EXPECT_THAT(refusal("net_null0,vlan=4095"), HasSubstr("from 1 to 4094"));
         EXPECT_THAT(refusal("net_null0,gateway=router"), HasSubstr("takes an IP address"));
         EXPECT_THAT(refusal("net_null0,gateway=" + two), HasSubstr("needs a prefix length"));
@@ -191,6 +195,9 @@ TEST(DpdkRefusal, PciDeviceMustExistBeBoundAndBeWithinReach) {
         pretend_nic(files, "e1000e");
         EXPECT_THAT(refusal("03:00.0"),
                     AllOf(HasSubstr("bound to e1000e"), HasSubstr("--bind vfio-pci 0000:03:00.0")));
+        std::ofstream(pretend_nic(files, "mlx5_core") / "vendor") << "0x15b3\n";
+        EXPECT_THAT(refusal("03:00.0"), AllOf(HasSubstr("ConnectX"), HasSubstr("--link udp"),
+                                              testing::Not(HasSubstr("vfio-pci"))));
 
         std::filesystem::create_symlink("99999", pretend_nic(files, "vfio-pci") / "iommu_group");
         EXPECT_THAT(refusal("03:00.0"), HasSubstr("--device /dev/vfio/99999"));
@@ -200,6 +207,15 @@ TEST(DpdkRefusal, PciDeviceMustExistBeBoundAndBeWithinReach) {
         pretend_nic(files, "uio_pci_generic");
         drop_capability(CAP_SYS_ADMIN);
         EXPECT_THAT(refusal("03:00.0"), HasSubstr("take CAP_SYS_ADMIN"));
+    });
+}
+
+TEST(DpdkRefusal, NicWithoutADriverIsPointedToAfXdp) {
+    const ScratchFabric files;
+    const Fork process([&] {
+        std::ofstream(pretend_nic(files, "vfio-pci") / "vendor") << "0x1234\n";
+        EXPECT_THAT(refusal("03:00.0", "--no-huge --iova-mode=va"),
+                    HasSubstr("net_af_xdp0,iface="));
     });
 }
 

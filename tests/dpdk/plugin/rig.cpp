@@ -1,9 +1,12 @@
 #include "tests/dpdk/plugin/rig.hpp"
 
 #include <dlfcn.h>
+#include <linux/bpf.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -99,6 +102,22 @@ void Veth::SetUp() {
     }
 }
 
+std::string obstacle_to_xdp() {
+    if (!os::Descriptor(socket(AF_XDP, SOCK_RAW, 0))) return "AF_XDP sockets cannot be opened here";
+    // This takes privileges that root lacks in a user namespace, and in most containers.
+    bpf_attr first_program;
+    std::memset(&first_program, 0, sizeof first_program);
+    if (syscall(SYS_bpf, BPF_PROG_GET_NEXT_ID, &first_program, sizeof first_program) < 0 &&
+        errno != ENOENT)
+        return "BPF programs cannot be loaded here";
+    return "";
+}
+
+void XdpVeth::SetUp() {
+    if (const std::string why = obstacle_to_xdp(); !why.empty()) GTEST_SKIP() << why;
+    Veth::SetUp();
+}
+
 std::string memif_device(const std::string& role) {
     const char* const test = testing::UnitTest::GetInstance()->current_test_info()->name();
     return os::text("net_memif0,role=", role, ",socket=", run_id, test);
@@ -142,7 +161,7 @@ void Endpoint::send(const std::string& to, std::uint32_t count, std::size_t size
     ASSERT_TRUE(poll_until([&] { return port->flush(); }));
 }
 
-void Endpoint::poll() {
+bool Endpoint::poll() {
     if (!port) throw os::Error(ENODEV, why);
     port->flush();
     std::array<transport::Bytes, 32> frames;
@@ -152,6 +171,7 @@ void Endpoint::poll() {
         std::memcpy(&arrival.number, frame.last(4).data(), 4);
     }
     if (count == 0) usleep(50);
+    return count > 0;
 }
 
 bool Endpoint::poll_until(const std::function<bool()>& condition) {
@@ -161,6 +181,19 @@ bool Endpoint::poll_until(const std::function<bool()>& condition) {
         if (condition()) return true;
     } while (std::chrono::steady_clock::now() < limit);
     return false;
+}
+
+bool Endpoint::sleep_until(const std::function<bool()>& condition) {
+    if (!port) throw os::Error(ENODEV, why);
+    while (!condition()) {
+        port->enable_interrupt();
+        pollfd interrupt{port->descriptor(), POLLIN};
+        if (::poll(&interrupt, 1, std::chrono::milliseconds(default_limit).count()) != 1)
+            return false;
+        port->acknowledge_interrupt();
+        while (poll()) continue;
+    }
+    return true;
 }
 
 std::string Endpoint::serve(const Command& command) {
@@ -180,6 +213,23 @@ testing::AssertionResult Endpoint::receives(std::uint32_t count, std::size_t siz
     }
     arrivals.erase(arrivals.begin(), arrivals.begin() + count);
     return testing::AssertionSuccess();
+}
+
+std::unique_ptr<Endpoint> open_on(const Host& host, const std::string& device,
+                                  const std::vector<std::string>& addresses) {
+    host.move_in();
+    auto end = std::make_unique<Endpoint>(device, addresses);
+    if (!end->port) throw os::Error(ENODEV, end->why);
+    return end;
+}
+
+bool reaches(Endpoint& from, Endpoint& to, const std::string& address, std::size_t size) {
+    static std::uint32_t number = 1000;
+    from.offer(address, ++number, size);
+    const bool arrived =
+        to.poll_until([&] { return from.poll_until([] { return true; }) && !to.arrivals.empty(); });
+    const auto arrivals = std::exchange(to.arrivals, {});
+    return arrived && arrivals[0].number == number && arrivals[0].size == size;
 }
 
 }  // namespace softhca::tests

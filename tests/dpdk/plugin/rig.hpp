@@ -18,6 +18,7 @@ inline const std::string one = "198.51.100.1";
 inline const std::string two = "198.51.100.2";
 inline const std::string nobody = "198.51.100.9";
 inline const std::string wire = "net_af_packet0,iface=wire";
+inline const std::string xdp_wire = "net_af_xdp0,iface=wire";
 
 /// Runs part of a test in a child process, since DPDK starts only once in each. The test fails
 /// unless that part succeeds.
@@ -56,6 +57,15 @@ protected:
     std::unique_ptr<Host> left, right;
 };
 
+/// The same where af_xdp can work.
+class XdpVeth : public Veth {
+protected:
+    void SetUp() override;
+};
+
+/// Why af_xdp cannot work here; empty if it can.
+std::string obstacle_to_xdp();
+
 transport::IpAddress parsed(const std::string& address);
 
 /// A memif device on a socket that no other test uses.
@@ -80,6 +90,8 @@ public:
     void send(const std::string& to, std::uint32_t count, std::size_t size = 64);
     /// Moves frames until `condition` holds.
     bool poll_until(const std::function<bool()>& condition);
+    /// The same, but it moves frames only when the port's interrupt has come.
+    bool sleep_until(const std::function<bool()>& condition);
     /// Moves frames while a command runs, and returns what it printed.
     std::string serve(const Command& command);
     /// Whether frames 0 to `count` - 1 arrive next, whole and in order.
@@ -92,9 +104,17 @@ public:
     std::vector<Arrival> arrivals;
 
 private:
-    void poll();
+    /// Returns whether frames have arrived.
+    bool poll();
 
     std::vector<transport::IpAddress> addresses_;
 };
+
+/// Moves this process to `host`, and opens a port there. Earlier ports stay where they are.
+std::unique_ptr<Endpoint> open_on(const Host& host, const std::string& device,
+                                  const std::vector<std::string>& addresses);
+
+/// Whether a frame gets from one port to another, as the next that arrives there.
+bool reaches(Endpoint& from, Endpoint& to, const std::string& address, std::size_t size = 64);
 
 }  // namespace softhca::tests

@@ -1,0 +1,159 @@
+#include <linux/capability.h>
+#include <sys/resource.h>
+
+#include "os/text.hpp"
+#include "tests/dpdk/plugin/rig.hpp"
+#include "tests/support/capability.hpp"
+
+namespace softhca::tests {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+const std::string second_xdp_wire = "net_af_xdp1,iface=wire";
+
+/// Counts the frames that reach a host's network stack from now on.
+class KernelWatcher {
+public:
+    explicit KernelWatcher(const Host& host) : host_(host) {}
+    long frames() const { return count() - before_; }
+
+private:
+    long count() const {
+        return std::stol(host_.shell(
+            "nstat -asz IpInReceives Ip6InReceives | awk '{ sum += $2 } END { print sum }'"));
+    }
+
+    const Host& host_;
+    long before_ = count();
+};
+
+TEST_F(XdpVeth, RoceBypassesTheKernelWhichKeepsItsOtherTraffic) {
+    left->shell("ip address add " + one + "/24 dev wire");
+    right->shell("ip address add " + two + "/24 dev wire");
+    const Fork process([&] {
+        const auto a = open_on(*left, xdp_wire, {one, "fe80::1"});
+        const auto b = open_on(*right, second_xdp_wire, {two, "fe80::2"});
+        for (const std::string& address : {two, std::string("fe80::2")}) {
+            ASSERT_TRUE(reaches(*a, *b, address));
+            const KernelWatcher kernel(*right);
+            // Enough to use each of the port's buffers.
+            for (int round = 0; round < 50; ++round) {
+                a->send(address, 200, 1500);
+                ASSERT_TRUE(b->receives(200, 1500));
+            }
+            EXPECT_LT(kernel.frames(), 100);
+        }
+        EXPECT_EQ(a->port->losses().unsent + b->port->losses().missed, 0U);
+
+        const KernelWatcher kernel(*right);
+        left->shell("bash -c 'for i in {1..100}; do echo >/dev/udp/" + two + "/4790; done'");
+        EXPECT_TRUE(eventually([&] { return kernel.frames() >= 100; }));
+    });
+}
+
+TEST_F(XdpVeth, BothArpAndRoceWakeASleepingOwner) {
+    right->shell("ip address add " + two + "/24 dev wire");
+    const Fork process([&] {
+        const auto end = open_on(*left, xdp_wire, {one});
+        const Process sender(
+            right->command({"bash", "-c", "echo hello >/dev/udp/" + one + "/4791"}));
+        EXPECT_TRUE(end->sleep_until([&] { return !end->arrivals.empty(); }));
+    });
+}
+
+TEST_F(XdpVeth, KilledOwnerLeavesNothingBehindAndTheNextStartsAtOnce) {
+    const Cue open;
+    Fork first([&] {
+        const auto end = open_on(*left, xdp_wire, {one});
+        open.give();
+        end->poll_until([] { return false; });
+    });
+    ASSERT_TRUE(open.wait());
+    EXPECT_THAT(left->shell("ip link show wire"), HasSubstr("xdp"));
+    first.kill();
+    const Fork next([&] {
+        const auto peer = open_on(*right, wire, {two});
+        testing::internal::CaptureStderr();
+        for (int round = 0; round < 2; ++round) {
+            EXPECT_TRUE(reaches(*peer, *open_on(*left, xdp_wire, {one}), one));
+            EXPECT_THAT(left->shell("ip link show wire"), Not(HasSubstr("xdp")));
+        }
+        EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+    });
+}
+
+// A veth refuses native XDP at this MTU, so the kernel runs the program.
+TEST_F(XdpVeth, JumboInterfaceCarriesWhatFitsAPageEvenOnAVlan) {
+    for (const Host* host : {left.get(), right.get()}) host->shell("ip link set wire mtu 9000");
+    const Fork process([&] {
+        const auto a = open_on(*left, xdp_wire + ",vlan=7", {one});
+        const auto b = open_on(*right, second_xdp_wire + ",vlan=7", {two});
+        const std::size_t mtu = a->port->mtu();
+        EXPECT_THAT(mtu, testing::AllOf(testing::Gt(3000U), testing::Lt(4096U)));
+        a->offer(two, 0, mtu + 600);
+        EXPECT_EQ(a->port->losses().unsent, 1U);
+        EXPECT_TRUE(reaches(*a, *b, two, mtu));
+        EXPECT_TRUE(reaches(*b, *a, one, mtu));
+    });
+}
+
+TEST_F(XdpVeth, FramesOnAnotherQueueArriveByWayOfTheKernel) {
+    left->shell(os::text("ip link delete wire; ip link add wire numrxqueues 2 numtxqueues 2 type ",
+                         "veth peer name wire numrxqueues 2 numtxqueues 2 netns ", right->pid(),
+                         "; ip link set wire up"));
+    right->shell("ip link set wire up");
+    const Fork process([&] {
+        testing::internal::CaptureStderr();
+        const auto a = open_on(*left, xdp_wire, {one});
+        const auto b = open_on(*right, second_xdp_wire + ",start_queue=1", {two});
+        EXPECT_THAT(testing::internal::GetCapturedStderr(),
+                    testing::MatchesRegex("[^\n]*`ethtool -L wire combined 1`[^\n]*\n"));
+        EXPECT_TRUE(reaches(*a, *b, two));
+        EXPECT_TRUE(reaches(*b, *a, one));
+    });
+}
+
+TEST_F(XdpVeth, FramesForWhichTheRingHadNoRoomAreCounted) {
+    constexpr std::size_t flood = 5000;
+    const Fork process([&] {
+        const auto a = open_on(*left, xdp_wire, {one});
+        const auto b = open_on(*right, second_xdp_wire, {two});
+        ASSERT_TRUE(reaches(*a, *b, two));
+        a->send(two, flood);
+        // The veth's own queue may overflow too, if the kernel's softirq is late.
+        EXPECT_TRUE(b->poll_until([&] {
+            const long lost =
+                std::stol(left->shell("ip -s link show wire | awk '/TX:/ { getline; print $4 }'"));
+            return b->arrivals.size() + b->port->losses().missed + lost == flood;
+        }));
+        EXPECT_GT(b->port->losses().missed, 0U);
+    });
+}
+
+TEST_F(XdpVeth, RefusalNamesWhatIsInTheWay) {
+    const Fork process([&] {
+        left->move_in();
+        const auto why = [](const std::string& device) { return Endpoint(device, {one}).why; };
+        EXPECT_THAT(why("net_af_xdp0"), HasSubstr("net_af_xdp0,iface=eth0"));
+        EXPECT_THAT(why(xdp_wire + ",queue_count=2"), HasSubstr("not understand 'queue_count=2'"));
+        EXPECT_THAT(why(xdp_wire + ",start_queue=1"), HasSubstr("must be below 1"));
+        {
+            const Endpoint first(xdp_wire + ",start_queue=0", {one});
+            ASSERT_EQ(first.why, "");
+            EXPECT_THAT(why(second_xdp_wire), HasSubstr("has an XDP program already"));
+            EXPECT_THAT(left->shell("ip link show wire"), HasSubstr("xdp"));
+        }
+        const rlimit little{1 << 20, 1 << 20};
+        setrlimit(RLIMIT_MEMLOCK, &little);
+        drop_capability(CAP_IPC_LOCK);
+        EXPECT_THAT(why(xdp_wire), HasSubstr("CAP_IPC_LOCK"));
+        drop_capability(CAP_SYS_ADMIN);
+        drop_capability(CAP_BPF);
+        EXPECT_THAT(why(xdp_wire), HasSubstr("CAP_BPF"));
+    });
+}
+
+}  // namespace
+}  // namespace softhca::tests
