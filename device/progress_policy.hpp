@@ -77,6 +77,13 @@ inline constexpr Duration unread_timeout = 60us;
 inline constexpr Duration short_unread_timeout = 10us;
 inline constexpr std::uint64_t recent_flushes = 4;
 
+/// For requests and replies on a UDP link. An acknowledgement waits for the reply, and shares its
+/// system call. See AckDelay.
+inline constexpr bool delay_acks = true;
+inline constexpr Duration max_ack_delay = 10us;
+inline constexpr Duration saved_per_shared_call = 2us;
+inline constexpr int prompt_replies_to_delay = 16;
+
 /// For a process with many silent peers. Idle rings are not polled until their doorbell rings.
 inline constexpr bool unwatch_idle_rings = true;
 inline constexpr Duration unwatch_interval = 20ms;
@@ -315,6 +322,37 @@ private:
     std::uint64_t read_ = 0;
     std::uint64_t flushes_since_wake_ = 0;
     std::uint64_t woken_at_ = -1;
+};
+
+/// Decides whether acknowledgements wait for a reply, which they do after a run of prompt ones.
+class AckDelay {
+public:
+    bool should_delay() const { return delay_acks && prompt_replies_ >= prompt_replies_to_delay; }
+    bool is_overdue(Time now) const { return now - acked_at_ >= max_ack_delay; }
+
+    void note_ack(Time now) {
+        if (std::exchange(awaits_reply_, true)) start_over();
+        acked_at_ = now;
+    }
+    void note_reply(Time now) {
+        if (!std::exchange(awaits_reply_, false)) return;
+        if (is_overdue(now)) return start_over();
+        prompt_replies_ = std::min(prompt_replies_ + 1, prompt_replies_to_delay);
+    }
+    /// If the program has stopped calling, the acknowledgement leaves milliseconds late. The next
+    /// run must then be so long that it would have saved as much.
+    void note_release(Time now) {
+        if (!is_overdue(now)) return;
+        const Duration lost = std::min(now - acked_at_, max_time_slice);
+        prompt_replies_ = -static_cast<int>(lost / saved_per_shared_call);
+    }
+
+private:
+    void start_over() { prompt_replies_ = std::min(prompt_replies_, 0); }
+
+    int prompt_replies_ = 0;
+    bool awaits_reply_ = false;
+    Time acked_at_;
 };
 
 /// Chooses between ordinary and non-temporal stores for a ring's long payloads. Only a trial shows

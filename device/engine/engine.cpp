@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "device/port/delayed_ack.hpp"
 #include "device/port/port_link.hpp"
 #include "os/log.hpp"
 #include "os/unix_socket.hpp"
@@ -100,6 +101,10 @@ void Engine::reserve_qpn() {
     lock.lock();
     stats_.add_block(first);
     qps_.add_block(first);
+    std::vector<PortManager*> ports;
+    for (auto& [guid, port] : ports_) ports.push_back(&port);
+    lock.unlock();
+    for (PortManager* port : ports) port->borrow_socket();
 }
 
 void Engine::remove_qp(std::uint32_t qpn, std::unique_ptr<TimeWaitQp> time_wait) {
@@ -155,12 +160,51 @@ OwnedPort& Engine::add_port(std::unique_ptr<OwnedPort> added) {
     const ExclusiveObjectLock lock(object_lock_);
     stats_.add_port(added->adapter, "");
     OwnedPort& owned = *owned_ports_.emplace_back(std::move(added));
-    owned.tx_queue = &tx_.add({.port_guid = guid}, transmitter_for(*owned.port));
-    rx_.add_port(receiver_for(*owned.port, poller_), owned);
+    add_links(owned, transmitter_for(*owned.port));
     links_.listen(owned.listener, &owned);
+    return owned;
+}
+
+OwnedPort& Engine::add_borrowed_port(std::unique_ptr<OwnedPort> added, os::Mapping ack_slot) {
+    const ExclusiveObjectLock lock(object_lock_);
+    TxQueue* ring = tx_.queue_to({.port_guid = added->adapter.guid}, 0);
+    OwnedPort& port = *owned_ports_.emplace_back(std::move(added));
+    try {
+        add_links(port,
+                  with_delayed_acks(transmitter_for(*port.port), std::move(ack_slot), clock_));
+    } catch (const std::exception&) {
+        remove_port(port);
+        throw;
+    }
+    if (ring != nullptr) {
+        poller_.forget(ring->doorbell.descriptor());
+        tx_.remove(*ring);
+    }
+    return port;
+}
+
+void Engine::add_links(OwnedPort& port, std::unique_ptr<Transmitter> transmitter) {
+    port.tx_queue = &tx_.add({.port_guid = port.adapter.guid}, std::move(transmitter));
+    rx_.add_port(receiver_for(*port.port, poller_), port);
     start_thread();  // ARP and neighbour discovery need answers even if the process has no QP
     thread_.wake_now();
-    return owned;
+}
+
+void Engine::remove_borrowed_port(OwnedPort& port) {
+    const ExclusiveObjectLock lock(object_lock_);
+    remove_port(port);
+}
+
+void Engine::remove_port(OwnedPort& port) {
+    poller_.forget(port.port->descriptor());
+    if (RxQueue* queue = rx_.find(port.port->descriptor())) rx_.remove(*queue);
+    if (port.tx_queue != nullptr) tx_.remove(*port.tx_queue);
+    std::erase_if(owned_ports_, [&](const auto& one) { return one.get() == &port; });
+}
+
+bool Engine::has_qp_numbers() {
+    const SharedObjectLock lock(object_lock_);
+    return qps_.has_numbers();
 }
 
 void Engine::send_through(const OwnedPort& port, transport::Bytes frame) {

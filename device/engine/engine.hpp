@@ -80,6 +80,12 @@ public:
               PortManager::KeeperOptions keeper = {}) EXCLUDES(control_, the_object_lock);
     /// Adds a port that this process has just opened to the data path.
     OwnedPort& add_port(std::unique_ptr<OwnedPort> added) EXCLUDES(the_object_lock);
+    /// The same for a socket that the keeper has lent. It replaces the ring to the keeper.
+    OwnedPort& add_borrowed_port(std::unique_ptr<OwnedPort> added, os::Mapping ack_slot)
+        EXCLUDES(the_object_lock);
+    /// Delivers its last frames, and closes it.
+    void remove_borrowed_port(OwnedPort& port) EXCLUDES(the_object_lock);
+    bool has_qp_numbers() EXCLUDES(the_object_lock);
     /// Sends a frame, after those that other processes have already handed to the port.
     void send_through(const OwnedPort& port, transport::Bytes frame) EXCLUDES(the_object_lock);
 
@@ -101,6 +107,9 @@ private:
         std::unique_ptr<TimeWaitQp> qp;
     };
 
+    void add_links(OwnedPort& port, std::unique_ptr<Transmitter> transmitter)
+        REQUIRES(the_object_lock);
+    void remove_port(OwnedPort& port) REQUIRES(the_object_lock);
     /// Returns when the next update is due.
     transport::Time update_config_if_due() EXCLUDES(the_object_lock);
 

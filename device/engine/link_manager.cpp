@@ -26,8 +26,9 @@ void LinkManager::handle(int descriptor) {
     if (rx_queue == nullptr && (tx_queue == nullptr || tx_queue->doorbell.consume())) return;
     shared.unlock();
 
-    // The other process has gone. Only this thread removes links, so the pointers are still valid.
+    // The other process has gone. Only this thread removes rings, except one that leads to a port.
     const ExclusiveObjectLock exclusive(object_lock_);
+    if (tx_queue != nullptr && tx_.find(descriptor) != tx_queue) return;
     poller_.forget(descriptor);
     tx_queue != nullptr ? tx_.remove(*tx_queue) : rx_.remove(*rx_queue);
 }

@@ -8,7 +8,8 @@
 namespace softhca::device {
 
 /// A network port that this process owns. The owner relays frames between the port and the other
-/// processes that use the adapter.
+/// processes that use the adapter. A process that has borrowed a socket of a UDP port has one too,
+/// without the lock and the listener, since the kernel may hand it frames for other processes.
 struct OwnedPort {
     /// Takes a frame for QP 1, or returns false if it has no room.
     using MadSink = std::function<bool(transport::Bytes)>;

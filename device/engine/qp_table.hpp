@@ -25,6 +25,7 @@ public:
     bool needs_numbers() const REQUIRES(the_object_lock) {
         return free_.size() <= fabric::qp_block_size / 2;
     }
+    bool has_numbers() const REQUIRES_SHARED(the_object_lock) { return !blocks_.empty(); }
     void add_block(std::uint32_t first_qpn) REQUIRES(the_object_lock);
 
     std::uint32_t add(PacketHandler& qp) REQUIRES(the_object_lock);

@@ -96,16 +96,25 @@ std::unique_ptr<NetworkPort> open_dpdk_port(const fabric::Adapter& adapter) {
     return port;
 }
 
-}  // namespace
-
-std::unique_ptr<NetworkPort> open_port(const fabric::Adapter& adapter, Clock clock) {
-    std::unique_ptr<NetworkPort> port = adapter.link == fabric::LinkKind::udp
-                                            ? open_udp_port(adapter.gids[1], clock)
-                                            : open_dpdk_port(adapter);
+std::unique_ptr<NetworkPort> with_mtu_checked(std::unique_ptr<NetworkPort> port) {
     if (path_mtu_within(port->mtu()) < transport::min_mtu) {
         throw os::Error(ENODEV, "the link's MTU of ", port->mtu(), " is too small for RoCE");
     }
     return port;
+}
+
+}  // namespace
+
+std::unique_ptr<NetworkPort> open_port(const fabric::Adapter& adapter, Clock clock) {
+    return with_mtu_checked(adapter.link == fabric::LinkKind::udp
+                                ? open_udp_port(adapter.gids[1], clock)
+                                : open_dpdk_port(adapter));
+}
+
+std::unique_ptr<NetworkPort> open_port(const SocketGroup& sockets, Clock clock) {
+    os::Descriptor first = sockets[0].duplicate();
+    os::check(first.get(), "cannot open a UDP port");
+    return with_mtu_checked(open_udp_port(sockets.local(), std::move(first), clock));
 }
 
 std::unique_ptr<Transmitter> transmitter_for(NetworkPort& port) {

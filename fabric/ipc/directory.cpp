@@ -37,6 +37,10 @@ std::string port_socket_name(std::uint64_t guid) {
     return os::text("port-", std::hex, guid);
 }
 
+std::string lender_socket_name(std::uint64_t guid) {
+    return port_socket_name(guid) + "-lender";
+}
+
 std::string port_lock_name(std::uint64_t guid) {
     return port_socket_name(guid) + ".lock";
 }

@@ -28,6 +28,7 @@ inline constexpr std::string_view member_socket_prefix = "member-";
 std::string member_socket_name(MemberId member);
 std::string relay_socket_name(MemberId member);
 std::string port_socket_name(std::uint64_t guid);
+std::string lender_socket_name(std::uint64_t guid);
 std::string port_lock_name(std::uint64_t guid);
 
 /// Opens the file of the QpDirectory. Members lock bytes below 2^32, and XRC domains those above.

@@ -64,6 +64,8 @@ enum class MessageKind : std::uint32_t {
     mad_send,
     mad_fetch,
     mad_fetched,
+    port_borrow_socket,
+    port_socket_lent,
 };
 
 /// Its layout is the same in every version.

@@ -4,8 +4,8 @@
 
 #include "fabric/ipc/protocol.hpp"
 
-// What the users of a network port and its owner tell each other. All of it goes by way of the
-// daemon, on a connection that begins with UsePort.
+// What the users of a network port and its owner tell each other. Unless a message says otherwise,
+// it goes by way of the daemon, on a connection that begins with UsePort.
 namespace softhca::fabric::protocol {
 
 /// The owner sends this, which also tells the daemon who the owner is. The daemon passes it on to
@@ -75,6 +75,19 @@ struct KeepPort {
     using Reply = PortStatus;
     Adapter adapter;
     std::uint64_t is_fabric_shared = 0;
+};
+
+/// A user asks the keeper of a UDP port, directly, for the frames of all its QP numbers. The first
+/// request has the memory for a delayed acknowledgement attached.
+struct BorrowSocket {
+    static constexpr auto kind = MessageKind::port_borrow_socket;
+    std::uint32_t member = 0;
+};
+
+/// The keeper's answer. The first one has the socket attached.
+struct SocketLent {
+    static constexpr auto kind = MessageKind::port_socket_lent;
+    std::uint32_t interface = 0;  ///< its index in the keeper's network namespace
 };
 
 }  // namespace softhca::fabric::protocol

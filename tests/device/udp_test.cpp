@@ -17,6 +17,7 @@
 #include <thread>
 
 #include "device/link/udp/socket_calls.hpp"
+#include "device/link/udp/socket_group.hpp"
 #include "device/link/udp/sockets.hpp"
 #include "device/link/udp/udp_port.hpp"
 #include "os/error.hpp"
@@ -209,7 +210,7 @@ TEST_F(Udp, WorksWhereIoUringIsRefused) {
     }
 }
 
-TEST_F(Udp, BatchesGoThroughIoUring) {
+TEST_F(Udp, ABatchForSeveralSocketsGoesThroughIoUring) {
     io_uring_params wanted{.flags = SocketCalls::uring_flags};
     // Left open, since closing it would interrupt a later test.
     if (syscall(SYS_io_uring_setup, 1, &wanted) < 0) GTEST_SKIP() << "io_uring is refused here";
@@ -217,7 +218,8 @@ TEST_F(Udp, BatchesGoThroughIoUring) {
         refuse_call(SYS_sendmmsg, EPERM);
         const auto sender = open_udp_port(v4.source);
         const auto receiver = open_udp_port(v4.destination);
-        transmit(*sender, {numbered(v4, 0, 8), numbered(v4, 1, 16)});
+        transmit(*sender,
+                 {numbered(v4, 0), numbered({v4.source, v4.destination, 0, 64, 50'000}, 1)});
         EXPECT_EQ(numbers_of(arrivals(*receiver, 2)), numbers_below(2));
     });
 }
@@ -315,6 +317,67 @@ TEST_F(Udp, AMemberOfAGroupStillHearsItsPeers) {
     member->join(ip("239.1.2.3"));
     transmit(*sender, {numbered({v4.source, ip("239.1.2.3")}, 0), numbered(v4, 1)});
     EXPECT_THAT(numbers_of(arrivals(*member, 2)), testing::UnorderedElementsAre(0, 1));
+}
+
+TEST_F(Udp, AFrameThatIsBegunButNotCommittedHarmsNoOther) {
+    for (const NetworkHeader& path : {v4, v6}) {
+        const auto sender = open_udp_port(path.source);
+        const auto receiver = open_udp_port(path.destination);
+        for (std::uint32_t i = 0; i < 3; ++i) {
+            ASSERT_TRUE(offer(*sender, numbered(path, i, 0)));
+            std::fill_n(sender->reserve(200, transport::Traffic::data), 200, 0xee);
+        }
+        ASSERT_TRUE(sender->flush());
+        EXPECT_EQ(numbers_of(arrivals(*receiver, 3)), numbers_below(3));
+    }
+}
+
+TEST_F(Udp, AnAcknowledgementAtTheEndOfARunOvertakesRequestsButNoResponse) {
+    using enum transport::Opcode;
+    const auto sender = open_udp_port(v4.source);
+    const auto receiver = open_udp_port(v4.destination);
+    const auto order_behind = [&](transport::Opcode opcode) {
+        transmit(*sender, {build_frame(v4, {.opcode = opcode}, Buffer(64)),
+                           build_frame(v4, {.opcode = acknowledge, .psn = transport::Psn(1)})});
+        return numbers_of(arrivals(*receiver, 2));
+    };
+    EXPECT_THAT(order_behind(send_only), testing::ElementsAre(1, 0));
+    EXPECT_THAT(order_behind(read_response_only), testing::ElementsAre(0, 1));
+}
+
+TEST_F(Udp, AGroupOfSocketsSteersByQpNumber) {
+    for (const NetworkHeader& path : {v4, v6}) {
+        const auto sender = open_udp_port(path.source);
+        const SocketGroup group(find_local_address(path.destination));
+        constexpr std::size_t last = SocketGroup::size - 1;
+        const auto port_of = [&](std::size_t index) {
+            return borrow_udp_port(group.local(), group[index].duplicate(), {});
+        };
+        const auto send_to = [&](std::initializer_list<std::uint32_t> qpns) {
+            Datagrams frames;
+            for (const std::uint32_t qpn : qpns)
+                frames.push_back(
+                    build_frame(path, {.destination_qp = qpn, .psn = transport::Psn(qpn)}));
+            transmit(*sender, frames);
+        };
+        using testing::ElementsAre;
+
+        group.steer(std::array<SocketGroup::Rule, 2>{{{0x12, 1}, {0xabcd, last}}});
+        send_to({0x1200, 0x12ff, 0x1300, 1, 0xabcdef});
+        EXPECT_THAT(numbers_of(arrivals(*port_of(1), 2)), ElementsAre(0x1200, 0x12ff));
+        EXPECT_THAT(numbers_of(arrivals(*port_of(0), 2)), ElementsAre(0x1300, 1));
+        ASSERT_TRUE(wakes(group[last].get()));
+        group.discard_input(last);
+        EXPECT_FALSE(wakes(group[last].get(), 0ms));
+
+        // More rules than fit leave the rest to the first socket.
+        std::vector<SocketGroup::Rule> many;
+        for (std::uint32_t block = 0x100; block < 0x2000; ++block) many.push_back({block, 2});
+        group.steer(many);
+        send_to({0x1200, 0x10000, 0x1fff00});
+        EXPECT_THAT(numbers_of(arrivals(*port_of(0), 2)), ElementsAre(0x1200, 0x1fff00));
+        EXPECT_THAT(numbers_of(arrivals(*port_of(2), 1)), ElementsAre(0x10000));
+    }
 }
 
 TEST_F(Udp, RefusalsNameTheCure) {

@@ -8,19 +8,20 @@
 namespace softhca::transport {
 
 Segment LossyPath::next_segment(const SendEntry& entry, const Flight& flight) const {
-    if (!fetches(entry.operation)) {
-        const bool fills_window = flight.size() + 1 == window();
-        return {.wants_ack = fills_window || (flight.next.value() & (stride() - 1)) == 0};
-    }
+    if (!fetches(entry.operation)) return {.wants_ack = wants_ack(flight)};
     if (flight.is_resending()) return {.psns = psns_to_fetch_again(flight)};
     return {.psns = psns_to_fetch(entry.end_psn().since(flight.next), flight)};
 }
 
-/// The number of packets between ACK requests. Each ACK releases a burst of this many, which a
-/// short switch queue must be able to hold.
+bool LossyPath::wants_ack(const Flight& flight) const {
+    return flight.size() + 1 == window() || unrequested_ + 1 >= stride();
+}
+
+/// The number of packets between ACK requests. Each ACK releases a burst of this many, which is at
+/// most what segmentation offload sends at once.
 std::uint32_t LossyPath::stride() const {
-    constexpr std::uint32_t longest = 8;
-    return std::bit_floor(std::clamp(window() / 4, 1U, longest));
+    constexpr std::uint32_t longest_burst = 64 * 1024;
+    return std::max(std::min(window() / 4, longest_burst >> std::countr_zero(attributes_.mtu)), 1U);
 }
 
 std::uint32_t LossyPath::psns_to_fetch(std::uint32_t rest, const Flight& flight) const {
@@ -39,7 +40,11 @@ std::uint32_t LossyPath::psns_to_fetch_again(const Flight& flight) const {
 
 void LossyPath::note_sent(const SendEntry& entry, const Flight& flight, std::uint32_t psns) {
     window_.note_in_flight(flight.size() + psns);
-    if (!fetches(entry.operation)) return;
+    if (!fetches(entry.operation)) {
+        const bool has_asked = flight.next + 1 == entry.end_psn() || wants_ack(flight);
+        unrequested_ = has_asked ? 0 : unrequested_ + 1;
+        return;
+    }
     if (!flight.is_resending()) {
         reads_.add(flight.next + psns);
     } else if (psns < reads_.rest_of_request(flight.next)) {

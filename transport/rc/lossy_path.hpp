@@ -50,6 +50,7 @@ public:
     PathProbe& probe() { return probe_; }
 
 private:
+    bool wants_ack(const Flight& flight) const;
     std::uint32_t stride() const;
     std::uint32_t psns_to_fetch(std::uint32_t rest, const Flight& flight) const;
     std::uint32_t psns_to_fetch_again(const Flight& flight) const;
@@ -59,6 +60,7 @@ private:
     ProbeTimeout probe_timeout_;
     PathProbe probe_;
     OutstandingReads reads_;
+    std::uint32_t unrequested_ = 0;  ///< packets sent since the last that asked for an ACK
 };
 
 }  // namespace softhca::transport

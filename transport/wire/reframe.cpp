@@ -55,16 +55,13 @@ std::size_t words_before_icrc(Bytes frame, std::size_t offset) {
     return (frame.size() - icrc_size - offset) / 4;
 }
 
-/// Sets the first half of the word at `offset`. Returns whether that changed anything.
-bool patch_field(MutableBytes frame, std::size_t offset, std::uint16_t value) {
+/// The field is the first half of the word that begins `distance` bytes before the payload.
+void flip_field(MutableBytes udp_payload, std::size_t distance, std::uint16_t bits) {
     using namespace boost::endian;
-    const Residue change = load_little_u16(&frame[offset]) ^ endian_reverse(value);
-    if (change == 0) return false;
-    layout::store(&frame[offset], value);
-    std::uint8_t* icrc = frame.last(icrc_size).data();
-    const Residue shift = word_powers<times_x>[words_before_icrc(frame, offset)];
-    store_little_u32(icrc, load_little_u32(icrc) ^ product(shift, change));
-    return true;
+    if (bits == 0) return;
+    std::uint8_t* icrc = udp_payload.last(icrc_size).data();
+    const Residue shift = word_powers<times_x>[(distance + udp_payload.size() - icrc_size) / 4];
+    store_little_u32(icrc, load_little_u32(icrc) ^ product(shift, endian_reverse(bits)));
 }
 
 void set_ipv4_checksum(std::uint8_t* header) {
@@ -138,10 +135,12 @@ std::size_t write_network_header(const NetworkHeader& header, std::size_t payloa
 
 }  // namespace
 
-void set_identification(MutableBytes ipv4_frame, std::uint16_t identification) {
-    if (patch_field(ipv4_frame, identification_offset, identification)) {
-        set_ipv4_checksum(ipv4_frame.data());
-    }
+void flip_identification(MutableBytes udp_payload, std::uint16_t bits) {
+    flip_field(udp_payload, layout::ipv4::size + layout::udp::size - identification_offset, bits);
+}
+
+void flip_source_port(MutableBytes udp_payload, std::uint16_t bits) {
+    flip_field(udp_payload, layout::udp::size, bits);
 }
 
 bool mark_congested(MutableBytes frame) {
@@ -150,10 +149,6 @@ bool mark_congested(MutableBytes frame) {
     frame[1] |= is_v4 ? 0x03 : 0x30;
     if (is_v4) set_ipv4_checksum(frame.data());
     return true;
-}
-
-void set_source_port(MutableBytes frame, std::uint16_t port) {
-    patch_field(frame, frame[0] >> 4 == 4 ? layout::ipv4::size : layout::ipv6::size, port);
 }
 
 Bytes rebuild_frame(const NetworkHeader& header, Bytes udp_payload, std::uint8_t* out) {

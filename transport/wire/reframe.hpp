@@ -7,9 +7,10 @@
 // For links where a kernel writes and strips the IP and UDP headers, although the ICRC covers them.
 namespace softhca::transport {
 
-// These change a field of a well-formed frame, and its ICRC to match, without reading the payload.
-void set_identification(MutableBytes ipv4_frame, std::uint16_t identification);
-void set_source_port(MutableBytes frame, std::uint16_t port);
+// These change the ICRC at the end of a well-formed UDP payload, as if `bits` had been flipped in a
+// field of the headers before it. They read nothing else.
+void flip_identification(MutableBytes udp_payload, std::uint16_t bits);
+void flip_source_port(MutableBytes udp_payload, std::uint16_t bits);
 
 /// Copies what a UDP socket received to `out`, which has room for max_frame_size bytes, behind
 /// the headers that it came with. What does not fit is cut off, which makes the frame malformed.

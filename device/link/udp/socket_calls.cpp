@@ -4,9 +4,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <functional>
 #include <memory>
+#include <utility>
 
 #include "os/descriptor.hpp"
 
@@ -33,8 +36,8 @@ public:
         for (Uring* uring = head; uring != nullptr; uring = uring->next_) {
             if (uring->process_ == getpid() && !uring->is_in_use_.exchange(true)) return uring;
         }
-        auto fresh = std::make_unique<Uring>();
-        if (!fresh->open()) return nullptr;
+        std::unique_ptr<Uring> fresh(new (std::nothrow) Uring);
+        if (!fresh || !fresh->open()) return nullptr;
         while (!head.compare_exchange_weak(fresh->next_, fresh.get())) continue;
         return fresh.release();
     }
@@ -42,13 +45,10 @@ public:
 
     bool works() const { return works_; }
 
-    /// `prepare` fills in the request for the message of a given index.
-    template <typename Prepare>
-    Result run(std::span<mmsghdr> messages, Prepare prepare) {
+    Result send(std::span<const int> sockets, std::span<mmsghdr> messages) {
         for (std::size_t i = 0; i < messages.size(); ++i) {
             io_uring_sqe* request = io_uring_get_sqe(&ring_);
-            prepare(request, i);
-            request->user_data = i;
+            io_uring_prep_sendmsg(request, sockets[i], &messages[i].msg_hdr, MSG_DONTWAIT);
             // A failure cancels the rest of a chain, so nothing overtakes a message that must wait.
             if (i + 1 < messages.size()) request->flags |= IOSQE_IO_LINK;
         }
@@ -57,7 +57,7 @@ public:
         works_ = submitted == count;  // otherwise it holds requests that must never run
 
         Result result;
-        for (int reaped = 0; reaped < submitted && reap(messages, result);) ++reaped;
+        for (int reaped = 0; reaped < submitted && reap(result);) ++reaped;
         return result;
     }
 
@@ -70,13 +70,12 @@ private:
         return true;
     }
 
-    bool reap(std::span<mmsghdr> messages, Result& result) {
+    bool reap(Result& result) {
         io_uring_cqe* completion = nullptr;
         int status = -EINTR;
         while (status == -EINTR) status = io_uring_wait_cqe(&ring_, &completion);
         if (status < 0) return works_ = false;
         if (completion->res >= 0) {
-            messages[completion->user_data].msg_len = completion->res;
             ++result.count;
         } else if (completion->res != -ECANCELED) {
             result.error = -completion->res;
@@ -93,24 +92,20 @@ private:
     Uring* next_ = nullptr;
 };
 
-SocketCalls::SocketCalls() : uring_(Uring::acquire()) {}
-
 SocketCalls::~SocketCalls() {
     if (uring_ != nullptr) uring_->release();
 }
 
-// A lone message, such as the one that an idle poll asks for, is cheaper by a plain call.
-bool SocketCalls::should_use_uring(std::size_t batch) const {
-    return batch > 1 && uring_ != nullptr && uring_->works();
+// For one socket, sendmmsg is faster. So most programs never get an io_uring.
+bool SocketCalls::should_use_uring(std::span<const int> sockets) {
+    if (std::ranges::adjacent_find(sockets, std::not_equal_to()) == sockets.end()) return false;
+    if (!std::exchange(has_asked_for_uring_, true)) uring_ = Uring::acquire();
+    return uring_ != nullptr && uring_->works();
 }
 
-// The plain calls go through syscall(), since libc's wrappers are cancellation points.
-
 SocketCalls::Result SocketCalls::send(std::span<const int> sockets, std::span<mmsghdr> messages) {
-    if (should_use_uring(messages.size())) {
-        const Result result = uring_->run(messages, [&](io_uring_sqe* request, std::size_t i) {
-            io_uring_prep_sendmsg(request, sockets[i], &messages[i].msg_hdr, MSG_DONTWAIT);
-        });
+    if (should_use_uring(sockets.first(messages.size()))) {
+        const Result result = uring_->send(sockets, messages);
         if (result.count != 0 || result.error != 0) return result;
     }
     Result result;
@@ -118,24 +113,13 @@ SocketCalls::Result SocketCalls::send(std::span<const int> sockets, std::span<mm
         const std::size_t first = result.count;
         std::size_t end = first + 1;
         while (end < messages.size() && sockets[end] == sockets[first]) ++end;
+        // libc's wrapper would be a cancellation point.
         const long sent =
             syscall(SYS_sendmmsg, sockets[first], &messages[first], end - first, MSG_DONTWAIT);
         if (sent < 0) return {first, errno};
         result.count += sent;
     }
     return result;
-}
-
-std::size_t SocketCalls::receive(int socket, std::span<mmsghdr> messages) {
-    if (should_use_uring(messages.size())) {
-        const Result result = uring_->run(messages, [&](io_uring_sqe* request, std::size_t i) {
-            io_uring_prep_recvmsg(request, socket, &messages[i].msg_hdr, MSG_DONTWAIT);
-        });
-        if (result.count != 0 || result.error != 0) return result.count;
-    }
-    const long count =
-        syscall(SYS_recvmmsg, socket, messages.data(), messages.size(), MSG_DONTWAIT, nullptr);
-    return count < 0 ? 0 : count;
 }
 
 }  // namespace softhca::device

@@ -7,8 +7,9 @@
 
 namespace softhca::device {
 
-/// Moves batches of datagrams through io_uring, or with the mmsg calls where that is refused. Any
-/// thread may call, one at a time. No call blocks, is a cancellation point or leaves work behind.
+/// Sends batches of messages with sendmmsg, or through io_uring if they are for several sockets.
+/// Any thread may call, one at a time. No call blocks, is a cancellation point or leaves work
+/// behind.
 class SocketCalls {
 public:
     static constexpr std::size_t max_batch = 64;
@@ -21,21 +22,20 @@ public:
         int error = 0;          ///< of the next one; 0 if that is yet to be tried
     };
 
-    SocketCalls();
+    SocketCalls() = default;
     SocketCalls(const SocketCalls&) = delete;
     ~SocketCalls();
 
     /// Sends each message on the socket of the same index, in order, and stops at a failure.
     Result send(std::span<const int> sockets, std::span<mmsghdr> messages);
-    /// Returns how many of the messages it has filled.
-    std::size_t receive(int socket, std::span<mmsghdr> messages);
 
 private:
     class Uring;
 
-    bool should_use_uring(std::size_t batch) const;
+    bool should_use_uring(std::span<const int> sockets);
 
-    Uring* uring_;  ///< from the pool; null if the kernel refuses io_uring
+    bool has_asked_for_uring_ = false;
+    Uring* uring_ = nullptr;  ///< from the pool; null if the kernel refuses io_uring
 };
 
 }  // namespace softhca::device

@@ -2,10 +2,12 @@
 
 #include <ifaddrs.h>
 #include <linux/filter.h>
+#include <linux/sock_diag.h>
 #include <net/if.h>
 #include <netinet/udp.h>
 #include <sys/ioctl.h>
 
+#include <array>
 #include <chrono>
 #include <cstring>
 #include <thread>
@@ -81,6 +83,19 @@ bool confine_to_interface(int socket, const LocalAddress& local) {
     return set_option(socket, SOL_SOCKET, SO_BINDTOIFINDEX, local.interface);
 }
 
+bool are_in_one_namespace(int one, int other, const LocalAddress& local) {
+    const auto namespace_of = [](int socket) {
+        constexpr int netns_cookie = 71;  // SO_NETNS_COOKIE, which older headers lack
+        std::uint64_t cookie = 0;
+        socklen_t size = sizeof cookie;
+        getsockopt(socket, SOL_SOCKET, netns_cookie, &cookie, &size);
+        return cookie;
+    };
+    // Linux does not tell before 5.14. But bind() fails in a namespace that lacks the address.
+    const std::uint64_t cookie = namespace_of(one);
+    return cookie != 0 ? cookie == namespace_of(other) : !local.ip.is_loopback();
+}
+
 void bind_roce_port(int socket, const LocalAddress& local) {
     const SocketAddress address(local.ip, transport::roce_port, local.interface);
     for (auto waited = 0ms; !bind_to(socket, address); waited += bind_interval) {
@@ -97,9 +112,10 @@ void bind_roce_port(int socket, const LocalAddress& local) {
         }
         if (!is_tentative && waited > port_in_use_timeout) {
             throw os::Error(code, "UDP port 4791 of ", local.ip,
-                            " is in use, by another softhca fabric (`ss -uanp sport = 4791` names"
-                            " the process; end it, or choose another address) or by Soft-RoCE,"
-                            " which holds the port for all addresses (`modprobe -r rdma_rxe`)");
+                            " is in use, by another softhca fabric or a stopped process of this one"
+                            " (`ss -uanp sport = 4791` names the process; end it, or choose another"
+                            " address) or by Soft-RoCE, which holds the port for all addresses"
+                            " (`modprobe -r rdma_rxe`)");
         }
         std::this_thread::sleep_for(bind_interval);
     }
@@ -151,21 +167,35 @@ transport::IpAddress SocketAddress::ip() const {
         {reinterpret_cast<const std::uint8_t*>(&v4.sin_addr), sizeof v4.sin_addr});
 }
 
-os::Descriptor open_roce_socket(const LocalAddress& local) {
+os::Descriptor open_roce_socket(const LocalAddress& local, PortUse use) {
     os::Descriptor socket = new_udp_socket(local);
     const int number = socket.get();
-    if (!socket || !prepare_to_send(number, local) || !prepare_to_receive(number, local)) {
+    if (!socket || !prepare_to_send(number, local) || !prepare_to_receive(number, local) ||
+        (use == PortUse::shared && !allow_port_sharing(number))) {
         os::check(-1, "cannot set up a UDP socket for ", local.ip);
     }
     bind_roce_port(number, local);
     return socket;
 }
 
-os::Descriptor open_source_socket(const LocalAddress& local, std::uint16_t port) noexcept {
+bool allow_port_sharing(int socket) {
+    return set_option(socket, SOL_SOCKET, SO_REUSEPORT, 1);
+}
+
+std::uint32_t drops_at(int socket) {
+    std::array<std::uint32_t, SK_MEMINFO_DROPS + 1> meminfo{};
+    socklen_t size = sizeof meminfo;
+    getsockopt(socket, SOL_SOCKET, SO_MEMINFO, meminfo.data(), &size);
+    return meminfo[SK_MEMINFO_DROPS];
+}
+
+os::Descriptor open_source_socket(const LocalAddress& local, std::uint16_t port,
+                                  int roce_socket) noexcept {
     if (port == 0) return {};  // binding to port 0 would choose any port
     os::Descriptor socket = new_udp_socket(local);
     const int number = socket.get();
-    const bool is_ready = socket && prepare_to_send(number, local) && refuse_input(number) &&
+    const bool is_ready = socket && are_in_one_namespace(number, roce_socket, local) &&
+                          prepare_to_send(number, local) && refuse_input(number) &&
                           bind_to(number, {local.ip, port, local.interface});
     return is_ready ? std::move(socket) : os::Descriptor();
 }

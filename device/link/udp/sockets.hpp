@@ -44,12 +44,20 @@ union SocketAddress {
     sockaddr_in6 v6;
 };
 
+enum class PortUse { sole, shared };
+
 /// Receives on port 4791, and can send from it. Throws os::Error if the port or the address does
 /// not become usable within a few seconds.
-os::Descriptor open_roce_socket(const LocalAddress& local);
+os::Descriptor open_roce_socket(const LocalAddress& local, PortUse use = PortUse::sole);
+/// Lets sockets that are opened with PortUse::shared bind to the same port.
+bool allow_port_sharing(int socket);
+/// How many messages the kernel has dropped at the socket.
+std::uint32_t drops_at(int socket);
 
-/// Only sends. Empty if the port is taken, or the process can have no more sockets.
-os::Descriptor open_source_socket(const LocalAddress& local, std::uint16_t port) noexcept;
+/// Only sends. Empty if the port is taken, if the process can have no more sockets, or if it is not
+/// in the network namespace of `roce_socket`.
+os::Descriptor open_source_socket(const LocalAddress& local, std::uint16_t port,
+                                  int roce_socket) noexcept;
 
 /// The path MTU towards `destination`, as far as the kernel has discovered it.
 std::optional<std::size_t> mtu_towards(const LocalAddress& local,

@@ -17,7 +17,7 @@ void SourcePorts::assign(std::uint16_t port, transport::Time now) {
     if (!is_vacant) std::ranges::replace(sender_of_port_, index, no_sender);
     sender_of_port_[port] = index;
 
-    oldest = Sender{.own = open_source_socket(local_, port)};
+    oldest = Sender{.own = open_source_socket(local_, port, roce_socket_)};
     oldest.socket = oldest.own ? oldest.own.get() : roce_socket_;
     oldest.port = oldest.own ? port : transport::roce_port;
 }

@@ -10,14 +10,14 @@
 namespace softhca::device {
 namespace {
 
-class UdpPort final : public NetworkPort {
+class UdpPort : public NetworkPort {
 public:
-    UdpPort(const LocalAddress& local, Clock clock)
+    UdpPort(const LocalAddress& local, os::Descriptor socket, Clock clock)
         : local_(local),
-          socket_(open_roce_socket(local)),
+          socket_(std::move(socket)),
           tx_(local, socket_.get(), clock),
           rx_(local, socket_.get()) {
-        is_up();  // reads the MTU
+        UdpPort::is_up();  // reads the MTU
     }
 
     std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override {
@@ -37,25 +37,45 @@ public:
         if (state) mtu_ = state->mtu;
         return state && state->is_up;
     }
+    PortLosses losses() override { return {.unsent = tx_.unsent()}; }
+
+protected:
+    LocalAddress local_;
+    os::Descriptor socket_;
+    std::atomic<std::size_t> mtu_ = 0;
+    UdpTx tx_;
+    UdpRx rx_;
+};
+
+class OwnedUdpPort final : public UdpPort {
+public:
+    using UdpPort::UdpPort;
+
     PortLosses losses() override {
         return {
             .missed = rx_.missed(), .unsent = tx_.unsent(), .link_downs = carrier_losses_.count()};
     }
 
 private:
-    LocalAddress local_;
-    os::Descriptor socket_;
-    std::atomic<std::size_t> mtu_ = 0;
     os::CarrierLosses carrier_losses_{local_.interface};
-    UdpTx tx_;
-    UdpRx rx_;
 };
 
 }  // namespace
 
 std::unique_ptr<NetworkPort> open_udp_port(const transport::IpAddress& address, Clock clock) {
     const os::NoCancellation no_cancellation;
-    return std::make_unique<UdpPort>(find_local_address(address), clock);
+    const LocalAddress local = find_local_address(address);
+    return open_udp_port(local, open_roce_socket(local), clock);
+}
+
+std::unique_ptr<NetworkPort> open_udp_port(const LocalAddress& local, os::Descriptor socket,
+                                           Clock clock) {
+    return std::make_unique<OwnedUdpPort>(local, std::move(socket), clock);
+}
+
+std::unique_ptr<NetworkPort> borrow_udp_port(const LocalAddress& local, os::Descriptor socket,
+                                             Clock clock) {
+    return std::make_unique<UdpPort>(local, std::move(socket), clock);
 }
 
 }  // namespace softhca::device

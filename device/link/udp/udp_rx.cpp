@@ -1,6 +1,5 @@
 #include "device/link/udp/udp_rx.hpp"
 
-#include <linux/sock_diag.h>
 #include <netinet/udp.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
@@ -8,6 +7,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "os/error.hpp"
 #include "transport/wire/reframe.hpp"
@@ -15,11 +15,18 @@
 namespace softhca::device {
 namespace {
 
-std::uint32_t drops_at(int socket) {
-    std::array<std::uint32_t, SK_MEMINFO_DROPS + 1> meminfo{};
-    socklen_t size = sizeof meminfo;
-    getsockopt(socket, SOL_SOCKET, SO_MEMINFO, meminfo.data(), &size);
-    return meminfo[SK_MEMINFO_DROPS];
+/// A delayed acknowledgement travels behind the reply, at the end of its message. It is delivered
+/// first all the same, so that a request completes before its reply does, as on hardware.
+transport::Bytes ack_behind_requests(transport::Bytes message, std::size_t segment_size) {
+    using namespace transport;
+    if (message.size() <= segment_size) return {};
+    const auto opcode_at = [&](std::size_t at) { return static_cast<Opcode>(message[at] & 0x1f); };
+    const std::size_t last = (message.size() - 1) / segment_size * segment_size;
+    if (opcode_at(last) != Opcode::acknowledge) return {};
+    for (std::size_t at = 0; at < last; at += segment_size) {
+        if (opcodes::responses.contains(opcode_at(at))) return {};
+    }
+    return message.subspan(last);
 }
 
 }  // namespace
@@ -41,11 +48,16 @@ std::size_t UdpRx::receive(std::span<transport::Bytes> frames) {
             if (opened_ == fetched_) break;
             open_next_message();
         }
-        const transport::Bytes datagram = rest_.first(std::min(rest_.size(), segment_size_));
-        rest_ = rest_.subspan(datagram.size());
-        frames[count] = transport::rebuild_frame(header_, datagram, slots_[count].data());
+        frames[count] = transport::rebuild_frame(header_, next_datagram(), slots_[count].data());
     }
     return count;
+}
+
+transport::Bytes UdpRx::next_datagram() {
+    if (!early_ack_.empty()) return std::exchange(early_ack_, {});
+    const transport::Bytes datagram = rest_.first(std::min(rest_.size(), segment_size_));
+    rest_ = rest_.subspan(datagram.size());
+    return datagram;
 }
 
 void UdpRx::fetch() {
@@ -59,9 +71,8 @@ void UdpRx::fetch() {
     // epoll reports the ready sockets in turn. libc's wrapper would be a cancellation point.
     const os::LockGuard lock(groups_lock_);
     epoll_event ready{};
-    if (syscall(SYS_epoll_pwait, epoll_.get(), &ready, 1, 0, nullptr, 0) != 1) {
-        messages_in_a_row_ = 0;
-    } else if (const auto* group = static_cast<GroupSockets::value_type*>(ready.data.ptr)) {
+    if (syscall(SYS_epoll_pwait, epoll_.get(), &ready, 1, 0, nullptr, 0) != 1) return;
+    if (const auto* group = static_cast<GroupSockets::value_type*>(ready.data.ptr)) {
         fetch_from(group->second.get(), group->first);
     } else {
         fetch_from(roce_socket_, local_.ip);
@@ -69,12 +80,18 @@ void UdpRx::fetch() {
 }
 
 void UdpRx::fetch_from(int socket, const transport::IpAddress& destination) {
-    // Asking for more than is there costs time, so batches grow only while traffic keeps coming.
-    const std::size_t wanted = std::clamp<std::size_t>(messages_in_a_row_ / 2, 1, max_messages);
-    fetched_ = calls_.receive(socket, std::span(messages_).first(wanted));
-    opened_ = 0;
-    if (fetched_ != 0) empty_fetches_ = 0;
-    messages_in_a_row_ = fetched_ == wanted ? messages_in_a_row_ + fetched_ : 0;
+    // Asking for more than is there costs time, so a batch follows only a fetch that found some.
+    const std::size_t batch =
+        std::clamp<std::size_t>(fetch_size / (message_size_ + 1), 2, max_messages);
+    const std::size_t wanted = empty_fetches_ > 1 ? 1 : batch;
+    // libc's wrapper would be a cancellation point.
+    const long count =
+        syscall(SYS_recvmmsg, socket, messages_.data(), wanted, MSG_DONTWAIT, nullptr);
+    if (count <= 0) return;
+    fetched_ = count;
+    opened_ = empty_fetches_ = 0;
+    message_size_ =
+        std::ranges::max(std::span(messages_).first(fetched_), {}, &mmsghdr::msg_len).msg_len;
     header_.destination = destination;
 }
 
@@ -103,6 +120,8 @@ void UdpRx::open_next_message() {
             segment_size_ = value;
         }
     }
+    early_ack_ = ack_behind_requests(rest_, segment_size_);
+    rest_ = rest_.first(rest_.size() - early_ack_.size());
     reset_message(opened_++);
 }
 

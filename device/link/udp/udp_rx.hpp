@@ -4,7 +4,6 @@
 #include <map>
 
 #include "device/link/link.hpp"
-#include "device/link/udp/socket_calls.hpp"
 #include "device/link/udp/sockets.hpp"
 #include "os/spin_lock.hpp"
 
@@ -27,7 +26,9 @@ public:
 
 private:
     using GroupSockets = std::map<transport::IpAddress, os::Descriptor>;
-    static constexpr std::size_t max_messages = 8;
+    static constexpr std::size_t max_messages = 32;
+    /// A fetch takes about this many bytes at most, so that they stay in the cache.
+    static constexpr std::size_t fetch_size = 128 * 1024;
     /// The port counts as idle after this many empty fetches, which outlast a short round trip.
     static constexpr std::uint64_t idle_after_fetches = 64;
 
@@ -42,13 +43,13 @@ private:
     void fetch();
     void fetch_from(int socket, const transport::IpAddress& destination);
     void open_next_message();
+    transport::Bytes next_datagram();
     void reset_message(std::size_t index);
 
     std::array<FrameBuffer, 64> slots_;
     std::array<Buffer, max_messages> buffers_;
     std::array<mmsghdr, max_messages> messages_;
 
-    SocketCalls calls_;
     LocalAddress local_;
     int roce_socket_;
     os::Descriptor epoll_;
@@ -59,12 +60,13 @@ private:
     std::uint64_t missed_of_former_groups_ = 0;
 
     std::uint64_t empty_fetches_ = 0;
-    std::size_t messages_in_a_row_ = 0;  ///< messages since a socket was last found empty
+    std::size_t message_size_ = 0;  ///< the longest in the last fetch that had any
     std::size_t fetched_ = 0;
     std::size_t opened_ = 0;
 
     // The message that is being cut into frames.
     transport::NetworkHeader header_;
+    transport::Bytes early_ack_;  ///< its last datagram, if that is delivered first
     transport::Bytes rest_;
     std::size_t segment_size_ = 0;
 };

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "device/link/path_mtu.hpp"
+#include "device/link/udp/socket_group.hpp"
 #include "transport/wire/layout.hpp"
 #include "transport/wire/reframe.hpp"
 
@@ -17,6 +18,8 @@ namespace {
 constexpr std::size_t max_run_frames = 64;
 /// With all its headers a run has to stay below 64 KiB, or the kernel cuts it up early.
 constexpr std::size_t max_run_bytes = 65'400;
+/// This leaves room for the first frame's headers, and aligns the payload behind its BTH.
+constexpr std::size_t first_datagram_offset = 64 - transport::layout::bth::size;
 
 template <typename Value>
 void add_control(msghdr& message, int level, int type, Value value) {
@@ -29,12 +32,12 @@ void add_control(msghdr& message, int level, int type, Value value) {
     message.msg_controllen += CMSG_SPACE(sizeof value);
 }
 
-bool have_same_route(const transport::NetworkHeader& one, const transport::NetworkHeader& other) {
-    return one.destination == other.destination && one.traffic_class == other.traffic_class &&
-           one.hop_limit == other.hop_limit;
-}
-
 }  // namespace
+
+transport::MutableBytes UdpTx::Run::datagram(std::size_t index) const {
+    const transport::MutableBytes rest = bytes.subspan(index * segment_size);
+    return rest.first(std::min(rest.size(), segment_size));
+}
 
 UdpTx::UdpTx(const LocalAddress& local, int roce_socket, Clock clock)
     : clock_(clock),
@@ -42,126 +45,160 @@ UdpTx::UdpTx(const LocalAddress& local, int roce_socket, Clock clock)
       is_v4_(local.ip.is_v4()),
       header_size_(transport::Route({.destination = local.ip}).header_size()),
       ports_(local, roce_socket) {
-    next_slot_ = slots_.front().data();
-    for (FrameBuffer& slot : std::span(slots_).subspan(1)) free_slots_.push_back(slot.data());
+    end_ = &buffer_[first_datagram_offset];
 }
+
+// Collecting frames
 
 std::uint8_t* UdpTx::reserve(std::size_t size, transport::Traffic traffic) {
     const std::size_t limit = traffic == transport::Traffic::data ? data_capacity : capacity;
-    if (backlog_.size() >= limit) flush();
-    if (backlog_.size() >= limit || size > transport::max_frame_size) return nullptr;
+    if (frames_ >= limit) flush();
+    if (frames_ >= limit || size > transport::max_frame_size) return nullptr;
     reserved_size_ = size;
-    return next_slot_;
+    return end_ - header_size_;
 }
 
 void UdpTx::commit() {
-    const transport::MutableBytes frame(next_slot_, reserved_size_);
-    const std::size_t min_size = header_size_ + transport::layout::bth::size + transport::icrc_size;
-    if (frame.size() < min_size || frame[0] >> 4 != (is_v4_ ? 4 : 6)) return void(++unsent_);
-    const auto header = transport::NetworkHeader::from(frame.first(header_size_));
-    if (header.source != local_.ip) return void(++unsent_);
-    next_slot_ = free_slots_.back();
-    free_slots_.pop_back();
-    backlog_.push_back(
-        {.frame = frame, .header = header, .is_sent_alone = header.destination.is_multicast()});
+    const bool is_added = add_to_runs({end_ - header_size_, reserved_size_});
+    restore_covered_bytes();
+    if (!is_added) return void(++unsent_);
+    ++frames_;
+    end_ += reserved_size_ - header_size_;
+    save_covered_bytes();
 }
+
+bool UdpTx::add_to_runs(transport::MutableBytes frame) {
+    const std::size_t min_size = header_size_ + transport::layout::bth::size + transport::icrc_size;
+    if (frame.size() < min_size || frame[0] >> 4 != (is_v4_ ? 4 : 6)) return false;
+    const transport::MutableBytes datagram = frame.subspan(header_size_);
+    if (extends_last_run(frame)) {
+        Run& run = runs_.back();
+        run.bytes = {run.bytes.data(), run.bytes.size() + datagram.size()};
+        ++run.frames;
+        return true;
+    }
+    const auto header = transport::NetworkHeader::from(frame.first(header_size_));
+    if (header.source != local_.ip) return false;
+    std::memcpy(last_header_.data(), frame.data(), last_header_.size());
+    runs_.push_back({.header = header, .bytes = datagram, .segment_size = datagram.size()});
+    return true;
+}
+
+bool UdpTx::extends_last_run(transport::Bytes frame) const {
+    if (runs_.empty() || runs_.back().sender != nullptr) return false;  // it has been tried
+    const Run& run = runs_.back();
+    const transport::Bytes datagram = frame.subspan(header_size_);
+    const bool fits =
+        datagram.size() <= run.segment_size && run.bytes.size() == run.frames * run.segment_size &&
+        run.frames < max_run_frames && run.bytes.size() + datagram.size() <= max_run_bytes;
+    // A run may arrive whole, and then goes to the socket of its first frame.
+    if (!fits || SocketGroup::block_of(datagram) != SocketGroup::block_of(run.bytes) ||
+        run.header.destination.is_multicast())
+        return false;
+    return std::memcmp(frame.data(), last_header_.data(), header_size_) == 0 ||
+           transport::NetworkHeader::from(frame.first(header_size_)) == run.header;
+}
+
+void UdpTx::save_covered_bytes() {
+    std::memcpy(covered_.data(), end_ - covered_.size(), covered_.size());
+}
+
+void UdpTx::restore_covered_bytes() {
+    std::memcpy(end_ - covered_.size(), covered_.data(), covered_.size());
+}
+
+// Sending them
 
 bool UdpTx::flush() {
-    if (backlog_.empty()) return true;
+    if (runs_.empty()) return true;
+    restore_covered_bytes();  // a frame may have been begun, and not committed
     ++flush_count_;
     const transport::Time now = clock_.now();
-    for (Pending& pending : backlog_) {
-        pending.sender = &ports_.sender_for(pending.header.source_port, now);
+    for (std::size_t i = 0; i < runs_.size(); ++i) {  // split() adds runs
+        Run& run = runs_[i];
+        run.sender = &ports_.sender_for(run.header.source_port, now);
+        if (!run.sender->can_segment) split(run);
     }
-    while (const std::size_t count = gather_runs()) {
-        const auto result = calls_.send(sockets_, std::span(messages_).first(count));
-        for (const Run& run : std::span(runs_).first(result.count)) finish(run);
-        if (result.error != 0) handle_failure(runs_[result.count], result.error);
+    while (const std::size_t count = gather_messages()) {
+        const std::span batch = std::span(messages_).first(count);
+        for (const Message& message : batch) toggle_icrcs(*message.run);
+        const auto result = calls_.send(sockets_, std::span(headers_).first(count));
+        for (const Message& sent : batch.first(result.count)) sent.run->bytes = {};
+        for (const Message& left : batch.subspan(result.count)) toggle_icrcs(*left.run);
+        if (result.error != 0) handle_failure(*batch[result.count].run, result.error);
     }
-    backlog_.erase(std::remove_if(backlog_.begin(), backlog_.end(), std::mem_fn(&Pending::is_done)),
-                   backlog_.end());
-    return backlog_.empty();
+    forget_sent_runs();
+    return runs_.empty();
 }
 
-/// Frames for a full socket stay in the backlog, and the others overtake them.
-std::size_t UdpTx::gather_runs() {
+/// Runs for a full socket stay behind, and the others overtake them.
+std::size_t UdpTx::gather_messages() {
     std::size_t count = 0;
-    for (std::size_t next = 0; next < backlog_.size() && count < runs_.size();) {
-        Pending& first = backlog_[next];
-        if (first.is_done || first.sender->full_in_flush == flush_count_) {
-            ++next;
-            continue;
-        }
-        Run& run = runs_[count];
-        run.frames = {&first, run_length(next)};
-        sockets_[count] = first.sender->socket;
-        messages_[count++].msg_hdr = message_for(run);
-        next += run.frames.size();
+    for (Run& run : runs_) {
+        if (run.bytes.empty() || run.sender->full_in_flush == flush_count_) continue;
+        sockets_[count] = run.sender->socket;
+        headers_[count].msg_hdr = describe(messages_[count], run);
+        if (++count == messages_.size()) break;
     }
     return count;
 }
 
-std::size_t UdpTx::run_length(std::size_t first) const {
-    const Pending& head = backlog_[first];
-    if (head.is_sent_alone || !head.sender->can_segment) return 1;
-    const std::size_t size = head.frame.size();
-    const std::size_t max_length = std::min(backlog_.size() - first, max_run_frames);
-    std::size_t bytes = size - header_size_;
-    std::size_t length = 1;
-    while (length < max_length) {
-        const Pending& next = backlog_[first + length];
-        bytes += next.frame.size() - header_size_;
-        if (next.frame.size() > size || bytes > max_run_bytes || next.is_done) break;
-        if (next.sender != head.sender || !have_same_route(next.header, head.header)) break;
-        ++length;
-        if (next.frame.size() < size) break;
-    }
-    return length;
-}
-
-/// Also updates each ICRC for the source port and the identification that the kernel will write.
-msghdr UdpTx::message_for(Run& run) {
-    const Pending& head = run.frames.front();
-    iovec* const iovecs = &iovecs_[&head - backlog_.data()];
-    for (std::size_t i = 0; i < run.frames.size(); ++i) {
-        const transport::MutableBytes frame = run.frames[i].frame;
-        transport::set_source_port(frame, head.sender->port);
-        if (is_v4_) transport::set_identification(frame, static_cast<std::uint16_t>(i));
-        iovecs[i] = {&frame[header_size_], frame.size() - header_size_};
-    }
-
-    run.destination = {head.header.destination, transport::roce_port, local_.interface};
-    msghdr message{.msg_name = &run.destination,
-                   .msg_namelen = run.destination.size(),
-                   .msg_iov = iovecs,
-                   .msg_iovlen = run.frames.size(),
-                   .msg_control = run.control.data()};
+msghdr UdpTx::describe(Message& message, Run& run) const {
+    message.run = &run;
+    message.vector = {run.bytes.data(), run.bytes.size()};
+    message.destination = {run.header.destination, transport::roce_port, local_.interface};
+    msghdr header{.msg_name = &message.destination,
+                  .msg_namelen = message.destination.size(),
+                  .msg_iov = &message.vector,
+                  .msg_iovlen = 1,
+                  .msg_control = message.control.data()};
     const int level = is_v4_ ? SOL_IP : SOL_IPV6;
-    if (const int traffic_class = head.header.traffic_class; traffic_class != 0) {
-        add_control(message, level, is_v4_ ? IP_TOS : IPV6_TCLASS, traffic_class);
+    if (const int traffic_class = run.header.traffic_class; traffic_class != 0) {
+        add_control(header, level, is_v4_ ? IP_TOS : IPV6_TCLASS, traffic_class);
     }
-    if (const int hop_limit = head.header.hop_limit; hop_limit != 0) {
-        add_control(message, level, is_v4_ ? IP_TTL : IPV6_HOPLIMIT, hop_limit);
+    if (const int hop_limit = run.header.hop_limit; hop_limit != 0) {
+        add_control(header, level, is_v4_ ? IP_TTL : IPV6_HOPLIMIT, hop_limit);
     }
-    if (run.frames.size() > 1) {
-        add_control(message, SOL_UDP, UDP_SEGMENT, static_cast<std::uint16_t>(iovecs->iov_len));
+    if (run.frames > 1) {
+        add_control(header, SOL_UDP, UDP_SEGMENT, static_cast<std::uint16_t>(run.segment_size));
     }
-    return message;
+    return header;
 }
 
-void UdpTx::handle_failure(const Run& run, int error) {
-    SourcePorts::Sender& sender = *run.frames.front().sender;
+/// Adapts the ICRCs to the source port and the identifications that the kernel will write. A second
+/// call undoes that.
+void UdpTx::toggle_icrcs(const Run& run) const {
+    const auto port_change = static_cast<std::uint16_t>(run.header.source_port ^ run.sender->port);
+    for (std::size_t i = 0; i < run.frames; ++i) {
+        const auto change = static_cast<std::uint16_t>(run.header.identification ^ i);
+        if (is_v4_) transport::flip_identification(run.datagram(i), change);
+        if (port_change != 0) transport::flip_source_port(run.datagram(i), port_change);
+    }
+}
+
+void UdpTx::handle_failure(Run& run, int error) {
     if (error == EAGAIN) {
-        sender.full_in_flush = flush_count_;
-    } else if (run.frames.size() == 1) {
-        if (error == EMSGSIZE) warn_of_too_long(run.frames.front().header.destination);
-        finish(run);  // lost, as on any link
+        run.sender->full_in_flush = flush_count_;
+    } else if (run.frames == 1) {
+        if (error == EMSGSIZE) warn_of_too_long(run.header.destination);
+        run.bytes = {};  // lost, as on any link
         ++unsent_;
     } else {
-        // The error may concern only one of the frames, or GSO itself, so they are tried singly.
-        for (Pending& pending : run.frames) pending.is_sent_alone = true;
         // Linux's udp_send_skb() refuses GSO with EIO under IPsec, or without checksum offload.
-        if (error == EIO) sender.can_segment = false;
+        if (error == EIO) run.sender->can_segment = false;
+        // The error may concern only one of the frames, or GSO itself, so they are tried singly.
+        split(run);
+    }
+}
+
+void UdpTx::split(Run& run) {
+    const Run whole = run;
+    const auto first = runs_.begin() + (&run - runs_.data());
+    runs_.insert(first + 1, whole.frames - 1, whole);
+    for (std::size_t i = 0; i < whole.frames; ++i) {
+        Run& single = (&run)[i];
+        single.bytes = whole.datagram(i);
+        single.frames = 1;
     }
 }
 
@@ -170,11 +207,19 @@ void UdpTx::warn_of_too_long(const transport::IpAddress& destination) {
     if (const auto mtu = mtu_towards(local_, destination)) warn_of_path_mtu(destination, *mtu);
 }
 
-void UdpTx::finish(const Run& run) {
-    for (Pending& pending : run.frames) {
-        pending.is_done = true;
-        free_slots_.push_back(pending.frame.data());
+/// Also moves the remaining ones to the start of the buffer.
+void UdpTx::forget_sent_runs() {
+    const auto is_sent = [](const Run& run) { return run.bytes.empty(); };
+    runs_.erase(std::remove_if(runs_.begin(), runs_.end(), is_sent), runs_.end());
+    frames_ = 0;
+    end_ = &buffer_[first_datagram_offset];
+    for (Run& run : runs_) {
+        if (run.bytes.data() != end_) std::memmove(end_, run.bytes.data(), run.bytes.size());
+        run.bytes = {end_, run.bytes.size()};
+        end_ += run.bytes.size();
+        frames_ += run.frames;
     }
+    save_covered_bytes();
 }
 
 }  // namespace softhca::device

@@ -16,6 +16,9 @@ namespace softhca::device {
 /// The sending half of a UDP port. It keeps frames until a socket has taken them, and hands them
 /// over in runs. A run is one message, which the kernel's segmentation offload (GSO) cuts into
 /// datagrams.
+///
+/// The kernel writes the IP and UDP headers, and copies fastest from one piece of memory. So the
+/// datagrams lie end to end. While a frame is built, its headers cover the end of the one before.
 class UdpTx {
 public:
     UdpTx(const LocalAddress& local, int roce_socket, Clock clock);
@@ -27,31 +30,44 @@ public:
     std::uint64_t unsent() const { return unsent_; }
 
 private:
-    static constexpr std::size_t data_capacity = 64;
+    static constexpr std::size_t data_capacity = 96;
     static constexpr std::size_t capacity = data_capacity + 16;
+    /// Room for the IP and UDP headers of either family.
+    using RawHeader = std::array<std::uint8_t, 48>;
 
-    struct Pending {
-        transport::MutableBytes frame;
-        transport::NetworkHeader header;  ///< as committed
-        SourcePorts::Sender* sender = nullptr;
-        bool is_sent_alone = false;
-        bool is_done = false;
-    };
-
-    /// Consecutive frames that go as one GSO message. All have one size, but the last may be
+    /// Consecutive datagrams that go as one message. All have one size, but the last may be
     /// shorter.
     struct Run {
-        std::span<Pending> frames;
+        transport::NetworkHeader header;  ///< as committed
+        transport::MutableBytes bytes;    ///< empty once they have gone
+        std::size_t segment_size = 0;
+        std::size_t frames = 1;
+        SourcePorts::Sender* sender = nullptr;
+
+        transport::MutableBytes datagram(std::size_t index) const;
+    };
+
+    /// What a message header points to.
+    struct Message {
+        Run* run;
+        iovec vector;
         SocketAddress destination;
         alignas(cmsghdr) std::array<std::uint8_t, 3 * CMSG_SPACE(sizeof(int))> control;
     };
 
-    std::size_t gather_runs();
-    std::size_t run_length(std::size_t first) const;
-    msghdr message_for(Run& run);
-    void handle_failure(const Run& run, int error);
+    /// Returns false if the frame is not one that this port can send.
+    bool add_to_runs(transport::MutableBytes frame);
+    bool extends_last_run(transport::Bytes frame) const;
+    void save_covered_bytes();
+    void restore_covered_bytes();
+
+    std::size_t gather_messages();
+    msghdr describe(Message& message, Run& run) const;
+    void toggle_icrcs(const Run& run) const;
+    void handle_failure(Run& run, int error);
+    void split(Run& run);
     [[gnu::cold]] void warn_of_too_long(const transport::IpAddress& destination);
-    void finish(const Run& run);
+    void forget_sent_runs();
 
     Clock clock_;
     LocalAddress local_;
@@ -63,16 +79,17 @@ private:
     os::RepeatFilter<transport::IpAddress> too_long_for_;  ///< destinations
     std::atomic<std::uint64_t> unsent_ = 0;
 
-    std::uint8_t* next_slot_ = nullptr;
+    boost::container::static_vector<Run, capacity> runs_;
+    std::size_t frames_ = 0;
+    RawHeader last_header_{};  ///< of the last run's first frame
+    RawHeader covered_{};      ///< what belongs just before `end_`
     std::size_t reserved_size_ = 0;
-    boost::container::static_vector<std::uint8_t*, capacity> free_slots_;
-    boost::container::static_vector<Pending, capacity> backlog_;
-    std::array<iovec, capacity> iovecs_;  ///< indexed like the backlog
+    std::uint8_t* end_;  ///< of the last datagram
 
-    std::array<Run, SocketCalls::max_batch> runs_;
+    std::array<Message, SocketCalls::max_batch> messages_;
     std::array<int, SocketCalls::max_batch> sockets_;
-    std::array<mmsghdr, SocketCalls::max_batch> messages_;
-    std::array<FrameBuffer, capacity + 1> slots_;
+    std::array<mmsghdr, SocketCalls::max_batch> headers_;
+    alignas(64) std::array<std::uint8_t, (capacity + 1) * transport::max_frame_size> buffer_;
 };
 
 }  // namespace softhca::device

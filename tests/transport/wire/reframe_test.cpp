@@ -52,10 +52,18 @@ TEST_F(Reframe, APatchedFrameEqualsOneBuiltThatWay) {
         NetworkHeader header = any_header(is_v4);
         Buffer frame = frame_with(header, size);
 
-        set_source_port(frame, header.source_port = draw<std::uint16_t>());
-        if (is_v4) set_identification(frame, header.identification = draw<std::uint16_t>());
+        const MutableBytes udp_payload = MutableBytes(frame).subspan(is_v4 ? 28 : 48);
+        const auto flip = [&](std::uint16_t& field) {
+            const auto bits = draw<std::uint16_t>();
+            field ^= bits;
+            return bits;
+        };
+        flip_source_port(udp_payload, flip(header.source_port));
+        if (is_v4) flip_identification(udp_payload, flip(header.identification));
 
-        ASSERT_EQ(frame, frame_with(header, size)) << size << " bytes";
+        const Buffer built = frame_with(header, size);
+        ASSERT_EQ(to_buffer(udp_payload), to_buffer(Bytes(built).last(udp_payload.size())))
+            << size << " bytes";
     }
 }
 
