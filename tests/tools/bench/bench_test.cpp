@@ -172,16 +172,6 @@ TEST(BenchBackoff, YieldsAtOnceOnlyToAPeerOnTheSameCore) {
     }).join();
 }
 
-TEST(BenchPlan, CountsNoCostsWhereKeepersWouldBeLeftOut) {
-    const Plan plan(options_from({"--link", "udp"}));
-    for (const BackendPlan& backend : plan.backends) {
-        const bool has_keepers = backend.name == "udp keepers" || backend.name == "udp veth" ||
-                                 backend.name == "udp veth, 8 processes";
-        for (const Series& series : backend.series)
-            EXPECT_EQ(series.wants_costs, !has_keepers) << backend.name;
-    }
-}
-
 /// Three rounds of made-up samples, in which TCP is four times as slow as the rest.
 class BenchReport : public testing::Test {
 protected:
@@ -328,6 +318,8 @@ TEST_F(BenchBetweenHosts, NeedsNoPrivileges) {
                 ElementsAre("tcp", "udp exclusive", "udp keepers", "udp carrier", "tcp veth",
                             "udp veth", "udp veth carrier"))
         << outcome.output;
+    for (const auto& result : json["results"])
+        EXPECT_TRUE(result["per_message"]["stream"]["allocations"].is_number()) << result;
     EXPECT_EQ(json["cases"].size(), 4) << outcome.output;
     EXPECT_THAT(outcome.output, ContainsRegex("On udp veth .*reads of 64 KiB[^\n]* TCP "));
 }

@@ -56,12 +56,11 @@ std::vector<Setup> backends_on(const std::set<Link>& links) {
 }
 
 void plan_sweep(Plan& plan, const Options& options) {
+    constexpr bool wants_costs = true;
     for (const std::uint32_t size : options.sizes) {
         for (const Setup& setup : backends_on(options.links)) {
             const Operation bulk =
                 setup.stack == Stack::softhca ? Operation::write : Operation::send;
-            // Much of the work happens in the keepers' processes, where it is not counted.
-            const bool wants_costs = !setup.has_keepers;
             const Job pings{Pattern::ping_pong, Operation::send, size, options.time};
             const Job stream{Pattern::stream, bulk, size, options.time};
             plan.sweep.push_back({add_series(plan, setup, pings, wants_costs),
