@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <mutex>
-#include <shared_mutex>
 
 #include "os/read_mostly_lock.hpp"
 #include "os/thread_safety.hpp"
@@ -21,17 +20,29 @@ using ObjectLock = os::ReadMostlyLock;
 extern ObjectLock the_object_lock;
 
 /// Holds the object lock shared. A function that is handed the guard may release it for a while.
-class SCOPED_CAPABILITY SharedObjectLock : public std::shared_lock<ObjectLock> {
+class SCOPED_CAPABILITY SharedObjectLock {
 public:
-    explicit SharedObjectLock(ObjectLock& held) ACQUIRE_SHARED(the_object_lock)
-        : shared_lock(held) {}
-    ~SharedObjectLock() RELEASE() = default;
+    explicit SharedObjectLock(ObjectLock& held) ACQUIRE_SHARED(the_object_lock) : lock_(held) {
+        lock();
+    }
+    SharedObjectLock(const SharedObjectLock&) = delete;
+    [[gnu::always_inline]] ~SharedObjectLock() RELEASE() NO_THREAD_SAFETY_ANALYSIS {
+        if (is_held_) lock_.unlock_shared();
+    }
 
     // Not analysed, since these are where the name stands in for the real lock.
-    void lock() ACQUIRE_SHARED(the_object_lock) NO_THREAD_SAFETY_ANALYSIS { shared_lock::lock(); }
-    void unlock() RELEASE_SHARED(the_object_lock) NO_THREAD_SAFETY_ANALYSIS {
-        shared_lock::unlock();
+    void lock() ACQUIRE_SHARED(the_object_lock) NO_THREAD_SAFETY_ANALYSIS {
+        lock_.lock_shared();
+        is_held_ = true;
     }
+    void unlock() RELEASE_SHARED(the_object_lock) NO_THREAD_SAFETY_ANALYSIS {
+        lock_.unlock_shared();
+        is_held_ = false;
+    }
+
+private:
+    ObjectLock& lock_;
+    bool is_held_ = false;
 };
 
 /// Holds the object lock exclusively, which stops all traffic of the process.

@@ -20,7 +20,8 @@ inline void relax_cpu() {
 
 inline void prefetch_to_write(const void* address) {
 #if defined(__x86_64__)
-    asm("prefetchw (%0)" : : "r"(address));  // the builtin would need -mprfchw
+    // The builtin would need -mprfchw.
+    asm("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
 #else
     __builtin_prefetch(address, 1);
 #endif

@@ -42,12 +42,10 @@ inline void note_outcome() {
 /// not do: it matches by stack, and the sanitizer forgets the stacks of old accesses.
 template <typename Copy>
 void hide(Copy copy) {
-    const bool is_watched =
-        needs_hints && AnnotateIgnoreWritesBegin != nullptr && AnnotateIgnoreWritesEnd != nullptr;
-    if (is_watched) [[unlikely]]
+    if (needs_hints && AnnotateIgnoreWritesBegin != nullptr) [[unlikely]]
         AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
     copy();
-    if (is_watched) [[unlikely]]
+    if (needs_hints && AnnotateIgnoreWritesEnd != nullptr) [[unlikely]]
         AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
 }
 

@@ -12,6 +12,7 @@ struct ThreadState {
     unsigned deferrals = 0;              ///< how many SignalDeferrals it is inside
     unsigned memory_calls = 0;           ///< how many observed memory calls it is inside
     bool holds_pin_table = false;        ///< during an observed memory call
+    bool has_polled_work = false;        ///< since its last empty poll of a CQ
     std::uint64_t deferred_signals = 0;  ///< bit 0 is signal 1
 
     /// The state lies in the shim's static thread-local storage, at this offset from every thread's

@@ -2,8 +2,7 @@
 
 #include <cstdint>
 
-#include "transport/wire/network_header.hpp"
-#include "transport/wire/packet.hpp"
+#include "transport/wire/frame.hpp"
 
 namespace softhca::transport {
 
@@ -25,6 +24,7 @@ struct Attributes {
     Route route;
     std::uint32_t remote_qp = 0;
     std::uint32_t mtu = 1024;
+    ShortPath short_path = ShortPath::on;
 
     // As a requester
     std::uint32_t window = 256;  ///< the most PSNs in flight
@@ -51,6 +51,7 @@ struct Attributes {
     Packet packet(Opcode opcode, Psn psn) const {
         return {.service = service,
                 .opcode = opcode,
+                .migrated = true,  // the state of a QP that has no alternate path
                 .pkey = pkey,
                 .destination_qp = remote_qp,
                 .psn = psn};

@@ -17,10 +17,13 @@ Emitted emit(FrameSink& sink, const Route& route, const Packet& packet, std::uin
     const Traffic traffic =
         packet.opcode == Opcode::acknowledge ? Traffic::acknowledgement : Traffic::data;
     std::uint8_t* room = sink.reserve(frame_size(route, packet, payload_size), traffic);
-    if (room == nullptr) return Emitted::no_room;
-    FrameWriter frame(room, route, packet, payload_size);
-    if (payload_size >= min_streaming_size) frame.set_stores(sink.stores());
-    if (payload_size > 0 && !fill(frame)) return Emitted::memory_fault;
+    if (room == nullptr) [[unlikely]]
+        return Emitted::no_room;
+    FrameWriter frame(room, route, packet, payload_size, sink.icrc_rule());
+    if (payload_size >= min_streaming_size) [[unlikely]]
+        frame.set_stores(sink.stores());
+    if (payload_size > 0 && !fill(frame)) [[unlikely]]
+        return Emitted::memory_fault;
     frame.finish();
     sink.commit();
     return Emitted::sent;

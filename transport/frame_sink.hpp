@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "transport/wire/icrc.hpp"
+#include "transport/wire/frame.hpp"
 
 namespace softhca::transport {
 
@@ -23,15 +23,19 @@ public:
     /// non-temporal stores must issue a store fence before it publishes the frame.
     virtual Stores stores() const { return Stores::cached; }
 
+    IcrcRule icrc_rule() const { return icrc_rule_; }
+
 protected:
     ~FrameSink() = default;
+
+    IcrcRule icrc_rule_ = IcrcRule::required;
 };
 
 /// Queues a frame that is already built. Returns false if there is no room.
 inline bool copy_to(FrameSink& sink, Bytes frame, Traffic traffic = Traffic::data) {
     std::uint8_t* room = sink.reserve(frame.size(), traffic);
     if (room == nullptr) return false;
-    std::ranges::copy(frame, room);
+    std::copy_n(frame.data(), frame.size(), room);
     sink.commit();
     return true;
 }

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <optional>
 #include <string_view>
 
 #include "transport/memory.hpp"
@@ -55,24 +54,46 @@ public:
     virtual bool select_srq(std::uint32_t /*number*/) { return false; }
     /// Takes the oldest posted receive. Returns false if there is none.
     virtual bool claim_receive(Receive& receive) = 0;
-    /// The number of posted receives, for the credits in an ACK. It is empty for a QP with an SRQ.
-    virtual std::optional<std::uint32_t> free_receives() const = 0;
+    /// The number of posted receives, for the credits in an ACK. A QP with an SRQ has `uncounted`.
+    virtual std::uint32_t free_receives() const = 0;
+    static constexpr std::uint32_t uncounted = -1;
 
     virtual void complete(const Completion& completion) = 0;
+    // The same for the plain successes, which a host may handle in fewer instructions.
+    virtual void complete_send(std::uint64_t id, Operation operation, std::uint32_t length,
+                               std::uint32_t sends_finished) {
+        complete(Completion::of_send(id, operation, length, sends_finished));
+    }
+    virtual void complete_receive(std::uint64_t id, std::uint32_t length, bool solicited) {
+        complete(Completion::of_receive(id, length, solicited));
+    }
 
     /// Only congestion control calls this. The rest of the transport gets the time from tick().
     virtual Time now() const { return at_once; }
     /// Each is called once for a message, when all its data has left or arrived. The data of a read
     /// or an atomic counts as sent by the responder and received by the requester.
-    virtual void count_sent(std::uint64_t /*bytes*/) {}
-    virtual void count_received(std::uint64_t /*bytes*/) {}
+    void count_sent(std::uint64_t bytes) { *sent_payload_ += bytes; }
+    void count_received(std::uint64_t bytes) { *received_payload_ += bytes; }
     virtual void note(Incident /*incident*/) {}
     /// Puts the QP in error. The host must hand the endpoint no more packets, and must flush it
     /// once the current call has returned.
     virtual void fail(const Failure& failure) = 0;
 
 protected:
+    Host() = default;
+    Host(const Host&) = delete;
     ~Host() = default;
+
+    void count_payload_in(std::uint64_t& sent, std::uint64_t& received) {
+        sent_payload_ = &sent;
+        received_payload_ = &received;
+    }
+    void stop_counting_payload() { count_payload_in(unread_count_, unread_count_); }
+
+private:
+    std::uint64_t* sent_payload_ = &unread_count_;
+    std::uint64_t* received_payload_ = &unread_count_;
+    std::uint64_t unread_count_ = 0;
 };
 
 }  // namespace softhca::transport

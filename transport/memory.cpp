@@ -8,8 +8,8 @@ namespace {
 
 /// Visits the parts of `list` that make up `size` bytes from `offset` on, while that succeeds.
 template <typename Visit>
-bool for_each_part(std::span<const Sge> list, std::uint32_t offset, std::uint32_t size,
-                   Visit visit) {
+[[gnu::noinline]] bool for_each_part(std::span<const Sge> list, std::uint32_t offset,
+                                     std::uint32_t size, Visit visit) {
     for (const Sge& range : list) {
         if (size == 0) break;
         if (offset >= range.length) {
@@ -33,9 +33,12 @@ bool permits(Memory& memory, Access access, std::span<const Sge> list) {
 
 bool gather(Memory& memory, std::span<const Sge> list, std::uint32_t offset, std::uint32_t size,
             FrameWriter& out) {
-    return for_each_part(list, offset, size, [&](const Sge& part) {
+    const auto read = [&memory, &out](const Sge& part) {
         return memory.read(Access::local_read, part, out);
-    });
+    };
+    if (list.size() == 1 && size != 0) [[likely]]
+        return read(list.front().part(offset, size));
+    return for_each_part(list, offset, size, read);
 }
 
 bool scatter(Memory& memory, Access access, std::span<const Sge> list, std::uint32_t offset,
@@ -43,8 +46,20 @@ bool scatter(Memory& memory, Access access, std::span<const Sge> list, std::uint
     const std::uint8_t* next = bytes.data();
     const auto size = static_cast<std::uint32_t>(bytes.size());
     return for_each_part(list, offset, size, [&](const Sge& part) {
-        return memory.write(access, part, std::exchange(next, next + part.length));
+        return memory.write(access, part, {std::exchange(next, next + part.length), part.length});
     });
+}
+
+bool place(Memory& memory, Access access, std::span<const Sge> list, std::uint32_t offset,
+           Bytes bytes) {
+    if (list.size() == 1 && !bytes.empty()) [[likely]] {
+        const Sge& range = list.front();
+        if (offset == 0) return memory.write(access, range, bytes);
+        return memory.write(access, range.part(offset, static_cast<std::uint32_t>(bytes.size())),
+                            bytes);
+    }
+    return (offset != 0 || permits(memory, access, list)) &&
+           scatter(memory, access, list, offset, bytes);
 }
 
 }  // namespace softhca::transport

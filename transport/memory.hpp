@@ -9,7 +9,7 @@
 
 namespace softhca::transport {
 
-enum class Access : std::uint8_t {
+enum class Access : unsigned {
     local_read,
     local_write,  ///< of the data that a read or an atomic returns
     receive,
@@ -17,6 +17,7 @@ enum class Access : std::uint8_t {
     remote_write,
     remote_atomic,
 };
+inline constexpr std::size_t kinds_of_access = 6;
 
 /// The registered memory that one QP can reach. Every call checks key, rights and range anew, and
 /// touches nothing if it refuses, so a region may go away between any two packets.
@@ -24,7 +25,8 @@ class Memory {
 public:
     virtual bool permits(Access access, const Sge& range) = 0;
     virtual bool read(Access access, const Sge& range, FrameWriter& out) = 0;
-    virtual bool write(Access access, const Sge& range, const std::uint8_t* bytes) = 0;
+    /// Checks all of the range, and writes the bytes at its start.
+    virtual bool write(Access access, const Sge& range, Bytes bytes) = 0;
     /// Returns the original value.
     virtual std::optional<std::uint64_t> atomic(Opcode opcode, const Sge& range,
                                                 const AtomicOperands& operands) = 0;
@@ -38,10 +40,13 @@ protected:
 
 // The same for scatter/gather lists, which must be long enough. Empty entries are not checked.
 
-bool permits(Memory& memory, Access access, std::span<const Sge> list);
+[[gnu::noinline]] bool permits(Memory& memory, Access access, std::span<const Sge> list);
 bool gather(Memory& memory, std::span<const Sge> list, std::uint32_t offset, std::uint32_t size,
             FrameWriter& out);
-bool scatter(Memory& memory, Access access, std::span<const Sge> list, std::uint32_t offset,
-             Bytes bytes);
+[[gnu::noinline]] bool scatter(Memory& memory, Access access, std::span<const Sge> list,
+                               std::uint32_t offset, Bytes bytes);
+/// As scatter(), but the first bytes of a message also have the whole list checked.
+bool place(Memory& memory, Access access, std::span<const Sge> list, std::uint32_t offset,
+           Bytes bytes);
 
 }  // namespace softhca::transport

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <span>
@@ -31,18 +32,25 @@ public:
     template <typename SgeList = std::span<const Sge>>
     void post(std::uint64_t id, const SgeList& ranges) {
         if (size() == 0) slots_.restart_at(end_);
-        slots_[end_] = {id, static_cast<std::uint32_t>(ranges.size())};
-        auto* out = slots_.tail<Sge>(end_++);
+        Entry& entry = slots_[end_++];
+        entry = {id, static_cast<std::uint32_t>(ranges.size())};
+        auto* out = Slots<Entry>::tail_of<Sge>(entry);
         for (const Sge range : ranges) *out++ = range;
     }
 
     /// Moves the oldest receive into `receive`, if there is one.
     bool claim(Receive& receive) {
         if (size() == 0) return false;
-        receive.id = slots_[oldest_].id;
-        receive.sge_count = slots_[oldest_].sge_count;
-        const auto* ranges = slots_.tail<Sge>(oldest_++);
-        for (std::uint32_t i = 0; i < receive.sge_count; ++i) receive.storage[i] = ranges[i];
+        Entry& entry = slots_[oldest_++];
+        const auto [id, count] = entry;
+        receive.id = id;
+        receive.sge_count = count;
+        const auto* ranges = Slots<Entry>::tail_of<Sge>(entry);
+        if (count == 1) [[likely]] {
+            receive.storage[0] = ranges[0];
+        } else {
+            std::copy_n(ranges, count, receive.storage.begin());
+        }
         return true;
     }
 

@@ -88,4 +88,20 @@ Emitted emit_request(FrameSink& sink, const SendEntry& entry, Psn psn, const Att
     });
 }
 
+Emitted emit_only_packet(FrameSink& sink, const SendEntry& entry, Opcode opcode, Psn psn,
+                         const Attributes& attributes, Memory& memory) {
+    const auto length = static_cast<std::uint32_t>(entry.length);
+    Packet packet = attributes.packet(opcode, psn);
+    packet.service = Service::rc;
+    packet.solicited = opcode == Opcode::send_only && entry.solicited;
+    packet.ack_request = true;
+    packet.remote = {entry.remote_address, length, entry.remote_key};
+    if (opcode == Opcode::read_request) return emit(sink, attributes.route, packet);
+    return emit(sink, attributes.route, packet, length, [&](FrameWriter& frame) {
+        if (entry.ranges.size() == 1) [[likely]]
+            return memory.read(Access::local_read, entry.ranges.front(), frame);
+        return append_payload(entry, 0, length, memory, frame);
+    });
+}
+
 }  // namespace softhca::transport

@@ -40,4 +40,9 @@ struct Segment {
 Emitted emit_request(FrameSink& sink, const SendEntry& entry, Psn psn, const Attributes& attributes,
                      Memory& memory, Segment segment = {});
 
+/// The short form of emit_request(), for RC: a send, write or read that fits one packet and has no
+/// extra header. `opcode` is that packet's.
+Emitted emit_only_packet(FrameSink& sink, const SendEntry& entry, Opcode opcode, Psn psn,
+                         const Attributes& attributes, Memory& memory);
+
 }  // namespace softhca::transport

@@ -10,12 +10,14 @@ SendQueue::SendQueue(std::uint32_t depth, std::uint32_t max_sge, std::uint32_t m
 
 void SendQueue::finish(Host& host, Status status) {
     const SendEntry& entry = slots_[oldest_++];
-    if (status == Status::success && !entry.signaled) return;
-    host.complete({.id = entry.id,
-                   .status = status,
-                   .operation = entry.operation,
-                   .length = static_cast<std::uint32_t>(entry.length),
-                   .sends_finished = oldest_});
+    const auto length = static_cast<std::uint32_t>(entry.length);
+    if (status != Status::success) {
+        Completion completion = Completion::of_send(entry.id, entry.operation, length, oldest_);
+        completion.status = status;
+        host.complete(completion);
+    } else if (entry.signaled) {
+        host.complete_send(entry.id, entry.operation, length, oldest_);
+    }
 }
 
 void SendQueue::flush(Host& host) {

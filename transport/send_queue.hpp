@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "transport/host.hpp"
 #include "transport/prefetch.hpp"
@@ -31,17 +32,19 @@ public:
               std::pmr::memory_resource* memory = std::pmr::new_delete_resource());
 
     void post(const SendRequest& request, std::span<const Sge> ranges) {
-        draft() = request;
-        post_draft(ranges);
+        SendEntry& entry = draft();
+        static_cast<SendRequest&>(entry) = request;
+        post_draft(entry, ranges);
     }
-    /// Posts in two steps, which saves the data path a copy: fill in the request that draft()
-    /// returns, and then call post_draft(). The draft still holds its slot's previous contents.
-    SendRequest& draft() {
+    /// Posts in two steps, which saves the data path a copy: fill in the entry that draft()
+    /// returns, and then pass it to post_draft(). The draft still holds its slot's previous
+    /// contents.
+    SendEntry& draft() {
         if (oldest_ == end_) slots_.restart_at(end_);
         return slots_[end_];
     }
     template <typename SgeList>
-    void post_draft(const SgeList& ranges);
+    void post_draft(SendEntry& entry, const SgeList& ranges);
     /// Removes the requests that were posted since end() returned `mark`. None may have started.
     void withdraw(std::uint32_t mark) { end_ = mark; }
 
@@ -66,23 +69,30 @@ private:
 };
 
 template <typename SgeList>
-void SendQueue::post_draft(const SgeList& ranges) {
-    SendEntry& entry = slots_[end_];
-    entry.length = total_length(ranges);
-    entry.psn_count = 0;
+void SendQueue::post_draft(SendEntry& entry, const SgeList& ranges) {
+    std::uint64_t length = 0;
     if (entry.is_inline) {
-        auto* out = slots_.tail<std::uint8_t>(end_);
-        entry.inline_bytes = out;
+        auto* bytes = Slots<SendEntry>::tail_of<std::uint8_t>(entry);
+        entry.inline_bytes = bytes;
         entry.ranges = {};
         for (const Sge range : ranges) {
-            out = std::copy_n(reinterpret_cast<const std::uint8_t*>(range.address), range.length,
-                              out);
+            const auto* from = reinterpret_cast<const std::uint8_t*>(range.address);
+            std::copy_n(from, range.length, bytes + std::exchange(length, length + range.length));
         }
+    } else if (ranges.size() == 1) [[likely]] {
+        auto* out = Slots<SendEntry>::tail_of<Sge>(entry);
+        entry.ranges = {out, 1};
+        length = (*out = *ranges.begin()).length;
     } else {
-        auto* out = slots_.tail<Sge>(end_);
+        auto* out = Slots<SendEntry>::tail_of<Sge>(entry);
         entry.ranges = {out, ranges.size()};
-        for (const Sge range : ranges) *out++ = range;
+        for (const Sge range : ranges) {
+            *out++ = range;
+            length += range.length;
+        }
     }
+    entry.length = length;
+    entry.psn_count = 0;
     ++end_;
 }
 

@@ -31,8 +31,8 @@ public:
     T& operator[](std::uint32_t index) const { return *reinterpret_cast<T*>(slot(index)); }
 
     template <typename Element>
-    Element* tail(std::uint32_t index) const {
-        return reinterpret_cast<Element*>(slot(index) + sizeof(T));
+    static Element* tail_of(T& slot) {
+        return reinterpret_cast<Element*>(&slot + 1);
     }
 
 private:

@@ -108,13 +108,23 @@ struct Completion {
     /// For a send: how many requests its queue has finished, this one included.
     std::uint32_t sends_finished = 0;
     std::uint32_t source_qp = 0;  ///< of a datagram
-    std::uint32_t xrc_srq = 0;    ///< the SRQ that the receive came from
     Grh grh = Grh::none;
     // Of a datagram on InfiniBand
     std::uint8_t service_level = 0;
     std::uint16_t source_lid = 0;
     std::uint16_t destination_lid = 0;  ///< for the completion's dlid_path_bits
 
+    static constexpr Completion of_send(std::uint64_t id, Operation operation, std::uint32_t length,
+                                        std::uint32_t sends_finished) {
+        return {
+            .id = id, .operation = operation, .length = length, .sends_finished = sends_finished};
+    }
+    static constexpr Completion of_receive(std::uint64_t id, std::uint32_t length, bool solicited) {
+        return {
+            .id = id, .operation = Operation::receive, .solicited = solicited, .length = length};
+    }
+
+    bool is_datagram() const { return grh != Grh::none || source_lid != 0; }
     bool is_receive() const {
         return operation == Operation::receive || operation == Operation::write_received;
     }

@@ -42,6 +42,7 @@ void KeyTable::grow_if_half_full() {
     const ExclusiveObjectLock lock(object_lock_);
     if (slots_.size() != capacity) return;  // another thread has grown it
     slots_.swap(other);
+    index_mask_ = slots_.size() - 1;
     // Keys in different slots stay in different slots when one more of their bits counts.
     for (const Entry* entry : other) {
         if (entry != nullptr) slots_[index_of(entry->key)].store(entry, std::memory_order_relaxed);

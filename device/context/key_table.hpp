@@ -40,6 +40,12 @@ public:
         return matches ? entry : nullptr;
     }
 
+    /// The same for a key that must be a region's, and of this kind.
+    const Entry* find_region(std::uint32_t key, Kind kind) const REQUIRES_SHARED(the_object_lock) {
+        const Entry* entry = slots_[index_of(key)];
+        return entry != nullptr && entry->key == key && entry->kind == kind ? entry : nullptr;
+    }
+
     /// Draws a key for each entry and publishes it. If it throws, it has published none.
     void insert(std::span<Entry> entries) EXCLUDES(the_object_lock);
     /// Withdraws those of the entries that are in the table. Once it returns, no thread is using
@@ -50,13 +56,14 @@ private:
     using Slots = std::vector<std::atomic<const Entry*>>;
 
     std::size_t index_of(std::uint32_t key) const REQUIRES_SHARED(the_object_lock) {
-        return key >> 8 & (slots_.size() - 1);
+        return key >> 8 & index_mask_;
     }
     /// Returns false if the slot of `key` does not hold `expected`.
     bool replace(std::uint32_t key, const Entry* expected, const Entry* desired);
     void grow_if_half_full();
 
     Slots slots_ GUARDED_BY(the_object_lock) = Slots(64);
+    std::size_t index_mask_ GUARDED_BY(the_object_lock) = slots_.size() - 1;
     ObjectLock& object_lock_;
     const RandomSource random_;
     std::atomic<std::size_t> size_ = 0;

@@ -5,6 +5,7 @@
 
 #include "device/clock.hpp"
 #include "device/progress_policy.hpp"
+#include "os/thread_state.hpp"
 
 namespace softhca::device {
 
@@ -15,7 +16,19 @@ public:
         // This aligns the library's whole thread-local block. If that begins 16 bytes into a page,
         // GCC 12's LeakSanitizer misreads it and crashes the program at exit.
         alignas(64) static constinit thread_local PollingThread thread;
+        os::ThreadState* state = os::ThreadState::current();
+        if (state != nullptr && std::exchange(state->has_polled_work, false)) thread.note_work();
         return thread;
+    }
+
+    /// The same as current().note_work(), without the call that reaching a thread-local variable
+    /// costs. It takes effect at the next current().
+    static void note_work_cheaply() {
+        if (os::ThreadState* state = os::ThreadState::current()) [[likely]] {
+            state->has_polled_work = true;
+        } else {
+            current().note_work();
+        }
     }
 
     void yield_if_due(const Clock& clock, transport::Time now,

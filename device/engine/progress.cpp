@@ -8,11 +8,16 @@ namespace softhca::device {
 
 using transport::Time;
 
-bool Progress::move_frames(Caller caller) {
+bool Progress::receive(Caller caller) {
     const RxPath::Received received = rx_.poll();
     if (received == RxPath::Received::message)
         ping_pong_.note_message(caller == Caller::application);
-    return tx_.serve() || received != RxPath::Received::nothing;
+    return received != RxPath::Received::nothing;
+}
+
+bool Progress::move_frames() {
+    const bool has_received = receive(Caller::thread);
+    return tx_.serve() || has_received;
 }
 
 bool Progress::arm_doorbells() {
@@ -27,9 +32,16 @@ bool Progress::arm_doorbells() {
 
 bool Progress::poll() {
     has_polled_.set(true);
-    const bool had_work = move_frames(Caller::application);
+    const bool has_received = receive(Caller::application);
+    if (!tx_.has_backlog() && !rx_.has_port()) [[likely]]
+        return has_received;
+    return serve_and_hand_over() || has_received;
+}
+
+bool Progress::serve_and_hand_over() {
+    const bool has_served = tx_.serve();
     hand_over_backlog();
-    return had_work;
+    return has_served;
 }
 
 void Progress::use_idle_time(Time now) {
@@ -40,9 +52,7 @@ void Progress::use_idle_time(Time now) {
 }
 
 void Progress::serve_backlog() {
-    if (!tx_.has_backlog()) return;
-    tx_.serve();
-    hand_over_backlog();
+    if (tx_.has_backlog()) serve_and_hand_over();
 }
 
 void Progress::after_post_send(SharedObjectLock& lock) try {
@@ -87,7 +97,7 @@ void Progress::expect_sleep() {
 
 void Progress::restore_doorbells() {
     const bool has_doorbells = arm_doorbells();
-    move_frames(Caller::thread);  // so that this does not count as the application's polling
+    move_frames();  // so that this does not count as the application's polling
     if (!has_doorbells || rx_.has_frames() || tx_.has_backlog()) thread_.wake_now();
 }
 
@@ -126,7 +136,7 @@ bool Progress::application_polls() {
 
 bool Progress::lock_and_move_frames() {
     const SharedObjectLock lock(object_lock_);
-    return move_frames(Caller::thread);
+    return move_frames();
 }
 
 bool Progress::poll_briefly() {
@@ -193,7 +203,7 @@ Time Progress::prepare_to_sleep(Time now, bool is_poll_mode) {
     thread_.set_sleep_deadline(transport::never);
     const bool has_doorbells = arm_doorbells();
     Time until = timers_.earliest();
-    if (move_frames(Caller::thread) || rx_.has_frames()) {
+    if (move_frames() || rx_.has_frames()) {
         schedule_.note_work(until = now);
     } else if (!has_doorbells) {
         until = std::min(until, schedule_.next_poll(now));

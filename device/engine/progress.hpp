@@ -43,7 +43,11 @@ public:
 private:
     enum class Caller { application, thread };
 
-    bool move_frames(Caller caller) REQUIRES_SHARED(the_object_lock);
+    // These return whether there was work.
+    bool receive(Caller caller) REQUIRES_SHARED(the_object_lock);
+    bool move_frames() REQUIRES_SHARED(the_object_lock);
+    [[gnu::noinline]] bool serve_and_hand_over() REQUIRES_SHARED(the_object_lock);
+
     [[gnu::noinline]] void poll_for_reply(SharedObjectLock& lock) REQUIRES_SHARED(the_object_lock);
     /// Returns false if some link has no doorbell, and so must be polled.
     bool arm_doorbells() REQUIRES_SHARED(the_object_lock);

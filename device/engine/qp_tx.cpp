@@ -4,7 +4,6 @@ namespace softhca::device {
 namespace {
 
 constexpr std::uint32_t rings_per_peer = 4;
-constexpr std::size_t bytes_per_turn = 80 * 1024;
 
 std::uint32_t ring_of_this_thread() {
     static constinit std::atomic<std::uint32_t> posting_threads = 0;
@@ -17,6 +16,7 @@ std::uint32_t ring_of_this_thread() {
 
 void QpTx::set_destination(std::uint32_t remote_qpn, std::uint64_t port_guid) {
     remote_qpn_ = remote_qpn;
+    known_ring_ = nullptr;
     destination_.port_guid = port_guid;
     if (uses_port()) destination_ = {.port_guid = port_guid};
     if (!sends_datagrams_) ring_thread_ = 0;
@@ -53,6 +53,7 @@ void QpTx::change_ring() {
     if (ring != destination_.ring && !uses_port()) {
         if (is_waiting() || is_unread(sent_position_)) return;
         destination_.ring = ring;
+        known_ring_ = nullptr;
         sent_position_ = marked_position_ = 0;
     }
     ring_thread_ = os::thread_identity();
@@ -97,24 +98,48 @@ TxQueue* QpTx::queue() {
     // process.
     if (!uses_port()) destination_.member = tx_->membership().owner_of(remote_qpn_);
     TxQueue* found = tx_->queue_to(destination_, slot_hint_);
+    known_ring_ = found != nullptr && found->ring != nullptr && !sends_datagrams_ ? found : nullptr;
+    known_removals_ = tx_->removals();
     if (found == nullptr) return nullptr;
     slot_hint_ = found->slot;
     destination_.ring = found->destination.ring;
     return found;
 }
 
+void QpTx::note_sent(Volume sent, std::uint64_t position) {
+    if (sent.frames == 0) return;
+    sent_position_ = position;
+    if (counters_ == nullptr) return;
+    (*counters_)[fabric::Counter::sent_packets] += sent.frames;
+    (*counters_)[fabric::Counter::sent_bytes] += sent.bytes;
+}
+
+void QpTx::wait_for_turn(TxQueue& link_queue) try {
+    if (waiting_on_ != &link_queue) {
+        link_queue.push_waiting_qp(own_qpn_);
+        waiting_on_ = &link_queue;
+        has_waited_a_tick_ = false;
+    }
+    tx_->flush(link_queue);
+} catch (const std::bad_alloc&) {
+    tx_->flush(link_queue);
+    throw;
+}
+
 QpTx::TxBurst::TxBurst(QpTx& qp) : qp_(qp), queue_(qp.queue()) {
     if (queue_ == nullptr) return;
     lock_ = std::unique_lock(queue_->lock);
-    const bool may_send = qp.has_turn_ || !locked_queue().has_waiting_qps();
-    if (may_send && !qp.is_multicast()) budget_ = bytes_per_turn;
+    if (qp.is_multicast()) return;
+    if (qp.has_turn_ || !locked_queue().has_waiting_qps()) budget_ = bytes_per_turn;
+    icrc_rule_ = locked_queue().link->icrc_rule();
 }
 
 std::uint8_t* QpTx::TxBurst::reserve(std::size_t size, transport::Traffic traffic) {
     scratch_ = nullptr;
     reserved_ = size;
     if (queue_ != nullptr) {
-        const bool may_send = bytes_ < budget_ || traffic == transport::Traffic::acknowledgement;
+        const bool may_send =
+            sent_.bytes < budget_ || traffic == transport::Traffic::acknowledgement;
         std::uint8_t* room = may_send ? locked_queue().link->reserve(size, traffic) : nullptr;
         if (room != nullptr || !qp_.sends_datagrams_ || !locked_queue().is_stalled) return room;
     }
@@ -128,10 +153,8 @@ std::uint8_t* QpTx::TxBurst::reserve_scratch() {
 }
 
 void QpTx::TxBurst::commit() {
-    ++frames_;
-    bytes_ += reserved_;
+    sent_.add(reserved_);
     if (scratch_ != nullptr) return drop_or_multicast();
-    has_sent_ = true;
     locked_queue().link->commit();
 }
 
@@ -147,24 +170,11 @@ void QpTx::TxBurst::drop_or_multicast() {
 }
 
 void QpTx::TxBurst::finish(bool is_done) {
-    if (fabric::Counters* counters = qp_.counters_) {
-        (*counters)[fabric::Counter::sent_packets] += frames_;
-        (*counters)[fabric::Counter::sent_bytes] += bytes_;
-        if (qp_.is_multicast()) (*counters)[fabric::Counter::sent_multicast] += frames_;
-    }
-    if (queue_ == nullptr) return;
-    if (has_sent_) qp_.sent_position_ = locked_queue().link->position();
-    if (!is_done && qp_.waiting_on_ != queue_) wait_for_turn();
-    qp_.tx_->flush(locked_queue());
-}
-
-void QpTx::TxBurst::wait_for_turn() try {
-    locked_queue().push_waiting_qp(qp_.own_qpn_);
-    qp_.waiting_on_ = queue_;
-    qp_.has_waited_a_tick_ = false;
-} catch (const std::bad_alloc&) {
-    qp_.tx_->flush(locked_queue());
-    throw;
+    if (qp_.is_multicast() && qp_.counters_ != nullptr)
+        (*qp_.counters_)[fabric::Counter::sent_multicast] += sent_.frames;
+    if (queue_ == nullptr) return qp_.note_sent(sent_, qp_.sent_position_);
+    qp_.note_sent(sent_, locked_queue().link->position());
+    is_done ? qp_.tx_->flush(locked_queue()) : qp_.wait_for_turn(locked_queue());
 }
 
 }  // namespace softhca::device

@@ -40,10 +40,19 @@ public:
     /// It is not analysed, since `write` may require locks that only the caller knows.
     template <typename Write>
     bool transmit(Write write) NO_THREAD_SAFETY_ANALYSIS {
-        TxBurst burst(*this);
-        const bool is_done = write(burst);
-        burst.finish(is_done);
-        return is_done;
+        // The short path: the sink is the ring itself, since there is no queue for it.
+        if (TxQueue* link_queue = known_ring()) [[likely]] {
+            const os::LockGuard lock(link_queue->lock);
+            if (!link_queue->has_waiting_qps()) [[likely]] {
+                RingWriter& ring = *link_queue->ring;
+                ring.begin_burst(bytes_per_turn);
+                const bool is_done = write(ring);
+                note_sent(ring.end_burst(), ring.position());
+                is_done ? tx_->flush_ring(*link_queue, ring) : wait_for_turn(*link_queue);
+                return is_done;
+            }
+        }
+        return transmit_any(write);
     }
 
     void begin_turn() {
@@ -64,6 +73,8 @@ public:
     }
 
 private:
+    static constexpr std::size_t bytes_per_turn = 80 * 1024;
+
     /// Holds the link's lock while the QP writes up to one turn's bytes. Without a link, its frames
     /// are dropped.
     class TxBurst final : public transport::FrameSink {
@@ -81,18 +92,31 @@ private:
         TxQueue& locked_queue() const ASSERT_CAPABILITY(locked_queue().lock) { return *queue_; }
         [[gnu::noinline]] std::uint8_t* reserve_scratch();
         [[gnu::noinline]] void drop_or_multicast();
-        [[gnu::noinline]] void wait_for_turn();
 
         QpTx& qp_;
         TxQueue* queue_;
         std::unique_lock<os::SpinLock> lock_;
         std::size_t budget_ = 0;
-        bool has_sent_ = false;
         std::size_t reserved_ = 0;
-        std::size_t frames_ = 0;
-        std::size_t bytes_ = 0;
+        Volume sent_;
         const std::uint8_t* scratch_ = nullptr;  ///< set if the frame is to be dropped or multicast
     };
+
+    template <typename Write>
+    [[gnu::noinline]] bool transmit_any(Write write) NO_THREAD_SAFETY_ANALYSIS {
+        TxBurst burst(*this);
+        const bool is_done = write(burst);
+        burst.finish(is_done);
+        return is_done;
+    }
+    /// `position` is the link's.
+    void note_sent(Volume sent, std::uint64_t position);
+    /// Also flushes the link.
+    [[gnu::noinline]] void wait_for_turn(TxQueue& link_queue) REQUIRES(link_queue.lock);
+    /// The ring that a connected QP has last used, unless that may have been removed.
+    TxQueue* known_ring() const {
+        return known_removals_ == tx_->removals() ? known_ring_ : nullptr;
+    }
 
     [[gnu::noinline]] void change_ring();
     [[gnu::noinline]] void publish_blocked_response(bool is_blocked);
@@ -110,6 +134,8 @@ private:
     Destination destination_;
     std::uintptr_t ring_thread_ = 0;  ///< the thread whose ring is in use
     std::size_t slot_hint_ = 0;
+    TxQueue* known_ring_ = nullptr;
+    std::uint64_t known_removals_ = 0;  ///< TxPath::removals() when that was found
     std::uint64_t sent_position_ = 0;
     std::uint64_t marked_position_ = 0;
     std::uint32_t blocked_response_qpn_ = no_qp;

@@ -11,9 +11,11 @@ using transport::Frame;
 
 namespace {
 
-bool ends_message(transport::Opcode opcode) {
+/// What a burst amounts to, given the opcodes of its valid frames.
+RxPath::Received kind_of(transport::Opcodes seen) {
     using namespace transport::opcodes;
-    return (sends | writes).contains(opcode) && !unfinished.contains(opcode);
+    return seen.intersects((sends | writes).without(unfinished)) ? RxPath::Received::message
+                                                                 : RxPath::Received::frames;
 }
 
 }  // namespace
@@ -63,12 +65,9 @@ RxPath::Received RxPath::poll() {
     Received received = Received::nothing;
     for (const std::size_t slot : watched_) {
         RxQueue& queue = queues_[slot];
-        if (queue.link->peek() == Receiver::Frames::none || !queue.lock.try_lock()) continue;
+        if (queue.peek() == Receiver::Frames::none || !queue.lock.try_lock()) continue;
         const os::LockGuard lock(queue.lock, std::adopt_lock);
-        queue.has_ended_message = false;
-        if (deliver_burst(queue) == 0) continue;
-        received =
-            std::max(received, queue.has_ended_message ? Received::message : Received::frames);
+        received = std::max(received, deliver_burst(queue));
     }
     return received;
 }
@@ -80,55 +79,75 @@ void RxPath::drain(const OwnedPort* egress) {
 }
 
 void RxPath::drain_queue(RxQueue& queue) {
-    // No link holds more frames than this, so a sender that keeps going cannot keep us here.
-    constexpr std::size_t capacity = 4096;
+    // No link holds more bursts than this, so a sender that keeps going cannot keep us here.
+    constexpr std::size_t capacity =
+        4096 / RxQueue::burst_size + Ring::arena_size / Ring::part_size;
     const os::LockGuard lock(queue.lock);
-    for (std::size_t total = 0; total < capacity && queue.link->peek() != Receiver::Frames::none;) {
-        const std::size_t count = deliver_burst(queue);
-        if (count == 0) break;
-        total += count;
+    for (std::size_t done = 0; done < capacity && queue.peek() != Receiver::Frames::none; ++done) {
+        if (deliver_burst(queue) == Received::nothing) break;
     }
 }
 
-std::size_t RxPath::deliver_burst(RxQueue& queue) {
-    const std::size_t count = queue.egress != nullptr ? queue.egress->relay_out(tx_, *queue.link)
-                                                      : queue.link->receive(queue.bytes);
-    if (count == 0) return 0;
-    queue.was_used.store(true, std::memory_order_relaxed);
-    if (queue.egress != nullptr) return count;
+RxPath::Received RxPath::deliver_burst(RxQueue& queue) {
+    if (queue.ring != nullptr) [[likely]]
+        return deliver_from_ring(queue);
+    const Received received = deliver_for_port(queue);
+    if (received != Received::nothing) queue.was_used.store(true, std::memory_order_relaxed);
+    return received;
+}
 
+RxPath::Received RxPath::deliver_from_ring(RxQueue& queue) {
+    queue.was_used.store(true, std::memory_order_relaxed);
     std::size_t valid = 0;
+    Frame* next = queue.frames.data();
+    transport::Opcodes seen;
+    queue.ring->receive_each([&](transport::Bytes bytes) REQUIRES_SHARED(the_object_lock) {
+        if (!check(queue, bytes, *next, transport::IcrcRule::optional)) return true;
+        seen = seen | transport::Opcodes(next++->packet.opcode);
+        return ++valid < RxQueue::burst_size;
+    });
+    dispatch(queue, std::span(queue.frames).first(valid));
+    queue.ring->release();
+    return kind_of(seen);
+}
+
+RxPath::Received RxPath::deliver_for_port(RxQueue& queue) {
+    if (queue.egress != nullptr)
+        return queue.egress->relay_out(tx_, *queue.link) > 0 ? Received::frames : Received::nothing;
+    const std::size_t count = queue.link->receive(queue.bytes);
+    if (count == 0) return Received::nothing;
+    std::size_t valid = 0;
+    transport::Opcodes seen;
     for (const transport::Bytes bytes : std::span(queue.bytes).first(count)) {
         Frame& frame = queue.frames[valid];
-        if (check(queue, bytes, frame) &&
-            (queue.ingress == nullptr || queue.ingress->admits(frame))) {
-            queue.bytes[valid++] = bytes;
-            queue.has_ended_message |= ends_message(frame.packet.opcode);
-        }
+        if (!check(queue, bytes, frame, transport::IcrcRule::required) ||
+            !queue.ingress->admits(frame))
+            continue;
+        queue.bytes[valid++] = bytes;
+        seen = seen | transport::Opcodes(frame.packet.opcode);
     }
-    std::size_t strays = 0;
-    try {
-        strays = dispatch(queue, valid);
-    } catch (const std::bad_alloc&) {
-        // Drop the rest of the burst. If it stayed unread, the sender would never retransmit it.
-        os::warn("softhca: frames are dropped: out of memory");
-    }
+    const std::size_t strays = dispatch(queue, std::span(queue.frames).first(valid));
     queue.link->release();
-    if (queue.ingress != nullptr && count + strays > valid)
-        queue.ingress->dropped_frames += count + strays - valid;
-    return count;
+    if (count + strays > valid) queue.ingress->dropped_frames += count + strays - valid;
+    return kind_of(seen);
 }
 
-bool RxPath::check(const RxQueue& queue, transport::Bytes bytes, Frame& frame) {
-    switch (parse_frame(bytes, frame)) {
-    case transport::ParseResult::valid: return true;
-    case transport::ParseResult::not_roce: count_drops(queue, nullptr, Counter::stray); break;
-    case transport::ParseResult::malformed: count_drops(queue, nullptr, Counter::malformed); break;
-    case transport::ParseResult::bad_icrc:
-        count_drops(queue, qps_.find(frame.packet.destination_qp), Counter::bad_icrc);
-        if (queue.ingress != nullptr) warn_of_bad_icrc(membership_, *queue.ingress, frame);
-    }
-    return false;
+bool RxPath::check(const RxQueue& queue, transport::Bytes bytes, Frame& frame,
+                   transport::IcrcRule rule) {
+    const transport::ParseResult result = parse_frame(bytes, frame, rule);
+    if (result != transport::ParseResult::valid) [[unlikely]]
+        count_invalid(queue, frame, result);
+    return result == transport::ParseResult::valid;
+}
+
+void RxPath::count_invalid(const RxQueue& queue, const Frame& frame,
+                           transport::ParseResult result) {
+    using enum transport::ParseResult;
+    if (result != bad_icrc)
+        return count_drops(queue, nullptr,
+                           result == not_roce ? Counter::stray : Counter::malformed);
+    count_drops(queue, qps_.find(frame.packet.destination_qp), Counter::bad_icrc);
+    if (queue.ingress != nullptr) warn_of_bad_icrc(membership_, *queue.ingress, frame);
 }
 
 void RxPath::count_drops(const RxQueue& queue, PacketHandler* qp, Counter why, std::size_t frames,
@@ -143,25 +162,38 @@ void RxPath::count_drops(const RxQueue& queue, PacketHandler* qp, Counter why, s
 
 /// Consecutive frames for one QP go to it together, and so share its lock and an acknowledgement.
 /// Returns how many frames were strays.
-std::size_t RxPath::dispatch(const RxQueue& queue, std::size_t count) {
+std::size_t RxPath::dispatch(const RxQueue& queue, std::span<const Frame> frames) try {
+    if (frames.size() == 1) [[likely]]
+        return dispatch_run(queue, frames);
     std::size_t strays = 0;
-    for (std::size_t first = 0, end = 0; first < count; first = end) {
-        const std::uint32_t qpn = queue.frames[first].packet.destination_qp;
-        while (end < count && queue.frames[end].packet.destination_qp == qpn) ++end;
-        const auto run = std::span(queue.frames).subspan(first, end - first);
-        PacketHandler* qp = qps_.find(qpn);
-        std::size_t refused = run.size();
-        if (qp != nullptr) {
-            refused = qp->receive(run);
-        } else if (queue.ingress != nullptr) {
-            refused = queue.ingress->relay_in(tx_, run, {&queue.bytes[first], run.size()});
-        } else if (qpn == transport::multicast_qp) {
-            refused = groups_.receive(run, queue.link->port_guid());
-        }
-        if (refused > 0) count_drops(queue, qp, Counter::stray, refused, &run.front());
-        strays += refused;
+    while (!frames.empty()) {
+        const std::uint32_t qpn = frames.front().packet.destination_qp;
+        std::size_t length = 1;
+        while (length < frames.size() && frames[length].packet.destination_qp == qpn) ++length;
+        strays += dispatch_run(queue, frames.first(length));
+        frames = frames.subspan(length);
     }
     return strays;
+} catch (const std::bad_alloc&) {
+    // Drop the rest of the burst. If it stayed unread, the sender would never retransmit it.
+    os::warn("softhca: frames are dropped: out of memory");
+    return 0;
+}
+
+std::size_t RxPath::dispatch_run(const RxQueue& queue, std::span<const Frame> frames) {
+    PacketHandler* qp = qps_.find(frames.front().packet.destination_qp);
+    const std::size_t strays = qp != nullptr ? qp->receive(frames) : pass_on(queue, frames);
+    if (strays > 0) count_drops(queue, qp, Counter::stray, strays, &frames.front());
+    return strays;
+}
+
+std::size_t RxPath::pass_on(const RxQueue& queue, std::span<const Frame> frames) {
+    if (queue.ingress != nullptr) {
+        const transport::Bytes* bytes = &queue.bytes[frames.data() - queue.frames.data()];
+        return queue.ingress->relay_in(tx_, frames, {bytes, frames.size()});
+    }
+    const bool is_multicast = frames.front().packet.destination_qp == transport::multicast_qp;
+    return is_multicast ? groups_.receive(frames, queue.link->port_guid()) : frames.size();
 }
 
 void RxPath::unwatch_idle() {

@@ -15,16 +15,18 @@ struct RxQueue {
 
     /// Returns false if the other end has gone.
     bool read_doorbell();
+    Receiver::Frames peek() const { return ring != nullptr ? ring->peek() : link->peek(); }
 
     const std::size_t slot;
     const std::unique_ptr<Receiver> link;
     OwnedPort* const ingress;       ///< the port, if the link is one
     const OwnedPort* const egress;  ///< the port that the frames leave by, if they are relayed out
+    /// The link again, if it is a ring whose frames are for this process.
+    RingReader* const ring = egress == nullptr ? dynamic_cast<RingReader*>(link.get()) : nullptr;
     /// A ring is new until its first doorbell message, which carries its memory, has been read.
     std::atomic<bool> is_new = ingress == nullptr;
     std::atomic<bool> was_used = true;  ///< since the last call of RxPath::unwatch_idle()
     os::SpinLock lock;                  ///< held by the thread that receives from the link
-    bool has_ended_message GUARDED_BY(lock) = false;
     std::array<transport::Bytes, burst_size> bytes GUARDED_BY(lock);
     std::array<transport::Frame, burst_size> frames GUARDED_BY(lock);
 };
@@ -66,12 +68,26 @@ public:
 
 private:
     void drain_queue(RxQueue& queue) REQUIRES_SHARED(the_object_lock);
-    [[gnu::noinline, gnu::flatten]] std::size_t deliver_burst(RxQueue& queue) REQUIRES(queue.lock)
+    Received deliver_burst(RxQueue& queue) REQUIRES(queue.lock) REQUIRES_SHARED(the_object_lock);
+    [[gnu::noinline, gnu::flatten]] Received deliver_from_ring(RxQueue& queue) REQUIRES(queue.lock)
         REQUIRES_SHARED(the_object_lock);
-    bool check(const RxQueue& queue, transport::Bytes bytes, transport::Frame& frame)
+    [[gnu::noinline, gnu::flatten]] Received deliver_for_port(RxQueue& queue) REQUIRES(queue.lock)
         REQUIRES_SHARED(the_object_lock);
-    std::size_t dispatch(const RxQueue& queue, std::size_t count) REQUIRES(queue.lock)
+    /// Returns whether the frame is valid, and counts it if it is not.
+    bool check(const RxQueue& queue, transport::Bytes bytes, transport::Frame& frame,
+               transport::IcrcRule rule) REQUIRES_SHARED(the_object_lock);
+    [[gnu::cold, gnu::noinline]] void count_invalid(const RxQueue& queue,
+                                                    const transport::Frame& frame,
+                                                    transport::ParseResult result)
         REQUIRES_SHARED(the_object_lock);
+    std::size_t dispatch(const RxQueue& queue, std::span<const transport::Frame> frames)
+        REQUIRES(queue.lock) REQUIRES_SHARED(the_object_lock);
+    std::size_t dispatch_run(const RxQueue& queue, std::span<const transport::Frame> frames)
+        REQUIRES(queue.lock) REQUIRES_SHARED(the_object_lock);
+    /// For frames that no QP of this process has. Returns how many were strays.
+    [[gnu::noinline]] std::size_t pass_on(const RxQueue& queue,
+                                          std::span<const transport::Frame> frames)
+        REQUIRES(queue.lock) REQUIRES_SHARED(the_object_lock);
     [[gnu::cold, gnu::noinline]] void count_drops(const RxQueue& queue, PacketHandler* qp,
                                                   fabric::Counter why, std::size_t frames = 1,
                                                   const transport::Frame* first = nullptr);

@@ -15,38 +15,45 @@ inline constexpr std::size_t max_links = 4096;
 class SlotSet {
 public:
     struct Iterator {
-        std::size_t operator*() const { return (next_word - 1) * 64 + std::countr_zero(bits); }
+        std::size_t operator*() const {
+            return first + static_cast<unsigned>(std::countr_zero(bits));
+        }
         bool operator==(std::default_sentinel_t /*end*/) const { return bits == 0; }
         Iterator& operator++() {
-            for (bits &= bits - 1; bits == 0 && next_word < set.words_used_;)
-                bits = set.words_[next_word++];
+            bits &= bits - 1;
+            return skip_empty_words();
+        }
+        Iterator& skip_empty_words() {
+            while (bits == 0 && first < set.last_word_ * 64) bits = set.words_[(first += 64) / 64];
             return *this;
         }
 
         const SlotSet& set;
-        std::size_t next_word = 0;
-        std::uint64_t bits = 0;  ///< the slots of the current word that are still to be visited
+        std::size_t first;   ///< the first slot of the current word
+        std::uint64_t bits;  ///< the slots of that word which are still to be visited
     };
 
-    Iterator begin() const { return ++Iterator{*this}; }
+    Iterator begin() const { return Iterator{*this, 0, words_[0]}.skip_empty_words(); }
     static std::default_sentinel_t end() { return {}; }
-    bool empty() const { return begin() == end(); }
+    /// Exact, provided that no two threads change the same slot at once.
+    bool empty() const { return size_ == 0; }
     bool contains(std::size_t slot) const { return (words_[slot / 64] & bit(slot)) != 0; }
 
     void insert(std::size_t slot) {
         if (contains(slot)) return;
-        for (std::size_t used = words_used_; used <= slot / 64;)
-            words_used_.compare_exchange_weak(used, slot / 64 + 1);
-        words_[slot / 64] |= bit(slot);
+        for (std::size_t last = last_word_; last < slot / 64;)
+            last_word_.compare_exchange_weak(last, slot / 64);
+        if ((words_[slot / 64].fetch_or(bit(slot)) & bit(slot)) == 0) ++size_;
     }
     void erase(std::size_t slot) {
-        if (contains(slot)) words_[slot / 64] &= ~bit(slot);
+        if (contains(slot) && (words_[slot / 64].fetch_and(~bit(slot)) & bit(slot)) != 0) --size_;
     }
 
 private:
     static std::uint64_t bit(std::size_t slot) { return std::uint64_t{1} << slot % 64; }
 
-    std::atomic<std::size_t> words_used_ = 0;
+    std::atomic<std::size_t> size_ = 0;
+    std::atomic<std::size_t> last_word_ = 0;  ///< that has ever been used
     std::array<std::atomic<std::uint64_t>, max_links / 64> words_{};
 };
 

@@ -1,7 +1,6 @@
 #include "device/engine/tx_path.hpp"
 
 #include "device/link/queued_link.hpp"
-#include "device/link/ring_link.hpp"
 #include "os/log.hpp"
 #include "os/no_cancellation.hpp"
 
@@ -32,11 +31,11 @@ TxQueue* TxPath::connect(const Destination& destination) noexcept try {
         : destination.member != 0 ? fabric::member_socket_name(destination.member)
                                   : fabric::port_socket_name(destination.port_guid));
     if (!socket) return nullptr;
-    std::unique_ptr<Transmitter> ring =
+    std::unique_ptr<RingWriter> ring =
         create_ring(std::move(socket), destination.port_guid, clock_);
-    if (is_relay) ring = with_queue(std::move(ring));
+    if (requires_icrc_) ring->require_icrc();
     poller_.watch(ring->descriptor());
-    return &add(destination, std::move(ring));
+    return &add(destination, is_relay ? with_queue(std::move(ring)) : std::move(ring));
 } catch (const std::exception& error) {
     TxQueue* other = share_rings(destination);
     if (other == nullptr) os::warn_of("softhca: cannot reach another process: ", error);
@@ -96,6 +95,7 @@ std::size_t TxPath::send(TxQueue& queue, std::span<const transport::Bytes> frame
 }
 
 void TxPath::remove(TxQueue& queue) {
+    ++removals_;
     backlog_.erase(queue.slot);
     maybe_unread_.erase(queue.slot);
     const std::unique_ptr<TxQueue> removed = queues_.take(queue.slot);
@@ -114,6 +114,17 @@ TxQueue* TxPath::find(int descriptor) const {
 
 void TxPath::flush(TxQueue& queue) {
     if (!queue.link->flush() || queue.has_waiting_qps()) backlog_.insert(queue.slot);
+    note_unread(queue);
+}
+
+void TxPath::flush_ring(TxQueue& queue, RingWriter& ring) {
+    ring.flush();
+    note_unread(queue);
+}
+
+void TxPath::note_unread(TxQueue& queue) {
+    if (queue.may_be_unread) return;
+    queue.may_be_unread = true;
     maybe_unread_.insert(queue.slot);
 }
 
@@ -156,7 +167,8 @@ void TxPath::wake_stalled_readers(transport::Time now) {
     for (const std::size_t slot : maybe_unread_) {
         TxQueue& queue = queues_[slot];
         if (!queue.lock.try_lock()) continue;
-        if (!queue.link->wake_if_stalled(now)) maybe_unread_.erase(slot);
+        queue.may_be_unread = queue.link->wake_if_stalled(now);
+        if (!queue.may_be_unread) maybe_unread_.erase(slot);
         queue.lock.unlock();
     }
 }

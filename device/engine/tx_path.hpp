@@ -3,7 +3,7 @@
 #include "device/clock.hpp"
 #include "device/engine/qp_table.hpp"
 #include "device/engine/slot_table.hpp"
-#include "device/link/link.hpp"
+#include "device/link/ring_link.hpp"
 #include "fabric/membership.hpp"
 #include "os/poller.hpp"
 #include "os/spin_lock.hpp"
@@ -52,10 +52,13 @@ public:
     const std::size_t slot;
     const Destination destination;
     const std::unique_ptr<Transmitter> link PT_GUARDED_BY(lock);
+    /// The same object, if it is a ring.
+    RingWriter* const ring PT_GUARDED_BY(lock) = dynamic_cast<RingWriter*>(link.get());
     Doorbell& doorbell;  ///< the part of the link that needs no lock
     os::SpinLock lock;
     /// The link has been full for so long that datagrams are dropped instead of waiting for it.
     bool is_stalled GUARDED_BY(lock) = false;
+    bool may_be_unread GUARDED_BY(lock) = false;  ///< whether it is in TxPath::maybe_unread_
     /// One end had no room for another ring, so threads that lack their own use this one.
     std::atomic<bool> serves_all_threads = false;
     FrameBuffer scratch GUARDED_BY(lock){};  ///< takes the datagrams that a stalled link drops
@@ -86,12 +89,18 @@ public:
         return queues_.emplace(destination, std::move(link));
     }
     void remove(TxQueue& queue) REQUIRES(the_object_lock);
+    /// A pointer to a queue stays valid for as long as this count does not change.
+    std::uint64_t removals() const { return removals_; }
+    /// Gives frames their ICRC even on the rings that are made from now on, to measure its cost.
+    void require_icrc() { requires_icrc_ = true; }
     TxQueue* find(int descriptor) const REQUIRES_SHARED(the_object_lock);
 
     /// Sends copies of the frames, and returns how many found room.
     std::size_t send(TxQueue& queue, std::span<const transport::Bytes> frames);
     /// Sends the frames that have been committed to the link.
     void flush(TxQueue& queue) REQUIRES(queue.lock);
+    /// The same for a ring that no QP waits for.
+    void flush_ring(TxQueue& queue, RingWriter& ring) REQUIRES(queue.lock);
     /// A link that a datagram for the group would have to wait for, if there is one.
     [[gnu::noinline]] TxQueue* find_full_queue(const MulticastTarget& target);
     [[gnu::noinline]] void multicast(const MulticastTarget& target, transport::Bytes frame);
@@ -116,6 +125,7 @@ public:
 private:
     [[gnu::noinline]] TxQueue* connect(const Destination& destination) noexcept
         EXCLUDES(connecting_);
+    void note_unread(TxQueue& queue) REQUIRES(queue.lock);
     TxQueue* find_parallel(const Destination& destination) const;
     /// Opens the existing rings to that destination to all threads. Returns one of them, or null.
     TxQueue* share_rings(const Destination& destination);
@@ -129,6 +139,8 @@ private:
     const QpTable& qps_;
     os::Poller& poller_;
     const fabric::StatsSegment& stats_;
+    std::uint64_t removals_ = 0;  ///< changes only under the exclusive object lock
+    bool requires_icrc_ = false;
     SlotSet backlog_;       ///< links with waiting QPs, or with frames that have yet to leave
     SlotSet maybe_unread_;  ///< links whose reader may not have caught up
     /// A queue is added under `connecting_` and the shared object lock, or under the exclusive one.

@@ -14,6 +14,17 @@ namespace softhca::device {
 /// Room for a frame of any size.
 struct alignas(64) FrameBuffer : std::array<std::uint8_t, transport::max_frame_size> {};
 
+/// An amount of traffic.
+struct Volume {
+    std::size_t frames = 0;
+    std::size_t bytes = 0;
+
+    void add(std::size_t frame_size) {
+        ++frames;
+        bytes += frame_size;
+    }
+};
+
 /// Wakes a thread that sleeps until a link has frames to receive, or room to transmit. The defaults
 /// are those of a link that has no doorbell.
 class Doorbell {

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <boost/lockfree/spsc_queue.hpp>
-
 #include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+
+#include "transport/wire/frame.hpp"
 
 namespace softhca::device {
 
@@ -13,49 +13,42 @@ namespace softhca::device {
 /// the reader. The socket then serves both ends as a doorbell, and hangs up when either has gone.
 ///
 /// A frame's latency depends on how many cache lines must cross between the cores one after
-/// another. So each frame is built in place in the arena, after a prefix with its size, and the
-/// queue holds only one token for each line that has been filled. The reader counts the tokens
-/// without reading them. It pops them rarely, because a pop writes a cache line that every push
-/// reads.
+/// another. So each frame is built in place in the arena, after a prefix with its size, and each
+/// end publishes nothing but its position.
 struct Ring {
     static constexpr std::size_t line_size = 64;
     static constexpr std::size_t arena_size = 256 * 1024;
-    static constexpr std::size_t arena_lines = arena_size / line_size;
+    /// Both ends hand a long burst over in parts of about this size, so that they work in parallel.
+    static constexpr std::size_t part_size = 16 * 1024;
 
-    enum class Token : std::uint8_t {};
-    using TokenQueue =
-        boost::lockfree::spsc_queue<Token, boost::lockfree::capacity<4 * arena_lines>>;
+    /// A frame's size. It starts a line.
+    using Prefix = std::uint32_t;
+    static constexpr std::size_t max_short_frame = 1024;
 
-    /// Starts a line, and precedes each frame. A size of 0 skips to the end of the arena.
-    struct Prefix {
-        std::uint16_t size;
-        std::uint16_t offset;  ///< of the frame, from the prefix
+    /// From the prefix to the frame. A long frame's offset puts the payload of a plain IPv4 frame
+    /// at the start of a line.
+    static constexpr std::size_t offset_for(std::size_t size) {
+        if (size <= max_short_frame) [[likely]]
+            return sizeof(Prefix);
+        return 24;
+    }
+    static constexpr std::size_t footprint_of(std::size_t size) {
+        return (offset_for(size) + size + line_size - 1) / line_size * line_size;
+    }
 
-        static constexpr Prefix for_frame(std::size_t size) {
-            // This offset puts the payload of a plain IPv4 frame at the start of a line.
-            constexpr std::uint16_t aligned_offset = 24;
-            return {static_cast<std::uint16_t>(size),
-                    size > 1024 ? aligned_offset : std::uint16_t{sizeof(Prefix)}};
-        }
-        constexpr std::size_t footprint() const {
-            return (std::size_t{offset} + size + line_size - 1) / line_size * line_size;
-        }
-    };
-
-    // Members are two lines apart, because processors fetch lines in pairs.
-    alignas(128) TokenQueue filled;
-    /// Positions count the bytes of arena that have been used since the ring was made.
+    // Positions count the bytes of arena that have been used since the ring was made. Members are
+    // two lines apart, because processors fetch lines in pairs.
+    alignas(128) std::atomic<std::uint64_t> filled_position = 0;
     alignas(128) std::atomic<std::uint64_t> released_position = 0;
     /// Set by an end that wants the other to ring its doorbell.
     alignas(128) std::atomic<std::uint32_t> reader_armed = 0;
     std::atomic<std::uint32_t> writer_armed = 0;
     std::uint64_t port_guid = 0;  ///< see Receiver::port_guid
-    alignas(128) std::array<std::uint8_t, arena_size> arena;
+    /// A frame that starts near the end of the arena runs on into the spare bytes behind it. The
+    /// positions that it would have had at the arena's start stay unused.
+    alignas(128) std::array<std::uint8_t, arena_size + transport::max_frame_size> arena;
 
     std::uint8_t* at(std::uint64_t position) { return &arena[position % arena_size]; }
-    static constexpr std::size_t room_before_end(std::uint64_t position) {
-        return arena_size - position % arena_size;
-    }
 };
 
 }  // namespace softhca::device

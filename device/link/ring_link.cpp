@@ -8,15 +8,10 @@
 #include <cstring>
 #include <utility>
 
-#include "device/link/ring.hpp"
-#include "device/progress_policy.hpp"
 #include "os/cpu.hpp"
 #include "os/error.hpp"
 #include "os/log.hpp"
-#include "os/mapping.hpp"
-#include "os/race_detector.hpp"
 #include "os/unix_socket.hpp"
-#include "transport/wire/frame.hpp"
 
 namespace softhca::device {
 namespace {
@@ -35,8 +30,6 @@ constexpr std::array<std::uint8_t, 1> doorbell_message{};
 }
 
 void ring_if_armed(std::atomic<std::uint32_t>& armed, const os::Descriptor& socket) {
-    // Pairs with the fence after Doorbell::arm: either we see the flag, or they see our work.
-    std::atomic_thread_fence(std::memory_order_seq_cst);
     if (armed.load(std::memory_order_relaxed) != 0 && armed.exchange(0) != 0) ring_doorbell(socket);
 }
 
@@ -50,241 +43,205 @@ os::Received read_doorbell(const os::Descriptor& socket) {
     return os::receive_message(socket.get(), byte);
 }
 
-class RingWriter final : public Transmitter {
-public:
-    RingWriter(os::Descriptor socket, std::uint64_t port_guid, Clock clock)
-        : socket_(std::move(socket)), clock_(clock) {
-        const os::Descriptor memory = os::create_shared_memory("softhca-ring", sizeof(Ring));
-        mapping_ = os::Mapping(memory, sizeof(Ring));
-        ring_ = new (mapping_.as<Ring>()) Ring;
-        ring_->port_guid = port_guid;
-        if (os::send_message(socket_.get(), doorbell_message, memory.get()) == os::Transfer::done)
-            return;
-        // A reader that has just gone is no error here: the socket's hang-up removes the link.
-        if (errno != EPIPE && errno != ECONNRESET) os::check(-1, "cannot pass on a ring");
-    }
+/// Data may not use this much, so that acknowledgements still pass when the ring is full.
+constexpr std::size_t acknowledgement_room = 8 * 1024;
 
-    std::uint8_t* reserve(std::size_t size, Traffic traffic) override {
-        const auto prefix = Ring::Prefix::for_frame(size);
-        const std::size_t spare = traffic == Traffic::data ? acknowledgement_room : 0;
-        const std::uint64_t start = next_start(prefix);
-        reserved_end_ = start + prefix.footprint();
-        if (!fits(reserved_end_ + spare)) return nullptr;
-        if constexpr (policy::prefetch_ring) prefetch_ahead(prefix);
-        // Nobody reads these until the frame is committed and pushed.
-        if (start != written_) std::memset(ring_->at(written_), 0, sizeof(Ring::Prefix));
-        std::memcpy(ring_->at(start), &prefix, sizeof prefix);
-        return ring_->at(start) + prefix.offset;
-    }
-
-    transport::Stores stores() const override { return stores_.current(); }
-
-    void commit() override {
-        written_ = reserved_end_;
-        if (written_ - pushed_ >= push_interval) [[unlikely]]
-            flush_part();
-    }
-
-    [[gnu::flatten]] bool flush() override {
-        if (std::exchange(flushed_, written_) == written_) {
-            fence();  // an abandoned frame's stores must not land on the next writer's frame
-            return true;
-        }
-        unread_.note_flush();
-        push();
-        ring_if_armed(ring_->reader_armed, socket_);
-        return true;
-    }
-
-    bool has_room() override {
-        constexpr auto largest = Ring::Prefix::for_frame(transport::max_frame_size);
-        return fits(next_start(largest) + largest.footprint() + acknowledgement_room);
-    }
-
-    std::uint64_t position() const override { return written_; }
-
-    bool is_unread(std::uint64_t position) override {
-        if (released_ < position) refresh_released();
-        return released_ < position;
-    }
-
-    bool wake_if_stalled(Time now) override {
-        if (!unread_.is_due(now)) return true;
-        if (released_ < unread_.awaited_position()) refresh_released();
-        if (unread_.should_wake(now, written_, released_)) ring_doorbell(socket_);
-        return released_ < written_;
-    }
-
-    int descriptor() const override { return socket_.get(); }
-    bool consume() override { return read_doorbell(socket_).outcome != os::Transfer::closed; }
-    bool arm() override {
-        set_flag(ring_->writer_armed, true);
-        return true;
-    }
-
-private:
-    /// Data may not use this much, so that acknowledgements still pass when the ring is full.
-    static constexpr std::size_t acknowledgement_room = 8 * 1024;
-    /// Long bursts are handed over in parts, so that the reader works while we write.
-    static constexpr std::size_t push_interval = 16 * 1024;
-
-    std::uint64_t next_start(Ring::Prefix prefix) const {
-        const std::size_t room = Ring::room_before_end(written_);
-        return prefix.footprint() <= room ? written_ : written_ + room;
-    }
-
-    /// The reader's core has held the lines ahead since the last lap. Fetch them back early.
-    void prefetch_ahead(Ring::Prefix prefix) {
-        const std::uint64_t end = reserved_end_;
-        constexpr std::size_t distance = policy::ring_prefetch_distance;
-        if (prefix.size <= distance) {
-            for (; prefetched_ < end + distance; prefetched_ += Ring::line_size) {
-                os::prefetch_to_write(ring_->at(prefetched_));
-            }
-            return;
-        }
-        // The copy prefetches a long payload's lines, but not the two where the next frame ends.
-        const std::uint64_t next_end = end + prefix.footprint();
-        os::prefetch_to_write(ring_->at(next_end - Ring::line_size));
-        os::prefetch_to_write(ring_->at(next_end));
-        prefetched_ = end;
-    }
-
-    bool fits(std::uint64_t end) {
-        if (end - released_ > Ring::arena_size) refresh_released();
-        return end - released_ <= Ring::arena_size;
-    }
-
-    // Pairs with RingReader::release: the reader is done with the arena up to there.
-    void refresh_released() {
-        released_ = ring_->released_position.load(std::memory_order_acquire);
-    }
-
-    void fence() const {
-        if (stores() == transport::Stores::streaming) os::fence_streaming_stores();
-    }
-
-    [[gnu::noinline]] void flush_part() { push(); }
-
-    void push() {
-        static constexpr std::array<Ring::Token, Ring::arena_lines> tokens{};
-        const std::uint64_t bytes = written_ - std::exchange(pushed_, written_);
-        os::race_detector::note_ring_write();
-        fence();
-        ring_->filled.push(tokens.data(), bytes / Ring::line_size);
-        if (written_ % Ring::arena_size < bytes) stores_.note_lap(clock_.now());
-    }
-
-    os::Descriptor socket_;
-    os::Mapping mapping_;
-    Ring* ring_;
-
-    std::uint64_t released_ = 0;  ///< as last seen
-    std::uint64_t flushed_ = 0;
-    std::uint64_t pushed_ = 0;
-    std::uint64_t written_ = 0;
-    std::uint64_t prefetched_ = 0;
-    policy::NonTemporalTuner stores_;
-    std::uint64_t reserved_end_ = 0;
-    policy::UnreadFrameWatch unread_;
-    Clock clock_;
-};
-
-class RingReader final : public Receiver {
-public:
-    explicit RingReader(os::Descriptor socket) : socket_(std::move(socket)) {}
-
-    Frames peek() const override {
-        Ring* ring = ring_.load(std::memory_order_acquire);
-        if (ring == nullptr) return Frames::none;
-        const std::size_t filled = ring->filled.read_available();
-        return filled != lines_read_.load(std::memory_order_acquire) ? Frames::some : Frames::none;
-    }
-
-    std::size_t receive(std::span<transport::Bytes> frames) override {
-        Ring& ring = *ring_.load(std::memory_order_relaxed);
-        const std::size_t lines = lines_read_.load(std::memory_order_relaxed);
-        const std::uint64_t start = position_;
-        const std::size_t unread = (ring.filled.read_available() - lines) * Ring::line_size;
-        os::race_detector::note_ring_read();
-
-        std::size_t count = 0;
-        while (count < frames.size() && position_ - start < std::min(unread, burst_limit)) {
-            Ring::Prefix prefix{};
-            std::memcpy(&prefix, ring.at(position_), sizeof prefix);
-            const std::size_t room = Ring::room_before_end(position_);
-            const bool is_frame = prefix.size > 0 && prefix.footprint() <= room;
-            if (is_frame) frames[count++] = {ring.at(position_) + prefix.offset, prefix.size};
-            position_ += is_frame ? prefix.footprint() : room;
-        }
-        position_ = std::min(position_, start + unread);  // even if a broken writer claims more
-        lines_read_.store(lines + (position_ - start) / Ring::line_size, std::memory_order_release);
-        return count;
-    }
-
-    [[gnu::flatten]] void release() override {
-        Ring& ring = *ring_.load(std::memory_order_relaxed);
-        if (lines_read_.load(std::memory_order_relaxed) >= Ring::arena_lines) pop_lap(ring);
-        ring.released_position.store(position_, std::memory_order_release);
-        ring_if_armed(ring.writer_armed, socket_);
-    }
-
-    int descriptor() const override { return socket_.get(); }
-
-    bool consume() override try {
-        const os::Received received = read_doorbell(socket_);
-        if (received.outcome != os::Transfer::done) return received.outcome != os::Transfer::closed;
-        if (ring_ != nullptr) return true;
-        if (!os::is_shared_memory(received.attachment, sizeof(Ring))) {
-            os::warn("softhca: a peer's ring did not arrive; is `ulimit -n` too low?");
-            return false;  // hanging up lets the peer's retries run out
-        }
-        mapping_ = os::Mapping(received.attachment, sizeof(Ring));
-        ring_ = mapping_.as<Ring>();
-        return true;
-    } catch (const std::exception& error) {
-        if (ring_ != nullptr) throw;
-        os::warn_of("softhca: a new peer is refused: ", error);
-        return false;
-    }
-
-    bool arm() override {
-        if (Ring* ring = ring_) set_flag(ring->reader_armed, true);
-        return true;
-    }
-    void disarm() override {
-        if (Ring* ring = ring_) set_flag(ring->reader_armed, false);
-    }
-    std::uint64_t port_guid() const override { return ring_.load()->port_guid; }
-
-private:
-    /// Runs once a lap. Out of line, it does not make every release() save its registers.
-    [[gnu::cold, gnu::noinline]] void pop_lap(Ring& ring) {
-        // In this order, peek() may report frames that are not there, but never misses one.
-        std::array<Ring::Token, Ring::arena_lines> tokens;
-        lines_read_ -= tokens.size();
-        ring.filled.pop(tokens.data(), tokens.size());
-    }
-
-    /// A burst this small stays in the L1 cache from the check of its ICRCs until it is copied.
-    static constexpr std::size_t burst_limit = 20 * 1024;
-
-    os::Descriptor socket_;
-    os::Mapping mapping_;
-    std::atomic<Ring*> ring_ = nullptr;
-    std::uint64_t position_ = 0;
-    std::atomic<std::size_t> lines_read_ = 0;  ///< whose tokens are still in the queue
-};
+/// The reader's core has held the lines ahead since the last lap. Fetch them back early.
+void prefetch_ahead(const std::uint8_t* slot, std::size_t size) {
+    const auto ahead = reinterpret_cast<std::uintptr_t>(slot) + policy::ring_prefetch_distance;
+    const auto prefetch = [ahead](std::size_t offset) {
+        os::prefetch_to_write(reinterpret_cast<const void*>(ahead + offset));
+    };
+    prefetch(0);
+    prefetch(Ring::line_size);
+    // The copy of a long payload sets off the processor's own prefetching.
+    if (size <= 2 * Ring::line_size || size > Ring::max_short_frame) [[likely]]
+        return;
+    for (std::size_t at = 2 * Ring::line_size; at < size; at += Ring::line_size) prefetch(at);
+}
 
 }  // namespace
 
-std::unique_ptr<Transmitter> create_ring(os::Descriptor socket, std::uint64_t port_guid,
-                                         Clock clock) {
-    return std::make_unique<RingWriter>(std::move(socket), port_guid, clock);
+// The writer
+
+RingWriter::RingWriter(os::Descriptor socket, std::uint64_t port_guid, Clock clock)
+    : socket_(std::move(socket)), clock_(clock) {
+    if (port_guid == 0) icrc_rule_ = transport::IcrcRule::optional;
+    const os::Descriptor memory = os::create_shared_memory("softhca-ring", sizeof(Ring));
+    mapping_ = os::Mapping(memory, sizeof(Ring));
+    ring_ = new (mapping_.as<Ring>()) Ring;
+    ring_->port_guid = port_guid;
+    if (os::send_message(socket_.get(), doorbell_message, memory.get()) == os::Transfer::done)
+        return;
+    // A reader that has just gone is no error here: the socket's hang-up removes the link.
+    if (errno != EPIPE && errno != ECONNRESET) os::check(-1, "cannot pass on a ring");
 }
 
-std::unique_ptr<Receiver> accept_ring(os::Descriptor socket) {
-    return std::make_unique<RingReader>(std::move(socket));
+void RingWriter::begin_burst(std::size_t max_bytes) {
+    burst_ = {};
+    max_burst_ = max_bytes;
+}
+
+Volume RingWriter::end_burst() {
+    max_burst_ = unlimited;
+    return burst_;
+}
+
+std::uint64_t RingWriter::data_limit() const {
+    return released_ + Ring::arena_size - acknowledgement_room;
+}
+
+std::uint8_t* RingWriter::reserve(std::size_t size, Traffic traffic) {
+    reserved_end_ = written_ + Ring::footprint_of(size);
+    if (reserved_end_ > limit_) [[unlikely]]
+        return reserve_beyond_limit(size, traffic);
+    return start_frame(size);
+}
+
+// This runs once for each part of the ring, and so also does all that need not be done more often.
+std::uint8_t* RingWriter::reserve_beyond_limit(std::size_t size, Traffic traffic) {
+    publish();
+    if (std::exchange(lap_, written_ / Ring::arena_size) != written_ / Ring::arena_size)
+        stores_.note_lap(clock_.now());
+    if (reserved_end_ > data_limit()) refresh_released();
+    const std::size_t rest_of_burst = max_burst_ - std::min(burst_.bytes, max_burst_);
+    limit_ = std::min(data_limit(), written_ + std::min(rest_of_burst, Ring::part_size));
+    const bool fits = traffic == Traffic::data ? reserved_end_ <= data_limit() && rest_of_burst > 0
+                                               : reserved_end_ <= released_ + Ring::arena_size;
+    return fits ? start_frame(size) : nullptr;
+}
+
+std::uint8_t* RingWriter::start_frame(std::size_t size) {
+    reserved_size_ = size;
+    std::uint8_t* slot = ring_->at(written_);
+    if constexpr (policy::prefetch_ring) prefetch_ahead(slot, size);
+    // Nobody reads this until the frame is committed and pushed.
+    const auto prefix = static_cast<Ring::Prefix>(size);
+    std::memcpy(slot, &prefix, sizeof prefix);
+    return slot + Ring::offset_for(size);
+}
+
+void RingWriter::commit() {
+    written_ = reserved_end_;
+    burst_.add(reserved_size_);
+}
+
+bool RingWriter::flush() {
+    if (flushed_ == written_) {
+        fence_stores();  // those of an abandoned frame must not land on the next frame
+        return true;
+    }
+    flushed_ = written_;
+    unread_.note_flush();
+    publish();
+    // Pairs with the fence after Doorbell::arm: either we see the flag, or they see our frames.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    ring_if_armed(ring_->reader_armed, socket_);
+    return true;
+}
+
+void RingWriter::publish() {
+    os::race_detector::note_ring_write();
+    fence_stores();
+    ring_->filled_position.store(written_, std::memory_order_release);
+}
+
+void RingWriter::fence_stores() const {
+    if (stores() == transport::Stores::streaming) [[unlikely]]
+        os::fence_streaming_stores();
+}
+
+bool RingWriter::has_room() {
+    const std::uint64_t end = written_ + Ring::footprint_of(transport::max_frame_size);
+    if (end > data_limit()) refresh_released();
+    return end <= data_limit();
+}
+
+// Pairs with RingReader::release: the reader is done with the arena up to there.
+void RingWriter::refresh_released() {
+    released_ = ring_->released_position.load(std::memory_order_acquire);
+}
+
+bool RingWriter::is_unread(std::uint64_t position) {
+    if (released_ < position) refresh_released();
+    return released_ < position;
+}
+
+bool RingWriter::wake_if_stalled(Time now) {
+    if (!unread_.is_due(now)) return true;
+    if (released_ < unread_.awaited_position()) refresh_released();
+    if (unread_.should_wake(now, written_, released_)) ring_doorbell(socket_);
+    return released_ < written_;
+}
+
+bool RingWriter::consume() {
+    return read_doorbell(socket_).outcome != os::Transfer::closed;
+}
+
+bool RingWriter::arm() {
+    set_flag(ring_->writer_armed, true);
+    return true;
+}
+
+// The reader
+
+Receiver::Frames RingReader::peek() const {
+    Ring* ring = ring_.load(std::memory_order_acquire);
+    if (ring == nullptr) return Frames::none;
+    const std::uint64_t filled = ring->filled_position.load(std::memory_order_acquire);
+    return filled > position_.load(std::memory_order_relaxed) ? Frames::some : Frames::none;
+}
+
+std::size_t RingReader::receive(std::span<transport::Bytes> frames) {
+    std::size_t count = 0;
+    receive_each([&](transport::Bytes frame) {
+        frames[count] = frame;
+        return ++count < frames.size();
+    });
+    return count;
+}
+
+void RingReader::release() {
+    Ring& ring = *ring_.load(std::memory_order_relaxed);
+    const std::uint64_t position = position_.load(std::memory_order_relaxed);
+    ring.released_position.store(position, std::memory_order_release);
+    // The writer waits only for a ring that is nearly full, and reading that takes several parts.
+    // So one fence for each part is enough to pair with the fence after Doorbell::arm.
+    if (position >= next_fence_) [[unlikely]] {
+        next_fence_ = position + Ring::part_size;
+        std::atomic_thread_fence(std::memory_order_seq_cst);
+    }
+    ring_if_armed(ring.writer_armed, socket_);
+}
+
+bool RingReader::consume() try {
+    const os::Received received = read_doorbell(socket_);
+    if (received.outcome != os::Transfer::done) return received.outcome != os::Transfer::closed;
+    if (ring_ != nullptr) return true;
+    if (!os::is_shared_memory(received.attachment, sizeof(Ring))) {
+        os::warn("softhca: a peer's ring did not arrive; is `ulimit -n` too low?");
+        return false;  // hanging up lets the peer's retries run out
+    }
+    mapping_ = os::Mapping(received.attachment, sizeof(Ring));
+    ring_ = mapping_.as<Ring>();
+    return true;
+} catch (const std::exception& error) {
+    if (ring_ != nullptr) throw;
+    os::warn_of("softhca: a new peer is refused: ", error);
+    return false;
+}
+
+bool RingReader::arm() {
+    if (Ring* ring = ring_) set_flag(ring->reader_armed, true);
+    return true;
+}
+
+void RingReader::disarm() {
+    if (Ring* ring = ring_) set_flag(ring->reader_armed, false);
+}
+
+std::uint64_t RingReader::port_guid() const {
+    return ring_.load()->port_guid;
 }
 
 }  // namespace softhca::device

@@ -40,10 +40,20 @@ constexpr AccessRule rule_for(Access access) {
 
 }  // namespace
 
+KeyedMemory::KeyedMemory(const KeyTable& keys) : keys_(&keys) {
+    for (std::size_t i = 0; i < requirements_.size(); ++i) {
+        const AccessRule rule = rule_for(static_cast<Access>(i));
+        requirements_[i].flag = rule.flag;
+        requirements_[i].kind = rule.is_remote() ? KeyTable::Kind::remote : KeyTable::Kind::local;
+    }
+}
+
 void KeyedMemory::set_domains(const ProtectionDomain* general,
                               const ProtectionDomain* for_receives) {
-    protection_ = general != nullptr ? general->protection() : nullptr;
-    receive_protection_ = for_receives != nullptr ? for_receives->protection() : nullptr;
+    for (std::size_t i = 0; i < requirements_.size(); ++i) {
+        const auto* domain = static_cast<Access>(i) == Access::receive ? for_receives : general;
+        requirements_[i].protection = domain != nullptr ? domain->protection() : nullptr;
+    }
 }
 
 template <typename... Parts>
@@ -76,25 +86,45 @@ bool KeyedMemory::refuse_unmapped(const Sge& sge) {
 
 // Access
 
+const MemoryKey* KeyedMemory::find_pinned(Access access, const Sge& sge) const {
+    const Requirement& required = requirement_of(access);
+    const KeyTable::Entry* entry = keys_->find_region(sge.key, required.kind);
+    if (entry == nullptr) return nullptr;
+    const MemoryKey* mkey = entry->mkey;
+    const bool is_allowed = mkey->protection == required.protection &&
+                            mkey->allows(required.flag) && mkey->covers(sge.address, sge.length);
+    return is_allowed && mkey->pin != nullptr ? mkey : nullptr;
+}
+
 bool KeyedMemory::permits(Access access, const Sge& sge) {
+    return find_pinned(access, sge) != nullptr || permits_any(access, sge);
+}
+
+bool KeyedMemory::permits_any(Access access, const Sge& sge) {
     WindowLock lock;
     return locate(access, sge, lock) != nullptr;
 }
 
 bool KeyedMemory::read(Access access, const Sge& sge, transport::FrameWriter& out) {
-    WindowLock lock;
-    const MemoryKey* mkey = locate(access, sge, lock);
-    if (mkey == nullptr) return false;
-    const auto append = [&] {
-        const auto* source = reinterpret_cast<const std::uint8_t*>(mkey->host_address(sge.address));
-        os::race_detector::hide([&] { out.append({source, sge.length}); });
-    };
-    return (mkey->pin != nullptr && direct_.attempt(*mkey->pin, append)) ||
-           read_indirectly(*mkey, access, sge, out);
+    const MemoryKey* mkey = find_pinned(access, sge);
+    return (mkey != nullptr && read_directly(*mkey, sge, out)) || read_any(access, sge, out);
 }
 
-bool KeyedMemory::read_indirectly(const MemoryKey& mkey, Access access, const Sge& sge,
-                                  transport::FrameWriter& out) {
+bool KeyedMemory::read_directly(const MemoryKey& mkey, const Sge& sge,
+                                transport::FrameWriter& out) {
+    return direct_.attempt(*mkey.pin, [&] {
+        const auto* source = reinterpret_cast<const std::uint8_t*>(mkey.host_address(sge.address));
+        os::race_detector::hide([&] { out.append({source, sge.length}); });
+    });
+}
+
+bool KeyedMemory::read_any(Access access, const Sge& sge, transport::FrameWriter& out) {
+    WindowLock lock;
+    const MemoryKey* found = locate(access, sge, lock);
+    if (found == nullptr) return false;
+    const MemoryKey& mkey = *found;
+    if (mkey.pin != nullptr && read_directly(mkey, sge, out)) return true;
+
     std::array<std::uint8_t, transport::max_mtu> buffer{};
     assert(sge.length <= buffer.size());
     const auto bytes = std::span(buffer).first(sge.length);
@@ -112,24 +142,27 @@ bool KeyedMemory::read_indirectly(const MemoryKey& mkey, Access access, const Sg
     return true;
 }
 
-bool KeyedMemory::write(Access access, const Sge& sge, const std::uint8_t* bytes) {
+bool KeyedMemory::write(Access access, const Sge& sge, transport::Bytes bytes) {
+    const MemoryKey* mkey = find_pinned(access, sge);
+    return (mkey != nullptr && write_directly(*mkey, sge, bytes)) || write_any(access, sge, bytes);
+}
+
+bool KeyedMemory::write_directly(const MemoryKey& mkey, const Sge& sge, transport::Bytes bytes) {
+    return direct_.attempt(*mkey.pin, [&] { ordered_copy(mkey.host_address(sge.address), bytes); });
+}
+
+bool KeyedMemory::write_any(Access access, const Sge& sge, transport::Bytes bytes) {
     WindowLock lock;
     const MemoryKey* mkey = locate(access, sge, lock);
     if (mkey == nullptr) return false;
-    const auto copy = [&] { ordered_copy(mkey->host_address(sge.address), {bytes, sge.length}); };
-    return (mkey->pin != nullptr && direct_.attempt(*mkey->pin, copy)) ||
-           write_indirectly(*mkey, access, sge, bytes);
-}
-
-bool KeyedMemory::write_indirectly(const MemoryKey& mkey, Access access, const Sge& sge,
-                                   const std::uint8_t* bytes) {
-    const std::uintptr_t target = mkey.host_address(sge.address);
-    const transport::Bytes from{bytes, sge.length};
-    switch (mkey.backing) {
+    const std::uintptr_t target = mkey->host_address(sge.address);
+    const Sge written = sge.part(0, static_cast<std::uint32_t>(bytes.size()));
+    switch (mkey->backing) {
     case MemoryKey::Backing::pinned:
-        return accept(mkey.pin->write(target, from), mkey, access, sge);
+        return write_directly(*mkey, sge, bytes) ||
+               accept(mkey->pin->write(target, bytes), *mkey, access, written);
     case MemoryKey::Backing::on_demand:
-        return ordered_copy_with(os::try_copy_to, target, from) || refuse_unmapped(sge);
+        return ordered_copy_with(os::try_copy_to, target, bytes) || refuse_unmapped(written);
     case MemoryKey::Backing::nothing: break;
     }
     return true;
@@ -199,7 +232,7 @@ const MemoryKey* KeyedMemory::locate(Access access, const Sge& sge, WindowLock& 
         if (!lock_window(sge.key, lock)) return nullptr;
     }
     const MemoryKey& mkey = *entry->mkey;
-    if (mkey.protection != (access == Access::receive ? receive_protection_ : protection_)) {
+    if (mkey.protection != requirement_of(access).protection) {
         return refuse("the key ", Hex{sge.key}, " belongs to another PD");
     }
     if (!mkey.allows(required.flag)) {
@@ -231,7 +264,8 @@ MemoryWindow* KeyedMemory::find_window(std::uint32_t key) {
     if (entry == nullptr || entry->kind != KeyTable::Kind::window)
         return refuse("no window has the key ", Hex{key});
     auto* window = static_cast<MemoryWindow*>(entry->mkey);
-    if (window->domain().protection() == protection_) return window;
+    if (window->domain().protection() == requirement_of(Access::remote_write).protection)
+        return window;
     return refuse("the window ", Hex{key}, " belongs to another PD");
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <mutex>
 #include <optional>
 
@@ -17,18 +18,20 @@ public:
     using Access = transport::Access;
     using Sge = transport::Sge;
 
-    explicit KeyedMemory(const KeyTable& keys) : keys_(&keys) {}
+    explicit KeyedMemory(const KeyTable& keys);
 
     /// Receives from an SRQ belong to the SRQ's PD. Where a PD is null, no key works.
     void set_domains(const ProtectionDomain* general, const ProtectionDomain* for_receives);
     /// For XRC, where an SRQ may be another context's.
     void set_keys(const KeyTable& keys) { keys_ = &keys; }
 
-    [[gnu::flatten]] bool permits(Access access, const Sge& sge) override
+    [[gnu::noinline, gnu::flatten]] bool permits(Access access, const Sge& sge) override
         REQUIRES_SHARED(the_object_lock);
-    [[gnu::flatten]] bool read(Access access, const Sge& sge, transport::FrameWriter& out) override
+    [[gnu::noinline, gnu::flatten]] bool read(Access access, const Sge& sge,
+                                              transport::FrameWriter& out) override
         REQUIRES_SHARED(the_object_lock);
-    [[gnu::flatten]] bool write(Access access, const Sge& sge, const std::uint8_t* bytes) override
+    [[gnu::noinline, gnu::flatten]] bool write(Access access, const Sge& sge,
+                                               transport::Bytes bytes) override
         REQUIRES_SHARED(the_object_lock);
     std::optional<std::uint64_t> atomic(transport::Opcode opcode, const Sge& sge,
                                         const transport::AtomicOperands& operands) override
@@ -42,15 +45,31 @@ public:
 private:
     using WindowLock = std::unique_lock<os::SpinLock>;
 
+    /// What one kind of access needs of its key.
+    struct Requirement {
+        const ProtectionDomain* protection = nullptr;
+        unsigned flag = 0;
+        KeyTable::Kind kind{};
+    };
+
+    const Requirement& requirement_of(Access access) const {
+        return requirements_[static_cast<std::size_t>(access)];
+    }
+    /// The short path: a pinned region that allows the access, or else null. It explains nothing.
+    const MemoryKey* find_pinned(Access access, const Sge& sge) const
+        REQUIRES_SHARED(the_object_lock);
     /// Null if the access is refused. If the key is a window's, `lock` then holds that window.
     const MemoryKey* locate(Access access, const Sge& sge, WindowLock& lock)
         REQUIRES_SHARED(the_object_lock);
-    // The slow paths, for all memory but pinned pages that are still as they were registered.
-    [[gnu::noinline]] bool read_indirectly(const MemoryKey& mkey, Access access, const Sge& sge,
-                                           transport::FrameWriter& out)
+    // These copy if the key's pages are pinned and still as they were registered.
+    bool read_directly(const MemoryKey& mkey, const Sge& sge, transport::FrameWriter& out);
+    bool write_directly(const MemoryKey& mkey, const Sge& sge, transport::Bytes bytes);
+    // These are for any key, and any memory.
+    [[gnu::noinline]] bool permits_any(Access access, const Sge& sge)
         REQUIRES_SHARED(the_object_lock);
-    [[gnu::noinline]] bool write_indirectly(const MemoryKey& mkey, Access access, const Sge& sge,
-                                            const std::uint8_t* bytes)
+    [[gnu::noinline]] bool read_any(Access access, const Sge& sge, transport::FrameWriter& out)
+        REQUIRES_SHARED(the_object_lock);
+    [[gnu::noinline]] bool write_any(Access access, const Sge& sge, transport::Bytes bytes)
         REQUIRES_SHARED(the_object_lock);
     /// Reports a stale or failed access. Returns whether the access counts as done.
     bool accept(Pin::Outcome outcome, const MemoryKey& mkey, Access access, const Sge& sge)
@@ -73,8 +92,7 @@ private:
     static inline std::atomic<MemoryWindow::Binder> last_identity = 0;
 
     const KeyTable* keys_;
-    const ProtectionDomain* protection_ = nullptr;
-    const ProtectionDomain* receive_protection_ = nullptr;
+    std::array<Requirement, transport::kinds_of_access> requirements_;
     MemoryWindow::Binder identity_ = ++last_identity;
     DirectAccess direct_;
     fabric::FailureReason explanation_;

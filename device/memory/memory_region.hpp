@@ -29,9 +29,11 @@ struct MemoryKey {
     Backing backing = Backing::pinned;
     Pin* pin = nullptr;  ///< null unless the backing is `pinned`
 
-    bool allows(unsigned flags) const { return (access & flags) == flags; }
+    bool allows(unsigned flags) const { return (~access & flags) == 0; }
     bool covers(std::uint64_t address, std::uint64_t size) const {
-        return address >= iova && size <= length && address - iova <= length - size;
+        // An address before the start wraps round to an offset past the end.
+        const std::uint64_t offset = address - iova;
+        return offset <= length && size <= length - offset;
     }
     std::uintptr_t host_address(std::uint64_t address) const { return start + (address - iova); }
     /// Whether an atomic that is aligned by its iova is aligned in memory too, as the processor

@@ -21,6 +21,13 @@ std::uint32_t checked_capacity(const Context& context, std::int64_t capacity) {
 
 }  // namespace
 
+Cqe::Cqe(const transport::Completion& from, CompletionOrigin& origin)
+    : sender(from.is_receive() ? nullptr : &origin),
+      sends_finished(from.sends_finished),
+      is_solicited(from.solicited) {
+    translate(from, origin.qpn, completion);
+}
+
 CompletionQueue::CompletionQueue(Context& context, std::int64_t capacity, const Options& options,
                                  const void* handle)
     : context_(context),
@@ -46,22 +53,28 @@ void CompletionQueue::resize(std::int64_t capacity) {
 }
 
 std::size_t CompletionQueue::poll(std::span<ibv_wc> completions, transport::Time* time) {
-    PollingThread& poller = PollingThread::current();
-    SharedObjectLock object_lock(context_.object_lock());
-    Engine* engine = context_.process_state().running_engine();
-    const bool worked = engine != nullptr && engine->progress().poll();
-    const std::size_t count = take(completions, time);
-    if (worked || count > 0) {
-        poller.note_work();
-    } else if (poller.note_idle()) {
-        const transport::Time now = context_.process_state().now();
-        if (engine != nullptr) engine->progress().use_idle_time(now);
-        object_lock.unlock();
-        poller.yield_if_due(context_.process_state().clock(), now);
-    } else {
-        os::relax_cpu();  // the peer may be the other thread of this core
+    bool worked = false;
+    std::size_t count = 0;
+    {
+        const SharedObjectLock object_lock(context_.object_lock());
+        Engine* engine = context_.process_state().running_engine();
+        worked = engine != nullptr && engine->progress().poll();
+        count = take(completions, time);
     }
+    count > 0 || worked ? PollingThread::note_work_cheaply() : note_empty_poll();
     return count;
+}
+
+void CompletionQueue::note_empty_poll() {
+    PollingThread& poller = PollingThread::current();
+    if (!poller.note_idle()) return os::relax_cpu();  // the peer may share this core
+    ProcessState& process_state = context_.process_state();
+    const transport::Time now = process_state.now();
+    {
+        const SharedObjectLock object_lock(context_.object_lock());
+        if (Engine* engine = process_state.running_engine()) engine->progress().use_idle_time(now);
+    }
+    poller.yield_if_due(process_state.clock(), now);
 }
 
 std::size_t CompletionQueue::take(std::span<ibv_wc> completions, transport::Time* time) {
@@ -70,8 +83,8 @@ std::size_t CompletionQueue::take(std::span<ibv_wc> completions, transport::Time
     os::race_detector::note_outcome();
     if (!discarded_before_.empty()) return take_among_discarded(completions, time);
     const std::uint32_t size = size_.load(std::memory_order_relaxed);
-    const auto count = static_cast<std::uint32_t>(std::min<std::size_t>(size, completions.size()));
-    for (ibv_wc& out : completions.first(count)) take_into(out, time);
+    std::uint32_t count = 0;
+    for (; count < size && count < completions.size(); ++count) take_into(completions[count], time);
     size_.store(size - count, std::memory_order_relaxed);
     if (size == count) entries_.restart_at(oldest_);
     return count;
@@ -79,16 +92,14 @@ std::size_t CompletionQueue::take(std::span<ibv_wc> completions, transport::Time
 
 void CompletionQueue::take_into(ibv_wc& completion, transport::Time* time) {
     const Entry& entry = take_oldest();
-    translate(entry.completion, entry.qpn, completion);
-    if (time != nullptr) *time = entry.time;
+    completion = entry.cqe.completion;
+    if (time != nullptr && options_.has_timestamps) *time = entry.time;
 }
 
 const CompletionQueue::Entry& CompletionQueue::take_oldest() {
     const Entry& entry = entries_[oldest_++];
-    if (!entry.completion.is_receive()) {
-        entry.origin->sends_polled.store(entry.completion.sends_finished,
-                                         std::memory_order_relaxed);
-    }
+    if (CompletionOrigin* sender = entry.cqe.sender)
+        sender->sends_polled.store(entry.cqe.sends_finished, std::memory_order_relaxed);
     return entry;
 }
 
@@ -120,8 +131,8 @@ void CompletionQueue::raise_event_if_due(std::size_t first) {
          ++i) {
         Entry& entry = entries_[oldest_ + i];
         entry.examined_for = arming_;
-        const bool is_awaited = arming_ == Arming::any || entry.completion.solicited ||
-                                entry.completion.status != transport::Status::success;
+        const bool is_awaited = arming_ == Arming::any || entry.cqe.is_solicited ||
+                                entry.cqe.completion.status != IBV_WC_SUCCESS;
         if (!is_awaited || is_discarded(oldest_ + i)) continue;
         if (std::exchange(entry.has_raised_event, true)) continue;
         arming_ = Arming::none;
@@ -135,26 +146,42 @@ void CompletionQueue::note_event_read() {
     options_.channel->refill();
 }
 
-bool CompletionQueue::push(CompletionOrigin& origin,
-                           std::span<const transport::Completion> completions) {
+bool CompletionQueue::push(std::span<const Cqe> completions) {
     const os::LockGuard lock(lock_);
-    if (has_overrun_) return false;
-    if (!discarded_before_.empty() && completions.size() > capacity_ - size_) compact();
-    std::uint32_t size = size_.load(std::memory_order_relaxed);
-    const std::size_t room = options_.ignores_overrun ? completions.size() : capacity_ - size;
-    const std::size_t fitting = std::min(completions.size(), room);
-    const auto now = options_.has_timestamps ? context_.process_state().now() : transport::Time{};
-    for (const transport::Completion& completion : completions.first(fitting)) {
-        if (size == capacity_) {
-            take_oldest();
-            --size;
-        }
-        entries_[oldest_ + size++] = {completion, origin.qpn, false, Arming::none, &origin, now};
+    const std::uint32_t size = size_.load(std::memory_order_relaxed);
+    if (has_overrun_ || completions.size() > capacity_ - size)
+        return push_without_room(completions);
+    append(completions, size);
+    return true;
+}
+
+void CompletionQueue::append(std::span<const Cqe> completions, std::uint32_t first) {
+    std::uint32_t size = first;
+    for (const Cqe& cqe : completions) {
+        Entry& entry = entries_[oldest_ + size++];
+        entry.cqe = cqe;
+        entry.has_raised_event = false;
+        entry.examined_for = Arming::none;
+        if (options_.has_timestamps) [[unlikely]]
+            entry.time = context_.process_state().now();
     }
     assert(size <= capacity_);
     size_.store(size, std::memory_order_relaxed);
-    if (arming_ != Arming::none) raise_event_if_due(size - std::min<std::size_t>(size, fitting));
-    if (fitting == completions.size()) return true;
+    if (arming_ != Arming::none) raise_event_if_due(first);
+}
+
+bool CompletionQueue::push_without_room(std::span<const Cqe> completions) {
+    if (has_overrun_) return false;
+    compact();
+    for (; !completions.empty(); completions = completions.subspan(1)) {
+        if (size_ == capacity_) {
+            if (!options_.ignores_overrun) break;
+            take_oldest();
+            --size_;
+        }
+        append(completions.first(1), size_);
+    }
+    if (completions.empty()) return true;
 
     // ibv_poll_cq(3): an overrun raises IBV_EVENT_CQ_ERR, and the CQ cannot be used any more.
     // Ours takes no further completions, but those that it holds can still be polled.
@@ -192,7 +219,7 @@ void CompletionQueue::discard(const CompletionOrigin& origin) {
 
 bool CompletionQueue::is_discarded(std::uint32_t index) const {
     if (discarded_before_.empty()) return false;
-    const auto found = discarded_before_.find(entries_[index].qpn);
+    const auto found = discarded_before_.find(entries_[index].qpn());
     return found != discarded_before_.end() && static_cast<std::int32_t>(index - found->second) < 0;
 }
 
@@ -218,7 +245,7 @@ void CompletionQueue::compact(std::uint32_t qpn) {
     if (discarded_before_.empty() && qpn == 0) return;
     std::uint32_t kept = 0;
     for (std::uint32_t index = oldest_; index != oldest_ + size_; ++index) {
-        if (entries_[index].qpn != qpn && !is_discarded(index))
+        if (entries_[index].qpn() != qpn && !is_discarded(index))
             entries_[oldest_ + kept++] = entries_[index];
     }
     size_ = kept;

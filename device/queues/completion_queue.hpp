@@ -22,6 +22,17 @@ struct CompletionOrigin {
     std::atomic<std::uint32_t> sends_polled = 0;
 };
 
+/// A completion as a CQ keeps it. It is in its final form from the start.
+struct Cqe {
+    ibv_wc completion;
+    /// Of a send, and otherwise null. A receive from an XRC SRQ may outlive its QP.
+    CompletionOrigin* sender;
+    std::uint32_t sends_finished;  ///< see transport::Completion
+    bool is_solicited;
+
+    Cqe(const transport::Completion& from, CompletionOrigin& origin);
+};
+
 /// How many events of an object the application has been given, and so has to acknowledge.
 struct DeliveredEvents {
     std::uint32_t completion = 0;
@@ -65,8 +76,7 @@ public:
     // For QPs
 
     /// Returns false if the queue has overrun, now or before.
-    bool push(CompletionOrigin& origin, std::span<const transport::Completion> completions)
-        REQUIRES_SHARED(the_object_lock);
+    bool push(std::span<const Cqe> completions) REQUIRES_SHARED(the_object_lock);
     /// Injects an overrun.
     void overrun(std::string_view cause) REQUIRES_SHARED(the_object_lock);
     /// Removes a QP's completions, in constant time on average.
@@ -79,16 +89,21 @@ private:
     enum class Arming : std::uint8_t { none, solicited, any };
 
     struct Entry {
-        transport::Completion completion;
-        std::uint32_t qpn;
+        Cqe cqe;
         bool has_raised_event;
         /// The widest arming for which neither this entry nor an older one can raise an event.
         Arming examined_for;
-        CompletionOrigin* origin;  ///< may be gone if it is a receive from an XRC SRQ
-        transport::Time time;
+        transport::Time time;  ///< set only if the CQ has timestamps
+
+        std::uint32_t qpn() const { return cqe.completion.qp_num; }
     };
 
     [[gnu::flatten]] std::size_t poll(std::span<ibv_wc> completions, transport::Time* time);
+    [[gnu::noinline]] void note_empty_poll();
+    /// Stores completions for which there is room, behind the `first` that it holds.
+    void append(std::span<const Cqe> completions, std::uint32_t first) REQUIRES(lock_);
+    [[gnu::cold, gnu::noinline]] bool push_without_room(std::span<const Cqe> completions)
+        REQUIRES(lock_);
     std::size_t take(std::span<ibv_wc> completions, transport::Time* time);
     void take_into(ibv_wc& completion, transport::Time* time) REQUIRES(lock_);
     const Entry& take_oldest() REQUIRES(lock_);

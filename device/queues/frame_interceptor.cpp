@@ -221,6 +221,7 @@ std::size_t FrameInterceptor::deliver(std::span<const Frame> frames) {
     std::size_t strays = 0;
     for (const Frame& frame : frames) {
         frame_.assign(frame.bytes().begin(), frame.bytes().end());
+        transport::restore_icrc(frame_, frame.network.size());
         const fabric::FaultActions actions =
             injector_.apply(faults_.rules(), Direction::in, frame, frame_,
                             ends_of(context_, frame.network_header()).source, engine_.now());

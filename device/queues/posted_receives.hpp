@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <memory_resource>
+#include <string>
 #include <string_view>
 
 #include "os/log.hpp"
@@ -52,7 +53,7 @@ public:
         : ReceiveQueue(depth, max_sge, memory), depth_(depth), max_sge_(max_sge) {}
 
     /// Stops at the first bad request, points `bad` at it, and returns an errno.
-    int post_list(ibv_recv_wr* list, ibv_recv_wr** bad, std::string_view label) {
+    int post_list(ibv_recv_wr* list, ibv_recv_wr** bad, const std::string& label) {
         for (; list != nullptr; list = list->next) {
             if (size() >= depth_) {
                 *bad = list;

@@ -81,6 +81,7 @@ void QpStateMachine::update_polling_request(const QpTx& tx) {
 }
 
 void QpStateMachine::update_path(QpTx& tx) {
+    prediction_ = {};
     attributes_.pkey = context_.port().end_port().pkeys[verbs_attributes_.pkey_index];
     if (!path_) return;
     transport::NetworkHeader header = *path_;
@@ -102,6 +103,25 @@ void QpStateMachine::update_path(QpTx& tx) {
     const PathEnds ends = ends_of(context_, header);
     record_->address = ends.source;
     record_->peer_address = ends.destination;
+}
+
+bool QpStateMachine::accept_any(const transport::Frame& frame) {
+    if (state() < IBV_QPS_RTR || state() == IBV_QPS_ERR) return false;
+    if (frame.packet.service != attributes_.service &&
+        (frame.packet.service != transport::Service::cnp || !has_congestion_control())) {
+        return false;
+    }
+    if (!transport::pkeys_match(frame.packet.pkey, attributes_.pkey)) {
+        count(fabric::Counter::bad_pkey);
+        return false;
+    }
+    if (is_datagram()) return is_addressed_here(context_, frame.network_header());
+    if (!attributes_.route.is_reverse_of(frame.network)) return false;
+    if (!std::exchange(is_established_, true) && state() == IBV_QPS_RTR)
+        events_.raise(IBV_EVENT_COMM_EST);
+    if (frame.is_ipv4())
+        prediction_ = {frame.network.size(), frame.ipv4_addresses(), frame.packet.pkey};
+    return true;
 }
 
 void QpStateMachine::raise_drain_events(bool is_sq_drained, bool has_srq) {

@@ -53,6 +53,7 @@ public:
     /// Enters SQE or ERR, as the adapter does by itself.
     void set_state(ibv_qp_state state) {
         verbs_attributes_.qp_state = record().state = state;
+        prediction_ = {};
         if (state == IBV_QPS_ERR) polling_request_.reset();
     }
 
@@ -66,6 +67,16 @@ public:
     void raise_drain_events(bool is_sq_drained, bool has_srq);
 
 private:
+    /// Header prediction: what decided that the last frame was for this QP. A frame with the same
+    /// needs no further check. Only an established connection over IPv4 has a prediction.
+    struct Prediction {
+        std::size_t network_size = 0;
+        std::uint64_t addresses = 0;
+        std::uint16_t pkey = 0;
+    };
+
+    [[gnu::noinline]] bool accept_any(const transport::Frame& frame)
+        REQUIRES_SHARED(the_object_lock);
     bool has_congestion_control() const {
         return attributes_.design != nullptr && attributes_.design->congestion != nullptr;
     }
@@ -74,6 +85,7 @@ private:
 
     Context& context_;
     fabric::QpRecord* record_ = nullptr;
+    Prediction prediction_;
     transport::Attributes attributes_;
     const ibv_qp_type type_;
     bool is_established_ = false;
@@ -85,20 +97,13 @@ private:
 };
 
 inline bool QpStateMachine::accept(const transport::Frame& frame) {
-    if (state() < IBV_QPS_RTR || state() == IBV_QPS_ERR) return false;
-    if (frame.packet.service != attributes_.service &&
-        (frame.packet.service != transport::Service::cnp || !has_congestion_control())) {
-        return false;
-    }
-    if (!transport::pkeys_match(frame.packet.pkey, attributes_.pkey)) {
-        count(fabric::Counter::bad_pkey);
-        return false;
-    }
-    if (is_datagram()) return is_addressed_here(context_, frame.network_header());
-    if (!attributes_.route.is_reverse_of(frame.network)) return false;
-    if (!std::exchange(is_established_, true) && state() == IBV_QPS_RTR)
-        events_.raise(IBV_EVENT_COMM_EST);
-    return true;
+    const bool is_predicted = frame.network.size() == prediction_.network_size &&
+                              frame.ipv4_addresses() == prediction_.addresses &&
+                              frame.packet.pkey == prediction_.pkey &&
+                              frame.packet.service == attributes_.service;
+    if (is_predicted) [[likely]]
+        return true;
+    return accept_any(frame);
 }
 
 }  // namespace softhca::device

@@ -52,18 +52,26 @@ QpTransport::QpTransport(Context& context, const QpInitAttr& wanted, const void*
       machine_(context, init_attr_.type, init_attr_.capacity, handle) {
     memory_.set_domains(domain_.get(),
                         init_attr_.srq != nullptr ? &init_attr_.srq->domain() : domain_.get());
+    make_endpoint();
+}
+
+void QpTransport::make_endpoint() {
     endpoint_ = transport::make_endpoint(machine_.attributes(), sends_, *this);
+    rc_ = dynamic_cast<transport::RcEndpoint*>(endpoint_.get());
 }
 
 void QpTransport::bind(Engine& engine, std::uint32_t qpn) {
     origin_.qpn = qpn;
     machine_.bind(qpn, engine.stats().record_of(qpn));
     diagnostics_.bind(engine.membership());
+    count_payload_in(counters()[fabric::Counter::sent_payload],
+                     counters()[fabric::Counter::received_payload]);
 }
 
 void QpTransport::abandon() {
     if (send_cq_) send_cq_->abandon();
     if (init_attr_.receive_cq != nullptr) init_attr_.receive_cq->abandon();
+    stop_counting_payload();
     machine_.abandon();
 }
 
@@ -87,8 +95,7 @@ void QpTransport::modify(const ibv_qp_attr& changes, int mask, QpTx& tx) {
         discard_completions();
         origin_.sends_polled = sends_.end();
         tx.reset();
-        endpoint_ = transport::make_endpoint(machine_.attributes(), sends_, *this);
-        return;
+        return make_endpoint();
     case IBV_QPS_RTR: return endpoint_->start_receiving(transport::Psn(attributes.rq_psn));
     case IBV_QPS_RTS:
         if (previous != IBV_QPS_RTR) return endpoint_->pause_sending(false);
@@ -111,7 +118,7 @@ void QpTransport::fail(const transport::Failure& failure) {
     machine_.set_state(failure.spares_receives ? IBV_QPS_SQE : IBV_QPS_ERR);
     const bool has_event = failure.event != transport::FailureEvent::none;
     assert(has_event || !completions_.empty());  // one or the other reports each failure
-    const bool is_responder = has_event || completions_.back().is_receive();
+    const bool is_responder = has_event || completions_.back().sender == nullptr;
     diagnostics_.count(failure, is_responder);
 
     // This comes before the event, so that a program which the event wakes finds the reason.
@@ -120,7 +127,8 @@ void QpTransport::fail(const transport::Failure& failure) {
         why.text = reason_of(failure) + (why.text.empty() ? "" : ": ") + why.text;
         if (const auto srq = receives_.missing_srq())
             why.text += diagnostics_.explain_missing_srq(*srq);
-        diagnostics_.explain(failure, is_responder, why, has_event ? 0 : completions_.back().id);
+        diagnostics_.explain(failure, is_responder, why,
+                             has_event ? 0 : completions_.back().completion.wr_id);
     } catch (const std::bad_alloc&) {
         os::warn("softhca: a QP has failed, and there is no memory to say why");
     }
@@ -155,23 +163,49 @@ bool QpTransport::claim_receive(transport::Receive& receive) {
     return false;
 }
 
-inline transport::Completion& QpTransport::add_completion() try {
-    return completions_.emplace_back();
-} catch (const std::bad_alloc&) {
-    push_completions();  // if a CQ has overrun, the next push will find that too
-    return completions_.emplace_back();
+void QpTransport::complete_send(std::uint64_t id, transport::Operation operation,
+                                std::uint32_t length, std::uint32_t sends_finished) {
+    using transport::Completion;
+    if (completions_.size() == completions_.capacity()) [[unlikely]]
+        return complete(Completion::of_send(id, operation, length, sends_finished));
+    completions_.stable_emplace_back(Completion::of_send(id, operation, length, sends_finished),
+                                     origin_);
+}
+
+void QpTransport::complete_receive(std::uint64_t id, std::uint32_t length, bool solicited) {
+    using transport::Completion;
+    if (completions_.size() == completions_.capacity() || init_attr_.xrc_domain != nullptr)
+        [[unlikely]]
+        return complete(Completion::of_receive(id, length, solicited));
+    completions_.stable_emplace_back(Completion::of_receive(id, length, solicited), origin_);
 }
 
 void QpTransport::complete(const transport::Completion& completion) {
-    // Copy field by field. A copy of the whole struct would use wide loads on what the caller has
-    // just written with narrow stores, which defeats store forwarding.
-    const auto& [id, status, operation, extra, solicited, length, immediate, sends_finished,
-                 source_qp, xrc_srq, grh, level, source_lid, lid] = completion;
-    const std::uint16_t path_bits =
-        lid != 0 ? machine_.context().port().end_port().path_bits(lid) : 0;
-    add_completion() = {id,     status,    operation,      extra,     solicited,
-                        length, immediate, sends_finished, source_qp, receives_.claimed_from(),
-                        grh,    level,     source_lid,     path_bits};
+    try {
+        completions_.emplace_back(completion, origin_);
+    } catch (const std::bad_alloc&) {
+        push_completions();  // if a CQ has overrun, the next push will find that too
+        completions_.emplace_back(completion, origin_);
+    }
+    ibv_wc& result = completions_.back().completion;
+    if (completion.source_lid != 0) {
+        result.dlid_path_bits = static_cast<std::uint8_t>(
+            machine_.context().port().end_port().path_bits(completion.destination_lid));
+    } else if (init_attr_.xrc_domain != nullptr) {
+        result.src_qp = receives_.claimed_from();
+    }
+}
+
+bool QpTransport::push_several_completions() {
+    bool have_fitted = true;
+    for (std::span<const Cqe> rest(completions_.data(), completions_.size()); !rest.empty();) {
+        std::size_t run = 1;
+        while (run < rest.size() && cq_for(rest[run]) == cq_for(rest.front())) ++run;
+        have_fitted &= push_run(rest.first(run));
+        rest = rest.subspan(run);
+    }
+    completions_.clear();
+    return have_fitted;
 }
 
 void QpTransport::discard_completions() {

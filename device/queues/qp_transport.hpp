@@ -7,7 +7,7 @@
 #include "device/queues/qp_diagnostics.hpp"
 #include "device/queues/receive_source.hpp"
 #include "device/queues/translation.hpp"
-#include "transport/endpoint.hpp"
+#include "transport/rc/rc_endpoint.hpp"
 
 namespace softhca::device {
 
@@ -53,6 +53,8 @@ public:
     const ibv_qp_state& state() const { return machine_.state(); }
     QpDiagnostics& diagnostics() { return diagnostics_; }
     transport::Endpoint& endpoint() const { return *endpoint_; }
+    /// The same if it is standard RC's, and otherwise null. Calls to it can be inlined.
+    transport::RcEndpoint* rc() const { return rc_; }
     /// Prefetches what the object points to.
     [[gnu::noinline]] void prefetch() const;
 
@@ -68,6 +70,9 @@ public:
 
     /// Hands frames to the endpoint. Returns how many were not for this QP.
     std::size_t deliver(std::span<const transport::Frame> frames) REQUIRES_SHARED(the_object_lock);
+    /// The part of that which RC needs. `endpoint` is this QP's.
+    std::size_t deliver_to(auto& endpoint, std::span<const transport::Frame> frames)
+        REQUIRES_SHARED(the_object_lock);
     /// For the rnr fault: while receives are hidden, messages find none.
     void hide_receives(bool is_hidden) { hides_receives_ = is_hidden; }
 
@@ -85,19 +90,20 @@ private:
     // transport::Host
     transport::Memory& memory() override { return memory_; }
     bool select_srq(std::uint32_t srq_number) override REQUIRES_SHARED(the_object_lock);
-    bool claim_receive(transport::Receive& receive) override REQUIRES_SHARED(the_object_lock);
-    std::optional<std::uint32_t> free_receives() const override {
-        return receives_.free_receives();
-    }
-    transport::Time now() const override { return machine_.context().process_state().now(); }
-    void complete(const transport::Completion& completion) override
+    [[gnu::noinline, gnu::flatten]] bool claim_receive(transport::Receive& receive) override
         REQUIRES_SHARED(the_object_lock);
-    void count_sent(std::uint64_t bytes) override {
-        counters()[fabric::Counter::sent_payload] += bytes;
-    }
-    void count_received(std::uint64_t bytes) override {
-        counters()[fabric::Counter::received_payload] += bytes;
-    }
+    std::uint32_t free_receives() const override { return receives_.free_receives(); }
+    transport::Time now() const override { return machine_.context().process_state().now(); }
+    [[gnu::noinline]] void complete(const transport::Completion& completion) override
+        REQUIRES_SHARED(the_object_lock);
+    [[gnu::noinline, gnu::flatten]] void complete_send(std::uint64_t id,
+                                                       transport::Operation operation,
+                                                       std::uint32_t length,
+                                                       std::uint32_t sends_finished) override
+        REQUIRES_SHARED(the_object_lock);
+    [[gnu::noinline, gnu::flatten]] void complete_receive(std::uint64_t id, std::uint32_t length,
+                                                          bool solicited) override
+        REQUIRES_SHARED(the_object_lock);
     [[gnu::cold]] void note(transport::Incident incident) override { diagnostics_.note(incident); }
     [[gnu::cold, gnu::noinline]] void fail(const transport::Failure& failure) override
         REQUIRES_SHARED(the_object_lock);
@@ -108,11 +114,12 @@ private:
     [[gnu::cold, gnu::noinline]] int refuse(int code, const Parts&... why) const {
         return refuse_request(code, diagnostics_.label(), why...);
     }
-    /// Makes room for a completion, even when memory is exhausted.
-    transport::Completion& add_completion() REQUIRES_SHARED(the_object_lock);
-    CompletionQueue* cq_for(const transport::Completion& completion) const
-        REQUIRES_SHARED(the_object_lock) {
-        return completion.is_receive() ? receives_.cq_for(completion.xrc_srq) : send_cq_.get();
+    void make_endpoint();
+    [[gnu::noinline]] bool push_several_completions() REQUIRES_SHARED(the_object_lock);
+    /// Pushes completions that belong in the same CQ.
+    bool push_run(std::span<const Cqe> run) const REQUIRES_SHARED(the_object_lock);
+    CompletionQueue* cq_for(const Cqe& cqe) const REQUIRES_SHARED(the_object_lock) {
+        return cqe.sender != nullptr ? send_cq_.get() : receives_.cq_for(cqe.completion.src_qp);
     }
 
     const QpInitAttr init_attr_;
@@ -124,15 +131,20 @@ private:
     KeyedMemory memory_;
     bool hides_receives_ = false;
     /// These wait until the acknowledgement has left, since whoever polls them may exit at once.
-    boost::container::small_vector<transport::Completion, 1> completions_;
+    boost::container::small_vector<Cqe, 1> completions_;
     std::unique_ptr<transport::Endpoint> endpoint_;
-    QpStateMachine machine_;  ///< after all else that the data path uses
+    transport::RcEndpoint* rc_ = nullptr;  ///< the same, if it is of this type
+    QpStateMachine machine_;               ///< after all else that the data path uses
     QpDiagnostics diagnostics_{machine_};
 };
 
 // The data path, which is inline for builds without link-time optimisation.
 
 inline int QpTransport::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) {
+    if (list != nullptr && (!send_cq_ || state() == IBV_QPS_RESET)) [[unlikely]] {
+        *bad = list;
+        return refuse(EINVAL, send_cq_ ? "it is in RESET" : "it has no send queue");
+    }
     const std::uint32_t mark = sends_.end();
     int error = 0;
     while (list != nullptr && (error = enqueue(*list, posting)) == 0) list = list->next;
@@ -145,12 +157,10 @@ inline int QpTransport::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting 
 
 inline int QpTransport::enqueue(const ibv_send_wr& request, Posting posting) {
     const ibv_qp_cap& capacity = init_attr_.capacity;
-    if (!send_cq_) return refuse(EINVAL, "it has no send queue");
-    if (state() == IBV_QPS_RESET) return refuse(EINVAL, "it is in RESET");
     const std::uint32_t used = sends_.end() - origin_.sends_polled.load(std::memory_order_relaxed);
     if (used >= capacity.max_send_wr)
         return refuse(ENOMEM, "the send queue is full; a slot is freed by polling a completion");
-    transport::SendRequest& send = sends_.draft();
+    transport::SendEntry& send = sends_.draft();
     translate(request, send);
     const int count = is_local(send.operation) ? 0 : request.num_sge;
     // The buffers of ibv_wr_set_inline_data_list are copied into one entry.
@@ -163,14 +173,14 @@ inline int QpTransport::enqueue(const ibv_send_wr& request, Posting posting) {
                       " bytes are inline, and max_inline_data is ", capacity.max_inline_data);
     }
 
-    send.signaled |= init_attr_.signals_all;
+    if (init_attr_.signals_all) send.signaled = true;
     if (posting == Posting::window_call) {
         std::get<transport::WindowBinding>(send.detail).is_posted = false;
     } else if (machine_.is_datagram() && send.operation == transport::Operation::send) {
         const auto destination = AddressHandle::destination_of(request, *domain_, number());
         if (destination) send.detail = *destination;
     }
-    sends_.post_draft(sges);
+    sends_.post_draft(send, sges);
     return 0;
 }
 
@@ -182,20 +192,23 @@ inline int QpTransport::post_receive(ibv_recv_wr* list, ibv_recv_wr** bad) {
     return refuse(EINVAL, own == nullptr ? "it has no receive queue of its own" : "it is in RESET");
 }
 
-inline std::size_t QpTransport::deliver(std::span<const transport::Frame> frames) {
-    assert(!frames.empty());
+std::size_t QpTransport::deliver_to(auto& endpoint, std::span<const transport::Frame> frames) {
     std::size_t strays = 0;
-    std::size_t bytes = 0;
+    counters()[fabric::Counter::received_packets] += frames.size();
     for (const transport::Frame& frame : frames) {
-        bytes += frame.bytes().size();
-        if (machine_.accept(frame)) {
-            endpoint_->receive(frame);
+        counters()[fabric::Counter::received_bytes] += frame.size;
+        if (machine_.accept(frame)) [[likely]] {
+            endpoint.receive(frame);
         } else {
             ++strays;
         }
     }
-    counters()[fabric::Counter::received_packets] += frames.size();
-    counters()[fabric::Counter::received_bytes] += bytes;
+    return strays;
+}
+
+inline std::size_t QpTransport::deliver(std::span<const transport::Frame> frames) {
+    assert(!frames.empty());
+    const std::size_t strays = deliver_to(*endpoint_, frames);
     if (frames.front().packet.destination_qp == transport::multicast_qp)
         counters()[fabric::Counter::received_multicast] += frames.size();
     // UC drops a write that its key does not allow, with no failure that could explain it.
@@ -208,17 +221,16 @@ inline std::size_t QpTransport::deliver(std::span<const transport::Frame> frames
 
 inline bool QpTransport::push_completions() {
     if (completions_.empty()) return true;
-    bool have_fitted = true;
-    for (std::span<const transport::Completion> rest(completions_.data(), completions_.size());
-         !rest.empty();) {
-        CompletionQueue* queue = cq_for(rest.front());
-        std::size_t run = 1;
-        while (run < rest.size() && cq_for(rest[run]) == queue) ++run;
-        if (queue != nullptr) have_fitted &= queue->push(origin_, rest.first(run));
-        rest = rest.subspan(run);
-    }
+    if (completions_.size() > 1) [[unlikely]]
+        return push_several_completions();
+    const bool has_fitted = push_run({completions_.data(), 1});
     completions_.clear();
-    return have_fitted;
+    return has_fitted;
+}
+
+inline bool QpTransport::push_run(std::span<const Cqe> run) const {
+    CompletionQueue* queue = cq_for(run.front());
+    return queue == nullptr || queue->push(run);
 }
 
 }  // namespace softhca::device

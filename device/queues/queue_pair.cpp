@@ -101,6 +101,7 @@ std::uint32_t QueuePair::close() {
 void QueuePair::abandon() {
     const os::LockGuard lock(lock_);
     engine_ = nullptr;
+    is_plain_ = false;
     interceptor_.reset();
     tx_.reset();
     has_lazy_tick_ = false;
@@ -176,6 +177,7 @@ void QueuePair::update_interceptor() {
         interceptor_.reset();
     }
     tx_->set_counters(interceptor_ ? nullptr : counters());
+    is_plain_ = !interceptor_ && transport_.rc() != nullptr;
 }
 
 // Multicast groups
@@ -239,7 +241,7 @@ int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) 
     if (interceptor_ && posting != Posting::window_call) interceptor_->check_call("ibv_post_send");
     const int error = transport_.post_send(list, bad, posting);
     os::race_detector::note_request();  // only now, since inline data has just been read
-    if (tx_ && !transport_.machine().is_datagram()) tx_->use_thread_ring();
+    if (is_plain_ || (tx_ && !transport_.machine().is_datagram())) tx_->use_thread_ring();
     progress();
     lock.unlock();
     if (engine_ != nullptr) engine_->progress().after_post_send(object_lock);
@@ -271,14 +273,22 @@ std::size_t QueuePair::receive(std::span<const transport::Frame> frames) try {
     const os::LockGuard lock(lock_);
     if (is_cold) transport_.prefetch();
     const std::size_t strays =
-        interceptor_ ? interceptor_->deliver(frames) : transport_.deliver(frames);
+        is_plain_ ? transport_.deliver_to(*transport_.rc(), frames) : deliver_any(frames);
     progress();
     return strays;
 } catch (const std::bad_alloc&) {
-    // The frames before the one that failed still need their answers and completions.
+    progress_after_failure();
+    throw;
+}
+
+std::size_t QueuePair::deliver_any(std::span<const transport::Frame> frames) {
+    return interceptor_ ? interceptor_->deliver(frames) : transport_.deliver(frames);
+}
+
+// The frames before the one that failed still need their answers and completions.
+void QueuePair::progress_after_failure() {
     const os::LockGuard lock(lock_);
     progress();
-    throw;
 }
 
 void QueuePair::take_turn() {
@@ -300,9 +310,8 @@ void QueuePair::tick(Time asked) {
         next_tick_ = transport::never;
     } else if (asked != transport::lazy_tick) {
         return;
-    } else if (!has_lazy_tick_) {
-        // Only defer_progress() asked for this tick.
-        engine_->timers().set_lazy_tick(number(), false);
+    } else {
+        set_lazy_tick(false);
     }
     if (transport_.machine().is_datagram()) tx_->limit_datagram_wait();
     const Time now = engine_->now();
@@ -319,40 +328,63 @@ transport::LinkBacklog& QueuePair::link_backlog() {
 }
 
 void QueuePair::progress() try {
-    if (interceptor_) [[unlikely]] {
+    if (!is_plain_ || transport_.machine().has_failed()) [[unlikely]]
+        return progress_any();
+    transport::RcEndpoint& endpoint = *transport_.rc();
+    if (endpoint.wants_to_transmit()) {
+        transmit(endpoint);
+        handle_transmit_errors();
+    }
+    publish_outcome(endpoint);
+} catch (const std::exception& error) {
+    defer_progress(error);
+}
+
+void QueuePair::progress_any() {
+    if (interceptor_) {
         interceptor_->release_due_frames();
         schedule_tick(interceptor_->next_tick());
     }
     if (transport_.machine().has_failed()) transport_.flush();
-    if (tx_ && transport_.endpoint().wants_to_transmit()) {
-        transmit();
-        if (transport_.machine().has_failed()) transport_.flush();
+    if (tx_) {
+        if (transport_.endpoint().wants_to_transmit()) transmit_any();
+        handle_transmit_errors();
     }
-    if (tx_ && tx_->unreached_qpn() != QpTx::no_qp) [[unlikely]] {
-        const std::uint32_t peer = tx_->unreached_qpn();
+    publish_outcome(transport_.endpoint());
+}
+
+void QueuePair::handle_transmit_errors() {
+    if (transport_.machine().has_failed()) transport_.flush();
+    if (const std::uint32_t peer = tx_->unreached_qpn(); peer != QpTx::no_qp) [[unlikely]] {
         tx_->forget_unreached_qpn();
         transport_.diagnostics().note_unreachable(peer);
     }
-    if (!transport_.push_completions() && transport_.state() != IBV_QPS_ERR) {
+}
+
+void QueuePair::publish_outcome(auto& endpoint) {
+    if (!transport_.push_completions() && transport_.state() != IBV_QPS_ERR) [[unlikely]] {
         transport_.enter_error("its CQ has overrun", IBV_EVENT_QP_FATAL);
         transport_.flush();
         transport_.push_completions();
     }
     if (transport_.state() > IBV_QPS_RTS) transport_.raise_drain_events();
 
-    const Time when = transport_.endpoint().next_tick();
-    const bool can_wait = when == transport::lazy_tick;
-    if (std::exchange(has_lazy_tick_, can_wait) != can_wait)
-        engine_->timers().set_lazy_tick(number(), can_wait);
-    if (!can_wait) schedule_tick(when);
-} catch (const std::exception& error) {
-    defer_progress(error);
+    const Time when = endpoint.next_tick();
+    if (when == transport::lazy_tick) return set_lazy_tick(true);
+    // A busy QP will soon ask again, so its lazy tick stays, unless there would be many such ticks.
+    if (may_be_cold()) set_lazy_tick(false);
+    schedule_tick(when);
 }
 
 void QueuePair::defer_progress(const std::exception& error) {
     os::warn_of("softhca: a QP's work is delayed: ", error);
-    has_lazy_tick_ = false;  // so that tick() cancels it, unless the transport asks for one too
-    if (engine_ != nullptr) engine_->timers().set_lazy_tick(number(), true);
+    if (engine_ != nullptr) set_lazy_tick(true);
+}
+
+void QueuePair::set_lazy_tick(bool is_wanted) {
+    if (has_lazy_tick_ == is_wanted) return;
+    has_lazy_tick_ = is_wanted;
+    engine_->timers().set_lazy_tick(number(), is_wanted);
 }
 
 void QueuePair::schedule_tick(Time when) {
@@ -361,19 +393,23 @@ void QueuePair::schedule_tick(Time when) {
     next_tick_ = when;
 }
 
-void QueuePair::transmit() {
+void QueuePair::transmit(auto& endpoint) {
+    const bool is_done = tx_->transmit([&endpoint](auto& link) { return endpoint.transmit(link); });
+    tx_->set_response_blocked(!is_done && endpoint.has_answer_to_send());
+}
+
+void QueuePair::transmit_any() {
     transport::Endpoint& endpoint = transport_.endpoint();
+    if (!interceptor_ && !transport_.machine().is_datagram()) return transmit(endpoint);
     const auto write = [&](auto& link) REQUIRES(lock_) REQUIRES_SHARED(the_object_lock) {
-        if (!interceptor_) [[likely]]
-            return transport_.endpoint().transmit(link);
+        if (!interceptor_) return endpoint.transmit(link);
         const bool is_done = interceptor_->transmit(link);
         schedule_tick(interceptor_->next_tick());
         return is_done;
     };
     if (!transport_.machine().is_datagram()) {
-        const bool is_done = tx_->transmit(write);
-        return tx_->set_response_blocked(interceptor_ ? interceptor_->has_answer_waiting()
-                                                      : !is_done && endpoint.has_answer_to_send());
+        tx_->transmit(write);
+        return tx_->set_response_blocked(interceptor_->has_answer_waiting());
     }
 
     do {

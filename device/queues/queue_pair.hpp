@@ -51,6 +51,9 @@ private:
     // PacketHandler
     [[gnu::flatten]] std::size_t receive(std::span<const transport::Frame> frames) override
         REQUIRES_SHARED(the_object_lock);
+    [[gnu::noinline]] std::size_t deliver_any(std::span<const transport::Frame> frames)
+        REQUIRES(lock_) REQUIRES_SHARED(the_object_lock);
+    [[gnu::cold, gnu::noinline]] void progress_after_failure() REQUIRES_SHARED(the_object_lock);
     void take_turn() override REQUIRES_SHARED(the_object_lock);
     void prepare_tick(transport::Time asked) override REQUIRES_SHARED(the_object_lock);
     void tick(transport::Time asked) override REQUIRES_SHARED(the_object_lock);
@@ -66,7 +69,13 @@ private:
     void progress() REQUIRES(lock_) REQUIRES_SHARED(the_object_lock);
     [[gnu::cold, gnu::noinline]] void defer_progress(const std::exception& error) REQUIRES(lock_)
         REQUIRES_SHARED(the_object_lock);
-    void transmit() REQUIRES(lock_) REQUIRES_SHARED(the_object_lock);
+    [[gnu::noinline]] void progress_any() REQUIRES(lock_) REQUIRES_SHARED(the_object_lock);
+    // The steps of progress(). `endpoint` is this QP's, as whichever type the caller knows.
+    void transmit(auto& endpoint) REQUIRES(lock_) REQUIRES_SHARED(the_object_lock);
+    void transmit_any() REQUIRES(lock_) REQUIRES_SHARED(the_object_lock);
+    void handle_transmit_errors() REQUIRES(lock_) REQUIRES_SHARED(the_object_lock);
+    void publish_outcome(auto& endpoint) REQUIRES(lock_) REQUIRES_SHARED(the_object_lock);
+    void set_lazy_tick(bool is_wanted) REQUIRES(lock_) REQUIRES_SHARED(the_object_lock);
     /// Asks the engine for a tick, unless an earlier one is on its way.
     void schedule_tick(transport::Time when) REQUIRES(lock_) REQUIRES_SHARED(the_object_lock);
     transport::LinkBacklog& link_backlog() REQUIRES(lock_) REQUIRES_SHARED(the_object_lock);
@@ -92,6 +101,8 @@ private:
     Context& context_;
     Engine* engine_;  ///< null in a forked child
     std::unique_ptr<FrameInterceptor> interceptor_ GUARDED_BY(the_object_lock) PT_GUARDED_BY(lock_);
+    /// Whether it may take the short path: it is standard RC, and has a link and no interceptor.
+    bool is_plain_ GUARDED_BY(the_object_lock) = false;
     os::SpinLock lock_;
     bool has_lazy_tick_ GUARDED_BY(lock_) = false;  ///< see Timers::set_lazy_tick
     transport::Time next_tick_ GUARDED_BY(lock_) = transport::never;

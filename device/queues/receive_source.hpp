@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "device/queues/shared_receive_queue.hpp"
+#include "transport/host.hpp"
 
 namespace softhca::device {
 
@@ -21,8 +22,8 @@ public:
     /// Null if receives cannot be posted to the QP itself.
     PostedReceives* own() { return cq_ && !srq_ ? &own_ : nullptr; }
     bool is_shared() const { return srq_ || xrc_; }
-    std::optional<std::uint32_t> free_receives() const {
-        return is_shared() ? std::nullopt : std::optional(own_.size());
+    std::uint32_t free_receives() const {
+        return is_shared() ? transport::Host::uncounted : own_.size();
     }
 
     /// Selects the XRC SRQ with this number. Returns null if the domain has no such SRQ.
@@ -35,11 +36,7 @@ public:
     }
 
     bool claim(transport::Receive& receive) REQUIRES_SHARED(the_object_lock) {
-        if (!is_shared()) return own_.claim(receive);
-        SharedReceiveQueue* srq = srq_ ? srq_.get() : xrc_srq(selected_);
-        if (srq == nullptr || !srq->claim(receive)) return false;
-        claimed_from_ = srq->number();
-        return true;
+        return is_shared() ? claim_shared(receive) : own_.claim(receive);
     }
 
     void prefetch_next() const { own_.prefetch_next(); }
@@ -54,6 +51,14 @@ public:
     }
 
 private:
+    [[gnu::noinline]] bool claim_shared(transport::Receive& receive)
+        REQUIRES_SHARED(the_object_lock) {
+        SharedReceiveQueue* srq = srq_ ? srq_.get() : xrc_srq(selected_);
+        if (srq == nullptr || !srq->claim(receive)) return false;
+        claimed_from_ = srq->number();
+        return true;
+    }
+
     /// Looked up each time, since nothing keeps it from being destroyed.
     SharedReceiveQueue* xrc_srq(std::uint32_t number) const REQUIRES_SHARED(the_object_lock) {
         return xrc_ ? xrc_->domain->find(number) : nullptr;

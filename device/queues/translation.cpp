@@ -35,44 +35,61 @@ constexpr VerbsStatus verbs_status(Status status) {
     return {IBV_WC_GENERAL_ERR, "error"};
 }
 
-constexpr ibv_wc_opcode verbs_opcode(Operation operation) {
-    switch (operation) {
-    case Operation::send:
-    case Operation::unsupported: break;
-    case Operation::write: return IBV_WC_RDMA_WRITE;
-    case Operation::read: return IBV_WC_RDMA_READ;
-    case Operation::compare_swap: return IBV_WC_COMP_SWAP;
-    case Operation::fetch_add: return IBV_WC_FETCH_ADD;
-    case Operation::bind_window: return IBV_WC_BIND_MW;
-    case Operation::invalidate: return IBV_WC_LOCAL_INV;
-    case Operation::receive: return IBV_WC_RECV;
-    case Operation::write_received: return IBV_WC_RECV_RDMA_WITH_IMM;
-    }
-    return IBV_WC_SEND;
-}
+constexpr auto verbs_opcodes = [] {
+    std::array<ibv_wc_opcode, static_cast<std::size_t>(Operation::unsupported) + 1> all{};
+    const auto set = [&](Operation operation, ibv_wc_opcode opcode) {
+        all[static_cast<std::size_t>(operation)] = opcode;
+    };
+    set(Operation::send, IBV_WC_SEND);
+    set(Operation::write, IBV_WC_RDMA_WRITE);
+    set(Operation::read, IBV_WC_RDMA_READ);
+    set(Operation::compare_swap, IBV_WC_COMP_SWAP);
+    set(Operation::fetch_add, IBV_WC_FETCH_ADD);
+    set(Operation::bind_window, IBV_WC_BIND_MW);
+    set(Operation::invalidate, IBV_WC_LOCAL_INV);
+    set(Operation::receive, IBV_WC_RECV);
+    set(Operation::write_received, IBV_WC_RECV_RDMA_WITH_IMM);
+    set(Operation::unsupported, IBV_WC_SEND);
+    return all;
+}();
 
-constexpr Operation operation_of(ibv_wr_opcode opcode) {
-    switch (opcode) {
-    case IBV_WR_SEND:
-    case IBV_WR_SEND_WITH_INV:
-    case IBV_WR_SEND_WITH_IMM: return Operation::send;
-    case IBV_WR_RDMA_WRITE:
-    case IBV_WR_RDMA_WRITE_WITH_IMM: return Operation::write;
-    case IBV_WR_RDMA_READ: return Operation::read;
-    case IBV_WR_ATOMIC_CMP_AND_SWP: return Operation::compare_swap;
-    case IBV_WR_ATOMIC_FETCH_AND_ADD: return Operation::fetch_add;
-    case IBV_WR_BIND_MW: return Operation::bind_window;
-    case IBV_WR_LOCAL_INV: return Operation::invalidate;
-    default: return Operation::unsupported;
-    }
-}
+struct RequestKind {
+    Operation operation = Operation::unsupported;
+    Extra extra = Extra::none;
+};
 
-constexpr Extra extra_of(ibv_wr_opcode opcode) {
-    if (opcode == IBV_WR_SEND_WITH_IMM || opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
-        return Extra::immediate;
-    return opcode == IBV_WR_SEND_WITH_INV || opcode == IBV_WR_LOCAL_INV ? Extra::invalidate
-                                                                        : Extra::none;
-}
+/// Indexed by ibv_wr_opcode.
+constexpr auto request_kinds = [] {
+    std::array<RequestKind, IBV_WR_SEND_WITH_INV + 1> all{};
+    all[IBV_WR_SEND] = {Operation::send};
+    all[IBV_WR_SEND_WITH_IMM] = {Operation::send, Extra::immediate};
+    all[IBV_WR_SEND_WITH_INV] = {Operation::send, Extra::invalidate};
+    all[IBV_WR_RDMA_WRITE] = {Operation::write};
+    all[IBV_WR_RDMA_WRITE_WITH_IMM] = {Operation::write, Extra::immediate};
+    all[IBV_WR_RDMA_READ] = {Operation::read};
+    all[IBV_WR_ATOMIC_CMP_AND_SWP] = {Operation::compare_swap};
+    all[IBV_WR_ATOMIC_FETCH_AND_ADD] = {Operation::fetch_add};
+    all[IBV_WR_BIND_MW] = {Operation::bind_window};
+    all[IBV_WR_LOCAL_INV] = {Operation::invalidate, Extra::invalidate};
+    return all;
+}();
+
+struct RequestFlags {
+    bool signaled;
+    bool fenced;
+    bool solicited;
+    bool is_inline;
+};
+
+/// Indexed by the low bits of send_flags, so that one load decodes them all.
+constexpr auto request_flags = [] {
+    std::array<RequestFlags, 2 * IBV_SEND_INLINE> all{};
+    for (unsigned bits = 0; bits < all.size(); ++bits) {
+        all[bits] = {(bits & IBV_SEND_SIGNALED) != 0, (bits & IBV_SEND_FENCE) != 0,
+                     (bits & IBV_SEND_SOLICITED) != 0, (bits & IBV_SEND_INLINE) != 0};
+    }
+    return all;
+}();
 
 transport::WindowBinding window_binding(const ibv_send_wr& request) {
     const ibv_mw_bind_info& info = request.bind_mw.bind_info;
@@ -87,53 +104,55 @@ transport::WindowBinding window_binding(const ibv_send_wr& request) {
 }  // namespace
 
 void translate(const ibv_send_wr& request, transport::SendRequest& result) {
-    const Operation operation = operation_of(request.opcode);
-    const Extra extra = extra_of(request.opcode);
-    const bool has_payload = operation == Operation::send || operation == Operation::write;
+    const auto opcode = static_cast<std::size_t>(request.opcode);
+    const RequestKind kind = opcode < request_kinds.size() ? request_kinds[opcode] : RequestKind{};
     result.id = request.wr_id;
-    result.operation = operation;
-    result.extra = extra;
-    result.signaled = (request.send_flags & IBV_SEND_SIGNALED) != 0;
-    result.fenced = (request.send_flags & IBV_SEND_FENCE) != 0;
-    result.solicited = (request.send_flags & IBV_SEND_SOLICITED) != 0;
-    result.is_inline = (request.send_flags & IBV_SEND_INLINE) != 0 && has_payload;
-    result.immediate = extra != Extra::none ? request.imm_data : 0;
+    result.operation = kind.operation;
+    result.extra = kind.extra;
+    const RequestFlags flags = request_flags[request.send_flags % request_flags.size()];
+    result.signaled = flags.signaled;
+    result.fenced = flags.fenced;
+    result.solicited = flags.solicited;
+    result.is_inline = flags.is_inline;
+    result.immediate = request.imm_data;
     result.xrc_srq = request.qp_type.xrc.remote_srqn;
+    result.remote_key = request.wr.rdma.rkey;
+    result.remote_address = request.wr.rdma.remote_addr;
     result.detail.emplace<std::monostate>();
-    if (is_atomic(operation)) {
+    if (kind.operation == Operation::send || kind.operation == Operation::write) [[likely]]
+        return;
+
+    result.is_inline = false;
+    if (is_atomic(kind.operation)) {
         const auto& atomic = request.wr.atomic;
         result.remote_key = atomic.rkey;
         result.remote_address = atomic.remote_addr;
-        result.operands = operation == Operation::fetch_add
+        result.operands = kind.operation == Operation::fetch_add
                               ? transport::AtomicOperands{atomic.compare_add, 0}
                               : transport::AtomicOperands{atomic.swap, atomic.compare_add};
-    } else if (operation == Operation::bind_window) {
+    } else if (kind.operation == Operation::bind_window) {
         result.detail = window_binding(request);
-    } else {
-        result.remote_key = request.wr.rdma.rkey;
-        result.remote_address = request.wr.rdma.remote_addr;
     }
 }
 
 void translate(const transport::Completion& completion, std::uint32_t qpn, ibv_wc& result) {
-    result = {};
-    result.wr_id = completion.id;
-    result.status = verbs_status(completion.status).code;
-    result.opcode = verbs_opcode(completion.operation);
-    result.byte_len = completion.length;
-    result.imm_data = completion.immediate;
-    result.qp_num = qpn;
-    result.src_qp = completion.xrc_srq;
-    if (completion.extra == Extra::immediate) result.wc_flags = IBV_WC_WITH_IMM;
-    if (completion.extra == Extra::invalidate) result.wc_flags = IBV_WC_WITH_INV;
+    result = {.wr_id = completion.id,
+              .opcode = verbs_opcodes[static_cast<std::size_t>(completion.operation)],
+              .byte_len = completion.length,
+              .qp_num = qpn};
+    if (completion.status != Status::success) [[unlikely]]
+        result.status = verbs_status(completion.status).code;
+    if (completion.extra != Extra::none) {
+        result.imm_data = completion.immediate;
+        result.wc_flags = completion.extra == Extra::immediate ? IBV_WC_WITH_IMM : IBV_WC_WITH_INV;
+    }
+    if (!completion.is_datagram()) return;
+    result.src_qp = completion.source_qp;
     if (completion.grh != transport::Grh::none) result.wc_flags |= IBV_WC_GRH;
     if (completion.source_lid != 0) {
-        result.src_qp = completion.source_qp;
         result.slid = completion.source_lid;
         result.sl = completion.service_level;
-        result.dlid_path_bits = static_cast<std::uint8_t>(completion.destination_lid);
-    } else if (completion.grh != transport::Grh::none) {
-        result.src_qp = completion.source_qp;
+    } else {
         // RoCE adapters report the kind of network header in this field, and UCX relies on it.
         result.sl = completion.grh == transport::Grh::ipv4 ? 2 : 1;
     }

@@ -73,7 +73,8 @@ public:
         std::vector<transport::Packet> packets;
         for (const transport::Buffer& bytes : receive()) {
             transport::Frame frame;
-            if (parse_frame(bytes, frame) != transport::ParseResult::valid)
+            if (parse_frame(bytes, frame, transport::IcrcRule::optional) !=
+                transport::ParseResult::valid)
                 throw std::runtime_error("the engine has sent an invalid frame");
             packets.push_back(frame.packet);
         }

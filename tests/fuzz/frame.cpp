@@ -129,6 +129,12 @@ void check_valid_frame(Bytes bytes, const Frame& frame) {
 ParseResult parse_and_check(Bytes bytes) {
     Frame frame;
     const ParseResult result = parse_frame(bytes, frame);
+    Frame general;
+    require(parse_frame(bytes, general, IcrcRule::required, ShortPath::off) == result &&
+                (result != ParseResult::valid ||
+                 (fields_of(general.packet) == fields_of(frame.packet) &&
+                  std::ranges::equal(general.payload, frame.payload))),
+            "the short path changes no result");
     if (result == ParseResult::valid) check_valid_frame(bytes, frame);
     return result;
 }

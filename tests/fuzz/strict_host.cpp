@@ -88,8 +88,8 @@ bool StrictHost::claim_receive(Receive& receive) {
     return true;
 }
 
-std::optional<std::uint32_t> StrictHost::free_receives() const {
-    if (shares_receives_) return std::nullopt;
+std::uint32_t StrictHost::free_receives() const {
+    if (shares_receives_) return uncounted;
     return receives_.size();
 }
 
@@ -153,12 +153,13 @@ bool StrictHost::read(Access access, const Sge& range, FrameWriter& out) {
     return true;
 }
 
-bool StrictHost::write(Access access, const Sge& range, const std::uint8_t* bytes) {
+bool StrictHost::write(Access access, const Sge& range, Bytes bytes) {
+    require(bytes.size() <= range.length, "what is written fits its range");
     require(access != Access::local_read && access != Access::remote_read &&
                 was_asked_for(access, range),
             "only what a receive, a fetch or a permitted write names is written");
     if (!permits(access, range)) return false;
-    std::memcpy(bytes_of(range), bytes, range.length);
+    std::memcpy(bytes_of(range), bytes.data(), bytes.size());
     return true;
 }
 

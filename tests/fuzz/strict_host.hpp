@@ -57,13 +57,13 @@ private:
     Memory& memory() override { return *this; }
     bool select_srq(std::uint32_t number) override { return number < srq_count; }
     bool claim_receive(Receive& receive) override;
-    std::optional<std::uint32_t> free_receives() const override;
+    std::uint32_t free_receives() const override;
     void complete(const Completion& completion) override;
     void fail(const Failure& failure) override;
 
     bool permits(Access access, const Sge& range) override;
     bool read(Access access, const Sge& range, FrameWriter& out) override;
-    bool write(Access access, const Sge& range, const std::uint8_t* bytes) override;
+    bool write(Access access, const Sge& range, Bytes bytes) override;
     std::optional<std::uint64_t> atomic(Opcode opcode, const Sge& range,
                                         const AtomicOperands& operands) override;
     bool bind(const WindowBinding& binding) override;

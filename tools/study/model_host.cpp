@@ -64,7 +64,7 @@ bool ModelQp::read(Access /*access*/, const Sge& range, transport::FrameWriter& 
     return true;
 }
 
-bool ModelQp::write(Access /*access*/, const Sge& /*range*/, const std::uint8_t* /*bytes*/) {
+bool ModelQp::write(Access /*access*/, const Sge& /*range*/, Bytes /*bytes*/) {
     ++written_packets_;
     return true;
 }

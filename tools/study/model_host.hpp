@@ -44,7 +44,7 @@ private:
 
     Memory& memory() override { return *this; }
     bool claim_receive(transport::Receive& receive) override;
-    std::optional<std::uint32_t> free_receives() const override { return std::nullopt; }
+    std::uint32_t free_receives() const override { return uncounted; }
     void complete(const transport::Completion& completion) override;
     Time now() const override { return network_.now(); }
     void note(transport::Incident incident) override;
@@ -52,7 +52,7 @@ private:
 
     bool permits(Access, const Sge&) override { return true; }
     bool read(Access access, const Sge& range, transport::FrameWriter& out) override;
-    bool write(Access access, const Sge& range, const std::uint8_t* bytes) override;
+    bool write(Access access, const Sge& range, transport::Bytes bytes) override;
     std::optional<std::uint64_t> atomic(Opcode, const Sge&,
                                         const transport::AtomicOperands&) override {
         return 0;

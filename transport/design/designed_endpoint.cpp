@@ -66,6 +66,7 @@ bool DesignedEndpoint::send_notification(FrameSink& sink) {
     static constexpr std::array<std::uint8_t, cnp_payload_size> reserved{};
     Packet packet = attributes_.packet(cnp_opcode, Psn());
     packet.service = Service::cnp;
+    packet.becn = true;
     std::uint8_t* room = sink.reserve(frame_size(attributes_.route, packet, reserved.size()),
                                       Traffic::acknowledgement);
     if (room == nullptr) return false;

@@ -64,7 +64,7 @@ public:
     RcEndpoint(const Attributes& attributes, SendQueue& queue, Host& host)
         : ReliableEndpoint(attributes, queue, host) {}
 
-    [[gnu::flatten]] void receive(const Frame& frame) override {
+    void receive(const Frame& frame) override {
         if (opcodes::responses.contains(frame.packet.opcode)) {
             requester_.receive(frame.packet, frame.payload);
         } else {
@@ -77,7 +77,9 @@ public:
     }
 
     [[gnu::flatten]] bool transmit(FrameSink& sink) override {
-        return send_responses(sink) && (responder_.has_failed() || requester_.transmit(sink));
+        if (!send_responses(sink)) return false;
+        return !requester_.wants_to_transmit() || responder_.has_failed() ||
+               requester_.transmit(sink);
     }
 
     Time next_tick() const override { return requester_.next_tick(); }

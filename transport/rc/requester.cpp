@@ -8,6 +8,12 @@
 #include "transport/segmentation.hpp"
 
 namespace softhca::transport {
+namespace {
+
+constexpr Failure unwritable_request{"the request's buffer may not be written",
+                                     Status::local_protection_error};
+
+}  // namespace
 
 void Requester::start(Psn first) {
     state_ = State::sending;
@@ -46,6 +52,50 @@ bool Requester::has_packet_to_send() const {
 }
 
 bool Requester::transmit(FrameSink& sink) {
+    const bool is_plain = attributes_.short_path == ShortPath::on &&
+                          attributes_.service == Service::rc && state_ == State::sending &&
+                          current_ == unstarted_ && !is_paused_ && !deferred_error_ &&
+                          !has_probe_to_send();
+    if (!is_plain) [[unlikely]]
+        return send_packets(sink);
+    while (current_ != queue_.end()) {
+        if (!send_only_packet(sink)) [[unlikely]]
+            return send_packets(sink);
+    }
+    return true;
+}
+
+bool Requester::send_only_packet(FrameSink& sink) {
+    SendEntry& entry = queue_[current_];
+    if (entry.extra != Extra::none || entry.length > attributes_.mtu || must_wait(entry) ||
+        next_psn_.since(unacked_psn_) >= window()) [[unlikely]]
+        return false;
+    const auto send_as = [&](Opcode opcode) {
+        return emit_only_packet(sink, entry, opcode, next_psn_, attributes_, memory_) ==
+               Emitted::sent;
+    };
+    if (entry.operation == Operation::read) {
+        if (lossy_ || !send_as(Opcode::read_request)) return false;
+        ++fetches_in_flight_;
+    } else if ((entry.operation == Operation::write && send_as(Opcode::write_only)) ||
+               (entry.operation == Operation::send && send_as(Opcode::send_only))) {
+        host_.count_sent(entry.length);
+    } else {
+        return false;
+    }
+
+    entry.first_psn = next_psn_;
+    entry.psn_count = 1;
+    if (lossy_) [[unlikely]]
+        lossy_->note_sent(entry, flight(), 1);
+    current_ = ++unstarted_;
+    unsent_psn_ = ++next_psn_;
+    if (!is_answer_due()) restart_timeout();
+    ack_due_psn_ = next_psn_;
+    return true;
+}
+
+bool Requester::send_packets(FrameSink& sink) {
     if (has_probe_to_send() && !send_probe(sink)) return false;
     while (has_request_to_send() && next_psn_.since(unacked_psn_) < window()) {
         if (deferred_error_ && deferred_error_->index == current_) break;
@@ -59,7 +109,7 @@ bool Requester::transmit(FrameSink& sink) {
         }
         const Segment segment = next_segment(entry);
         if (segment.psns == 0) break;
-        switch (emit_request(sink, entry, next_psn_, attributes_, host_.memory(), segment)) {
+        switch (emit_request(sink, entry, next_psn_, attributes_, memory_, segment)) {
         case Emitted::no_room: return false;
         case Emitted::memory_fault: defer_error(unreadable_request); return true;
         case Emitted::sent: break;
@@ -112,7 +162,7 @@ Segment Requester::next_segment(const SendEntry& entry) const {
 bool Requester::start_request() {
     SendEntry& entry = queue_[current_];
     if (must_wait(entry)) return false;
-    if (const auto failure = begin_request(entry, next_psn_, attributes_, host_.memory())) {
+    if (const auto failure = begin_request(entry, next_psn_, attributes_, memory_)) {
         defer_error(*failure);
         return false;
     }
@@ -124,7 +174,9 @@ bool Requester::start_request() {
 // A fenced request waits for earlier reads and atomics, and at most max_rd_atomic of those may be
 // outstanding (rxe_req.c, check_init_depth).
 bool Requester::must_wait(const SendEntry& entry) const {
-    if (fetches_in_flight_ == 0) return false;  // so a limit of 0 acts as 1, as on hardware
+    // This makes a limit of 0 act as 1, as on hardware.
+    if (fetches_in_flight_ == 0) [[likely]]
+        return false;
     return entry.fenced ||
            (fetches(entry.operation) && fetches_in_flight_ >= attributes_.max_rd_atomic);
 }
@@ -137,6 +189,43 @@ void Requester::defer_error(const Failure& failure) {
 // Receiving
 
 void Requester::receive(const Packet& response, Bytes payload) {
+    if (!is_predicted(response)) [[unlikely]]
+        return receive_any(response, payload);
+    if (response.opcode == Opcode::read_response_only && !place_only_packet(response, payload))
+        return;
+    acknowledge_all();
+}
+
+bool Requester::place_only_packet(const Packet& response, Bytes payload) {
+    const SendEntry& entry = queue_[queue_.oldest()];
+    if (entry.operation != Operation::read || entry.psn_count != 1 ||
+        entry.length != payload.size()) [[unlikely]]
+        return place_data(response, payload);
+    if (place(memory_, Access::local_write, entry.ranges, 0, payload)) return true;
+    fail(unwritable_request);
+    return false;
+}
+
+bool Requester::is_predicted(const Packet& response) const {
+    if (attributes_.short_path == ShortPath::off || lossy_ || state_ != State::sending ||
+        response.psn + 1 != unsent_psn_ || next_psn_ != unsent_psn_)
+        return false;
+    if (response.opcode == Opcode::acknowledge) {
+        return Syndrome::decode(response.syndrome).kind == Syndrome::Kind::ack &&
+               unacked_psn_ != unsent_psn_ && fetches_in_flight_ == 0;
+    }
+    return response.opcode == Opcode::read_response_only && response.psn == unacked_psn_;
+}
+
+void Requester::acknowledge_all() {
+    unacked_psn_ = ack_due_psn_ = unsent_psn_;
+    retries_ = rnr_retries_ = 0;
+    is_recovering_ = has_marked_frames_ = false;
+    timer_.stop();
+    retire();
+}
+
+void Requester::receive_any(const Packet& response, Bytes payload) {
     if (lossy_ && lossy_->probe().is_awaited() && receive_for_probe(response)) return;
     if (state_ == State::stopped) return;
     if (!response.psn.within(unacked_psn_, unsent_psn_)) {
@@ -145,8 +234,8 @@ void Requester::receive(const Packet& response, Bytes payload) {
     }
     if (response.opcode == Opcode::acknowledge) {
         receive_acknowledge(response.psn, Syndrome::decode(response.syndrome));
-    } else if (acknowledge_before(response.psn)) {
-        receive_data(response, payload);
+    } else if (acknowledge_before(response.psn) && place_data(response, payload)) {
+        advance(1);
     }
 }
 
@@ -211,11 +300,12 @@ void Requester::receive_nak(Nak nak) {
     fail({"the peer answered with an unknown NAK code", Status::bad_response});
 }
 
-void Requester::receive_data(const Packet& response, Bytes payload) {
+bool Requester::place_data(const Packet& response, Bytes payload) {
     const SendEntry& entry = queue_[queue_.oldest()];
     const bool is_atomic_response = response.opcode == Opcode::atomic_acknowledge;
     if (is_atomic_response ? !is_atomic(entry.operation) : entry.operation != Operation::read) {
-        return fail({"the peer's response is of the wrong kind", Status::bad_response});
+        fail({"the peer's response is of the wrong kind", Status::bad_response});
+        return false;
     }
     if (is_atomic_response) {
         payload = {reinterpret_cast<const std::uint8_t*>(&response.original), atomic_size};
@@ -224,17 +314,15 @@ void Requester::receive_data(const Packet& response, Bytes payload) {
     // The PSN alone places the data: peers differ in the opcodes with which they resume a read.
     const std::uint32_t offset = response.psn.since(entry.first_psn) * attributes_.mtu;
     if (payload.size() != std::min<std::uint64_t>(entry.length - offset, attributes_.mtu)) {
-        return fail(Failure{
+        fail(Failure{
             "a read response of {} bytes does not fit the path MTU of {}; both ends need the same",
             Status::bad_response}
-                        .with(payload.size(), attributes_.mtu));
+                 .with(payload.size(), attributes_.mtu));
+        return false;
     }
-    Memory& memory = host_.memory();
-    if ((offset == 0 && !permits(memory, Access::local_write, entry.ranges)) ||
-        !scatter(memory, Access::local_write, entry.ranges, offset, payload)) {
-        return fail({"the request's buffer may not be written", Status::local_protection_error});
-    }
-    advance(1);
+    if (place(memory_, Access::local_write, entry.ranges, offset, payload)) return true;
+    fail(unwritable_request);
+    return false;
 }
 
 /// Acknowledges all PSNs before `end`. Returns false if the response to a read or an atomic among
@@ -276,10 +364,11 @@ void Requester::advance(std::uint32_t psns) {
 void Requester::retire() {
     for (;;) {
         const std::uint32_t oldest = queue_.oldest();
-        if (deferred_error_ && deferred_error_->index == oldest)
+        if (deferred_error_ && deferred_error_->index == oldest) [[unlikely]]
             return fail(deferred_error_->failure);
+        if (oldest == unstarted_) return;
         const SendEntry& entry = queue_[oldest];
-        if (oldest == unstarted_ || unacked_psn_.since(entry.first_psn) < entry.psn_count) return;
+        if (unacked_psn_.since(entry.first_psn) < entry.psn_count) return;
         if (fetches(entry.operation)) {
             --fetches_in_flight_;
             host_.count_received(entry.length);
@@ -331,7 +420,7 @@ bool Requester::resend(FrameSink& sink, Psn psn) {
     }
     // A buffer that has become unreadable fails the request once the time-out brings us back to it.
     const Emitted emitted =
-        emit_request(sink, entry, psn, attributes_, host_.memory(), {.wants_ack = true});
+        emit_request(sink, entry, psn, attributes_, memory_, {.wants_ack = true});
     if (emitted == Emitted::sent) host_.note(Incident::retransmission);
     return emitted != Emitted::no_room;
 }

@@ -23,7 +23,7 @@ namespace softhca::transport {
 class Requester {
 public:
     Requester(const Attributes& attributes, SendQueue& queue, Host& host)
-        : attributes_(attributes), queue_(queue), host_(host) {}
+        : attributes_(attributes), queue_(queue), host_(host), memory_(host.memory()) {}
 
     void start(Psn first);
     void pause(bool is_paused);
@@ -31,9 +31,9 @@ public:
     Psn next_psn() const { return unsent_psn_; }
 
     bool wants_to_transmit() const { return has_request_to_send() || has_probe_to_send(); }
-    bool transmit(FrameSink& sink);
+    [[gnu::noinline, gnu::flatten]] bool transmit(FrameSink& sink);
 
-    void receive(const Packet& response, Bytes payload);
+    [[gnu::noinline, gnu::flatten]] void receive(const Packet& response, Bytes payload);
 
     Time next_tick() const { return timer_.next_tick(); }
     /// Returns whether a time-out has expired and started a retransmission.
@@ -59,18 +59,28 @@ private:
     };
 
     bool has_request_to_send() const {
-        return state_ == State::sending && current_ != (is_paused_ ? unstarted_ : queue_.end());
+        return current_ != queue_.end() && state_ == State::sending &&
+               (!is_paused_ || current_ != unstarted_);
     }
     bool has_probe_to_send() const {
         return lossy_ && lossy_->probe().is_due() && state_ == State::sending;
     }
+    /// The short path. Sends the next request if it is new, plain and fits one packet. If anything
+    /// stands in its way, this returns false, and leaves the request to send_packets().
+    bool send_only_packet(FrameSink& sink);
+    /// Returns false if the sink is full.
+    [[gnu::noinline, gnu::flatten]] bool send_packets(FrameSink& sink);
     /// Returns false if the sink is full.
     [[gnu::cold, gnu::noinline]] bool send_probe(FrameSink& sink);
     /// Returns whether the response is the answer to a probe, and nothing more.
     [[gnu::cold, gnu::noinline]] bool receive_for_probe(const Packet& response);
 
     void adapt_to_path();
-    std::uint32_t window() const { return lossy_ ? lossy_->window() : attributes_.window; }
+    std::uint32_t window() const {
+        if (lossy_) [[unlikely]]
+            return lossy_->window();
+        return attributes_.window;
+    }
     Segment next_segment(const SendEntry& entry) const;
     /// Whether transmit() would send something, given room.
     bool has_packet_to_send() const;
@@ -80,10 +90,16 @@ private:
     bool must_wait(const SendEntry& entry) const;
     [[gnu::cold, gnu::noinline]] void defer_error(const Failure& failure);
 
+    /// The short path: whether this response is the one that ends all that is in flight.
+    bool is_predicted(const Packet& response) const;
+    void acknowledge_all();
+    [[gnu::noinline, gnu::flatten]] void receive_any(const Packet& response, Bytes payload);
     void receive_acknowledge(Psn psn, Syndrome syndrome);
     [[gnu::cold, gnu::noinline]] void receive_rnr_nak(std::uint8_t timer_code);
     [[gnu::cold, gnu::noinline]] void receive_nak(Nak nak);
-    void receive_data(const Packet& response, Bytes payload);
+    // These return false if the request has failed.
+    bool place_only_packet(const Packet& response, Bytes payload);
+    [[gnu::noinline, gnu::flatten]] bool place_data(const Packet& response, Bytes payload);
 
     bool acknowledge_before(Psn end);
     void advance(std::uint32_t psns);
@@ -105,6 +121,7 @@ private:
     const Attributes& attributes_;
     SendQueue& queue_;
     Host& host_;
+    Memory& memory_;
 
     State state_ = State::stopped;
     bool is_paused_ = false;

@@ -18,22 +18,17 @@ Nak nak_for(Refusal::Kind kind) {
     }
 }
 
-Opcode read_response_opcode(bool first, bool last) {
-    if (first) return last ? Opcode::read_response_only : Opcode::read_response_first;
-    return last ? Opcode::read_response_last : Opcode::read_response_middle;
-}
-
 }  // namespace
 
-void Responder::receive(const Packet& request, Bytes payload) {
-    if (has_failed_) return;
-    switch (classify(request.psn, expected_psn_)) {
-    case Arrival::duplicate: return replay(request);
-    case Arrival::ahead:
-        host_.note(Incident::request_out_of_sequence);
-        return nak_once(Syndrome::of(Nak::sequence_error));
-    case Arrival::expected: return execute(request, payload);
+void Responder::receive(const Packet& request, const Bytes& payload) {
+    const bool is_predicted = request.psn == expected_psn_ && !has_nakked_ && !has_failed_ &&
+                              attributes_.service == Service::rc &&
+                              attributes_.short_path == ShortPath::on;
+    if (!is_predicted) [[unlikely]] {
+        if (!admit(request)) return;
     }
+    if (!(opcodes::sends | opcodes::writes).contains(request.opcode)) return execute_fetch(request);
+    execute_message(request, payload);
 }
 
 void Responder::flush() {
@@ -52,98 +47,105 @@ void Responder::restart_message() {
 
 // New requests
 
-void Responder::execute(const Packet& request, Bytes payload) {
-    if (has_nakked_) {
-        has_nakked_ = false;
-        if (owed_) owed_ = plain_ack;  // an unsent NAK is out of date
+bool Responder::admit(const Packet& request) {
+    if (has_failed_) return false;
+    switch (classify(request.psn, expected_psn_)) {
+    case Arrival::duplicate: replay(request); return false;
+    case Arrival::ahead:
+        host_.note(Incident::request_out_of_sequence);
+        nak_once(Syndrome::of(Nak::sequence_error));
+        return false;
+    case Arrival::expected: break;
     }
-    const Refusal refusal = carry_out(request, payload);
-    if (refusal.kind == Refusal::Kind::not_ready) {
-        nak_once({Syndrome::Kind::rnr_nak, attributes_.min_rnr_timer});
-    } else if (refusal) {
-        refuse(request.psn, refusal);
-    }
-}
-
-Refusal Responder::carry_out(const Packet& request, Bytes payload) {
-    if (!select_srq(request.xrc_srq)) {
-        return {Refusal::Kind::invalid_request,
-                "a request names an SRQ that its XRC domain lacks, number {}",
-                {request.xrc_srq}};
-    }
-    const bool is_message = (opcodes::sends | opcodes::writes).contains(request.opcode);
-    return is_message ? execute_message(request, payload) : execute_fetch(request);
+    if (std::exchange(has_nakked_, false) && owed_) owed_ = plain_ack;  // its NAK is out of date
+    if (select_srq(request.xrc_srq)) return true;
+    refuse(request.psn, {Refusal::Kind::invalid_request,
+                         "a request names an SRQ that its XRC domain lacks, number {}",
+                         {request.xrc_srq}});
+    return false;
 }
 
 bool Responder::select_srq(std::uint32_t number) {
     return attributes_.service != Service::xrc || host_.select_srq(number);
 }
 
-Refusal Responder::execute_message(const Packet& request, Bytes payload) {
-    if (const Refusal refusal = reassembly_.accept(request, payload)) return refusal;
+void Responder::execute_message(const Packet& request, const Bytes& payload) {
+    if (!reassembly_.accept(request, payload)) return refuse(request.psn, reassembly_.refusal());
     ++expected_psn_;
     if (reassembly_.is_between_messages()) ++msn_;
-    if (request.ack_request) owed_ = plain_ack;
-    return {};
+    if (request.ack_request) owed_ = std::optional(plain_ack);  // spares a test of the old value
 }
 
-Refusal Responder::execute_fetch(const Packet& request) {
+void Responder::execute_fetch(const Packet& request) {
     if (!reassembly_.is_between_messages()) {
-        return {Refusal::Kind::invalid_request, "a read or atomic arrived inside another message"};
+        return refuse(request.psn, {Refusal::Kind::invalid_request,
+                                    "a read or atomic arrived inside another message"});
     }
-    if (std::ranges::count(responses_, false, &Response::is_replay) >=
-        attributes_.max_dest_rd_atomic) {
-        return {
-            Refusal::Kind::invalid_request,
-            "more reads and atomics arrived at once than max_dest_rd_atomic allows, which is {}",
-            {attributes_.max_dest_rd_atomic}};
+    if ((!responses_.empty() || attributes_.max_dest_rd_atomic == 0) &&
+        std::ranges::count(responses_, false, &Response::is_replay) >=
+            attributes_.max_dest_rd_atomic) [[unlikely]] {
+        return refuse(
+            request.psn,
+            {Refusal::Kind::invalid_request,
+             "more reads and atomics arrived at once than max_dest_rd_atomic allows, which is {}",
+             {attributes_.max_dest_rd_atomic}});
     }
-    responses_.reserve(responses_.size() + 1);  // if this fails, the request has had no effect
-    Response response = response_to(request);
-    const bool is_read = request.opcode == Opcode::read_request;
-    if (const Refusal refusal =
-            is_read ? check_read(request.remote) : run_atomic(request, response)) {
-        return refusal;
+    if (request.opcode == Opcode::read_request) [[likely]] {
+        if (check_read(request)) queue_response(request);
+    } else if (const std::optional<std::uint64_t> original = run_atomic(request)) {
+        queue_response(request).original = original;
     }
+}
+
+Responder::Response& Responder::queue_response(const Packet& request) {
+    Response& response = responses_.emplace_back(request, attributes_, msn_ + 1);
+    response.new_bytes = request.remote.length;
     expected_psn_ = response.end_psn;
-    response.msn = ++msn_;
-    response.new_bytes = is_read ? request.remote.length : atomic_size;
-    responses_.push_back(response);
-    owed_.reset();  // the response acknowledges all before it
-    return {};
+    ++msn_;
+    owed_ = std::optional<Syndrome>();  // the response acknowledges all before it
+    return response;
 }
 
 // An operation that the QP does not allow is an invalid request (check_op_valid), whereas one that
 // the region does not allow is an access violation. An empty read needs no key (check_rkey).
-Refusal Responder::check_read(const Sge& range) {
+bool Responder::check_read(const Packet& request) {
+    const Sge& range = request.remote;
     if (!attributes_.allows_read) {
-        return {Refusal::Kind::invalid_request,
-                "a read arrived, but qp_access_flags lacks IBV_ACCESS_REMOTE_READ"};
+        refuse(request.psn, {Refusal::Kind::invalid_request,
+                             "a read arrived, but qp_access_flags lacks IBV_ACCESS_REMOTE_READ"});
+    } else if (range.length > max_message_size) {
+        refuse(request.psn, {Refusal::Kind::invalid_request,
+                             "a read asks for {} bytes, more than 1 GiB",
+                             {range.length}});
+    } else if (range.length > 0 && !memory_.permits(Access::remote_read, range)) {
+        refuse(request.psn, forbidden_read);
+    } else {
+        return true;
     }
-    if (range.length > max_message_size) {
-        return {Refusal::Kind::invalid_request,
-                "a read asks for {} bytes, more than 1 GiB",
-                {range.length}};
-    }
-    if (range.length > 0 && !host_.memory().permits(Access::remote_read, range))
-        return forbidden_read;
-    return {};
+    return false;
 }
 
-Refusal Responder::run_atomic(const Packet& request, Response& response) {
+std::optional<std::uint64_t> Responder::run_atomic(const Packet& request) {
     if (!attributes_.allows_atomic) {
-        return {Refusal::Kind::invalid_request,
-                "an atomic arrived, but qp_access_flags lacks IBV_ACCESS_REMOTE_ATOMIC"};
+        refuse(request.psn,
+               {Refusal::Kind::invalid_request,
+                "an atomic arrived, but qp_access_flags lacks IBV_ACCESS_REMOTE_ATOMIC"});
+        return std::nullopt;
     }
     if (request.remote.address % atomic_size != 0) {  // process_atomic
-        return {Refusal::Kind::invalid_request,
-                "an atomic's address is not a multiple of 8, but {} past one",
-                {request.remote.address % atomic_size}};
+        refuse(request.psn, {Refusal::Kind::invalid_request,
+                             "an atomic's address is not a multiple of 8, but {} past one",
+                             {request.remote.address % atomic_size}});
+        return std::nullopt;
     }
-    response.original = host_.memory().atomic(request.opcode, request.remote, request.operands);
-    if (!response.original) return {Refusal::Kind::access_violation, "refused an atomic"};
-    atomic_results_[atomics_run_++ % atomic_results_.size()] = {request.psn, *response.original};
-    return {};
+    responses_.reserve(responses_.size() + 1);  // if this fails, the atomic has had no effect
+    const auto original = memory_.atomic(request.opcode, request.remote, request.operands);
+    if (original) {
+        atomic_results_[atomics_run_++ % atomic_results_.size()] = {request.psn, *original};
+    } else {
+        refuse(request.psn, {Refusal::Kind::access_violation, "refused an atomic"});
+    }
+    return original;
 }
 
 // Duplicates
@@ -156,10 +158,9 @@ void Responder::replay(const Packet& request) {
         if (attributes_.packets_for(request.remote.length) > expected_psn_.since(request.psn))
             return;
         select_srq(request.xrc_srq);  // if the SRQ is gone, check_read refuses every key
-        if (const Refusal refusal = check_read(request.remote)) return refuse(request.psn, refusal);
-        queue_replay(response_to(request));
+        if (check_read(request)) queue_replay({request, attributes_, msn_});
     } else if (opcodes::atomics.contains(request.opcode)) {
-        Response response = response_to(request);
+        Response response(request, attributes_, msn_);
         response.original = saved_result(request.psn);
         if (response.original) queue_replay(response);
     } else if (!owed_) {
@@ -201,6 +202,8 @@ void Responder::nak_once(Syndrome syndrome) {
 }
 
 void Responder::refuse(Psn psn, const Refusal& refusal) {
+    if (refusal.kind == Refusal::Kind::not_ready)
+        return nak_once({Syndrome::Kind::rnr_nak, attributes_.min_rnr_timer});
     std::erase_if(responses_, [&](const Response& response) {
         return classify(response.next_psn, psn) != Arrival::duplicate;
     });
@@ -220,19 +223,10 @@ void Responder::refuse(Psn psn, const Refusal& refusal) {
 // Answering
 
 bool Responder::transmit(FrameSink& sink) {
-    while (!responses_.empty()) {
-        Response& response = responses_.front();
-        switch (emit_response(sink, response)) {
-        case Emitted::no_room: return false;
-        case Emitted::memory_fault: refuse(response.next_psn, forbidden_read); break;
-        case Emitted::sent:
-            if (response.next_psn != response.end_psn) break;
-            host_.count_sent(response.new_bytes);
-            responses_.erase(responses_.begin());
-            break;
-        }
-    }
-    if (!owed_) return true;
+    return (responses_.empty() || send_responses(sink)) && (!owed_ || send_acknowledgement(sink));
+}
+
+bool Responder::send_acknowledgement(FrameSink& sink) {
     const Packet packet =
         acknowledgement(owed_->kind == Syndrome::Kind::ack ? ack_with_credits() : *owed_);
     if (emit(sink, attributes_.route, packet) == Emitted::no_room) return false;
@@ -240,35 +234,62 @@ bool Responder::transmit(FrameSink& sink) {
     return true;
 }
 
-Responder::Response Responder::response_to(const Packet& request) const {
-    return {.next_psn = request.psn,
-            .end_psn = request.psn + attributes_.packets_for(request.remote.length),
-            .rest = request.remote,
-            .msn = msn_,
-            .xrc_srq = request.xrc_srq};
+bool Responder::send_responses(FrameSink& sink) {
+    while (!responses_.empty()) {
+        Response& response = responses_.front();
+        const Opcode opcode = response.next_opcode();
+        // With a constant opcode, the compiler drops all that only other opcodes need.
+        const bool is_short =
+            opcode == Opcode::read_response_only && attributes_.short_path == ShortPath::on;
+        switch (is_short ? emit_response(sink, response, Opcode::read_response_only)
+                         : emit_response(sink, response, opcode)) {
+        case Emitted::no_room: return false;
+        case Emitted::memory_fault: refuse(response.next_psn, forbidden_read); break;
+        case Emitted::sent: note_sent(response); break;
+        }
+    }
+    return true;
 }
 
-Emitted Responder::emit_response(FrameSink& sink, Response& response) {
-    const bool last = response.next_psn + 1 == response.end_psn;
-    const Opcode opcode = response.original ? Opcode::atomic_acknowledge
-                                            : read_response_opcode(!response.has_begun, last);
+void Responder::note_sent(Response& response) {
+    has_responded_ = true;
+    if (response.next_psn + 1 == response.end_psn) {
+        host_.count_sent(response.new_bytes);
+        responses_.erase(responses_.begin());
+        return;
+    }
+    ++response.next_psn;
+    response.rest = response.rest.part(attributes_.mtu, response.rest.length - attributes_.mtu);
+    response.has_begun = true;
+}
+
+Responder::Response::Response(const Packet& request, const Attributes& attributes,
+                              std::uint32_t its_msn)
+    : next_psn(request.psn),
+      end_psn(request.psn + attributes.packets_for(request.remote.length)),
+      rest(request.remote),
+      msn(its_msn),
+      xrc_srq(request.xrc_srq) {}
+
+Opcode Responder::Response::next_opcode() const {
+    if (original) return Opcode::atomic_acknowledge;
+    const bool is_last = next_psn + 1 == end_psn;
+    if (has_begun) return is_last ? Opcode::read_response_last : Opcode::read_response_middle;
+    return is_last ? Opcode::read_response_only : Opcode::read_response_first;
+}
+
+Emitted Responder::emit_response(FrameSink& sink, const Response& response, Opcode opcode) {
+    const bool is_atomic = opcode == Opcode::atomic_acknowledge;
     Packet packet = attributes_.packet(opcode, response.next_psn);
     packet.syndrome = ack_with_credits().encode();
     packet.msn = response.msn % Psn::modulus;
-    packet.original = response.original.value_or(0);
+    if (is_atomic) packet.original = response.original.value_or(0);
 
-    const std::uint32_t size =
-        response.original ? 0 : std::min(response.rest.length, attributes_.mtu);
-    const Emitted emitted = emit(sink, attributes_.route, packet, size, [&](FrameWriter& frame) {
+    const std::uint32_t size = is_atomic ? 0 : std::min(response.rest.length, attributes_.mtu);
+    return emit(sink, attributes_.route, packet, size, [&](FrameWriter& frame) {
         return select_srq(response.xrc_srq) &&
-               host_.memory().read(Access::remote_read, response.rest.part(0, size), frame);
+               memory_.read(Access::remote_read, response.rest.part(0, size), frame);
     });
-    if (emitted == Emitted::sent) {
-        ++response.next_psn;
-        response.rest = response.rest.part(size, response.rest.length - size);
-        response.has_begun = has_responded_ = true;
-    }
-    return emitted;
 }
 
 Packet Responder::acknowledgement(Syndrome syndrome) const {
@@ -281,8 +302,9 @@ Packet Responder::acknowledgement(Syndrome syndrome) const {
 }
 
 Syndrome Responder::ack_with_credits() const {
-    const std::optional<std::uint32_t> receives = host_.free_receives();
-    return {Syndrome::Kind::ack, receives ? credit_code(*receives) : no_credit_information};
+    const std::uint32_t receives = host_.free_receives();
+    return {Syndrome::Kind::ack,
+            receives == Host::uncounted ? no_credit_information : credit_code(receives)};
 }
 
 std::optional<Packet> Responder::last_acknowledgement() const {

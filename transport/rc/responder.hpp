@@ -19,7 +19,10 @@ namespace softhca::transport {
 class Responder {
 public:
     Responder(const Attributes& attributes, Host& host)
-        : attributes_(attributes), host_(host), reassembly_(attributes, host) {
+        : attributes_(attributes),
+          host_(host),
+          memory_(host.memory()),
+          reassembly_(attributes, host) {
         responses_.reserve(max_rd_atomic_limit);  // only replays need more
     }
 
@@ -27,7 +30,7 @@ public:
     Psn expected_psn() const { return expected_psn_; }
     bool has_failed() const { return has_failed_; }
 
-    void receive(const Packet& request, Bytes payload);
+    [[gnu::noinline, gnu::flatten]] void receive(const Packet& request, const Bytes& payload);
 
     bool wants_to_transmit() const { return owed_ || !responses_.empty(); }
     bool transmit(FrameSink& sink);
@@ -44,12 +47,15 @@ public:
 private:
     /// The unsent part of the answer to a read or an atomic.
     struct Response {
+        Response(const Packet& request, const Attributes& attributes, std::uint32_t its_msn);
+        Opcode next_opcode() const;
+
         Psn next_psn;
         Psn end_psn;
         Sge rest;                               ///< of a read
         std::optional<std::uint64_t> original;  ///< of an atomic
-        std::uint32_t msn = 0;
-        std::uint32_t xrc_srq = 0;
+        std::uint32_t msn;
+        std::uint32_t xrc_srq;
         std::uint32_t new_bytes = 0;  ///< to be counted as sent; 0 for a replay
         bool has_begun = false;
         bool is_replay = false;
@@ -60,13 +66,15 @@ private:
         std::uint64_t original = 0;
     };
 
-    void execute(const Packet& request, Bytes payload);
-    Refusal carry_out(const Packet& request, Bytes payload);
+    /// Deals with all that keeps a request from the short path. Returns whether to execute it.
+    [[gnu::noinline]] bool admit(const Packet& request);
     bool select_srq(std::uint32_t number);
-    Refusal execute_message(const Packet& request, Bytes payload);
-    [[gnu::noinline]] Refusal execute_fetch(const Packet& request);
-    Refusal check_read(const Sge& range);
-    Refusal run_atomic(const Packet& request, Response& response);
+    void execute_message(const Packet& request, const Bytes& payload);
+    [[gnu::noinline, gnu::flatten]] void execute_fetch(const Packet& request);
+    Response& queue_response(const Packet& request);
+    // These refuse the request if they return false or nothing.
+    bool check_read(const Packet& request);
+    [[gnu::noinline]] std::optional<std::uint64_t> run_atomic(const Packet& request);
 
     [[gnu::cold, gnu::noinline]] void replay(const Packet& request);
     void queue_replay(Response response);
@@ -75,13 +83,18 @@ private:
     void nak_once(Syndrome syndrome);
     [[gnu::cold, gnu::noinline]] void refuse(Psn psn, const Refusal& refusal);
 
-    Response response_to(const Packet& request) const;
-    Emitted emit_response(FrameSink& sink, Response& response);
+    // These return false if the sink is full.
+    [[gnu::noinline, gnu::flatten]] bool send_responses(FrameSink& sink);
+    [[gnu::noinline, gnu::flatten]] bool send_acknowledgement(FrameSink& sink);
+    [[gnu::always_inline]] inline Emitted emit_response(FrameSink& sink, const Response& response,
+                                                        Opcode opcode);
+    void note_sent(Response& response);
     Packet acknowledgement(Syndrome syndrome) const;
     Syndrome ack_with_credits() const;
 
     const Attributes& attributes_;
     Host& host_;
+    Memory& memory_;
 
     Psn expected_psn_;
     std::uint32_t msn_ = 0;

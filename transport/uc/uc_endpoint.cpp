@@ -42,12 +42,13 @@ void UcEndpoint::receive(const Frame& frame) {
     }
     expected_psn_ = packet.psn + 1;
 
-    const Refusal refusal = reassembly_.accept(packet, frame.payload);
+    if (reassembly_.accept(packet, frame.payload)) return;
+    const Refusal& refusal = reassembly_.refusal();
     if (refusal.kind == Refusal::Kind::receive_too_small ||
         refusal.kind == Refusal::Kind::receive_unwritable) {
         reassembly_.fail_receive(refusal.receive_status());
         host_.fail(refusal.as_failure(refusal.receive_status()));
-    } else if (refusal) {
+    } else {
         if (refusal.kind != Refusal::Kind::not_ready) host_.note(Incident::dropped_request);
         reassembly_.abandon_message();
     }

@@ -12,14 +12,10 @@
 namespace softhca::transport::clmul {
 namespace {
 
-enum class Copy { none, cached, streaming };
-
 /// Reads through the input and copies what it has read. So the CRC is always that of the copy,
 /// even if the application is writing to its buffer.
-template <Copy mode>
+template <bool copying>
 struct Input {
-    static constexpr bool copying = mode != Copy::none;
-
     const std::uint8_t* bytes;
     std::uint8_t* copy;
     std::size_t left;
@@ -35,16 +31,12 @@ struct Input {
 
     [[SOFTHCA_WIDE]] __m256i take_pair() {
         const __m256i pair = _mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(bytes));
-        if constexpr (mode == Copy::streaming) {
-            _mm256_stream_si256(reinterpret_cast<__m256i*>(copy), pair);
-        } else if constexpr (copying) {
-            _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(copy), pair);
-        }
+        if constexpr (copying) _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(copy), pair);
         skip(sizeof pair);
         return pair;
     }
 
-    /// The frame lies in a ring, whose lines come from another core, and the next one follows it.
+    /// The frame's lines often come from another core, and the next frame follows it.
     void prefetch() const {
         constexpr std::size_t distance = 2048;
         for (std::size_t line = 0; line < 128; line += 64) {
@@ -82,8 +74,8 @@ template <unsigned distance>
 }
 
 // In both loops, only one fold in four waits for the round before, so the multiplier stays busy.
-template <Copy mode>
-[[SOFTHCA_NARROW, gnu::always_inline]] inline Block absorb(Block remainder, Input<mode> input) {
+template <bool copying>
+[[SOFTHCA_NARROW, gnu::always_inline]] inline Block absorb(Block remainder, Input<copying> input) {
     while (input.left >= 64) {
         Block sum = fold<48>(input.template take<Block>());
         sum ^= fold<32>(input.template take<Block>());
@@ -100,11 +92,11 @@ template <Copy mode>
     return remainder;
 }
 
-template <Copy mode>
-[[SOFTHCA_WIDE]] Block absorb_wide(Block remainder, Input<mode> input) {
+template <bool copying>
+[[SOFTHCA_WIDE]] Block absorb_wide(Block remainder, Input<copying> input) {
     __m256i pair = _mm256_set_m128i(remainder, Block{});
     while (input.left >= 128) {
-        if constexpr (mode != Copy::streaming) input.prefetch();
+        input.prefetch();
         __m256i sum = fold_pair<96>(input.take_pair());
         sum ^= fold_pair<64>(input.take_pair());
         sum ^= fold_pair<32>(input.take_pair());
@@ -142,21 +134,14 @@ std::uint32_t modulo_generator(Block in_64_bits) {
 
 [[SOFTHCA_NARROW]] Block append(Block remainder, const std::uint8_t* bytes, std::size_t size,
                                 std::uint8_t* copy) {
-    if (copy == nullptr) return absorb(remainder, Input<Copy::none>{bytes, copy, size});
-    return absorb(remainder, Input<Copy::cached>{bytes, copy, size});
+    if (copy == nullptr) return absorb(remainder, Input<false>{bytes, copy, size});
+    return absorb(remainder, Input<true>{bytes, copy, size});
 }
 
 Block append_wide(Block remainder, const std::uint8_t* bytes, std::size_t size,
                   std::uint8_t* copy) {
-    if (copy == nullptr) return absorb_wide(remainder, Input<Copy::none>{bytes, copy, size});
-    return absorb_wide(remainder, Input<Copy::cached>{bytes, copy, size});
-}
-
-Block append_streaming(Block remainder, const std::uint8_t* bytes, std::size_t size,
-                       std::uint8_t* copy) {
-    const std::size_t head = -reinterpret_cast<std::uintptr_t>(copy) % 64;  // up to a whole line
-    remainder = append(remainder, bytes, head, copy);
-    return absorb_wide(remainder, Input<Copy::streaming>{bytes + head, copy + head, size - head});
+    if (copy == nullptr) return absorb_wide(remainder, Input<false>{bytes, copy, size});
+    return absorb_wide(remainder, Input<true>{bytes, copy, size});
 }
 
 std::uint32_t reduce(Block remainder) {

@@ -65,9 +65,6 @@ Block append(Block remainder, const std::uint8_t* bytes, std::size_t size, std::
 /// The same with 256-bit vectors, for at least `min_wide_size` bytes.
 Block append_wide(Block remainder, const std::uint8_t* bytes, std::size_t size, std::uint8_t* copy);
 inline constexpr std::size_t min_wide_size = 128;
-/// The same with non-temporal stores, for at least twice as many bytes.
-Block append_streaming(Block remainder, const std::uint8_t* bytes, std::size_t size,
-                       std::uint8_t* copy);
 
 /// The remainder times x^32, modulo the generator: the CRC before its final inversion.
 std::uint32_t reduce(Block remainder);

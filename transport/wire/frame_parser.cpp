@@ -1,7 +1,6 @@
 #include <netinet/in.h>
 
 #include <cstring>
-#include <utility>
 
 #include "transport/wire/frame.hpp"
 #include "transport/wire/layout.hpp"
@@ -9,91 +8,60 @@
 namespace softhca::transport {
 namespace {
 
-/// Walks through one frame. Its sender may still be able to write to it, so each header word is
-/// loaded once, and that value is the one checked, used and covered by the ICRC.
-class FrameParser {
-public:
-    explicit FrameParser(Bytes bytes) : bytes_(bytes) {}
+/// A frame's sender may still be able to write to it. So each header word is loaded once, and that
+/// value is the one both checked and used.
+template <typename Word>
+Word load_once(const std::uint8_t* at) {
+    Word wire;
+    std::memcpy(&wire, at, sizeof wire);
+    asm("" : "+r"(wire));  // or the compiler would be free to load it again
+    return boost::endian::big_to_native(wire);
+}
 
-    [[gnu::always_inline]] ParseResult parse(Frame& frame) {
+template <typename Word>
+Word take(const std::uint8_t*& at) {
+    at += sizeof(Word);
+    return load_once<Word>(at - sizeof(Word));
+}
+
+/// Walks through the headers that precede the BTH, whatever their kind.
+class NetworkParser {
+public:
+    explicit NetworkParser(Bytes bytes) : bytes_(bytes) {}
+
+    ParseResult parse() {
         if (bytes_.size() < layout::ipv4::size) return ParseResult::malformed;
-        const auto first = peek<std::uint64_t>();
-        ParseResult result = ParseResult::not_roce;
-        if (first >> 60 == 4) [[likely]]
-            result = take_ipv4(first);
-        if (first >> 60 == 6) result = take_ipv6(first);
-        const bool is_infiniband = starts_lrh(static_cast<std::uint8_t>(first >> 56));
-        if (is_infiniband) [[unlikely]]
-            result = take_infiniband(first);
-        if (result != ParseResult::valid) return result;
-        frame.network = bytes_.first(offset_);
-        return take_transport(frame, is_infiniband);
+        const auto first = take<std::uint64_t>(at_);
+        if (first >> 60 == 4) return take_ipv4(first);
+        if (first >> 60 == 6) return take_ipv6(first);
+        return starts_lrh(static_cast<std::uint8_t>(first >> 56)) ? take_infiniband(first)
+                                                                  : ParseResult::not_roce;
     }
+
+    /// The frame, without whatever follows it.
+    Bytes frame() const { return bytes_; }
+    std::size_t offset() const { return at_ - bytes_.data(); }
 
 private:
-    template <typename Word>
-    [[gnu::always_inline]] Word peek() const {
-        Word wire;
-        std::memcpy(&wire, bytes_.data() + offset_, sizeof wire);
-        asm("" : "+r"(wire));  // or the compiler would be free to load it again
-        return boost::endian::big_to_native(wire);
-    }
+    std::size_t left() const { return bytes_.size() - offset(); }
 
-    template <typename Word>
-    [[gnu::always_inline]] void pass(Word word, Word variant) {
-        icrc_.add_word(boost::endian::native_to_big(word | variant));
-        offset_ += sizeof word;
-    }
-
-    template <typename Word>
-    [[gnu::always_inline]] Word take() {
-        const auto word = peek<Word>();
-        pass(word, Word{0});
-        return word;
-    }
-
-    /// For two words that were only peeked at: a pair costs the CRC no more than one does.
-    [[gnu::always_inline]] void cover(std::uint64_t first, std::uint64_t second) {
-        icrc_.add_words(boost::endian::native_to_big(first), boost::endian::native_to_big(second));
-    }
-
-    [[gnu::always_inline]] std::uint64_t take_uncovered() {
-        const auto word = peek<std::uint64_t>();
-        offset_ += sizeof word;
-        return word;
-    }
-
-    [[gnu::always_inline]] std::pair<std::uint64_t, std::uint64_t> take_two() {
-        const std::uint64_t first = take_uncovered();
-        const std::uint64_t second = take_uncovered();
-        cover(first, second);
-        return {first, second};
-    }
-
-    std::size_t left() const { return bytes_.size() - offset_; }
-
-    [[gnu::always_inline]] ParseResult take_ipv4(std::uint64_t first) {
+    ParseResult take_ipv4(std::uint64_t first) {
         using namespace layout;
-        offset_ = sizeof first;
-        const std::uint64_t second = take_uncovered();
-        cover(first | ipv4::first_variant, second | ipv4::second_variant);
-        take<std::uint32_t>();
-        if ((second >> 48 & 0xff) != udp::protocol) return ParseResult::not_roce;
+        if (bytes_[ipv4::protocol_offset] != udp::protocol) return ParseResult::not_roce;
 
         // The UDP port tells RoCE from other traffic, so it is read even in a malformed frame.
         const std::size_t header_size = 4 * (first >> 56 & 0xf);
         if (header_size < ipv4::size || header_size > bytes_.size()) return ParseResult::malformed;
         if ((first & ipv4::fragment_offset) != 0) return ParseResult::malformed;
-        offset_ = header_size;
+        at_ = bytes_.data() + header_size;
         const ParseResult result = take_udp(first >> 32 & 0xffff);
         const bool plain = header_size == ipv4::size && (first & ipv4::more_fragments) == 0;
         return result == ParseResult::valid && !plain ? ParseResult::malformed : result;
     }
 
-    [[gnu::always_inline]] ParseResult take_ipv6(std::uint64_t first) {
+    ParseResult take_ipv6(std::uint64_t first) {
         using namespace layout;
         if (bytes_.size() < ipv6::size) return ParseResult::malformed;
-        pass(first, ipv6::variant);
         const bool source_is_mapped = take_ipv6_address();
         const bool destination_is_mapped = take_ipv6_address();
         switch (first >> 8 & 0xff) {
@@ -106,13 +74,13 @@ private:
         case IPPROTO_ROUTING:
         case IPPROTO_FRAGMENT:
         case IPPROTO_DSTOPTS:
-            if (left() == 0 || peek<std::uint8_t>() == udp::protocol) return ParseResult::malformed;
+            if (left() == 0 || *at_ == udp::protocol) return ParseResult::malformed;
             [[fallthrough]];
         default: return ParseResult::not_roce;
         }
     }
 
-    [[gnu::always_inline]] ParseResult take_infiniband(std::uint64_t local) {
+    ParseResult take_infiniband(std::uint64_t local) {
         using namespace layout;
         const std::uint64_t next = local >> lrh::next_header_shift & 3;
         const bool is_global = next == lrh::grh_follows;
@@ -122,34 +90,28 @@ private:
         const std::size_t least = lrh::size + (is_global ? ipv6::size : 0) + bth::size + icrc_size;
         if (size < least || size > bytes_.size()) return ParseResult::malformed;
         bytes_ = bytes_.first(size);
-        offset_ = lrh::size;
-        if (!is_global) {
-            icrc_.restart_with(boost::endian::native_to_big(local | lrh::variant));
-            return ParseResult::valid;
-        }
-        const auto first = peek<std::uint64_t>();
-        pass(first, ipv6::variant);
-        take_two();
-        take_two();
+        if (!is_global) return ParseResult::valid;
+        const auto first = load_once<std::uint64_t>(at_);
+        at_ += ipv6::size;
         const bool is_valid = first >> 60 == 6 && (first >> 8 & 0xff) == grh::bth_follows &&
                               (first >> 16 & 0xffff) == left();
         return is_valid ? ParseResult::valid : ParseResult::malformed;
     }
 
     /// Returns whether it is ::ffff:a.b.c.d, which as a GID would pass for an IPv4 address.
-    [[gnu::always_inline]] bool take_ipv6_address() {
-        const auto [high, low] = take_two();
+    bool take_ipv6_address() {
+        const auto high = take<std::uint64_t>(at_);
+        const auto low = take<std::uint64_t>(at_);
         return high == 0 && low >> 32 == 0xffff;
     }
 
-    /// Also cuts off whatever follows the datagram.
-    [[gnu::always_inline]] ParseResult take_udp(std::size_t datagram_size) {
+    ParseResult take_udp(std::size_t datagram_size) {
         using namespace layout;
         if (left() < udp::size) return ParseResult::malformed;
-        const std::size_t start = offset_;
-        udp_header_ = take_uncovered();
-        if ((udp_header_ >> 32 & 0xffff) != roce_port) return ParseResult::not_roce;
-        const std::size_t length = udp_header_ >> 16 & 0xffff;
+        const std::size_t start = offset();
+        const auto header = take<std::uint64_t>(at_);
+        if ((header >> 32 & 0xffff) != roce_port) return ParseResult::not_roce;
+        const std::size_t length = header >> 16 & 0xffff;
         if (length < udp::size + bth::size + icrc_size) return ParseResult::malformed;
         if (start + length != datagram_size) return ParseResult::malformed;
         if (datagram_size > bytes_.size()) return ParseResult::malformed;
@@ -157,94 +119,137 @@ private:
         return ParseResult::valid;
     }
 
-    [[gnu::always_inline]] ParseResult take_transport(Frame& frame, bool is_infiniband) {
-        using namespace layout;
-        const std::size_t size = left() - icrc_size;
-        const std::uint64_t first = take_uncovered();
-        if (is_infiniband) [[unlikely]] {
-            icrc_.add_word(boost::endian::native_to_big(first | bth::variant));
-        } else {
-            cover(udp_header_ | udp::variant, first | bth::variant);
-        }
-        const auto second = take<std::uint32_t>();
-        const std::size_t opcode = first >> bth::opcode_shift;
-        const OpcodeInfo& info = opcode_table[opcode];
-        if ((first & bth::version) != 0 || info.header_size == 0) return ParseResult::malformed;
-
-        const std::size_t pad = first >> bth::pad_shift & 3;
-        if (size < info.header_size + pad || size % 4 != 0) return ParseResult::malformed;
-        const std::size_t padded_size = size - info.header_size;
-        if (padded_size > (info.payload ? max_mtu : 0)) return ParseResult::malformed;
-
-        Packet& packet = frame.packet;
-        packet.service = static_cast<Service>(opcode >> 5);
-        packet.opcode = static_cast<Opcode>(opcode & 0x1f);
-        packet.solicited = (first & bth::solicited) != 0;
-        packet.migrated = (first & bth::migrated) != 0;
-        packet.pkey = static_cast<std::uint16_t>(first >> bth::pkey_shift);
-        packet.destination_qp = first & number_mask;
-        packet.ack_request = (second & bth::ack_request) != 0;
-        packet.psn = Psn(second);
-        if (info.header_size > bth::size) take_extended_headers(packet, info);
-
-        frame.payload = bytes_.subspan(offset_, padded_size - pad);
-        if (padded_size != 0) icrc_.add(bytes_.subspan(offset_, padded_size));
-        const std::uint32_t icrc = boost::endian::load_little_u32(bytes_.last(icrc_size).data());
-        return icrc == icrc_.value() ? ParseResult::valid : ParseResult::bad_icrc;
-    }
-
-    [[gnu::always_inline]] void take_extended_headers(Packet& packet,
-                                                      const layout::OpcodeInfo& info) {
-        using layout::number_mask;
-        if (info.xrceth) packet.xrc_srq = take<std::uint32_t>() & number_mask;
-        if (info.deth) {
-            const auto deth = take<std::uint64_t>();
-            packet.qkey = static_cast<std::uint32_t>(deth >> 32);
-            packet.source_qp = deth & number_mask;
-        }
-        if (info.reth) {
-            const auto [address, key_and_length] = take_two();
-            packet.remote.address = address;
-            packet.remote.key = static_cast<std::uint32_t>(key_and_length >> 32);
-            packet.remote.length = static_cast<std::uint32_t>(key_and_length);
-        }
-        if (info.atomic_eth) {
-            packet.remote.address = take<std::uint64_t>();
-            packet.remote.key = take<std::uint32_t>();
-            packet.remote.length = sizeof(std::uint64_t);
-            packet.operands.swap_or_add = take<std::uint64_t>();
-            packet.operands.compare = take<std::uint64_t>();
-        }
-        if (info.aeth) {
-            const auto aeth = take<std::uint32_t>();
-            packet.syndrome = static_cast<std::uint8_t>(aeth >> 24);
-            packet.msn = aeth & number_mask;
-        }
-        if (info.atomic_ack_eth) packet.original = take<std::uint64_t>();
-        if (info.immediate) packet.immediate = boost::endian::native_to_big(take<std::uint32_t>());
-        if (info.ieth) packet.immediate = take<std::uint32_t>();
-    }
-
     Bytes bytes_;
-    std::size_t offset_ = 0;
-    std::uint64_t udp_header_ = 0;
-    Icrc icrc_;
+    const std::uint8_t* at_ = bytes_.data();
 };
+
+constexpr std::size_t plain_ipv4_size = layout::ipv4::size + layout::udp::size;
+
+/// Header prediction: whether these are the headers that a whole RoCE datagram of this size has
+/// over IPv4, without options.
+bool is_plain_ipv4(Bytes bytes) {
+    using namespace layout;
+    if (bytes.size() < plain_ipv4_size + bth::size + icrc_size) return false;
+    const auto size = static_cast<std::uint32_t>(bytes.size());
+    constexpr std::uint16_t fragment = ipv4::more_fragments | ipv4::fragment_offset;
+    return bytes[0] == ipv4::version_and_plain_size &&
+           bytes[ipv4::protocol_offset] == udp::protocol &&
+           load<std::uint16_t>(&bytes[ipv4::length_offset]) == bytes.size() &&
+           (load<std::uint32_t>(&bytes[ipv4::identification_offset]) & fragment) == 0 &&
+           load<std::uint32_t>(&bytes[ipv4::size + udp::destination_port_offset]) ==
+               (roce_port << 16) - std::uint32_t{ipv4::size} + size;
+}
+
+[[gnu::always_inline]] inline void take_extended_headers(const std::uint8_t* at,
+                                                         const layout::OpcodeInfo& info,
+                                                         Packet& packet) {
+    using layout::number_mask;
+    if (info.xrceth) packet.xrc_srq = take<std::uint32_t>(at) & number_mask;
+    if (info.deth) {
+        packet.qkey = take<std::uint32_t>(at);
+        packet.source_qp = take<std::uint32_t>(at) & number_mask;
+    }
+    if (info.reth) {
+        packet.remote.address = take<std::uint64_t>(at);
+        packet.remote.key = take<std::uint32_t>(at);
+        packet.remote.length = take<std::uint32_t>(at);
+    }
+    if (info.atomic_eth) {
+        packet.remote.address = take<std::uint64_t>(at);
+        packet.remote.key = take<std::uint32_t>(at);
+        packet.remote.length = sizeof(std::uint64_t);
+        packet.operands.swap_or_add = take<std::uint64_t>(at);
+        packet.operands.compare = take<std::uint64_t>(at);
+    }
+    if (info.aeth) {
+        const auto aeth = take<std::uint32_t>(at);
+        packet.syndrome = static_cast<std::uint8_t>(aeth >> 24);
+        packet.msn = aeth & number_mask;
+    }
+    if (info.atomic_ack_eth) packet.original = take<std::uint64_t>(at);
+    if (info.immediate) packet.immediate = boost::endian::native_to_big(take<std::uint32_t>(at));
+    if (info.ieth) packet.immediate = take<std::uint32_t>(at);
+}
+
+[[gnu::noinline]] ParseResult check_icrc(const Frame& frame, std::uint32_t received) {
+    const Bytes bytes = frame.bytes();
+    const Icrc icrc = icrc_of(bytes.first(bytes.size() - icrc_size), frame.network.size());
+    return received == icrc.value() ? ParseResult::valid : ParseResult::bad_icrc;
+}
+
+/// `bytes` is exactly the frame, and has room for a BTH and an ICRC after its network headers.
+/// `opcode` is the first byte of the BTH.
+[[gnu::always_inline]] inline ParseResult parse_transport(Bytes bytes, std::size_t network_size,
+                                                          std::uint8_t opcode, Frame& frame,
+                                                          IcrcRule rule) {
+    using namespace layout;
+    const std::uint8_t* const start = bytes.data() + network_size;
+    const std::size_t size = bytes.size() - network_size - icrc_size;
+    frame.network = bytes.first(network_size);
+    frame.size = bytes.size();
+    const auto flags = load_once<std::uint8_t>(start + bth::flags_offset);
+    const OpcodeInfo& info = opcode_table[opcode];
+    if ((flags & bth::version) != 0 || info.header_size == 0) return ParseResult::malformed;
+
+    // A frame that is too short makes these differences wrap round, and so fail as too long.
+    const std::size_t padded_size = size - info.header_size;
+    const std::size_t payload_size = padded_size - (flags >> bth::pad_shift & 3);
+    if (size % 4 != 0 || padded_size > info.max_payload || payload_size > padded_size)
+        return ParseResult::malformed;
+    frame.payload = {start + info.header_size, payload_size};
+
+    Packet& packet = frame.packet;
+    packet.service = static_cast<Service>(opcode >> 5);
+    packet.opcode = static_cast<Opcode>(opcode & 0x1f);
+    packet.solicited = (flags & bth::solicited) != 0;
+    packet.migrated = (flags & bth::migrated) != 0;
+    packet.pkey = load_once<std::uint16_t>(start + bth::pkey_offset);
+    packet.destination_qp = load_once<std::uint32_t>(start + bth::qp_offset) & number_mask;
+    const auto sequence = load_once<std::uint32_t>(start + bth::psn_offset);
+    packet.ack_request = (sequence & bth::ack_request) != 0;
+    packet.psn = Psn(sequence);
+    if (info.header_size > bth::size) take_extended_headers(start + bth::size, info, packet);
+
+    const std::uint32_t icrc = boost::endian::load_little_u32(start + size);
+    return icrc == 0 && rule == IcrcRule::optional ? ParseResult::valid : check_icrc(frame, icrc);
+}
+
+[[gnu::noinline]] ParseResult parse_any_frame(Bytes bytes, Frame& frame, IcrcRule rule) {
+    NetworkParser network(bytes);
+    const ParseResult result = network.parse();
+    if (result != ParseResult::valid) return result;
+    const auto opcode = load_once<std::uint8_t>(&bytes[network.offset()]);
+    return parse_transport(network.frame(), network.offset(), opcode, frame, rule);
+}
 
 }  // namespace
 
 bool Frame::is_from(const IpAddress& address) const {
     using namespace layout;
     if (is_infiniband() || network.size() == lrh::size) return network_header().source == address;
-    if (network.size() != ipv4::size + udp::size) {
+    if (!is_ipv4()) {
         return std::memcmp(&network[ipv6::source_offset], address.bytes.data(), 16) == 0;
     }
     return std::memcmp(&network[ipv4::source_offset], &address.bytes[12], 4) == 0 &&
            address.is_v4();
 }
 
-ParseResult parse_frame(Bytes bytes, Frame& frame) {
-    return FrameParser(bytes).parse(frame);
+ParseResult parse_frame(Bytes bytes, Frame& frame, IcrcRule rule, ShortPath short_path) {
+    // With a constant opcode, the compiler drops all that only other opcodes need.
+    const auto parse_as = [&](Opcode opcode) __attribute__((always_inline)) {
+        const std::uint8_t byte = layout::opcode_byte(Service::rc, opcode);
+        return parse_transport(bytes, plain_ipv4_size, byte, frame, rule);
+    };
+    if (short_path == ShortPath::on && is_plain_ipv4(bytes)) [[likely]] {
+        using enum Opcode;
+        const auto opcode = static_cast<Opcode>(bytes[plain_ipv4_size]);
+        if (opcode == write_only) return parse_as(write_only);
+        if (opcode == acknowledge) return parse_as(acknowledge);
+        if (opcode == send_only) return parse_as(send_only);
+        if (opcode == read_request) return parse_as(read_request);
+        if (opcode == read_response_only) return parse_as(read_response_only);
+    }
+    return parse_any_frame(bytes, frame, rule);
 }
 
 }  // namespace softhca::transport

@@ -27,10 +27,6 @@ enum class CrcKernel : std::uint8_t { table };
 inline constexpr std::array crc_kernel_names{"table"};
 #endif
 
-/// Streaming (non-temporal) stores bypass the cache. Only the wide kernel honours the request.
-enum class Stores : std::uint8_t { cached, streaming };
-inline constexpr std::size_t min_streaming_size = 1024;
-
 [[gnu::noinline]] CrcKernel detect_crc_kernel();
 
 inline CrcKernel best_crc_kernel() {
@@ -78,14 +74,8 @@ public:
 
     /// Adds `bytes`, and stores the very same values at `copy` unless that is null. The copy is
     /// never read.
-    void add(Bytes bytes, std::uint8_t* copy = nullptr,
-             [[maybe_unused]] Stores stores = Stores::cached) {
+    void add(Bytes bytes, std::uint8_t* copy = nullptr) {
 #ifdef __x86_64__
-        if (stores == Stores::streaming && kernel_ == CrcKernel::wide_clmul &&
-            bytes.size() >= min_streaming_size) {
-            state_ = clmul::append_streaming(state_, bytes.data(), bytes.size(), copy);
-            return;
-        }
         if (kernel_ != CrcKernel::table) [[likely]] {
             state_ = kernel_ == CrcKernel::wide_clmul && bytes.size() >= clmul::min_wide_size
                          ? clmul::append_wide(state_, bytes.data(), bytes.size(), copy)

@@ -6,9 +6,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "transport/wire/opcode.hpp"
+#include "transport/wire/packet.hpp"
 
-// Where things lie in a frame. Headers are read and written as big-endian words of 32 or 64 bits.
+// Where things lie in a frame. Headers are read and written as big-endian words.
 namespace softhca::transport::layout {
 
 template <typename Word>
@@ -21,10 +21,15 @@ void store(std::uint8_t* at, Word word) {
     boost::endian::endian_store<Word, sizeof(Word), boost::endian::order::big>(at, word);
 }
 
-// A constant named `variant` marks the bits of a word that the ICRC takes as ones.
+// A constant named `variant` marks the bits of a 64-bit word that the ICRC takes as ones.
 
 namespace ipv4 {
 inline constexpr std::size_t size = 20;
+inline constexpr std::uint8_t version_and_plain_size = 0x45;  ///< the first byte, without options
+inline constexpr std::size_t length_offset = 2;
+inline constexpr std::size_t identification_offset = 4;  ///< the flags and the fragment follow
+inline constexpr std::size_t protocol_offset = 9;
+inline constexpr std::size_t checksum_offset = 10;
 inline constexpr std::size_t source_offset = 12;
 inline constexpr std::uint16_t dont_fragment = 0x4000;
 inline constexpr std::uint16_t more_fragments = 0x2000;
@@ -35,6 +40,7 @@ inline constexpr std::uint64_t second_variant = 0xff00'ffff'0000'0000;  ///< TTL
 
 namespace ipv6 {
 inline constexpr std::size_t size = 40;
+inline constexpr std::size_t length_offset = 4;
 inline constexpr std::size_t source_offset = 8;
 inline constexpr std::uint32_t flow_label_mask = 0xfffff;
 inline constexpr std::uint64_t variant = 0x0fff'ffff'0000'00ff;  ///< class, label and hop limit
@@ -49,6 +55,7 @@ inline constexpr unsigned next_header_shift = 48;
 inline constexpr std::uint64_t bth_follows = 2;
 inline constexpr std::uint64_t grh_follows = 3;
 inline constexpr unsigned destination_shift = 32;
+inline constexpr std::size_t length_offset = 4;
 inline constexpr unsigned length_shift = 16;  ///< in words of 4 bytes, up to the ICRC's end
 inline constexpr std::uint64_t length_mask = 0x7ff;
 inline constexpr std::uint64_t variant = 0xfULL << lane_shift;  ///< with a GRH, all of it is
@@ -61,21 +68,28 @@ inline constexpr std::uint8_t bth_follows = 0x1b;
 
 namespace udp {
 inline constexpr std::size_t size = 8;
+inline constexpr std::size_t destination_port_offset = 2;
+inline constexpr std::size_t length_offset = 4;
 inline constexpr std::uint8_t protocol = 17;
 inline constexpr std::uint64_t variant = 0xffff;  ///< checksum
 }  // namespace udp
 
 namespace bth {
 inline constexpr std::size_t size = 12;
-// The first word, of 64 bits.
-inline constexpr unsigned opcode_shift = 56;
-inline constexpr std::uint64_t solicited = 1ULL << 55;
-inline constexpr std::uint64_t migrated = 1ULL << 54;
-inline constexpr unsigned pad_shift = 52;
-inline constexpr std::uint64_t version = 0xfULL << 48;
-inline constexpr unsigned pkey_shift = 32;
 inline constexpr std::uint64_t variant = 0xff00'0000;  ///< FECN, BECN and reserved bits
-// The second, of 32.
+
+inline constexpr std::size_t flags_offset = 1;  ///< a byte, after that of the opcode
+inline constexpr std::uint8_t solicited = 0x80;
+inline constexpr std::uint8_t migrated = 0x40;
+inline constexpr unsigned pad_shift = 4;
+inline constexpr std::uint8_t version = 0x0f;
+
+inline constexpr std::size_t pkey_offset = 2;
+
+inline constexpr std::size_t qp_offset = 4;  ///< 32 bits
+inline constexpr std::uint32_t becn = 1U << 30;
+
+inline constexpr std::size_t psn_offset = 8;  ///< 32 bits
 inline constexpr std::uint32_t ack_request = 1U << 31;
 }  // namespace bth
 
@@ -102,8 +116,8 @@ struct alignas(4) OpcodeInfo {
     bool atomic_ack_eth : 1;
     bool immediate : 1;
     bool ieth : 1;
-    bool payload;
     std::uint8_t header_size;  ///< with the BTH; 0 if the service lacks the opcode
+    std::uint16_t max_payload;
 };
 
 constexpr bool offers(Service service, Opcode opcode) {
@@ -132,8 +146,8 @@ constexpr OpcodeInfo opcode_info(Service service, Opcode opcode) {
         .atomic_ack_eth = opcode == atomic_acknowledge,
         .immediate = with_immediate.contains(opcode),
         .ieth = with_invalidate.contains(opcode),
-        .payload = (sends | writes | read_responses).contains(opcode),
     };
+    if ((sends | writes | read_responses).contains(opcode)) info.max_payload = max_mtu;
     info.header_size = static_cast<std::uint8_t>(
         bth::size + 4 * info.xrceth + 8 * info.deth + 16 * info.reth + 28 * info.atomic_eth +
         4 * info.aeth + 8 * info.atomic_ack_eth + 4 * info.immediate + 4 * info.ieth);

@@ -15,6 +15,11 @@ bool are_swapped(const std::uint8_t* ours, const std::uint8_t* theirs) {
            std::memcmp(ours + size, theirs, size) == 0;
 }
 
+/// One step of a ones' complement sum of 16-bit words.
+std::uint32_t add_carry(std::uint32_t sum) {
+    return (sum & 0xffff) + (sum >> 16);
+}
+
 }  // namespace
 
 NetworkHeader NetworkHeader::from(Bytes raw) {
@@ -85,6 +90,41 @@ Route::Route(const NetworkHeader& header)
     put(roce_port);
 
     for (std::size_t i = 0; i < ipv4::size; i += 2) ipv4_sum_ += load<std::uint16_t>(&bytes_[i]);
+    ipv4_sum_ = add_carry(add_carry(ipv4_sum_));
+}
+
+std::uint8_t* Route::write(std::uint8_t* out, std::size_t length) const {
+    using namespace layout;
+    if (!is_v4_) [[unlikely]]
+        return write_without_ipv4(out, length);
+    const auto udp_length = static_cast<std::uint16_t>(udp::size + length);
+    const auto ip_length = static_cast<std::uint16_t>(ipv4::size + udp_length);
+    const auto checksum = static_cast<std::uint16_t>(~add_carry(ipv4_sum_ + ip_length));
+    std::memcpy(out, bytes_.data(), ipv4::size + udp::size);
+    store(out + ipv4::length_offset, ip_length);
+    store(out + ipv4::checksum_offset, checksum);
+    store(out + ipv4::size + udp::length_offset, udp_length);
+    return out + ipv4::size + udp::size;
+}
+
+std::uint8_t* Route::write_without_ipv4(std::uint8_t* out, std::size_t length) const {
+    using namespace layout;
+    const auto set = [out](std::size_t offset, std::size_t value) {
+        store(out + offset, static_cast<std::uint16_t>(value));
+    };
+    if (header_size_ == lrh::size) {
+        std::memcpy(out, bytes_.data(), lrh::size);
+    } else {
+        std::memcpy(out, bytes_.data(), bytes_.size());
+    }
+    if (is_infiniband_) {
+        set(lrh::length_offset, (header_size_ + length) / 4);
+        if (header_size_ > lrh::size) set(lrh::size + ipv6::length_offset, length);
+    } else {
+        set(ipv6::length_offset, udp::size + length);
+        set(ipv6::size + udp::length_offset, udp::size + length);
+    }
+    return out + header_size_;
 }
 
 void Route::lay_out_infiniband(const NetworkHeader& header) {

@@ -63,7 +63,7 @@ struct NetworkHeader {
     bool operator==(const NetworkHeader&) const = default;
 };
 
-/// A network header laid out once, for all the frames of a connection.
+/// A network header laid out once, so that each frame of a connection only adds its length.
 class Route {
 public:
     Route() = default;
@@ -72,14 +72,15 @@ public:
     std::size_t header_size() const { return header_size_; }
     /// Whether a frame with these network headers comes from this route's far end to its near.
     bool is_reverse_of(Bytes network_header) const;
+    /// Writes the headers for a frame that has `length` more bytes. Returns where those go.
+    std::uint8_t* write(std::uint8_t* out, std::size_t length) const;
 
 private:
-    friend class FrameWriter;
-
+    [[gnu::noinline]] std::uint8_t* write_without_ipv4(std::uint8_t* out, std::size_t length) const;
     void lay_out_infiniband(const NetworkHeader& header);
 
     std::array<std::uint8_t, 48> bytes_{};  ///< with zero for lengths and checksums
-    std::uint32_t ipv4_sum_ = 0;            ///< of the 16-bit words of that IPv4 header
+    std::uint32_t ipv4_sum_ = 0;            ///< that IPv4 header's ones' complement sum
     std::uint8_t header_size_ = 28;
     bool is_v4_ = true;
     bool is_infiniband_ = false;

@@ -43,15 +43,20 @@ class Opcodes {
 public:
     template <typename... Members>
     constexpr explicit Opcodes(Members... members)
-        : bits_(((1U << static_cast<unsigned>(members)) | ...)) {}
+        : bits_((0U | ... | (1U << static_cast<unsigned>(members)))) {}
 
     /// Bit N stands for the opcode with the value N.
     constexpr std::uint32_t bits() const { return bits_; }
     constexpr bool contains(Opcode opcode) const {
         return (bits_ >> static_cast<unsigned>(opcode) & 1U) != 0;
     }
+    constexpr bool intersects(Opcodes other) const { return (bits_ & other.bits_) != 0; }
     constexpr Opcodes operator|(Opcodes other) const {
         other.bits_ |= bits_;
+        return other;
+    }
+    constexpr Opcodes without(Opcodes other) const {
+        other.bits_ = bits_ & ~other.bits_;
         return other;
     }
 

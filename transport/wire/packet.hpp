@@ -47,6 +47,7 @@ struct Packet {
     bool solicited = false;
     bool migrated = false;
     bool ack_request = false;
+    bool becn = false;  ///< set in a CNP; only written, since no receiver uses it
     std::uint16_t pkey = default_pkey;
     std::uint32_t destination_qp = 0;
     Psn psn;

@@ -84,7 +84,7 @@ int destroy_cq(ibv_cq* cq) {
     });
 }
 
-int poll_cq(ibv_cq* cq, int count, ibv_wc* completions) try {
+[[gnu::flatten]] int poll_cq(ibv_cq* cq, int count, ibv_wc* completions) try {
     if (count < 0) return -EINVAL;
     const os::SignalDeferral deferral;
     return static_cast<int>(Cq::of(cq).impl.poll({completions, static_cast<std::size_t>(count)}));

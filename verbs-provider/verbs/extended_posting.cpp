@@ -142,7 +142,7 @@ int post_batch(ibv_qp_ex* qp) RELEASE(batch_of(qp).building) {
 
 }  // namespace
 
-int post_whole(ibv_qp* qp, ibv_send_wr* list) {
+[[gnu::flatten]] int post_whole(ibv_qp* qp, ibv_send_wr* list) {
     ibv_send_wr* bad = nullptr;
     return Qp::of(qp).impl.post_send(list, &bad, device::Posting::whole_batch);
 }

@@ -103,7 +103,7 @@ int detach_mcast(ibv_qp* qp, const ibv_gid* gid, std::uint16_t lid) {
     });
 }
 
-int post_send(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad) try {
+[[gnu::flatten]] int post_send(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad) try {
     const os::SignalDeferral deferral;
     return Qp::of(qp).impl.post_send(list, bad);
 } catch (const std::exception&) {
@@ -111,7 +111,7 @@ int post_send(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** bad) try {
     return report_failure(qp->context->device->name, "ibv_post_send");
 }
 
-int post_recv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad) try {
+[[gnu::flatten]] int post_recv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad) try {
     const os::SignalDeferral deferral;
     return Qp::of(qp).impl.post_receive(list, bad);
 } catch (const std::exception&) {

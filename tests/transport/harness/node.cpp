@@ -58,8 +58,8 @@ void Node::tick(Time now) {
     flush_if_in_error();
 }
 
-std::optional<std::uint32_t> Node::free_receives() const {
-    if (shares_receives) return std::nullopt;
+std::uint32_t Node::free_receives() const {
+    if (shares_receives) return uncounted;
     return receives_.size();
 }
 

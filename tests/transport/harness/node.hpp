@@ -58,7 +58,7 @@ public:
 private:
     Memory& memory() override { return regions; }
     bool claim_receive(Receive& receive) override { return receives_.claim(receive); }
-    std::optional<std::uint32_t> free_receives() const override;
+    std::uint32_t free_receives() const override;
     Time now() const override { return network_.now(); }
     void complete(const Completion& completion) override;
     void fail(const Failure& failure) override;

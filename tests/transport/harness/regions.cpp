@@ -43,9 +43,9 @@ bool Regions::read(Access access, const Sge& range, FrameWriter& out) {
     return true;
 }
 
-bool Regions::write(Access access, const Sge& range, const std::uint8_t* bytes) {
+bool Regions::write(Access access, const Sge& range, Bytes bytes) {
     if (!permits(access, range)) return false;
-    std::memcpy(bytes_at(range).data(), bytes, range.length);
+    std::memcpy(bytes_at(range).data(), bytes.data(), bytes.size());
     return true;
 }
 

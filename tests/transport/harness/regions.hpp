@@ -26,7 +26,7 @@ public:
 
     bool permits(Access access, const Sge& range) override;
     bool read(Access access, const Sge& range, FrameWriter& out) override;
-    bool write(Access access, const Sge& range, const std::uint8_t* bytes) override;
+    bool write(Access access, const Sge& range, Bytes bytes) override;
     std::optional<std::uint64_t> atomic(Opcode opcode, const Sge& range,
                                         const AtomicOperands& operands) override;
     // It has no windows.

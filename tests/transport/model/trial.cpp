@@ -278,10 +278,11 @@ private:
 
 }  // namespace
 
-TrialOutcome run_trial(std::uint64_t seed, const Design* design) {
+TrialOutcome run_trial(std::uint64_t seed, const Design* design, ShortPath short_path) {
     Scenario scenario = random_scenario(seed);
     for (Role& role : scenario.roles) {
         role.attributes.design = design;
+        role.attributes.short_path = short_path;
         role.attributes.is_lossy &= design == nullptr || design->is_standard();
     }
     Network network(~seed);
@@ -304,7 +305,8 @@ TrialOutcome run_trial(std::uint64_t seed, const Design* design) {
         return sent.outcome != FrameOutcome::delivered;
     };
     return {.ran_to_end = !a.has_failed() && !b.has_failed(),
-            .met_faults = std::ranges::any_of(network.log(), met_fault)};
+            .met_faults = std::ranges::any_of(network.log(), met_fault),
+            .frames = network.log()};
 }
 
 }  // namespace softhca::transport

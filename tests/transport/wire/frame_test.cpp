@@ -149,6 +149,47 @@ TEST_P(AnyFamily, EveryOpcodeSurvivesTheRoundTrip) {
     }
 }
 
+TEST_P(AnyFamily, FrameWithoutItsIcrcPassesOnlyWhereThatIsOptionalAndCanBeRestored) {
+    for (const Buffer& whole : samples()) {
+        Frame frame;
+        ASSERT_EQ(parse_frame(whole, frame), ParseResult::valid);
+        Buffer bytes = build_frame(network, frame.packet, frame.payload, IcrcRule::optional);
+        Buffer stripped = whole;
+        omit_icrc(stripped);
+        EXPECT_EQ(bytes, stripped);
+        EXPECT_EQ(parse_frame(bytes, frame), ParseResult::bad_icrc);
+        EXPECT_EQ(parse_frame(bytes, frame, IcrcRule::optional), ParseResult::valid);
+        restore_icrc(bytes, bth);
+        EXPECT_EQ(bytes, whole);
+    }
+}
+
+TEST_P(AnyFamily, IcrcIsCheckedWhereverAFrameHasOne) {
+    for (Buffer bytes : samples()) {
+        bytes[bytes.size() - icrc_size - 1] ^= 1;
+        Frame frame;
+        EXPECT_EQ(parse_frame(bytes, frame, IcrcRule::optional), ParseResult::bad_icrc);
+    }
+}
+
+TEST_P(AnyFamily, ShortPathParsesEachFlippedHeaderBitAsTheGeneralOneDoes) {
+    for (Buffer bytes : samples()) {
+        omit_icrc(bytes);
+        for (std::size_t bit = 0; bit < 8 * (bth + 12); ++bit) {
+            bytes[bit / 8] ^= 1 << bit % 8;
+            Frame on;
+            Frame off;
+            const ParseResult result = parse_frame(bytes, on, IcrcRule::optional, ShortPath::on);
+            ASSERT_EQ(result, parse_frame(bytes, off, IcrcRule::optional, ShortPath::off)) << bit;
+            ASSERT_TRUE(result != ParseResult::valid ||
+                        (fields(on.packet) == fields(off.packet) && on.size == off.size &&
+                         to_buffer(on.payload) == to_buffer(off.payload)))
+                << bit;
+            bytes[bit / 8] ^= 1 << bit % 8;
+        }
+    }
+}
+
 TEST_P(AnyFamily, XrcethComesRightAfterTheBth) {
     const Buffer bytes = build_frame(network, sample_packet(0xaa));
     EXPECT_EQ(to_buffer(Bytes(bytes).subspan(bth + 12, 6)),

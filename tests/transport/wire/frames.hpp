@@ -28,10 +28,11 @@ inline IpAddress ip(std::string_view text) {
     return IpAddress::parse(text).value_or(IpAddress{});
 }
 
-inline Buffer build_frame(const NetworkHeader& network, const Packet& packet, Bytes payload = {}) {
+inline Buffer build_frame(const NetworkHeader& network, const Packet& packet, Bytes payload = {},
+                          IcrcRule rule = IcrcRule::required) {
     const Route route(network);
     Buffer bytes(frame_size(route, packet, payload.size()), 0xee);
-    FrameWriter writer(bytes.data(), route, packet, payload.size());
+    FrameWriter writer(bytes.data(), route, packet, payload.size(), rule);
     writer.append(payload);
     writer.finish();
     return bytes;

@@ -47,9 +47,7 @@ protected:
         ASSERT_EQ(copy, expected_copy) << size << " bytes at " << offset;
 
         std::ranges::fill(copy, 0xee);
-        Icrc streaming(kernel());
-        streaming.add(bytes, copy.data() + margin, Stores::streaming);
-        ASSERT_EQ(streaming.value(), expected) << size << " bytes at " << offset;
+        copy_streaming(bytes, copy.data() + margin);
         ASSERT_EQ(copy, expected_copy) << size << " bytes at " << offset;
     }
 

@@ -33,8 +33,9 @@ public:
 
     void send(std::uint32_t size) {
         length_ = std::min(size, packets_in(size) * token_size);
-        sends_.draft().signaled = true;
-        sends_.post_draft(std::array{fixture_.range(fixture_.source(), length_)});
+        transport::SendEntry& entry = sends_.draft();
+        entry.signaled = true;
+        sends_.post_draft(entry, std::array{fixture_.range(fixture_.source(), length_)});
         for (has_arrived_ = false; !has_arrived_;) {
             if (!pass(*requester_, *responder_)) pass(*responder_, *requester_);
         }
@@ -70,7 +71,7 @@ private:
         receive.storage[0] = fixture_.range(fixture_.target(), length_);
         return true;
     }
-    std::optional<std::uint32_t> free_receives() const override { return 0; }
+    std::uint32_t free_receives() const override { return 0; }
     void complete(const transport::Completion& completion) override {
         has_arrived_ |= completion.is_receive();
     }

@@ -58,6 +58,7 @@ struct OneSlot final : transport::FrameSink {
 }  // namespace
 
 Workloads::Workloads(std::uint32_t largest_message) : fixture_(largest_message) {
+    engine_.tx_path().require_icrc();
     fixture_.connect(requester_, responder_);
     fixture_.connect(responder_, requester_);
     fixture_.connect(idle_, idle_);
@@ -85,13 +86,11 @@ double Workloads::posting(std::uint32_t size) {
 
 double Workloads::completion(std::uint32_t size) {
     using transport::Operation;
-    const std::array<transport::Completion, 2> both{
-        {{.operation = Operation::receive, .length = size},
-         {.operation = Operation::send, .length = size}}};
     // Not analysed: nothing else changes this CQ, and the object lock is no part of this stage.
     return time_batch(1, [&]() NO_THREAD_SAFETY_ANALYSIS {
-        for (const transport::Completion& one : both) {
-            fixture_.cq.push(origin_, {&one, 1});
+        for (const Operation operation : {Operation::receive, Operation::send}) {
+            const device::Cqe cqe({.operation = operation, .length = size}, origin_);
+            fixture_.cq.push({&cqe, 1});
             require(fixture_.poll() == 1, "poll a completion");
         }
     });
@@ -120,7 +119,8 @@ double Workloads::checksums_and_copies(std::uint32_t size) {
         checksum({fixture_.source() + offset, length}, fixture_.slot_payload());
         checksum({fixture_.slot_payload(), length});
         const transport::Sge place = fixture_.range(fixture_.target() + offset, length);
-        require(fixture_.keyed.write(transport::Access::receive, place, fixture_.slot_payload()),
+        require(fixture_.keyed.write(transport::Access::receive, place,
+                                     {fixture_.slot_payload(), length}),
                 "place a payload");
     });
 }
@@ -178,11 +178,8 @@ double Workloads::ack_in_place(std::uint32_t /*size*/) {
 
 double Workloads::ack_carried(std::uint32_t /*size*/) {
     device::SharedObjectLock object_lock(engine_.object_lock());
-    return time_batch(1, [&]() REQUIRES_SHARED(device::the_object_lock) {
-        engine_.timers().set_lazy_tick(idle_.number(), true);
-        carry(no_payload, object_lock);
-        engine_.timers().set_lazy_tick(idle_.number(), false);
-    });
+    return time_batch(
+        1, [&]() REQUIRES_SHARED(device::the_object_lock) { carry(no_payload, object_lock); });
 }
 
 void Workloads::verify(std::uint32_t size) {

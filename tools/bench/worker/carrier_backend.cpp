@@ -121,7 +121,8 @@ private:
 
     /// Copies the next frame's payload to `destination`, and returns its size.
     std::size_t take_frame(transport::MutableBytes destination) {
-        if (parse_frame(unread_.front(), frame_) != transport::ParseResult::valid) {
+        if (parse_frame(unread_.front(), frame_, transmitter_->icrc_rule()) !=
+            transport::ParseResult::valid) {
             throw os::Error(EIO, "a frame arrived damaged");
         }
         const std::size_t size = frame_.payload.size();
