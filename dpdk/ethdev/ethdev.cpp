@@ -185,7 +185,7 @@ device::PortLosses Ethdev::losses() {
 
 void Ethdev::switch_interrupt(bool is_on) {
     const os::NoCancellation no_cancellation;
-    const os::LockGuard lock(receive_mutex_);
+    const os::LockGuard lock(receive_lock_);
     // A driver that lacks these calls always has its interrupt on.
     if (started_) is_on ? rte_eth_dev_rx_intr_enable(id_, 0) : rte_eth_dev_rx_intr_disable(id_, 0);
 }
@@ -216,7 +216,7 @@ std::size_t Ethdev::transmit_burst(std::span<rte_mbuf*> frames) {
 }
 
 std::size_t Ethdev::transmit(std::span<rte_mbuf*> frames) {
-    const os::LockGuard lock(transmit_mutex_);
+    const os::LockGuard lock(transmit_lock_);
     if (!urgent_.empty()) [[unlikely]] {
         const std::size_t sent = transmit_burst({urgent_.data(), urgent_.size()});
         urgent_.erase(urgent_.begin(), urgent_.begin() + sent);
@@ -233,7 +233,7 @@ void Ethdev::transmit_first(transport::Bytes frame) {
     std::fill(std::ranges::copy(frame, room).out, room + size, 0);
     vlan_.tag(copy);
     {
-        const os::LockGuard lock(transmit_mutex_);
+        const os::LockGuard lock(transmit_lock_);
         if (urgent_.size() == urgent_.capacity()) {
             rte_pktmbuf_free(urgent_.front());
             urgent_.erase(urgent_.begin());
@@ -245,12 +245,12 @@ void Ethdev::transmit_first(transport::Bytes frame) {
 
 void Ethdev::transmit_if_idle(transport::Bytes frame) {
     transmit({});
-    if (const os::LockGuard lock(transmit_mutex_); !urgent_.empty()) return;
+    if (const os::LockGuard lock(transmit_lock_); !urgent_.empty()) return;
     transmit_first(frame);
 }
 
 std::size_t Ethdev::receive(std::span<rte_mbuf*> frames) {
-    const os::LockGuard lock(receive_mutex_);
+    const os::LockGuard lock(receive_lock_);
     if (!set_aside_.empty()) [[unlikely]] {
         const std::size_t count = std::min(frames.size(), set_aside_.size());
         std::copy_n(set_aside_.begin(), count, frames.begin());
@@ -263,8 +263,8 @@ std::size_t Ethdev::receive(std::span<rte_mbuf*> frames) {
 
 void Ethdev::pause() {
     link_mutex_.lock();
-    transmit_mutex_.lock();
-    receive_mutex_.lock();
+    transmit_lock_.lock();
+    receive_lock_.lock();
     if (!started_) return;
     const std::size_t before = set_aside_.size();
     set_aside_.resize(set_aside_.capacity());
@@ -273,8 +273,8 @@ void Ethdev::pause() {
 }
 
 void Ethdev::resume() {
-    receive_mutex_.unlock();
-    transmit_mutex_.unlock();
+    receive_lock_.unlock();
+    transmit_lock_.unlock();
     link_mutex_.unlock();
 }
 

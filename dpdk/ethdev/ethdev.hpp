@@ -15,7 +15,7 @@
 #include "device/link/network_port.hpp"
 #include "dpdk/ethdev/devargs.hpp"
 #include "dpdk/ethdev/vlan.hpp"
-#include "os/mutex.hpp"
+#include "os/spin_lock.hpp"
 #include "transport/wire/ethernet.hpp"
 
 namespace softhca::dpdk {
@@ -119,15 +119,15 @@ protected:
 
     /// Keeps all calls out of the driver until resume(), and sets aside the frames that have
     /// arrived.
-    void pause() ACQUIRE(link_mutex_, transmit_mutex_, receive_mutex_);
-    void resume() RELEASE(link_mutex_, transmit_mutex_, receive_mutex_);
+    void pause() ACQUIRE(link_mutex_, transmit_lock_, receive_lock_);
+    void resume() RELEASE(link_mutex_, transmit_lock_, receive_lock_);
 
     std::uint16_t id() const { return id_; }
 
 private:
     void create_pool(std::size_t buffer_size, unsigned descriptors);
     void keep_mac();
-    std::size_t transmit_burst(std::span<rte_mbuf*> frames) REQUIRES(transmit_mutex_);
+    std::size_t transmit_burst(std::span<rte_mbuf*> frames) REQUIRES(transmit_lock_);
 
     rte_device* device_ = nullptr;
     std::uint16_t id_ = 0;
@@ -137,17 +137,17 @@ private:
     std::atomic<std::size_t> mtu_ = 0;
     std::atomic<std::uint64_t> unsent_ = 0;  ///< frames dropped before the driver
     std::atomic<bool> started_ = false;      ///< is cleared only while no burst can run
-    /// Separate from the bursts' mutexes, because asking a NIC for its link can take milliseconds.
+    /// Separate from the bursts' locks, because asking a NIC for its link can take milliseconds.
     /// The lock order is link, transmit, receive.
     os::Mutex link_mutex_;
     device::PortLosses driver_losses_ GUARDED_BY(link_mutex_);  ///< as last read
     bool has_lacked_mbufs_ GUARDED_BY(link_mutex_) = false;
 
-    alignas(RTE_CACHE_LINE_SIZE) os::Mutex transmit_mutex_;
-    boost::container::static_vector<rte_mbuf*, 64> urgent_ GUARDED_BY(transmit_mutex_);
+    alignas(RTE_CACHE_LINE_SIZE) os::SpinLock transmit_lock_;
+    boost::container::static_vector<rte_mbuf*, 64> urgent_ GUARDED_BY(transmit_lock_);
 
-    alignas(RTE_CACHE_LINE_SIZE) os::Mutex receive_mutex_;
-    boost::container::static_vector<rte_mbuf*, 512> set_aside_ GUARDED_BY(receive_mutex_);
+    alignas(RTE_CACHE_LINE_SIZE) os::SpinLock receive_lock_;
+    boost::container::static_vector<rte_mbuf*, 512> set_aside_ GUARDED_BY(receive_lock_);
 };
 
 }  // namespace softhca::dpdk
