@@ -4,7 +4,7 @@ declare -A packages=(
   [core]="g++ cmake ninja-build pkg-config
           libboost-dev libcli11-dev libfmt-dev libibverbs-dev liburing-dev
           libtomlplusplus-dev nlohmann-json3-dev"
-  [dpdk]="libdpdk-dev libbsd-dev libnuma-dev"
+  [dpdk]="libdpdk-dev libbpf-dev libbsd-dev libnuma-dev libxdp-dev"
   [programs]="ibverbs-utils perftest iproute2"
   [tests]="libgtest-dev libgmock-dev libbenchmark-dev librdmacm-dev dapl2-utils python3
            gdb iputils-ping libjemalloc2 libtcmalloc-minimal4 nftables rdmacm-utils valgrind
@@ -22,6 +22,7 @@ declare -A packages=(
 declare -A optional_packages=(
   [dapl2-utils]="the test of uDAPL is skipped"
   [libtomlplusplus-dev]="'softhca study' is left out"
+  [libxdp-dev]="af_xdp needs a libbpf before 1.0"
 )
 
 # Also the names that they provide, since a package that is renamed provides its old one.

@@ -61,15 +61,7 @@ struct Machine : Host {
     }
 
     /// 0 if there is none.
-    pid_t keeper() const {
-        const std::string wanted = os::text('\0', "port", '\0', fabric.folder().native(), '\0');
-        for (const auto& process : std::filesystem::directory_iterator("/proc")) {
-            std::string words;
-            std::getline(std::ifstream(process.path() / "cmdline"), words);
-            if (words.ends_with(wanted)) return std::stoi(process.path().filename());
-        }
-        return 0;
-    }
+    pid_t keeper() const { return fabric.keeper_pid(); }
 
     Link link;
     std::string address;

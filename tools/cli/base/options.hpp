@@ -31,7 +31,8 @@ inline constexpr std::array options{
     Option{Scope::adapter, "--mtu", "SOFTHCA_MTU", "256|512|1024|2048|4096",
            "The port's MTU, in bytes (default: 4096)"},
     Option{Scope::adapter, "--link", "SOFTHCA_LINK", "shm|udp|dpdk:DEVICE",
-           "What carries frames; DEVICE is a PCI address or a vdev string"},
+           "What carries frames; DEVICE is a PCI address, or a vdev such as "
+           "net_af_xdp0,iface=eth0. Add ,idle=sleep to keep it from polling"},
     Option{Scope::adapter, "--eal", "SOFTHCA_EAL", "ARGS", "Extra DPDK arguments"},
     Option{Scope::adapter, "--exclusive", "SOFTHCA_EXCLUSIVE", nullptr,
            "Let the program drive the network port itself, with no helper process"},

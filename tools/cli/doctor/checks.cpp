@@ -117,7 +117,7 @@ std::string dpdk_plug_in() {
         throw os::Error(ENOENT, "not installed: add softhca-dpdk, or build with -DSOFTHCA_DPDK=ON");
     }
     if (dlopen(path.c_str(), RTLD_NOW | RTLD_NODELETE) != nullptr) return path;
-    throw os::Error(ENOENT, dlerror(), ": install libnuma and libbsd");
+    throw os::Error(ENOENT, dlerror(), ": install libnuma, libbsd, libbpf and libxdp");
 }
 
 std::string huge_pages() {
@@ -140,6 +140,15 @@ std::string packet_capabilities() {
     throw os::Error(EPERM,
                     "it takes CAP_NET_RAW and CAP_NET_ADMIN: run as root, or give both to "
                     "the container");
+}
+
+std::string xdp_capabilities() {
+    packet_capabilities();
+    if (!os::Descriptor(socket(AF_XDP, SOCK_RAW | SOCK_CLOEXEC, 0)))
+        throw os::Error(errno, "this kernel has no AF_XDP sockets: use net_af_packet0");
+    if (os::has_capability(CAP_BPF) || os::has_capability(CAP_SYS_ADMIN))
+        return "the kernel has AF_XDP, and this process has CAP_BPF";
+    throw os::Error(EPERM, "it takes CAP_BPF too: run as root, or give it to the container");
 }
 
 }  // namespace softhca::cli::checks

@@ -25,5 +25,6 @@ std::string dpdk_plug_in();
 std::string huge_pages();
 std::string vfio();
 std::string packet_capabilities();
+std::string xdp_capabilities();
 
 }  // namespace softhca::cli::checks

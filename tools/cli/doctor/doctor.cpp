@@ -63,6 +63,7 @@ void check_dpdk(Checklist& list, const fabric::Settings& settings) {
     list.add("huge pages", is_pci, checks::huge_pages);
     list.add("vfio", helpful, checks::vfio);  // a uio driver will do instead
     list.add("af_packet", name.starts_with("net_af_packet"), checks::packet_capabilities);
+    list.add("af_xdp", name.starts_with("net_af_xdp"), checks::xdp_capabilities);
 }
 
 }  // namespace
