@@ -109,6 +109,21 @@ TEST_F(HandmadeFrames, BadIcrcIsCountedAndDropped) {
     EXPECT_EQ(dropped(fabric::Counter::bad_icrc), 1);
 }
 
+TEST_F(HandmadeFrames, StraysAreDroppedAlsoAfterAFrameHasSetThePrediction) {
+    expect_a_send_to_arrive();
+    std::array<transport::Packet, 2> strays{send_only(), send_only()};
+    strays[0].service = transport::Service::uc;
+    strays[1].pkey = 0x8001;
+    for (const transport::Packet& packet : strays) inject(frame_of(packet));
+    inject(transport::build_frame({transport::ip("198.51.100.7"), address}, send_only()));
+    inject(transport::build_frame({address, transport::ip("198.51.100.7")}, send_only()));
+    EXPECT_TRUE(eventually([&] { return dropped(fabric::Counter::stray) == strays.size() + 2; }));
+
+    qp.modify({.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);
+    inject(frame_of(send_only()));
+    EXPECT_TRUE(eventually([&] { return dropped(fabric::Counter::stray) == strays.size() + 3; }));
+}
+
 TEST_F(HandmadeFrames, StraysAreCountedAndDropped) {
     std::array<transport::Packet, 4> strays{send_only(), send_only(), send_only(), send_only()};
     strays[0].destination_qp += 1;

@@ -99,6 +99,16 @@ TEST_F(RingEnds, BellRingsOnceAndOnlyWhenArmed) {
     EXPECT_FALSE(has_rung(*reader));
 }
 
+TEST_F(RingEnds, OnlyOneThatLeadsToNoPortLeavesOutTheIcrc) {
+    EXPECT_EQ(writer->icrc_rule(), transport::IcrcRule::optional);
+    std::array<int, 2> ends{};
+    os::check(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), "sockets");
+    const os::Descriptor far_end(ends[1]);
+    constexpr std::uint64_t port_guid = 1;
+    EXPECT_EQ(create_ring(os::Descriptor(ends[0]), port_guid)->icrc_rule(),
+              transport::IcrcRule::required);
+}
+
 TEST_F(RingEnds, FramesOutliveTheirWriter) {
     write(48);
     writer.reset();

@@ -40,6 +40,15 @@ TEST_P(RcPathMtu, MessagesOfEveryBoundarySizeArriveWholeInFullPaddedPackets) {
     }
 }
 
+TEST_F(RcTransfer, EveryPacketHasMigReqSinceThereIsNoAlternatePath) {
+    post_receive(2501);
+    send(2501);
+    read(full_buffer(b, 8));
+    network.run_until_idle();
+    ASSERT_GT(network.log().size(), 4);
+    for (const SentFrame& sent : network.log()) EXPECT_TRUE(sent.packet.migrated);
+}
+
 TEST_F(RcTransfer, EachOperationHasItsOpcodesAndOnlyTheEndOfAMessageIsSolicited) {
     a.attributes.max_rd_atomic = b.attributes.max_dest_rd_atomic = 2;
     for (int i = 0; i < 2; ++i) post_receive(2501);

@@ -35,9 +35,12 @@ void amend(ibv_qp_ex* qp, Fill fill) {
 template <typename Fill>
 void add(ibv_qp_ex* qp, ibv_wr_opcode opcode, Fill fill) {
     build(qp, [&](Batch& batch) {
-        const unsigned flags = qp->wr_flags & ~IBV_SEND_INLINE;
-        batch.requests.push_back({.wr_id = qp->wr_id, .opcode = opcode, .send_flags = flags});
-        fill(batch.requests.back());
+        static constexpr ibv_send_wr blank{};  // copying it is quicker than clearing a request
+        ibv_send_wr& request = batch.requests.emplace_back(blank);
+        request.wr_id = qp->wr_id;
+        request.opcode = opcode;
+        request.send_flags = qp->wr_flags & ~IBV_SEND_INLINE;
+        fill(request);
     });
 }
 
@@ -87,7 +90,7 @@ void set_ranges(ibv_qp_ex* qp, std::size_t count, const ibv_sge* list) {
         require_no_data(request);
         fabric::limits::require("num_sge", static_cast<std::int64_t>(count), 0,
                                 fabric::limits::scatter_entries);
-        batch.ranges.insert(batch.ranges.end(), list, list + count);
+        for (const ibv_sge& range : std::span(list, count)) batch.ranges.push_back(range);
         request.num_sge = static_cast<int>(count);
     });
 }

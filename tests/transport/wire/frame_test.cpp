@@ -190,6 +190,12 @@ TEST_P(AnyFamily, ShortPathParsesEachFlippedHeaderBitAsTheGeneralOneDoes) {
     }
 }
 
+TEST_P(AnyFamily, BecnIsOutsideTheIcrc) {
+    Buffer bytes = build_frame(network, {.becn = true});
+    EXPECT_EQ(std::exchange(bytes[bth + 4], 0), 0x40);
+    EXPECT_EQ(bytes, build_frame(network, {}));
+}
+
 TEST_P(AnyFamily, XrcethComesRightAfterTheBth) {
     const Buffer bytes = build_frame(network, sample_packet(0xaa));
     EXPECT_EQ(to_buffer(Bytes(bytes).subspan(bth + 12, 6)),

@@ -8,6 +8,7 @@
 #include "tests/support/capture_file.hpp"
 #include "tests/support/scratch_fabric.hpp"
 #include "tests/verbs-provider/verbs/support.hpp"
+#include "transport/wire/frame.hpp"
 
 namespace softhca::tests {
 namespace {
@@ -18,6 +19,18 @@ protected:
         Buffer buffer(device, words.size());
         std::ranges::copy(words, buffer.bytes.begin());
         EXPECT_EQ(qp.perform({.local = {buffer.all()}}).status, IBV_WC_SUCCESS);
+    }
+    static void converse(const SideChannel& other, bool asks) {
+        const Device device;
+        const Qp qp(device);
+        const Buffer inbox(device, 64);
+        other.connect(qp);
+        qp.receive({inbox.all()});
+        other.meet();
+        if (!asks) qp.next();
+        send_words(device, qp, asks ? "a question" : "an answer");
+        if (asks) qp.next();
+        other.meet();
     }
     static void record(fabric::Capture& capture, const Data& frame) {
         capture.record({}, fabric::Direction::out, frame, "");
@@ -46,20 +59,28 @@ TEST_F(Captures, HoldEachFrameOfTwoProcessesOnce) {
                   std::chrono::nanoseconds(default_limit).count());
         return;
     }
-    const auto converse = [](const SideChannel& other, bool asks) {
-        const Device device;
-        const Qp qp(device);
-        const Buffer inbox(device, 64);
-        other.connect(qp);
-        qp.receive({inbox.all()});
-        other.meet();
-        if (!asks) qp.next();
-        send_words(device, qp, asks ? "a question" : "an answer");
-        if (asks) qp.next();
-        other.meet();
-    };
     Peer peer([&](const SideChannel& test) { converse(test, false); });
     converse(peer, true);
+    EXPECT_EQ(peer.wait(), 0);
+}
+
+TEST_F(Captures, GiveEachFrameItsIcrcAlthoughThePeerLeftThatOut) {
+    if (rerun_with({"--capture", file})) {
+        const std::vector<CapturedFrame> frames = frames_in(file);
+        EXPECT_EQ(sightings("a question"), "[]");
+        EXPECT_EQ(std::ranges::count(frames, true, &CapturedFrame::is_inbound), 2);
+        for (const CapturedFrame& captured : frames) {
+            transport::Frame frame;
+            const Data bytes(captured.bytes.begin(), captured.bytes.end());
+            EXPECT_EQ(parse_frame(bytes, frame), transport::ParseResult::valid);
+        }
+        return;
+    }
+    Peer peer([&](const SideChannel& test) {
+        unsetenv("SOFTHCA_CAPTURE");
+        converse(test, true);
+    });
+    converse(peer, false);
     EXPECT_EQ(peer.wait(), 0);
 }
 
