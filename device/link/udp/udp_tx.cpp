@@ -52,7 +52,10 @@ UdpTx::UdpTx(const LocalAddress& local, int roce_socket, Clock clock)
 
 std::uint8_t* UdpTx::reserve(std::size_t size, transport::Traffic traffic) {
     const std::size_t limit = traffic == transport::Traffic::data ? data_capacity : capacity;
-    if (frames_ >= limit) flush();
+    // A long burst is best cut where a new run begins anyway.
+    const bool is_good_cut =
+        frames_ >= data_capacity / 2 && size > header_size_ + runs_.back().segment_size;
+    if (frames_ >= limit || is_good_cut) flush();
     if (frames_ >= limit || size > transport::max_frame_size) return nullptr;
     reserved_size_ = size;
     return end_ - header_size_;

@@ -30,7 +30,7 @@ public:
     std::uint64_t unsent() const { return unsent_; }
 
 private:
-    static constexpr std::size_t data_capacity = 96;
+    static constexpr std::size_t data_capacity = 128;
     static constexpr std::size_t capacity = data_capacity + 16;
     /// Room for the IP and UDP headers of either family.
     using RawHeader = std::array<std::uint8_t, 48>;
