@@ -85,6 +85,7 @@ inline constexpr Duration saved_per_shared_call = 2us;
 inline constexpr int prompt_replies_to_delay = 16;
 
 /// For a process with many silent peers. Idle rings are not polled until their doorbell rings.
+/// Nor is an idle UDP socket, while there is a ring to poll.
 inline constexpr bool unwatch_idle_rings = true;
 inline constexpr Duration unwatch_interval = 20ms;
 /// Polling up to this many rings costs less than a wake-up.

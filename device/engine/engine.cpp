@@ -167,7 +167,7 @@ OwnedPort& Engine::add_port(std::unique_ptr<OwnedPort> added) {
 
 OwnedPort& Engine::add_borrowed_port(std::unique_ptr<OwnedPort> added, os::Mapping ack_slot) {
     const ExclusiveObjectLock lock(object_lock_);
-    TxQueue* ring = tx_.queue_to({.port_guid = added->adapter.guid}, 0);
+    TxQueue* ring = tx_.find_parallel({.port_guid = added->adapter.guid});
     OwnedPort& port = *owned_ports_.emplace_back(std::move(added));
     try {
         add_links(port,

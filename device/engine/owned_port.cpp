@@ -3,30 +3,49 @@
 #include "transport/mad/datagram.hpp"
 
 namespace softhca::device {
+namespace {
+
+/// Sends copies without their ICRCs, which spares the reader a second check. Returns how many found
+/// room.
+std::size_t send_as_checked(TxPath& tx, TxQueue& queue, std::span<const transport::Frame> frames) {
+    const os::LockGuard lock(queue.lock);
+    std::size_t sent = 0;
+    for (; sent < frames.size(); ++sent) {
+        const transport::Bytes bytes = frames[sent].bytes();
+        std::uint8_t* room = queue.link->reserve(bytes.size(), transport::Traffic::data);
+        if (room == nullptr) break;
+        std::copy_n(bytes.data(), bytes.size(), room);
+        transport::omit_icrc({room, bytes.size()});
+        queue.link->commit();
+    }
+    tx.flush(queue);
+    return sent;
+}
+
+}  // namespace
 
 bool OwnedPort::admits(const transport::Frame& frame) const {
     return !frame.is_from(adapter.gids[0]) && !frame.is_from(adapter.gids[1]);
 }
 
-std::size_t OwnedPort::relay_in(TxPath& tx, std::span<const transport::Frame> frames,
-                                std::span<const transport::Bytes> bytes) {
+std::size_t OwnedPort::relay_in(TxPath& tx, std::span<const transport::Frame> frames) {
     const std::uint32_t qpn = frames.front().packet.destination_qp;
     std::size_t missed = 0;
     if (qpn == transport::mad::gsi_qp) {
-        missed = bytes.size() - std::ranges::count_if(bytes, std::ref(mad_sink));
+        for (const transport::Frame& frame : frames) missed += mad_sink(frame.bytes()) ? 0 : 1;
     } else if (qpn == transport::multicast_qp) {
-        for (std::size_t i = 0; i < frames.size(); ++i) {
-            const transport::IpAddress group = frames[i].network_header().destination;
+        for (const transport::Frame& frame : frames) {
+            const transport::IpAddress group = frame.network_header().destination;
             tx.multicast({fabric::Subscriptions::tag_of(group, adapter.guid), adapter.guid},
-                         bytes[i]);
+                         frame.bytes());
         }
     } else {
         const fabric::MemberId member = tx.membership().owner_of(qpn);
-        if (member == tx.membership().id()) return bytes.size();
+        if (member == tx.membership().id()) return frames.size();
         TxQueue* queue = tx.queue_to({member, Destination::relay_ring}, slot_hint);
-        if (queue == nullptr) return bytes.size();
+        if (queue == nullptr) return frames.size();
         slot_hint = queue->slot;
-        missed = bytes.size() - tx.send(*queue, bytes);
+        missed = frames.size() - send_as_checked(tx, *queue, frames);
     }
     if (missed > 0) {
         dropped_frames += missed;

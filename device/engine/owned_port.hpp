@@ -27,11 +27,11 @@ struct OwnedPort {
     [[gnu::noinline]] bool admits(const transport::Frame& frame) const;
     /// Forwards received frames, all for one QP that this process does not have. Returns how many
     /// were strays.
-    [[gnu::noinline]] std::size_t relay_in(TxPath& tx, std::span<const transport::Frame> frames,
-                                           std::span<const transport::Bytes> bytes)
+    [[gnu::noinline]] std::size_t relay_in(TxPath& tx, std::span<const transport::Frame> frames)
         REQUIRES_SHARED(the_object_lock);
     /// Moves a burst from another process's ring to the port, as far as the port has room.
     [[gnu::noinline]] std::size_t relay_out(TxPath& tx, Receiver& ring) const;
+    bool is_borrowed() const { return !lock; }
     bool needs_polling() const { return port->is_poll_mode() && is_polling_requested(lock); }
 
     fabric::Adapter adapter;

@@ -116,7 +116,8 @@ Time Progress::step(bool was_woken) {
         poll_port(clock_.now());
         is_busy = true;
         is_polled = application_polls();
-    } else if ((was_woken || !is_polled) && lock_and_move_frames() && !is_polled) {
+    } else if ((was_woken || !is_polled || tx_.has_backlog()) && lock_and_move_frames() &&
+               !is_polled) {
         is_busy = spin(clock_.now());
         is_polled = application_polls();
     }

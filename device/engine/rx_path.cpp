@@ -116,14 +116,15 @@ RxPath::Received RxPath::deliver_for_port(RxQueue& queue) {
         return queue.egress->relay_out(tx_, *queue.link) > 0 ? Received::frames : Received::nothing;
     const std::size_t count = queue.link->receive(queue.bytes);
     if (count == 0) return Received::nothing;
+    watch(queue);  // the port may hold more frames than its descriptor shows
+    const auto rule = queue.ingress->port->has_checked_icrcs() ? transport::IcrcRule::checked
+                                                               : transport::IcrcRule::required;
     std::size_t valid = 0;
     transport::Opcodes seen;
     for (const transport::Bytes bytes : std::span(queue.bytes).first(count)) {
         Frame& frame = queue.frames[valid];
-        if (!check(queue, bytes, frame, transport::IcrcRule::required) ||
-            !queue.ingress->admits(frame))
-            continue;
-        queue.bytes[valid++] = bytes;
+        if (!check(queue, bytes, frame, rule) || !queue.ingress->admits(frame)) continue;
+        ++valid;
         seen = seen | transport::Opcodes(frame.packet.opcode);
     }
     const std::size_t strays = dispatch(queue, std::span(queue.frames).first(valid));
@@ -188,10 +189,7 @@ std::size_t RxPath::dispatch_run(const RxQueue& queue, std::span<const Frame> fr
 }
 
 std::size_t RxPath::pass_on(const RxQueue& queue, std::span<const Frame> frames) {
-    if (queue.ingress != nullptr) {
-        const transport::Bytes* bytes = &queue.bytes[frames.data() - queue.frames.data()];
-        return queue.ingress->relay_in(tx_, frames, {bytes, frames.size()});
-    }
+    if (queue.ingress != nullptr) return queue.ingress->relay_in(tx_, frames);
     const bool is_multicast = frames.front().packet.destination_qp == transport::multicast_qp;
     return is_multicast ? groups_.receive(frames, queue.link->port_guid()) : frames.size();
 }
@@ -199,14 +197,19 @@ std::size_t RxPath::pass_on(const RxQueue& queue, std::span<const Frame> frames)
 void RxPath::unwatch_idle() {
     std::size_t watched = 0;
     for ([[maybe_unused]] const std::size_t slot : watched_) ++watched;
-    if (watched <= policy::always_watched_rings) return;
+    if (watched <= 1) return;
     for (const std::size_t slot : watched_) {
         RxQueue& queue = queues_[slot];
+        // Each poll of a socket is a system call, which would slow down the traffic on rings.
+        const bool is_socket = queue.ingress != nullptr && queue.ingress->is_borrowed();
+        if (!is_socket && watched <= policy::always_watched_rings) continue;
         if (!queue.lock.try_lock()) continue;
         const os::LockGuard lock(queue.lock, std::adopt_lock);  // excludes disarm()
         if (queue.was_used.exchange(false) || !queue.link->arm()) continue;
         std::atomic_thread_fence(std::memory_order_seq_cst);  // as Doorbell::arm() demands
-        if (queue.link->peek() == Receiver::Frames::none) watched_.erase(slot);
+        const Receiver::Frames frames = queue.link->peek();
+        if (frames == Receiver::Frames::none || (is_socket && frames != Receiver::Frames::some))
+            watched_.erase(slot);
     }
 }
 

@@ -94,6 +94,8 @@ public:
     /// Gives frames their ICRC even on the rings that are made from now on, to measure its cost.
     void require_icrc() { requires_icrc_ = true; }
     TxQueue* find(int descriptor) const REQUIRES_SHARED(the_object_lock);
+    /// Any link that already leads to that destination, or null.
+    TxQueue* find_parallel(const Destination& destination) const;
 
     /// Sends copies of the frames, and returns how many found room.
     std::size_t send(TxQueue& queue, std::span<const transport::Bytes> frames);
@@ -126,7 +128,6 @@ private:
     [[gnu::noinline]] TxQueue* connect(const Destination& destination) noexcept
         EXCLUDES(connecting_);
     void note_unread(TxQueue& queue) REQUIRES(queue.lock);
-    TxQueue* find_parallel(const Destination& destination) const;
     /// Opens the existing rings to that destination to all threads. Returns one of them, or null.
     TxQueue* share_rings(const Destination& destination);
     [[gnu::noinline]] bool serve_backlog() REQUIRES_SHARED(the_object_lock);

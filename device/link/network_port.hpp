@@ -30,6 +30,8 @@ public:
 
     /// Fetches a burst of frames (IP datagrams), which stay valid until the next call.
     virtual std::size_t receive(std::span<transport::Bytes> frames) = 0;
+    /// Whether it has already found all the ICRCs of the last burst to be right.
+    virtual bool has_checked_icrcs() const { return false; }
 
     /// Becomes readable when a frame arrives after enable_interrupt(). It is -1 if the port can
     /// only be polled.

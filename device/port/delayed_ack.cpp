@@ -82,7 +82,7 @@ private:
 }  // namespace
 
 void AckSlot::put(transport::Bytes frame) {
-    std::ranges::copy(frame, frame_.begin());
+    std::copy_n(frame.data(), frame.size(), frame_.data());
     const std::uint64_t count = (state_.load(std::memory_order_relaxed) | size_mask) + 1;
     state_.store(count | frame.size(), std::memory_order_release);  // pairs with the load in take()
 }

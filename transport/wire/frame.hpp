@@ -20,7 +20,8 @@ inline constexpr std::size_t max_frame_size = max_mtu + max_frame_overhead;
 
 /// Whether frames must have their ICRC. It guards against damage on a wire, so it is optional in
 /// shared memory. There a field of zero stands for no ICRC, as it does for UDP's checksum.
-enum class IcrcRule : std::uint8_t { required, optional };
+/// A link that has already found the ICRC right says `checked`.
+enum class IcrcRule : std::uint8_t { required, optional, checked };
 
 /// Functions on the data path first try the common case, by a branch that skips what that case does
 /// not need. Tests turn these branches off, to show that they change no result.

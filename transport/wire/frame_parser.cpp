@@ -211,7 +211,8 @@ bool is_plain_ipv4(Bytes bytes) {
     if (info.header_size > bth::size) take_extended_headers(start + bth::size, info, packet);
 
     const std::uint32_t icrc = boost::endian::load_little_u32(start + size);
-    return icrc == 0 && rule == IcrcRule::optional ? ParseResult::valid : check_icrc(frame, icrc);
+    if (icrc == 0 && rule == IcrcRule::optional) return ParseResult::valid;
+    return rule == IcrcRule::checked ? ParseResult::valid : check_icrc(frame, icrc);
 }
 
 [[gnu::noinline]] ParseResult parse_any_frame(Bytes bytes, Frame& frame, IcrcRule rule) {

@@ -97,12 +97,14 @@ Residue copy_and_compare(Bytes body, std::uint8_t* frame) {
     return icrc.value() ^ boost::endian::load_little_u32(&body[covered]);
 }
 
-void recover_identification(MutableBytes frame, Residue difference) {
+/// Returns false if no identification explains the difference.
+bool recover_identification(MutableBytes frame, Residue difference) {
     using namespace layout;
     const Residue shift = word_powers<over_x>[words_before_icrc(frame, identification_offset)];
     const std::uint32_t change = boost::endian::endian_reverse(product(difference, shift));
-    if ((change & 0xffff & ~ipv4::dont_fragment) != 0) return;
+    if ((change & 0xffff & ~ipv4::dont_fragment) != 0) return false;
     store(&frame[identification_offset], change ^ ipv4::dont_fragment);
+    return true;
 }
 
 /// Leaves the checksums zero, and guesses identification 0 with DF.
@@ -151,7 +153,7 @@ bool mark_congested(MutableBytes frame) {
     return true;
 }
 
-Bytes rebuild_frame(const NetworkHeader& header, Bytes udp_payload, std::uint8_t* out) {
+RebuiltFrame rebuild_frame(const NetworkHeader& header, Bytes udp_payload, std::uint8_t* out) {
     using namespace layout;
     const std::size_t header_size = write_network_header(header, udp_payload.size(), out);
     const bool is_v4 = header_size == ipv4::size + udp::size;
@@ -159,14 +161,15 @@ Bytes rebuild_frame(const NetworkHeader& header, Bytes udp_payload, std::uint8_t
         udp_payload.first(std::min(udp_payload.size(), max_frame_size - header_size));
     const MutableBytes frame(out, header_size + body.size());
 
+    bool is_icrc_checked = false;
     if (is_v4 && body.size() >= bth::size + icrc_size && body.size() % 4 == 0) {
         const Residue difference = copy_and_compare(body, out);
-        if (difference != 0) recover_identification(frame, difference);
+        is_icrc_checked = difference == 0 || recover_identification(frame, difference);
     } else {
-        std::ranges::copy(body, out + header_size);
+        std::copy_n(body.data(), body.size(), out + header_size);
     }
     if (is_v4) set_ipv4_checksum(out);
-    return frame;
+    return {frame, is_icrc_checked};
 }
 
 }  // namespace softhca::transport

@@ -27,6 +27,7 @@ public:
     bool flush() override { return tx_.flush(); }
 
     std::size_t receive(std::span<transport::Bytes> frames) override { return rx_.receive(frames); }
+    bool has_checked_icrcs() const override { return rx_.has_checked_icrcs(); }
     int descriptor() const override { return rx_.descriptor(); }
     void join(const transport::IpAddress& group) override { rx_.join(group); }
     void leave(const transport::IpAddress& group) override { rx_.leave(group); }

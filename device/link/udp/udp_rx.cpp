@@ -42,13 +42,16 @@ UdpRx::UdpRx(const LocalAddress& local, int roce_socket)
 std::size_t UdpRx::receive(std::span<transport::Bytes> frames) {
     if (rest_.empty() && opened_ == fetched_) fetch();
     const std::size_t max_count = std::min(frames.size(), slots_.size());
+    has_checked_icrcs_ = true;
     std::size_t count = 0;
     for (; count < max_count; ++count) {
         if (rest_.empty()) {
             if (opened_ == fetched_) break;
             open_next_message();
         }
-        frames[count] = transport::rebuild_frame(header_, next_datagram(), slots_[count].data());
+        const auto frame = transport::rebuild_frame(header_, next_datagram(), slots_[count].data());
+        frames[count] = frame.bytes;
+        has_checked_icrcs_ &= frame.is_icrc_checked;
     }
     return count;
 }

@@ -16,6 +16,7 @@ public:
     UdpRx(const LocalAddress& local, int roce_socket);
 
     std::size_t receive(std::span<transport::Bytes> frames);
+    bool has_checked_icrcs() const { return has_checked_icrcs_; }
     int descriptor() const { return epoll_.get(); }
 
     void join(const transport::IpAddress& group);
@@ -63,6 +64,7 @@ private:
     std::size_t message_size_ = 0;  ///< the longest in the last fetch that had any
     std::size_t fetched_ = 0;
     std::size_t opened_ = 0;
+    bool has_checked_icrcs_ = false;
 
     // The message that is being cut into frames.
     transport::NetworkHeader header_;

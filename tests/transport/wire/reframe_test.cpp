@@ -39,7 +39,12 @@ protected:
         NetworkHeader known = NetworkHeader::from(Bytes(frame).first(header_size));
         known.identification = 0;
         Buffer out(max_frame_size);
-        return to_buffer(rebuild_frame(known, Bytes(frame).subspan(header_size), out.data()));
+        const RebuiltFrame rebuilt =
+            rebuild_frame(known, Bytes(frame).subspan(header_size), out.data());
+        const Buffer bytes = to_buffer(rebuilt.bytes);
+        EXPECT_EQ(rebuilt.is_icrc_checked,
+                  header_size == 28 && result_of_parsing(bytes) == ParseResult::valid);
+        return bytes;
     }
 
     std::mt19937 random{4791};
@@ -105,7 +110,7 @@ TEST_F(Reframe, JunkOfAnySizeFitsAndIsRefused) {
     for (const bool is_v4 : {true, false}) {
         for (std::size_t size = 0; size <= data.size(); size += size < 4200 ? 1 : 61'307) {
             const Bytes frame =
-                rebuild_frame(any_header(is_v4), Bytes(data).last(size), out.data());
+                rebuild_frame(any_header(is_v4), Bytes(data).last(size), out.data()).bytes;
             const ParseResult result = result_of_parsing(to_buffer(frame));
             ASSERT_TRUE(result == ParseResult::malformed || result == ParseResult::bad_icrc)
                 << size;
