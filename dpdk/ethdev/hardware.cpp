@@ -18,12 +18,13 @@ using namespace std::chrono_literals;
 
 class HardwarePort final : public Nic {
 public:
-    explicit HardwarePort(const PortSettings& settings) : Nic(settings) {
+    HardwarePort(const PortSettings& settings, Binding binding) : Nic(settings) {
         const std::uint64_t vlan_filter = vlan().id != 0 ? RTE_ETH_RX_OFFLOAD_VLAN_FILTER : 0;
-        // Under UIO the receive interrupt displaces the NIC's others, so it is not on by default.
+        // UIO has one interrupt, which the driver needs for itself. QEMU also loses that one if it
+        // comes while UIO has it masked, and the owner would then sleep for ever.
         open({.mtu = network_mtu(settings),
               .receive_offloads = RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | vlan_filter,
-              .has_interrupt = !settings.is_poll_mode,
+              .has_interrupt = !settings.is_poll_mode && binding == Binding::vfio,
               .leads_to_network = true});
         require_reachable_memory();
         if (!settings.is_poll_mode && descriptor() < 0) {
@@ -50,8 +51,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Ethdev> open_hardware(const PortSettings& settings) {
-    return std::make_unique<HardwarePort>(settings);
+std::unique_ptr<Ethdev> open_hardware(const PortSettings& settings, Binding binding) {
+    return std::make_unique<HardwarePort>(settings, binding);
 }
 
 void require_access(const std::filesystem::path& node, const std::string& advice) {

@@ -63,13 +63,19 @@ void refuse_bifurcated_nic(const path& folder) {
                     "--link dpdk:net_af_xdp0,iface=INTERFACE");
 }
 
-void require_handed_over(const std::string& address) {
+Binding require_handed_over(const std::string& address) {
     const path folder = folder_of(address);
     refuse_bifurcated_nic(folder);
     std::error_code unbound;
     const std::string driver = read_symlink(folder / "driver", unbound).filename();
-    if (driver == "vfio-pci") return require_vfio_access(folder);
-    if (driver == "uio_pci_generic" || driver == "igb_uio") return require_uio_access(folder);
+    if (driver == "vfio-pci") {
+        require_vfio_access(folder);
+        return Binding::vfio;
+    }
+    if (driver == "uio_pci_generic" || driver == "igb_uio") {
+        require_uio_access(folder);
+        return Binding::uio;
+    }
     throw os::Error(EBUSY, "the NIC is bound to ", unbound ? "no driver" : driver,
                     "; hand it to DPDK with `dpdk-devbind.py --bind vfio-pci ", address, "`");
 }
@@ -84,9 +90,9 @@ bool is_pci_address(const std::string& name) {
 std::unique_ptr<Ethdev> open_pci(PortSettings settings, const std::string& eal_arguments) {
     Devargs& device = settings.device;
     device.name = full_pci_address(device.name);
-    require_handed_over(device.name);
+    const Binding binding = require_handed_over(device.name);
     start_eal(device.text(), eal_arguments);
-    return open_hardware(settings);
+    return open_hardware(settings, binding);
 }
 
 }  // namespace softhca::dpdk

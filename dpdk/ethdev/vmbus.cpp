@@ -40,7 +40,7 @@ std::unique_ptr<Ethdev> open_vmbus(const PortSettings& settings, const std::stri
     is_vmbus_wanted = true;
     // With no PCI device on its list, EAL would take them all.
     start_eal(settings.device.text(), "--no-pci " + eal_arguments);
-    return open_hardware(settings);
+    return open_hardware(settings, Binding::uio);
 }
 
 #ifdef RTE_BUS_VMBUS
