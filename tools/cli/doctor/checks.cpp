@@ -6,6 +6,7 @@
 #include <linux/io_uring.h>
 #include <netinet/udp.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
