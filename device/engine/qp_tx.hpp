@@ -40,14 +40,14 @@ public:
     /// It is not analysed, since `write` may require locks that only the caller knows.
     template <typename Write>
     bool transmit(Write write) NO_THREAD_SAFETY_ANALYSIS {
-        // The short path: the sink is the ring itself, since there is no queue for it.
+        // The short path: the sink is the ring itself, since no other QP waits for it.
         if (TxQueue* link_queue = known_ring()) [[likely]] {
             const os::LockGuard lock(link_queue->lock);
             if (!link_queue->has_waiting_qps()) [[likely]] {
                 RingWriter& ring = *link_queue->ring;
-                ring.begin_burst(bytes_per_turn);
+                const RingWriter::Burst burst(ring, bytes_per_turn);
                 const bool is_done = write(ring);
-                note_sent(ring.end_burst(), ring.position());
+                note_sent(burst.committed(), ring.position());
                 is_done ? tx_->flush_ring(*link_queue, ring) : wait_for_turn(*link_queue);
                 return is_done;
             }

@@ -34,6 +34,7 @@ TxQueue* TxPath::connect(const Destination& destination) noexcept try {
     std::unique_ptr<RingWriter> ring =
         create_ring(std::move(socket), destination.port_guid, clock_);
     if (requires_icrc_) ring->require_icrc();
+    if (destination.member == membership_.id()) has_new_own_ring_ = true;
     poller_.watch(ring->descriptor());
     return &add(destination, is_relay ? with_queue(std::move(ring)) : std::move(ring));
 } catch (const std::exception& error) {

@@ -91,6 +91,8 @@ public:
     void remove(TxQueue& queue) REQUIRES(the_object_lock);
     /// A pointer to a queue stays valid for as long as this count does not change.
     std::uint64_t removals() const { return removals_; }
+    /// Whether this process has made a ring to itself since the last call.
+    bool take_has_new_own_ring() { return has_new_own_ring_ && has_new_own_ring_.exchange(false); }
     /// Gives frames their ICRC even on the rings that are made from now on, to measure its cost.
     void require_icrc() { requires_icrc_ = true; }
     TxQueue* find(int descriptor) const REQUIRES_SHARED(the_object_lock);
@@ -142,6 +144,7 @@ private:
     const fabric::StatsSegment& stats_;
     std::uint64_t removals_ = 0;  ///< changes only under the exclusive object lock
     bool requires_icrc_ = false;
+    std::atomic<bool> has_new_own_ring_ = false;
     SlotSet backlog_;       ///< links with waiting QPs, or with frames that have yet to leave
     SlotSet maybe_unread_;  ///< links whose reader may not have caught up
     /// A queue is added under `connecting_` and the shared object lock, or under the exclusive one.

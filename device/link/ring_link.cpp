@@ -77,16 +77,6 @@ RingWriter::RingWriter(os::Descriptor socket, std::uint64_t port_guid, Clock clo
     if (errno != EPIPE && errno != ECONNRESET) os::check(-1, "cannot pass on a ring");
 }
 
-void RingWriter::begin_burst(std::size_t max_bytes) {
-    burst_ = {};
-    max_burst_ = max_bytes;
-}
-
-Volume RingWriter::end_burst() {
-    max_burst_ = unlimited;
-    return burst_;
-}
-
 std::uint64_t RingWriter::data_limit() const {
     return released_ + Ring::arena_size - acknowledgement_room;
 }

@@ -23,10 +23,21 @@ public:
     /// Has frames built with their ICRC from now on. Those that will pass a port always are.
     void require_icrc() { icrc_rule_ = transport::IcrcRule::required; }
 
-    /// Between these two calls, data is refused once that many bytes have been committed. The
-    /// second returns what has been committed.
-    void begin_burst(std::size_t max_bytes);
-    Volume end_burst();
+    /// While it lives, the ring refuses data once that many bytes have been committed.
+    class Burst {
+    public:
+        Burst(RingWriter& ring, std::size_t max_bytes) : ring_(ring) {
+            ring.burst_ = {};
+            ring.max_burst_ = max_bytes;
+        }
+        Burst(const Burst&) = delete;
+        [[gnu::always_inline]] ~Burst() { ring_.max_burst_ = unlimited; }
+
+        Volume committed() const { return ring_.burst_; }
+
+    private:
+        RingWriter& ring_;
+    };
 
     std::uint8_t* reserve(std::size_t size, transport::Traffic traffic) override;
     transport::Stores stores() const override { return stores_.current(); }

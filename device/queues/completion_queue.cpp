@@ -71,8 +71,14 @@ void CompletionQueue::note_empty_poll() {
     ProcessState& process_state = context_.process_state();
     const transport::Time now = process_state.now();
     {
-        const SharedObjectLock object_lock(context_.object_lock());
-        if (Engine* engine = process_state.running_engine()) engine->progress().use_idle_time(now);
+        SharedObjectLock object_lock(context_.object_lock());
+        if (Engine* engine = process_state.running_engine()) {
+            // Only the progress thread opens a ring, and polling can keep that from running, as
+            // under valgrind. So this thread sleeps until it has.
+            if (engine->tx_path().take_has_new_own_ring() && !process_state.clock().is_manual())
+                engine->receive_arrivals(object_lock);
+            engine->progress().use_idle_time(now);
+        }
     }
     poller.yield_if_due(process_state.clock(), now);
 }
