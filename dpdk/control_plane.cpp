@@ -35,9 +35,9 @@ void ControlPlane::leave(const IpAddress& group) {
 /// A NIC takes milliseconds for this, for which the data path must not wait.
 void ControlPlane::update_multicast_filter() {
     os::UniqueLock lock(mutex_);
-    std::vector<MacAddress> groups = memberships_.link_addresses();
+    const std::vector<MacAddress> groups = memberships_.link_addresses();
     lock.unlock();
-    ethdev_.set_multicast_filter(std::move(groups));
+    ethdev_.set_multicast_filter(groups);
 }
 
 void ControlPlane::tick(bool link_is_up) {

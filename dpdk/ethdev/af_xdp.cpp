@@ -47,6 +47,7 @@ constexpr std::size_t largest_xdp_mtu = mbuf_size - sizeof(rte_mbuf) - RTE_PKTMB
 /// The size of each of the driver's rings for receiving, transmitting and completions.
 constexpr std::uint16_t xdp_ring_size = 2048;
 constexpr unsigned chunk_count = 3 * xdp_ring_size + Ethdev::spare_mbufs + 512;
+constexpr std::size_t pool_bytes = chunk_count * chunk_size;
 
 /// How the port and __wrap_xsk_socket__create speak, since the driver stands between them.
 struct SocketRequest {
@@ -107,8 +108,8 @@ rte_mempool* create_pool_in(const os::Mapping& memory, std::uint16_t port) {
     if (pool == nullptr) check_dpdk(-rte_errno, "cannot create the port's buffers");
     rte_mempool_set_ops_byname(pool, rte_mbuf_best_mempool_ops(), nullptr);
     rte_pktmbuf_pool_init(pool, nullptr);
-    const int result = rte_mempool_populate_iova(pool, memory.as<char>(), RTE_BAD_IOVA,
-                                                 chunk_count * chunk_size, nullptr, nullptr);
+    const int result = rte_mempool_populate_iova(pool, memory.as<char>(), RTE_BAD_IOVA, pool_bytes,
+                                                 nullptr, nullptr);
     if (result < 0) rte_mempool_free(pool);
     check_dpdk(result, "cannot create the port's buffers");
     rte_mempool_obj_iter(pool, rte_pktmbuf_init, nullptr);
@@ -182,8 +183,7 @@ private:
             configure({.mtu = kernel_->mtu(), .receive_descriptors = xdp_ring_size});
         } catch (const os::Error& error) {
             if (socket_request.error == 0) {
-                throw os::Error(error.code(), error.what(), "; af_xdp locks ",
-                                chunk_count * chunk_size >> 20,
+                throw os::Error(error.code(), error.what(), "; af_xdp locks ", pool_bytes >> 20,
                                 " MiB, which takes CAP_IPC_LOCK or a higher `ulimit -l`");
             }
             errno = socket_request.error;
@@ -202,8 +202,7 @@ private:
     XdpProgram program_;
     /// Not EAL's memory, which could be reused while the NIC still writes to it: the kernel lets go
     /// of a closed socket only some time later.
-    os::Mapping memory_{os::create_shared_memory("softhca-xdp", chunk_count* chunk_size),
-                        chunk_count* chunk_size};
+    os::Mapping memory_{os::create_shared_memory("softhca-xdp", pool_bytes), pool_bytes};
     /// The driver's. Some releases forget to close it, which would keep the queue busy.
     std::optional<os::ExportedDescriptor> socket_;
     ReceiveInterrupt interrupt_;

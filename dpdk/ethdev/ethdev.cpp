@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bitset>
 #include <utility>
+#include <vector>
 
 #include "dpdk/eal/eal.hpp"
 #include "dpdk/eal/log.hpp"

@@ -10,7 +10,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "device/link/network_port.hpp"
 #include "dpdk/ethdev/devargs.hpp"
@@ -34,6 +33,7 @@ void check_dpdk(int result, const char* what);
 
 /// A DPDK port with one queue each way, and its mbufs. A subclass opens it for one kind of driver.
 /// It is made and destroyed in run_control_path(); bursts come from any thread.
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each direction has its own cache lines
 class Ethdev {
 public:
     /// How many mbufs its user may keep. They are freed with the pool, and need not be returned
@@ -55,7 +55,7 @@ public:
     /// Called a few times a second, by the thread that calls the next one.
     virtual void maintain() {}
     /// Names all multicast addresses that the port must receive.
-    virtual void set_multicast_filter(std::vector<transport::MacAddress> /*groups*/) {}
+    virtual void set_multicast_filter(std::span<const transport::MacAddress> /*groups*/) {}
     /// Also brings mtu() up to date.
     virtual bool link_is_up();
     virtual device::PortLosses losses();

@@ -71,8 +71,8 @@ void Nic::acknowledge_interrupt() {
     switch_interrupt(false);
 }
 
-void Nic::set_multicast_filter(std::vector<transport::MacAddress> groups) {
-    groups_ = std::move(groups);
+void Nic::set_multicast_filter(std::span<const transport::MacAddress> groups) {
+    groups_.assign(groups.begin(), groups.end());
     filter_multicast(groups_);
 }
 

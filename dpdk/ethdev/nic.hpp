@@ -19,7 +19,7 @@ public:
     void enable_interrupt() override { switch_interrupt(true); }
     void acknowledge_interrupt() override;
     void maintain() override;
-    void set_multicast_filter(std::vector<transport::MacAddress> groups) override;
+    void set_multicast_filter(std::span<const transport::MacAddress> groups) override;
 
 protected:
     explicit Nic(const PortSettings& settings);

@@ -28,8 +28,10 @@ std::vector<Match> pattern_for(const transport::IpAddress& address, Vlan vlan) {
     namespace layout = transport::layout;
     std::vector<Match> pattern;
     const auto add_word = [&](std::size_t offset, unsigned value, unsigned mask = 0xffff) {
-        pattern.push_back({offset, std::uint8_t(value >> 8), std::uint8_t(mask >> 8)});
-        pattern.push_back({offset + 1, std::uint8_t(value), std::uint8_t(mask)});
+        pattern.push_back(
+            {offset, static_cast<std::uint8_t>(value >> 8), static_cast<std::uint8_t>(mask >> 8)});
+        pattern.push_back(
+            {offset + 1, static_cast<std::uint8_t>(value), static_cast<std::uint8_t>(mask)});
     };
     if (vlan.id != 0) add_word(12, RTE_ETHER_TYPE_VLAN);
     if (vlan.id != 0) add_word(14, vlan.id, 0xfff);
@@ -74,7 +76,8 @@ public:
         emit(BPF_ALU64 | BPF_MOV, BPF_REG_3, 0, 0, XDP_PASS);
         emit(BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_redirect_map);
         const std::size_t last = emit(BPF_JMP | BPF_EXIT);
-        for (const std::size_t jump : mismatches) code_[jump].off = std::int16_t(last - jump);
+        for (const std::size_t jump : mismatches)
+            code_[jump].off = static_cast<std::int16_t>(last - jump);
     }
 
     std::vector<bpf_insn> pass_the_rest() {
@@ -90,7 +93,8 @@ private:
     /// Returns the instruction's index.
     std::size_t emit(std::uint8_t opcode, std::uint8_t destination = 0, std::uint8_t source = 0,
                      std::size_t offset = 0, std::size_t operand = 0) {
-        code_.push_back({opcode, destination, source, std::int16_t(offset), std::int32_t(operand)});
+        code_.push_back({opcode, destination, source, static_cast<std::int16_t>(offset),
+                         static_cast<std::int32_t>(operand)});
         return code_.size() - 1;
     }
 

@@ -33,9 +33,10 @@ protected:
         EXPECT_TRUE(owner_sleeps()) << "while the QP is in INIT";
 
         // This is all that ibv_rc_pingpong's client says before it sends.
-        right->shell(os::text("bash -c 'exec 3<>/dev/tcp/", one, "/18515; printf \"%s\\0\" ",
-                              "0000:000100:000001:00000000000000000000ffffc6336402 >&3; ",
-                              "head -c 52 <&3; printf \"done\\0\" >&3'"));
+        right->shell(os::text("bash -c 'exec 3<>/dev/tcp/", one, R"(/18515
+            printf "%s\0" 0000:000100:000001:00000000000000000000ffffc6336402 >&3
+            head -c 52 <&3
+            printf "done\0" >&3')"));
         ASSERT_TRUE(server->wait_for_output("remote address")) << server->output();
     }
 
