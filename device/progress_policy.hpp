@@ -84,6 +84,10 @@ inline constexpr Duration max_ack_delay = 10us;
 inline constexpr Duration saved_per_shared_call = 2us;
 inline constexpr int prompt_replies_to_delay = 16;
 
+/// For the same. A program often polls once more before it replies, and that poll skips a socket
+/// which has just delivered a short message. See RxPath::deliver_for_port.
+inline constexpr bool skip_poll_after_message = true;
+
 /// For a process with many silent peers. Idle rings are not polled until their doorbell rings.
 /// Nor is an idle UDP socket, while there is a ring to poll.
 inline constexpr bool unwatch_idle_rings = true;

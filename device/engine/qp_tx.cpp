@@ -130,7 +130,8 @@ QpTx::TxBurst::TxBurst(QpTx& qp) : qp_(qp), queue_(qp.queue()) {
     if (queue_ == nullptr) return;
     lock_ = std::unique_lock(queue_->lock);
     if (qp.is_multicast()) return;
-    if (qp.has_turn_ || !locked_queue().has_waiting_qps()) budget_ = bytes_per_turn;
+    if (qp.has_turn_ || !locked_queue().has_waiting_qps())
+        budget_ = locked_queue().link->prefers_long_turns() ? 4 * bytes_per_turn : bytes_per_turn;
     icrc_rule_ = locked_queue().link->icrc_rule();
 }
 

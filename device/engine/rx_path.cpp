@@ -84,6 +84,7 @@ void RxPath::drain_queue(RxQueue& queue) {
         4096 / RxQueue::burst_size + Ring::arena_size / Ring::part_size;
     const os::LockGuard lock(queue.lock);
     for (std::size_t done = 0; done < capacity && queue.peek() != Receiver::Frames::none; ++done) {
+        queue.skips_next_poll = false;
         if (deliver_burst(queue) == Received::nothing) break;
     }
 }
@@ -114,6 +115,7 @@ RxPath::Received RxPath::deliver_from_ring(RxQueue& queue) {
 RxPath::Received RxPath::deliver_for_port(RxQueue& queue) {
     if (queue.egress != nullptr)
         return queue.egress->relay_out(tx_, *queue.link) > 0 ? Received::frames : Received::nothing;
+    if (std::exchange(queue.skips_next_poll, false)) return Received::nothing;
     const std::size_t count = queue.link->receive(queue.bytes);
     if (count == 0) return Received::nothing;
     watch(queue);  // the port may hold more frames than its descriptor shows
@@ -130,7 +132,11 @@ RxPath::Received RxPath::deliver_for_port(RxQueue& queue) {
     const std::size_t strays = dispatch(queue, std::span(queue.frames).first(valid));
     queue.link->release();
     if (count + strays > valid) queue.ingress->dropped_frames += count + strays - valid;
-    return kind_of(seen);
+    const Received received = kind_of(seen);
+    constexpr std::size_t message_and_ack = 2;
+    queue.skips_next_poll = policy::skip_poll_after_message && received == Received::message &&
+                            count <= message_and_ack && queue.ingress->port->makes_system_calls();
+    return received;
 }
 
 bool RxPath::check(const RxQueue& queue, transport::Bytes bytes, Frame& frame,

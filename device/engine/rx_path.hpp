@@ -27,6 +27,7 @@ struct RxQueue {
     std::atomic<bool> is_new = ingress == nullptr;
     std::atomic<bool> was_used = true;  ///< since the last call of RxPath::unwatch_idle()
     os::SpinLock lock;                  ///< held by the thread that receives from the link
+    bool skips_next_poll GUARDED_BY(lock) = false;
     std::array<transport::Bytes, burst_size> bytes GUARDED_BY(lock);
     std::array<transport::Frame, burst_size> frames GUARDED_BY(lock);
 };

@@ -47,6 +47,8 @@ public:
     virtual bool flush() = 0;
     /// Whether a frame of any size would fit.
     virtual bool has_room() = 0;
+    /// Whether each flush costs so much, as a system call does, that QPs should take longer turns.
+    virtual bool prefers_long_turns() const { return false; }
 
     /// The position just after all frames sent so far. It only ever grows.
     virtual std::uint64_t position() const = 0;

@@ -42,6 +42,9 @@ public:
     /// Whether its owner should poll it without sleeping while a QP is connected through it.
     virtual bool is_poll_mode() const { return false; }
 
+    /// Whether each flush and each poll takes a system call.
+    virtual bool makes_system_calls() const { return false; }
+
     /// The largest IP datagram that the link carries.
     virtual std::size_t mtu() const = 0;
     /// Asks the link for its state, and brings mtu() up to date. Called a few times a second.

@@ -49,6 +49,7 @@ public:
     }
 
     bool has_room() override { return link_->has_room(); }
+    bool prefers_long_turns() const override { return link_->prefers_long_turns(); }
     std::uint64_t position() const override { return link_->position(); }
 
 private:

@@ -28,6 +28,7 @@ public:
     bool has_room() override {
         return reserve(transport::max_frame_size, transport::Traffic::data) != nullptr;
     }
+    bool prefers_long_turns() const override { return port_.makes_system_calls(); }
     std::uint64_t position() const override { return frames_; }
 
 private:

@@ -1,7 +1,6 @@
 #include "device/link/udp/socket_calls.hpp"
 
 #include <liburing.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 #include <utility>
 
 #include "os/descriptor.hpp"
+#include "os/direct_syscall.hpp"
 
 namespace softhca::device {
 namespace {
@@ -114,8 +114,8 @@ SocketCalls::Result SocketCalls::send(std::span<const int> sockets, std::span<mm
         std::size_t end = first + 1;
         while (end < messages.size() && sockets[end] == sockets[first]) ++end;
         // libc's wrapper would be a cancellation point.
-        const long sent =
-            syscall(SYS_sendmmsg, sockets[first], &messages[first], end - first, MSG_DONTWAIT);
+        const long sent = os::direct_syscall(SYS_sendmmsg, sockets[first], &messages[first],
+                                             end - first, MSG_DONTWAIT);
         if (sent < 0) return {first, errno};
         result.count += sent;
     }

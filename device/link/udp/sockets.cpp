@@ -51,12 +51,15 @@ bool bind_to(int socket, const SocketAddress& address) {
 /// chooses 0 for a socket that sets DF and is not connected.
 bool prepare_to_send(int socket, const LocalAddress& local) {
     const int interface = static_cast<int>(local.interface);
+    constexpr int hop_limit = transport::default_hop_limit;
     if (!set_option(socket, SOL_SOCKET, SO_SNDBUF, send_buffer_size)) return false;
     if (local.ip.is_v4()) {
         return set_option(socket, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO) &&
+               set_option(socket, SOL_IP, IP_TTL, hop_limit) &&
                set_option(socket, SOL_IP, IP_MULTICAST_IF, ip_mreqn{.imr_ifindex = interface});
     }
     return set_option(socket, SOL_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO) &&
+           set_option(socket, SOL_IPV6, IPV6_UNICAST_HOPS, hop_limit) &&
            set_option(socket, SOL_IPV6, IPV6_MULTICAST_IF, interface);
 }
 

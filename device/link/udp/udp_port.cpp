@@ -32,6 +32,7 @@ public:
     void join(const transport::IpAddress& group) override { rx_.join(group); }
     void leave(const transport::IpAddress& group) override { rx_.leave(group); }
 
+    bool makes_system_calls() const override { return true; }
     std::size_t mtu() const override { return mtu_; }
     bool is_up() override {
         const std::optional<InterfaceState> state = interface_state(local_, socket_.get());

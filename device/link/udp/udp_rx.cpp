@@ -2,13 +2,12 @@
 
 #include <netinet/udp.h>
 #include <sys/epoll.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
 #include <utility>
 
+#include "os/direct_syscall.hpp"
 #include "os/error.hpp"
 #include "transport/wire/reframe.hpp"
 
@@ -74,7 +73,7 @@ void UdpRx::fetch() {
     // epoll reports the ready sockets in turn. libc's wrapper would be a cancellation point.
     const os::LockGuard lock(groups_lock_);
     epoll_event ready{};
-    if (syscall(SYS_epoll_pwait, epoll_.get(), &ready, 1, 0, nullptr, 0) != 1) return;
+    if (os::direct_syscall(SYS_epoll_pwait, epoll_.get(), &ready, 1, 0, 0, 0) != 1) return;
     if (const auto* group = static_cast<GroupSockets::value_type*>(ready.data.ptr)) {
         fetch_from(group->second.get(), group->first);
     } else {
@@ -89,7 +88,7 @@ void UdpRx::fetch_from(int socket, const transport::IpAddress& destination) {
     const std::size_t wanted = empty_fetches_ > 1 ? 1 : batch;
     // libc's wrapper would be a cancellation point.
     const long count =
-        syscall(SYS_recvmmsg, socket, messages_.data(), wanted, MSG_DONTWAIT, nullptr);
+        os::direct_syscall(SYS_recvmmsg, socket, messages_.data(), wanted, MSG_DONTWAIT, 0);
     if (count <= 0) return;
     fetched_ = count;
     opened_ = empty_fetches_ = 0;

@@ -159,7 +159,10 @@ msghdr UdpTx::describe(Message& message, Run& run) const {
     if (const int traffic_class = run.header.traffic_class; traffic_class != 0) {
         add_control(header, level, is_v4_ ? IP_TOS : IPV6_TCLASS, traffic_class);
     }
-    if (const int hop_limit = run.header.hop_limit; hop_limit != 0) {
+    const int hop_limit = run.header.hop_limit;
+    const bool is_set_on_socket =
+        hop_limit == transport::default_hop_limit && !run.header.destination.is_multicast();
+    if (hop_limit != 0 && !is_set_on_socket) {
         add_control(header, level, is_v4_ ? IP_TTL : IPV6_HOPLIMIT, hop_limit);
     }
     if (run.frames > 1) {

@@ -465,6 +465,27 @@ TEST_P(UdpSockets, FramesBypassTheKeeperAndItsSuccessor) {
     EXPECT_TRUE(bypasses_keepers());
 }
 
+TEST_P(UdpPort, AProcessThatIsBusyWithALocalPeerStillHearsTheNetwork) {
+    const Peer near(lender_on(*left));
+    const Peer far([&](const SideChannel& test) {
+        const Device device = right->open();
+        const Qp qp(device, {.timeout = 0});  // so that no retransmission can help
+        test.connect(qp);
+        while (test.hear<bool>()) qp.perform({});
+    });
+    const Device device = left->open();
+    Borrower local(device, near);
+    const Qp qp(device);
+    far.connect(qp);
+    for (int round = 0; round < 3; ++round) {
+        qp.receive();
+        const auto socket_is_idle = std::chrono::steady_clock::now() + 60ms;
+        while (std::chrono::steady_clock::now() < socket_is_idle) ASSERT_TRUE(local.round_trip());
+        far.tell(true);
+        ASSERT_THAT(qp.next(), Succeeded());
+    }
+}
+
 TEST_P(UdpPort, AKilledProcessHoldsUpNoOtherAndLeavesNoFramesToTheNext) {
     Peer victim(lender_on(*right));
     const Peer worker(lender_on(*right)), heir(lender_on(*right));
