@@ -12,9 +12,6 @@ namespace {
 using transport::EthernetHeader;
 
 constexpr std::size_t transmit_burst_size = 32;
-/// Long frames leave in shorter bursts, while they are in the cache, and so that the wire is busy
-/// while the next ones are written.
-constexpr std::size_t transmit_burst_bytes = 16 * 1024;
 constexpr std::size_t backlog_for_data = 128;
 constexpr std::size_t backlog_for_acknowledgements = backlog_for_data + 32;
 constexpr std::size_t max_held = 1024;
@@ -73,8 +70,7 @@ void Transmitter::commit() {
     } else {
         route(frame);
     }
-    new_bytes_ += datagram.size();
-    if (backlog_.size() == transmit_burst_size || new_bytes_ >= transmit_burst_bytes) transmit();
+    if (backlog_.size() == transmit_burst_size) transmit();
 }
 
 bool Transmitter::flush() {
@@ -164,7 +160,6 @@ void Transmitter::enqueue(rte_mbuf* frame, const LinkHeader& header) {
 
 void Transmitter::transmit() {
     act_as_lcore(Lcore::transmit);
-    new_bytes_ = 0;
     const std::size_t sent = ethdev_.transmit(backlog_);
     backlog_.erase(backlog_.begin(), backlog_.begin() + sent);
     if (sent > 0) stalled_since_.reset();

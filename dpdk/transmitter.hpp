@@ -64,7 +64,6 @@ private:
     bool is_too_long_ = false;  ///< the reserved frame, which then lies in `scratch_`
     std::optional<Hop> last_hop_;
     std::vector<rte_mbuf*> backlog_;
-    std::size_t new_bytes_ = 0;  ///< committed since the last burst
     std::optional<Time> stalled_since_;
     std::map<IpAddress, Unresolved> unresolved_;
     std::size_t held_ = 0;
