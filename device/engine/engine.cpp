@@ -102,6 +102,7 @@ void Engine::reserve_qpn() {
     stats_.add_block(first);
     qps_.add_block(first);
     std::vector<PortManager*> ports;
+    ports.reserve(ports_.size());
     for (auto& [guid, port] : ports_) ports.push_back(&port);
     lock.unlock();
     for (PortManager* port : ports) port->borrow_socket();

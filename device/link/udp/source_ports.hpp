@@ -16,7 +16,6 @@ public:
     struct Sender {
         int socket = -1;  ///< `own`, or the socket of port 4791 if that could not be opened
         std::uint16_t port = 0;
-        bool can_segment = true;
         std::uint64_t full_in_flush = 0;  ///< the last flush in which it had no room
         transport::Time last_use;
         os::Descriptor own;

@@ -117,11 +117,7 @@ bool UdpTx::flush() {
     restore_covered_bytes();  // a frame may have been begun, and not committed
     ++flush_count_;
     const transport::Time now = clock_.now();
-    for (std::size_t i = 0; i < runs_.size(); ++i) {  // split() adds runs
-        Run& run = runs_[i];
-        run.sender = &ports_.sender_for(run.header.source_port, now);
-        if (!run.sender->can_segment) split(run);
-    }
+    for (Run& run : runs_) run.sender = &ports_.sender_for(run.header.source_port, now);
     while (const std::size_t count = gather_messages()) {
         const std::span batch = std::span(messages_).first(count);
         for (const Message& message : batch) toggle_icrcs(*message.run);
@@ -190,9 +186,8 @@ void UdpTx::handle_failure(Run& run, int error) {
         run.bytes = {};  // lost, as on any link
         ++unsent_;
     } else {
-        // Linux's udp_send_skb() refuses GSO with EIO under IPsec, or without checksum offload.
-        if (error == EIO) run.sender->can_segment = false;
-        // The error may concern only one of the frames, or GSO itself, so they are tried singly.
+        // The error may concern only one of the frames, or GSO itself, which Linux refuses under
+        // IPsec or without checksum offload. So the frames are tried singly.
         split(run);
     }
 }

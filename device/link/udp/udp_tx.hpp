@@ -69,6 +69,7 @@ private:
     [[gnu::cold]] void warn_of_too_long(const transport::IpAddress& destination);
     void forget_sent_runs();
 
+    alignas(64) std::array<std::uint8_t, (capacity + 1) * transport::max_frame_size> buffer_;
     Clock clock_;
     LocalAddress local_;
     bool is_v4_;
@@ -89,7 +90,6 @@ private:
     std::array<Message, SocketCalls::max_batch> messages_;
     std::array<int, SocketCalls::max_batch> sockets_;
     std::array<mmsghdr, SocketCalls::max_batch> headers_;
-    alignas(64) std::array<std::uint8_t, (capacity + 1) * transport::max_frame_size> buffer_;
 };
 
 }  // namespace softhca::device
