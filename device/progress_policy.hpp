@@ -29,6 +29,8 @@ inline constexpr Duration max_yield_interval = 320us;
 inline constexpr Duration slow_yield = 1500ns;
 /// After a yield that has let another thread run, this many follow without delay.
 inline constexpr int eager_yields = 16;
+/// A thread that waits for its own process to open a ring sleeps this long instead.
+inline constexpr Duration ring_opening_sleep = 50us;
 
 /// For a program that posts and then waits without polling, on memory or on a completion channel.
 /// Its ibv_post_send polls for the reply, which saves a wake-up. See PingPongDetector.

@@ -94,7 +94,7 @@ bool QpTx::is_unread(std::uint64_t position) {
 
 TxQueue* QpTx::queue() {
     if (is_multicast()) return tx_->find_full_queue(multicast_target_);
-    // The owner is looked up each time, since the number may have been freed and leased to another
+    // The owner is looked up anew, since the number may have been freed and leased to another
     // process.
     if (!uses_port()) destination_.member = tx_->membership().owner_of(remote_qpn_);
     TxQueue* found = tx_->queue_to(destination_, slot_hint_);
@@ -175,7 +175,8 @@ void QpTx::TxBurst::finish(bool is_done) {
         (*qp_.counters_)[fabric::Counter::sent_multicast] += sent_.frames;
     if (queue_ == nullptr) return qp_.note_sent(sent_, qp_.sent_position_);
     qp_.note_sent(sent_, locked_queue().link->position());
-    is_done ? qp_.tx_->flush(locked_queue()) : qp_.wait_for_turn(locked_queue());
+    if (!is_done) return qp_.wait_for_turn(locked_queue());
+    qp_.tx_->flush(locked_queue());
 }
 
 }  // namespace softhca::device

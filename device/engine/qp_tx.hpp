@@ -48,7 +48,11 @@ public:
                 const RingWriter::Burst burst(ring, bytes_per_turn);
                 const bool is_done = write(ring);
                 note_sent(burst.committed(), ring.position());
-                is_done ? tx_->flush_ring(*link_queue, ring) : wait_for_turn(*link_queue);
+                if (is_done) [[likely]] {
+                    tx_->flush_ring(*link_queue, ring);
+                } else {
+                    wait_for_turn(*link_queue);
+                }
                 return is_done;
             }
         }
@@ -113,7 +117,8 @@ private:
     void note_sent(Volume sent, std::uint64_t position);
     /// Also flushes the link.
     [[gnu::noinline]] void wait_for_turn(TxQueue& link_queue) REQUIRES(link_queue.lock);
-    /// The ring that a connected QP has last used, unless that may have been removed.
+    /// The ring that a connected QP has last used, unless that may have been removed. The peer's
+    /// number passes to another process only after its owner has hung up, which removes the ring.
     TxQueue* known_ring() const {
         return known_removals_ == tx_->removals() ? known_ring_ : nullptr;
     }

@@ -157,6 +157,17 @@ bool TxPath::arm() {
     return all;
 }
 
+bool TxPath::has_unopened_own_ring() {
+    if (!has_new_own_ring_) return false;
+    const bool has_one = queues_.find_if([this](TxQueue& queue) {
+        const os::LockGuard lock(queue.lock);
+        return queue.destination.member == membership_.id() && queue.link->position() > 0 &&
+               queue.link->is_unread(1);
+    }) != nullptr;
+    has_new_own_ring_ = has_one;
+    return has_one;
+}
+
 bool TxPath::has_used_port() const {
     return queues_.find_if([](TxQueue& queue) {
         const os::LockGuard lock(queue.lock);

@@ -91,8 +91,6 @@ public:
     void remove(TxQueue& queue) REQUIRES(the_object_lock);
     /// A pointer to a queue stays valid for as long as this count does not change.
     std::uint64_t removals() const { return removals_; }
-    /// Whether this process has made a ring to itself since the last call.
-    bool take_has_new_own_ring() { return has_new_own_ring_ && has_new_own_ring_.exchange(false); }
     /// Gives frames their ICRC even on the rings that are made from now on, to measure its cost.
     void require_icrc() { requires_icrc_ = true; }
     TxQueue* find(int descriptor) const REQUIRES_SHARED(the_object_lock);
@@ -124,6 +122,8 @@ public:
     /// Arms the doorbells of the links with a backlog. Returns false if one of them has none.
     bool arm() REQUIRES_SHARED(the_object_lock);
     void wake_stalled_readers(transport::Time now) REQUIRES_SHARED(the_object_lock);
+    /// Whether frames wait in a ring from this process to itself, which has never been read.
+    bool has_unopened_own_ring() REQUIRES_SHARED(the_object_lock);
     bool has_used_port() const REQUIRES_SHARED(the_object_lock);
 
 private:

@@ -91,7 +91,9 @@ std::uint8_t* RingWriter::reserve(std::size_t size, Traffic traffic) {
 // This runs once for each part of the ring, and so also does all that need not be done more often.
 std::uint8_t* RingWriter::reserve_beyond_limit(std::size_t size, Traffic traffic) {
     publish();
-    if (std::exchange(lap_, written_ / Ring::arena_size) != written_ / Ring::arena_size)
+    // The kind of store makes a difference only to frames without an ICRC.
+    const std::uint64_t lap = written_ / Ring::arena_size;
+    if (std::exchange(lap_, lap) != lap && icrc_rule_ == transport::IcrcRule::optional)
         stores_.note_lap(clock_.now());
     if (reserved_end_ > data_limit()) refresh_released();
     const std::size_t rest_of_burst = max_burst_ - std::min(burst_.bytes, max_burst_);
@@ -105,7 +107,7 @@ std::uint8_t* RingWriter::start_frame(std::size_t size) {
     reserved_size_ = size;
     std::uint8_t* slot = ring_->at(written_);
     if constexpr (policy::prefetch_ring) prefetch_ahead(slot, size);
-    // Nobody reads this until the frame is committed and pushed.
+    // Nobody reads this until the frame is committed and published.
     const auto prefix = static_cast<Ring::Prefix>(size);
     std::memcpy(slot, &prefix, sizeof prefix);
     return slot + Ring::offset_for(size);
@@ -183,6 +185,7 @@ Receiver::Frames RingReader::peek() const {
 }
 
 std::size_t RingReader::receive(std::span<transport::Bytes> frames) {
+    if (frames.empty()) return 0;
     std::size_t count = 0;
     receive_each([&](transport::Bytes frame) {
         frames[count] = frame;

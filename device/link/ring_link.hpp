@@ -116,8 +116,8 @@ void RingReader::receive_each(auto take) {
     os::race_detector::note_ring_read();
     for (bool wants_more = true; wants_more && position < end;) {
         const std::uint8_t* slot = ring.at(position);
-        __builtin_prefetch(slot +
-                           Ring::line_size);  // so that both lines cross between cores at once
+        // The first two lines then cross between the cores at once.
+        __builtin_prefetch(slot + Ring::line_size);
         Ring::Prefix prefix = 0;
         std::memcpy(&prefix, slot, sizeof prefix);
         // Even if a broken writer claims more, the frame stays inside the arena.

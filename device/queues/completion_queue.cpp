@@ -10,6 +10,7 @@
 #include "os/cpu.hpp"
 #include "os/log.hpp"
 #include "os/race_detector.hpp"
+#include "os/sleep.hpp"
 
 namespace softhca::device {
 namespace {
@@ -61,7 +62,11 @@ std::size_t CompletionQueue::poll(std::span<ibv_wc> completions, transport::Time
         worked = engine != nullptr && engine->progress().poll();
         count = take(completions, time);
     }
-    count > 0 || worked ? PollingThread::note_work_cheaply() : note_empty_poll();
+    if (count > 0 || worked) {
+        PollingThread::note_work_cheaply();
+    } else {
+        note_empty_poll();
+    }
     return count;
 }
 
@@ -70,16 +75,13 @@ void CompletionQueue::note_empty_poll() {
     if (!poller.note_idle()) return os::relax_cpu();  // the peer may share this core
     ProcessState& process_state = context_.process_state();
     const transport::Time now = process_state.now();
-    {
-        SharedObjectLock object_lock(context_.object_lock());
-        if (Engine* engine = process_state.running_engine()) {
-            // Only the progress thread opens a ring, and polling can keep that from running, as
-            // under valgrind. So this thread sleeps until it has.
-            if (engine->tx_path().take_has_new_own_ring() && !process_state.clock().is_manual())
-                engine->receive_arrivals(object_lock);
-            engine->progress().use_idle_time(now);
-        }
-    }
+    SharedObjectLock object_lock(context_.object_lock());
+    Engine* engine = process_state.running_engine();
+    if (engine != nullptr) engine->progress().use_idle_time(now);
+    const bool awaits_thread = engine != nullptr && engine->tx_path().has_unopened_own_ring();
+    object_lock.unlock();
+    // Only the progress thread opens a ring, and under valgrind a yield hardly lets that run.
+    if (awaits_thread) return os::sleep_briefly(policy::ring_opening_sleep);
     poller.yield_if_due(process_state.clock(), now);
 }
 

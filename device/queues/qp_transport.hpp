@@ -53,7 +53,8 @@ public:
     const ibv_qp_state& state() const { return machine_.state(); }
     QpDiagnostics& diagnostics() { return diagnostics_; }
     transport::Endpoint& endpoint() const { return *endpoint_; }
-    /// The same if it is standard RC's, and otherwise null. Calls to it can be inlined.
+    /// The same if it is that of standard RC or XRC, and otherwise null. Calls to it can be
+    /// inlined.
     transport::RcEndpoint* rc() const { return rc_; }
     /// Prefetches what the object points to.
     [[gnu::noinline]] void prefetch() const;

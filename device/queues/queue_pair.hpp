@@ -101,7 +101,8 @@ private:
     Context& context_;
     Engine* engine_;  ///< null in a forked child
     std::unique_ptr<FrameInterceptor> interceptor_ GUARDED_BY(the_object_lock) PT_GUARDED_BY(lock_);
-    /// Whether it may take the short path: it is standard RC, and has a link and no interceptor.
+    /// Whether it may take the short path: it is standard RC or XRC, with a link and no
+    /// interceptor.
     bool is_plain_ GUARDED_BY(the_object_lock) = false;
     os::SpinLock lock_;
     bool has_lazy_tick_ GUARDED_BY(lock_) = false;  ///< see Timers::set_lazy_tick

@@ -217,6 +217,7 @@ bool Requester::is_predicted(const Packet& response) const {
     return response.opcode == Opcode::read_response_only && response.psn == unacked_psn_;
 }
 
+// As advance(), but with nothing being retransmitted there is nowhere to go back to.
 void Requester::acknowledge_all() {
     unacked_psn_ = ack_due_psn_ = unsent_psn_;
     retries_ = rnr_retries_ = 0;

@@ -132,12 +132,13 @@ bool is_plain_ipv4(Bytes bytes) {
     if (bytes.size() < plain_ipv4_size + bth::size + icrc_size) return false;
     const auto size = static_cast<std::uint32_t>(bytes.size());
     constexpr std::uint16_t fragment = ipv4::more_fragments | ipv4::fragment_offset;
+    const std::uint32_t udp_port_and_length = (roce_port << 16) - std::uint32_t{ipv4::size} + size;
     return bytes[0] == ipv4::version_and_plain_size &&
            bytes[ipv4::protocol_offset] == udp::protocol &&
            load<std::uint16_t>(&bytes[ipv4::length_offset]) == bytes.size() &&
            (load<std::uint32_t>(&bytes[ipv4::identification_offset]) & fragment) == 0 &&
            load<std::uint32_t>(&bytes[ipv4::size + udp::destination_port_offset]) ==
-               (roce_port << 16) - std::uint32_t{ipv4::size} + size;
+               udp_port_and_length;
 }
 
 [[gnu::always_inline]] inline void take_extended_headers(const std::uint8_t* at,
