@@ -85,6 +85,9 @@ inline constexpr bool delay_acks = true;
 inline constexpr Duration max_ack_delay = 10us;
 inline constexpr Duration saved_per_shared_call = 2us;
 inline constexpr int prompt_replies_to_delay = 16;
+/// The keeper takes up to half this long to send a stopped program's acknowledgement. So none waits
+/// while a QP's retries would run out sooner, since its peer usually has the same attributes.
+inline constexpr Duration min_retry_time_to_delay = 200ms;
 
 /// For the same. A program often polls once more before it replies, and that poll skips a socket
 /// which has just delivered a short message. See RxPath::deliver_for_port.

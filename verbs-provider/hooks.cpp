@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "device/memory/pinning/memory_observer.hpp"
+#include "device/port/delayed_ack.hpp"
 #include "os/log.hpp"
 #include "os/race_detector.hpp"
 #include "verbs-provider/cm/node.hpp"
@@ -197,6 +198,7 @@ const softhca::ProviderHooks* softhca_provider_hooks() {
     using namespace softhca::provider;
     static constexpr softhca::ProviderHooks hooks{start,
                                                   softhca::os::first_hidden,
+                                                  softhca::device::await_delayed_acks,
                                                   amend_interfaces,
                                                   sysfs_root,
                                                   register_driver,

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "device/progress_policy.hpp"
+#include "os/sleep.hpp"
 
 namespace softhca::device {
 namespace {
@@ -13,17 +14,23 @@ using transport::Traffic;
 
 constexpr std::uint64_t size_mask = 0xff;
 
+constinit std::atomic<unsigned> delayed_acks = 0;  ///< on all of this process's links
+
 class AckDelayer final : public Transmitter {
 public:
     AckDelayer(std::unique_ptr<Transmitter> link, os::Mapping memory, Clock clock)
         : link_(std::move(link)), memory_(std::move(memory)), clock_(clock) {}
+    ~AckDelayer() override {
+        if (state_ != State::none) --delayed_acks;
+    }
 
     std::uint8_t* reserve(std::size_t size, Traffic traffic) override {
         reserved_ = traffic == Traffic::data ? Reserved::data : Reserved::ack;
         if (traffic == Traffic::data) return link_->reserve(size, traffic);
         // Only one acknowledgement waits, and a later one must not overtake it.
         if (state_ == State::waiting) release(clock_.now());
-        if (state_ != State::none || size > AckSlot::capacity || !policy_.should_delay())
+        if (state_ != State::none || size > AckSlot::capacity || !policy_.should_delay() ||
+            AckDelayBan::is_in_force())
             return link_->reserve(size, traffic);
         reserved_ = Reserved::delayed_ack;
         delayed_size_ = size;
@@ -35,6 +42,7 @@ public:
         if (reserved_ != Reserved::delayed_ack) return link_->commit();
         slot().put({delayed_.data(), delayed_size_});
         state_ = State::waiting;
+        ++delayed_acks;
     }
 
     bool flush() override {
@@ -44,7 +52,10 @@ public:
         if (state_ == State::waiting && (has_reply || policy_.is_overdue(now))) release(now);
         if (has_reply) policy_.note_reply(now);
         if (!link_->flush() || state_ == State::waiting) return false;
-        if (std::exchange(state_, State::none) == State::released) slot().clear();
+        if (std::exchange(state_, State::none) == State::released) {
+            slot().clear();
+            --delayed_acks;
+        }
         return true;
     }
 
@@ -103,6 +114,11 @@ transport::Bytes AckSlot::take(Frame& copy) {
     copy = frame_;
     if (!state_.compare_exchange_strong(state, state & ~size_mask)) return {};
     return {copy.data(), size};
+}
+
+void await_delayed_acks() noexcept {
+    using namespace std::chrono_literals;
+    os::poll_until([] { return delayed_acks == 0; }, 100us, 100ms);
 }
 
 std::unique_ptr<Transmitter> with_delayed_acks(std::unique_ptr<Transmitter> link,

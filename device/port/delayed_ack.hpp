@@ -34,6 +34,24 @@ private:
     Frame frame_;
 };
 
+/// While one exists, this process delays no acknowledgement.
+class AckDelayBan {
+public:
+    AckDelayBan() { ++count; }
+    AckDelayBan(const AckDelayBan&) = delete;
+    ~AckDelayBan() { --count; }
+
+    static bool is_in_force() { return count.load(std::memory_order_relaxed) != 0; }
+
+private:
+    static inline std::atomic<unsigned> count = 0;
+};
+
+/// Gives the progress thread a moment to send the acknowledgements that this process is delaying.
+/// The keeper may not get to them, since it ends with a container's first process.
+/// Async-signal-safe.
+void await_delayed_acks() noexcept;
+
 /// Delays acknowledgements while that pays off. `memory` holds an AckSlot.
 std::unique_ptr<Transmitter> with_delayed_acks(std::unique_ptr<Transmitter> link,
                                                os::Mapping memory, Clock clock);

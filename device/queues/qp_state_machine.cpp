@@ -2,6 +2,7 @@
 
 #include "device/queues/qp_transition.hpp"
 #include "device/queues/translation.hpp"
+#include "transport/rc/syndrome.hpp"
 #include "transport/wire/ecn.hpp"
 
 namespace softhca::device {
@@ -27,6 +28,7 @@ void QpStateMachine::bind(std::uint32_t qpn, fabric::QpRecord& record) {
 void QpStateMachine::abandon() {
     record_ = nullptr;
     polling_request_.reset();
+    ack_delay_ban_.reset();
     has_reached_last_wqe_ = true;  // the event would go to the parent, which shares the pipe
     verbs_attributes_.qp_state = IBV_QPS_ERR;
 }
@@ -66,6 +68,7 @@ void QpStateMachine::modify(const ibv_qp_attr& changes, int mask, QpTx& tx) {
     record_->max_dest_rd_atomic = next.max_dest_rd_atomic;
     record_->state = next.qp_state;
     update_polling_request(tx);
+    update_ack_delay_ban(tx);
 }
 
 void QpStateMachine::update_polling_request(const QpTx& tx) {
@@ -77,6 +80,17 @@ void QpStateMachine::update_polling_request(const QpTx& tx) {
         polling_request_ = context_.port().polling_request().share(member, adapter.guid);
     } else {
         polling_request_.reset();
+    }
+}
+
+void QpStateMachine::update_ack_delay_ban(const QpTx& tx) {
+    const transport::Duration retry_time =
+        transport::ack_timeout(attributes_.timeout) * (attributes_.retry_count + 1);
+    if (!tx.uses_port() || attributes_.timeout == 0 ||
+        retry_time >= policy::min_retry_time_to_delay) {
+        ack_delay_ban_.reset();
+    } else if (!ack_delay_ban_) {
+        ack_delay_ban_.emplace();
     }
 }
 

@@ -5,6 +5,7 @@
 #include <cassert>
 #include <optional>
 
+#include "device/port/delayed_ack.hpp"
 #include "device/queues/path.hpp"
 #include "transport/attributes.hpp"
 #include "transport/design/design.hpp"
@@ -77,6 +78,7 @@ private:
 
     [[gnu::noinline]] bool accept_any(const transport::Frame& frame)
         REQUIRES_SHARED(the_object_lock);
+    void update_ack_delay_ban(const QpTx& tx);
     bool has_congestion_control() const {
         return attributes_.design != nullptr && attributes_.design->congestion != nullptr;
     }
@@ -94,6 +96,7 @@ private:
     std::optional<transport::NetworkHeader> path_;
     EventSource events_;
     PollingRequest::Share polling_request_;
+    std::optional<AckDelayBan> ack_delay_ban_;
 };
 
 inline bool QpStateMachine::accept(const transport::Frame& frame) {

@@ -80,6 +80,15 @@ TEST_F(DelayedAck, LeavesAloneIfNoReplyComes) {
     EXPECT_EQ(log, "a|");
 }
 
+TEST_F(DelayedAck, IsNotDelayedDuringABan) {
+    reply_promptly_for_a_while();
+    {
+        const AckDelayBan ban;
+        EXPECT_EQ(reply_after(1us), "a|R|");
+    }
+    EXPECT_EQ(reply_after(1us), "Ra|");
+}
+
 TEST_F(DelayedAck, IsNotOvertakenByTheNext) {
     reply_promptly_for_a_while();
     acknowledge('a');

@@ -28,6 +28,9 @@ struct ProviderHooks {
     /// The lowest of the provider's own descriptors in a range, or -1. Async-signal-safe.
     int (*first_hidden_descriptor)(unsigned first, unsigned last) noexcept;
 
+    /// Called before _exit. Async-signal-safe.
+    void (*await_delayed_acks)() noexcept;
+
     /// Makes a list from getifaddrs agree with the devices.
     void (*amend_interfaces)(ifaddrs* list) noexcept;
 

@@ -606,8 +606,10 @@ TEST_P(UdpPort, AProgramThatHasSeenAMessageHasItAcknowledgedWhateverItDoesNext) 
     const Peer killed(replier_that([] { raise(SIGKILL); }));
     const Peer stopped(replier_that([] { raise(SIGSTOP); }));
     const Peer idle(replier_that([] { pause(); }));
+    // The keeper is of no help to a container's first process, which takes it along.
+    const Peer exiting(replier_that([] { _exit(0); }));
     const Device device = left->open();
-    for (const Peer* replier : {&killed, &stopped, &idle}) {
+    for (const Peer* replier : {&killed, &stopped, &idle, &exiting}) {
         const Qp qp(device);
         replier->connect(qp);
         for (int i = 0; i < replies; ++i) {
@@ -615,6 +617,8 @@ TEST_P(UdpPort, AProgramThatHasSeenAMessageHasItAcknowledgedWhateverItDoesNext) 
             ASSERT_THAT(qp.perform({}), Succeeded());
             ASSERT_THAT(qp.next(), Succeeded());
         }
+        std::optional<StoppedKeeper> keeper;
+        if (replier == &exiting) keeper.emplace(*right);
         EXPECT_THAT(qp.perform({}), Succeeded());
     }
 }

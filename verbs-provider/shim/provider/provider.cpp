@@ -21,6 +21,7 @@ Result always(Parameters...) noexcept {
 
 constexpr ProviderHooks without_provider{
     .first_hidden_descriptor = always<-1>,
+    .await_delayed_acks = always<0>,
     .amend_interfaces = always<0>,
     .sysfs_root = always<nullptr>,
     .register_driver = always<0>,
