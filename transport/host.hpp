@@ -47,6 +47,8 @@ enum class Incident : std::uint8_t {
 /// What the transport of one QP needs from the adapter around it.
 class Host {
 public:
+    Host(const Host&) = delete;
+
     virtual Memory& memory() = 0;
 
     /// For XRC: makes later calls use the receives and the protection domain of this SRQ. Returns
@@ -81,7 +83,6 @@ public:
 
 protected:
     Host() = default;
-    Host(const Host&) = delete;
     ~Host() = default;
 
     void count_payload_in(std::uint64_t& sent, std::uint64_t& received) {

@@ -93,8 +93,12 @@ private:
     /// Returns the instruction's index.
     std::size_t emit(std::uint8_t opcode, std::uint8_t destination = 0, std::uint8_t source = 0,
                      std::size_t offset = 0, std::size_t operand = 0) {
-        code_.push_back({opcode, destination, source, static_cast<std::int16_t>(offset),
-                         static_cast<std::int32_t>(operand)});
+        bpf_insn& instruction =
+            code_.emplace_back(bpf_insn{.code = opcode,
+                                        .off = static_cast<std::int16_t>(offset),
+                                        .imm = static_cast<std::int32_t>(operand)});
+        instruction.dst_reg = destination & 0xf;
+        instruction.src_reg = source & 0xf;
         return code_.size() - 1;
     }
 
