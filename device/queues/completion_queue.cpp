@@ -25,7 +25,7 @@ std::uint32_t checked_capacity(const Context& context, std::int64_t capacity) {
 Cqe::Cqe(const transport::Completion& from, CompletionOrigin& origin)
     : sender(from.is_receive() ? nullptr : &origin),
       sends_finished(from.sends_finished),
-      is_solicited(from.solicited) {
+      is_solicited(from.solicited ? 1 : 0) {
     translate(from, origin.qpn, completion);
 }
 
@@ -139,7 +139,7 @@ void CompletionQueue::raise_event_if_due(std::size_t first) {
          ++i) {
         Entry& entry = entries_[oldest_ + i];
         entry.examined_for = arming_;
-        const bool is_awaited = arming_ == Arming::any || entry.cqe.is_solicited ||
+        const bool is_awaited = arming_ == Arming::any || entry.cqe.is_solicited != 0 ||
                                 entry.cqe.completion.status != IBV_WC_SUCCESS;
         if (!is_awaited || is_discarded(oldest_ + i)) continue;
         if (std::exchange(entry.has_raised_event, true)) continue;

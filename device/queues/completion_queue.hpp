@@ -28,7 +28,8 @@ struct Cqe {
     /// Of a send, and otherwise null. A receive from an XRC SRQ may outlive its QP.
     CompletionOrigin* sender;
     std::uint32_t sends_finished;  ///< see transport::Completion
-    bool is_solicited;
+    /// A whole word, so that a Cqe is copied in aligned pieces, which the next load can forward.
+    std::uint32_t is_solicited;
 
     Cqe(const transport::Completion& from, CompletionOrigin& origin);
 };
