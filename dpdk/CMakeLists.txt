@@ -44,7 +44,7 @@ set(wrapped
   printf __printf_chk puts putchar getopt_long optarg optind optopt
   rte_eal_iopl_init pthread_create
   stderr                                                            # eal/log.cpp
-  socket setsockopt mmap64                                          # ethdev/af_packet.cpp
+  socket accept setsockopt mmap64                                   # ethdev/af_packet.cpp
   epoll_wait sendmsg                                                # ethdev/memif.cpp
   rte_intr_callback_register rte_intr_callback_unregister_pending)
 if(rte_net_af_xdp IN_LIST names)

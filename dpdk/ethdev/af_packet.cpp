@@ -19,6 +19,7 @@
 #include <optional>
 #include <vector>
 
+#include "dpdk/eal/close_on_fork.hpp"
 #include "dpdk/eal/log.hpp"
 #include "dpdk/ethdev/drivers.hpp"
 #include "os/carrier_losses.hpp"
@@ -144,6 +145,7 @@ public:
 
         probe(device);
         socket_ = last_packet_socket;
+        unmap_on_fork(socket_);
         configure({.mtu = std::min(largest_mtu_, interface.mtu), .buffer_size = slot});
         // Starting sets the interface's flags.
         if (try_start() != 0)
@@ -243,12 +245,17 @@ std::unique_ptr<Ethdev> open_af_packet(const PortSettings& settings,
 // NOLINTBEGIN(bugprone-reserved-identifier): see eal/wrapped_calls.cpp
 extern "C" {
 
-/// This also keeps every driver's sockets from the programs that the application starts.
+/// This also keeps every driver's sockets from the application's children.
 int __real_socket(int family, int type, int protocol);
 int __wrap_socket(int family, int type, int protocol) {
     const int made = __real_socket(family, type | SOCK_CLOEXEC, protocol);
     if (family == AF_PACKET) last_packet_socket = made;
-    return made;
+    return close_on_fork(made);
+}
+
+/// The same for the connection of a memif server.
+int __wrap_accept(int listener, sockaddr* peer, socklen_t* size) {
+    return close_on_fork(accept4(listener, peer, size, SOCK_CLOEXEC));
 }
 
 /// The driver joins a fanout group named after the process and the interface, so two ports on one

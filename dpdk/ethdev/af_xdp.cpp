@@ -28,6 +28,7 @@
 
 #include <algorithm>
 
+#include "dpdk/eal/close_on_fork.hpp"
 #include "dpdk/ethdev/receive_interrupt.hpp"
 #include "dpdk/ethdev/xdp_program.hpp"
 #include "os/mapping.hpp"
@@ -176,6 +177,8 @@ private:
     void open(Devargs device) {
         // Busy polling costs a system call for each poll, and gains only on a tuned interface.
         device.set_default("busy_budget", "0");
+        // The driver would take any word for 0.
+        if (device.find("busy_budget") != "0") device.number("busy_budget", 0);
         probe(device);
         use_pool(create_pool_in(memory_, id()));
         socket_request = {.must_copy = program_.is_generic()};
@@ -191,6 +194,8 @@ private:
         }
         socket_.emplace(os::Descriptor(socket_request.socket));
         fcntl(socket_->get(), F_SETFD, FD_CLOEXEC);
+        close_on_fork(socket_->get());
+        unmap_on_fork(socket_->get());
         start();
         program_.redirect_to(socket_->get());
         interrupt_.add_source(socket_->get());

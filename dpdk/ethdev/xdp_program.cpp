@@ -8,6 +8,7 @@
 #include <cstring>
 #include <vector>
 
+#include "dpdk/eal/close_on_fork.hpp"
 #include "os/error.hpp"
 #include "transport/wire/ethernet.hpp"
 #include "transport/wire/layout.hpp"
@@ -169,6 +170,11 @@ XdpProgram::XdpProgram(unsigned interface, std::uint32_t queue,
     is_generic_ = native < 0;
     link_ =
         checked(is_generic_ ? attach(XDP_FLAGS_SKB_MODE) : native, "cannot attach the XDP program");
+    close_on_fork(link_.get());
+}
+
+XdpProgram::~XdpProgram() {
+    cancel_close_on_fork(link_.get());
 }
 
 void XdpProgram::redirect_to(int socket) const {

@@ -17,6 +17,7 @@ public:
     /// Attaches the program, for as long as this object or its process lives.
     XdpProgram(unsigned interface, std::uint32_t queue,
                std::span<const transport::IpAddress> addresses, Vlan vlan);
+    ~XdpProgram();
 
     /// Whether the kernel runs it, because the NIC's driver cannot.
     bool is_generic() const { return is_generic_; }

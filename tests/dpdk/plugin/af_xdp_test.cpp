@@ -1,5 +1,6 @@
 #include <linux/capability.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "os/text.hpp"
 #include "tests/dpdk/plugin/rig.hpp"
@@ -84,6 +85,34 @@ TEST_F(XdpVeth, KilledOwnerLeavesNothingBehindAndTheNextStartsAtOnce) {
     });
 }
 
+TEST_F(XdpVeth, ForkedChildKeepsNothingOfItsParentsPort) {
+    for (const bool is_killed : {true, false}) {
+        SCOPED_TRACE(is_killed ? "killed" : "closed");
+        const Cue forked;
+        os::Pipe lifeline = os::make_pipe();
+        Fork owner([&] {
+            auto end = open_on(*left, xdp_wire, {one});
+            ASSERT_EQ(end->why, "");
+            if (fork() == 0) {
+                lifeline.writer = {};
+                forked.give();
+                char byte = 0;
+                _exit(static_cast<int>(read(lifeline.reader.get(), &byte, 1)));
+            }
+            if (!is_killed) end.reset();
+            pause();
+        });
+        EXPECT_TRUE(forked.wait());
+        if (is_killed) owner.kill();
+        EXPECT_TRUE(eventually(
+            [&] { return left->shell("ip link show wire | sed -n /xdp/p; ss -Ha -0u").empty(); }));
+        {
+            const Fork next([&] { EXPECT_EQ(open_on(*left, xdp_wire, {one})->why, ""); });
+        }
+        if (!is_killed) owner.kill();
+    }
+}
+
 // A veth refuses native XDP at this MTU, so the kernel runs the program.
 TEST_F(XdpVeth, JumboInterfaceCarriesWhatFitsAPageEvenOnAVlan) {
     for (const Host* host : {left.get(), right.get()}) host->shell("ip link set wire mtu 9000");
@@ -139,6 +168,7 @@ TEST_F(XdpVeth, RefusalNamesWhatIsInTheWay) {
         EXPECT_THAT(why("net_af_xdp0"), HasSubstr("net_af_xdp0,iface=eth0"));
         EXPECT_THAT(why(xdp_wire + ",queue_count=2"), HasSubstr("not understand 'queue_count=2'"));
         EXPECT_THAT(why(xdp_wire + ",start_queue=1"), HasSubstr("must be below 1"));
+        EXPECT_THAT(why(xdp_wire + ",busy_budget=x"), HasSubstr("busy_budget= takes"));
         {
             const Endpoint first(xdp_wire + ",start_queue=0", {one});
             ASSERT_EQ(first.why, "");
