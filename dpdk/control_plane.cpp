@@ -53,6 +53,20 @@ void ControlPlane::tick(bool link_is_up) {
     ethdev_.transmit({});
 }
 
+/// A veth passes a UDP socket's run of frames on as one datagram. The driver cuts off its end and
+/// does not tell the size of its frames, so the port cannot take it apart.
+void ControlPlane::warn_if_gso_run(Bytes frame) {
+    const Bytes datagram = frame.subspan(transport::EthernetHeader::size);
+    const std::size_t size = stated_roce_size(datagram);
+    if (!ethdev_.is_gso_run(size)) return;
+    const IpAddress source = source_of(datagram);
+    if (const os::LockGuard lock(mutex_); !gso_warnings_.should_log(source)) return;
+    os::warn(os::text("softhca: frames from ", source,
+                      " are lost, because several arrive as one datagram of ", size,
+                      " bytes (UDP GSO across a veth); on the sender, run `ethtool -K INTERFACE "
+                      "tx-udp-segmentation off`"));
+}
+
 bool ControlPlane::is_for_joined_group(Bytes frame) {
     const IpAddress group = destination_of(frame.subspan(transport::EthernetHeader::size));
     const os::LockGuard lock(mutex_);

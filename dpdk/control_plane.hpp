@@ -32,7 +32,10 @@ public:
     /// The lock is not taken here, because classify() reads only constant members.
     bool admit(Bytes frame, IpHost::Checksum checksum) NO_THREAD_SAFETY_ANALYSIS {
         switch (host_.classify(frame, checksum)) {
-        case IpHost::Content::datagram: return true;
+        case IpHost::Content::datagram:
+            if (frame.size() > ethdev_.mtu()) [[unlikely]]
+                warn_if_gso_run(frame);
+            return true;
         case IpHost::Content::group_datagram: return is_for_joined_group(frame);
         case IpHost::Content::control: receive(frame); break;
         case IpHost::Content::foreign: break;
@@ -52,6 +55,7 @@ public:
     void tick(bool link_is_up);
 
 private:
+    void warn_if_gso_run(Bytes frame);
     bool is_for_joined_group(Bytes frame);
     void receive(Bytes frame);
     void update_multicast_filter() EXCLUDES(mutex_);
@@ -62,6 +66,7 @@ private:
     IpHost host_ GUARDED_BY(mutex_);
     Memberships memberships_ GUARDED_BY(mutex_);
     os::RepeatFilter<IpAddress> path_mtu_warnings_ GUARDED_BY(mutex_);  ///< by destination
+    os::RepeatFilter<IpAddress> gso_warnings_ GUARDED_BY(mutex_);       ///< by source
     bool link_was_up_ GUARDED_BY(mutex_) = false;
 };
 

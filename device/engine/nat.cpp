@@ -54,10 +54,16 @@ void warn_of_bad_icrc(const fabric::Membership& fabric, OwnedPort& port,
         return os::warn(os::text("softhca: ", evidence,
                                  " with a wrong ICRC, so NAT lies between the two ends. ", advice));
     }
-    os::warn(os::text("softhca: a frame from ", frame.network_header().source,
-                      " has a wrong ICRC: it was damaged, or NAT has changed its addresses or "
-                      "ports. ",
-                      advice));
+    // A short run cannot be told from a single frame.
+    const bool may_be_gso_run = port.adapter.link_device.view().starts_with("net_af_");
+    os::warn(os::text(
+        "softhca: a frame from ", frame.network_header().source,
+        " has a wrong ICRC: it was damaged, or NAT has changed its addresses or "
+        "ports. ",
+        advice,
+        may_be_gso_run ? ". If it came from --link udp across a veth, it may be several frames in "
+                         "one: on the sender, run `ethtool -K INTERFACE tx-udp-segmentation off`"
+                       : ""));
 } catch (const std::exception& error) {
     os::warn_of("softhca: a frame has a wrong ICRC, and its cause could not be looked up: ", error);
 }

@@ -143,6 +143,10 @@ std::string explain_retries(const QpStateMachine& qp, const fabric::Membership& 
         add("the peer has answered packets of ", fitting_mtu, " bytes but no longer ones, so the ",
             "path has a smaller MTU than the interface, unless it loses very many frames; run ",
             "both ends with --mtu ", fitting_mtu, ", or raise the path's MTU");
+        if (context.adapter().link == fabric::LinkKind::udp) {
+            add("but if the peer is a DPDK port across a veth, run `ethtool -K INTERFACE "
+                "tx-udp-segmentation off` here instead");
+        }
     } else if (known.empty() || !is_in_fabric) {
         add(known.empty() ? "" : "or else ", failure.reason,
             is_beyond_port ? guess_at_path(qp, longest_packet) : "");

@@ -140,6 +140,7 @@ public:
         const std::size_t wanted_mtu = settings.mtu.value_or(transport::max_frame_size);
         const std::size_t slot = size_ring(device, std::min(wanted_mtu, interface.mtu));
         interface_ = interface.index;
+        interface_mtu_ = interface.mtu;
         carrier_losses_.emplace(interface.index);
         largest_mtu_ = std::min(wanted_mtu, slot - slot_overhead);
 
@@ -170,6 +171,7 @@ public:
         request.ifr_ifindex = interface_;
         const bool exists = ioctl(socket_, SIOCGIFNAME, &request) == 0;
         if (exists && ioctl(socket_, SIOCGIFMTU, &request) == 0) {
+            interface_mtu_ = request.ifr_mtu;
             set_mtu(std::min<std::size_t>(largest_mtu_, request.ifr_mtu));
         }
         const bool is_up = exists && has_carrier(request);
@@ -193,6 +195,12 @@ public:
     bool kernel_answers_for(const transport::IpAddress& address) const override {
         const os::NoCancellation no_cancellation;
         return bind_on(interface_, udp_socket_for(address), address, 0);
+    }
+
+    /// An interface leaves room for a tag beyond its MTU.
+    bool is_gso_run(std::size_t datagram_size) const override {
+        return datagram_size >
+               std::min<std::size_t>(interface_mtu_ + RTE_VLAN_HLEN, transport::max_frame_size);
     }
 
     std::size_t transmit(std::span<rte_mbuf*> frames) override {
@@ -228,6 +236,7 @@ private:
     int socket_ = -1;  ///< the driver's
     int interface_ = 0;
     std::size_t largest_mtu_ = 0;
+    std::atomic<std::size_t> interface_mtu_ = 0;
     std::atomic<bool> was_up_ = true;
     unsigned idle_polls_ = 0;
     std::uint64_t missed_ = 0;

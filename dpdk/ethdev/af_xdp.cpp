@@ -124,7 +124,7 @@ public:
           kernel_(open_kernel_path(settings, addresses)),
           interface_(settings.device.find("iface").value_or("")),
           program_(if_nametoindex(interface_.c_str()), choose_queue(settings.device, interface_),
-                   addresses, vlan()) {
+                   addresses, vlan(), largest_xdp_mtu + Vlan::tagged_header_size) {
         try {
             open(settings.device);
         } catch (...) {
@@ -158,6 +158,10 @@ public:
 
     bool kernel_answers_for(const transport::IpAddress& address) const override {
         return kernel_->kernel_answers_for(address);
+    }
+
+    bool is_gso_run(std::size_t datagram_size) const override {
+        return kernel_->is_gso_run(datagram_size);
     }
 
     std::size_t transmit(std::span<rte_mbuf*> frames) override {

@@ -67,6 +67,9 @@ public:
     /// pings.
     virtual bool kernel_answers_for(const transport::IpAddress& /*address*/) const { return false; }
 
+    /// Whether a received datagram of this size can only be several that the kernel has not cut up.
+    virtual bool is_gso_run(std::size_t /*datagram_size*/) const { return false; }
+
     rte_mbuf* allocate() { return rte_pktmbuf_alloc(pool_); }
     bool allocate(std::span<rte_mbuf*> all) {
         return rte_pktmbuf_alloc_bulk(pool_, all.data(), static_cast<unsigned>(all.size())) == 0;

@@ -58,6 +58,14 @@ public:
         emit(BPF_LDX | BPF_MEM | BPF_W, frame_end, context, offsetof(xdp_md, data_end));
     }
 
+    void pass_if_longer_than(std::size_t size) {
+        emit(BPF_ALU64 | BPF_MOV | BPF_X, scratch, frame);
+        emit(BPF_ALU64 | BPF_ADD, scratch, 0, 0, size + 1);
+        emit(BPF_JMP | BPF_JGT | BPF_X, scratch, frame_end, 2);
+        emit(BPF_ALU64 | BPF_MOV, BPF_REG_0, 0, 0, XDP_PASS);
+        emit(BPF_JMP | BPF_EXIT);
+    }
+
     /// A frame that does not match goes on to what is written next.
     void redirect_if(const std::vector<Match>& pattern, const os::Descriptor& sockets) {
         std::vector<std::size_t> mismatches;
@@ -135,7 +143,8 @@ os::Descriptor checked(int descriptor, const char* what) {
 }  // namespace
 
 XdpProgram::XdpProgram(unsigned interface, std::uint32_t queue,
-                       std::span<const transport::IpAddress> addresses, Vlan vlan)
+                       std::span<const transport::IpAddress> addresses, Vlan vlan,
+                       std::size_t longest_frame)
     : queue_(queue) {
     const int map = call_bpf(BPF_MAP_CREATE, [&](bpf_attr& call) {
         call.map_type = BPF_MAP_TYPE_XSKMAP;
@@ -145,6 +154,7 @@ XdpProgram::XdpProgram(unsigned interface, std::uint32_t queue,
     sockets_ = checked(map, "cannot create a map of XDP sockets");
 
     Assembler assembler;
+    assembler.pass_if_longer_than(longest_frame);
     for (const auto& address : addresses)
         assembler.redirect_if(pattern_for(address, vlan), sockets_);
     const std::vector<bpf_insn> code = assembler.pass_the_rest();

@@ -14,9 +14,11 @@ namespace softhca::dpdk {
 /// frame from the kernel, and would stay on the interface if the process were killed.
 class XdpProgram {
 public:
-    /// Attaches the program, for as long as this object or its process lives.
+    /// Attaches the program, for as long as this object or its process lives. Frames longer
+    /// than `longest_frame` go to the kernel too, since the socket would drop them unseen.
     XdpProgram(unsigned interface, std::uint32_t queue,
-               std::span<const transport::IpAddress> addresses, Vlan vlan);
+               std::span<const transport::IpAddress> addresses, Vlan vlan,
+               std::size_t longest_frame);
     ~XdpProgram();
 
     /// Whether the kernel runs it, because the NIC's driver cannot.

@@ -5,6 +5,8 @@
 #include <cstring>
 
 #include "transport/wire/ethernet.hpp"
+#include "transport/wire/layout.hpp"
+#include "transport/wire/network_header.hpp"
 
 // Reads the fields of an IP header. The caller must first have checked has_ip_header().
 namespace softhca::dpdk {
@@ -66,6 +68,18 @@ inline transport::IpAddress source_of(transport::Bytes datagram) {
 inline transport::IpAddress destination_of(transport::Bytes datagram) {
     return transport::IpAddress::from(ip_version(datagram) == 4 ? datagram.subspan(16, 4)
                                                                 : datagram.subspan(24, 16));
+}
+
+/// The size that the headers give a datagram for RoCE's port, which may have been cut off. It is 0
+/// for any other datagram.
+inline std::size_t stated_roce_size(transport::Bytes datagram) {
+    using namespace transport::layout;
+    const bool is_v4 = ip_version(datagram) == 4;
+    const std::size_t start = is_v4 ? ipv4_header_size(datagram) : ipv6::size;
+    if (datagram[is_v4 ? 9 : 6] != udp::protocol || datagram.size() < start + udp::size) return 0;
+    const auto field = [&](std::size_t at) { return load<std::uint16_t>(&datagram[start + at]); };
+    const bool is_roce = field(udp::destination_port_offset) == transport::roce_port;
+    return is_roce ? start + field(udp::length_offset) : 0;
 }
 
 /// The same as comparing destination_of(), without building an address.

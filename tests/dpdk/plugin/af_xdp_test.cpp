@@ -1,4 +1,6 @@
+#include <arpa/inet.h>
 #include <linux/capability.h>
+#include <netinet/udp.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -126,6 +128,41 @@ TEST_F(XdpVeth, JumboInterfaceCarriesWhatFitsAPageEvenOnAVlan) {
         EXPECT_TRUE(reaches(*a, *b, two, mtu));
         EXPECT_TRUE(reaches(*b, *a, one, mtu));
     });
+}
+
+/// Sends from this process's host to port 4791 of `one`, in frames of `segment` bytes.
+void send_with_gso(std::size_t size, int segment) {
+    const os::Descriptor udp(socket(AF_INET, SOCK_DGRAM, 0));
+    setsockopt(udp.get(), SOL_UDP, UDP_SEGMENT, &segment, sizeof segment);
+    const sockaddr_in to{AF_INET, htons(4791), {inet_addr(one.c_str())}};
+    const std::string bytes(size, 'x');
+    os::check(
+        sendto(udp.get(), bytes.data(), size, 0, reinterpret_cast<const sockaddr*>(&to), sizeof to),
+        "sendto");
+}
+
+// At the larger MTU, the kernel runs the XDP program, and the veth then keeps its offloads.
+TEST_F(XdpVeth, UnsegmentedRunIsReportedWithItsCureAndAFullFrameIsNot) {
+    right->shell("ip address add " + two + "/24 dev wire");
+    for (const std::string& device : {wire, xdp_wire}) {
+        const int mtu = device == wire ? 1500 : 9000;
+        for (const Host* host : {left.get(), right.get()})
+            host->shell(os::text("ip link set wire mtu ", mtu));
+        right->shell("ip neighbour flush dev wire");
+        const Fork process([&] {
+            const auto end = open_on(*left, device, {one});
+            right->move_in();
+            const auto warning_for = [&](std::size_t size) {
+                testing::internal::CaptureStderr();
+                end->arrivals.clear();
+                send_with_gso(size, 1472);
+                EXPECT_TRUE(end->poll_until([&] { return !end->arrivals.empty(); }));
+                return testing::internal::GetCapturedStderr();
+            };
+            EXPECT_EQ(warning_for(1472), "");
+            EXPECT_THAT(warning_for(8000), HasSubstr("tx-udp-segmentation off"));
+        });
+    }
 }
 
 TEST_F(XdpVeth, FramesOnAnotherQueueArriveByWayOfTheKernel) {
