@@ -203,6 +203,18 @@ TEST_F(Doctor, WhatALinkLacksIsAFailureOnlyIfThatLinkIsAskedFor) {
     EXPECT_THAT(asked.output, HasSubstr("FAIL  port 4791"));
 }
 
+TEST_F(Doctor, PortThatIsInUseIsAFailureOnlyForAnotherFabric) {
+    const Command udp{"--link", "udp", "--address", "127.0.7.3"};
+    ASSERT_EQ(softhca("up", udp).status, 0);
+    const ScratchFabric other_fabric;
+    Process other(other_fabric.command("doctor", udp));
+    const Outcome own = softhca("doctor", udp);
+    EXPECT_EQ(own.status, 0) << own.output;
+    EXPECT_THAT(own.output, HasSubstr("ok    port 4791      held by this fabric"));
+    EXPECT_EQ(other.wait(), 1);
+    EXPECT_THAT(other.output(), HasSubstr("FAIL  port 4791"));
+}
+
 TEST_F(Doctor, FindsABrokenLibraryAndAMissingFolder) {
     std::ofstream(fabric.scratch() / "libibverbs.so.1") << "not a library";
     const Outcome outcome = softhca(

@@ -13,11 +13,15 @@
 
 #include <cstring>
 #include <fstream>
+#include <optional>
 
 #include "device/link/udp/socket_calls.hpp"
 #include "device/link/udp/sockets.hpp"
 #include "fabric/ipc/daemon_connection.hpp"
+#include "fabric/ipc/directory.hpp"
 #include "os/capability.hpp"
+#include "os/unix_socket.hpp"
+#include "tools/cli/base/snapshot.hpp"
 
 namespace softhca::cli::checks {
 namespace {
@@ -29,6 +33,17 @@ std::uint64_t number_in(const char* file, std::string_view label) {
         if (line.starts_with(label)) return std::strtoull(&line[label.size()], nullptr, 10);
     }
     return 0;
+}
+
+/// The link of this fabric's adapter with that address, if a process owns its port.
+std::optional<fabric::LinkKind> link_of_open_port(const fabric::Settings& settings,
+                                                  const transport::IpAddress& address) {
+    const Snapshot snapshot = Snapshot::take(settings, Snapshot::Detail::adapters);
+    const Node* node = snapshot.at(address);
+    if (node == nullptr) return std::nullopt;
+    const os::Descriptor folder = fabric::open_state_folder(settings);
+    if (!os::connect_in(folder, fabric::port_socket_name(node->guid))) return std::nullopt;
+    return node->link;
 }
 
 }  // namespace
@@ -84,8 +99,17 @@ std::string library(const char* name, const char* debian_package) {
     return std::filesystem::canonical(map->l_name);  // the name ends in the version
 }
 
-std::string roce_port(const transport::IpAddress& address) {
-    device::open_roce_socket(device::find_local_address(address));
+std::string roce_port(const fabric::Settings& settings, const transport::IpAddress& address) {
+    try {
+        device::open_roce_socket(device::find_local_address(address));
+    } catch (const os::Error& error) {
+        if (error.code() != EADDRINUSE) throw;
+        const std::optional<fabric::LinkKind> link = link_of_open_port(settings, address);
+        if (!link) throw;
+        if (link == fabric::LinkKind::udp) return os::text("held by this fabric on ", address);
+        throw os::Error(EADDRINUSE, "this fabric's DPDK port holds it on ", address,
+                        ": end its programs and run `softhca down`, or choose another address");
+    }
     return os::text("free on ", address);
 }
 

@@ -16,7 +16,7 @@ std::string library(const char* name, const char* debian_package);
 /// Runs test_device() in a child process, on a private fabric.
 std::string self_test();
 
-std::string roce_port(const transport::IpAddress& address);
+std::string roce_port(const fabric::Settings& settings, const transport::IpAddress& address);
 std::string io_uring();
 std::string segmentation();
 std::string socket_buffer();

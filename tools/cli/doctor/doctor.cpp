@@ -48,7 +48,7 @@ void check_udp(Checklist& list, const fabric::Settings& settings) {
     }
     for (const auto& address : addresses) {
         list.add("port 4791", settings.link == fabric::LinkKind::udp,
-                 [&] { return checks::roce_port(address.ip); });
+                 [&] { return checks::roce_port(settings, address.ip); });
     }
     list.add("io_uring", helpful, checks::io_uring);
     list.add("GSO", helpful, checks::segmentation);
