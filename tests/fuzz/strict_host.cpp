@@ -94,10 +94,10 @@ std::uint32_t StrictHost::free_receives() const {
 }
 
 void StrictHost::complete(const Completion& completion) {
-    completion.is_receive() ? complete_receive(completion) : complete_request(completion);
+    completion.is_receive() ? check_receive(completion) : complete_request(completion);
 }
 
-void StrictHost::complete_receive(const Completion& completion) {
+void StrictHost::check_receive(const Completion& completion) {
     const auto receive = claimed_receives_.extract(completion.id);
     require(!receive.empty(), "a receive completes once, after it was claimed");
     if (completion.status == Status::success && completion.operation == Operation::receive) {

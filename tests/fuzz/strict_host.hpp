@@ -69,7 +69,7 @@ private:
     bool bind(const WindowBinding& binding) override;
 
     bool was_asked_for(Access access, const Sge& range) const;
-    void complete_receive(const Completion& completion);
+    void check_receive(const Completion& completion);
     void complete_request(const Completion& completion);
 
     const Attributes& attributes_;
