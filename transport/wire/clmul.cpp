@@ -6,8 +6,9 @@
 
 #include <cstring>
 
-#define SOFTHCA_NARROW gnu::target("pclmul")
-#define SOFTHCA_WIDE gnu::target("pclmul,avx2,vpclmulqdq")
+#define SOFTHCA_128 gnu::target("pclmul")
+#define SOFTHCA_256 gnu::target("pclmul,avx2,vpclmulqdq")
+#define SOFTHCA_512 gnu::target("pclmul,avx512f,vpclmulqdq")
 
 namespace softhca::transport::clmul {
 namespace {
@@ -29,17 +30,24 @@ struct Input {
         return word;
     }
 
-    [[SOFTHCA_WIDE]] __m256i take_pair() {
+    [[SOFTHCA_256]] __m256i take_pair() {
         const __m256i pair = _mm256_loadu_si256(reinterpret_cast<const __m256i_u*>(bytes));
         if constexpr (copying) _mm256_storeu_si256(reinterpret_cast<__m256i_u*>(copy), pair);
         skip(sizeof pair);
         return pair;
     }
 
+    [[SOFTHCA_512]] __m512i take_quad() {
+        const __m512i quad = _mm512_loadu_si512(bytes);
+        if constexpr (copying) _mm512_storeu_si512(copy, quad);
+        skip(sizeof quad);
+        return quad;
+    }
+
     /// The frame's lines often come from another core, and the next frame follows it.
-    void prefetch() const {
+    void prefetch(std::size_t size) const {
         constexpr std::size_t distance = 2048;
-        for (std::size_t line = 0; line < 128; line += 64) {
+        for (std::size_t line = 0; line < size; line += 64) {
             const auto ahead =
                 reinterpret_cast<std::uintptr_t>(copying ? copy : bytes) + distance + line;
             if constexpr (copying) {
@@ -59,13 +67,13 @@ struct Input {
 
 /// Folds a block: its remainder once `distance` more bytes follow it.
 template <unsigned distance>
-[[SOFTHCA_NARROW]] Block fold(Block block) {
+[[SOFTHCA_128]] Block fold(Block block) {
     constexpr Block factors{factor<8 * distance + 64>, factor<8 * distance>};
     return _mm_clmulepi64_si128(block, factors, 0x00) ^ _mm_clmulepi64_si128(block, factors, 0x11);
 }
 
 template <unsigned distance>
-[[SOFTHCA_WIDE]] __m256i fold_pair(__m256i pair) {
+[[SOFTHCA_256]] __m256i fold_pair(__m256i pair) {
     constexpr long long first = factor<8 * distance + 64>;
     constexpr long long second = factor<8 * distance>;
     constexpr __m256i factors{first, second, first, second};
@@ -73,9 +81,18 @@ template <unsigned distance>
            _mm256_clmulepi64_epi128(pair, factors, 0x11);
 }
 
-// In both loops, only one fold in four waits for the round before, so the multiplier stays busy.
+template <unsigned distance>
+[[SOFTHCA_512]] __m512i fold_quad(__m512i quad) {
+    constexpr long long first = factor<8 * distance + 64>;
+    constexpr long long second = factor<8 * distance>;
+    constexpr __m512i factors{first, second, first, second, first, second, first, second};
+    return _mm512_clmulepi64_epi128(quad, factors, 0x00) ^
+           _mm512_clmulepi64_epi128(quad, factors, 0x11);
+}
+
+// In each loop, only one fold in four waits for the round before, so the multiplier stays busy.
 template <bool copying>
-[[SOFTHCA_NARROW, gnu::always_inline]] inline Block absorb(Block remainder, Input<copying> input) {
+[[SOFTHCA_128, gnu::always_inline]] inline Block absorb(Block remainder, Input<copying> input) {
     while (input.left >= 64) {
         Block sum = fold<48>(input.template take<Block>());
         sum ^= fold<32>(input.template take<Block>());
@@ -93,10 +110,10 @@ template <bool copying>
 }
 
 template <bool copying>
-[[SOFTHCA_WIDE]] Block absorb_wide(Block remainder, Input<copying> input) {
+[[SOFTHCA_256]] Block absorb_256(Block remainder, Input<copying> input) {
     __m256i pair = _mm256_set_m128i(remainder, Block{});
     while (input.left >= 128) {
-        input.prefetch();
+        input.prefetch(128);
         __m256i sum = fold_pair<96>(input.take_pair());
         sum ^= fold_pair<64>(input.take_pair());
         sum ^= fold_pair<32>(input.take_pair());
@@ -105,6 +122,23 @@ template <bool copying>
     }
     remainder = fold<16>(_mm256_castsi256_si128(pair)) ^ _mm256_extracti128_si256(pair, 1);
     // Some processors stall on SSE instructions while the upper halves are in use.
+    _mm256_zeroupper();
+    return absorb(remainder, input);
+}
+
+template <bool copying>
+[[SOFTHCA_512]] Block absorb_512(Block remainder, Input<copying> input) {
+    __m512i quad{0, 0, 0, 0, 0, 0, remainder[0], remainder[1]};
+    while (input.left >= 256) {
+        input.prefetch(256);
+        __m512i sum = fold_quad<192>(input.take_quad());
+        sum ^= fold_quad<128>(input.take_quad());
+        sum ^= fold_quad<64>(input.take_quad());
+        sum ^= input.take_quad();
+        quad = fold_quad<256>(quad) ^ sum;
+    }
+    remainder = fold<48>(Block{quad[0], quad[1]}) ^ fold<32>(Block{quad[2], quad[3]}) ^
+                fold<16>(Block{quad[4], quad[5]}) ^ Block{quad[6], quad[7]};
     _mm256_zeroupper();
     return absorb(remainder, input);
 }
@@ -132,16 +166,20 @@ std::uint32_t modulo_generator(Block in_64_bits) {
 
 }  // namespace
 
-[[SOFTHCA_NARROW]] Block append(Block remainder, const std::uint8_t* bytes, std::size_t size,
+[[SOFTHCA_128]] Block append(Block remainder, const std::uint8_t* bytes, std::size_t size,
                                 std::uint8_t* copy) {
     if (copy == nullptr) return absorb(remainder, Input<false>{bytes, copy, size});
     return absorb(remainder, Input<true>{bytes, copy, size});
 }
 
-Block append_wide(Block remainder, const std::uint8_t* bytes, std::size_t size,
-                  std::uint8_t* copy) {
-    if (copy == nullptr) return absorb_wide(remainder, Input<false>{bytes, copy, size});
-    return absorb_wide(remainder, Input<true>{bytes, copy, size});
+Block append_256(Block remainder, const std::uint8_t* bytes, std::size_t size, std::uint8_t* copy) {
+    if (copy == nullptr) return absorb_256(remainder, Input<false>{bytes, copy, size});
+    return absorb_256(remainder, Input<true>{bytes, copy, size});
+}
+
+Block append_512(Block remainder, const std::uint8_t* bytes, std::size_t size, std::uint8_t* copy) {
+    if (copy == nullptr) return absorb_512(remainder, Input<false>{bytes, copy, size});
+    return absorb_512(remainder, Input<true>{bytes, copy, size});
 }
 
 std::uint32_t reduce(Block remainder) {
@@ -156,7 +194,8 @@ std::uint32_t product(std::uint32_t left, std::uint32_t right) {
 
 }  // namespace softhca::transport::clmul
 
-#undef SOFTHCA_NARROW
-#undef SOFTHCA_WIDE
+#undef SOFTHCA_128
+#undef SOFTHCA_256
+#undef SOFTHCA_512
 
 #endif

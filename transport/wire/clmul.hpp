@@ -62,9 +62,11 @@ inline Block append_words(Block remainder, std::uint64_t first, std::uint64_t se
 
 /// Appends `size` bytes, reading each once, and stores them at `copy` unless that is null.
 Block append(Block remainder, const std::uint8_t* bytes, std::size_t size, std::uint8_t* copy);
-/// The same with 256-bit vectors, for at least `min_wide_size` bytes.
-Block append_wide(Block remainder, const std::uint8_t* bytes, std::size_t size, std::uint8_t* copy);
-inline constexpr std::size_t min_wide_size = 128;
+/// The same with vectors of 256 and of 512 bits, which pay from four vectors' worth of bytes on.
+Block append_256(Block remainder, const std::uint8_t* bytes, std::size_t size, std::uint8_t* copy);
+Block append_512(Block remainder, const std::uint8_t* bytes, std::size_t size, std::uint8_t* copy);
+inline constexpr std::size_t min_size_for_256 = 128;
+inline constexpr std::size_t min_size_for_512 = 256;
 
 /// The remainder times x^32, modulo the generator: the CRC before its final inversion.
 std::uint32_t reduce(Block remainder);

@@ -10,8 +10,9 @@ CrcKernel detect_crc_kernel() {
 #if defined(__x86_64__)
     __builtin_cpu_init();
     if (__builtin_cpu_supports("pclmul")) {
-        const bool wide = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("vpclmulqdq");
-        return wide ? CrcKernel::wide_clmul : CrcKernel::clmul;
+        if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("vpclmulqdq"))
+            return CrcKernel::clmul;
+        return __builtin_cpu_supports("avx512f") ? CrcKernel::clmul_512 : CrcKernel::clmul_256;
     }
 #elif defined(__aarch64__)
     if ((getauxval(AT_HWCAP) & HWCAP_CRC32) != 0) return CrcKernel::armv8;

@@ -17,8 +17,8 @@ inline constexpr std::size_t icrc_size = 4;
 
 // The ways to compute a CRC. A processor that has one also has those before it.
 #if defined(__x86_64__)
-enum class CrcKernel : std::uint8_t { table, clmul, wide_clmul };
-inline constexpr std::array crc_kernel_names{"table", "clmul", "wide_clmul"};
+enum class CrcKernel : std::uint8_t { table, clmul, clmul_256, clmul_512 };
+inline constexpr std::array crc_kernel_names{"table", "clmul", "clmul_256", "clmul_512"};
 #elif defined(__aarch64__)
 enum class CrcKernel : std::uint8_t { table, armv8 };
 inline constexpr std::array crc_kernel_names{"table", "armv8"};
@@ -77,9 +77,13 @@ public:
     void add(Bytes bytes, std::uint8_t* copy = nullptr) {
 #ifdef __x86_64__
         if (kernel_ != CrcKernel::table) [[likely]] {
-            state_ = kernel_ == CrcKernel::wide_clmul && bytes.size() >= clmul::min_wide_size
-                         ? clmul::append_wide(state_, bytes.data(), bytes.size(), copy)
-                         : clmul::append(state_, bytes.data(), bytes.size(), copy);
+            if (bytes.size() < clmul::min_size_for_256 || kernel_ == CrcKernel::clmul) {
+                state_ = clmul::append(state_, bytes.data(), bytes.size(), copy);
+            } else if (bytes.size() < clmul::min_size_for_512 || kernel_ == CrcKernel::clmul_256) {
+                state_ = clmul::append_256(state_, bytes.data(), bytes.size(), copy);
+            } else {
+                state_ = clmul::append_512(state_, bytes.data(), bytes.size(), copy);
+            }
             return;
         }
 #endif
