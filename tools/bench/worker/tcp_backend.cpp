@@ -2,15 +2,26 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
+#include <string_view>
+
 #include "tools/bench/worker/backend.hpp"
 #include "tools/bench/worker/backoff.hpp"
 
 namespace softhca::bench {
 namespace {
 
+/// The machine's default may be BBR, whose pacing makes TCP look several times as slow over veth.
+/// Reno is the one algorithm that every user may choose, and without loss it holds nothing back.
+void choose_congestion_control(int socket) {
+    constexpr std::string_view name = "reno";
+    os::check(setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, name.data(), name.size()),
+              "cannot set TCP_CONGESTION");
+}
+
 os::Descriptor tcp_connection(const BackendEnvironment& environment) {
     const char* const server = address_of(environment.config.setup, 1);
     os::Descriptor own(os::check(socket(AF_INET, SOCK_STREAM, 0), "cannot create a TCP socket"));
+    choose_congestion_control(own.get());
     sockaddr_in address{.sin_family = AF_INET, .sin_addr = {inet_addr(server)}};
     auto* name = reinterpret_cast<sockaddr*>(&address);
     socklen_t size = sizeof address;
