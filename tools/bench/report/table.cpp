@@ -42,7 +42,7 @@ std::string sweep_table(const std::vector<Row>& rows) {
                             cost_cells(row.ping_pong.allocations, row.stream.allocations),
                             cost_cells(row.ping_pong.system_calls, row.stream.system_calls));
     }
-    text += "\nA carrier is the bare link, with the copies and the ICRC but no transport.\n";
+    text += "\nA carrier is the bare link, with the same frames and copies but no transport.\n";
     if (std::ranges::any_of(rows, &Setup::is_between_hosts, &Row::setup))
         text += "veth joins two hosts on this machine, with an MTU of 1500 and default options.\n";
     return text;

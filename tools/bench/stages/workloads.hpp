@@ -26,8 +26,7 @@ public:
     double frames_in_place(std::uint32_t size);
     /// The same frames, carried by the ring and the engine to a QP, whose transport ignores them.
     double frames_carried(std::uint32_t size);
-    /// The same two workloads for an acknowledgement. The second also arms and cancels the ACK
-    /// timer.
+    /// The same two workloads for an acknowledgement.
     double ack_in_place(std::uint32_t size);
     double ack_carried(std::uint32_t size);
     /// Two completions, each added to a CQ and polled.
