@@ -16,7 +16,7 @@ Json method_json(const Options& options) {
         {"latency", "Half the round trip of a ping-pong in which both ends poll; RC sends."},
         {"stream",
          "Payload in one direction, until all has arrived; RDMA writes to a passive target."},
-        {"carrier", "The bare link, with the same frames, copies and ICRC but no transport."},
+        {"carrier", "The bare link, with the same frames and copies but no transport."},
         {"veth", "Two network namespaces and a veth pair with an MTU of 1500; default options."},
         {"per_message",
          "Of all threads of both workers, in a pass of its own; null if not counted."},
