@@ -137,8 +137,10 @@ template <bool copying>
         sum ^= input.take_quad();
         quad = fold_quad<256>(quad) ^ sum;
     }
-    remainder = fold<48>(Block{quad[0], quad[1]}) ^ fold<32>(Block{quad[2], quad[3]}) ^
-                fold<16>(Block{quad[4], quad[5]}) ^ Block{quad[6], quad[7]};
+    remainder = Block{quad[6], quad[7]};
+    remainder ^= fold<16>(Block{quad[4], quad[5]});
+    remainder ^= fold<32>(Block{quad[2], quad[3]});
+    remainder ^= fold<48>(Block{quad[0], quad[1]});
     _mm256_zeroupper();
     return absorb(remainder, input);
 }
@@ -167,7 +169,7 @@ std::uint32_t modulo_generator(Block in_64_bits) {
 }  // namespace
 
 [[SOFTHCA_128]] Block append(Block remainder, const std::uint8_t* bytes, std::size_t size,
-                                std::uint8_t* copy) {
+                             std::uint8_t* copy) {
     if (copy == nullptr) return absorb(remainder, Input<false>{bytes, copy, size});
     return absorb(remainder, Input<true>{bytes, copy, size});
 }
