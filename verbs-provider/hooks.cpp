@@ -139,7 +139,8 @@ library::Driver make_driver() {
     add_memory_verbs(driver.ops);
     add_completion_verbs(driver.ops);
     add_queue_pair_verbs(driver.ops);
-    if (process_state() != nullptr && process_state()->settings().strict) strict::interpose(driver);
+    if (process_state() != nullptr && process_state()->settings().strict.any())
+        strict::interpose(driver);
     return driver;
 }
 

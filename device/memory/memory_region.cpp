@@ -74,7 +74,8 @@ std::shared_ptr<Pin> pin_for(Context& context, const MemoryKey& mkey) {
     // Linux faults in every page that it pins. softhca leaves that to the first access, unless
     // the program has a userfaultfd: libfabric's monitor never answers a fault that is for a read.
     if (os::has_userfaultfd) os::fault_in(range, is_writable);
-    return std::make_shared<Pin>(range, is_writable, context.process_state().settings().strict);
+    return std::make_shared<Pin>(range, is_writable,
+                                 context.process_state().settings().strict.any());
 }
 
 MemoryRegion::Extent extent_in(const DeviceMemory& memory, std::uint64_t offset, std::uint64_t size,

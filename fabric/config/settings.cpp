@@ -57,6 +57,15 @@ bool parse_flag(const TypedOption& option) {
     option.refuse("choose 1, true, yes or on, or else 0, false, no or off");
 }
 
+/// A plain yes switches on all of them.
+template <typename Switches>
+Switches parse_switches(const TypedOption& option) try {
+    if (const auto flag = as_flag(option.value)) return *flag ? Switches::all() : Switches();
+    return Switches::read(option.value);
+} catch (const os::Error& error) {
+    option.refuse(error.what());
+}
+
 /// Numbers are sizes here, so 1 is one byte.
 std::optional<std::uint64_t> parse_required_traffic(const TypedOption& option) {
     if (reads(read_size, option.value)) {
@@ -250,7 +259,7 @@ Settings Settings::parse(const std::function<const char*(const char*)>& variable
     parse_if_set("SOFTHCA_LINK_LAYER", settings.link_layer, parse_link_layer);
     parse_if_set("SOFTHCA_SUBNET_MANAGER", settings.subnet_manager, parse_subnet_manager);
     settings.design = parse_design(option("SOFTHCA_CONGESTION"), option("SOFTHCA_RECOVERY"));
-    settings.strict = parse_flag(option("SOFTHCA_STRICT"));
+    settings.strict = parse_switches<StrictChecks>(option("SOFTHCA_STRICT"));
     settings.fault_specs = option("SOFTHCA_FAULT").value;
     settings.faults = parse_faults(settings.fault_specs);
     parse_if_set("SOFTHCA_SEED", settings.seed, parse_seed);

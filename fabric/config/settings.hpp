@@ -11,6 +11,7 @@
 
 #include "fabric/config/adapter.hpp"
 #include "fabric/config/fault.hpp"
+#include "fabric/config/strict_checks.hpp"
 #include "os/log.hpp"
 #include "transport/attributes.hpp"
 
@@ -43,7 +44,7 @@ struct Settings {
     std::optional<std::uint64_t> seed;
     std::filesystem::path capture;  ///< absolute, or empty
     bool capture_headers = false;
-    bool strict = false;
+    StrictChecks strict;
     std::shared_ptr<const transport::Design> design;  ///< null unless one was asked for
     /// The bytes of payload that `softhca test` demands; with 0, any frame will do.
     std::optional<std::uint64_t> required_traffic;

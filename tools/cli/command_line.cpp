@@ -35,14 +35,11 @@ bool takes_value(const std::string& word) {
         options, [&](const Option& option) { return option.value && word == option.name; });
 }
 
-/// Whether `next` is the optional value of the flag `word`, written without the `=` that CLI11
+/// Whether `next` is the optional value of --require-traffic, written without the `=` that CLI11
 /// needs. The word `true` does not count, because it is also a program's name.
 bool is_value_of(const std::string& word, const std::string& next) {
-    const auto is_it = [&](const Option& option) {
-        return option.may_have_value && word == option.name;
-    };
-    return std::ranges::any_of(options, is_it) && (next.empty() || next == "yes" || next == "no" ||
-                                                   fabric::reads(fabric::read_size, next));
+    return word == "--require-traffic" && (next.empty() || next == "yes" || next == "no" ||
+                                           fabric::reads(fabric::read_size, next));
 }
 
 /// Cuts PROGRAM and its arguments off the words, so that the parser never touches them.
