@@ -387,7 +387,7 @@ TEST(Strict, ReportsEachMisuseAndLeavesItsCorrectTwinAlone) {
         EXPECT_THAT(bug.output, HasSubstr(program.message));
         if (program.status == 0) continue;
         EXPECT_THAT(bug.output, HasSubstr("  found at:\n    #0 "));
-        EXPECT_THAT(bug.output, HasSubstr("verbs-tests+0x"));
+        EXPECT_THAT(bug.output, HasSubstr("strict_test.cpp:"));
     }
 }
 
