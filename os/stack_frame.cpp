@@ -9,6 +9,8 @@
 #include <cerrno>
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
+#include <map>
 #include <memory>
 #include <span>
 
@@ -79,9 +81,21 @@ backtrace_state* debug_information() {
     return state;
 }
 
+/// libbacktrace takes the file for this process's program, so one that can be loaded anywhere seems
+/// to lie where that does. It would read the program itself in place of a file that has gone.
+std::pair<backtrace_state*, std::uintptr_t> debug_information_and_base(const std::string& module) {
+    ElfW(Ehdr) header{};
+    if (!std::ifstream(module).read(reinterpret_cast<char*>(&header), sizeof header)) return {};
+    static std::map<std::string, backtrace_state*> states;
+    auto& [path, state] = *states.try_emplace(module).first;
+    if (state == nullptr)
+        state = backtrace_create_state(path.c_str(), 0, ignore_backtrace_error, nullptr);
+    return {state, header.e_type == ET_DYN ? _r_debug.r_map->l_addr : 0};
+}
+
 /// The frames have no module yet. The names are copied only after libbacktrace has returned, so
 /// that no exception passes through it.
-std::vector<StackFrame> read_frames(const void* call) {
+std::vector<StackFrame> read_frames(backtrace_state* state, std::uintptr_t address) {
     struct Found {
         struct Line {
             const char* function;
@@ -92,9 +106,7 @@ std::vector<StackFrame> read_frames(const void* call) {
         std::size_t count = 0;
         const char* symbol = nullptr;
     } found;
-    backtrace_state* state = debug_information();
     if (state == nullptr) return {};
-    const auto address = reinterpret_cast<std::uintptr_t>(call);
     backtrace_pcinfo(
         state, address,
         [](void* data, std::uintptr_t, const char* file, int line, const char* function) {
@@ -121,7 +133,20 @@ std::vector<StackFrame> read_frames(const void* call) {
     return frames;
 }
 
+std::vector<StackFrame> read_frames(const void* call) {
+    return read_frames(debug_information(), reinterpret_cast<std::uintptr_t>(call));
+}
+
+std::vector<StackFrame> read_frames(const std::string& module, std::uintptr_t offset) {
+    const auto [state, base] = debug_information_and_base(module);
+    return read_frames(state, base + offset);
+}
+
 #else
+
+std::vector<StackFrame> read_frames(const std::string& /*module*/, std::uintptr_t /*offset*/) {
+    return {};
+}
 
 std::vector<StackFrame> read_frames(const void* /*call*/) {
     return {};
@@ -150,6 +175,16 @@ std::vector<StackFrame> StackFrame::symbolize(const void* return_address) {
     for (StackFrame& frame : frames) {
         frame.module = place.module;
         frame.offset = place.offset;
+    }
+    return frames;
+}
+
+std::vector<StackFrame> StackFrame::symbolize(const std::string& module, std::uintptr_t offset) {
+    std::vector<StackFrame> frames = read_frames(module, offset);
+    if (frames.empty()) frames.emplace_back();
+    for (StackFrame& frame : frames) {
+        frame.module = module;
+        frame.offset = offset;
     }
     return frames;
 }

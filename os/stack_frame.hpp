@@ -20,6 +20,9 @@ struct StackFrame {
     /// Gives the call, and then one frame for each function that it was inlined into. The first use
     /// reads the debug information of all modules.
     static std::vector<StackFrame> symbolize(const void* return_address);
+    /// The same for an instruction of another process, given its offset in its module. Only one
+    /// thread may call this.
+    static std::vector<StackFrame> symbolize(const std::string& module, std::uintptr_t offset);
 
     /// Prints `function file:line`, or `function (module+offset)` without debug information.
     friend std::ostream& operator<<(std::ostream& out, const StackFrame& frame);

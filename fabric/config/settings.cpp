@@ -77,6 +77,14 @@ std::optional<std::uint64_t> parse_required_traffic(const TypedOption& option) {
     return *flag ? std::optional<std::uint64_t>(0) : std::nullopt;
 }
 
+/// A time of 0 is none, as for timeout(1).
+std::optional<transport::Duration> parse_timeout(const TypedOption& option) try {
+    const transport::Duration time = read_time(option.value);
+    return time != transport::Duration::zero() ? std::optional(time) : std::nullopt;
+} catch (const os::Error& error) {
+    option.refuse(error.what());
+}
+
 /// The name for `--fabric new`. It is drawn once, since a process may read its settings again.
 const std::string& fresh_fabric_name() {
     static const std::string name = [] {
@@ -269,6 +277,8 @@ Settings Settings::parse(const std::function<const char*(const char*)>& variable
         settings.capture_headers = true;
     }
     settings.required_traffic = parse_required_traffic(option("SOFTHCA_REQUIRE_TRAFFIC"));
+    parse_if_set("SOFTHCA_TIMEOUT", settings.timeout, parse_timeout);
+    settings.catch_crashes = parse_flag(option("SOFTHCA_CATCH_CRASHES"));
     // A process on another fabric finds the log by the variable. One that has lost the variable
     // finds it in the fabric's folder.
     settings.test_log = option("SOFTHCA_TEST_LOG").value;

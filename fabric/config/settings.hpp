@@ -14,6 +14,7 @@
 #include "fabric/config/strict_checks.hpp"
 #include "os/log.hpp"
 #include "transport/attributes.hpp"
+#include "transport/time.hpp"
 
 namespace softhca::fabric {
 
@@ -48,6 +49,8 @@ struct Settings {
     std::shared_ptr<const transport::Design> design;  ///< null unless one was asked for
     /// The bytes of payload that `softhca test` demands; with 0, any frame will do.
     std::optional<std::uint64_t> required_traffic;
+    std::optional<transport::Duration> timeout;  ///< of `softhca test`
+    bool catch_crashes = false;
     std::filesystem::path test_log;  ///< where the TestLog is, if this is part of a test
     os::Verbosity verbosity = os::Verbosity::normal;
 

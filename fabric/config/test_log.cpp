@@ -15,14 +15,6 @@
 #include "os/no_cancellation.hpp"
 
 namespace softhca::fabric {
-namespace {
-
-struct EntryHead {
-    TestLog::Kind kind;
-    std::uint32_t size;  ///< of the text that follows
-};
-
-}  // namespace
 
 transport::IpAddress TestLog::Entry::address() const {
     transport::IpAddress address;
@@ -115,6 +107,24 @@ LoggedFinding LoggedFinding::decode(const std::string& entry) {
     std::istringstream fields(entry);
     for (std::string* field : {&finding.process, &finding.stream, &finding.text})
         std::getline(fields, *field, '\0');
+    return finding;
+}
+
+std::string TestFinding::encode() const {
+    std::string entry = static_cast<char>(cause) + process + '\0' + text + '\0';
+    for (const Wait& wait : waits) entry += static_cast<char>(wait.kind) + wait.text + '\0';
+    return entry;
+}
+
+TestFinding TestFinding::decode(const std::string& entry) {
+    TestFinding finding;
+    std::istringstream fields(entry);
+    finding.cause = static_cast<Cause>(fields.get());
+    for (std::string* field : {&finding.process, &finding.text}) std::getline(fields, *field, '\0');
+    for (char kind = 0; fields.get(kind);) {
+        finding.waits.push_back({.kind = static_cast<Wait::Kind>(kind)});
+        std::getline(fields, finding.waits.back().text, '\0');
+    }
     return finding;
 }
 

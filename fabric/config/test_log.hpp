@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "fabric/config/wait.hpp"
 #include "os/descriptor.hpp"
 #include "transport/wire/ip_address.hpp"
 
@@ -31,6 +32,15 @@ public:
         peer,       ///< an address that a process has sent to, or heard from
         fault_set,  ///< the text is Fault::text
         fault_hit,  ///< likewise
+        crash,      ///< under --catch-crashes; the text is a LoggedStack
+        /// From a test within this one; the text is a TestFinding. `softhca test` ignores these.
+        inner_finding,
+    };
+
+    /// What stands before each entry's text in the file.
+    struct EntryHead {
+        Kind kind;
+        std::uint32_t size;  ///< of the text
     };
 
     struct Entry {
@@ -74,6 +84,24 @@ struct LoggedFinding {
 
     std::string encode() const;
     static LoggedFinding decode(const std::string& entry);
+};
+
+/// What a `softhca test` has found. It adds each to the log that SOFTHCA_TEST_LOG named when it
+/// started, in the order in which they happened, and all before it exits.
+///
+/// A time-out gives a `hang` for each process that was left, unless there was an earlier finding.
+/// Those with the likeliest cause come first.
+struct TestFinding {
+    enum class Cause : std::uint8_t { strict, crash, hang };
+
+    Cause cause{};
+    std::string process;  ///< "NAME (process PID)"
+    /// Whole lines. The first says what is wrong, and stacks follow as lines `    #N frame`.
+    std::string text;
+    std::vector<Wait> waits;  ///< of a hang: at least one, in the order of their kinds
+
+    std::string encode() const;
+    static TestFinding decode(const std::string& entry);
 };
 
 }  // namespace softhca::fabric

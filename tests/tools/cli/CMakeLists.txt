@@ -2,10 +2,27 @@ pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 add_executable(sender programs/sender.cpp)
 target_link_libraries(sender PRIVATE test-headers PkgConfig::IBVERBS)
 
+# Its faults must reach the kernel, so it has no sanitizer unless it is the one that tests that.
+function(softhca_crasher name)
+  add_executable(${name} programs/crasher.cpp)
+  target_compile_options(${name} PRIVATE -O0 -g -U_FORTIFY_SOURCE -fno-sanitize=all ${ARGN})
+  target_link_options(${name} PRIVATE -fno-sanitize=all ${ARGN})
+  target_link_libraries(${name} PRIVATE Threads::Threads)
+  set_target_properties(${name} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
+  add_dependencies(cli-tests ${name})
+endfunction()
+
 softhca_test_suite(cli USES test-support)
 target_compile_definitions(cli-tests PRIVATE
   RECONNECT_EXAMPLE="$<TARGET_FILE:reconnect>"
+  CRASHER_PROGRAM="$<TARGET_FILE:crasher>"
   SENDER_PROGRAM="$<TARGET_FILE:sender>")
 add_dependencies(cli-tests reconnect sender)
+softhca_crasher(crasher)
+include(CheckLinkerFlag)
+check_linker_flag(CXX -fsanitize=address HAS_address_SANITIZER)
+if(HAS_address_SANITIZER)
+  softhca_crasher(crasher-address -fsanitize=address)
+endif()
 # These tests start the daemon themselves, and look for it at most two folders up.
 set_target_properties(cli-tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

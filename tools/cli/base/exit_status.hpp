@@ -11,6 +11,8 @@ inline constexpr int status_refused = 2;
 using fabric::status_finding;
 inline constexpr int status_too_little_traffic = 87;
 inline constexpr int status_impossible_fault = 88;
+inline constexpr int status_crash = 89;
+inline constexpr int status_timeout = 124;  ///< as that of timeout(1)
 
 // These follow the shell's conventions.
 inline constexpr int status_not_executable = 126;

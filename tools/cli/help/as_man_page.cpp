@@ -58,6 +58,12 @@ PROGRAM succeeded without the traffic that \fB\-\-require\-traffic\fR asks for.
 .B {fault}
 PROGRAM succeeded under \fBtest\fR, but the adapter or the peer of a fault never existed.
 .TP
+.B {crash}
+A process of the test crashed, under \fB\-\-catch\-crashes\fR.
+.TP
+.B {timeout}
+The test still ran at the end of its \fB\-\-timeout\fR.
+.TP
 .B {not_executable}
 PROGRAM cannot be run.
 .TP
@@ -178,6 +184,7 @@ std::string as_man_page(const Outline& outline) {
         arg("shared_options", man_shared_options(outline)), arg("topics", man_topics(outline)),
         arg("refused", status_refused), arg("finding", status_finding),
         arg("traffic", status_too_little_traffic), arg("fault", status_impossible_fault),
+        arg("crash", status_crash), arg("timeout", status_timeout),
         arg("not_executable", status_not_executable), arg("not_found", status_not_found));
 }
 

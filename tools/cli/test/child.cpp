@@ -2,9 +2,11 @@
 
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <climits>
 #include <csignal>
 #include <optional>
 
@@ -89,16 +91,22 @@ int run_as_reaper(const std::vector<std::string>& program, const SignalRelay& re
     // reaper must survive to end any servers in other groups.
     setpgid(0, 0);
     go_ahead.writer = {};
-    prctl(PR_SET_NAME, "softhca-reaper");
+    prctl(PR_SET_NAME, reaper_name);
 
     std::optional<ExitStatus> exit_status;
     while (!(exit_status = reap(child)) && relay.forward_to(child) != stop_signal) continue;
     if (!exit_status && getppid() != parent) kill(child, SIGKILL);
-    end_descendants();
+    end_descendants(exit_status ? Grace::brief : Grace::none);
     return exit_like(exit_status.value_or(ExitStatus{.signal = SIGTERM}));
 } catch (const std::exception& error) {
     os::warn_of("softhca: ", error);
     return status_refused;
+}
+
+/// Goes past the shim, to which an outer --catch-crashes would make our death a crash of its own.
+void restore_default_action(int signal) {
+    const struct sigaction by_default {};  // all zeros, which the kernel's shorter form is too
+    syscall(SYS_rt_sigaction, signal, &by_default, nullptr, NSIG / CHAR_BIT);
 }
 
 }  // namespace
@@ -120,7 +128,7 @@ int exit_like(const ExitStatus& exit_status) {
     if (exit_status.signal == 0) return exit_status.status;
     prctl(PR_SET_DUMPABLE, 0);  // or our core file would replace the child's
     const sigset_t fatal = common::signal_set({exit_status.signal});
-    std::signal(exit_status.signal, SIG_DFL);
+    restore_default_action(exit_status.signal);
     sigprocmask(SIG_UNBLOCK, &fatal, nullptr);
     raise(exit_status.signal);
     // Only PID 1 of a container gets here, since it cannot kill itself.

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <filesystem>
@@ -46,8 +47,16 @@ void send_signal(const ProcessInfo& process, int number) {
         syscall(SYS_pidfd_send_signal, folder.get(), number, nullptr, 0);
 }
 
-std::string title_of(const ProcessInfo& process) {
-    return fmt::format("{} (process {})", printable(process.name), process.pid);
+std::vector<ProcessInfo> descendants_of(std::string parent) {
+    std::multimap<std::string, ProcessInfo> by_parent;
+    for (const ProcessInfo& process : ProcessInfo::read_all()) {
+        if (!is_daemon(process.name)) by_parent.emplace(process.parent, process);
+    }
+    std::vector<ProcessInfo> found;
+    for (std::size_t next = 0;; parent = found[next++].pid) {
+        while (auto child = by_parent.extract(parent)) found.push_back(std::move(child.mapped()));
+        if (next == found.size()) return found;
+    }
 }
 
 /// Reaps the children that have ended, and lists the descendants that remain.
@@ -55,17 +64,7 @@ std::vector<ProcessInfo> list_descendants() {
     pid_t reaped = 0;
     while ((reaped = waitpid(-1, nullptr, WNOHANG | __WALL)) > 0) continue;
     if (reaped < 0) return {};
-
-    std::multimap<std::string, ProcessInfo> by_parent;
-    for (const ProcessInfo& process : ProcessInfo::read_all()) {
-        if (!is_daemon(process.name)) by_parent.emplace(process.parent, process);
-    }
-    std::vector<ProcessInfo> found;
-    std::string parent = std::filesystem::read_symlink("/proc/self");
-    for (std::size_t next = 0;; parent = found[next++].pid) {
-        while (auto child = by_parent.extract(parent)) found.push_back(std::move(child.mapped()));
-        if (next == found.size()) return found;
-    }
+    return descendants_of(std::filesystem::read_symlink("/proc/self"));
 }
 
 /// Waits for the descendants to end, and returns those that are left after `limit`. A `signal` is
@@ -82,8 +81,21 @@ std::vector<ProcessInfo> await_descendants(std::chrono::milliseconds limit, int 
 
 }  // namespace
 
-void end_descendants() {
-    for (const ProcessInfo& process : await_descendants(time_before_term)) {
+std::string title_of(const ProcessInfo& process) {
+    return fmt::format("{} (process {})", printable(process.name), process.pid);
+}
+
+// The reaper's PID is of no use here, since /proc may belong to an outer PID namespace.
+std::vector<ProcessInfo> processes_of_test() {
+    const std::vector<ProcessInfo> all =
+        descendants_of(std::filesystem::read_symlink("/proc/self"));
+    const auto reaper = std::ranges::find(all, reaper_name, &ProcessInfo::name);
+    return reaper != all.end() ? descendants_of(reaper->pid) : std::vector<ProcessInfo>();
+}
+
+void end_descendants(Grace grace) {
+    const auto limit = grace == Grace::brief ? time_before_term : 0ms;
+    for (const ProcessInfo& process : await_descendants(limit)) {
         os::note("softhca: the test has left " + title_of(process) + " running; sending TERM");
         send_signal(process, SIGTERM);
         send_signal(process, SIGCONT);  // a stopped process would not handle it

@@ -9,6 +9,7 @@
 #include "tools/cli/test/fabric_guard.hpp"
 #include "tools/cli/test/fault_hits.hpp"
 #include "tools/cli/test/findings.hpp"
+#include "tools/cli/test/hang.hpp"
 #include "tools/cli/test/verdict.hpp"
 
 namespace softhca::cli {
@@ -20,26 +21,30 @@ using fabric::TestLog;
 class LogReader {
 public:
     /// `outer` is the log of a test that this one is part of, if any.
-    LogReader(const std::filesystem::path& own, const std::filesystem::path& outer)
-        : outer_(TestLog::open(outer)), own_(TestLog::create(own)) {}
+    LogReader(const std::filesystem::path& own, std::shared_ptr<const TestLog> outer)
+        : findings(outer), outer_(std::move(outer)), own_(TestLog::create(own)) {}
 
     void catch_up() {
-        for (const TestLog::Entry& entry : own_->read(offset_)) {
-            if (entry.kind == TestLog::Kind::finding) {
-                findings.add(fabric::LoggedFinding::decode(entry.text));
-                continue;
-            }
-            faults.add(entry);
-            // We inherit the outer test's faults, so it must learn what became of them.
-            if (outer_ && entry.kind != TestLog::Kind::fault_set)
-                outer_->add(entry.kind, entry.text);
-        }
+        for (const TestLog::Entry& entry : own_->read(offset_)) take(entry);
     }
 
     Findings findings;
     FaultHits faults;
 
 private:
+    void take(const TestLog::Entry& entry) {
+        switch (entry.kind) {
+        case TestLog::Kind::finding: return findings.add(fabric::LoggedFinding::decode(entry.text));
+        case TestLog::Kind::crash: return findings.add_crash(ThreadStack::decode(entry.text));
+        case TestLog::Kind::inner_finding: return;
+        case TestLog::Kind::fault_set: return faults.add(entry);
+        default:
+            faults.add(entry);
+            // We inherit the outer test's faults, so it must learn what became of them.
+            if (outer_) outer_->add(entry.kind, entry.text);
+        }
+    }
+
     std::shared_ptr<const TestLog> outer_;
     std::shared_ptr<const TestLog> own_;
     std::uint64_t offset_ = 0;
@@ -51,7 +56,7 @@ ExitStatus run_on_own_fabric(const std::vector<std::string>& program, fabric::Se
         std::exchange(settings.test_log, settings.folder / fabric::test_log_name);
     const FabricGuard guard(settings);
     const fabric::FabricFolder folder(settings);  // the log needs it before the daemon does
-    LogReader log(settings.test_log, outer_log);
+    LogReader log(settings.test_log, TestLog::open(outer_log));
     const fabric::DeviceView view = fabric::describe(settings);
     // A member keeps the fabric up between the test's processes, even if its daemon is killed.
     const fabric::Membership membership(settings, view);
@@ -59,18 +64,26 @@ ExitStatus run_on_own_fabric(const std::vector<std::string>& program, fabric::Se
     for (const auto& device : view.devices) os::note(describe_device(device, settings));
     variables[sysfs_variable] = view.sysfs_root;
     variables["SOFTHCA_TEST_LOG"] = settings.test_log;
+    variables[fabric::catch_crashes_variable] = settings.catch_crashes ? "1" : "0";
     set_variables(variables);
-    unsetenv("SOFTHCA_REQUIRE_TRAFFIC");  // it applies to this test, and not to those nested in it
+    // These apply to this test, and not to those nested in it.
+    unsetenv("SOFTHCA_REQUIRE_TRAFFIC");
+    unsetenv("SOFTHCA_TIMEOUT");
 
-    const ExitStatus exit_status = run_child(program, [&] {
+    const auto start = std::chrono::steady_clock::now();
+    const ExitStatus exit_status = run_child(program, [&]() {
         log.catch_up();
-        return log.findings.may_continue();
+        if (!settings.timeout || std::chrono::steady_clock::now() - start < *settings.timeout)
+            return log.findings.may_continue();
+        if (log.findings.empty()) log.findings.add_hang(*settings.timeout, explain_hang());
+        return false;
     });
     log.catch_up();
+    if (settings.catch_crashes) log.findings.add_death(program[0], exit_status.signal);
 
     const bool has_passed = exit_status.is_success() && log.findings.empty();
     const bool were_faults_possible = log.faults.report(has_passed);
-    if (!log.findings.empty()) return {.status = status_finding};
+    if (!log.findings.empty()) return {.status = log.findings.status()};
     if (!has_passed) return exit_status;
     if (!check_traffic(settings, program[0], membership.is_stale()))
         return {.status = status_too_little_traffic};

@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "verbs-provider/shim/process_calls/crashes.hpp"
 #include "verbs-provider/shim/provider/provider.hpp"
 #include "verbs-provider/shim/support/next.hpp"
 
@@ -10,6 +11,7 @@ namespace softhca::shim {
 extern "C" {
 
 void _exit(int status) {
+    before_exit(status);
     current_hooks().await_delayed_acks();
     SOFTHCA_NEXT(_exit)(status);
     __builtin_unreachable();

@@ -1,5 +1,8 @@
 // The interposed calls that install signal handlers. Each handler is wrapped, so that it can wait
-// until its thread has left the provider: see os/signal_deferral.hpp.
+// until its thread has left the provider: see os/signal_deferral.hpp. The wrappers also tell
+// crashes.cpp what becomes of the signals that it watches.
+#include "verbs-provider/shim/process_calls/signals.hpp"
+
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
@@ -9,6 +12,7 @@
 #include <atomic>
 #include <csignal>
 
+#include "verbs-provider/shim/process_calls/crashes.hpp"
 #include "verbs-provider/shim/support/errors.hpp"
 #include "verbs-provider/shim/support/next.hpp"
 #include "verbs-provider/shim/support/thread_state.hpp"
@@ -45,6 +49,10 @@ bool is_deferrable(int signal) {
     }
 }
 
+bool is_wrapped(int signal) {
+    return is_deferrable(signal) || is_watched(signal);
+}
+
 /// A real-time signal that is raised again is queued behind those that came after it. To keep the
 /// order, its siginfo is saved here. Until it is delivered again, each handler gets the saved
 /// siginfo, and the new one is saved in its place.
@@ -72,6 +80,7 @@ bool raise_again(int signal, siginfo_t info) {
 /// Blocks the signal and raises it again. Returns false if the program's handler must run now.
 bool defer(int signal, siginfo_t* info, void* context, InfoHandler wrapper) {
     if (this_thread.deferrals == 0 || info == nullptr || context == nullptr) return false;
+    if (!is_deferrable(signal)) return false;
     if (signal == SIGABRT && info->si_pid == getpid()) return false;  // abort() does not wait
     const KeepErrno keep_errno;
 
@@ -96,13 +105,17 @@ bool defer(int signal, siginfo_t* info, void* context, InfoHandler wrapper) {
 void wrap_plain_handler(int signal, siginfo_t* info, void* context) {
     if (defer(signal, info, context, wrap_plain_handler)) return;
     restore_order(signal, info);
+    before_handler(signal, info, context);
     plain_handlers[signal].load()(signal);
+    after_handler(signal, info, context);
 }
 
 void wrap_info_handler(int signal, siginfo_t* info, void* context) {
     if (defer(signal, info, context, wrap_info_handler)) return;
     restore_order(signal, info);
+    before_handler(signal, info, context);
     info_handlers[signal].load()(signal, info, context);
+    after_handler(signal, info, context);
 }
 
 /// The program's handlers for one signal, as they were before a call that may replace them.
@@ -117,6 +130,8 @@ public:
         } else if (action.sa_sigaction == wrap_plain_handler) {
             action.sa_handler = plain_;
             action.sa_flags &= ~SA_SIGINFO;
+        } else if (action.sa_sigaction == crash_action().sa_sigaction) {
+            action = {};
         }
     }
 
@@ -128,7 +143,12 @@ private:
 /// Puts a wrapper in place of the action's handler. Returns whether it has changed the action.
 bool wrap(int signal, struct sigaction& action) {
     if (owner != 0 && owner != getpid()) return false;
+    if (action.sa_handler == SIG_DFL && is_watched(signal)) {
+        action = crash_action();
+        return true;
+    }
     if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
+        action.sa_sigaction == crash_action().sa_sigaction ||
         action.sa_sigaction == wrap_plain_handler || action.sa_sigaction == wrap_info_handler) {
         return false;
     }
@@ -147,24 +167,28 @@ bool wrap(int signal, struct sigaction& action) {
 /// that it installed is then wrapped.
 sighandler_t install_by(sighandler_t (*install)(int, sighandler_t), int signal,
                         sighandler_t handler) {
-    if (!is_deferrable(signal)) return install(signal, handler);
+    if (!is_wrapped(signal)) return install(signal, handler);
     const SavedHandlers before(signal);
     struct sigaction previous {};
     previous.sa_handler = install(signal, handler);
     if (previous.sa_handler == SIG_ERR) return SIG_ERR;
     before.unwrap(previous);
-    struct sigaction action {};
-    if (SOFTHCA_NEXT(sigaction)(signal, nullptr, &action) == 0 && wrap(signal, action))
-        SOFTHCA_NEXT(sigaction)(signal, &action, nullptr);
+    wrap_present_action(signal);
     return previous.sa_handler;
 }
 
 }  // namespace
 
+void wrap_present_action(int signal) {
+    struct sigaction action {};
+    if (SOFTHCA_NEXT(sigaction)(signal, nullptr, &action) == 0 && wrap(signal, action))
+        SOFTHCA_NEXT(sigaction)(signal, &action, nullptr);
+}
+
 extern "C" {
 
 int sigaction(int signal, const struct sigaction* action, struct sigaction* previous) noexcept {
-    if (!is_deferrable(signal)) return SOFTHCA_NEXT(sigaction)(signal, action, previous);
+    if (!is_wrapped(signal)) return SOFTHCA_NEXT(sigaction)(signal, action, previous);
     const SavedHandlers before(signal);
     struct sigaction wrapped {};
     if (action != nullptr) wrap(signal, wrapped = *action);
@@ -187,6 +211,11 @@ sighandler_t sigset(int number, sighandler_t handler) noexcept {
     return install_by(SOFTHCA_NEXT(sigset), number, handler);
 }
 #pragma GCC diagnostic pop
+
+int kill(pid_t process, int signal) noexcept {
+    before_kill(process, signal);
+    return SOFTHCA_NEXT(kill)(process, signal);
+}
 
 // Signals are deferred, because the provider's fork handlers hold its locks from before the fork
 // until after it.
