@@ -89,6 +89,9 @@ protected:
         sent_payload_ = &sent;
         received_payload_ = &received;
     }
+    void count_payload_as(const Host& other) {
+        count_payload_in(*other.sent_payload_, *other.received_payload_);
+    }
     void stop_counting_payload() { count_payload_in(unread_count_, unread_count_); }
 
 private:

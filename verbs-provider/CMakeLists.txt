@@ -8,7 +8,7 @@ target_link_libraries(verbs-library PUBLIC os)
 softhca_export_headers(verbs-library)
 
 file(GLOB provider_sources CONFIGURE_DEPENDS
-  *.cpp boundary/*.cpp cm/*.cpp discovery/*.cpp mad/*.cpp strict/*.cpp verbs/*.cpp)
+  *.cpp boundary/*.cpp chaos/*.cpp cm/*.cpp discovery/*.cpp mad/*.cpp strict/*.cpp verbs/*.cpp)
 add_library(softhca-verbs MODULE ${provider_sources})
 target_link_libraries(softhca-verbs PRIVATE verbs-library device)
 # A cancelled thread unwinds through this file: see cm/write.hpp.

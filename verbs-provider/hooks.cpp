@@ -9,6 +9,7 @@
 #include "device/port/delayed_ack.hpp"
 #include "os/log.hpp"
 #include "os/race_detector.hpp"
+#include "verbs-provider/chaos/chaos.hpp"
 #include "verbs-provider/cm/node.hpp"
 #include "verbs-provider/discovery/gid_queries.hpp"
 #include "verbs-provider/discovery/interfaces.hpp"
@@ -141,6 +142,8 @@ library::Driver make_driver() {
     add_queue_pair_verbs(driver.ops);
     if (process_state() != nullptr && process_state()->settings().strict.any())
         strict::interpose(driver);
+    if (process_state() != nullptr && process_state()->chaos().is_on())
+        chaos::interpose(driver, process_state()->chaos());
     return driver;
 }
 

@@ -11,7 +11,9 @@ using namespace std::chrono_literals;
 Manager::Manager(ProcessState& process_state, RandomSource random)
     : random_(std::move(random)),
       daemon_(process_state, random_),
-      handler_(process_state, daemon_, ids_) {}
+      handler_(process_state, daemon_, ids_),
+      early_message_(process_state.chaos(), fabric::Freedom::early_message),
+      late_established_(process_state.chaos(), fabric::Freedom::late_established) {}
 
 os::Descriptor Manager::open_channel() {
     const os::LockGuard lock(cm_mutex);
@@ -79,7 +81,7 @@ void Manager::run_thread() {
 }
 
 bool Manager::step() try {
-    if (has_message_) handler_.handle(message_);
+    if (has_message_) handle_message();
     has_message_ = false;
 
     // The thread stays a moment after the last channel has closed. Every synchronous id has a
@@ -107,6 +109,15 @@ bool Manager::step() try {
     os::warn("softhca: rdma_cm waits for memory (see ulimit -v and -d)");
     std::this_thread::sleep_for(20ms);
     return true;
+}
+
+void Manager::handle_message() {
+    const auto event = message_.as<ipc::CmEvent>();
+    if (event && event->type == EventType::established) {
+        const CmId* id = ids_.find_by_serial(event->id);
+        if (id != nullptr && id->state == State::accepted) late_established_();
+    }
+    handler_.handle(message_);
 }
 
 void Manager::reconnect() {

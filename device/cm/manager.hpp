@@ -1,5 +1,6 @@
 #pragma once
 
+#include "device/cm/chaos_pause.hpp"
 #include "device/cm/message_handler.hpp"
 #include "os/thread.hpp"
 
@@ -31,12 +32,15 @@ public:
     /// Connects to the daemon and starts the thread, if need be. It may release the lock too.
     void ensure_connected() REQUIRES(cm_mutex);
     void drop_closed_channels() REQUIRES(cm_mutex);
+    /// The peer has just been told that it may send. It may release the lock too.
+    void pause_for_early_message() REQUIRES(cm_mutex) { early_message_(); }
 
 private:
     os::Poller& poller() REQUIRES(cm_mutex);
     void run_thread();
     /// Waits once, and handles what is ready. Returns false when the thread is no longer needed.
     bool step() REQUIRES(cm_mutex);
+    void handle_message() REQUIRES(cm_mutex);
     void reconnect() REQUIRES(cm_mutex);
     void inherit_ports() REQUIRES(cm_mutex);
 
@@ -44,6 +48,8 @@ private:
     DaemonSession daemon_ GUARDED_BY(cm_mutex);
     IdTable ids_ GUARDED_BY(cm_mutex){daemon_, random_};
     MessageHandler handler_ GUARDED_BY(cm_mutex);
+    ChaosPause early_message_ GUARDED_BY(cm_mutex);
+    ChaosPause late_established_ GUARDED_BY(cm_mutex);
 
     std::optional<os::Poller> poller_ GUARDED_BY(cm_mutex);
     std::optional<os::Thread> thread_ GUARDED_BY(cm_mutex);

@@ -73,7 +73,9 @@ ibv_device_attr_ex Context::query_device() const {
     device.max_mcast_qp_attach = fabric::limits::queue_pairs;
     device.max_total_mcast_qp_attach =
         fabric::Subscriptions::capacity * fabric::limits::queue_pairs;
-    device.atomic_cap = IBV_ATOMIC_GLOB;
+    device.atomic_cap = process_state_.chaos().allows(fabric::Freedom::hca_atomics)
+                            ? IBV_ATOMIC_HCA
+                            : IBV_ATOMIC_GLOB;
 
     extended.device_cap_flags_ex = device.device_cap_flags;
     extended.phys_port_cnt_ex = device.phys_port_cnt;

@@ -6,6 +6,7 @@
 
 #include "device/context/config_monitor.hpp"
 #include "device/fork.hpp"
+#include "fabric/faults/chaos.hpp"
 #include "fabric/telemetry/capture.hpp"
 
 namespace softhca::device {
@@ -35,6 +36,7 @@ public:
     }
     std::uint64_t seed() const { return faults().seed(); }
     transport::Time since() const { return faults().since(); }
+    fabric::Chaos& chaos() { return chaos_; }
     /// Null unless frames are captured.
     fabric::Capture* capture() { return capture_ ? &*capture_ : nullptr; }
     /// The XRC domains that this process has opened by way of a file.
@@ -78,6 +80,7 @@ private:
     std::optional<fabric::Capture> capture_;
     ObjectLock object_lock_;
     ConfigMonitor config_{settings_, view_, object_lock_, clock_};
+    fabric::Chaos chaos_{settings_.chaos, seed(), view_.test_log};
 
     os::Mutex engine_mutex_;
     std::unique_ptr<Engine> engine_ GUARDED_BY(engine_mutex_);

@@ -116,6 +116,17 @@ void Engine::remove_qp(std::uint32_t qpn, std::unique_ptr<TimeWaitQp> time_wait)
     qps_.replace(qpn, time_waits_.back().qp.get());
 }
 
+void Engine::finish_accesses() {
+    qps_.for_each([](PacketHandler& qp) REQUIRES(the_object_lock) { qp.finish_accesses(); });
+    progress_.hand_over_backlog();
+}
+
+void Engine::keep_order_of_qps(std::uint32_t qpn) {
+    const std::uint32_t previous = latest_qpn_.exchange(qpn);
+    if (PacketHandler* qp = previous != qpn ? qps_.find(previous) : nullptr)
+        qp->finish_deferred_work();
+}
+
 void Engine::receive_arrivals(SharedObjectLock& lock) {
     lock.unlock();  // the progress thread needs the lock exclusively to open a new ring
     links_.await_new_rings();
@@ -225,6 +236,7 @@ void Engine::finish_acknowledging() {
     // bounded, since that may be this very thread, if it exits from a signal handler.
     ExclusiveObjectLock lock(object_lock_, std::defer_lock);
     if (!lock.try_lock_for(100ms)) return;
+    finish_accesses();
     tx_.serve();
     const bool may_be_lost = expects_loss_ || tx_.has_used_port();
     lock.unlock();

@@ -63,6 +63,11 @@ public:
         REQUIRES(the_object_lock) {
         qps_.for_each(visit);
     }
+    /// Calls PacketHandler::finish_accesses for all QPs.
+    void finish_accesses() REQUIRES(the_object_lock);
+    /// For --chaos without overtaking: this QP is about to work, so the one that worked before it
+    /// finishes what it has deferred. The caller holds the lock of no QP.
+    void keep_order_of_qps(std::uint32_t qpn) REQUIRES_SHARED(the_object_lock);
     /// Delivers all frames that have arrived, even in new rings. It releases `lock` for a moment.
     void receive_arrivals(SharedObjectLock& lock) REQUIRES_SHARED(the_object_lock);
 
@@ -123,6 +128,7 @@ private:
     std::function<transport::Time()> config_handler_ = [] { return transport::never; };
     transport::Time next_config_update_ = transport::at_once;
     std::atomic<bool> expects_loss_ = false;
+    std::atomic<std::uint32_t> latest_qpn_ = 0;  ///< see keep_order_of_qps()
     std::map<std::uint64_t, PortManager> ports_ GUARDED_BY(the_object_lock);  ///< by GUID
     std::vector<std::unique_ptr<OwnedPort>> owned_ports_ GUARDED_BY(the_object_lock);
     QpTable qps_;

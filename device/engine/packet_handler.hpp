@@ -27,6 +27,10 @@ public:
     /// The subnet or the faults have changed, and these one-shot faults are due now.
     virtual void apply_config(std::span<const fabric::Rule> /*one_shots*/)
         REQUIRES(the_object_lock) {}
+    /// Makes the memory accesses that --chaos has deferred, and sends the answers to them.
+    virtual void finish_accesses() REQUIRES_SHARED(the_object_lock) {}
+    /// The same, and ends the waits of its requests and completions.
+    virtual void finish_deferred_work() REQUIRES_SHARED(the_object_lock) {}
     /// In a forked child: the engine is about to be destroyed, and must not be called again.
     virtual void abandon() REQUIRES(the_object_lock) {}
 

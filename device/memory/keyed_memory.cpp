@@ -105,6 +105,18 @@ bool KeyedMemory::permits_any(Access access, const Sge& sge) {
     return locate(access, sge, lock) != nullptr;
 }
 
+std::optional<KeyedMemory::Target> KeyedMemory::find_target(Access access, const Sge& sge) {
+    fabric::FailureReason earlier = take_explanation();
+    WindowLock lock;
+    const MemoryKey* mkey = locate(access, sge, lock);
+    explanation_ = std::move(earlier);
+    if (mkey == nullptr) return std::nullopt;
+    const std::uintptr_t start = mkey->host_address(sge.address);
+    const bool is_pinned_region = mkey->pin != nullptr && !lock.owns_lock();
+    return Target{start, is_pinned_region && !mkey->pin->has_gone({start, start + sge.length}),
+                  mkey->allows(IBV_ACCESS_RELAXED_ORDERING)};
+}
+
 bool KeyedMemory::read(Access access, const Sge& sge, transport::FrameWriter& out) {
     const MemoryKey* mkey = find_pinned(access, sge);
     return (mkey != nullptr && read_directly(*mkey, sge, out)) || read_any(access, sge, out);
@@ -128,17 +140,27 @@ bool KeyedMemory::read_any(Access access, const Sge& sge, transport::FrameWriter
     std::array<std::uint8_t, transport::max_mtu> buffer{};
     assert(sge.length <= buffer.size());
     const auto bytes = std::span(buffer).first(sge.length);
+    if (!copy_out(mkey, access, sge, bytes)) return false;
+    out.append(bytes);
+    return true;
+}
+
+bool KeyedMemory::copy_out(Access access, const Sge& sge, std::span<std::uint8_t> bytes) {
+    WindowLock lock;
+    const MemoryKey* mkey = locate(access, sge, lock);
+    return mkey != nullptr && copy_out(*mkey, access, sge, bytes);
+}
+
+bool KeyedMemory::copy_out(const MemoryKey& mkey, Access access, const Sge& sge,
+                           std::span<std::uint8_t> bytes) {
     const std::uintptr_t source = mkey.host_address(sge.address);
     switch (mkey.backing) {
     case MemoryKey::Backing::pinned:
-        if (!accept(mkey.pin->read(source, bytes), mkey, access, sge)) return false;
-        break;
+        return accept(mkey.pin->read(source, bytes), mkey, access, sge);
     case MemoryKey::Backing::on_demand:
-        if (!os::try_copy_from(bytes, source)) return refuse_unmapped(sge);
-        break;
-    case MemoryKey::Backing::nothing: break;
+        return os::try_copy_from(bytes, source) || refuse_unmapped(sge);
+    case MemoryKey::Backing::nothing: std::ranges::fill(bytes, 0);
     }
-    out.append(bytes);
     return true;
 }
 

@@ -39,6 +39,19 @@ public:
     bool bind(const transport::WindowBinding& binding) override REQUIRES_SHARED(the_object_lock);
     bool invalidate(std::uint32_t key) override REQUIRES_SHARED(the_object_lock);
 
+    /// Where an access would go.
+    struct Target {
+        std::uintptr_t address = 0;
+        bool is_in_place = false;  ///< in a pinned region, whose pages the program still has
+        bool is_relaxed = false;   ///< registered with IBV_ACCESS_RELAXED_ORDERING
+    };
+    /// Nothing if the access would be refused. It explains nothing.
+    std::optional<Target> find_target(Access access, const Sge& sge)
+        REQUIRES_SHARED(the_object_lock);
+    /// As read(), into plain bytes of the same length.
+    bool copy_out(Access access, const Sge& sge, std::span<std::uint8_t> bytes)
+        REQUIRES_SHARED(the_object_lock);
+
     /// Why the latest access was refused; empty if none has been since the last call.
     fabric::FailureReason take_explanation() { return std::exchange(explanation_, {}); }
 
@@ -71,6 +84,8 @@ private:
         REQUIRES_SHARED(the_object_lock);
     [[gnu::noinline]] bool write_any(Access access, const Sge& sge, transport::Bytes bytes)
         REQUIRES_SHARED(the_object_lock);
+    bool copy_out(const MemoryKey& mkey, Access access, const Sge& sge,
+                  std::span<std::uint8_t> bytes) REQUIRES_SHARED(the_object_lock);
     /// Reports a stale or failed access. Returns whether the access counts as done.
     bool accept(Pin::Outcome outcome, const MemoryKey& mkey, Access access, const Sge& sge)
         REQUIRES_SHARED(the_object_lock);

@@ -116,6 +116,14 @@ transport::Bytes AckSlot::take(Frame& copy) {
     return {copy.data(), size};
 }
 
+HeldAck::HeldAck() {
+    ++delayed_acks;
+}
+
+HeldAck::~HeldAck() {
+    --delayed_acks;
+}
+
 void await_delayed_acks() noexcept {
     using namespace std::chrono_literals;
     os::poll_until([] { return delayed_acks == 0; }, 100us, 100ms);

@@ -47,6 +47,14 @@ private:
     static inline std::atomic<unsigned> count = 0;
 };
 
+/// Stands for an acknowledgement that a QP holds back under --chaos.
+class HeldAck {
+public:
+    HeldAck();
+    HeldAck(const HeldAck&) = delete;
+    ~HeldAck();
+};
+
 /// Gives the progress thread a moment to send the acknowledgements that this process is delaying.
 /// The keeper may not get to them, since it ends with a container's first process.
 /// Async-signal-safe.

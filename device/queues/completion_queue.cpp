@@ -148,6 +148,18 @@ void CompletionQueue::raise_event_if_due(std::size_t first) {
     }
 }
 
+void CompletionQueue::suppress_events_of_unpolled() {
+    const SharedObjectLock object_lock(context_.object_lock());
+    const os::LockGuard lock(lock_);
+    for (std::uint32_t i = 0; i < size_; ++i) entries_[oldest_ + i].has_raised_event = true;
+}
+
+void CompletionQueue::raise_event_if_armed() {
+    const SharedObjectLock object_lock(context_.object_lock());
+    const os::LockGuard lock(lock_);
+    if (std::exchange(arming_, Arming::none) != Arming::none) completion_events_.raise();
+}
+
 void CompletionQueue::note_event_read() {
     os::race_detector::note_outcome();
     const SharedObjectLock object_lock(context_.object_lock());

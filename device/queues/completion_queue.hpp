@@ -74,6 +74,15 @@ public:
     /// Ends its events.
     DeliveredEvents close();
 
+    // For --chaos
+
+    /// At least as many as a poll would find.
+    std::uint32_t size() const { return size_.load(std::memory_order_relaxed); }
+    /// Keeps the completions that it holds now from raising an event at a later arming.
+    void suppress_events_of_unpolled();
+    /// Uses up the arming for an event that no completion has caused.
+    void raise_event_if_armed();
+
     // For QPs
 
     /// Returns false if the queue has overrun, now or before.

@@ -52,11 +52,16 @@ QpTransport::QpTransport(Context& context, const QpInitAttr& wanted, const void*
       machine_(context, init_attr_.type, init_attr_.capacity, handle) {
     memory_.set_domains(domain_.get(),
                         init_attr_.srq != nullptr ? &init_attr_.srq->domain() : domain_.get());
-    make_endpoint();
 }
 
 void QpTransport::make_endpoint() {
-    endpoint_ = transport::make_endpoint(machine_.attributes(), sends_, *this);
+    transport::Host& host = *this;
+    if (fabric::Chaos& chaos = machine_.context().process_state().chaos(); chaos.is_on()) {
+        endpoint_ = std::make_unique<ChaosEndpoint>(machine_.attributes(), sends_, host, memory_,
+                                                    chaos, machine_.record().index);
+    } else {
+        endpoint_ = transport::make_endpoint(machine_.attributes(), sends_, host);
+    }
     rc_ = dynamic_cast<transport::RcEndpoint*>(endpoint_.get());
 }
 
@@ -66,12 +71,14 @@ void QpTransport::bind(Engine& engine, std::uint32_t qpn) {
     diagnostics_.bind(engine.membership());
     count_payload_in(counters()[fabric::Counter::sent_payload],
                      counters()[fabric::Counter::received_payload]);
+    make_endpoint();
 }
 
 void QpTransport::abandon() {
     if (send_cq_) send_cq_->abandon();
     if (init_attr_.receive_cq != nullptr) init_attr_.receive_cq->abandon();
     stop_counting_payload();
+    if (ChaosEndpoint* endpoint = chaos()) endpoint->abandon();
     machine_.abandon();
 }
 

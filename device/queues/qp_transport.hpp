@@ -2,6 +2,7 @@
 
 #include <boost/container/small_vector.hpp>
 
+#include "device/chaos/chaos_endpoint.hpp"
 #include "device/memory/keyed_memory.hpp"
 #include "device/queues/address_handle.hpp"
 #include "device/queues/qp_diagnostics.hpp"
@@ -42,7 +43,7 @@ public:
     QpTransport(Context& context, const QpInitAttr& wanted, const void* handle);
     QpTransport(const QpTransport&) = delete;
 
-    /// Gives the QP its number in `engine`.
+    /// Gives the QP its number in `engine`, and its endpoint.
     void bind(Engine& engine, std::uint32_t qpn) REQUIRES(the_object_lock);
     /// In a forked child.
     void abandon() REQUIRES(the_object_lock);
@@ -56,6 +57,8 @@ public:
     /// The same if it is that of standard RC or XRC, and otherwise null. Calls to it can be
     /// inlined.
     transport::RcEndpoint* rc() const { return rc_; }
+    /// The same under --chaos, and otherwise null.
+    ChaosEndpoint* chaos() const { return dynamic_cast<ChaosEndpoint*>(endpoint_.get()); }
     /// Prefetches what the object points to.
     [[gnu::noinline]] void prefetch() const;
 

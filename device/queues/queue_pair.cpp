@@ -36,6 +36,7 @@ QueuePair::QueuePair(Context& context, const QpInitAttr& wanted, const void* han
 QueuePair::~QueuePair() {
     --count;
     const ExclusiveObjectLock object_lock(context_.object_lock());
+    finish_accesses();
     const os::LockGuard lock(lock_);
     transport_.discard_completions();
     if (engine_ == nullptr) return;
@@ -137,6 +138,7 @@ void QueuePair::modify(const ibv_qp_attr& changes, int mask) {
         // An adapter would by now have processed every frame that has arrived.
         SharedObjectLock object_lock(context_.object_lock());
         if (engine_ != nullptr) engine_->receive_arrivals(object_lock);
+        finish_accesses();
     }
     const SharedObjectLock object_lock(context_.object_lock());
     os::UniqueLock lock(lock_);
@@ -178,6 +180,30 @@ void QueuePair::update_interceptor() {
     }
     tx_->set_counters(interceptor_ ? nullptr : counters());
     is_plain_ = !interceptor_ && transport_.rc() != nullptr;
+}
+
+// What --chaos has deferred
+
+void QueuePair::finish_accesses() {
+    const os::LockGuard lock(lock_);
+    if (ChaosEndpoint* endpoint = transport_.chaos()) {
+        endpoint->finish_accesses();
+        progress();
+    }
+}
+
+void QueuePair::finish_deferred_work() {
+    const os::LockGuard lock(lock_);
+    if (ChaosEndpoint* endpoint = transport_.chaos()) {
+        endpoint->finish_all();
+        progress();
+    }
+}
+
+void QueuePair::keep_order_of_qps() {
+    const fabric::Chaos& chaos = context_.process_state().chaos();
+    if (chaos.is_on() && !chaos.allows(fabric::Freedom::overtaking) && engine_ != nullptr)
+        engine_->keep_order_of_qps(number());
 }
 
 // Multicast groups
@@ -235,7 +261,7 @@ int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) 
     const bool is_cold = may_be_cold();
     if (is_cold) prefetch_self();
     SharedObjectLock object_lock(context_.object_lock());
-    if (interceptor_) receive_before_fault(object_lock);
+    if (!is_plain_) prepare_post(object_lock);
     os::UniqueLock lock(lock_);
     if (is_cold) transport_.prefetch();
     if (interceptor_ && posting != Posting::window_call) interceptor_->check_call("ibv_post_send");
@@ -248,8 +274,10 @@ int QueuePair::post_send(ibv_send_wr* list, ibv_send_wr** bad, Posting posting) 
     return error;
 }
 
-/// A request may trigger a fault that flushes the QP. Frames that have arrived come before that.
-void QueuePair::receive_before_fault(SharedObjectLock& object_lock) {
+void QueuePair::prepare_post(SharedObjectLock& object_lock) {
+    keep_order_of_qps();
+    if (!interceptor_) return;
+    // A request may trigger a fault that flushes the QP. Frames that have arrived come before that.
     const auto can_flush = [](const fabric::Rule& rule) {
         return rule.fault.is_one_shot() || rule.fault.kind == fabric::Fault::Kind::remove;
     };
@@ -270,10 +298,11 @@ int QueuePair::post_receive(ibv_recv_wr* list, ibv_recv_wr** bad) {
 std::size_t QueuePair::receive(std::span<const transport::Frame> frames) try {
     const bool is_cold = may_be_cold();
     if (is_cold) prefetch_self();
+    if (!is_plain_) [[unlikely]]
+        return receive_any(frames);
     const os::LockGuard lock(lock_);
     if (is_cold) transport_.prefetch();
-    const std::size_t strays =
-        is_plain_ ? transport_.deliver_to(*transport_.rc(), frames) : deliver_any(frames);
+    const std::size_t strays = transport_.deliver_to(*transport_.rc(), frames);
     progress();
     return strays;
 } catch (const std::bad_alloc&) {
@@ -281,8 +310,14 @@ std::size_t QueuePair::receive(std::span<const transport::Frame> frames) try {
     throw;
 }
 
-std::size_t QueuePair::deliver_any(std::span<const transport::Frame> frames) {
-    return interceptor_ ? interceptor_->deliver(frames) : transport_.deliver(frames);
+std::size_t QueuePair::receive_any(std::span<const transport::Frame> frames) {
+    keep_order_of_qps();
+    const os::LockGuard lock(lock_);
+    if (may_be_cold()) transport_.prefetch();
+    const std::size_t strays =
+        interceptor_ ? interceptor_->deliver(frames) : transport_.deliver(frames);
+    progress();
+    return strays;
 }
 
 // The frames before the one that failed still need their answers and completions.
@@ -400,7 +435,6 @@ void QueuePair::transmit(auto& endpoint) {
 
 void QueuePair::transmit_any() {
     transport::Endpoint& endpoint = transport_.endpoint();
-    if (!interceptor_ && !transport_.machine().is_datagram()) return transmit(endpoint);
     const auto write = [&](auto& link) REQUIRES(lock_) REQUIRES_SHARED(the_object_lock) {
         if (!interceptor_) return endpoint.transmit(link);
         const bool is_done = interceptor_->transmit(link);
@@ -409,7 +443,8 @@ void QueuePair::transmit_any() {
     };
     if (!transport_.machine().is_datagram()) {
         tx_->transmit(write);
-        return tx_->set_response_blocked(interceptor_->has_answer_waiting());
+        return tx_->set_response_blocked(interceptor_ ? interceptor_->has_answer_waiting()
+                                                      : endpoint.has_answer_to_send());
     }
 
     do {

@@ -51,8 +51,8 @@ private:
     // PacketHandler
     [[gnu::flatten]] std::size_t receive(std::span<const transport::Frame> frames) override
         REQUIRES_SHARED(the_object_lock);
-    [[gnu::noinline]] std::size_t deliver_any(std::span<const transport::Frame> frames)
-        REQUIRES(lock_) REQUIRES_SHARED(the_object_lock);
+    [[gnu::noinline]] std::size_t receive_any(std::span<const transport::Frame> frames)
+        REQUIRES_SHARED(the_object_lock);
     [[gnu::cold, gnu::noinline]] void progress_after_failure() REQUIRES_SHARED(the_object_lock);
     void take_turn() override REQUIRES_SHARED(the_object_lock);
     void prepare_tick(transport::Time asked) override REQUIRES_SHARED(the_object_lock);
@@ -62,6 +62,8 @@ private:
         return &transport_.machine().record().counters;
     }
     void apply_config(std::span<const fabric::Rule> one_shots) override REQUIRES(the_object_lock);
+    void finish_accesses() override REQUIRES_SHARED(the_object_lock);
+    void finish_deferred_work() override REQUIRES_SHARED(the_object_lock);
     void abandon() override REQUIRES(the_object_lock);
 
     /// Runs after every event: transmits, pushes completions and sets the timer. It never throws,
@@ -81,8 +83,9 @@ private:
     transport::LinkBacklog& link_backlog() REQUIRES(lock_) REQUIRES_SHARED(the_object_lock);
     /// Creates or destroys the interceptor, as the faults and the capture require.
     void update_interceptor() REQUIRES(lock_, the_object_lock);
-    [[gnu::cold, gnu::noinline]] void receive_before_fault(SharedObjectLock& object_lock)
+    [[gnu::noinline]] void prepare_post(SharedObjectLock& object_lock)
         REQUIRES_SHARED(the_object_lock);
+    void keep_order_of_qps() REQUIRES_SHARED(the_object_lock);
 
     void pause_before_stopping();
     /// Null unless the peer may still need the last acknowledgement of this QP.
@@ -101,8 +104,8 @@ private:
     Context& context_;
     Engine* engine_;  ///< null in a forked child
     std::unique_ptr<FrameInterceptor> interceptor_ GUARDED_BY(the_object_lock) PT_GUARDED_BY(lock_);
-    /// Whether it may take the short path: it is standard RC or XRC, with a link and no
-    /// interceptor.
+    /// Whether it may take the short path: it is standard RC or XRC, with a link, no
+    /// interceptor and no chaos.
     bool is_plain_ GUARDED_BY(the_object_lock) = false;
     os::SpinLock lock_;
     bool has_lazy_tick_ GUARDED_BY(lock_) = false;  ///< see Timers::set_lazy_tick

@@ -268,6 +268,7 @@ Settings Settings::parse(const std::function<const char*(const char*)>& variable
     parse_if_set("SOFTHCA_SUBNET_MANAGER", settings.subnet_manager, parse_subnet_manager);
     settings.design = parse_design(option("SOFTHCA_CONGESTION"), option("SOFTHCA_RECOVERY"));
     settings.strict = parse_switches<StrictChecks>(option("SOFTHCA_STRICT"));
+    settings.chaos = parse_switches<Freedoms>(option("SOFTHCA_CHAOS"));
     settings.fault_specs = option("SOFTHCA_FAULT").value;
     settings.faults = parse_faults(settings.fault_specs);
     parse_if_set("SOFTHCA_SEED", settings.seed, parse_seed);
@@ -285,6 +286,10 @@ Settings Settings::parse(const std::function<const char*(const char*)>& variable
     if (settings.test_log.empty() && is_transient(settings.folder))
         settings.test_log = settings.folder / test_log_name;
     return settings;
+}
+
+bool Settings::uses_seed() const {
+    return chaos.any() || std::ranges::any_of(faults, &Fault::uses_seed);
 }
 
 std::string Settings::device_name(std::size_t index) const {

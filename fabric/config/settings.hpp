@@ -11,6 +11,7 @@
 
 #include "fabric/config/adapter.hpp"
 #include "fabric/config/fault.hpp"
+#include "fabric/config/freedoms.hpp"
 #include "fabric/config/strict_checks.hpp"
 #include "os/log.hpp"
 #include "transport/attributes.hpp"
@@ -46,6 +47,7 @@ struct Settings {
     std::filesystem::path capture;  ///< absolute, or empty
     bool capture_headers = false;
     StrictChecks strict;
+    Freedoms chaos;
     std::shared_ptr<const transport::Design> design;  ///< null unless one was asked for
     /// The bytes of payload that `softhca test` demands; with 0, any frame will do.
     std::optional<std::uint64_t> required_traffic;
@@ -59,6 +61,8 @@ struct Settings {
     /// The same, with `variable` in place of getenv.
     static Settings parse(const std::function<const char*(const char*)>& variable);
 
+    /// Whether the run makes random choices, which depend on `seed`.
+    bool uses_seed() const;
     /// The name of a program's device. If `name` is mlx5_2, the next device is mlx5_3.
     std::string device_name(std::size_t index) const;
 };

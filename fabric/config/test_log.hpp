@@ -32,6 +32,7 @@ public:
         peer,       ///< an address that a process has sent to, or heard from
         fault_set,  ///< the text is Fault::text
         fault_hit,  ///< likewise
+        freedom,    ///< one that --chaos has used; the text is a UsedFreedom
         crash,      ///< under --catch-crashes; the text is a LoggedStack
         /// From a test within this one; the text is a TestFinding. `softhca test` ignores these.
         inner_finding,

@@ -14,12 +14,11 @@ namespace {
 using transport::Time;
 
 std::uint64_t seed_for(const Settings& settings) {
-    if (settings.seed || std::ranges::none_of(settings.faults, &Fault::uses_seed))
-        return settings.seed.value_or(0);
+    if (settings.seed || !settings.uses_seed()) return settings.seed.value_or(0);
     std::uint32_t seed = 0;
     os::check(getentropy(&seed, sizeof seed), "cannot choose a seed");
-    os::warn(os::text("softhca: this process's faults have the seed ", seed,
-                      "; SOFTHCA_SEED=", seed, ' ', what_a_seed_repeats));
+    os::warn(os::text("softhca: this process's ", settings.chaos.any() ? "freedoms" : "faults",
+                      " have the seed ", seed, "; SOFTHCA_SEED=", seed, ' ', what_a_seed_repeats));
     return seed;
 }
 

@@ -1,7 +1,6 @@
 #include "fabric/faults/rule.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "fabric/config/tokens.hpp"
 
@@ -45,7 +44,7 @@ void Rule::log_hit() const {
 double Rule::draw(std::uint64_t identity) const {
     std::uint64_t hash = mix(seed, identity);
     for (const char letter : fault.text) hash = mix(hash, static_cast<std::uint8_t>(letter));
-    return std::ldexp(static_cast<double>(hash >> 11), -53);
+    return as_fraction(hash);
 }
 
 Condition condition_under(std::span<const Rule> rules, const FaultTarget& adapter, Time now) {

@@ -79,4 +79,9 @@ constexpr std::uint64_t mix(std::uint64_t state, std::uint64_t word) {
     return state ^ state >> 32;
 }
 
+/// Turns a hash into a number that is uniform in [0, 1).
+constexpr double as_fraction(std::uint64_t hash) {
+    return static_cast<double>(hash >> 11) * 0x1p-53;
+}
+
 }  // namespace softhca::fabric

@@ -7,6 +7,10 @@ namespace softhca::transport {
 /// The top three bits of the BTH's opcode byte.
 enum class Service : std::uint8_t { rc = 0, uc = 1, ud = 3, cnp = 4, xrc = 5 };
 
+constexpr bool is_reliable(Service service) {
+    return service == Service::rc || service == Service::xrc;
+}
+
 /// The low five bits of the BTH's opcode byte.
 enum class Opcode : std::uint8_t {
     send_first = 0x00,

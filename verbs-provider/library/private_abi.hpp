@@ -31,7 +31,9 @@ struct Device {
     int references;
     std::array<void*, 2> links;
     SysfsDevice* sysfs;
-    std::array<std::uint64_t, 32> room;  // for one more field today, and those of later releases
+    /// Without this bit, the library strips IBV_ACCESS_RELAXED_ORDERING from every registration.
+    std::uint64_t core_support = IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS;
+    std::array<std::uint64_t, 32> room;  // for the fields of later releases
 };
 
 struct DeviceOps {

@@ -2,6 +2,8 @@
 
 #include <infiniband/verbs.h>
 
+#include <atomic>
+
 #include "os/spin_lock.hpp"
 #include "transport/time.hpp"
 
@@ -13,6 +15,7 @@ struct ExtendedCq {
     os::SpinLock polling;  ///< held from ibv_start_poll to ibv_end_poll
     ibv_wc current{};
     transport::Time current_time;
+    std::atomic<bool> was_found_empty = false;  ///< by the latest poll; kept only under --chaos
 };
 
 /// What ibv_start_poll can be asked to provide.

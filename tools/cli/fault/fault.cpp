@@ -165,10 +165,10 @@ std::optional<std::uint64_t> prepare_faults(const fabric::Settings& settings) {
         throw os::Error(EINVAL, "--fault ", fault.text, " would find nothing to hit at the start: ",
                         "add after=, nth=, every= or chance=, or use 'softhca fault add' later");
     }
-    if (settings.seed || std::ranges::none_of(settings.faults, &fabric::Fault::uses_seed))
-        return settings.seed;
+    if (settings.seed || !settings.uses_seed()) return settings.seed;
     const std::uint64_t seed = fresh_seed();
-    os::warn(fmt::format("softhca: the faults' seed is {0}; --seed {0} {1}", seed,
+    os::warn(fmt::format("softhca: the {0}' seed is {1}; --seed {1} {2}",
+                         settings.chaos.any() ? "freedoms" : "faults", seed,
                          fabric::what_a_seed_repeats));
     return seed;
 }

@@ -10,6 +10,7 @@
 #include "tools/cli/test/fault_hits.hpp"
 #include "tools/cli/test/findings.hpp"
 #include "tools/cli/test/hang.hpp"
+#include "tools/cli/test/used_freedoms.hpp"
 #include "tools/cli/test/verdict.hpp"
 
 namespace softhca::cli {
@@ -30,12 +31,14 @@ public:
 
     Findings findings;
     FaultHits faults;
+    UsedFreedoms freedoms;
 
 private:
     void take(const TestLog::Entry& entry) {
         switch (entry.kind) {
         case TestLog::Kind::finding: return findings.add(fabric::LoggedFinding::decode(entry.text));
         case TestLog::Kind::crash: return findings.add_crash(ThreadStack::decode(entry.text));
+        case TestLog::Kind::freedom: return freedoms.add(fabric::UsedFreedom::decode(entry.text));
         case TestLog::Kind::inner_finding: return;
         case TestLog::Kind::fault_set: return faults.add(entry);
         default:
@@ -83,6 +86,7 @@ ExitStatus run_on_own_fabric(const std::vector<std::string>& program, fabric::Se
 
     const bool has_passed = exit_status.is_success() && log.findings.empty();
     const bool were_faults_possible = log.faults.report(has_passed);
+    if (!has_passed) log.freedoms.explain();
     if (!log.findings.empty()) return {.status = log.findings.status()};
     if (!has_passed) return exit_status;
     if (!check_traffic(settings, program[0], membership.is_stale()))

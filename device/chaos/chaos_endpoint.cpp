@@ -1,0 +1,193 @@
+#include "device/chaos/chaos_endpoint.hpp"
+
+#include "transport/factory/make_endpoint.hpp"
+
+namespace softhca::device {
+
+using namespace std::chrono_literals;
+using fabric::Freedom;
+using transport::Opcode;
+using transport::Time;
+
+namespace {
+
+/// The pause between two steps of the DmaQueue. It is long enough for the progress thread to sleep,
+/// so that the program sees each step even if the two share a core.
+constexpr transport::Duration step_pause = 40us;
+
+bool continues_message(Opcode opcode) {
+    return transport::opcodes::continuations.contains(opcode) ||
+           opcode == Opcode::read_response_middle || opcode == Opcode::read_response_last;
+}
+
+}  // namespace
+
+ChaosEndpoint::ChaosEndpoint(const transport::Attributes& attributes, transport::SendQueue& queue,
+                             transport::Host& host, KeyedMemory& memory, fabric::Chaos& chaos,
+                             std::uint64_t identity)
+    : host_(host),
+      is_reliable_(is_reliable(attributes.service)),
+      choices_(chaos, identity),
+      memory_(memory, choices_),
+      delay_(attributes, queue, choices_),
+      inner_(make_endpoint(attributes, queue, *this)) {
+    count_payload_as(host);
+}
+
+// Sending
+
+void ChaosEndpoint::start_sending(transport::Psn first) {
+    inner_->start_sending(first);
+    pause_sending(false);
+}
+
+void ChaosEndpoint::pause_sending(bool is_paused) {
+    may_send_ = !is_paused;
+    update_pause();
+}
+
+void ChaosEndpoint::update_pause() {
+    inner_->pause_sending(!may_send_ || delay_.is_waiting());
+}
+
+// An answer that is held back still counts, since the QP then tells its peer to extend the
+// time-out.
+bool ChaosEndpoint::wants_to_transmit() const {
+    if (delay_.has_new_requests() || held_ack_) return true;
+    return !must_be_silent() && inner_->wants_to_transmit();
+}
+
+bool ChaosEndpoint::transmit(transport::FrameSink& sink) {
+    if (delay_.has_new_requests()) {
+        delay_.note_new_requests(now());
+        update_pause();
+    }
+    if (must_be_silent()) return true;
+    const bool is_done = inner_->transmit(sink);
+    if (!inner_->has_answer_to_send()) memory_.forget_reads();
+    held_ack_.reset();
+    return is_done;
+}
+
+// Receiving
+
+void ChaosEndpoint::receive(const transport::Frame& frame) {
+    const transport::Packet& packet = frame.packet;
+    if (memory_.queue().empty()) next_step_ = now() + step_pause;
+    if (!continues_message(packet.opcode)) memory_.begin_message();
+    const transport::Psn expected = inner_->expected_psn();
+    inner_->receive(frame);
+    const bool is_accepted = packet.psn == expected && inner_->expected_psn() != expected;
+    if (packet.opcode == Opcode::read_request && is_accepted) memory_.begin_read(packet.remote);
+    release_completions(now());
+    if (must_be_silent() && inner_->has_answer_to_send() && !held_ack_) held_ack_.emplace();
+}
+
+// What is deferred depends on the SRQ's PD and CQ, so it ends before the host turns to another SRQ.
+bool ChaosEndpoint::select_srq(std::uint32_t number) {
+    if (std::exchange(srq_number_, number) != number) finish_completions();
+    return host_.select_srq(number);
+}
+
+bool ChaosEndpoint::claim_receive(transport::Receive& receive) {
+    if (!host_.claim_receive(receive)) return false;
+    receive_ = receive;
+    return true;
+}
+
+void ChaosEndpoint::note(transport::Incident incident) {
+    if (incident == transport::Incident::duplicate_request) memory_.forget_reads();
+    // A retransmission must leave before the next time-out, or the QP would lose a retry.
+    if (incident == transport::Incident::ack_timeout) finish_accesses();
+    host_.note(incident);
+}
+
+// Completing
+
+void ChaosEndpoint::complete(const transport::Completion& completion) {
+    if (completion.status == transport::Status::success) {
+        try {
+            if (completion.operation == transport::Operation::receive)
+                memory_.add_junk(receive_.ranges(), completion.length);
+            Time due = now();
+            if (choices_.takes(Freedom::late_completions, 0.25))
+                due += choices_.time(Freedom::late_completions, 100us, 2ms);
+            return completions_.add(completion, memory_.barrier(), due);
+        } catch (const std::bad_alloc&) {
+            // Completing it at once needs no memory.
+        }
+    }
+    finish_completions();
+    host_.complete(completion);
+}
+
+void ChaosEndpoint::release_completions(Time now) {
+    completions_.release(host_, memory_.queue().done(), now);
+}
+
+// Time
+
+Time ChaosEndpoint::next_tick() const {
+    const DmaQueue& queue = memory_.queue();
+    const Time own = std::min({delay_.end(), completions_.next_due(queue.done()),
+                               queue.empty() ? transport::never : next_step_});
+    const Time inner = inner_->next_tick();
+    return inner == transport::lazy_tick && own != transport::never ? own : std::min(own, inner);
+}
+
+void ChaosEndpoint::tick(Time now) {
+    if (DmaQueue& queue = memory_.queue(); !queue.empty() && now >= next_step_) {
+        queue.run_through(queue.done() + 1);
+        next_step_ = now + step_pause;
+    }
+    if (now >= delay_.end()) {
+        delay_.cancel();
+        update_pause();
+    }
+    release_completions(now);
+    inner_->tick(now);
+}
+
+// Ending the waits
+
+void ChaosEndpoint::finish_accesses() {
+    memory_.queue().run_all();
+}
+
+void ChaosEndpoint::finish_completions() {
+    finish_accesses();
+    release_completions(transport::never);
+}
+
+void ChaosEndpoint::finish_all() {
+    finish_completions();
+    delay_.cancel();
+    update_pause();
+}
+
+void ChaosEndpoint::fail(const transport::Failure& failure) {
+    may_send_ = false;
+    finish_completions();
+    host_.fail(failure);
+}
+
+void ChaosEndpoint::flush() {
+    may_send_ = false;
+    finish_all();
+    inner_->flush();
+}
+
+void ChaosEndpoint::flush_sends() {
+    may_send_ = false;
+    finish_all();
+    inner_->flush_sends();
+}
+
+void ChaosEndpoint::abandon() {
+    memory_.abandon();
+    completions_ = {};
+    held_ack_.reset();
+    stop_counting_payload();
+}
+
+}  // namespace softhca::device

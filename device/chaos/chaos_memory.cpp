@@ -1,0 +1,205 @@
+#include "device/chaos/chaos_memory.hpp"
+
+#include "device/chaos/atomic_cache.hpp"
+#include "os/file_mappings.hpp"
+
+namespace softhca::device {
+
+using fabric::Freedom;
+using transport::Bytes;
+
+namespace {
+
+constexpr std::uint32_t cache_line = 64;
+/// The runs of one message or read are spread over this many steps after its first.
+constexpr std::uint32_t spread = 2;
+constexpr std::uint32_t max_junk = 4096;
+constexpr std::uint8_t junk_byte = 0xa5;
+/// Of a longer read, the rest is fetched in order as it is sent.
+constexpr std::uint32_t max_fetched = 256 * 1024;
+
+std::span<std::uint8_t> bytes_in(std::uint64_t& word) {
+    return {reinterpret_cast<std::uint8_t*>(&word), sizeof word};
+}
+
+}  // namespace
+
+std::vector<std::uint32_t> ChaosMemory::cut(Freedom freedom, std::uintptr_t address,
+                                            std::uint32_t length, unsigned further_cuts) {
+    const auto skew = static_cast<std::uint32_t>(address % cache_line);
+    const std::uint32_t last_line = (skew + length - 1) / cache_line;
+    std::vector<std::uint32_t> ends{length};
+    if (last_line == 0 || !choices_.chaos().allows(freedom)) return ends;
+    const auto cut_before = [&](std::uint32_t line) { ends.push_back(line * cache_line - skew); };
+    cut_before(1);
+    cut_before(last_line);
+    for (unsigned i = 0; i < further_cuts; ++i) cut_before(choices_.number(freedom, 1, last_line));
+    std::ranges::sort(ends);
+    ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
+    return ends;
+}
+
+void ChaosMemory::abandon() {
+    queue_.discard_all();
+    const os::LockGuard lock(atomic_cache().mutex);
+    atomic_cache().clear();
+}
+
+// Writes
+
+void ChaosMemory::begin_message() {
+    message_barrier_ = barrier();
+    relaxed_step_.reset();
+}
+
+// As on PCI Express, a relaxed write may pass earlier writes, and any other write waits for all.
+DmaQueue::Step ChaosMemory::first_step_for(const Target& target) {
+    if (target.is_relaxed && !relaxed_step_ && choices_.takes(Freedom::relaxed_ordering)) {
+        relaxed_step_ = std::max(read_barrier_, queue_.done()) +
+                        choices_.number(Freedom::relaxed_ordering, 0, 2 * spread);
+    }
+    const bool may_pass = target.is_relaxed && relaxed_step_;
+    return std::max(may_pass ? *relaxed_step_ : message_barrier_, queue_.done());
+}
+
+bool ChaosMemory::write(Access access, const Sge& range, Bytes bytes) {
+    const std::optional<Target> target = memory_.find_target(access, range);
+    if (!can_defer(target) || bytes.empty()) {
+        queue_.run_through(barrier());
+        return target ? write_now(access, range, target->address, bytes)
+                      : memory_.write(access, range, bytes);  // which says why it refuses
+    }
+    const bool is_unordered = choices_.takes(Freedom::unordered_placement);
+    const DmaQueue::Step first = first_step_for(*target);
+    const auto length = static_cast<std::uint32_t>(bytes.size());
+    std::uint32_t start = 0;
+    for (const std::uint32_t end : cut(Freedom::unordered_placement, target->address, length, 1)) {
+        const DmaQueue::Step step =
+            first + (is_unordered ? choices_.number(Freedom::unordered_placement, 0, spread) : 0);
+        barrier_ = std::max(barrier_, step);
+        queue_.add(
+            step,
+            [this, access, part = range.part(start, end - start), address = target->address + start,
+             data = Buffer(bytes.begin() + start, bytes.begin() + end)]()
+                REQUIRES_SHARED(the_object_lock) { write_now(access, part, address, data); });
+        start = end;
+    }
+    return true;
+}
+
+bool ChaosMemory::write_now(Access access, const Sge& range, std::uintptr_t address, Bytes bytes) {
+    AtomicCache& cache = atomic_cache();
+    const os::LockGuard lock(cache.mutex);
+    if (!memory_.write(access, range, bytes)) return false;
+    cache.write_through(address, bytes);
+    return true;
+}
+
+void ChaosMemory::add_junk(std::span<const Sge> buffer, std::uint32_t length) {
+    // An empty message succeeds even if its receive names no valid memory.
+    const auto is_writable = [this](const Sge& range) REQUIRES_SHARED(the_object_lock) {
+        const std::optional<Target> target = memory_.find_target(Access::receive, range);
+        return range.length == 0 || (target && target->is_in_place);
+    };
+    const std::uint64_t room = transport::total_length(buffer) - length;
+    if (room == 0 || !std::ranges::all_of(buffer, is_writable)) return;
+    if (!choices_.takes(Freedom::receive_junk)) return;
+    const Buffer junk(std::min<std::uint64_t>(room, max_junk), junk_byte);
+    scatter(*this, Access::receive, buffer, length, junk);
+}
+
+// Reads
+
+void ChaosMemory::begin_read(const Sge& range) {
+    if (range.length == 0) return;
+    const auto fetched = std::make_shared<Buffer>();
+    reads_.push_back({range, fetched});
+    const std::optional<Target> target = memory_.find_target(Access::remote_read, range);
+    if (!can_defer(target)) return;
+    const std::uint32_t length = std::min(range.length, max_fetched);
+    fetched->resize(length);
+
+    const bool is_passed = choices_.takes(Freedom::read_passing, 0.75);
+    const DmaQueue::Step first = barrier() + (is_passed ? 2 * spread : 0);
+    const auto ends = cut(Freedom::unordered_reads, target->address, length, 6);
+    const bool is_unordered = ends.size() > 1 && choices_.takes(Freedom::unordered_reads);
+    std::uint32_t start = 0;
+    for (const std::uint32_t end : ends) {
+        const DmaQueue::Step step =
+            first + (is_unordered ? choices_.number(Freedom::unordered_reads, 0, spread) : 0);
+        if (!is_passed) read_barrier_ = barrier_ = std::max(barrier_, step);
+        queue_.add(step, [this, fetched, part = range.part(start, end - start), start]()
+                             REQUIRES_SHARED(the_object_lock) {
+                                 if (fetched->empty()) return;
+                                 const auto to = std::span(*fetched).subspan(start, part.length);
+                                 if (!memory_.copy_out(Access::remote_read, part, to))
+                                     fetched->clear();
+                             });
+        start = end;
+    }
+}
+
+// The responder answers reads in order, so the range continues the oldest one, unless a read is
+// being repeated. The key is checked again, since the region may have gone after the fetch.
+bool ChaosMemory::read(Access access, const Sge& range, transport::FrameWriter& out) {
+    if (access != Access::remote_read || reads_.empty()) return memory_.read(access, range, out);
+    const auto [whole, fetched, sent] = reads_.front();
+    const std::uint32_t end = sent + range.length;
+    if (range.key != whole.key || range.address != whole.address + sent || end > whole.length) {
+        forget_reads();
+        return memory_.read(access, range, out);
+    }
+    reads_.front().sent = end;
+    if (end == whole.length) reads_.pop_front();
+    if (end > fetched->size()) return memory_.read(access, range, out);
+    if (!memory_.permits(access, range)) return false;
+    out.append(Bytes(*fetched).subspan(sent, range.length));
+    return true;
+}
+
+// Atomics
+
+std::optional<std::uint64_t> ChaosMemory::atomic(transport::Opcode opcode, const Sge& range,
+                                                 const transport::AtomicOperands& operands) {
+    constexpr Access access = Access::remote_atomic;
+    queue_.run_through(barrier());
+    const std::optional<Target> target = memory_.find_target(access, range);
+    if (!target) return memory_.atomic(opcode, range, operands);  // which says why it refuses
+    const std::uintptr_t address = target->address;
+    const bool is_deferred = can_defer(target) && choices_.chaos().allows(Freedom::hca_atomics) &&
+                             !is_shared(range.key, address) && choices_.takes(Freedom::hca_atomics);
+
+    AtomicCache& cache = atomic_cache();
+    os::UniqueLock lock(cache.mutex);
+    const std::uint64_t* cached = cache.find(address);
+    if (cached == nullptr && !is_deferred) return memory_.atomic(opcode, range, operands);
+    std::uint64_t original = cached != nullptr ? *cached : 0;
+    if (cached == nullptr && !memory_.copy_out(access, range, bytes_in(original)))
+        return std::nullopt;
+    const std::uint64_t swapped = original == operands.compare ? operands.swap_or_add : original;
+    cache.hold(address,
+               opcode == transport::Opcode::fetch_add ? original + operands.swap_or_add : swapped);
+    lock.unlock();
+
+    read_barrier_ = barrier_ = queue_.done() + (is_deferred ? 1 : 0);
+    queue_.add(barrier_, [this, &cache, range, address]() REQUIRES_SHARED(the_object_lock) {
+        const os::LockGuard write_back(cache.mutex);
+        std::uint64_t value = cache.release(address);
+        memory_.write(access, range, bytes_in(value));
+    });
+    return original;
+}
+
+bool ChaosMemory::is_shared(std::uint32_t key, std::uintptr_t address) {
+    const std::pair page{key, os::page_start(address)};
+    if (page == private_page_) return false;
+    bool is_found = false;
+    const bool is_known = os::for_each_file_mapping([&](const os::FileMapping& mapping) {
+        is_found |= mapping.is_shared && mapping.pages.overlaps({address, address + 1});
+    });
+    if (is_found || !is_known) return true;
+    private_page_ = page;
+    return false;
+}
+
+}  // namespace softhca::device

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+
+#include "device/chaos/dma_queue.hpp"
+#include "device/memory/keyed_memory.hpp"
+#include "fabric/faults/chaos.hpp"
+
+namespace softhca::device {
+
+/// Memory as a QP reaches it under --chaos. Each access has its key checked at once, and is then
+/// cut into runs of cache lines, which wait in a DmaQueue. The QP's lock guards it.
+///
+/// Only an access that cannot fail is deferred, which is one to a pinned region whose pages are in
+/// place. Any other is made at once, after all that it may not pass.
+class ChaosMemory final : public transport::Memory {
+public:
+    using Access = transport::Access;
+    using Sge = transport::Sge;
+
+    /// While one of these exists, no QP of the process defers a further access.
+    class Suspension {
+    public:
+        Suspension() { ++suspensions; }
+        Suspension(const Suspension&) = delete;
+        ~Suspension() { --suspensions; }
+    };
+
+    ChaosMemory(KeyedMemory& memory, fabric::ChaosChoices& choices)
+        : memory_(memory), choices_(choices) {}
+
+    DmaQueue& queue() { return queue_; }
+    const DmaQueue& queue() const { return queue_; }
+    /// The last step of the accesses that later work may not pass.
+    DmaQueue::Step barrier() const { return std::max(barrier_, queue_.done()); }
+
+    /// The writes that follow belong to a new message.
+    void begin_message();
+    /// Writes junk behind the message in a receive's buffer.
+    void add_junk(std::span<const Sge> buffer, std::uint32_t length)
+        REQUIRES_SHARED(the_object_lock);
+    /// The responder has accepted a read. Its data is fetched over the next steps, and kept for
+    /// read().
+    void begin_read(const Sge& range) REQUIRES_SHARED(the_object_lock);
+    /// Makes read() use the memory itself for all reads that have begun.
+    void forget_reads() { reads_.clear(); }
+    /// For a forked child, which must not make its parent's accesses.
+    void abandon();
+
+    // transport::Memory
+    bool permits(Access access, const Sge& range) override REQUIRES_SHARED(the_object_lock) {
+        return memory_.permits(access, range);
+    }
+    bool read(Access access, const Sge& range, transport::FrameWriter& out) override
+        REQUIRES_SHARED(the_object_lock);
+    bool write(Access access, const Sge& range, transport::Bytes bytes) override
+        REQUIRES_SHARED(the_object_lock);
+    std::optional<std::uint64_t> atomic(transport::Opcode opcode, const Sge& range,
+                                        const transport::AtomicOperands& operands) override
+        REQUIRES_SHARED(the_object_lock);
+    bool bind(const transport::WindowBinding& binding) override REQUIRES_SHARED(the_object_lock) {
+        return memory_.bind(binding);
+    }
+    bool invalidate(std::uint32_t key) override REQUIRES_SHARED(the_object_lock) {
+        return memory_.invalidate(key);
+    }
+
+private:
+    using Target = KeyedMemory::Target;
+    using Buffer = std::vector<std::uint8_t>;
+
+    /// A read whose response has not been sent in full.
+    struct Read {
+        Sge range;
+        std::shared_ptr<Buffer> fetched;  ///< the start of the range, or all of it
+        std::uint32_t sent = 0;
+    };
+
+    static bool can_defer(const std::optional<Target>& target) {
+        return target && target->is_in_place && suspensions == 0;
+    }
+    /// Cuts `length` bytes at this address between cache lines, and returns the offsets at which
+    /// the runs end. The first and last lines are runs of their own, since programs put flags
+    /// there.
+    std::vector<std::uint32_t> cut(fabric::Freedom freedom, std::uintptr_t address,
+                                   std::uint32_t length, unsigned further_cuts);
+    DmaQueue::Step first_step_for(const Target& target);
+    bool write_now(Access access, const Sge& range, std::uintptr_t address, transport::Bytes bytes)
+        REQUIRES_SHARED(the_object_lock);
+    /// Whether other processes can reach the word, whose atomics the AtomicCache would not know of.
+    bool is_shared(std::uint32_t key, std::uintptr_t address);
+
+    static inline std::atomic<unsigned> suspensions = 0;
+
+    KeyedMemory& memory_;
+    fabric::ChaosChoices& choices_;
+    DmaQueue queue_;
+    DmaQueue::Step barrier_ = 0;
+    DmaQueue::Step read_barrier_ = 0;             ///< the same for a write with relaxed ordering
+    DmaQueue::Step message_barrier_ = 0;          ///< what barrier() was when the message began
+    std::optional<DmaQueue::Step> relaxed_step_;  ///< of this message, once it has been chosen
+    std::deque<Read> reads_;
+    /// The key and the page of the last atomic that was in private memory.
+    std::pair<std::uint32_t, std::uintptr_t> private_page_;
+};
+
+}  // namespace softhca::device
