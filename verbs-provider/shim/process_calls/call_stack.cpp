@@ -15,6 +15,7 @@
 #include <climits>
 #include <cstdlib>
 #include <cstring>
+#include <optional>
 
 #include "verbs-provider/shim/support/next.hpp"
 #include "verbs-provider/shim/support/path.hpp"
@@ -23,7 +24,7 @@ namespace softhca::shim {
 namespace {
 
 // These are copied at the start, since a server that sets its title overwrites the originals.
-constinit Path<PATH_MAX> test_log_path{};
+constinit std::optional<Path<PATH_MAX>> test_log_path;
 constinit std::array<char, PATH_MAX> program_path{};
 constinit decltype(fabric::LoggedStack::program) program_name{};
 
@@ -48,7 +49,7 @@ const char* path_of(const link_map* module) {
 
 long open_test_log() {
     const auto open_log = [] {
-        return SOFTHCA_NEXT(syscall)(SYS_openat, AT_FDCWD, test_log_path.c_str(),
+        return SOFTHCA_NEXT(syscall)(SYS_openat, AT_FDCWD, test_log_path->c_str(),
                                      O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
     };
     const long file = open_log();
@@ -74,10 +75,10 @@ std::uintptr_t interrupted_instruction([[maybe_unused]] const void* context) {
 }
 
 bool CallStack::prepare() {
-    if (!test_log_path.view().empty()) return true;
+    if (test_log_path) return true;
     const char* path = std::getenv("SOFTHCA_TEST_LOG");
     if (path == nullptr || *path == '\0') return false;
-    test_log_path += path;
+    test_log_path.emplace() += path;
     std::strncpy(program_name.data(), program_invocation_short_name, program_name.size() - 1);
     if (readlink("/proc/self/exe", program_path.data(), program_path.size() - 1) < 0)
         program_path = {'?'};
@@ -120,7 +121,7 @@ void CallStack::log(fabric::TestLog::Kind kind, fabric::LoggedStack entry) const
         const char* path = path_of(module);
         entry.offsets[entry.depth] = address - 1 - (module != nullptr ? module->l_addr : 0);
         parts[2 + entry.depth] = {const_cast<char*>(path), std::strlen(path) + 1};
-        head.size += parts[2 + entry.depth++].iov_len;
+        head.size += static_cast<std::uint32_t>(parts[2 + entry.depth++].iov_len);
     }
     const long file = open_test_log();
     if (file < 0) return;
