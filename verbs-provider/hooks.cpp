@@ -110,11 +110,13 @@ int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* result) {
                 [&](OpenDevice& device) { *result = device.impl.query_port(port); });
 }
 
-int query_clock(ibv_context* /*context*/, ibv_values_ex* values) {
+int query_clock(ibv_context* context, ibv_values_ex* values) {
     if ((values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK) != 0) return EINVAL;
-    // The count of ticks goes into tv_nsec whole, and tv_sec stays 0.
-    values->raw_clock = {0, transport::Time::clock::now().time_since_epoch().count()};
-    return 0;
+    return at_c_boundary(context->device->name, "ibv_query_rt_values", [&] {
+        OpenDevice::of(context).impl.check_fast_call("ibv_query_rt_values");
+        // The count of ticks goes into tv_nsec whole, and tv_sec stays 0.
+        values->raw_clock = {0, transport::Time::clock::now().time_since_epoch().count()};
+    });
 }
 
 void note_async_event(ibv_context* context, ibv_async_event* /*event*/) {
@@ -154,8 +156,10 @@ void register_driver() noexcept {
 }
 
 int open_completion_channel() noexcept {
-    return as_system_call("ibv_create_comp_channel",
-                          [] { return device::make_completion_pipe().release(); });
+    return as_system_call("ibv_create_comp_channel", [] {
+        if (process_state() != nullptr) process_state()->check_call("ibv_create_comp_channel");
+        return device::make_completion_pipe().release();
+    });
 }
 
 int answer_gid_query(ino_t node, std::uint32_t index, ib_uverbs_gid_entry& entry) noexcept {

@@ -41,8 +41,8 @@ fabric::cm::Attached Service::attach(Caller& caller, const fabric::cm::Attach& r
     if (clients_.contains(connection)) throw os::Error(EISCONN, "this client has attached already");
     shared_.adapters.confirm(request.adapters);
     shared_.subnet.plug(request.adapters.items());
-    const auto program =
-        std::make_shared<ProgramFilter>(fabric::QpType::cm, std::move(caller.attachment));
+    const auto program = std::make_shared<ProgramFilter>(fabric::QpType::cm, request.process_name,
+                                                         std::move(caller.attachment));
     const auto names = request.device_names.items();
     for (std::size_t index = 0; const fabric::Adapter& adapter : request.adapters.items())
         program->add_device(adapter, index < names.size() ? names[index++].view() : "");

@@ -91,7 +91,7 @@ fabric::mad::Open::Reply Service::open(Caller& caller, const fabric::mad::Open& 
     File& file = files_[pipe];
     file.writer = std::move(caller.attachment);
     file.request = request;
-    file.filters.general.emplace(fabric::QpType::ud)
+    file.filters.general.emplace(fabric::QpType::ud, request.process_name)
         .add_device(adapter, request.device_name.view());
     connections_[caller.connection] = pipe;
     shared_.adapters.hold_while_connected(held, writer);
@@ -138,8 +138,9 @@ Service::Done Service::configure(Caller& caller, const fabric::mad::Configure& r
     File& file = file_of(caller);
     auto& [general, subnet_management] = file.filters;
     if (caller.attachment) {
-        subnet_management.emplace(fabric::QpType::ud, caller.attachment.duplicate());
-        general.emplace(fabric::QpType::ud, std::move(caller.attachment));
+        const fabric::ProcessName& process = file.request.process_name;
+        subnet_management.emplace(fabric::QpType::ud, process, caller.attachment.duplicate());
+        general.emplace(fabric::QpType::ud, process, std::move(caller.attachment));
         general->add_device(file.request.adapter, file.request.device_name.view());
     }
     if (!request.spec.view().empty())

@@ -22,7 +22,9 @@ std::string_view reason_to_block(const fabric::Condition& condition, const MadFr
 
 }  // namespace
 
-ProgramFilter::ProgramFilter(fabric::QpType type, os::Descriptor capture) : type_(type) {
+ProgramFilter::ProgramFilter(fabric::QpType type, const fabric::ProcessName& process,
+                             os::Descriptor capture)
+    : type_(type), process_(process) {
     try {
         if (capture) capture_.emplace(std::move(capture));
     } catch (const os::Error& error) {  // the file has been overwritten, but the program goes on
@@ -49,13 +51,13 @@ ProgramFilter::Device& ProgramFilter::device_for(const fabric::Adapter& adapter)
 void ProgramFilter::add_fault(const fabric::cm::ProgramFault& fault) {
     const Time since{Duration(fault.since)};
     for (Fault& parsed : fabric::parse_faults(fault.spec.view()))
-        rules_.push_back({std::move(parsed), fault.seed, since, 0, test_log_});
+        adopt({std::move(parsed), fault.seed, since});
     select_frame_rules();
 }
 
 void ProgramFilter::set_test_log(const std::shared_ptr<const fabric::TestLog>& log) {
     test_log_ = log;
-    for (Rule& rule : rules_) rule.test_log = log;
+    for (Rule& rule : rules_) rule.report_to(log, process_);
     select_frame_rules();
 }
 
@@ -73,15 +75,22 @@ void ProgramFilter::set_fabric_rules(std::span<const Rule> fabric, std::uint64_t
     });
     for (const Rule& rule : fabric) {
         if (std::ranges::count(rules_, identity(rule), identity) == 0)
-            rules_.push_back({rule.fault, rule.seed, rule.since, rule.id, test_log_});
+            adopt({rule.fault, rule.seed, rule.since, rule.id});
     }
     select_frame_rules();
+}
+
+void ProgramFilter::adopt(Rule rule) {
+    if (!rule.fault.applies_to(process_)) return;
+    rule.report_to(test_log_, process_);
+    rules_.push_back(std::move(rule));
 }
 
 void ProgramFilter::select_frame_rules() {
     frame_rules_.clear();
     std::ranges::copy_if(rules_, std::back_inserter(frame_rules_), [](const Rule& rule) {
-        return rule.fault.affects_frames() && rule.fault.kind != Fault::Kind::rnr;
+        return rule.recorder ||
+               (rule.fault.affects_frames() && rule.fault.kind != Fault::Kind::rnr);
     });
 }
 

@@ -43,7 +43,8 @@ struct MadFrame {
 class ProgramFilter {
 public:
     /// For a fault's selectors, the frames come from a QP of this `type`.
-    explicit ProgramFilter(fabric::QpType type, os::Descriptor capture = {});
+    explicit ProgramFilter(fabric::QpType type, const fabric::ProcessName& process = {},
+                           os::Descriptor capture = {});
     ProgramFilter(const ProgramFilter&) = delete;
 
     bool has_capture() const { return capture_.has_value(); }
@@ -71,11 +72,14 @@ private:
     };
 
     Device& device_for(const fabric::Adapter& adapter);
+    /// Adds the rule, unless it is for other processes.
+    void adopt(fabric::Rule rule);
     void select_frame_rules();
     void capture(const fabric::Adapter& adapter, MadFrame& frame, std::string_view comment,
                  unsigned copies);
 
     fabric::QpType type_;
+    fabric::ProcessName process_;
     std::map<std::uint64_t, Device> devices_;  ///< by GUID
     std::optional<fabric::Capture> capture_;
     std::shared_ptr<const fabric::TestLog> test_log_;

@@ -42,6 +42,7 @@ void DaemonSession::handshake(std::uint64_t process, fabric::DaemonConnection& d
     const fabric::DeviceView& view = process_state_.view();
     const auto request = std::make_unique<ipc::Attach>();  // too large for a small stack
     request->process = process;
+    request->process_name = process_state_.faults().process();
     request->network_namespace = view.network_namespace;
     for (const auto& [name, adapter] : view.devices) {
         request->adapters.add(adapter);

@@ -49,7 +49,7 @@ public:
     void check_call(std::string_view verb, Call call) EXCLUDES(the_object_lock);
     /// The data path checks only for faults, since a dead device still flushes its queues.
     void check_fast_call(std::string_view verb) {
-        if (process_state_.faults().fails_calls()) [[unlikely]]
+        if (process_state_.faults().watches_calls()) [[unlikely]]
             process_state_.check_call(verb, device_);
     }
     std::uint32_t active_mtu() const { return std::min(adapter().mtu, port_.path_mtu()); }

@@ -87,15 +87,25 @@ std::optional<fabric::QpRecord> ProcessState::look_up(std::uint32_t qpn) {
 }
 
 void ProcessState::check_call(std::string_view verb, const fabric::DeviceView::Device& device) {
-    if (!faults().fails_calls()) return;
-    const SharedObjectLock lock(object_lock_);
+    if (!faults().watches_calls()) return;
+    SharedObjectLock lock(object_lock_);
     try {
-        faults().check_call(verb, fault_target_of(device), clock_.now());
+        if (!faults().check_call(verb, fault_target_of(device), clock_.now())) return;
     } catch (const os::Error&) {
         if (running_engine_ != nullptr)
             running_engine_->stats().count(device.adapter.guid, fabric::Counter::injected_faults);
         throw;
     }
+    lock.unlock();
+    apply_triggered_faults();
+}
+
+// The calling thread applies them itself, so that its call meets them in every run.
+void ProcessState::apply_triggered_faults() {
+    const os::LockGuard lock(engine_mutex_);
+    if (!engine_) return;
+    config_.apply(*engine_);
+    engine_->request_config_update();  // the progress thread has to learn when they end
 }
 
 Engine& ProcessState::start_engine(const fabric::Adapter& adapter) try {

@@ -57,14 +57,19 @@ public:
 
     /// The published record of any QP of the fabric. The caller has a context open.
     std::optional<fabric::QpRecord> look_up(std::uint32_t qpn) EXCLUDES(the_object_lock);
-    /// Throws if a fault makes this verb fail.
+    /// Throws if a fault makes this call fail, and applies the faults that the call triggers.
     [[gnu::cold, gnu::noinline]] void check_call(std::string_view verb,
                                                  const fabric::DeviceView::Device& device)
         EXCLUDES(the_object_lock);
+    /// The same for a call that names no device, which counts as a call on the first one.
+    void check_call(std::string_view verb) EXCLUDES(the_object_lock) {
+        check_call(verb, view_.devices.front());
+    }
 
 private:
     Engine& start_engine(const fabric::Adapter& adapter) REQUIRES(engine_mutex_);
     void stop_engine() REQUIRES(engine_mutex_);
+    void apply_triggered_faults() EXCLUDES(the_object_lock);
     void report_drops();
 
     static void prepare_fork();

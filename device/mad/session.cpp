@@ -43,7 +43,8 @@ Session::Session(ProcessState& process_state, const fabric::DeviceView::Device& 
 void Session::handshake(fabric::DaemonConnection& daemon) {
     const ipc::Open request{.adapter = device_.adapter,
                             .device_name = fabric::protocol::DeviceName::of(device_.name),
-                            .role = role_};
+                            .role = role_,
+                            .process_name = process_state_.faults().process()};
     const ipc::Open::Reply opened = daemon.call(request, new_writer_for(reader_).get());
     if (opened.is_taken != 0) {
         if (is_open_) throw os::Error(EBUSY, "another subnet manager has taken the port");

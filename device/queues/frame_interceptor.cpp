@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "transport/rc/syndrome.hpp"
+
 namespace softhca::device {
 
 using fabric::Direction;
@@ -30,6 +32,14 @@ fabric::QpType fault_type_of(ibv_qp_type type) {
     }
 }
 
+/// See ActivityRecord::retry_time.
+transport::Duration retry_time_of(const transport::Attributes& qp) {
+    const bool is_reliable =
+        qp.service == transport::Service::rc || qp.service == transport::Service::xrc;
+    if (!is_reliable || qp.timeout == 0) return {};
+    return transport::ack_timeout(qp.timeout) * (qp.retry_count + 1);
+}
+
 }  // namespace
 
 FrameInterceptor::FrameInterceptor(Engine& engine, QpTransport& qp, QpTx& tx)
@@ -46,7 +56,9 @@ void FrameInterceptor::note_modify(int mask) {
         injector_.set_first_psn(Direction::out, transport::Psn(record_.first_send_psn));
         injector_.set_first_psn(Direction::in, transport::Psn(record_.first_receive_psn));
     }
+    injector_.set_retry_time(retry_time_of(qp_.machine().attributes()));
     if (qp_.state() != IBV_QPS_RESET) return;
+    is_losing_requests_ = false;
     incoming_ = outgoing_ = {};
     is_throttling_ = is_backlogged_ = false;
     frames_leave_port_ = answers_leave_port_ = transport::at_once;
@@ -56,8 +68,8 @@ void FrameInterceptor::note_modify(int mask) {
 // Faults on calls and on the QP
 
 void FrameInterceptor::check_call(std::string_view verb) try {
-    fail_call(faults_.rules(), verb, injector_.target(), engine_.now(),
-              [this](const fabric::Rule& rule) { return injector_.count_match(rule); });
+    apply_to_call(faults_.rules(), verb, injector_.target(), engine_.now(),
+                  [this](const fabric::Rule& rule) { return injector_.count_match(rule); });
 } catch (const os::Error&) {
     add(record_.counters, fabric::Counter::injected_faults);
     throw;
@@ -73,7 +85,8 @@ void FrameInterceptor::inject_if_selected(const fabric::Rule& rule) {
 
 void FrameInterceptor::trigger(const fabric::Rule& rule, Direction direction) {
     const Fault::Kind kind = rule.fault.kind;
-    if (kind == Fault::Kind::qp_error || kind == Fault::Kind::cq_overrun) {
+    if (kind == Fault::Kind::request_timeout) return inject(rule.fault, direction);
+    if (rule.fault.affects_qps()) {
         triggered_ = {rule.fault, direction};
         return;
     }
@@ -91,6 +104,10 @@ void FrameInterceptor::inject_triggered() {
 
 void FrameInterceptor::inject(const Fault& fault, Direction direction) {
     if (qp_.state() == IBV_QPS_ERR) return;
+    if (fault.kind == Fault::Kind::request_timeout) {
+        is_losing_requests_ = true;
+        return;
+    }
     const std::string cause = "fault: " + fault.text;
     const QpInitAttr& queues = qp_.init_attr();
     // An incoming frame overruns the receive CQ, if the QP has one.
@@ -267,17 +284,20 @@ unsigned FrameInterceptor::admit(Direction direction, const Frame& frame,
         record_.received_before_outage = record_.counters[fabric::Counter::received_packets];
         ++record_.frames_lost_to_outages;
     }
-    const bool is_hit = actions.is_hit() || is_cut_off;
+    const bool is_lost_request = is_losing_requests_ && direction == Direction::out &&
+                                 !transport::opcodes::responses.contains(frame.packet.opcode);
+    const bool is_hit = actions.is_hit() || is_cut_off || is_lost_request;
     if (is_hit) add(record_.counters, fabric::Counter::injected_faults);
 
     if (capture_ != nullptr &&
         (direction == Direction::out || is_hit || !was_captured_by_sender(frame))) {
-        const std::string comment =
-            actions.is_hit() ? actions.comment() : std::string(comment_on(outage));
+        std::string comment = actions.comment();
+        if (comment.empty())
+            comment = is_lost_request ? "fault: request-timeout" : comment_on(outage);
         for (unsigned i = 0; i < actions.copies(); ++i)
             capture_->record(context_.adapter(), direction, frame_, comment);
     }
-    if (is_cut_off || actions.is_dropped()) return 0;
+    if (is_cut_off || is_lost_request || actions.is_dropped()) return 0;
     if (direction == Direction::out) return outgoing_.admit(actions, frame_);
     if (!actions.has(Fault::Kind::corrupt)) return incoming_.admit(actions, frame_);
     add(record_.counters, fabric::Counter::bad_icrc);

@@ -78,7 +78,7 @@ private:
     void trigger(const fabric::Rule& rule, fabric::Direction direction)
         REQUIRES_SHARED(the_object_lock);
     void inject_triggered() REQUIRES_SHARED(the_object_lock);
-    /// Carries out a qp-error or cq-overrun fault.
+    /// Carries out a fault that affects QPs.
     void inject(const fabric::Fault& fault, fabric::Direction direction)
         REQUIRES_SHARED(the_object_lock);
     fabric::Outage outage_for(fabric::Direction direction, const transport::Frame& frame) const
@@ -98,6 +98,7 @@ private:
     /// A qp-error or cq-overrun that waits for the transport to return. Meanwhile all frames are
     /// lost.
     std::optional<std::pair<fabric::Fault, fabric::Direction>> triggered_;
+    bool is_losing_requests_ = false;  ///< from a request-timeout until the QP is reset
     /// The QP that sent the last frame, and whether it captures to our file.
     std::optional<std::pair<std::uint32_t, bool>> last_sender_;
 

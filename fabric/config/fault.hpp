@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -8,6 +7,7 @@
 #include <vector>
 
 #include "fabric/config/limits.hpp"
+#include "fabric/config/process_name.hpp"
 #include "transport/bottleneck.hpp"
 #include "transport/time.hpp"
 #include "transport/wire/ip_address.hpp"
@@ -29,8 +29,10 @@ struct Fault {
         delay,      ///< =TIME, give or take jitter=TIME; later frames wait behind it
         rate,       ///< =RATE: a bottleneck, with queue=SIZE and ecn=SIZE[..SIZE[@CHANCE]]
         partition,  ///< =IP[/LEN], as peer=; drops all frames, both ways
-        // One-shot faults. They happen on coming into force, or at a frame that triggers them.
+        // One-shot faults. They happen on coming into force, or at a frame or call that triggers
+        // them.
         qp_error,
+        request_timeout,  ///< the QP's requests are lost until it is reset
         cq_overrun,
         fatal,
         // Lasting faults. They begin in the same way, and change the adapter's Condition.
@@ -41,6 +43,8 @@ struct Fault {
         // Faults on calls of verbs.
         fail,   ///< =VERB, with errno=NAME
         limit,  ///< spelled as the limit's name, such as max_qp=4
+        // No fault: it tells `softhca explore` what there is to hit.
+        record,
     };
 
     struct Network {
@@ -56,10 +60,12 @@ struct Fault {
         bool contains(const transport::IpAddress& other) const { return masked(other) == address; }
     };
 
-    /// The adapters, QPs and frames to which the fault applies. An unset field matches all.
+    /// The processes, adapters, QPs, frames and calls to which the fault applies. An unset field
+    /// matches all.
     struct Selector {
         static constexpr std::uint32_t nak = 1U << 31;
 
+        std::optional<ProcessName> process;           ///< process=NAME[:N]
         std::optional<transport::IpAddress> adapter;  ///< adapter=IP
         std::string device;                           ///< adapter=NAME
         std::optional<Network> peer;                  ///< peer=IP[/LEN]
@@ -68,9 +74,13 @@ struct Fault {
         std::optional<QpType> type;                   ///< type=
         /// opcode=: a bit for each transport::Opcode. That of `acknowledge` leaves NAKs out.
         std::optional<std::uint32_t> opcodes;
+        /// message=: the index of a type in transport::cm::Message
+        std::optional<std::size_t> message;
         /// dir=out|in|both. The parser sets the kind's default: `in` for rnr, `out` for the other
         /// faults on frames but partition, and else both.
         std::optional<Direction> direction;
+        std::string call;                   ///< call=VERB, or the VERB of fail
+        std::optional<std::uint32_t> site;  ///< site=: a CallSite::id
     };
 
     /// Which of the matching frames or calls the fault hits. Without `chance`, `nth` or `every`, it
@@ -99,7 +109,6 @@ struct Fault {
     std::optional<std::uint64_t> queue;         ///< of rate; without one, senders wait
     std::optional<transport::Marking> marking;  ///< of rate: when it marks ECN
     transport::IpAddress address;               ///< of address_change
-    std::string verb;                           ///< of fail: one of `failable_verbs`
     int error = 0;                              ///< of fail
     Limit limit{};
     std::uint64_t value = 0;  ///< of the limit
@@ -107,8 +116,15 @@ struct Fault {
     bool affects_frames() const { return kind <= Kind::partition; }
     bool is_one_shot() const { return kind >= Kind::qp_error && kind <= Kind::fatal; }
     bool is_lasting() const { return kind >= Kind::port_down && kind <= Kind::address_change; }
-    /// Whether it is a one-shot fault that happens at a time, and not at a frame.
-    bool is_timed_one_shot() const { return is_one_shot() && !trigger.is_selective(); }
+    /// Whether it is a one-shot fault that hits QPs, and not the whole device.
+    bool affects_qps() const { return is_one_shot() && kind != Kind::fatal; }
+    /// Whether it is a one-shot or lasting fault that waits for a frame or a call.
+    bool is_triggered() const {
+        return (is_one_shot() || is_lasting()) &&
+               (trigger.is_selective() || !selector.call.empty());
+    }
+    /// Whether it is a one-shot fault that happens at a time.
+    bool is_timed_one_shot() const { return is_one_shot() && !is_triggered(); }
     /// Whether it happens as soon as it is set, and so cannot hit a program that starts later.
     bool is_immediate() const { return is_timed_one_shot() && trigger.after.count() == 0; }
     bool uses_seed() const {
@@ -117,26 +133,17 @@ struct Fault {
     }
     /// Whether it affects frames, or waits for a frame to trigger it.
     bool watches_frames() const {
-        return affects_frames() || ((is_one_shot() || is_lasting()) && trigger.is_selective());
+        return affects_frames() || (is_triggered() && selector.call.empty());
+    }
+    bool watches_calls() const { return !selector.call.empty() || kind == Kind::record; }
+    bool applies_to(const ProcessName& process) const {
+        return !selector.process || selector.process->selects(process);
     }
 };
 
 /// The end of each message that reports a seed. FaultInjector explains why.
 inline constexpr std::string_view what_a_seed_repeats =
     "repeats their random choices for each call and first transmission, but not the run's timing";
-
-/// The verbs that `fail` can name. Extended forms, such as ibv_create_qp_ex and ibv_wr_complete,
-/// count as the plain ones.
-inline constexpr std::array<std::string_view, 36> failable_verbs{
-    "ibv_open_device", "ibv_query_device",  "ibv_query_port",   "ibv_alloc_pd",
-    "ibv_dealloc_pd",  "ibv_reg_mr",        "ibv_rereg_mr",     "ibv_dereg_mr",
-    "ibv_advise_mr",   "ibv_alloc_mw",      "ibv_bind_mw",      "ibv_dealloc_mw",
-    "ibv_alloc_dm",    "ibv_reg_dm_mr",     "ibv_open_xrcd",    "ibv_create_cq",
-    "ibv_resize_cq",   "ibv_req_notify_cq", "ibv_poll_cq",      "ibv_destroy_cq",
-    "ibv_create_srq",  "ibv_modify_srq",    "ibv_query_srq",    "ibv_post_srq_recv",
-    "ibv_destroy_srq", "ibv_create_qp",     "ibv_modify_qp",    "ibv_query_qp",
-    "ibv_post_send",   "ibv_post_recv",     "ibv_destroy_qp",   "ibv_create_ah",
-    "ibv_destroy_ah",  "ibv_attach_mcast",  "ibv_detach_mcast", "ibv_free_dm"};
 
 /// Reads specs separated by semicolons. Throws an os::Error that underlines the wrong word, and
 /// lists the valid choices.

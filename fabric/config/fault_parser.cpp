@@ -1,5 +1,6 @@
 
 #include "fabric/config/fault.hpp"
+#include "fabric/config/fault_calls.hpp"
 #include "fabric/config/fault_vocabulary.hpp"
 #include "fabric/config/help.hpp"
 #include "fabric/config/quantity.hpp"
@@ -31,6 +32,8 @@ constexpr auto kind_names = std::to_array<KindName>({
     {"partition", FaultKind::partition, "=IP[/LEN]", "Frames to and from these addresses are lost.",
      "peer"},
     {"qp-error", FaultKind::qp_error, "", "Connected QPs enter the error state."},
+    {"request-timeout", FaultKind::request_timeout, "",
+     "The requests of connected QPs are lost, so their retries run out."},
     {"cq-overrun", FaultKind::cq_overrun, "", "A CQ overruns, and its QP fails."},
     {"fatal", FaultKind::fatal, "", "The device fails, and all work is flushed."},
     {"port-down", FaultKind::port_down, "", "The port goes down, and no frame passes."},
@@ -38,8 +41,10 @@ constexpr auto kind_names = std::to_array<KindName>({
     {"remove", FaultKind::remove, "", "The device fails, and is no longer listed."},
     {"address-change", FaultKind::address_change, "=IP", "The adapter gets this address."},
     {"fail", FaultKind::fail, "=VERB",
-     "The verb, such as ibv_reg_mr, returns an error. For ibv_post_send and ibv_post_recv, qp, "
-     "qp-index and type work too."},
+     "The call, such as ibv_reg_mr or rdma_connect, returns an error. For ibv_post_send and "
+     "ibv_post_recv, qp, qp-index and type work too."},
+    {"record", FaultKind::record, "",
+     "Nothing fails, but 'softhca explore' is told of each call and frame."},
 });
 
 constexpr auto qp_type_terms = std::to_array<Term<QpType>>({
@@ -71,8 +76,17 @@ namespace accepted {
 bool always(const Fault& /*fault*/) {
     return true;
 }
-bool unless_limit(const Fault& fault) {
-    return fault.kind != FaultKind::limit;
+bool unless_record(const Fault& fault) {
+    return fault.kind != FaultKind::record;
+}
+bool for_matches(const Fault& fault) {
+    return fault.kind != FaultKind::limit && unless_record(fault);
+}
+bool for_triggers(const Fault& fault) {
+    return fault.is_one_shot() || fault.is_lasting();
+}
+bool for_calls(const Fault& fault) {
+    return for_triggers(fault) || fault.kind == FaultKind::fail;
 }
 template <FaultKind kind>
 bool by(const Fault& fault) {
@@ -82,15 +96,16 @@ bool for_frames(const Fault& fault) {
     return fault.watches_frames();
 }
 bool for_qps(const Fault& fault) {
-    return for_frames(fault) || fault.kind == FaultKind::qp_error ||
-           fault.kind == FaultKind::cq_overrun || fault.verb == "ibv_post_send" ||
-           fault.verb == "ibv_post_recv";
+    return for_frames(fault) || fault.affects_qps() || is_posting_call(fault.selector.call);
+}
+bool for_messages(const Fault& fault) {
+    return fault.affects_frames();
 }
 bool for_many_hits(const Fault& fault) {
-    return for_frames(fault) || fault.kind == FaultKind::fail;
+    return for_frames(fault) || !fault.selector.call.empty() || fault.kind == FaultKind::fail;
 }
 bool for_durations(const Fault& fault) {
-    return !fault.is_timed_one_shot();
+    return !fault.is_timed_one_shot() && unless_record(fault);
 }
 
 }  // namespace accepted
@@ -135,6 +150,13 @@ std::string read_direction(Fault& fault, std::string_view value) {
     return !direction ? "both" : direction == Direction::out ? "out" : "in";
 }
 
+std::string read_triggering_call(Fault& fault, std::string_view value) {
+    const std::string_view call = read_call(value);
+    if (is_posting_call(call))
+        throw os::Error(EINVAL, "let a frame trigger the fault instead, with nth= and opcode=");
+    return fault.selector.call = call;
+}
+
 /// In the order of the canonical text.
 constexpr auto spec_keys = std::to_array<SpecKey>({
     {"errno", "NAME", "The error that the verb returns. Default: ENOMEM.",
@@ -165,7 +187,19 @@ constexpr auto spec_keys = std::to_array<SpecKey>({
      [](Fault& fault, std::string_view value) {
          return spell_marking(fault.marking.emplace(read_marking(value)));
      }},
-    {"adapter", "IP|NAME", "Only this adapter.", accepted::always, read_adapter},
+    {"call", "VERB", "This call triggers the fault of a QP or a device, in place of a frame.",
+     accepted::for_triggers, read_triggering_call},
+    {"site", "ID", "Only calls from this place in the program, as 'softhca explore' names it.",
+     accepted::for_calls,
+     [](Fault& fault, std::string_view value) {
+         return spell_site(fault.selector.site.emplace(read_site(value)));
+     }},
+    {"process", "NAME[:N]", "Only processes of this name, or only the Nth of them in a test.",
+     accepted::always,
+     [](Fault& fault, std::string_view value) {
+         return fault.selector.process.emplace(read_process(value)).text();
+     }},
+    {"adapter", "IP|NAME", "Only this adapter.", accepted::unless_record, read_adapter},
     {"peer", "IP[/LEN]", "Only frames to or from these addresses.", accepted::for_frames,
      [](Fault& fault, std::string_view value) {
          return spell_network(fault.selector.peer.emplace(read_network(value)));
@@ -191,12 +225,17 @@ constexpr auto spec_keys = std::to_array<SpecKey>({
      [](Fault& fault, std::string_view value) {
          return spell_opcodes(fault.selector.opcodes.emplace(read_opcodes(value)));
      }},
+    {"message", "NAME", "Only this connection message: req, rep, rtu, rej, mra, dreq, drep, sidr-req or sidr-rep.",
+     accepted::for_messages,
+     [](Fault& fault, std::string_view value) {
+         return std::string(spell_message(fault.selector.message.emplace(read_message(value))));
+     }},
     {"dir", "out|in|both",
      "Only frames in this direction. The default is in for rnr, both for partition and for faults "
      "of a QP or a device, and otherwise out.",
      accepted::for_frames, read_direction},
     {"chance", "CHANCE", "Hit each match with this chance, such as 1% or 0.01.",
-     accepted::unless_limit,
+     accepted::for_matches,
      [](Fault& fault, std::string_view value) {
          const double chance = read_chance(value);
          if (chance == 1 && (fault.affects_frames() || fault.kind == FaultKind::fail)) {
@@ -204,11 +243,11 @@ constexpr auto spec_keys = std::to_array<SpecKey>({
          }
          return spell_chance(fault.trigger.chance.emplace(chance));
      }},
-    {"nth", "N", "Hit the Nth match.", accepted::unless_limit,
+    {"nth", "N", "Hit the Nth match.", accepted::for_matches,
      [](Fault& fault, std::string_view value) {
          return os::text(fault.trigger.nth = read_count(value, 1));
      }},
-    {"every", "N", "Hit every Nth match.", accepted::unless_limit,
+    {"every", "N", "Hit every Nth match.", accepted::for_matches,
      [](Fault& fault, std::string_view value) {
          return os::text(fault.trigger.every = read_count(value, 1));
      }},
@@ -216,7 +255,7 @@ constexpr auto spec_keys = std::to_array<SpecKey>({
      [](Fault& fault, std::string_view value) {
          return os::text(fault.trigger.count.emplace(read_count(value, 1)));
      }},
-    {"after", "TIME", "Begin after this time, such as 2s or 500ms.", accepted::always,
+    {"after", "TIME", "Begin after this time, such as 2s or 500ms.", accepted::unless_record,
      [](Fault& fault, std::string_view value) {
          fault.trigger.after = read_time(value);
          return fault.trigger.after.count() == 0 ? "" : spell_time(fault.trigger.after);
@@ -333,7 +372,7 @@ private:
         case FaultKind::delay: return spell_time(fault.time = read_time(value));
         case FaultKind::rate: return spell_rate(fault.rate = read_rate(value));
         case FaultKind::address_change: return os::text(fault.address = read_host(value));
-        case FaultKind::fail: return fault.verb = read_verb(value);
+        case FaultKind::fail: return fault.selector.call = read_call(value);
         case FaultKind::limit:
             if (fault.limit == Limit::max_mr_size) {
                 return spell_size(fault.value = read_size(value));
@@ -368,6 +407,8 @@ private:
             if (key.name == "every" && fault_.trigger.nth != 0) {
                 refuse(word, "choose nth or every, not both");
             }
+            if (key.name == "site" && key.suits(fault_) && fault_.selector.call.empty())
+                refuse(word, "site needs a call, such as call=ibv_create_qp");
             if (key.suits(fault_)) continue;
             if (key.suits(with_frame_trigger(fault_))) {
                 refuse(word, kind_name_, " takes ", word,

@@ -1,10 +1,12 @@
 #include "fabric/config/fault_vocabulary.hpp"
 
 #include <cstring>
+#include <iomanip>
 
+#include "fabric/config/fault_calls.hpp"
 #include "fabric/config/quantity.hpp"
 #include "fabric/config/tokens.hpp"
-#include "transport/wire/opcode.hpp"
+#include "transport/cm/message.hpp"
 
 namespace softhca::fabric {
 namespace {
@@ -50,6 +52,19 @@ constexpr auto opcode_terms = [] {
     });
 }();
 
+constexpr auto message_terms = std::to_array<Term<std::size_t>>({
+    {"req", 0},
+    {"mra", 1},
+    {"rej", 2},
+    {"rep", 3},
+    {"rtu", 4},
+    {"dreq", 5},
+    {"drep", 6},
+    {"sidr-req", 7},
+    {"sidr-rep", 8},
+});
+static_assert(message_terms.size() == std::variant_size_v<transport::cm::Message>);
+
 }  // namespace
 
 std::uint32_t read_opcodes(std::string_view text) {
@@ -69,6 +84,13 @@ std::string spell_opcodes(std::uint32_t opcodes) {
     return text;
 }
 
+std::string_view group_of(transport::Opcode opcode) {
+    for (const auto& [name, members] : opcode_terms) {
+        if ((members & transport::Opcodes(opcode).bits()) != 0) return name;
+    }
+    return {};
+}
+
 int read_errno(std::string_view text) {
     // The C library knows these two by other names.
     if (tokens::same(text, "ENOTSUP")) return ENOTSUP;
@@ -84,14 +106,43 @@ std::string spell_errno(int error) {
     return name != nullptr ? name : std::to_string(error);
 }
 
-std::string_view read_verb(std::string_view text) {
-    constexpr std::string_view prefix = "ibv_";
-    if (tokens::same(text.substr(0, prefix.size()), prefix)) text.remove_prefix(prefix.size());
-    for (const std::string_view verb : failable_verbs) {
-        if (tokens::same(text, verb.substr(prefix.size()))) return verb;
+std::size_t read_message(std::string_view text) {
+    return tokens::choose(text, message_terms).meaning;
+}
+
+std::string_view spell_message(std::size_t index) {
+    return message_terms.at(index).name;
+}
+
+std::string_view read_call(std::string_view text) {
+    std::vector<std::string_view> calls(working_calls.begin(), working_calls.end());
+    calls.insert(calls.end(), releasing_calls.begin(), releasing_calls.end());
+    // A call of librdmacm that only wraps a verb, such as rdma_create_qp, stands for that verb.
+    const bool is_of_rdmacm = tokens::same(text.substr(0, 5), "rdma_");
+    const std::string verb = os::text("ibv_", is_of_rdmacm ? text.substr(5) : text);
+    for (const std::string_view call : calls) {
+        if (tokens::same(call, text) || tokens::same(call, verb)) return call;
     }
-    throw os::Error(EINVAL, "choose ",
-                    tokens::one_of({failable_verbs.begin(), failable_verbs.end()}));
+    throw os::Error(EINVAL, "choose ", tokens::one_of(calls));
+}
+
+std::uint32_t read_site(std::string_view text) {
+    if (const auto site = tokens::whole_number(text, 16)) return *site;
+    throw os::Error(EINVAL, "give up to 8 hexadecimal digits, as 'softhca explore --list' does");
+}
+
+std::string spell_site(std::uint32_t site) {
+    return os::text(std::hex, std::setfill('0'), std::setw(8), site);
+}
+
+ProcessName read_process(std::string_view text) {
+    const std::vector<std::string_view> parts = tokens::split(text, ":");
+    if (parts[0].empty() || parts[0].find('/') != std::string_view::npos || parts.size() > 2) {
+        throw os::Error(EINVAL, "give a program's file name without its folder, such as rping, ",
+                        "or rping:2 for the second process of that name");
+    }
+    const std::uint64_t number = parts.size() == 2 ? read_count(parts[1], 1, UINT32_MAX) : 0;
+    return ProcessName::of(parts[0], static_cast<std::uint32_t>(number));
 }
 
 IpAddress read_host(std::string_view text) {

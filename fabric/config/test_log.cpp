@@ -35,7 +35,7 @@ std::shared_ptr<const TestLog> TestLog::create(const std::filesystem::path& path
 std::shared_ptr<const TestLog> TestLog::open(const std::filesystem::path& path) {
     if (path.empty()) return nullptr;
     const os::NoCancellation no_cancellation;
-    const int file = ::open(path.c_str(), O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
+    const int file = ::open(path.c_str(), O_RDWR | O_APPEND | O_NOFOLLOW | O_CLOEXEC);
     if (file >= 0) return std::make_shared<const TestLog>(os::Descriptor(file));
     if (const int error = errno; error != ENOENT) {
         os::warn(os::text("softhca: the test will not learn of this process's findings and ",

@@ -36,6 +36,8 @@ public:
         crash,      ///< under --catch-crashes; the text is a LoggedStack
         /// From a test within this one; the text is a TestFinding. `softhca test` ignores these.
         inner_finding,
+        process,   ///< one that has looked for devices; see ProcessName
+        activity,  ///< under the fault `record`; the text is an ActivityRecord
     };
 
     /// What stands before each entry's text in the file.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "fabric/config/fault_vocabulary.hpp"
+#include "transport/cm/message.hpp"
 #include "transport/rc/syndrome.hpp"
 #include "transport/wire/ecn.hpp"
 
@@ -31,9 +33,18 @@ bool has_queue(const Fault& rate) {
     return rate.queue || rate.marking;
 }
 
-/// Whether the fault applies to packets of this kind and direction.
-bool can_hit(const Fault& fault, Direction direction, const Packet& packet) {
+/// The frame's value of Fault::Selector::message, if it is a connection message.
+std::optional<std::size_t> message_in(const transport::Frame& frame) {
+    if (frame.packet.destination_qp != transport::mad::gsi_qp) return std::nullopt;
+    const auto mad = transport::cm::Mad::parse(frame.payload);
+    return mad ? std::optional(mad->message.index()) : std::nullopt;
+}
+
+/// Whether the fault applies to frames of this kind and direction.
+bool can_hit(const Fault& fault, Direction direction, const transport::Frame& frame) {
+    const Packet& packet = frame.packet;
     if (!fault.watches_frames()) return false;
+    if (fault.selector.message && fault.selector.message != message_in(frame)) return false;
     if (fault.selector.direction.value_or(direction) != direction) return false;
     if (packet.service == transport::Service::cnp)
         return !fault.selector.opcodes && !fault.trigger.counts_matches() &&
@@ -79,8 +90,9 @@ FaultActions FaultInjector::apply(std::span<const Rule> rules, Direction directi
     for (const Rule& rule : rules) {
         if (rule.test_log && rule.fault.selector.peer)
             rule.test_log->add(TestLog::Kind::peer, peer);
+        if (rule.recorder && !id.is_retransmission) record(*rule.recorder, direction, frame);
         if (id.is_retransmission && rule.fault.trigger.counts_matches()) continue;
-        if (!can_hit(rule.fault, direction, frame.packet) || !rule.is_in_force(now) ||
+        if (!can_hit(rule.fault, direction, frame) || !rule.is_in_force(now) ||
             !rule.selects(qp_) || !rule.selects_peer(peer) ||
             !rule.fires(count_match(rule), id.hash))
             continue;
@@ -97,6 +109,22 @@ FaultActions FaultInjector::apply(std::span<const Rule> rules, Direction directi
     if (!actions.is_dropped())
         schedule(actions, direction, id, now, std::max(shaped_until.value_or(now), now) - now);
     return actions;
+}
+
+// It counts the frames as a fault with `nth` does.
+void FaultInjector::record(Recorder& recorder, Direction direction,
+                           const transport::Frame& frame) const {
+    using enum Activity::Kind;
+    if (const auto index = message_in(frame); index && direction == Direction::out)
+        recorder.note({message, std::string(spell_message(*index))});
+    const Opcode opcode = frame.packet.opcode;
+    if (qp_.qp_index == 0 || frame.packet.service == transport::Service::cnp ||
+        opcode == Opcode::acknowledge)
+        return;
+    recorder.note({frames, "all", 0, qp_.qp_index}, retry_time_);
+    if (!transport::opcodes::responses.contains(opcode))
+        recorder.note({requests, std::string(group_of(opcode)), 0, qp_.qp_index, direction},
+                      retry_time_);
 }
 
 std::optional<transport::Time> FaultInjector::shape(FaultActions& actions, const Rule& rule,

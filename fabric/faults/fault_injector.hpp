@@ -49,6 +49,8 @@ public:
     const FaultTarget& target() const { return qp_; }
     /// Sets the first PSN of the requests that travel in `direction`.
     void set_first_psn(Direction direction, transport::Psn first);
+    /// Sets ActivityRecord::retry_time.
+    void set_retry_time(transport::Duration time) { retry_time_ = time; }
 
     /// Finds the rules that hit `frame`, and marks or corrupts `bytes`, which are the frame's or a
     /// copy of them. A sender that a rate fault has held back says how `late` it has resumed, so
@@ -75,6 +77,7 @@ private:
 
     FrameId identify(Direction direction, const transport::Packet& packet);
     Stream& stream(Direction direction, bool of_responses);
+    void record(Recorder& recorder, Direction direction, const transport::Frame& frame) const;
     /// Passes a frame through the bottleneck of a rate fault. Returns when it leaves that, or
     /// nothing if the queue is full.
     std::optional<transport::Time> shape(FaultActions& actions, const Rule& rule,
@@ -85,6 +88,7 @@ private:
                   transport::Duration queueing);
 
     FaultTarget qp_;
+    transport::Duration retry_time_{};
     std::array<Stream, 4> streams_;
     std::array<transport::Time, 2> delayed_until_{};  ///< by direction; later frames go no sooner
     std::map<decltype(Rule::hits), std::uint64_t> matches_;  ///< by rule

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "fabric/config/fault_calls.hpp"
 #include "fabric/faults/fault_list.hpp"
 #include "os/log.hpp"
 
@@ -26,13 +27,31 @@ bool is_same_rule(const Rule& one, const Rule& other) {
     return one.id == other.id && one.seed == other.seed && one.fault.text == other.fault.text;
 }
 
+bool matches_call(const Rule& rule, std::string_view verb, const FaultTarget& target, Time now) {
+    const Fault& fault = rule.fault;
+    if (fault.selector.call != verb || !rule.is_in_force(now) || rule.is_spent()) return false;
+    // The keys that select QPs say which of them such a fault hits, and not which call triggers it.
+    const bool is_selected =
+        fault.affects_qps() ? rule.selects_adapter(target) : rule.selects(target);
+    return is_selected && (!fault.selector.site || fault.selector.site == CallSite::current().id);
+}
+
 }  // namespace
 
 FaultRules::FaultRules(const Settings& settings, std::shared_ptr<const TestLog> test_log, Time now)
-    : seed_(seed_for(settings)), test_log_(std::move(test_log)), since_(now) {
-    for (const Fault& fault : settings.faults)
-        rules_.push_back({fault, seed_, since_, 0, test_log_});
-    update_fails_calls();
+    : seed_(seed_for(settings)),
+      test_log_(std::move(test_log)),
+      process_(ProcessName::of_this_process(test_log_.get())),
+      since_(now) {
+    for (const Fault& fault : settings.faults) adopt({fault, seed_, since_});
+}
+
+void FaultRules::adopt(Rule rule) {
+    if (!rule.fault.applies_to(process_)) return;
+    rule.report_to(test_log_, process_);
+    if (rule.recorder) rule.log_hit();
+    if (rule.fault.watches_calls()) watches_calls_ = true;
+    rules_.push_back(std::move(rule));
 }
 
 Condition FaultRules::condition_of(const FaultTarget& adapter, Time now) const {
@@ -54,13 +73,22 @@ Limits FaultRules::limits_of(const FaultTarget& adapter, Time now) const {
     return limits;
 }
 
-void FaultRules::check_call(std::string_view verb, const FaultTarget& adapter, Time now) const {
-    fail_call(rules_, verb, adapter, now, [](const Rule& rule) { return ++*rule.calls; });
+bool FaultRules::check_call(std::string_view verb, const FaultTarget& adapter, Time now) const {
+    const std::vector<const Rule*> triggered =
+        apply_to_call(rules_, verb, adapter, now, [](const Rule& rule) { return ++*rule.calls; });
+    for (const Rule* rule : triggered) trigger(*rule, adapter.device, now);
+    return !triggered.empty();
 }
 
 void FaultRules::trigger(const Rule& rule, std::string_view device, Time now) const {
     Rule triggered{rule.fault, rule.seed, now, rule.id};
+    const Fault::Selector& wanted = rule.fault.selector;
     triggered.fault.selector = {.device = std::string(device)};
+    if (rule.fault.affects_qps()) {
+        triggered.fault.selector.qp = wanted.qp;
+        triggered.fault.selector.qp_index = wanted.qp_index;
+        triggered.fault.selector.type = wanted.type;
+    }
     triggered.fault.trigger = {.length = rule.fault.trigger.length};
     const os::LockGuard lock(lock_);
     newly_triggered_.push_back(std::move(triggered));
@@ -83,9 +111,10 @@ Time FaultRules::set_fabric_rules(const std::vector<Rule>& listed) {
         std::erase_if(*rules, is_cleared);
     }
     for (const Rule& rule : listed) {
-        if (!is_among(rules_, rule)) rules_.emplace_back(rule).test_log = test_log_;
+        if (!is_among(rules_, rule)) adopt(rule);
     }
-    update_fails_calls();
+    watches_calls_ =
+        std::ranges::any_of(rules_, [](const Rule& rule) { return rule.fault.watches_calls(); });
     return cleared_until;
 }
 
@@ -111,9 +140,22 @@ Time FaultRules::next_change(Time now) const {
     return std::min(next_change_of(rules_, now), next_change_of(triggered_, now));
 }
 
-void FaultRules::update_fails_calls() {
-    fails_calls_ = std::ranges::any_of(
-        rules_, [](const Rule& rule) { return rule.fault.kind == Fault::Kind::fail; });
+std::vector<const Rule*> apply_to_call(std::span<const Rule> rules, std::string_view verb,
+                                       const FaultTarget& target, Time now,
+                                       os::FunctionRef<std::uint64_t(const Rule&)> count) {
+    std::vector<const Rule*> fired;
+    for (const Rule& rule : rules) {
+        if (rule.recorder && is_failable_call(verb))
+            rule.recorder->note_call(verb, target.qp_index);
+        if (!matches_call(rule, verb, target, now)) continue;
+        const std::uint64_t ordinal = count(rule);
+        if (rule.fires(ordinal, mix(target.qp_index, ordinal))) fired.push_back(&rule);
+    }
+    for (const Rule* rule : fired) {
+        if (rule->fault.kind == Fault::Kind::fail)
+            throw os::Error(rule->fault.error, "fault: ", rule->fault.text);
+    }
+    return fired;
 }
 
 }  // namespace softhca::fabric

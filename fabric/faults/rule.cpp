@@ -8,19 +8,29 @@ namespace softhca::fabric {
 
 using transport::Time;
 
+void Rule::report_to(const std::shared_ptr<const TestLog>& log, const ProcessName& process) {
+    test_log = log;
+    if (log && fault.kind == Fault::Kind::record)
+        recorder = std::make_shared<Recorder>(log, process);
+}
+
 Time Rule::end() const {
     const Fault::Trigger& trigger = fault.trigger;
-    if (!trigger.length || (fault.is_lasting() && trigger.is_selective())) return transport::never;
+    if (!trigger.length || (fault.is_lasting() && fault.is_triggered())) return transport::never;
     return start() + *trigger.length;
 }
 
 bool Rule::selects(const FaultTarget& target) const {
     const Fault::Selector& wanted = fault.selector;
-    return (!wanted.adapter || target.adapter->has_gid(*wanted.adapter)) &&
-           (wanted.device.empty() || tokens::same(wanted.device, target.device)) &&
-           (!wanted.qp || wanted.qp == target.qpn) &&
+    return selects_adapter(target) && (!wanted.qp || wanted.qp == target.qpn) &&
            (!wanted.qp_index || wanted.qp_index == target.qp_index) &&
            (!wanted.type || wanted.type == target.type);
+}
+
+bool Rule::selects_adapter(const FaultTarget& target) const {
+    const Fault::Selector& wanted = fault.selector;
+    return (!wanted.adapter || target.adapter->has_gid(*wanted.adapter)) &&
+           (wanted.device.empty() || tokens::same(wanted.device, target.device));
 }
 
 bool Rule::selects_peer(const transport::IpAddress& peer) const {
@@ -42,16 +52,14 @@ void Rule::log_hit() const {
 }
 
 double Rule::draw(std::uint64_t identity) const {
-    std::uint64_t hash = mix(seed, identity);
-    for (const char letter : fault.text) hash = mix(hash, static_cast<std::uint8_t>(letter));
-    return as_fraction(hash);
+    return as_fraction(mix(mix(seed, identity), fault.text));
 }
 
 Condition condition_under(std::span<const Rule> rules, const FaultTarget& adapter, Time now) {
     std::vector<const Rule*> lasting;
     for (const Rule& rule : rules) {
-        if (rule.fault.is_lasting() && !rule.fault.trigger.is_selective() &&
-            rule.is_in_force(now) && rule.selects(adapter)) {
+        if (rule.fault.is_lasting() && !rule.fault.is_triggered() && rule.is_in_force(now) &&
+            rule.selects(adapter)) {
             lasting.push_back(&rule);
         }
     }

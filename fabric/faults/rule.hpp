@@ -10,6 +10,7 @@
 #include "fabric/config/adapter.hpp"
 #include "fabric/config/fault.hpp"
 #include "fabric/config/test_log.hpp"
+#include "fabric/faults/recorder.hpp"
 #include "fabric/faults/shaper.hpp"
 
 namespace softhca::fabric {
@@ -36,17 +37,23 @@ struct Rule {
 
     std::shared_ptr<Shaper> shaper =
         fault.kind == Fault::Kind::rate ? std::make_shared<Shaper>(fault) : nullptr;
+    std::shared_ptr<Recorder> recorder;  ///< of `record`, in a test
+
+    /// Makes the rule report to the log of the test that `process` is part of, if any.
+    void report_to(const std::shared_ptr<const TestLog>& log, const ProcessName& process);
 
     transport::Time start() const { return since + fault.trigger.after; }
-    /// A lasting fault that frames trigger never ends: its length counts from each triggering
-    /// frame.
+    /// A lasting fault that is triggered never ends: its length counts from each trigger.
     transport::Time end() const;
     bool is_in_force(transport::Time now) const { return now >= start() && now < end(); }
 
     /// Whether the adapter and QP match the fault's selector.
     bool selects(const FaultTarget& target) const;
+    bool selects_adapter(const FaultTarget& target) const;
     bool selects_peer(const transport::IpAddress& peer) const;
 
+    /// Whether it has hit as often as `count=` allows.
+    bool is_spent() const { return fault.trigger.count && *hits >= *fault.trigger.count; }
     /// Whether the rule fires for its `ordinal`th matching frame or call. If so, counts and logs
     /// the hit. `identity` goes to draw().
     bool fires(std::uint64_t ordinal, std::uint64_t identity) const;
@@ -77,6 +84,11 @@ constexpr std::uint64_t mix(std::uint64_t state, std::uint64_t word) {
     for (int round = 0; round < 4; ++round)
         state = (state ^ state >> 29) * golden_ratio + (round == 1 ? word : 1);
     return state ^ state >> 32;
+}
+
+constexpr std::uint64_t mix(std::uint64_t state, std::string_view text) {
+    for (const char letter : text) state = mix(state, static_cast<std::uint8_t>(letter));
+    return state;
 }
 
 /// Turns a hash into a number that is uniform in [0, 1).

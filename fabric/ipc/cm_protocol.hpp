@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 
+#include "fabric/config/process_name.hpp"
 #include "fabric/ipc/protocol.hpp"
 #include "transport/cm/connection.hpp"
 #include "transport/cm/ip_service.hpp"
@@ -108,6 +109,7 @@ struct Attach {
     protocol::AdapterList adapters;
     protocol::FixedList<IpAddress, 64> local_addresses;
     protocol::FixedList<protocol::DeviceName, max_devices> device_names;
+    ProcessName process_name;
 };
 
 /// Follows the Attach. The process's TestLog is attached.

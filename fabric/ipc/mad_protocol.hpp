@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fabric/config/process_name.hpp"
 #include "fabric/ipc/mad_doorbell.hpp"
 #include "fabric/ipc/protocol.hpp"
 #include "transport/mad/message.hpp"
@@ -39,6 +40,7 @@ struct Open {
     std::uint8_t reserved = 0;
     Role role = Role::agents;
     std::uint32_t padding = 0;
+    ProcessName process_name;
 };
 
 /// Passes on one of the program's own faults, or its capture file as the attachment.

@@ -61,6 +61,10 @@ TEST(FaultSpec, AllSpellingsOfAFaultHaveOneTextWhichMeansTheSame) {
              {"address-change=127.0.0.9,adapter=::1", "address-change=127.0.0.9,adapter=::1"},
              {"fail=reg_mr,errno=enomem", "fail=ibv_reg_mr"},
              {"fail=IBV-POST-SEND,errno=22,type=rc", "fail=ibv_post_send,errno=EINVAL,type=rc"},
+             {"fail=RDMA-connect,process=my server:2", "fail=rdma_connect,process=my_server:2"},
+             {"fail=rdma_create_qp,site=1F", "fail=ibv_create_qp,site=0000001f"},
+             {"request_timeout,call=poll_cq", "request-timeout,call=ibv_poll_cq"},
+             {"drop,message=SIDR_REQ", "drop,message=sidr-req"},
              {"MAX-QP=0x10", "max_qp=16"},
              {"max_mr_size=1024k", "max_mr_size=1MiB"},
              {"max_mr_size=1 kB", "max_mr_size=1000"},
@@ -84,7 +88,7 @@ TEST(FaultSpec, ValuesReachTheirFields) {
     EXPECT_TRUE(trigger.chance == 0.02 && trigger.every == 3 && trigger.count == 4);
     EXPECT_TRUE(trigger.after == 1ms && trigger.length == 2s);
     EXPECT_TRUE(faults[1].selector.direction == fabric::Direction::in);
-    EXPECT_TRUE(faults[2].verb == "ibv_create_qp" && faults[2].error == ENOMEM);
+    EXPECT_TRUE(faults[2].selector.call == "ibv_create_qp" && faults[2].error == ENOMEM);
     EXPECT_TRUE(faults[3].limit == fabric::Limit::max_mr_size && faults[3].value == 3 << 19);
 }
 
@@ -141,7 +145,15 @@ TEST(FaultSpec, WhatIsWrongOrAmbiguousIsRefusedWithTheCure) {
              {"fail=reg_mr,qp=5", "takes no qp"},
              {"fail=post_send,opcode=send", "takes no opcode"},
              {"max_qp=1000000", "to 131072"},
-             {"max_qp=4,nth=2", "choose adapter, after or for"},
+             {"max_qp=4,nth=2", "choose process, adapter, after or for"},
+             {"drop,process=./server", "without its folder"},
+             {"drop,process=server:0", "from 1"},
+             {"drop,message=syn", "choose req, mra,"},
+             {"drop,call=reg_mr", "takes no call"},
+             {"fatal,call=post_send", "let a frame trigger"},
+             {"fatal,site=12ab,nth=1", "site needs a call"},
+             {"fail=reg_mr,site=main", "hexadecimal"},
+             {"record,nth=1", "takes no nth"},
              {"max_mr_size=1e30", "such as 1MiB"},
          }) {
         EXPECT_THAT(refusal_of_spec(spec), HasSubstr(cure)) << spec;

@@ -149,6 +149,10 @@ void reject(Call& call, const rdma_ucm_reject& request) {
                 params);
 }
 
+rdma_ucm_accept accept_body(const Command& command) {
+    return command.body<rdma_ucm_accept>(offsetof(rdma_ucm_accept, ece));
+}
+
 void run(Call& call, const Command& command) {
     switch (command.number()) {
     case RDMA_USER_CM_CMD_CREATE_ID: {
@@ -197,7 +201,7 @@ void run(Call& call, const Command& command) {
         return call.connect(request.id, conn_param_of(request.conn_param));
     }
     case RDMA_USER_CM_CMD_ACCEPT: {
-        const auto request = command.body<rdma_ucm_accept>(offsetof(rdma_ucm_accept, ece));
+        const auto request = accept_body(command);
         if (request.conn_param.valid == 0) return call.confirm(request.id);
         return call.accept(request.id, request.uid, conn_param_of(request.conn_param));
     }
@@ -231,6 +235,45 @@ void run(Call& call, const Command& command) {
                         "tries it as it starts, and then does without");
     default: throw os::Error(EINVAL, command.name(), " is not supported");
     }
+}
+
+/// The call of librdmacm that a command carries out, or nothing if the program does not ask for it.
+std::string_view call_behind(const Command& command) {
+    switch (command.number()) {
+    case RDMA_USER_CM_CMD_CREATE_ID: return "rdma_create_id";
+    case RDMA_USER_CM_CMD_DESTROY_ID: return "rdma_destroy_id";
+    case RDMA_USER_CM_CMD_MIGRATE_ID: return "rdma_migrate_id";
+    case RDMA_USER_CM_CMD_SET_OPTION: return "rdma_set_option";
+    case RDMA_USER_CM_CMD_BIND_IP: return "rdma_bind_addr";
+    case RDMA_USER_CM_CMD_LISTEN: return "rdma_listen";
+    case RDMA_USER_CM_CMD_RESOLVE_IP: return "rdma_resolve_addr";
+    case RDMA_USER_CM_CMD_RESOLVE_ROUTE: return "rdma_resolve_route";
+    case RDMA_USER_CM_CMD_INIT_QP_ATTR: return "rdma_init_qp_attr";
+    case RDMA_USER_CM_CMD_CONNECT: return "rdma_connect";
+    case RDMA_USER_CM_CMD_ACCEPT:
+        return accept_body(command).conn_param.valid != 0 ? "rdma_accept" : "rdma_establish";
+    case RDMA_USER_CM_CMD_REJECT: return "rdma_reject";
+    case RDMA_USER_CM_CMD_NOTIFY: return "rdma_notify";
+    case RDMA_USER_CM_CMD_DISCONNECT: return "rdma_disconnect";
+    case RDMA_USER_CM_CMD_JOIN_IP_MCAST: return "rdma_join_multicast";
+    case RDMA_USER_CM_CMD_LEAVE_MCAST: return "rdma_leave_multicast";
+    case RDMA_USER_CM_CMD_GET_EVENT: return "rdma_get_cm_event";
+    case write_cm_event_command: return "rdma_write_cm_event";
+    default: return {};
+    }
+}
+
+/// Applies the faults to the command's call. Returns the errno with which it fails, or 0.
+int apply_faults(device::cm::Manager& manager, int channel, ino_t pipe, const Command& command) {
+    const std::string_view name = call_behind(command);
+    if (name.empty()) return 0;
+    const int error = at_c_boundary("softhca", name, [&] { check_call(name, pipe); });
+    // Linux rejects a request that it fails to accept.
+    if (error != 0 && name == "rdma_accept") {
+        Call(manager, channel, pipe)
+            .reject(accept_body(command).id, transport::cm::RejectReason::consumer, {});
+    }
+    return error;
 }
 
 /// Answers GET_EVENT if there is an event. Otherwise returns the channel to sleep on.
@@ -283,8 +326,11 @@ CommandResult execute(device::cm::Manager& manager, int channel, ino_t pipe, con
                       std::size_t size) noexcept {
     std::unique_ptr<Wait> wait;
     bool would_block = false;
+    int injected = 0;
     const int error = run_for_errno([&] {
         const Command command(data, size);
+        injected = apply_faults(manager, channel, pipe, command);
+        if (injected != 0) return;
         const bool wants_event = command.number() == RDMA_USER_CM_CMD_GET_EVENT;
         // Another thread may close the channel while this one waits for the manager's lock.
         const bool may_sleep = wants_event && is_blocking(channel);
@@ -295,6 +341,7 @@ CommandResult execute(device::cm::Manager& manager, int channel, ino_t pipe, con
             wait = std::make_unique<Wait>(Wait{manager, channel, data, size, empty});
         would_block = empty && !may_sleep;
     });
+    if (injected != 0) return {.error = injected};
     // If another thread has closed the channel meanwhile, the manager no longer knows it.
     if (error == EINVAL && fcntl(channel, F_GETFD) < 0) return {.error = EBADF};
     return {.error = would_block ? EAGAIN : error, .wait = wait.release()};

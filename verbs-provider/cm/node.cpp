@@ -10,6 +10,9 @@ namespace {
 /// Made with the first channel. Never destroyed, since its thread may outlive main().
 std::atomic<device::cm::Manager*> the_manager;
 device::ProcessState* the_process_state;
+/// The pipe of the first channel, which librdmacm opens as it starts, to probe for AF_IB. The
+/// program has not made those calls, so no fault counts them.
+std::atomic<ino_t> probing_pipe = 0;
 
 device::cm::Manager& start_manager(device::ProcessState& process_state) {
     static std::once_flag once;
@@ -35,9 +38,17 @@ device::cm::Manager& start_manager(device::ProcessState& process_state) {
 
 int open_channel(device::ProcessState& process_state) noexcept {
     return as_system_call("rdma_create_event_channel", [&] {
+        const bool is_probe = probing_pipe == 0;
+        if (!is_probe) process_state.check_call("rdma_create_event_channel");
         process_state.hold_ports();
-        return start_manager(process_state).open_channel().release();
+        const int channel = start_manager(process_state).open_channel().release();
+        if (is_probe) probing_pipe = device::cm::pipe_of(channel);
+        return channel;
     });
+}
+
+void check_call(std::string_view call, ino_t pipe) {
+    if (pipe != probing_pipe) the_process_state->check_call(call);
 }
 
 CommandResult begin_command(int channel, ino_t pipe, const void* data, std::size_t size) noexcept {

@@ -33,6 +33,16 @@ std::uint32_t interface_of_gid(device::Context& context, std::size_t index) {
     return name.empty() ? 0 : if_nametoindex(name.c_str());
 }
 
+/// Throws if a fault fails the query.
+void check_gid_query(device::ProcessState& process_state, ino_t node) {
+    device::SharedObjectLock lock(process_state.object_lock());
+    const auto found = gid_sources().find(node);
+    if (found == gid_sources().end()) return;
+    const fabric::DeviceView::Device& device = found->second.context->device();
+    lock.unlock();
+    process_state.check_call("ibv_query_gid", device);
+}
+
 }  // namespace
 
 void start_gid_queries(device::Context& context, int node) {
@@ -55,6 +65,7 @@ void stop_gid_queries(device::Context& context) {
 
 int query_gid(device::ProcessState& process_state, ino_t node, std::uint32_t index,
               ib_uverbs_gid_entry& entry) {
+    if (process_state.faults().watches_calls()) check_gid_query(process_state, node);
     const device::SharedObjectLock lock(process_state.object_lock());
     const auto found = gid_sources().find(node);
     if (found == gid_sources().end()) return EPROTONOSUPPORT;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "fabric/config/tokens.hpp"
 #include "os/log.hpp"
@@ -25,6 +26,7 @@ std::string listed(const auto& items) {
 
 void FaultHits::add(const fabric::TestLog::Entry& entry) {
     using Kind = fabric::TestLog::Kind;
+    if (entry.kind == Kind::process) processes_.push_back(fabric::ProcessName::of(entry));
     if (entry.kind == Kind::device) devices_.insert(entry.text);
     if (entry.kind == Kind::adapter) adapters_.insert(entry.address());
     if (entry.kind == Kind::adapter || entry.kind == Kind::peer) peers_.insert(entry.address());
@@ -53,6 +55,19 @@ bool FaultHits::report(bool passed) const {
 
 std::string FaultHits::why_impossible(const fabric::Fault& fault) const {
     const fabric::Fault::Selector& wanted = fault.selector;
+    if (wanted.process) {
+        const fabric::ProcessName any{wanted.process->name};
+        const auto namesakes =
+            std::ranges::count_if(processes_, std::bind_front(&fabric::ProcessName::selects, any));
+        std::set<std::string> names;
+        for (const fabric::ProcessName& process : processes_) names.insert(process.text());
+        if (namesakes == 0) {
+            return os::text(", as no process named ", any.text(), " looked for a device",
+                            names.empty() ? "" : "; choose from ", listed(names));
+        }
+        if (namesakes < wanted.process->number)
+            return os::text(", as the processes named ", any.text(), " went up to ", namesakes);
+    }
     const auto is_named = [&](const std::string& name) {
         return fabric::tokens::same(name, wanted.device);
     };

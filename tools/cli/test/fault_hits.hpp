@@ -14,8 +14,8 @@ class FaultHits {
 public:
     void add(const fabric::TestLog::Entry& entry);
 
-    /// Prints each fault that never hit. Returns false if one selects an adapter or a peer that
-    /// never existed. That is printed as a failure if the test has otherwise `passed`.
+    /// Prints each fault that never hit. Returns false if one selects a process, an adapter or a
+    /// peer that never existed. That is printed as a failure if the test has otherwise `passed`.
     bool report(bool passed) const;
 
 private:
@@ -24,6 +24,7 @@ private:
 
     std::vector<fabric::Fault> set_;  ///< in the order in which they were set
     std::set<std::string> hit_;
+    std::vector<fabric::ProcessName> processes_;
     std::set<std::string> devices_;
     std::set<transport::IpAddress> adapters_;
     std::set<transport::IpAddress> peers_;  ///< includes the adapters

@@ -103,7 +103,8 @@ int query_gid_entry(ino_t node, const ib_uverbs_ioctl_hdr& request) {
 
 int query_gid_table(ino_t node, const ib_uverbs_ioctl_hdr& request) {
     ib_uverbs_gid_entry entry{};
-    if (query_gid(node, 0, entry) == EPROTONOSUPPORT) return fail(EPROTONOSUPPORT);
+    if (const int error = query_gid(node, 0, entry); error != 0 && error != ENODATA)
+        return fail(error);
     const auto entry_size = attribute(request, UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE).data;
     const ib_uverbs_attr table = attribute(request, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES);
     const ib_uverbs_attr total = attribute(request, UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES);
@@ -114,7 +115,8 @@ int query_gid_table(ino_t node, const ib_uverbs_ioctl_hdr& request) {
     for (std::uint32_t index = 0;; ++index) {
         const int error = query_gid(node, index, entry);
         if (error == ENODATA) continue;
-        if (error != 0) break;
+        if (error == EINVAL) break;  // past the last entry
+        if (error != 0) return fail(error);
         if (count == table.len / entry_size) return fail(EINVAL);
         copy_out(table.data + count++ * entry_size, entry_size, entry);
     }
