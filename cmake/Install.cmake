@@ -30,7 +30,9 @@ install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE Dockerfile DESTINAT
 install(FILES java/README.md DESTINATION share/doc/softhca/java)
 install(FILES java/example/RPing.java DESTINATION share/doc/softhca/java/example)
 install(DIRECTORY docs examples DESTINATION share/doc/softhca)
-install_licences(core share/doc/softhca
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-libgcc-file-name OUTPUT_VARIABLE libgcc)
+string(REGEX MATCH "/([0-9]+)/libgcc" match "${libgcc}")
+install_licences(core share/doc/softhca libgcc-${CMAKE_MATCH_1}-dev  # it has libbacktrace
   libcli11-dev libfmt-dev libtomlplusplus-dev liburing-dev nlohmann-json3-dev)
 
 if(TARGET softhca-dpdk)

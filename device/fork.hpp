@@ -7,7 +7,16 @@ namespace softhca::device {
 /// The groups of locks that a fork takes, in the lock order that docs/architecture.md gives. A fork
 /// need not take those that are held only under the object lock. Nor does it take a CQ's `polling`
 /// or a QP's `building`, which belong to a sequence of calls that the program has begun.
-enum class ForkStage { strict, mad_files, process_states, cm, handles, pin_table, count };
+enum class ForkStage {
+    strict,
+    mad_files,
+    process_states,
+    cm,
+    handles,
+    strict_buffers,
+    pin_table,
+    count
+};
 
 /// What a part of softhca does around a fork, so that the child inherits none of its data in the
 /// middle of a change. Any member may be null.

@@ -143,7 +143,7 @@ library::Driver make_driver() {
     add_completion_verbs(driver.ops);
     add_queue_pair_verbs(driver.ops);
     if (process_state() != nullptr && process_state()->settings().strict.any())
-        strict::interpose(driver);
+        strict::interpose(driver, process_state()->settings().strict);
     if (process_state() != nullptr && process_state()->chaos().is_on())
         chaos::interpose(driver, process_state()->chaos());
     return driver;

@@ -3,9 +3,11 @@
 #include <array>
 #include <atomic>
 
+#include "device/memory/pinning/memory_monitor.hpp"
 #include "device/memory/pinning/ordered_copy.hpp"
 #include "os/address_space.hpp"
 #include "os/log.hpp"
+#include "os/memory_checkers.hpp"
 #include "os/race_detector.hpp"
 #include "os/text.hpp"
 
@@ -36,6 +38,25 @@ constexpr AccessRule rule_for(Access access) {
         return {IBV_ACCESS_REMOTE_ATOMIC, "REMOTE_ATOMIC", "a peer's atomic"};
     }
     return {0, "", "a send or write"};
+}
+
+/// Returns `copy()`, which accesses the bytes of `sge`. Under --strict no access is direct, so all
+/// of them pass through here.
+template <typename Copy>
+bool monitored(const MemoryKey& mkey, Access access, const transport::Sge& sge, Copy copy)
+    REQUIRES_SHARED(the_object_lock) {
+    MemoryMonitor* monitor = memory_monitor.load(std::memory_order_relaxed);
+    if (monitor == nullptr || sge.length == 0) return copy();
+    const std::uintptr_t start = mkey.host_address(sge.address);
+    const os::AddressRange range{start, start + sge.length};
+    return monitor->access(
+        mkey.protection->context(), access, range, [&]() REQUIRES_SHARED(the_object_lock) {
+            const bool reads = access == Access::local_read || access == Access::remote_read;
+            const auto show =
+                reads ? os::memory_checkers::note_read : os::memory_checkers::note_write;
+            mkey.pin != nullptr ? mkey.pin->visit_programs_bytes(range, show) : show(range);
+            return copy();
+        });
 }
 
 }  // namespace
@@ -153,15 +174,15 @@ bool KeyedMemory::copy_out(Access access, const Sge& sge, std::span<std::uint8_t
 
 bool KeyedMemory::copy_out(const MemoryKey& mkey, Access access, const Sge& sge,
                            std::span<std::uint8_t> bytes) {
-    const std::uintptr_t source = mkey.host_address(sge.address);
-    switch (mkey.backing) {
-    case MemoryKey::Backing::pinned:
-        return accept(mkey.pin->read(source, bytes), mkey, access, sge);
-    case MemoryKey::Backing::on_demand:
-        return os::try_copy_from(bytes, source) || refuse_unmapped(sge);
-    case MemoryKey::Backing::nothing: std::ranges::fill(bytes, 0);
+    if (mkey.backing == MemoryKey::Backing::nothing) {
+        std::ranges::fill(bytes, 0);
+        return true;
     }
-    return true;
+    const std::uintptr_t source = mkey.host_address(sge.address);
+    return monitored(mkey, access, sge, [&]() REQUIRES_SHARED(the_object_lock) {
+        if (mkey.pin != nullptr) return accept(mkey.pin->read(source, bytes), mkey, access, sge);
+        return os::try_copy_from(bytes, source) || refuse_unmapped(sge);
+    });
 }
 
 bool KeyedMemory::write(Access access, const Sge& sge, transport::Bytes bytes) {
@@ -177,17 +198,16 @@ bool KeyedMemory::write_any(Access access, const Sge& sge, transport::Bytes byte
     WindowLock lock;
     const MemoryKey* mkey = locate(access, sge, lock);
     if (mkey == nullptr) return false;
+    if (mkey->backing == MemoryKey::Backing::nothing) return true;
+    if (mkey->pin != nullptr && write_directly(*mkey, sge, bytes)) return true;
+
     const std::uintptr_t target = mkey->host_address(sge.address);
     const Sge written = sge.part(0, static_cast<std::uint32_t>(bytes.size()));
-    switch (mkey->backing) {
-    case MemoryKey::Backing::pinned:
-        return write_directly(*mkey, sge, bytes) ||
-               accept(mkey->pin->write(target, bytes), *mkey, access, written);
-    case MemoryKey::Backing::on_demand:
+    return monitored(*mkey, access, written, [&]() REQUIRES_SHARED(the_object_lock) {
+        if (mkey->pin != nullptr)
+            return accept(mkey->pin->write(target, bytes), *mkey, access, written);
         return ordered_copy_with(os::try_copy_to, target, bytes) || refuse_unmapped(written);
-    case MemoryKey::Backing::nothing: break;
-    }
-    return true;
+    });
 }
 
 std::optional<std::uint64_t> KeyedMemory::atomic(transport::Opcode opcode, const Sge& sge,
@@ -205,16 +225,17 @@ std::optional<std::uint64_t> KeyedMemory::atomic(transport::Opcode opcode, const
         return found;
     };
     const std::uintptr_t target = mkey->host_address(sge.address);
-    if (mkey->pin == nullptr) {
-        const std::optional<std::uint64_t> result = apply_on_demand(target, operation);
-        if (!result) refuse_unmapped(sge);
-        return result;
-    }
     std::uint64_t original = 0;
     const auto apply = [&] { original = operation(*reinterpret_cast<std::uint64_t*>(target)); };
-    if (direct_.attempt(*mkey->pin, apply)) return original;
-    const Pin::Outcome outcome = mkey->pin->apply(target, operation, original);
-    if (!accept(outcome, *mkey, Access::remote_atomic, sge)) return std::nullopt;
+    if (mkey->pin != nullptr && direct_.attempt(*mkey->pin, apply)) return original;
+
+    const auto apply_indirectly = [&]() REQUIRES_SHARED(the_object_lock) {
+        if (mkey->pin == nullptr)
+            return apply_on_demand(target, operation, original) || refuse_unmapped(sge);
+        return accept(mkey->pin->apply(target, operation, original), *mkey, Access::remote_atomic,
+                      sge);
+    };
+    if (!monitored(*mkey, Access::remote_atomic, sge, apply_indirectly)) return std::nullopt;
     return original;
 }
 

@@ -3,24 +3,18 @@
 #include <array>
 
 #include "os/address_space.hpp"
+#include "verbs-provider/strict/monitor.hpp"
 
 namespace softhca::provider::strict {
 namespace {
 
-constexpr std::string_view keep_memory =
-    "; keep a buffer mapped and registered until its work has completed, or its QP is destroyed, "
-    "reset or in error";
-
 /// Hashes the bytes that the adapter would send. Returns nothing if some of them are unmapped.
 std::optional<std::size_t> digest_of(const Buffer& buffer) {
-    const std::shared_ptr<device::Pin> pin = buffer.region->pin.lock();
     static std::array<std::uint8_t, 64 * 1024> copy;
     std::size_t digest = 0;
     for (std::uintptr_t at = buffer.start; at < buffer.end; at += copy.size()) {
         const auto part = std::span(copy).first(std::min(copy.size(), buffer.end - at));
-        const bool is_read =
-            pin ? pin->read(at, part) == device::Pin::Outcome::done : os::try_copy_from(part, at);
-        if (!is_read) return std::nullopt;
+        if (!buffer.use->read(at, part)) return std::nullopt;
         digest = digest * 31 + std::hash<std::string_view>{}(
                                    {reinterpret_cast<const char*>(part.data()), part.size()});
     }
@@ -68,7 +62,7 @@ bool are_connected(const TrackedQp& one, const TrackedQp& other) {
 }
 
 /// The QPs through which a peer may have written since the request was posted. Such a write may
-/// have changed the buffer, or may have told the program that the request is done.
+/// have changed `range`, or may have told the program that the request is done.
 std::vector<std::uint32_t> possible_writers(const TrackedQp& qp, const SendRequest& request,
                                             const ByteRange& range) REQUIRES(tracker_mutex) {
     std::vector<std::uint32_t> qpns;
@@ -80,28 +74,53 @@ std::vector<std::uint32_t> possible_writers(const TrackedQp& qp, const SendReque
     return qpns;
 }
 
+/// `fate` says what the program has done to the buffer, and `kind` what it was posted for.
+Finding lost_buffer(Check check, std::string_view fate, const ibv_qp& qp, const WorkRequest& work,
+                    std::string_view kind, const Buffer& buffer) {
+    Finding finding(check, qp, ByteRange(buffer), " of the ", kind, " with wr_id ", work.id,
+                    buffer.size() == 1 ? " was " : " were ", fate, " before its completion; ",
+                    check == Check::send_buffer
+                        ? "poll its completion or a later one before reusing the buffer, or post "
+                          "it with IBV_SEND_INLINE"
+                        : "keep a buffer and its registration until its work has completed, or "
+                          "its QP is destroyed, reset or in error");
+    return finding.at("posted", work.posting)
+        .at("freed", buffer.use->freeing())
+        .at("deregistered", buffer.region->deregistration);
+}
+
+/// Gives nothing for a check that is switched off.
+std::optional<Finding> find_change(const ibv_qp& qp, const SendRequest& request,
+                                   const Buffer& buffer) REQUIRES(tracker_mutex) {
+    const auto found = [&](Check check, std::string_view fate) -> std::optional<Finding> {
+        if (!checks.has(check)) return std::nullopt;
+        return lost_buffer(check, fate, qp, request, "request", buffer);
+    };
+    if (buffer.use->freeing()) return found(Check::freed_memory, "freed");
+    if (request.is_read_or_atomic) return std::nullopt;
+    const std::optional<std::size_t> digest = buffer.digest ? digest_of(buffer) : std::nullopt;
+    if (buffer.digest ? !digest : is_unmapped(buffer))
+        return found(Check::unmapped_memory, "unmapped");
+    if (digest == buffer.digest || is_destination(buffer)) return std::nullopt;
+    return found(Check::send_buffer, "changed");
+}
+
 void require_unchanged(const TrackedQp& qp, const SendRequest& request, const Buffer& buffer)
     REQUIRES(tracker_mutex) {
-    const std::optional<std::size_t> digest = digest_of(buffer);
-    if (digest == buffer.digest || (digest && is_destination(buffer))) return;
+    std::optional<Finding> finding = find_change(*qp.qp, request, buffer);
+    if (!finding) return;
     if (qp.impl().query().qp_state == IBV_QPS_ERR) return;  // an event may have announced it
-    std::vector<std::uint32_t> writers = possible_writers(qp, request, buffer);
-    if (!writers.empty() && tracker().pending) return;
-
-    Finding finding(*qp.qp, ByteRange(buffer), " of the request with wr_id ", request.id, " were ",
-                    digest ? "changed" : "unmapped", " before its completion",
-                    digest ? "; poll its completion or a later one before reusing the buffer, or "
-                             "post it with IBV_SEND_INLINE"
-                           : keep_memory);
-    finding.at("posted", request.posting);
-    if (writers.empty()) finding.report();
-    tracker().pending = PendingFinding{std::move(finding), std::move(writers)};
+    const ByteRange changed =
+        finding->check() == Check::send_buffer ? ByteRange(buffer) : ByteRange{};
+    std::vector<std::uint32_t> writers = possible_writers(qp, request, changed);
+    if (writers.empty()) return finding->report();
+    if (!tracker().pending) tracker().pending = {std::move(*finding), std::move(writers)};
 }
 
 void require_intact(const TrackedQp& qp, const SendRequest& request) REQUIRES(tracker_mutex) {
     for (const Buffer& buffer : request.buffers) {
         if (!buffer.region->deregistration) {
-            if (buffer.digest) require_unchanged(qp, request, buffer);
+            require_unchanged(qp, request, buffer);
         } else if (qp.impl().query().qp_state != IBV_QPS_ERR &&
                    possible_writers(qp, request, buffer).empty()) {
             require_memory(*qp.qp, request, "request");
@@ -114,17 +133,25 @@ bool has_only_received(std::uint32_t qpn) REQUIRES(tracker_mutex) {
     return qp != nullptr && qp->impl().query().rq_psn == qp->psn_of_receives;
 }
 
-[[noreturn]] void report_unmapped(const ibv_context& context, const WorkRequest& work,
-                                  const ByteRange& range) {
-    Finding(context, range, " are posted with wr_id ", work.id,
-            ", but have been unmapped, discarded or freed",
+void report_unmapped(const ibv_context& context, const WorkRequest& work, const ByteRange& range) {
+    Finding(Check::unmapped_memory, context, "the work with wr_id ", work.id, " is posted with ",
+            range,
+            ", in pages that have been unmapped, discarded or freed"
             "; deregister memory before unmapping or freeing it, and post it no more")
         .report();
 }
 
+void check_inline(const ibv_context& context, const WorkRequest& work, const ByteRange& range) {
+    require_allocated(context, work.id, range);
+    if (!os::is_accessible(range, false)) report_unmapped(context, work, range);
+    const os::LockGuard lock(buffer_mutex);
+    BufferUse::note_other_use(range);
+}
+
 }  // namespace
 
-void locate(WorkRequest& work, const ibv_context& context, std::span<const ibv_sge> list) {
+void locate(WorkRequest& work, transport::Access access, const ibv_context& context,
+            std::span<const ibv_sge> list) {
     for (const ibv_sge& entry : list) {
         const auto found = tracker().regions.find({&context, entry.lkey});
         if (found == tracker().regions.end() || entry.length == 0) continue;
@@ -133,14 +160,17 @@ void locate(WorkRequest& work, const ibv_context& context, std::span<const ibv_s
         if (!mkey.covers(entry.addr, entry.length)) continue;
         const ByteRange range{
             {mkey.host_address(entry.addr), mkey.host_address(entry.addr) + entry.length}};
-        work.buffers.push_back({range, found->second});
+        require_allocated(context, work.id, range);
+        work.buffers.push_back({range, found->second,
+                                std::make_unique<BufferUse>(range, access, found->second->pin,
+                                                            work.id, work.posting)});
         if (is_unmapped(work.buffers.back())) report_unmapped(context, work, range);
     }
 }
 
 void watch(TrackedQp& qp, SendRequest& request, const ibv_send_wr& posted) {
     look_for_writes(qp);
-    request.serial = ++tracker().serial;
+    qp.last_request = request.serial = ++tracker().serial;
     tracker().watching.insert(qp.qp->qp_num);
     if (posted.opcode == IBV_WR_BIND_MW || posted.opcode == IBV_WR_LOCAL_INV ||
         static_cast<std::size_t>(posted.num_sge) > fabric::limits::scatter_entries) {
@@ -153,14 +183,14 @@ void watch(TrackedQp& qp, SendRequest& request, const ibv_send_wr& posted) {
         qp.written = {qp.written | target};
     }
     if ((posted.send_flags & IBV_SEND_INLINE) != 0 && !request.is_read_or_atomic) {
-        for (const ibv_sge& entry : list) {
-            const ByteRange range{{entry.addr, entry.addr + entry.length}};
-            if (!os::is_accessible(range, false)) report_unmapped(*qp.qp->context, request, range);
-        }
+        for (const ibv_sge& entry : list)
+            check_inline(*qp.qp->context, request, {{entry.addr, entry.addr + entry.length}});
         return;
     }
-    locate(request, *qp.qp->context, list);
-    if (request.is_read_or_atomic) return;
+    if (request.is_read_or_atomic)
+        return locate(request, transport::Access::local_write, *qp.qp->context, list);
+    locate(request, transport::Access::local_read, *qp.qp->context, list);
+    if (!checks.has(Check::send_buffer)) return;
     for (Buffer& buffer : request.buffers) buffer.digest = digest_of(buffer);
 }
 
@@ -193,7 +223,8 @@ void release_before_teardown(TrackedQp& qp) {
     for (; qp.watched > 0; --qp.watched) {
         const SendRequest& request = qp.requests[qp.requests.size() - qp.watched];
         for (const Buffer& buffer : request.buffers) {
-            if (request.is_signalled && buffer.digest && !buffer.region->deregistration)
+            if (request.is_signalled && !request.is_read_or_atomic &&
+                !buffer.region->deregistration)
                 require_unchanged(qp, request, buffer);
         }
     }
@@ -218,13 +249,12 @@ void release_before_teardown(TrackedQp& qp) {
 
 void require_memory(const ibv_qp& qp, const WorkRequest& work, std::string_view kind) {
     for (const Buffer& buffer : work.buffers) {
-        const Stack& deregistration = buffer.region->deregistration;
-        if (!deregistration && !is_unmapped(buffer)) continue;
-        Finding(qp, ByteRange(buffer), " of the ", kind, " with wr_id ", work.id, " were ",
-                deregistration ? "deregistered" : "unmapped", " before its completion", keep_memory)
-            .at("posted", work.posting)
-            .at("deregistered", deregistration)
-            .report();
+        const auto report = [&](Check check, std::string_view fate) {
+            lost_buffer(check, fate, qp, work, kind, buffer).report();
+        };
+        if (buffer.region->deregistration) report(Check::deregistered_memory, "deregistered");
+        if (buffer.use->freeing()) report(Check::freed_memory, "freed");
+        if (is_unmapped(buffer)) report(Check::unmapped_memory, "unmapped");
     }
 }
 

@@ -7,10 +7,10 @@
 
 namespace softhca::provider::strict {
 
-/// Records the buffers of a scatter-gather list, and reports any that is unmapped. Bad keys and
-/// ranges are left for the adapter to refuse.
-void locate(WorkRequest& work, const ibv_context& context, std::span<const ibv_sge> list)
-    REQUIRES(tracker_mutex);
+/// Records the buffers of a scatter-gather list, and reports any that is freed or unmapped. Bad
+/// keys and ranges are left for the adapter to refuse.
+void locate(WorkRequest& work, transport::Access access, const ibv_context& context,
+            std::span<const ibv_sge> list) REQUIRES(tracker_mutex);
 /// The same for a request that is about to be posted, whose buffers are watched from now on.
 void watch(TrackedQp& qp, SendRequest& request, const ibv_send_wr& posted) REQUIRES(tracker_mutex);
 

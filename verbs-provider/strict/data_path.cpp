@@ -71,7 +71,8 @@ int checked_post_recv(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** bad) {
             TrackedQp* tracked = all.find(qp->qp_num);
             if (tracked == nullptr) return nullptr;
             if (tracked->settings.qp_state == IBV_QPS_RESET) {
-                Finding(*qp, "a receive is posted in the state RESET; bring the QP to INIT first")
+                Finding(Check::qp_state, *qp,
+                        "a receive is posted in the state RESET; bring the QP to INIT first")
                     .report();
             }
             return &tracked->receives;

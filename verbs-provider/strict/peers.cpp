@@ -19,15 +19,16 @@ void compare_with_peer(TrackedQp& qp) {
 
     const os::Hex other{peer->qpn};
     if (own->mtu != peer->mtu) {
-        Finding(*qp.qp, "its path_mtu is ", own->mtu, " bytes, and that of its peer, QP ", other,
-                ", is ", peer->mtu, "; exchange the ports' active_mtu and use the smaller on both")
+        Finding(Check::path_mtu, *qp.qp, "its path_mtu is ", own->mtu,
+                " bytes, and that of its peer, QP ", other, ", is ", peer->mtu,
+                "; exchange the ports' active_mtu and use the smaller on both")
             .report();
     }
     // A UC responder accepts any PSN at the start of a message, so its PSNs need not match.
     const bool sends_reliably = own->type == IBV_QPT_RC || own->type == IBV_QPT_XRC_SEND;
     if (own->state == IBV_QPS_RTR || !sends_reliably) return;
     if (own->first_send_psn != peer->first_receive_psn) {
-        Finding(*qp.qp, "its sq_psn is ", os::Hex{own->first_send_psn},
+        Finding(Check::psn, *qp.qp, "its sq_psn is ", os::Hex{own->first_send_psn},
                 ", and the rq_psn of its peer, QP ", other, ", is ",
                 os::Hex{peer->first_receive_psn}, "; set each end's rq_psn to the other's sq_psn")
             .report();
@@ -38,12 +39,13 @@ void compare_with_peer(TrackedQp& qp) {
 }
 
 void require_read_depth(const TrackedQp& qp) {
-    if (!qp.peer_read_depth) return;
+    if (!qp.peer_read_depth || !checks.has(Check::read_depth)) return;
     unsigned in_flight = 0;
     for (std::size_t i = qp.requests.size(); i-- > 0;) {
         const SendRequest& request = qp.requests[i];
         if (request.is_read_or_atomic && ++in_flight > *qp.peer_read_depth) {
-            Finding(*qp.qp, in_flight, " reads and atomics can be in flight, as max_rd_atomic is ",
+            Finding(Check::read_depth, *qp.qp, in_flight,
+                    " reads and atomics can be in flight, as max_rd_atomic is ",
                     +qp.settings.max_rd_atomic, ", but its peer, QP ",
                     os::Hex{qp.settings.dest_qp_num}, ", accepts ", *qp.peer_read_depth,
                     "; set max_rd_atomic no higher than the peer's max_dest_rd_atomic")
@@ -69,7 +71,7 @@ void require_remote_key(const TrackedQp& qp, const ibv_send_wr& posted) {
         posted.sg_list->length == 0) {
         return;
     }
-    Finding(*qp.qp, "the request with wr_id ", posted.wr_id,
+    Finding(Check::lkey_as_rkey, *qp.qp, "the request with wr_id ", posted.wr_id,
             " uses a local key as a remote one: ", os::Hex{key},
             " is an lkey of this process; use the rkey of the peer's region")
         .report();
@@ -78,8 +80,9 @@ void require_remote_key(const TrackedQp& qp, const ibv_send_wr& posted) {
 void check_remote_access_error(const TrackedQp& qp, const SendRequest& request) {
     const fabric::FailureReason why = qp.impl().last_failure();
     if (why.cause != fabric::FailureReason::Cause::lkey_as_rkey) return;
-    Finding(*qp.qp, "the request with wr_id ", request.id, " used a local key as a remote one (",
-            why.text, "); give the peer mr->rkey, and not mr->lkey")
+    Finding(Check::lkey_as_rkey, *qp.qp, "the request with wr_id ", request.id,
+            " used a local key as a remote one (", why.text,
+            "); give the peer mr->rkey, and not mr->lkey")
         .at("posted", request.posting)
         .report();
 }

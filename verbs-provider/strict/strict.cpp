@@ -3,6 +3,8 @@
 #include "verbs-provider/strict/strict.hpp"
 
 #include "verbs-provider/strict/buffers.hpp"
+#include "verbs-provider/strict/leaks.hpp"
+#include "verbs-provider/strict/monitor.hpp"
 #include "verbs-provider/strict/work.hpp"
 
 namespace softhca::provider::strict {
@@ -20,13 +22,23 @@ Object* counted(Object* object, const ibv_context* context, Kind kind) {
     return object;
 }
 
+void note_failed_destroy(Tracker& all, LiveObject& object, int error) {
+    const bool is_refused = error == EBUSY && checks.has(Check::refused_destroy);
+    object.refusal = is_refused ? current_stack() : nullptr;
+    object.refusal_serial = ++all.serial;
+}
+
 /// Stops counting the object before it is destroyed, since another thread may get its address as
 /// soon as that is free.
-template <auto destroy, Kind kind, typename Object>
+template <auto destroy, typename Object>
 int destroy_counted(Object* object) {
-    with_tracker([&](Tracker& all) { all.objects.erase(object); });
+    decltype(Tracker::objects)::node_type entry;
+    with_tracker([&](Tracker& all) { entry = all.objects.extract(object); });
     const int error = (unchecked.ops.*destroy)(object);
-    if (error != 0) counted(object, object->context, kind);
+    if (error == 0 || !entry) return error;
+    with_tracker([&](Tracker& all) {
+        note_failed_destroy(all, all.objects.insert(std::move(entry)).position->second, error);
+    });
     return error;
 }
 
@@ -34,8 +46,8 @@ int destroy_counted(Object* object) {
 
 void report_stall(const ibv_context& context, std::uint32_t missing) noexcept {
     at_c_boundary("softhca", "--strict", [&] {
-        Finding(context, "a destroy has waited ", stall_seconds, " s for ", missing,
-                missing == 1 ? " event that was" : " events that were",
+        Finding(Check::unacknowledged_event, context, "a destroy has waited ", stall_seconds,
+                " s for ", missing, missing == 1 ? " event that was" : " events that were",
                 " read but never acknowledged, and would hang; call ibv_ack_cq_events for each "
                 "ibv_get_cq_event, and ibv_ack_async_event for each ibv_get_async_event")
             .report();
@@ -53,7 +65,8 @@ void* checked_open(std::string_view name, ibv_context* context) {
 }
 
 void checked_close(ibv_context* context) {
-    with_tracker([&](Tracker& all) {
+    with_tracker([&](Tracker& all) REQUIRES(tracker_mutex) {
+        require_destroyed(*context);
         std::erase_if(all.objects, [&](auto& entry) { return entry.second.context == context; });
         std::erase_if(all.qps, [&](auto& entry) { return entry.second.qp->context == context; });
         std::erase_if(all.srqs, [&](auto& entry) { return entry.first->context == context; });
@@ -73,7 +86,8 @@ ibv_pd* checked_alloc_pd(ibv_context* context) {
 
 void checked_async_event(ibv_context* context, ibv_async_event* event) {
     unchecked.ops.async_event(context, event);
-    if (event->event_type == IBV_EVENT_CQ_ERR) drain(event->element.cq);
+    if (event->event_type == IBV_EVENT_CQ_ERR && checks.has(Check::cq_size))
+        drain(event->element.cq);
 }
 
 // Regions
@@ -83,12 +97,12 @@ void track_region(Tracker& all, ibv_mr* mr) {
     all.is_writable |= (impl.access & (device::remote_changes | IBV_ACCESS_MW_BIND)) != 0;
     all.regions[{mr->context, impl.local_key()}] =
         std::make_shared<TrackedRegion>(TrackedRegion{impl.extent(), impl.pinned_pages()});
-    if (!impl.pinned_pages()) return;
+    if (!impl.pinned_pages() || !checks.has(Check::unmapped_memory)) return;
     const Stack registration = current_stack();
     const device::ExclusiveObjectLock lock(OpenDevice::of(mr->context).impl.object_lock());
     impl.pinned_pages()->report_stale_use = [context = mr->context,
                                              registration](std::string_view what) {
-        Finding(*context, what).at("registered", registration).report();
+        Finding(Check::unmapped_memory, *context, what).at("registered", registration).report();
     };
 }
 
@@ -109,7 +123,11 @@ int checked_rereg_mr(ibv_mr* mr, int changes, ibv_pd* pd, void* address, std::si
 int checked_dereg_mr(ibv_mr* mr) {
     return with_tracker([&](Tracker& all) {
         const auto region = all.regions.find({mr->context, Mr::of(mr).impl.local_key()});
-        if (const int error = unchecked.ops.dereg_mr(mr)) return error;
+        if (const int error = unchecked.ops.dereg_mr(mr)) {
+            if (const auto object = all.objects.find(mr); object != all.objects.end())
+                note_failed_destroy(all, object->second, error);
+            return error;
+        }
         all.objects.erase(mr);
         if (region == all.regions.end()) return 0;
         if (region->second.use_count() > 1) region->second->deregistration = current_stack();
@@ -122,7 +140,7 @@ int checked_dereg_mr(ibv_mr* mr) {
 
 /// Adds a hidden entry, so that the completion which would overrun the CQ arrives and is counted.
 void add_spare_entry(ibv_cq* cq) try {
-    Cq::of(cq).impl.resize(std::int64_t{cq->cqe} + 1);
+    if (checks.has(Check::cq_size)) Cq::of(cq).impl.resize(std::int64_t{cq->cqe} + 1);
 } catch (const os::Error&) {
     // It has the largest size already.
 }
@@ -159,7 +177,7 @@ template <auto destroy, Kind kind, typename Object, typename Map>
 int destroy_tracked(Object* object, Map Tracker::*map, typename Map::key_type key) {
     typename Map::node_type tracked;
     with_tracker([&](Tracker& all) { tracked = (all.*map).extract(key); });
-    const int error = destroy_counted<destroy, kind>(object);
+    const int error = destroy_counted<destroy>(object);
     with_tracker([&](Tracker& all) {
         if (error != 0) {
             (all.*map).insert(std::move(tracked));
@@ -215,8 +233,10 @@ void start_in_child() REQUIRES(tracker_mutex) {
 
 }  // namespace
 
-void interpose(library::Driver& driver) {
+void interpose(library::Driver& driver, fabric::StrictChecks wanted) {
     using library::Ops;
+    checks = wanted;
+    start_memory_monitor();
     unchecked = driver;
     static constexpr device::ForkHandler fork_handler{.mutex = &tracker_mutex,
                                                       .in_child = start_in_child};
@@ -228,18 +248,18 @@ void interpose(library::Driver& driver) {
     wrap_data_path(ops);
     ops.async_event = checked_async_event;
     ops.alloc_pd = checked_alloc_pd;
-    ops.dealloc_pd = destroy_counted<&Ops::dealloc_pd, Kind::pd>;
+    ops.dealloc_pd = destroy_counted<&Ops::dealloc_pd>;
     ops.reg_mr = checked_reg_mr;
     ops.rereg_mr = checked_rereg_mr;
     ops.dereg_mr = checked_dereg_mr;
     ops.alloc_mw = [](ibv_pd* pd, ibv_mw_type type) {
         return counted(unchecked.ops.alloc_mw(pd, type), pd->context, Kind::mw);
     };
-    ops.dealloc_mw = destroy_counted<&Ops::dealloc_mw, Kind::mw>;
+    ops.dealloc_mw = destroy_counted<&Ops::dealloc_mw>;
     ops.create_ah = [](ibv_pd* pd, ibv_ah_attr* vector) {
         return counted(unchecked.ops.create_ah(pd, vector), pd->context, Kind::ah);
     };
-    ops.destroy_ah = destroy_counted<&Ops::destroy_ah, Kind::ah>;
+    ops.destroy_ah = destroy_counted<&Ops::destroy_ah>;
 
     ops.create_cq_ex = checked_create_cq_ex;
     ops.resize_cq = checked_resize_cq;

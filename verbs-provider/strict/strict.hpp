@@ -17,8 +17,8 @@ auto with_tracker(Action action) noexcept {
     });
 }
 
-/// Puts the checks of --strict in front of the driver's verbs.
-void interpose(library::Driver& driver);
+/// Puts the `wanted` checks in front of the driver's verbs.
+void interpose(library::Driver& driver, fabric::StrictChecks wanted);
 
 void wrap_data_path(library::Ops& ops);
 void wrap_extended_posting(ibv_qp* qp);

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "transport/time.hpp"
+#include "verbs-provider/strict/buffer_use.hpp"
 #include "verbs-provider/strict/finding.hpp"
 #include "verbs-provider/verbs/objects.hpp"
 
@@ -23,15 +24,9 @@ struct TrackedRegion {
     Stack deregistration;
 };
 
-/// An address range that prints as words.
-struct ByteRange : os::AddressRange {
-    friend std::ostream& operator<<(std::ostream& out, const ByteRange& range) {
-        return out << "the " << range.size() << " bytes at " << os::Hex{range.start};
-    }
-};
-
 struct Buffer : ByteRange {
     std::shared_ptr<const TrackedRegion> region;
+    std::unique_ptr<BufferUse> use;
     std::optional<std::size_t> digest;  ///< a hash of the bytes that are to be sent
 };
 
@@ -39,6 +34,7 @@ struct Buffer : ByteRange {
 struct WorkRequest {
     std::uint64_t id = 0;
     Stack posting;
+    std::uint64_t serial = 0;  ///< from Tracker::serial
     std::vector<Buffer> buffers;
 };
 
@@ -46,7 +42,6 @@ struct SendRequest : WorkRequest {
     bool is_signalled = false;
     bool is_fenced = false;
     bool is_read_or_atomic = false;
-    std::uint64_t serial = 0;  ///< its place among all requests of the process
 };
 
 struct TrackedCq {
@@ -71,6 +66,8 @@ struct TrackedQp {
     TrackedCq* send_cq = nullptr;
     ibv_qp_attr settings{};  ///< as of the latest ibv_modify_qp
     bool was_reset = false;
+    std::uint64_t connected = 0;     ///< the serial of its entering RTR
+    std::uint64_t last_request = 0;  ///< the serial of its latest request
 
     std::deque<SendRequest> requests;
     std::size_t watched = 0;  ///< how many of the latest requests must not change their buffers
@@ -100,6 +97,8 @@ enum class Kind : std::uint8_t { context, pd, mr, mw, ah, cq, srq, qp };
 struct LiveObject {
     const ibv_context* context;
     Kind kind;
+    Stack refusal;  ///< the latest destroy, if that failed with EBUSY
+    std::uint64_t refusal_serial = 0;
 };
 
 /// Guards the tracker, and all that it holds.
@@ -113,7 +112,7 @@ struct Tracker {
     std::map<std::uint32_t, TrackedQp> qps;
 
     std::set<std::uint32_t> watching;  ///< the QPs that may have watched requests
-    std::uint64_t serial = 0;
+    std::uint64_t serial = 0;  ///< numbers posts and other events in the order that they happen
     bool is_writable = false;  ///< whether any region has allowed remote writes
     std::optional<PendingFinding> pending;
 

@@ -3,14 +3,16 @@
 #include "device/queues/translation.hpp"
 #include "verbs-provider/strict/buffers.hpp"
 #include "verbs-provider/strict/peers.hpp"
+#include "verbs-provider/strict/stores.hpp"
 
 namespace softhca::provider::strict {
 namespace {
 
 void require_fit(const TrackedCq& cq, std::int64_t completions, std::string_view of_what) {
     if (completions <= cq.cq->cqe || cq.may_overrun) return;
-    Finding(*cq.context, "a CQ of ", cq.cq->cqe, " entries is too small: ", completions, ' ',
-            of_what, " were outstanding on it at once; make it larger or poll it sooner")
+    Finding(Check::cq_size, *cq.context, "a CQ of ", cq.cq->cqe,
+            " entries is too small: ", completions, ' ', of_what,
+            " were outstanding on it at once; make it larger or poll it sooner")
         .report();
 }
 
@@ -49,6 +51,7 @@ void complete_request(TrackedQp& qp, const ibv_wc& completion) REQUIRES(tracker_
                         std::mem_fn(&SendRequest::is_read_or_atomic)))
             release_all();
         release_oldest(qp, count);
+        for (std::size_t i = 0; i < count; ++i) require_no_store(qp, qp.requests[i]);
     } else if (completion.status == IBV_WC_LOC_PROT_ERR) {
         for (const SendRequest& candidate : qp.requests) {
             if (candidate.id == completion.wr_id) require_memory(*qp.qp, candidate, "request");
@@ -81,6 +84,7 @@ void complete_receive(TrackedQp& qp, const ibv_wc& completion) REQUIRES(tracker_
     const auto receive = std::ranges::find(queue, completion.wr_id, &WorkRequest::id);
     if (receive == queue.end()) return;
     if (completion.status == IBV_WC_LOC_PROT_ERR) require_memory(*qp.qp, *receive, "receive");
+    if (completion.status == IBV_WC_SUCCESS) require_no_store(qp, *receive, completion.byte_len);
     queue.erase(receive);
 }
 
@@ -88,8 +92,8 @@ void complete_receive(TrackedQp& qp, const ibv_wc& completion) REQUIRES(tracker_
 
 void note_requests(TrackedQp& qp, const ibv_send_wr* list, const Stack& stack) {
     if (qp.settings.qp_state < IBV_QPS_RTS) {
-        Finding(*qp.qp, "a send is posted in the state ", device::name_of(qp.settings.qp_state),
-                "; bring the QP to RTS first")
+        Finding(Check::qp_state, *qp.qp, "a send is posted in the state ",
+                device::name_of(qp.settings.qp_state), "; bring the QP to RTS first")
             .report();
     }
     if (!qp.is_peer_checked) compare_with_peer(qp);
@@ -120,10 +124,11 @@ void take_back_requests(TrackedQp& qp, const ibv_send_wr* bad) {
 void note_receives(std::deque<WorkRequest>& queue, const ibv_context& context,
                    const ibv_recv_wr* list, const Stack& stack) {
     for (; list != nullptr; list = list->next) {
-        WorkRequest& receive = queue.emplace_back(WorkRequest{list->wr_id, stack});
+        WorkRequest& receive =
+            queue.emplace_back(WorkRequest{list->wr_id, stack, ++tracker().serial});
         const auto count = static_cast<std::size_t>(list->num_sge);
         if (count <= fabric::limits::scatter_entries)
-            locate(receive, context, {list->sg_list, count});
+            locate(receive, transport::Access::receive, context, {list->sg_list, count});
     }
 }
 
@@ -134,7 +139,8 @@ void require_signalled(const TrackedQp& qp, std::size_t wanted) {
         qp.impl().query().qp_state >= IBV_QPS_SQE) {
         return;
     }
-    Finding(*qp.qp, "its send queue of ", capacity, " is filled by ", qp.requests.size(),
+    Finding(Check::unsignalled, *qp.qp, "its send queue of ", capacity, " is filled by ",
+            qp.requests.size(),
             " unsignalled requests, whose slots no completion will free; set IBV_SEND_SIGNALED "
             "at least once in every ",
             capacity, " requests, and poll")
@@ -160,6 +166,7 @@ void note_transition(TrackedQp& qp, const ibv_qp_attr& changes, int mask) {
     const ibv_qp_state now = qp.settings.qp_state;
     if ((mask & IBV_QP_RQ_PSN) != 0)
         qp.psn_seen = qp.psn_of_receives = transport::Psn(changes.rq_psn).value();
+    if (now == IBV_QPS_RTR && before != now) qp.connected = ++tracker().serial;
     if (now == IBV_QPS_RESET) {
         forget_work(qp);
         qp = {

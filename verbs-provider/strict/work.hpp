@@ -24,7 +24,7 @@ void note_completion(TrackedCq& cq, const ibv_wc& completion, transport::Time ar
                      transport::Time polled) REQUIRES(tracker_mutex);
 
 /// Call this after ibv_modify_qp has succeeded.
-void note_transition(TrackedQp& qp, const ibv_qp_attr& changes, int mask);
+void note_transition(TrackedQp& qp, const ibv_qp_attr& changes, int mask) REQUIRES(tracker_mutex);
 void forget_work(TrackedQp& qp);
 
 template <typename Wr>

@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <functional>
 
+#include "device/memory/pinning/memory_monitor.hpp"
 #include "device/memory/pinning/shadowing.hpp"
 #include "os/address_space.hpp"
 #include "os/file_mappings.hpp"
@@ -132,6 +133,23 @@ public:
         });
     }
 
+    bool is_monitored(os::AddressRange block) override {
+        if (memory_monitor == nullptr) return false;
+        // The provider frees its own blocks with signals deferred, and may hold the monitor's lock.
+        const os::ThreadState& thread = *os::ThreadState::current();
+        if (thread.deferrals > 0 || thread.memory_calls > 0) return false;
+        bool is_registered = false;
+        if (const ObservedCall observed; observed.may_concern(block))
+            with_table_locked([&]() REQUIRES(pin_table()) {
+                is_registered = pin_table().holds(block, any_segment);
+            });
+        return is_registered;
+    }
+
+    bool offer_to_monitor(os::AddressRange block, Release release) override {
+        return is_monitored(block) && memory_monitor.load()->free(block, release);
+    }
+
     void unload(Call<void> call) override {
         const ObservedCall observed;
         const auto with_libraries = [&](os::FunctionRef<void(os::AddressRange)> step) {
@@ -234,7 +252,8 @@ private:
                    (refreshes || !segment.has_backup());
         };
         if (!pin_table().holds(block, needs_it)) {
-            pin_table().filter().exempt(block);
+            if (memory_monitor == nullptr || !pin_table().holds(block, any_segment))
+                pin_table().filter().exempt(block);
             return false;
         }
         back_up(block.pages(), needs_it);

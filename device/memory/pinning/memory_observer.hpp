@@ -27,6 +27,8 @@ class MemoryObserver {
 public:
     template <typename Result>
     using Call = os::FunctionRef<Result()>;
+    /// Gives a block back to the allocator.
+    using Release = void (*)(void* block) noexcept;
 
     virtual const PageFilter& filter() const = 0;
 
@@ -47,6 +49,14 @@ public:
     /// For free() and realloc(), after which libc may reuse `block` or unmap it without notice.
     /// `call` returns the bytes that the program has afterwards, if it is a realloc.
     virtual void free(os::AddressRange block, Call<os::AddressRange> call) = 0;
+
+    /// Whether --strict wants to know that the program frees this block.
+    virtual bool is_monitored(os::AddressRange block) = 0;
+
+    /// Tells --strict of such a free(), before any other function here does. It may allocate.
+    /// Returns true if --strict keeps the block, and will call `release` later. It keeps none if
+    /// that is null.
+    virtual bool offer_to_monitor(os::AddressRange block, Release release) = 0;
 
     /// For dlclose, which may unmap any library.
     virtual void unload(Call<void> call) = 0;

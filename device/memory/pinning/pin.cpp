@@ -196,14 +196,18 @@ bool Pin::has_gone(os::AddressRange range) {
            }) != Outcome::done;
 }
 
-std::optional<std::uint64_t> apply_on_demand(std::uintptr_t address, AtomicOperation operation) {
+void Pin::visit_programs_bytes(os::AddressRange range, void (*visit)(os::AddressRange)) {
+    for_each_part(range, [&](const PinSegment& segment, os::AddressRange place, std::size_t) {
+        if (!segment.is_shadowed() && !segment.protection) visit(place);
+        return true;
+    });
+}
+
+bool apply_on_demand(std::uintptr_t address, AtomicOperation operation, std::uint64_t& original) {
     const auto exclusive = exclude_memory_calls();
     const os::LockGuard lock(pin_table());
     const PinSegment unpinned{.current = {address, address + 8}, .may_vanish = true};
-    std::uint64_t original = 0;
-    if (!apply_to(unpinned, address, exclusive.owns_lock(), operation, original))
-        return std::nullopt;
-    return original;
+    return apply_to(unpinned, address, exclusive.owns_lock(), operation, original);
 }
 
 }  // namespace softhca::device

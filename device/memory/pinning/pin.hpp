@@ -3,7 +3,6 @@
 #include <atomic>
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <span>
 #include <string_view>
 
@@ -40,6 +39,9 @@ public:
 
     /// Whether the program has lost some page of the range.
     bool has_gone(os::AddressRange range);
+
+    /// Visits the parts of the range that the program itself can reach, at their present addresses.
+    void visit_programs_bytes(os::AddressRange range, void (*visit)(os::AddressRange));
 
     /// True for the first call only.
     bool note_stale_use() { return !has_been_used_stale_.exchange(true); }
@@ -86,7 +88,7 @@ private:
     HazardPointer hazard_;
 };
 
-/// For memory that is not pinned. Returns the original value, or nothing if it is not writable.
-std::optional<std::uint64_t> apply_on_demand(std::uintptr_t address, AtomicOperation operation);
+/// For memory that is not pinned. Returns false if it is not writable.
+bool apply_on_demand(std::uintptr_t address, AtomicOperation operation, std::uint64_t& original);
 
 }  // namespace softhca::device

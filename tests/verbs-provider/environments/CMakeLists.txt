@@ -42,6 +42,18 @@ if(HAS_STATIC_THREAD_SANITIZER)
   target_compile_options(host-static-thread PRIVATE -fsanitize=thread)
 endif()
 
+function(softhca_test_misuse name)
+  add_executable(${name} programs/misuse.cpp)
+  target_compile_options(${name} PRIVATE -O0 -g1 ${ARGN})
+  target_link_libraries(${name} PRIVATE PkgConfig::IBVERBS ${ARGN})
+  add_dependencies(environments-tests ${name})
+endfunction()
+
+softhca_test_misuse(misuse)
+if(HAS_address_SANITIZER)
+  softhca_test_misuse(misuse-address -fsanitize=address)
+endif()
+
 foreach(language c c++)
   add_executable(cancel-${language} programs/cancel.cpp)
   target_link_libraries(cancel-${language} PRIVATE PkgConfig::RDMACM Threads::Threads)

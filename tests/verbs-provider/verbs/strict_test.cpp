@@ -1,21 +1,13 @@
-// Each program here runs twice under --strict: once with its bug, and once as the correct twin.
+// The checks of --strict on send buffers, registrations, queues and the two ends of a connection.
 #include <sys/mman.h>
 
 #include <array>
-#include <cstdlib>
-#include <thread>
 
-#include "tests/verbs-provider/verbs/support.hpp"
+#include "tests/verbs-provider/verbs/strict_support.hpp"
 
-namespace softhca::tests {
-namespace strict_programs {
+namespace softhca::tests::strict_programs {
 
-constexpr int finding_status = 86;
 constexpr std::size_t mapping_size = 65536;
-
-void succeed(const Qp& qp) {
-    must(qp.next().status == IBV_WC_SUCCESS ? 0 : EIO, "a completion");
-}
 
 /// Registered memory that the program can unmap by itself.
 struct Mapped {
@@ -36,23 +28,6 @@ struct Mapped {
 
     void* start;
     Handle<ibv_mr> mr;
-};
-
-/// Two QPs and their buffers.
-struct Scene {
-    explicit Scene(const QpOptions& for_a = {}, const QpOptions& for_b = {})
-        : pair(device, for_a, for_b) {}
-
-    Request write(unsigned flags = IBV_SEND_SIGNALED) const {
-        return {IBV_WR_RDMA_WRITE, {out.all()}, in.remote(), 7, flags};
-    }
-
-    Device device;
-    Buffer out{device, 64};
-    Buffer in{device, 64};
-    Pair pair;
-    const Qp& a = pair.a;
-    const Qp& b = pair.b;
 };
 
 // Send buffers
@@ -303,91 +278,78 @@ void read_deeply(bool bug) {
     for (int i = 0; i < depth; ++i) succeed(scene.a);
 }
 
-// Events and leaks
-
-void acknowledge_late(bool bug) {
-    const Device device;
-    const Handle<ibv_comp_channel> channel = own(ibv_create_comp_channel(device.context.get()));
-    std::jthread other;
-    const Pair pair(device, {.channel = channel.get()});
-    must(ibv_req_notify_cq(pair.a.cq, 0), "ibv_req_notify_cq");
-    pair.a.perform({IBV_WR_RDMA_WRITE});
-    ibv_cq* cq = nullptr;
-    void* context = nullptr;
-    must(ibv_get_cq_event(channel.get(), &cq, &context), "ibv_get_cq_event");
-    if (bug) return;
-    other = std::jthread([cq] {
-        std::this_thread::sleep_for(std::chrono::milliseconds(50));
-        ibv_ack_cq_events(cq, 1);
-    });
-}
-
-void exit_untidily(bool bug) {
-    if (const Scene scene; bug) std::exit(0);
-    std::exit(0);
-}
-
 struct Program {
     const char* name;
     void (*run)(bool bug);
+    const char* check;
     const char* message;
-    int status = finding_status;
 };
 
 constexpr const char* changed = "were changed before its completion";
 
 constexpr auto programs = std::to_array<Program>({
-    {"reuse_after_completion", reuse_after_completion, "wr_id 7 were changed before"},
-    {"reuse_inline", reuse_inline, changed},
-    {"reuse_with_extended_verbs", reuse_with_extended_verbs, changed},
-    {"reuse_after_answer", reuse_after_answer, changed},
-    {"overwrite_by_write", overwrite<IBV_WR_RDMA_WRITE>, changed},
-    {"overwrite_by_receive", overwrite<IBV_WR_SEND>, changed},
-    {"reuse_then_destroy", reuse_then_destroy, changed},
-    {"deregister_under_request", deregister_under_request, "wr_id 7 were deregistered"},
-    {"deregister_under_receive", deregister_under_receive, "wr_id 9 were deregistered"},
-    {"unmap_under_shared_receive", unmap_under_shared_receive, "wr_id 9 were unmapped"},
-    {"unmap_before_post", unmap_before_post, "but have been unmapped"},
-    {"unmap_under_peers_write", unmap_under_peers_write, "unmapped while registered"},
-    {"send_from_memory_mapped_anew", send_from_memory_mapped_anew, "but have been unmapped"},
-    {"send_from_discarded_memory", send_from_discarded_memory, "but have been unmapped"},
-    {"signal_seldom", signal_seldom, "queue of 4 is filled by 4 unsignalled requests"},
-    {"crowd_cq_with_requests", crowd_cq_with_requests, "of 2 entries is too small: 3 signalled"},
-    {"crowd_cq_with_receives", crowd_cq_with_receives, "of 2 entries is too small: 3 completed"},
-    {"send_early", send_early, "a send is posted in the state RTR"},
-    {"receive_early", receive_early, "a receive is posted in the state RESET"},
-    {"write_with_own_key", write_with_own_key, "is an lkey of this process"},
-    {"write_with_peers_key", write_with_peers_key, "used a local key as a remote one"},
-    {"agree_on_psn", agree_on_psn, "its sq_psn is 0x123, and the rq_psn of its peer"},
-    {"agree_on_mtu", agree_on_mtu, "its path_mtu is 1024 bytes"},
-    {"read_deeply", read_deeply, "3 reads and atomics can be in flight"},
-    {"acknowledge_late", acknowledge_late, "1 event that was read but never acknowledged"},
-    {"exit_untidily", exit_untidily, "not freed at exit: 1 context, 1 PD, 2 MRs, 2 CQs, 2 QPs", 0},
+    {"reuse_after_completion", reuse_after_completion, "send-buffer",
+     "wr_id 7 were changed before"},
+    {"reuse_inline", reuse_inline, "send-buffer", changed},
+    {"reuse_with_extended_verbs", reuse_with_extended_verbs, "send-buffer", changed},
+    {"reuse_after_answer", reuse_after_answer, "send-buffer", changed},
+    {"overwrite_by_write", overwrite<IBV_WR_RDMA_WRITE>, "send-buffer", changed},
+    {"overwrite_by_receive", overwrite<IBV_WR_SEND>, "send-buffer", changed},
+    {"reuse_then_destroy", reuse_then_destroy, "send-buffer", changed},
+    {"deregister_under_request", deregister_under_request, "deregistered-memory",
+     "wr_id 7 were deregistered"},
+    {"deregister_under_receive", deregister_under_receive, "deregistered-memory",
+     "wr_id 9 were deregistered"},
+    {"unmap_under_shared_receive", unmap_under_shared_receive, "unmapped-memory",
+     "wr_id 9 were unmapped"},
+    {"unmap_before_post", unmap_before_post, "unmapped-memory", "that have been unmapped"},
+    {"unmap_under_peers_write", unmap_under_peers_write, "unmapped-memory",
+     "unmapped while registered"},
+    {"send_from_memory_mapped_anew", send_from_memory_mapped_anew, "unmapped-memory",
+     "that have been unmapped"},
+    {"send_from_discarded_memory", send_from_discarded_memory, "unmapped-memory",
+     "that have been unmapped"},
+    {"signal_seldom", signal_seldom, "unsignalled",
+     "queue of 4 is filled by 4 unsignalled requests"},
+    {"crowd_cq_with_requests", crowd_cq_with_requests, "cq-size",
+     "of 2 entries is too small: 3 signalled"},
+    {"crowd_cq_with_receives", crowd_cq_with_receives, "cq-size",
+     "of 2 entries is too small: 3 completed"},
+    {"send_early", send_early, "qp-state", "a send is posted in the state RTR"},
+    {"receive_early", receive_early, "qp-state", "a receive is posted in the state RESET"},
+    {"write_with_own_key", write_with_own_key, "lkey-as-rkey", "is an lkey of this process"},
+    {"write_with_peers_key", write_with_peers_key, "lkey-as-rkey",
+     "used a local key as a remote one"},
+    {"agree_on_psn", agree_on_psn, "psn", "its sq_psn is 0x123, and the rq_psn of its peer"},
+    {"agree_on_mtu", agree_on_mtu, "path-mtu", "its path_mtu is 1024 bytes"},
+    {"read_deeply", read_deeply, "read-depth", "3 reads and atomics can be in flight"},
 });
-
-Outcome outcome_of(const Program& program, bool bug) {
-    const Messages messages;
-    Outcome outcome{Peer([&](const SideChannel&) { program.run(bug); }).wait()};
-    for (const std::string& line : messages.lines()) outcome.output += line + '\n';
-    return outcome;
-}
-
-}  // namespace strict_programs
 
 TEST(Strict, ReportsEachMisuseAndLeavesItsCorrectTwinAlone) {
     if (rerun_with({"--strict"})) return;
-    for (const strict_programs::Program& program : strict_programs::programs) {
+    for (const Program& program : programs) {
         SCOPED_TRACE(program.name);
-        const Outcome twin = outcome_of(program, false);
-        EXPECT_EQ(twin.status, 0);
-        EXPECT_EQ(twin.output, "");
+        EXPECT_THAT(expect_finding(program.run, program.check, program.message),
+                    HasSubstr("  found at:\n    #0 "));
+    }
+}
 
-        const Outcome bug = outcome_of(program, true);
-        EXPECT_EQ(bug.status, program.status) << bug.output;
-        EXPECT_THAT(bug.output, HasSubstr(program.message));
-        if (program.status == 0) continue;
-        EXPECT_THAT(bug.output, HasSubstr("  found at:\n    #0 "));
-        EXPECT_THAT(bug.output, HasSubstr("strict_test.cpp:"));
+TEST(Strict, MakesOnlyTheChecksThatAreNamed) {
+    if (rerun_with({"--strict=path-mtu"})) return;
+    for (const Program& program : programs) {
+        SCOPED_TRACE(program.name);
+        // Without their checks, these bugs make the program wait for a completion that never comes.
+        if (program.run == agree_on_psn || program.run == crowd_cq_with_requests ||
+            program.run == crowd_cq_with_receives)
+            continue;
+        const Outcome bug = outcome_of([&] {
+            try {
+                program.run(true);
+            } catch (const std::exception&) {
+                // The adapter has refused it in the ordinary way.
+            }
+        });
+        EXPECT_EQ(bug.status == finding_status, program.run == agree_on_mtu) << bug.output;
     }
 }
 
@@ -405,8 +367,8 @@ TEST(Strict, AFaultCountsAPollOnceHoweverManyCompletionsItTakes) {
 
 TEST(Strict, ShowsWhereTheRequestWasPostedEvenWhenQuiet) {
     if (rerun_with({"--strict", "--quiet"})) return;
-    EXPECT_THAT(outcome_of(strict_programs::programs[0], true).output,
-                HasSubstr("IBV_SEND_INLINE\n  posted at:\n    #0 "));
+    EXPECT_THAT(outcome_of([] { reuse_after_completion(true); }).output,
+                HasStack("posted", "reuse_after_completion"));
 }
 
-}  // namespace softhca::tests
+}  // namespace softhca::tests::strict_programs

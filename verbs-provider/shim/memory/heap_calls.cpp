@@ -8,6 +8,7 @@
 #include <malloc.h>
 
 #include <cstdlib>
+#include <cstring>
 
 #include "verbs-provider/shim/memory/glibc_heap.hpp"
 #include "verbs-provider/shim/memory/memory_changes.hpp"
@@ -26,6 +27,9 @@ void* __libc_realloc(void* block, size_t size) noexcept;
 // NOLINTEND(bugprone-reserved-identifier)
 
 namespace softhca::shim {
+
+extern "C" void softhca_free(void* block) noexcept;
+
 namespace {
 
 using device::PageChange;
@@ -40,7 +44,8 @@ void free_before_lookup(void* block) noexcept;
 std::atomic<Free> forward_free = free_before_lookup;
 /// Null unless the allocator is glibc's.
 std::atomic<const device::PageFilter*> glibc_filter = nullptr;
-std::atomic<bool> is_under_valgrind = false;
+/// Null unless the allocator is another one, whose calls the shim must see.
+std::atomic<Realloc> forward_realloc = nullptr;
 
 /// dlsym itself calls free(), and a sanitizer calls dlsym before any constructor has run. A block
 /// that is freed during the shim's own look-up is leaked, since the next free() is not known yet.
@@ -62,9 +67,26 @@ void free_before_lookup(void* block) noexcept {
     return filter && block && !filter->can_ignore(GlibcBlock(block).bytes()) ? filter : nullptr;
 }
 
+AddressRange usable_bytes(void* block) {
+    return AddressRange::of(block, SOFTHCA_NEXT(malloc_usable_size)(block));
+}
+
+/// Under --strict, realloc always moves a registered block, as the program must expect it to.
+void* move_block(void* block, size_t size) {
+    void* moved = nullptr;
+    if (size != 0) {
+        moved = SOFTHCA_NEXT(malloc)(size);
+        if (moved == nullptr) return nullptr;
+        std::memcpy(moved, block, std::min(size, usable_bytes(block).size()));
+    }
+    softhca_free(block);
+    return moved;
+}
+
 [[gnu::noinline]] void free_near_region(void* block, const device::PageFilter& filter,
                                         Free next) noexcept {
     device::MemoryObserver& observer = *memory_observer;
+    if (observer.offer_to_monitor(GlibcBlock(block).bytes(), softhca_free)) return;
     if (const AddressRange mapping = GlibcBlock(block).own_mapping(); !mapping.empty()) {
         return observer.change(mapping, PageChange::unmap, [&] {
             next(block);
@@ -115,6 +137,8 @@ void* reallocate_glibc_block(void* block, size_t size, const device::PageFilter&
     const AddressRange bytes = GlibcBlock(block).bytes();
     if (!filter.must_tell_of(bytes)) {
         call();
+    } else if (observer.is_monitored(bytes)) {
+        result = move_block(block, size);
     } else if (!GlibcBlock(block).own_mapping().empty()) {
         result = remap_glibc_block(observer, block, size, next);
     } else {
@@ -132,15 +156,20 @@ void note_before_free(AddressRange block) {
     memory_observer.load()->free(block, [] { return AddressRange{}; });
 }
 
-AddressRange valgrind_block(void* block) {
-    return AddressRange::of(block, SOFTHCA_NEXT(malloc_usable_size)(block));
-}
+// valgrind and the sanitizers keep freed blocks back themselves, so --strict gets none to keep.
 
 void free_under_valgrind(void* block) noexcept {
-    memory_observer.load()->free(valgrind_block(block), [&] {
+    memory_observer.load()->offer_to_monitor(usable_bytes(block), nullptr);
+    memory_observer.load()->free(usable_bytes(block), [&] {
         SOFTHCA_NEXT(free)(block);
         return AddressRange{};
     });
+}
+
+void* realloc_under_valgrind(void* block, size_t size) noexcept {
+    memory_observer.load()->offer_to_monitor(usable_bytes(block), nullptr);
+    note_before_free(usable_bytes(block));
+    return SOFTHCA_NEXT(realloc)(block, size);
 }
 
 [[gnu::noinline]] void note_sanitizer_free(const volatile void* block) {
@@ -149,6 +178,7 @@ void free_under_valgrind(void* block) noexcept {
     if (__sanitizer_get_ownership(block) == 0) return;
     const auto bytes =
         AddressRange::of(const_cast<void*>(block), __sanitizer_get_allocated_size(block));
+    memory_observer.load()->offer_to_monitor(bytes, nullptr);
     if (bytes.size() <= largest_in_heap) return note_before_free(bytes);
     memory_observer.load()->change(bytes.pages(), PageChange::replace, [] { return true; });
 }
@@ -165,12 +195,25 @@ void free_under_valgrind(void* block) noexcept {
     note_sanitizer_free(block);
 }
 
-bool is_in_libc(void* function) {
-    Dl_info its{};
-    Dl_info libc{};
-    dladdr(function, &its);
-    dladdr(reinterpret_cast<void*>(gnu_get_libc_version), &libc);
-    return its.dli_fbase == libc.dli_fbase;
+// Only --strict needs to see the calls of an allocator that unmaps through libc.
+
+void free_monitored(void* block) noexcept {
+    if (block && memory_observer.load()->offer_to_monitor(usable_bytes(block), softhca_free))
+        return;
+    SOFTHCA_NEXT(free)(block);
+}
+
+void* realloc_monitored(void* block, size_t size) noexcept {
+    if (memory_observer.load()->is_monitored(usable_bytes(block))) return move_block(block, size);
+    return SOFTHCA_NEXT(realloc)(block, size);
+}
+
+bool are_in_one_module(auto* function, auto* other_function) {
+    Dl_info one{};
+    Dl_info other{};
+    dladdr(reinterpret_cast<void*>(function), &one);
+    dladdr(reinterpret_cast<void*>(other_function), &other);
+    return one.dli_fbase == other.dli_fbase;
 }
 
 /// valgrind replaces libc's allocator by one that does not round sizes up.
@@ -189,12 +232,17 @@ void observe_heap(const device::MemoryObserver& observer) {
     if (__sanitizer_install_malloc_and_free_hooks && __sanitizer_get_ownership) {
         __sanitizer_install_malloc_and_free_hooks([](const volatile void*, size_t) {},
                                                   sanitizer_free_hook);
-    } else if (!is_in_libc(reinterpret_cast<void*>(SOFTHCA_NEXT(free)))) {
+    } else if (!are_in_one_module(SOFTHCA_NEXT(free), gnu_get_libc_version)) {
         // It may be a mere wrapper of glibc's, such as one that counts.
-        if (gives_glibc_blocks(SOFTHCA_NEXT(malloc), SOFTHCA_NEXT(free)))
+        if (gives_glibc_blocks(SOFTHCA_NEXT(malloc), SOFTHCA_NEXT(free))) {
             glibc_filter = &observer.filter();
+        } else if (std::getenv("SOFTHCA_STRICT") != nullptr &&
+                   are_in_one_module(SOFTHCA_NEXT(free), SOFTHCA_NEXT(malloc_usable_size))) {
+            forward_realloc = realloc_monitored;
+            forward_free = free_monitored;
+        }
     } else if (has_exact_sizes()) {
-        is_under_valgrind = true;
+        forward_realloc = realloc_under_valgrind;
         forward_free = free_under_valgrind;
     } else {
         glibc_filter = &observer.filter();
@@ -215,7 +263,8 @@ void softhca_free(void* block) noexcept {
 void* softhca_realloc(void* block, size_t size) noexcept {
     if (const device::PageFilter* filter = filter_if_watched(block))
         return reallocate_glibc_block(block, size, *filter, SOFTHCA_NEXT(realloc));
-    if (is_under_valgrind && block) note_before_free(valgrind_block(block));
+    if (const Realloc forward = forward_realloc.load(std::memory_order_relaxed); forward && block)
+        return forward(block, size);
     return SOFTHCA_NEXT(realloc)(block, size);
 }
 
