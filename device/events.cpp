@@ -1,6 +1,7 @@
 #include "device/events.hpp"
 
 #include <fcntl.h>
+#include <infiniband/verbs.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -21,6 +22,28 @@ namespace {
 /// While there is a backlog, the pipe is kept at this many events.
 constexpr std::size_t refill_limit = 64;
 
+std::string name_of_event(std::uint32_t type) {
+    switch (type) {
+    case IBV_EVENT_CQ_ERR: return "IBV_EVENT_CQ_ERR";
+    case IBV_EVENT_QP_FATAL: return "IBV_EVENT_QP_FATAL";
+    case IBV_EVENT_QP_REQ_ERR: return "IBV_EVENT_QP_REQ_ERR";
+    case IBV_EVENT_QP_ACCESS_ERR: return "IBV_EVENT_QP_ACCESS_ERR";
+    case IBV_EVENT_COMM_EST: return "IBV_EVENT_COMM_EST";
+    case IBV_EVENT_SQ_DRAINED: return "IBV_EVENT_SQ_DRAINED";
+    case IBV_EVENT_DEVICE_FATAL: return "IBV_EVENT_DEVICE_FATAL";
+    case IBV_EVENT_PORT_ACTIVE: return "IBV_EVENT_PORT_ACTIVE";
+    case IBV_EVENT_PORT_ERR: return "IBV_EVENT_PORT_ERR";
+    case IBV_EVENT_LID_CHANGE: return "IBV_EVENT_LID_CHANGE";
+    case IBV_EVENT_PKEY_CHANGE: return "IBV_EVENT_PKEY_CHANGE";
+    case IBV_EVENT_SM_CHANGE: return "IBV_EVENT_SM_CHANGE";
+    case IBV_EVENT_SRQ_LIMIT_REACHED: return "IBV_EVENT_SRQ_LIMIT_REACHED";
+    case IBV_EVENT_QP_LAST_WQE_REACHED: return "IBV_EVENT_QP_LAST_WQE_REACHED";
+    case IBV_EVENT_CLIENT_REREGISTER: return "IBV_EVENT_CLIENT_REREGISTER";
+    case IBV_EVENT_GID_CHANGE: return "IBV_EVENT_GID_CHANGE";
+    default: return os::text("event ", type);
+    }
+}
+
 }  // namespace
 
 os::Descriptor make_completion_pipe() {
@@ -36,10 +59,12 @@ EventQueue::EventQueue(int reader, Kind kind)
 void EventQueue::push(const Record& record) {
     const os::LockGuard lock(mutex_);
     if (!backlog_.empty() || write_all({&record, 1}) == 0) backlog_.push_back(record);
+    latest_ = record;
 }
 
 std::uint32_t EventQueue::withdraw(std::uint64_t subject) {
     const os::LockGuard lock(mutex_);
+    if (latest_ && latest_->subject == subject) latest_.reset();
     std::vector<Record> unread = read_all();
     auto count = std::erase_if(unread, [&](const Record& one) { return one.subject == subject; });
     backlog_.extract(subject, [&](const Record&) { ++count; });
@@ -81,6 +106,15 @@ std::size_t EventQueue::bytes_in_pipe() const {
 void EventQueue::refill() {
     const os::LockGuard lock(mutex_);
     write_backlog();
+}
+
+void EventQueue::add_facts(Facts& facts, std::string_view device) {
+    const os::LockGuard lock(mutex_);
+    const std::size_t unread = bytes_in_pipe() / record_size_ + backlog_.size();
+    if (unread == 0) return;
+    facts.add(fabric::Wait::Kind::async_event_unread,
+              os::text(device, ": ", os::counted(unread, "asynchronous event"), " unread",
+                       latest_ ? os::text(", ending with ", name_of_event(latest_->type)) : ""));
 }
 
 void EventQueue::write_backlog() {

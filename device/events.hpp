@@ -3,9 +3,12 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
+#include "device/waits/facts.hpp"
 #include "os/descriptor.hpp"
 #include "os/indexed_queue.hpp"
 #include "os/mutex.hpp"
@@ -40,6 +43,8 @@ public:
     std::uint32_t withdraw(std::uint64_t subject);
     /// The application has taken an event, so the pipe may need one from the backlog.
     void refill();
+    /// For asynchronous events: says so if the application has left some unread.
+    void add_facts(Facts& facts, std::string_view device);
 
 private:
     static std::array<std::uint64_t, 1> keys_of(const Record& record) { return {record.subject}; }
@@ -54,6 +59,8 @@ private:
     os::Descriptor pipe_;
     std::size_t record_size_;
     os::IndexedQueue<Record, keys_of> backlog_ GUARDED_BY(mutex_);  ///< newer than all in the pipe
+    /// Empty if it has been withdrawn.
+    std::optional<Record> latest_ GUARDED_BY(mutex_);
 };
 
 /// Raises the events of one verbs object on one queue, and counts them, since destroying the object
@@ -64,6 +71,7 @@ public:
         : queue_(queue), subject_(reinterpret_cast<std::uintptr_t>(subject)) {}
 
     [[gnu::noinline]] void raise(std::uint32_t type = 0);
+    std::uint32_t raised() const { return raised_; }
     /// Ends its events and withdraws the unread. Returns how many the application has been given.
     std::uint32_t close();
 

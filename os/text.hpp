@@ -5,6 +5,7 @@
 #include <ostream>
 #include <sstream>
 #include <string>
+#include <string_view>
 
 namespace softhca::os {
 
@@ -22,6 +23,11 @@ template <typename... Parts>
     out.imbue(std::locale::classic());
     (out << ... << parts);
     return out.str();
+}
+
+/// Returns text such as "1 QP" or "2 QPs".
+inline std::string counted(std::size_t count, std::string_view noun) {
+    return text(count, ' ', noun, count == 1 ? "" : noun.ends_with('s') ? "es" : "s");
 }
 
 }  // namespace softhca::os

@@ -7,6 +7,7 @@
 #include "transport/host.hpp"
 #include "transport/link_backlog.hpp"
 #include "transport/send_queue.hpp"
+#include "transport/send_status.hpp"
 #include "transport/time.hpp"
 
 namespace softhca::transport {
@@ -24,6 +25,7 @@ public:
     virtual bool is_drained() const = 0;
     virtual Psn expected_psn() const = 0;
     virtual Psn next_psn() const = 0;
+    virtual SendStatus send_status() const { return {.unacked = next_psn()}; }
 
     /// The caller has checked that the frame is well formed, is of this QP's service, and comes
     /// from its peer.

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "fabric/telemetry/counter_store.hpp"
+#include "fabric/telemetry/wait_protocol.hpp"
 #include "os/error.hpp"
 
 namespace softhca::daemon {
@@ -90,8 +91,8 @@ void Members::watch_absent(MemberId member, Duration interval) {
 }
 
 void Members::release(MemberId member) {
-    for (const auto& name :
-         {fabric::member_socket_name(member), fabric::relay_socket_name(member)}) {
+    for (const auto& name : {fabric::member_socket_name(member), fabric::relay_socket_name(member),
+                             fabric::wait_socket_name(member)}) {
         unlinkat(folder_.descriptor().get(), name.c_str(), 0);
     }
     for (const std::uint32_t block : blocks_[member]) directory_.contents().owners[block] = 0;

@@ -39,6 +39,7 @@ public:
     bool is_drained() const override { return inner_->is_drained() && !completions_.has_sends(); }
     transport::Psn expected_psn() const override { return inner_->expected_psn(); }
     transport::Psn next_psn() const override { return inner_->next_psn(); }
+    transport::SendStatus send_status() const override { return inner_->send_status(); }
     void receive(const transport::Frame& frame) override REQUIRES_SHARED(the_object_lock);
     bool wants_to_transmit() const override;
     const transport::UdDestination* next_destination() const override {

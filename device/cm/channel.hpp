@@ -52,6 +52,7 @@ public:
 
     void push(const Event& event);
     std::optional<Event> pop(int reader);
+    const auto& events() const { return events_; }
     /// Removes the events that have this id as their `id` or `owner`, and returns them.
     Events extract_of_id(int reader, Handle id) { return extract(reader, id); }
     Events extract_of_join(int reader, Handle join) { return extract(reader, key_of_join(join)); }
@@ -61,6 +62,7 @@ public:
 
     /// Makes the next sleep() end at the next push().
     void prepare_to_sleep() { ++sleepers_; }
+    bool has_sleepers() const { return sleepers_ != 0; }
     /// Returns false if a signal handler without SA_RESTART ran. It is a cancellation point.
     bool sleep();
 

@@ -79,6 +79,7 @@ std::uint32_t CommandHandler::destroy_id(Handle handle) {
         if (event.id != handle) ids_.remove(id_on(*channel_, event.id));
     }
     const std::uint32_t reported = self.events_reported;
+    if (reported != 0) ids_.destroys().note_destroy(self.uid);
     ids_.remove(self);
     return reported;
 }

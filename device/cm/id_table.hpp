@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "device/cm/daemon_session.hpp"
+#include "device/cm/destroy_watch.hpp"
 #include "device/cm/handle_map.hpp"
 
 namespace softhca::device::cm {
@@ -39,6 +40,7 @@ public:
     std::map<Handle, CmId>& all() { return ids_.all(); }
 
     HandleMap<Join>& joins() { return joins_; }
+    DestroyWatch& destroys() { return destroys_; }
 
 private:
     DaemonSession& daemon_;
@@ -48,6 +50,7 @@ private:
     std::unordered_map<ipc::Serial, CmId*> by_serial_;
     ipc::Serial last_serial_ = 0;
     HandleMap<Join> joins_;
+    DestroyWatch destroys_;
 };
 
 }  // namespace softhca::device::cm

@@ -2,6 +2,7 @@
 
 #include <boost/container/small_vector.hpp>
 
+#include "device/cm/id_facts.hpp"
 #include "os/log.hpp"
 
 namespace softhca::device::cm {
@@ -13,7 +14,11 @@ Manager::Manager(ProcessState& process_state, RandomSource random)
       daemon_(process_state, random_),
       handler_(process_state, daemon_, ids_),
       early_message_(process_state.chaos(), fabric::Freedom::early_message),
-      late_established_(process_state.chaos(), fabric::Freedom::late_established) {}
+      late_established_(process_state.chaos(), fabric::Freedom::late_established),
+      facts_(process_state.fact_sources(), [this](Facts& facts) {
+          const os::LockGuard lock(cm_mutex);
+          add_facts(ids_, facts);
+      }) {}
 
 os::Descriptor Manager::open_channel() {
     const os::LockGuard lock(cm_mutex);

@@ -63,6 +63,7 @@ private:
     bool has_inherited_ports_ GUARDED_BY(cm_mutex) = false;
     /// Such a process has called setsid, and has given no command since.
     bool is_daemonising_ GUARDED_BY(cm_mutex) = false;
+    FactSources::Entry facts_;
 };
 
 }  // namespace softhca::device::cm

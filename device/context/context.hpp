@@ -79,6 +79,8 @@ private:
     std::atomic<std::size_t> device_memory_used_ = 0;
     const PortState& port_;
     unsigned failures_before_ = port_.failures();
+    FactSources::Entry facts_{process_state_.fact_sources(),
+                              [this](Facts& facts) { async_events_.add_facts(facts, name()); }};
 };
 
 }  // namespace softhca::device

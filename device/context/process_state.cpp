@@ -69,7 +69,7 @@ void ProcessState::hold_ports() {
     if (generation_holding_ports_ == fork_generation()) return;
     const os::LockGuard lock(engine_mutex_);
     for (const fabric::DeviceView::Device& device : view_.devices) {
-        if (!device.adapter.has_port()) continue;
+        if (!device.adapter.has_port() && !settings_.is_in_timed_test) continue;
         start_engine(device.adapter);
         if (!std::exchange(holds_ports_, true)) ++users_;
     }
@@ -113,6 +113,7 @@ Engine& ProcessState::start_engine(const fabric::Adapter& adapter) try {
         auto engine =
             std::make_unique<Engine>(settings_, view_, object_lock_, inherited_folder_, clock_);
         config_.start(*engine);
+        engine->explain_waits(fact_sources_);
         if (capture_) engine->stats().process().capture = capture_->identity();
         engine_ = std::move(engine);
         const ExclusiveObjectLock lock(object_lock_);

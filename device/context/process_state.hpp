@@ -29,6 +29,7 @@ public:
     const fabric::Settings& settings() const { return settings_; }
     const fabric::DeviceView& view() const { return view_; }
     ObjectLock& object_lock() { return object_lock_; }
+    FactSources& fact_sources() { return fact_sources_; }
     ConfigMonitor& config() { return config_; }
     const fabric::FaultRules& faults() const { return config_.faults(); }
     const PortState& port_state(const fabric::Adapter& adapter) {
@@ -48,7 +49,8 @@ public:
     void open(const fabric::Adapter& adapter, EventQueue& events) EXCLUDES(the_object_lock);
     void close(const fabric::Adapter& adapter, EventQueue& events) EXCLUDES(the_object_lock);
     /// Keeps all network ports open from now on, as rdma_cm listens before any device has been
-    /// opened. A forked child has to ask again.
+    /// opened. A forked child has to ask again. In a test with a time-out it keeps the engine
+    /// running in any case, so that the process can say what it waits for.
     void hold_ports() EXCLUDES(the_object_lock);
     /// Starts the engine if need be. The caller has a context open.
     Engine& engine_for(const fabric::Adapter& adapter) EXCLUDES(the_object_lock);
@@ -84,6 +86,7 @@ private:
     std::map<std::uint64_t, std::weak_ptr<XrcDomain>> xrc_domains_ GUARDED_BY(the_object_lock);
     std::optional<fabric::Capture> capture_;
     ObjectLock object_lock_;
+    FactSources fact_sources_{object_lock_};
     ConfigMonitor config_{settings_, view_, object_lock_, clock_};
     fabric::Chaos chaos_{settings_.chaos, seed(), view_.test_log};
 

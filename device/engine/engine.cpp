@@ -45,6 +45,10 @@ Engine::~Engine() {
 
 void Engine::start_thread() {
     if (thread_.has_started() || clock_.is_manual()) return;
+    if (fact_sources_ != nullptr) {
+        waits_.emplace(membership_, object_lock_, poller_,
+                       [this]() REQUIRES(the_object_lock) { return gather_facts(); });
+    }
     thread_.start("softhca", [this](Time deadline) { return step(wait(deadline)); });
 }
 
@@ -57,6 +61,7 @@ bool Engine::wait(Time deadline) {
             next_config_update_ = transport::at_once;
             return config_waker_.clear();
         }
+        if (waits_ && waits_->handle(descriptor)) return;
         if (!daemon_.has_hung_up(descriptor)) return links_.handle(descriptor);
         const SharedObjectLock lock(object_lock_);
         daemon_.start_rejoining();
@@ -86,6 +91,13 @@ Time Engine::update_config_if_due() {
         os::warn_of("softhca: ", error);  // traffic continues under the old configuration
     }
     return next_config_update_;
+}
+
+Facts Engine::gather_facts() {
+    Facts facts;
+    qps_.for_each([&](PacketHandler& qp) REQUIRES(the_object_lock) { qp.add_facts(facts); });
+    fact_sources_->add_to(facts);
+    return facts;
 }
 
 // QPs

@@ -8,6 +8,8 @@
 #include "device/engine/port_manager.hpp"
 #include "device/engine/progress.hpp"
 #include "device/engine/time_wait_qp.hpp"
+#include "device/waits/fact_sources.hpp"
+#include "device/waits/wait_service.hpp"
 
 namespace softhca::device {
 
@@ -48,6 +50,9 @@ public:
         config_handler_ = std::move(handler);
     }
     void request_config_update() const { config_waker_.wake(); }
+
+    /// Has the progress thread, once started, tell those who ask what the process waits for.
+    void explain_waits(FactSources& sources) { fact_sources_ = &sources; }
 
     // QPs
 
@@ -115,6 +120,7 @@ private:
     void add_links(OwnedPort& port, std::unique_ptr<Transmitter> transmitter)
         REQUIRES(the_object_lock);
     void remove_port(OwnedPort& port) REQUIRES(the_object_lock);
+    Facts gather_facts() REQUIRES(the_object_lock);
     /// Returns when the next update is due.
     transport::Time update_config_if_due() EXCLUDES(the_object_lock);
 
@@ -137,6 +143,8 @@ private:
     TxPath tx_{clock_, membership_, qps_, poller_, stats_};
     RxPath rx_{membership_, qps_, groups_, tx_, stats_};
     LinkManager links_{object_lock_, poller_, rx_, tx_};
+    FactSources* fact_sources_ = nullptr;
+    std::optional<WaitService> waits_;
     ProgressThread thread_{poller_};
     Timers timers_{clock_, qps_, rx_, thread_};
     Progress progress_{clock_, object_lock_, rx_, tx_, timers_, thread_};

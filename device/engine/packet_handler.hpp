@@ -3,6 +3,7 @@
 #include <span>
 
 #include "device/object_lock.hpp"
+#include "device/waits/facts.hpp"
 #include "fabric/faults/rule.hpp"
 #include "fabric/telemetry/counters.hpp"
 #include "transport/time.hpp"
@@ -31,6 +32,7 @@ public:
     virtual void finish_accesses() REQUIRES_SHARED(the_object_lock) {}
     /// The same, and ends the waits of its requests and completions.
     virtual void finish_deferred_work() REQUIRES_SHARED(the_object_lock) {}
+    virtual void add_facts(Facts& /*facts*/) REQUIRES(the_object_lock) {}
     /// In a forked child: the engine is about to be destroyed, and must not be called again.
     virtual void abandon() REQUIRES(the_object_lock) {}
 

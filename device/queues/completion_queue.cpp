@@ -71,6 +71,7 @@ std::size_t CompletionQueue::poll(std::span<ibv_wc> completions, transport::Time
 }
 
 void CompletionQueue::note_empty_poll() {
+    was_found_empty_.set(true);
     PollingThread& poller = PollingThread::current();
     if (!poller.note_idle()) return os::relax_cpu();  // the peer may share this core
     ProcessState& process_state = context_.process_state();
@@ -163,6 +164,7 @@ void CompletionQueue::raise_event_if_armed() {
 void CompletionQueue::note_event_read() {
     os::race_detector::note_outcome();
     const SharedObjectLock object_lock(context_.object_lock());
+    events_read_.fetch_add(1, std::memory_order_relaxed);
     options_.channel->refill();
 }
 
@@ -270,6 +272,22 @@ void CompletionQueue::compact(std::uint32_t qpn) {
     }
     size_ = kept;
     discarded_before_ = decltype(discarded_before_)();  // clear() would keep all its buckets
+}
+
+void CompletionQueue::add_facts(Facts& facts) {
+    const os::LockGuard lock(lock_);
+    if (was_found_empty_.take()) ++empty_polls_;
+    Facts::Cq& own =
+        facts.cqs[this] = {.taken = oldest_,
+                           .empty_polls = empty_polls_,
+                           .is_armed = arming_ != Arming::none,
+                           .awaits_solicited = arming_ == Arming::solicited,
+                           .has_unread_event = completion_events_.raised() != events_read_,
+                           .has_overrun = has_overrun_};
+    for (std::uint32_t i = 0; i < size_; ++i) own.unpolled += is_discarded(oldest_ + i) ? 0 : 1;
+    if (own.unpolled == 0) return;
+    own.oldest_qpn = entries_[oldest_].qpn();
+    own.oldest_wr_id = entries_[oldest_].cqe.completion.wr_id;
 }
 
 DeliveredEvents CompletionQueue::close() {

@@ -128,6 +128,8 @@ private:
     [[gnu::noinline]] void raise_event_if_due(std::size_t first) REQUIRES(lock_);
     [[gnu::cold, gnu::noinline]] void report_overrun(std::string_view comment) REQUIRES(lock_);
 
+    void add_facts(Facts& facts);
+
     Context& context_;
     const Options options_;
     Use<ProtectionDomain> parent_domain_;
@@ -144,7 +146,12 @@ private:
     /// `size_`, until they are passed or their room is needed. The oldest is never one of them.
     std::unordered_map<std::uint32_t, std::uint32_t> discarded_before_ GUARDED_BY(lock_);
     ResourceCharge charge_{context_, {.cqs = 1}};
-    std::uint32_t compact_at_ GUARDED_BY(lock_) = 0;  ///< the earliest of those indices
+    std::uint32_t compact_at_ GUARDED_BY(lock_) = 0;   ///< the earliest of those indices
+    policy::Hint<bool> was_found_empty_;               ///< since facts were last gathered
+    std::uint32_t empty_polls_ GUARDED_BY(lock_) = 0;  ///< as in Facts::Cq
+    std::atomic<std::uint32_t> events_read_ = 0;
+    FactSources::Entry facts_{context_.process_state().fact_sources(),
+                              [this](Facts& facts) { add_facts(facts); }};
 };
 
 }  // namespace softhca::device

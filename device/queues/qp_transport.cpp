@@ -82,6 +82,29 @@ void QpTransport::abandon() {
     machine_.abandon();
 }
 
+Facts::Qp QpTransport::facts() const {
+    const fabric::QpRecord& record = machine_.record();
+    Facts::Qp facts{.send_cq = init_attr_.send_cq,
+                    .receive_cq = init_attr_.receive_cq,
+                    .state = name_of(state()),
+                    .is_in_error = state() == IBV_QPS_ERR,
+                    .messages = std::uint64_t{sends_.oldest()} +
+                                endpoint_->send_status().unacked.value() +
+                                endpoint_->expected_psn().value() +
+                                counters()[fabric::Counter::received_payload],
+                    .sends_finished = sends_.oldest(),
+                    .sends_outstanding = sends_.end() - sends_.oldest(),
+                    .rnr_naks = counters()[fabric::Counter::rnr_naks_received],
+                    .sending = endpoint_->send_status()};
+    if (!receives_.is_shared()) facts.receives = receives_.free_receives();
+    if (facts.sends_outstanding != 0) facts.oldest_wr_id = sends_[sends_.oldest()].id;
+    if (machine_.path()) {
+        facts.peer = {record.peer_qpn, record.peer_address,
+                      machine_.context().adapter().is_beyond_port(record.peer_address)};
+    }
+    return facts;
+}
+
 void QpTransport::prefetch() const {
     constexpr std::size_t hot_bytes = 320;  // an endpoint keeps its large arrays last
     transport::prefetch(endpoint_.get(), hot_bytes);

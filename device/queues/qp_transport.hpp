@@ -59,6 +59,7 @@ public:
     transport::RcEndpoint* rc() const { return rc_; }
     /// The same under --chaos, and otherwise null.
     ChaosEndpoint* chaos() const { return dynamic_cast<ChaosEndpoint*>(endpoint_.get()); }
+    Facts::Qp facts() const;
     /// Prefetches what the object points to.
     [[gnu::noinline]] void prefetch() const;
 

@@ -130,6 +130,11 @@ fabric::FailureReason QueuePair::last_failure() {
     return transport_.diagnostics().last_failure();
 }
 
+void QueuePair::add_facts(Facts& facts) {
+    const os::LockGuard lock(lock_);
+    facts.qps[number()] = transport_.facts();
+}
+
 void QueuePair::modify(const ibv_qp_attr& changes, int mask) {
     os::race_detector::note_request();
     const bool has_state = (mask & IBV_QP_STATE) != 0;

@@ -64,6 +64,7 @@ private:
     void apply_config(std::span<const fabric::Rule> one_shots) override REQUIRES(the_object_lock);
     void finish_accesses() override REQUIRES_SHARED(the_object_lock);
     void finish_deferred_work() override REQUIRES_SHARED(the_object_lock);
+    void add_facts(Facts& facts) override REQUIRES(the_object_lock);
     void abandon() override REQUIRES(the_object_lock);
 
     /// Runs after every event: transmits, pushes completions and sets the timer. It never throws,

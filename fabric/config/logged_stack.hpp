@@ -9,6 +9,14 @@ namespace softhca::fabric {
 /// `softhca test --catch-crashes` sets this to 1 for the shim.
 inline constexpr const char* catch_crashes_variable = "SOFTHCA_CATCH_CRASHES";
 
+/// `softhca test --timeout` sets this for the shim and the provider.
+inline constexpr const char* timed_test_variable = "SOFTHCA_TEST_IS_TIMED";
+
+/// Asks a thread for its stack. Runtimes take real-time signals from either end of their range.
+inline int stack_request_signal() {
+    return SIGRTMAX - 9;
+}
+
 inline constexpr std::array crash_signals{SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
 
 /// A thread's stack, as the shim writes it to the test's log from a signal handler. The path of

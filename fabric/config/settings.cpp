@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "fabric/config/design.hpp"
+#include "fabric/config/logged_stack.hpp"
 #include "fabric/config/quantity.hpp"
 #include "fabric/config/test_log.hpp"
 #include "fabric/config/tokens.hpp"
@@ -279,6 +280,7 @@ Settings Settings::parse(const std::function<const char*(const char*)>& variable
     }
     settings.required_traffic = parse_required_traffic(option("SOFTHCA_REQUIRE_TRAFFIC"));
     parse_if_set("SOFTHCA_TIMEOUT", settings.timeout, parse_timeout);
+    settings.is_in_timed_test = variable(timed_test_variable) != nullptr;
     settings.catch_crashes = parse_flag(option("SOFTHCA_CATCH_CRASHES"));
     // A process on another fabric finds the log by the variable. One that has lost the variable
     // finds it in the fabric's folder.

@@ -111,9 +111,7 @@ LoggedFinding LoggedFinding::decode(const std::string& entry) {
 }
 
 std::string TestFinding::encode() const {
-    std::string entry = static_cast<char>(cause) + process + '\0' + text + '\0';
-    for (const Wait& wait : waits) entry += static_cast<char>(wait.kind) + wait.text + '\0';
-    return entry;
+    return static_cast<char>(cause) + process + '\0' + text + '\0' + encode_waits(waits);
 }
 
 TestFinding TestFinding::decode(const std::string& entry) {
@@ -121,10 +119,7 @@ TestFinding TestFinding::decode(const std::string& entry) {
     std::istringstream fields(entry);
     finding.cause = static_cast<Cause>(fields.get());
     for (std::string* field : {&finding.process, &finding.text}) std::getline(fields, *field, '\0');
-    for (char kind = 0; fields.get(kind);) {
-        finding.waits.push_back({.kind = static_cast<Wait::Kind>(kind)});
-        std::getline(fields, finding.waits.back().text, '\0');
-    }
+    finding.waits = decode_waits(fields);
     return finding;
 }
 

@@ -34,6 +34,7 @@ public:
         fault_hit,  ///< likewise
         freedom,    ///< one that --chaos has used; the text is a UsedFreedom
         crash,      ///< under --catch-crashes; the text is a LoggedStack
+        stack,      ///< of a thread, after a time-out; likewise
         /// From a test within this one; the text is a TestFinding. `softhca test` ignores these.
         inner_finding,
         process,   ///< one that has looked for devices; see ProcessName

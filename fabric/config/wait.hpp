@@ -1,8 +1,12 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
+#include <iosfwd>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace softhca::fabric {
 
@@ -22,14 +26,15 @@ struct Wait {
         peer_in_error,
         peer_has_no_receive,
         send_unanswered,
-        async_event_unread,
         cm_event_unread,
         no_work,   ///< it waits on an empty CQ, whose QPs have no work outstanding
-        cm_event,  ///< a connection is being made or ended
         message,   ///< it waits on an empty CQ, with receives posted for a healthy peer
+        cm_event,  ///< a connection is being made, or a thread waits for an rdma_cm event
         // The rest are no waits for RDMA work.
         connection,  ///< it listens
-        other,       ///< it waits for something else, such as a socket or a child
+        async_event_unread,
+        busy,   ///< messages still pass
+        other,  ///< it waits for something else, such as a socket or a child
     };
 
     Kind kind{};
@@ -38,8 +43,12 @@ struct Wait {
     /// Whether it is more than listening, or waiting for something other than RDMA.
     bool is_on_rdma() const { return kind < Kind::connection; }
 
-    friend bool operator==(const Wait&, const Wait&) = default;
+    friend auto operator<=>(const Wait&, const Wait&) = default;
 };
+
+std::string encode_waits(std::span<const Wait> waits);
+/// Reads to the end of `bytes`.
+std::vector<Wait> decode_waits(std::istream& bytes);
 
 /// The name that JSON output gives the kind.
 constexpr std::string_view name_of(Wait::Kind kind) {
@@ -62,6 +71,7 @@ constexpr std::string_view name_of(Wait::Kind kind) {
     case Wait::Kind::cm_event: return "cm-event";
     case Wait::Kind::message: return "message";
     case Wait::Kind::connection: return "connection";
+    case Wait::Kind::busy: return "busy";
     case Wait::Kind::other: break;
     }
     return "other";

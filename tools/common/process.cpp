@@ -22,7 +22,8 @@ std::optional<ProcessInfo> ProcessInfo::read(const std::string& pid) {
     std::istringstream words(stat.substr(name_end + 1));
     std::vector<std::string> fields(20);  // starting with the third field of proc(5)
     for (std::string& field : fields) words >> field;
-    return ProcessInfo{pid, stat.substr(name_start, name_end - name_start), fields[1], fields[19]};
+    return ProcessInfo{pid, stat.substr(name_start, name_end - name_start), fields[1], fields[19],
+                       fields[0][0]};
 }
 
 std::vector<ProcessInfo> ProcessInfo::read_all() {

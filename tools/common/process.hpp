@@ -15,6 +15,7 @@ struct ProcessInfo {
     std::string name;
     std::string parent;
     std::string start_time;
+    char state = 0;  ///< of its main thread: R, S, T, Z and so on
 
     /// Returns nothing if there is no such process.
     static std::optional<ProcessInfo> read(const std::string& pid);

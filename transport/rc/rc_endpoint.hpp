@@ -16,6 +16,7 @@ public:
     bool is_drained() const override { return requester_.is_drained(); }
     Psn expected_psn() const override { return responder_.expected_psn(); }
     Psn next_psn() const override { return requester_.next_psn(); }
+    SendStatus send_status() const override { return requester_.status(); }
 
     void extend_timeout_for(LinkBacklog& link) override { requester_.extend_timeout_for(link); }
     bool has_answer_to_send() const override { return responder_.wants_to_transmit(); }

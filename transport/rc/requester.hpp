@@ -11,6 +11,7 @@
 #include "transport/rc/lossy_path.hpp"
 #include "transport/rc/syndrome.hpp"
 #include "transport/send_queue.hpp"
+#include "transport/send_status.hpp"
 #include "transport/time.hpp"
 
 namespace softhca::transport {
@@ -29,6 +30,10 @@ public:
     void pause(bool is_paused);
     bool is_drained() const { return queue_.oldest() == unstarted_; }
     Psn next_psn() const { return unsent_psn_; }
+    SendStatus status() const {
+        return {unacked_psn_, unacked_psn_ != unsent_psn_, state_ == State::waiting_for_receive,
+                retries_};
+    }
 
     bool wants_to_transmit() const { return has_request_to_send() || has_probe_to_send(); }
     [[gnu::noinline, gnu::flatten]] bool transmit(FrameSink& sink);

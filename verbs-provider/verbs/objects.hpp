@@ -15,6 +15,7 @@
 #include "verbs-provider/boundary/c_boundary.hpp"
 #include "verbs-provider/library/driver.hpp"
 #include "verbs-provider/library/verbs_objects.hpp"
+#include "verbs-provider/verbs/blocked_destroy.hpp"
 #include "verbs-provider/verbs/extended_polling.hpp"
 #include "verbs-provider/verbs/extended_posting.hpp"
 #include "verbs-provider/verbs/handle_table.hpp"
@@ -131,6 +132,8 @@ void await_acknowledgements(Public& object, const std::uint32_t& acknowledged,
     const auto is_waiting = [&] {
         return delivered != 0 && static_cast<std::int32_t>(delivered - acknowledged) > 0;
     };
+    const BlockedDestroy blocked(OpenDevice::of(object.context).impl.process_state(), object,
+                                 acknowledged, delivered);
     const os::SignalWindow window;
     pthread_mutex_lock(&object.mutex);
     if (const auto on_stall = OpenDevice::of(object.context).on_stall) {

@@ -1,6 +1,10 @@
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 add_executable(sender programs/sender.cpp)
 target_link_libraries(sender PRIVATE test-headers PkgConfig::IBVERBS)
+pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm libibverbs)
+add_executable(waiter programs/waiter.cpp)
+target_link_libraries(waiter PRIVATE test-headers PkgConfig::RDMACM)
+target_compile_options(waiter PRIVATE -O0 -g)
 
 # Its faults must reach the kernel, so it has no sanitizer unless it is the one that tests that.
 function(softhca_crasher name)
@@ -16,8 +20,9 @@ softhca_test_suite(cli USES test-support)
 target_compile_definitions(cli-tests PRIVATE
   RECONNECT_EXAMPLE="$<TARGET_FILE:reconnect>"
   CRASHER_PROGRAM="$<TARGET_FILE:crasher>"
+  WAITER_PROGRAM="$<TARGET_FILE:waiter>"
   SENDER_PROGRAM="$<TARGET_FILE:sender>")
-add_dependencies(cli-tests reconnect sender)
+add_dependencies(cli-tests reconnect sender waiter)
 softhca_crasher(crasher)
 include(CheckLinkerFlag)
 check_linker_flag(CXX -fsanitize=address HAS_address_SANITIZER)

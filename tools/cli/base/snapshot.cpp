@@ -116,9 +116,4 @@ std::string_view link_name(fabric::LinkKind link) {
     }
 }
 
-std::string counted(std::size_t count, std::string_view noun) {
-    const std::string_view plural = noun.ends_with('s') ? "es" : "s";
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : plural);
-}
-
 }  // namespace softhca::cli

@@ -9,6 +9,7 @@
 
 #include "fabric/ipc/subnet.hpp"
 #include "fabric/telemetry/stats_snapshot.hpp"
+#include "os/text.hpp"
 
 namespace softhca::cli {
 
@@ -64,7 +65,6 @@ std::string_view qp_type_name(ibv_qp_type type);
 std::string_view qp_state_name(std::size_t state);
 std::string_view link_name(fabric::LinkKind link);
 
-/// Returns text such as "1 QP" or "2 QPs".
-std::string counted(std::size_t count, std::string_view noun);
+using os::counted;
 
 }  // namespace softhca::cli

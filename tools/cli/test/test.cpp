@@ -29,6 +29,8 @@ public:
         for (const TestLog::Entry& entry : own_->read(offset_)) take(entry);
     }
 
+    const TestLog& file() const { return *own_; }
+
     Findings findings;
     FaultHits faults;
     UsedFreedoms freedoms;
@@ -39,6 +41,7 @@ private:
         case TestLog::Kind::finding: return findings.add(fabric::LoggedFinding::decode(entry.text));
         case TestLog::Kind::crash: return findings.add_crash(ThreadStack::decode(entry.text));
         case TestLog::Kind::freedom: return freedoms.add(fabric::UsedFreedom::decode(entry.text));
+        case TestLog::Kind::stack:
         case TestLog::Kind::inner_finding: return;
         case TestLog::Kind::fault_set: return faults.add(entry);
         default:
@@ -68,6 +71,7 @@ ExitStatus run_on_own_fabric(const std::vector<std::string>& program, fabric::Se
     variables[sysfs_variable] = view.sysfs_root;
     variables["SOFTHCA_TEST_LOG"] = settings.test_log;
     variables[fabric::catch_crashes_variable] = settings.catch_crashes ? "1" : "0";
+    if (settings.timeout) variables[fabric::timed_test_variable] = "1";
     set_variables(variables);
     // These apply to this test, and not to those nested in it.
     unsetenv("SOFTHCA_REQUIRE_TRAFFIC");
@@ -78,7 +82,8 @@ ExitStatus run_on_own_fabric(const std::vector<std::string>& program, fabric::Se
         log.catch_up();
         if (!settings.timeout || std::chrono::steady_clock::now() - start < *settings.timeout)
             return log.findings.may_continue();
-        if (log.findings.empty()) log.findings.add_hang(*settings.timeout, explain_hang());
+        if (log.findings.empty())
+            log.findings.add_hang(*settings.timeout, explain_hang(settings, log.file()));
         return false;
     });
     log.catch_up();

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <sstream>
 
 #include "os/stack_frame.hpp"
@@ -24,6 +25,17 @@ ThreadStack ThreadStack::decode(const std::string& entry) {
 
 std::string ThreadStack::title() const {
     return fmt::format("{} (process {})", printable(program.data()), process);
+}
+
+ThreadStack ThreadStack::outside_provider() const {
+    const auto outermost = std::find_if(modules.rbegin(), modules.rend(), [](const auto& module) {
+        return module.ends_with("/libsofthca-verbs.so");
+    });
+    const std::ptrdiff_t count = outermost.base() - modules.begin();
+    ThreadStack outside = *this;
+    outside.modules.erase(outside.modules.begin(), outside.modules.begin() + count);
+    std::shift_left(outside.offsets.begin(), outside.offsets.end(), count);
+    return outside;
 }
 
 std::string ThreadStack::describe() const {

@@ -15,6 +15,8 @@ struct ThreadStack : fabric::LoggedStack {
 
     /// Returns "NAME (process PID)".
     std::string title() const;
+    /// Leaves out the calls within the provider, so that the first frame is the call into it.
+    ThreadStack outside_provider() const;
     /// Gives a line `    #N frame` for each call. It reads the modules' debug information.
     std::string describe() const;
 };
