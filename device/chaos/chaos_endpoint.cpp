@@ -59,7 +59,7 @@ bool ChaosEndpoint::wants_to_transmit() const {
 
 bool ChaosEndpoint::transmit(transport::FrameSink& sink) {
     if (delay_.has_new_requests()) {
-        delay_.note_new_requests(now());
+        if (delay_.note_new_requests(now())) finish_accesses();
         update_pause();
     }
     if (must_be_silent()) return true;
@@ -74,13 +74,21 @@ bool ChaosEndpoint::transmit(transport::FrameSink& sink) {
 void ChaosEndpoint::receive(const transport::Frame& frame) {
     const transport::Packet& packet = frame.packet;
     if (memory_.queue().empty()) next_step_ = now() + step_pause;
-    if (!continues_message(packet.opcode)) memory_.begin_message();
+    if (!continues_message(packet.opcode)) begin_message();
     const transport::Psn expected = inner_->expected_psn();
     inner_->receive(frame);
     const bool is_accepted = packet.psn == expected && inner_->expected_psn() != expected;
     if (packet.opcode == Opcode::read_request && is_accepted) memory_.begin_read(packet.remote);
     release_completions(now());
     if (must_be_silent() && inner_->has_answer_to_send() && !held_ack_) held_ack_.emplace();
+}
+
+void ChaosEndpoint::begin_message() {
+    if (memory_.queue().empty() && choices_.takes(Freedom::overtaking, 0.125)) {
+        next_step_ += choices_.time(Freedom::overtaking, 100us, 1ms);
+        memory_.wait_for_next_step();
+    }
+    memory_.begin_message();
 }
 
 // What is deferred depends on the SRQ's PD and CQ, so it ends before the host turns to another SRQ.
@@ -109,7 +117,7 @@ void ChaosEndpoint::complete(const transport::Completion& completion) {
         try {
             if (completion.operation == transport::Operation::receive)
                 memory_.add_junk(receive_.ranges(), completion.length);
-            Time due = now();
+            Time due = completion.is_receive() ? now() : std::max(now(), delay_.stall_end());
             if (choices_.takes(Freedom::late_completions, 0.25))
                 due += choices_.time(Freedom::late_completions, 100us, 2ms);
             return completions_.add(completion, memory_.barrier(), due);
@@ -152,6 +160,9 @@ void ChaosEndpoint::tick(Time now) {
 
 void ChaosEndpoint::finish_accesses() {
     memory_.queue().run_all();
+    if (choices_.chaos().allows(Freedom::late_fetch)) return;
+    delay_.cancel();
+    update_pause();
 }
 
 void ChaosEndpoint::finish_completions() {

@@ -25,7 +25,8 @@ public:
                   transport::Host& host, KeyedMemory& memory, fabric::Chaos& chaos,
                   std::uint64_t identity);
 
-    /// Makes all deferred accesses now. The QP's transmit() may then have answers to send.
+    /// Makes all deferred accesses now, after which transmit() may have more to send. Only
+    /// late-fetch keeps requests waiting beyond this.
     void finish_accesses();
     /// The same, and ends the waits of its requests and completions.
     void finish_all();
@@ -71,6 +72,7 @@ private:
     void fail(const transport::Failure& failure) override;
 
     bool must_be_silent() const { return is_reliable_ && !memory_.queue().empty(); }
+    void begin_message();
     void release_completions(transport::Time now);
     void finish_completions();
     /// Pauses the inner endpoint unless both the QP's state and the delay let it send.

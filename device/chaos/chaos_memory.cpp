@@ -39,6 +39,11 @@ std::vector<std::uint32_t> ChaosMemory::cut(Freedom freedom, std::uintptr_t addr
     return ends;
 }
 
+void ChaosMemory::wait_for_next_step() {
+    read_barrier_ = barrier_ = std::max(barrier_, queue_.done() + 1);
+    queue_.add(barrier_, [] {});
+}
+
 void ChaosMemory::abandon() {
     queue_.discard_all();
     const os::LockGuard lock(atomic_cache().mutex);

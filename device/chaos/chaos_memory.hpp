@@ -36,6 +36,8 @@ public:
     /// The last step of the accesses that later work may not pass.
     DmaQueue::Step barrier() const { return std::max(barrier_, queue_.done()); }
 
+    /// Makes all that follows wait for the next step at least.
+    void wait_for_next_step();
     /// The writes that follow belong to a new message.
     void begin_message();
     /// Writes junk behind the message in a receive's buffer.

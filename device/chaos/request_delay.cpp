@@ -14,6 +14,10 @@ namespace {
 constexpr std::uint32_t first_stall_interval = 64;
 constexpr std::uint32_t last_stall_interval = 16384;
 
+bool has_buffer_to_fetch(const transport::SendEntry& request) {
+    return !request.ranges.empty() && !fetches(request.operation);
+}
+
 }  // namespace
 
 RequestDelay::RequestDelay(const transport::Attributes& attributes,
@@ -24,16 +28,20 @@ RequestDelay::RequestDelay(const transport::Attributes& attributes,
       stall_interval_(first_stall_interval),
       requests_until_stall_(choices.number(Freedom::stalls, 1, stall_interval_)) {}
 
-void RequestDelay::note_new_requests(transport::Time now) {
+bool RequestDelay::note_new_requests(transport::Time now) {
+    bool has_buffer = false;
     for (; has_new_requests(); ++seen_) {
+        has_buffer |= has_buffer_to_fetch(queue_[seen_]);
         const Duration usual = usual_delay(queue_[seen_]);
         // Only a stall extends a wait, or a stream of posts would keep the queue waiting for ever.
         if (const Duration length = stall(); length > 0s) {
-            end_ = std::max(is_waiting() ? end_ : now, now + length);
+            stall_end_ = std::max(stall_end_, now + length);
+            end_ = stall_end_;
         } else if (!is_waiting() && usual > 0s) {
             end_ = now + usual;
         }
     }
+    return has_buffer && !choices_.chaos().allows(Freedom::late_fetch);
 }
 
 void RequestDelay::cancel() {
@@ -42,11 +50,10 @@ void RequestDelay::cancel() {
 }
 
 Duration RequestDelay::usual_delay(const transport::SendEntry& request) {
-    const bool has_buffer_to_fetch = !request.ranges.empty() && !fetches(request.operation);
     Duration delay{};
-    if (has_buffer_to_fetch && choices_.takes(Freedom::late_fetch, 0.875))
+    if (has_buffer_to_fetch(request) && choices_.takes(Freedom::late_fetch, 0.875))
         delay += choices_.time(Freedom::late_fetch, 20us, 500us);
-    if (choices_.takes(Freedom::overtaking, 0.25))
+    if (choices_.takes(Freedom::overtaking, 0.125))
         delay += choices_.time(Freedom::overtaking, 100us, 1ms);
     return delay;
 }

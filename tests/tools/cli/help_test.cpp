@@ -220,15 +220,16 @@ TEST_F(Help, TopicsArePointedToAndCompleted) {
     EXPECT_THAT(offers("help stu"), ElementsAre("study", "studies"));
     for (const char* shell : {"zsh", "fish"}) {
         EXPECT_THAT(run({SOFTHCA_COMMAND, "completion", shell}).output,
-                    HasSubstr("help faults studies"));
+                    HasSubstr("help faults chaos strict studies"));
     }
 }
 
 TEST_F(Help, AnUnknownTopicIsRefusedWithTheChoices) {
     const Outcome outcome = help({"nonsense"});
     EXPECT_EQ(outcome.status, 2);
-    EXPECT_THAT(outcome.output, StartsWith("softhca: there is no help for 'nonsense': choose a "
-                                           "topic (faults, studies) or a subcommand (run, "));
+    EXPECT_THAT(outcome.output,
+                StartsWith("softhca: there is no help for 'nonsense': choose a "
+                           "topic (faults, chaos, strict, studies) or a subcommand (run, "));
 }
 
 TEST_F(Help, AnUnknownShellIsRefused) {

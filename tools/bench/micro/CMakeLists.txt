@@ -14,6 +14,9 @@ target_link_libraries(softhca-many-qps PRIVATE PkgConfig::IBVERBS)
 add_executable(softhca-object-churn object_churn.cpp)
 target_link_libraries(softhca-object-churn PRIVATE PkgConfig::IBVERBS)
 
+add_executable(softhca-round-trips round_trips.cpp)
+target_link_libraries(softhca-round-trips PRIVATE PkgConfig::IBVERBS)
+
 add_executable(softhca-malloc-bench malloc_benchmark.cpp)
 target_link_libraries(softhca-malloc-bench PRIVATE PkgConfig::IBVERBS)
 

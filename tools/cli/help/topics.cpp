@@ -4,6 +4,8 @@
 
 #include <utility>
 
+#include "fabric/config/freedoms.hpp"
+#include "fabric/config/strict_checks.hpp"
 #include "fabric/config/tokens.hpp"
 #include "tools/study/study.hpp"
 
@@ -22,6 +24,13 @@ std::string wrapped(std::string line, std::string_view text) {
     return lines + line + '\n';
 }
 
+std::vector<fabric::HelpEntry> help_for(std::span<const fabric::Switch> table) {
+    std::vector<fabric::HelpEntry> entries;
+    for (const auto& [name, meaning] : table)
+        entries.push_back({std::string(name), std::string(meaning)});
+    return entries;
+}
+
 }  // namespace
 
 std::vector<Topic> help_topics() {
@@ -37,6 +46,17 @@ std::vector<Topic> help_topics() {
           "that select frames. errno, by, jitter, queue and ecn belong only to the kinds that name "
           "them above. Unless its line says otherwise, each kind takes all the other keys:",
           fabric::fault_key_help()}}};
+    const Topic chaos{
+        "chaos",
+        {{"--chaos uses the freedoms that the rules leave an adapter. --chaos=no-NAME,no-NAME "
+          "switches some off, and --chaos=NAME,NAME uses only those. These are the freedoms, each "
+          "with the cure for a program that fails under it:",
+          help_for(fabric::freedom_table)}}};
+    const Topic strict{
+        "strict",
+        {{"--strict reports misuse of verbs. --strict=no-NAME,no-NAME switches some checks off, "
+          "and --strict=NAME,NAME makes only those. These are the checks:",
+          help_for(fabric::strict_check_table)}}};
     const Topic studies{
         "studies",
         {{"A study is a TOML file for 'softhca study'. Each key is shown here with an example of "
@@ -53,7 +73,7 @@ std::vector<Topic> help_topics() {
          {"[sweep] gives a list of values for any of these keys, as in seed = [1, 2, 3] or "
           "network.loss = [0, 0.01]. The study has one run for each combination.",
           {}}}};
-    return {faults, studies};
+    return {faults, chaos, strict, studies};
 }
 
 std::string as_text(const Topic& topic) {
