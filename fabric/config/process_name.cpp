@@ -40,6 +40,10 @@ ProcessName ProcessName::of(const TestLog::Entry& entry) {
     return of(entry.text.substr(0, entry.text.find(' ')));
 }
 
+std::string ProcessName::pid_in(const TestLog::Entry& entry) {
+    return entry.text.substr(entry.text.find(' ') + 1);
+}
+
 bool ProcessName::selects(const ProcessName& process) const {
     return tokens::same(name.view(), process.name.view()) &&
            (number == 0 || number == process.number);

@@ -20,8 +20,9 @@ struct ProcessName {
     /// This process's name, which it enters in the `log` of its test. Without a log it has no
     /// number.
     static ProcessName of_this_process(const TestLog* log);
-    /// For an entry that of_this_process() has made. The result has no number.
+    /// These read an entry that of_this_process() has made. The name has no number.
     static ProcessName of(const TestLog::Entry& entry);
+    static std::string pid_in(const TestLog::Entry& entry);
 
     bool selects(const ProcessName& process) const;
     std::string text() const;

@@ -27,12 +27,12 @@ Outline outline();
 constexpr auto hidden = "";  // the group that CLI11 leaves out of the help
 
 bool takes_program(const std::string& subcommand) {
-    return subcommand == "run" || subcommand == "test";
+    return subcommand == "run" || subcommand == "test" || subcommand == "explore";
 }
 
-bool takes_value(const std::string& word) {
-    return std::ranges::any_of(
-        options, [&](const Option& option) { return option.value && word == option.name; });
+bool takes_value(const CLI::App& subcommand, const std::string& word) {
+    const CLI::Option* option = subcommand.get_option_no_throw(word);
+    return option != nullptr && option->get_items_expected_min() > 0;
 }
 
 /// Whether `next` is the optional value of --require-traffic, written without the `=` that CLI11
@@ -43,7 +43,7 @@ bool is_value_of(const std::string& word, const std::string& next) {
 }
 
 /// Cuts PROGRAM and its arguments off the words, so that the parser never touches them.
-std::vector<std::string> split_off_program(std::vector<std::string>& words) {
+std::vector<std::string> split_off_program(const CLI::App& app, std::vector<std::string>& words) {
     if (words.empty() || !takes_program(words[0])) return {};
     std::size_t end = 1;
     while (end < words.size() && words[end].starts_with('-') && words[end] != "--") {
@@ -51,7 +51,7 @@ std::vector<std::string> split_off_program(std::vector<std::string>& words) {
             words[end] += '=' + words[end + 1];
             words.erase(words.begin() + static_cast<std::ptrdiff_t>(end + 1));
         }
-        end += takes_value(words[end]) ? 2 : 1;
+        end += takes_value(*app.get_subcommand(words[0]), words[end]) ? 2 : 1;
     }
     if (end >= words.size()) return {};
     const auto first = words.begin() + static_cast<std::ptrdiff_t>(end);
@@ -163,6 +163,23 @@ void add_test_options(CLI::App& subcommand, Invocation& invocation) {
     subcommand.parse_complete_callback([&] { invocation.variables["SOFTHCA_FABRIC"] = "new"; });
 }
 
+void add_explore_options(CLI::App& subcommand, Invocation& invocation) {
+    add_test_options(subcommand, invocation);
+    ExploreOptions& own = invocation.explore;
+    const auto add = [&](const char* name, auto& value, const char* synopsis, const char* help) {
+        return subcommand.add_option(name, value, help)->type_name(synopsis);
+    };
+    subcommand.add_flag("--expect-success", own.expects_success,
+                        "The test must still pass when a connection breaks or stalls");
+    add("--budget", own.budget, "TIME", "Stop after this time (default: 5min)");
+    add("--jobs", own.jobs, "N", "How many tests run side by side (default: the CPUs, at least 4)");
+    add("--only", own.only, "TEXT", "Try only the faults that contain this text; may be repeated")
+        ->allow_extra_args(false);
+    subcommand.add_flag("--list", own.lists, "List the faults instead of trying them");
+    add("--json", own.json_file, "FILE", "Write the results as JSON");
+    add("--junit", own.junit_file, "FILE", "Write the results as JUnit XML");
+}
+
 /// These serve only the help, the manual page and completion. The benchmark parses its own options.
 void add_bench_options(CLI::App& subcommand, Invocation& /*invocation*/) {
     for (const common::BenchOption& option : common::bench_options) {
@@ -236,6 +253,10 @@ constexpr auto subcommands = std::to_array<Subcommand>({
      "softhca run --address 127.0.0.2 -- ibv_devinfo", see_faults},
     {"test", Scope::test, add_test_options, run_test, "Run PROGRAM on a private fabric, and clean up after it",
      "softhca test --require-traffic --fault drop=1% -- ./my-test", see_faults},
+    {"explore", Scope::test, add_explore_options, explore_test, "Run PROGRAM again for each thing that could go wrong in it",
+     "softhca explore --expect-success --budget 1min -- ./my-test",
+     "It reports crashes, hangs and strict findings, and then exits with 1.\n"
+     "--strict and --catch-crashes are on, and --timeout is learnt from the test.\n"},
     {"env", Scope::program, nullptr, print_environment, "Print the variables that run sets, for eval or a CI job",
      R"sh(eval "$(softhca env --name mlx5_0)")sh", see_faults},
     {"up", Scope::adapter, add_up_options, bring_up, "Keep an adapter up while no program uses it",
@@ -395,9 +416,10 @@ int run_command_line(std::vector<std::string> words) {
         words = {"bench", "--help"};
     }
 
-    Invocation invocation{.program = split_off_program(words)};
+    Invocation invocation;
     CLI::App app;
     define_command(app, invocation);
+    invocation.program = split_off_program(app, words);
     try {
         std::ranges::reverse(words);  // CLI11 takes them from the back
         app.parse(words);

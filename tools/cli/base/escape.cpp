@@ -114,6 +114,20 @@ std::string dot_escaped(std::string_view bytes) {
     return boost::replace_all_copy(backslashed(printable(bytes), R"("\)"), "&", "&amp;");
 }
 
+std::string xml_escaped(std::string_view bytes) {
+    std::string text;
+    for (const Character& character : characters_of(bytes)) {
+        if (character.bytes.find_first_of("&<>\"\t\n\r") == 0) {
+            text += fmt::format("&#{};", character.code);
+        } else if (character.is_valid && !character.is_control()) {
+            text += character.bytes;
+        } else {
+            text += printable(character.bytes);
+        }
+    }
+    return text;
+}
+
 std::string shell_quoted(std::string_view text) {
     return "'" + boost::replace_all_copy(std::string(text), "'", R"('\'')") + "'";
 }

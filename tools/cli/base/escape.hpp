@@ -31,6 +31,10 @@ std::string prometheus_quoted(std::string_view bytes);
 /// Escapes text for use between the quotes of a Graphviz label.
 std::string dot_escaped(std::string_view bytes);
 
+/// Escapes text for XML, as an element's content or between double quotes. What XML cannot hold is
+/// shown as by printable().
+std::string xml_escaped(std::string_view bytes);
+
 /// Quotes the text as one word for a POSIX shell.
 std::string shell_quoted(std::string_view text);
 

@@ -10,6 +10,17 @@ namespace softhca::cli {
 
 enum class Format { text, json, prometheus, dot };
 
+/// The options that only `explore` has, as they were typed.
+struct ExploreOptions {
+    bool expects_success = false;
+    bool lists = false;
+    std::string budget = "5min";
+    std::string jobs;
+    std::vector<std::string> only;
+    std::string json_file;
+    std::string junit_file;
+};
+
 /// The options and operands of a command line. Each subcommand uses only some of them.
 struct Invocation {
     /// The environment variables of the options that were given, with their values.
@@ -25,6 +36,7 @@ struct Invocation {
     bool watch = false;                ///< for `map`
     std::vector<std::string> targets;  ///< the addresses that `map` probes
     std::vector<std::string> sources;  ///< the adapters that `map` probes from
+    ExploreOptions explore;
 };
 
 // The entry points of the subcommands, which the table in command_line.cpp names. Each returns the
@@ -38,6 +50,10 @@ int bring_down(const Invocation& invocation, const fabric::Settings& settings);
 
 /// In test/. If the program dies of a signal, this process dies of the same one.
 int run_test(const Invocation& invocation, const fabric::Settings& settings);
+
+/// In explore/. Returns 1 if there are findings. If a signal ends it early, it reports what it has
+/// found and then dies of that signal.
+int explore_test(const Invocation& invocation, const fabric::Settings& settings);
 
 /// In fault/. Returns once the fabric's programs have applied the change.
 int change_faults(const Invocation& invocation, const fabric::Settings& settings);

@@ -1,0 +1,76 @@
+#include "tools/cli/explore/profile.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "fabric/config/fault_vocabulary.hpp"
+
+namespace softhca::cli::explore {
+namespace {
+
+using fabric::Activity;
+using fabric::ActivityRecord;
+
+/// Keeps one record for each activity of each process, with the highest count.
+std::vector<ActivityRecord> merge_records(std::span<const fabric::TestLog::Entry> log) {
+    std::vector<ActivityRecord> merged;
+    std::map<std::pair<std::string, Activity>, std::size_t> places;
+    for (const fabric::TestLog::Entry& entry : log) {
+        if (entry.kind != fabric::TestLog::Kind::activity) continue;
+        auto record = ActivityRecord::decode(entry.text);
+        if (!record) continue;
+        // Posts are counted for each QP, but one QP is enough to try a call site.
+        if (record->activity.kind == Activity::Kind::call) record->activity.qp_index = 0;
+        const auto [place, is_new] =
+            places.try_emplace({record->process, record->activity}, merged.size());
+        ActivityRecord& kept = is_new ? merged.emplace_back(*record) : merged[place->second];
+        kept.count = std::max(kept.count, record->count);
+        kept.retry_time = std::max(kept.retry_time, record->retry_time);
+        if (kept.stack.empty()) kept.stack = record->stack;
+    }
+    return merged;
+}
+
+std::string key_of(const fabric::ProcessName& process,
+                   std::span<const fabric::ProcessName> all_processes) {
+    if (all_processes.size() == 1) return "";
+    const fabric::ProcessName any{process.name};
+    const auto is_namesake = [&](const fabric::ProcessName& other) { return any.selects(other); };
+    const bool is_unique = std::ranges::count_if(all_processes, is_namesake) == 1;
+    return ",process=" + (is_unique ? any : process).text();
+}
+
+}  // namespace
+
+std::vector<ActivityRecord> Profile::Process::activities_of(Activity::Kind kind) const {
+    std::vector<ActivityRecord> chosen;
+    std::ranges::copy_if(activities, std::back_inserter(chosen),
+                         [&](const ActivityRecord& one) { return one.activity.kind == kind; });
+    return chosen;
+}
+
+bool Profile::Process::calls(std::string_view verb) const {
+    return std::ranges::any_of(
+        activities, [&](const ActivityRecord& one) { return one.activity.name == verb; });
+}
+
+Profile::Profile(std::span<const fabric::TestLog::Entry> log) {
+    std::vector<fabric::ProcessName> all_processes;
+    for (const fabric::TestLog::Entry& entry : log) {
+        if (entry.kind == fabric::TestLog::Kind::process)
+            all_processes.push_back(fabric::ProcessName::of(entry));
+    }
+    std::map<std::string, std::size_t> places;
+    for (ActivityRecord& record : merge_records(log)) {
+        longest_retry_time = std::max(longest_retry_time, record.retry_time);
+        uses_connection_manager |= record.activity.kind == Activity::Kind::message;
+        const auto [place, is_new] = places.try_emplace(record.process, processes.size());
+        if (is_new) {
+            const fabric::ProcessName name = fabric::read_process(record.process);
+            processes.push_back({name, key_of(name, all_processes)});
+        }
+        processes[place->second].activities.push_back(std::move(record));
+    }
+}
+
+}  // namespace softhca::cli::explore

@@ -1,0 +1,119 @@
+#include "tools/cli/explore/verdict.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <cstring>
+
+#include "fabric/config/tokens.hpp"
+#include "tools/cli/base/exit_status.hpp"
+#include "tools/cli/explore/hang_verdict.hpp"
+
+namespace softhca::cli::explore {
+namespace {
+
+using fabric::TestFinding;
+using fabric::TestLog;
+
+std::vector<std::string_view> lines_of(std::string_view text) {
+    return fabric::tokens::split(text, "\n");
+}
+
+/// Addresses, QP numbers and counts differ between the runs that show one bug.
+std::string without_numbers(std::string_view text) {
+    std::string rest;
+    bool is_in_number = false;
+    for (const unsigned char letter : text) {
+        const bool continues_number = is_in_number && (letter == 'x' || std::isxdigit(letter) != 0);
+        is_in_number = continues_number || std::isdigit(letter) != 0;
+        if (!is_in_number) rest += static_cast<char>(letter);
+    }
+    return rest;
+}
+
+/// The innermost frames of the first stack, not counting those in which libc aborts or copies.
+std::string innermost_frames(std::string_view text) {
+    constexpr int wanted = 2;
+    std::string frames;
+    for (int count = 0; const std::string_view line : lines_of(text)) {
+        if (!line.starts_with('#')) continue;
+        const auto has = [&](std::string_view part) { return line.find(part) != line.npos; };
+        if (has("/libc.so") || has("/libstdc++.so") || has("sysdeps/") || has(" ./")) continue;
+        frames += line.substr(std::min(line.find(' '), line.size()));
+        if (++count == wanted) break;
+    }
+    return frames;
+}
+
+Symptom symptom_of(const TestFinding& finding) {
+    const bool is_crash = finding.cause == TestFinding::Cause::crash;
+    const std::string process = name_in(finding);
+    return {is_crash ? Symptom::Kind::crash : Symptom::Kind::strict, process, finding.text,
+            os::text(process, without_numbers(lines_of(finding.text).front()),
+                     innermost_frames(finding.text))};
+}
+
+/// The program's last words stand for the cause, since an orderly failure has no stack.
+Symptom failure_of(const RunResult& run) {
+    const std::string text = "the test " + describe(run.exit_status) + " instead of recovering\n";
+    std::string_view last_words;
+    for (const std::string_view line : lines_of(run.output)) {
+        if (!line.empty() && !line.starts_with("softhca")) last_words = line;
+    }
+    const bool has_timed_out = run.exit_status.status == status_timeout;
+    return {Symptom::Kind::failure, "", text,
+            text + (has_timed_out ? "" : without_numbers(last_words)), has_timed_out};
+}
+
+}  // namespace
+
+std::string_view name_of(Outcome outcome) {
+    switch (outcome) {
+    case Outcome::untried: return "untried";
+    case Outcome::never_hit: return "never-hit";
+    case Outcome::passed: return "passed";
+    case Outcome::failed_in_order: return "failed-in-order";
+    case Outcome::left_waiting: return "left-waiting";
+    case Outcome::unconfirmed: return "unconfirmed";
+    case Outcome::finding: break;
+    }
+    return "finding";
+}
+
+std::string_view name_of(Symptom::Kind kind) {
+    switch (kind) {
+    case Symptom::Kind::crash: return "crash";
+    case Symptom::Kind::strict: return "strict";
+    case Symptom::Kind::hang: return "hang";
+    case Symptom::Kind::failure: break;
+    }
+    return "failure";
+}
+
+Verdict judge(const RunResult& run, const Point& point, const Profile& profile,
+              bool expects_success) {
+    bool has_hit = false;
+    std::vector<TestFinding> findings;
+    for (const TestLog::Entry& entry : run.log) {
+        has_hit |= entry.kind == TestLog::Kind::fault_hit && entry.text == point.fault;
+        if (entry.kind == TestLog::Kind::inner_finding)
+            findings.push_back(TestFinding::decode(entry.text));
+    }
+    if (!has_hit) return {Outcome::never_hit};
+    // Later findings are likely to follow from the first.
+    if (!findings.empty() && findings.front().cause != TestFinding::Cause::hang)
+        return {Outcome::finding, symptom_of(findings.front())};
+    if (auto hang = blame_hang(findings, run, point, profile)) return {Outcome::finding, hang};
+    if (run.exit_status.is_success()) return {Outcome::passed};
+    if (expects_success && point.is_recoverable) return {Outcome::finding, failure_of(run)};
+    return {findings.empty() ? Outcome::failed_in_order : Outcome::left_waiting};
+}
+
+std::string describe(const ExitStatus& exit_status) {
+    if (exit_status.status == status_timeout) return "runs into its time-out";
+    if (exit_status.signal == 0) return os::text("exits with ", exit_status.status);
+    const char* name = sigabbrev_np(exit_status.signal);
+    return name != nullptr ? os::text("dies of SIG", name)
+                           : os::text("dies of signal ", exit_status.signal);
+}
+
+}  // namespace softhca::cli::explore
