@@ -5,11 +5,13 @@
 // does not post them again. --fixed does. See docs/testing.md.
 
 #include <infiniband/verbs.h>
+#include <poll.h>
 
 #include <array>
 #include <cstdint>
 #include <cstdio>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -88,16 +90,18 @@ public:
         const Message message = message_with(number);
         post_send(message);
         for (bool is_sent = false; !is_sent || last_received_ != message;) {
-            const ibv_wc completion = next_completion();
-            if (completion.status != IBV_WC_SUCCESS) {
-                std::printf("message %u: %s\n", number, ibv_wc_status_str(completion.status));
+            const std::optional<ibv_wc> completion = next_completion();
+            if (!completion || completion->status != IBV_WC_SUCCESS) {
+                std::printf(
+                    "message %u: %s\n", number,
+                    completion ? ibv_wc_status_str(completion->status) : "the CQ has failed");
                 return false;
             }
-            if (completion.wr_id == send_slot) {
+            if (completion->wr_id == send_slot) {
                 is_sent = true;
             } else {
-                last_received_ = slots_.at(completion.wr_id);
-                post_receive(completion.wr_id);
+                last_received_ = slots_.at(completion->wr_id);
+                post_receive(completion->wr_id);
             }
         }
         return true;
@@ -105,6 +109,7 @@ public:
 
     void reconnect() {
         disconnect();
+        if (has_cq_failed_) replace_queues();
         connect_both();
         if (is_fixed_) post_receives();
     }
@@ -112,12 +117,17 @@ public:
     /// Moves both QPs to ERR, which flushes their requests, and then resets them.
     void disconnect() {
         for (ibv_qp* qp : {client_.get(), server_.get()}) enter(*qp, IBV_QPS_ERR);
-        while (outstanding_ > 0) next_completion();
+        while (outstanding_ > 0 && next_completion()) continue;
         for (ibv_qp* qp : {client_.get(), server_.get()}) enter(*qp, IBV_QPS_RESET);
     }
 
 private:
     static constexpr std::uint64_t send_slot = receive_count;
+
+    Owned<ibv_cq> create_cq() const {
+        return own(ibv_create_cq(context_.get(), receive_count + 1, nullptr, nullptr, 0),
+                   ibv_destroy_cq, "create a CQ");
+    }
 
     Owned<ibv_qp> create_qp() const {
         ibv_qp_init_attr init_attr{.send_cq = cq_.get(),
@@ -126,6 +136,17 @@ private:
                                    .qp_type = IBV_QPT_RC,
                                    .sq_sig_all = 1};
         return own(ibv_create_qp(pd_.get(), &init_attr), ibv_destroy_qp, "create a QP");
+    }
+
+    /// A CQ that has failed cannot be used again, and neither can its QPs.
+    void replace_queues() {
+        client_.reset();
+        server_.reset();
+        cq_ = create_cq();
+        client_ = create_qp();
+        server_ = create_qp();
+        has_cq_failed_ = false;
+        outstanding_ = 0;
     }
 
     void connect_both() {
@@ -162,13 +183,27 @@ private:
         for (std::uint64_t slot = 0; slot < receive_count; ++slot) post_receive(slot);
     }
 
-    ibv_wc next_completion() {
-        ibv_wc completion{};
-        int count = 0;
-        while (count == 0) count = ibv_poll_cq(cq_.get(), 1, &completion);
-        require(count == 1, "poll the CQ");
-        --outstanding_;
-        return completion;
+    /// Returns nothing if the CQ has failed, since no completion will come then.
+    std::optional<ibv_wc> next_completion() {
+        for (; !has_cq_failed_; read_async_event()) {
+            ibv_wc completion{};
+            const int count = ibv_poll_cq(cq_.get(), 1, &completion);
+            require(count >= 0, "poll the CQ");
+            if (count == 0) continue;
+            --outstanding_;
+            return completion;
+        }
+        return std::nullopt;
+    }
+
+    /// Only an asynchronous event tells that a CQ has failed. This does not wait for one.
+    void read_async_event() {
+        pollfd events{.fd = context_->async_fd, .events = POLLIN};
+        if (poll(&events, 1, 0) <= 0) return;
+        ibv_async_event event{};
+        require(ibv_get_async_event(context_.get(), &event) == 0, "read an event");
+        if (event.event_type == IBV_EVENT_CQ_ERR) has_cq_failed_ = true;
+        ibv_ack_async_event(&event);
     }
 
     bool is_fixed_;
@@ -176,14 +211,14 @@ private:
     Message last_received_{};
     std::uint32_t first_psn_ = 0;
     int outstanding_ = 0;
+    bool has_cq_failed_ = false;
 
     Owned<ibv_context> context_ = open_first_device();
     Owned<ibv_pd> pd_ = own(ibv_alloc_pd(context_.get()), ibv_dealloc_pd, "allocate a PD");
     Owned<ibv_mr> region_ =
         own(ibv_reg_mr(pd_.get(), slots_.data(), sizeof slots_, int{IBV_ACCESS_LOCAL_WRITE}),
             ibv_dereg_mr, "register memory");
-    Owned<ibv_cq> cq_ = own(ibv_create_cq(context_.get(), receive_count + 1, nullptr, nullptr, 0),
-                            ibv_destroy_cq, "create a CQ");
+    Owned<ibv_cq> cq_ = create_cq();
     Owned<ibv_qp> client_ = create_qp();
     Owned<ibv_qp> server_ = create_qp();
 };
