@@ -254,7 +254,7 @@ constexpr auto subcommands = std::to_array<Subcommand>({
     {"test", Scope::test, add_test_options, run_test, "Run PROGRAM on a private fabric, and clean up after it",
      "softhca test --require-traffic --fault drop=1% -- ./my-test", see_faults},
     {"explore", Scope::test, add_explore_options, explore_test, "Run PROGRAM again for each thing that could go wrong in it",
-     "softhca explore --expect-success --budget 1min -- ./my-test",
+     "softhca explore --only ibv_reg_mr --junit results.xml -- ./my-test",
      "It reports crashes, hangs and strict findings, and then exits with 1.\n"
      "--strict and --catch-crashes are on, and --timeout is learnt from the test.\n"},
     {"env", Scope::program, nullptr, print_environment, "Print the variables that run sets, for eval or a CI job",

@@ -44,7 +44,8 @@ Otherwise:
 Success.
 .TP
 .B 1
-A check of \fBdoctor\fR, a probe of \fBmap\fR or a measurement of \fBbench\fR failed.
+A check of \fBdoctor\fR, a probe of \fBmap\fR or a measurement of \fBbench\fR failed,
+or \fBexplore\fR has findings.
 .TP
 .B {refused}
 An option was wrong, or something else stopped softhca itself.
