@@ -148,10 +148,7 @@ void ChaosEndpoint::tick(Time now) {
         queue.run_through(queue.done() + 1);
         next_step_ = now + step_pause;
     }
-    if (now >= delay_.end()) {
-        delay_.cancel();
-        update_pause();
-    }
+    if (now >= delay_.end()) start_requests();
     release_completions(now);
     inner_->tick(now);
 }
@@ -160,9 +157,7 @@ void ChaosEndpoint::tick(Time now) {
 
 void ChaosEndpoint::finish_accesses() {
     memory_.queue().run_all();
-    if (choices_.chaos().allows(Freedom::late_fetch)) return;
-    delay_.cancel();
-    update_pause();
+    if (!choices_.chaos().allows(Freedom::late_fetch)) start_requests();
 }
 
 void ChaosEndpoint::finish_completions() {
@@ -170,8 +165,7 @@ void ChaosEndpoint::finish_completions() {
     release_completions(transport::never);
 }
 
-void ChaosEndpoint::finish_all() {
-    finish_completions();
+void ChaosEndpoint::start_requests() {
     delay_.cancel();
     update_pause();
 }
@@ -184,13 +178,15 @@ void ChaosEndpoint::fail(const transport::Failure& failure) {
 
 void ChaosEndpoint::flush() {
     may_send_ = false;
-    finish_all();
+    finish_completions();
+    start_requests();
     inner_->flush();
 }
 
 void ChaosEndpoint::flush_sends() {
     may_send_ = false;
-    finish_all();
+    finish_completions();
+    start_requests();
     inner_->flush_sends();
 }
 

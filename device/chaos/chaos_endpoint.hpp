@@ -28,8 +28,8 @@ public:
     /// Makes all deferred accesses now, after which transmit() may have more to send. Only
     /// late-fetch keeps requests waiting beyond this.
     void finish_accesses();
-    /// The same, and ends the waits of its requests and completions.
-    void finish_all();
+    /// Ends the wait of the requests that have been posted.
+    void start_requests();
     /// In a forked child.
     void abandon();
 

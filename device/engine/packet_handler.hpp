@@ -30,7 +30,7 @@ public:
         REQUIRES(the_object_lock) {}
     /// Makes the memory accesses that --chaos has deferred, and sends the answers to them.
     virtual void finish_accesses() REQUIRES_SHARED(the_object_lock) {}
-    /// The same, and ends the waits of its requests and completions.
+    /// The same, and starts the requests that wait.
     virtual void finish_deferred_work() REQUIRES_SHARED(the_object_lock) {}
     virtual void add_facts(Facts& /*facts*/) REQUIRES(the_object_lock) {}
     /// In a forked child: the engine is about to be destroyed, and must not be called again.

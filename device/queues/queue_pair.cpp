@@ -200,7 +200,8 @@ void QueuePair::finish_accesses() {
 void QueuePair::finish_deferred_work() {
     const os::LockGuard lock(lock_);
     if (ChaosEndpoint* endpoint = transport_.chaos()) {
-        endpoint->finish_all();
+        endpoint->finish_accesses();
+        endpoint->start_requests();
         progress();
     }
 }
