@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "device/waits/facts.hpp"
+#include "device/wait_facts.hpp"
 #include "os/descriptor.hpp"
 #include "os/indexed_queue.hpp"
 #include "os/mutex.hpp"

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "device/cm/id_table.hpp"
-#include "device/waits/facts.hpp"
+#include "device/wait_facts.hpp"
 
 namespace softhca::device::cm {
 

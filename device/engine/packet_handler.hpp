@@ -3,7 +3,7 @@
 #include <span>
 
 #include "device/object_lock.hpp"
-#include "device/waits/facts.hpp"
+#include "device/wait_facts.hpp"
 #include "fabric/faults/rule.hpp"
 #include "fabric/telemetry/counters.hpp"
 #include "transport/time.hpp"

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "device/waits/facts.hpp"
+#include "device/wait_facts.hpp"
 #include "fabric/membership.hpp"
 
 namespace softhca::device {

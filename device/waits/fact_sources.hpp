@@ -4,7 +4,7 @@
 #include <list>
 
 #include "device/object_lock.hpp"
-#include "device/waits/facts.hpp"
+#include "device/wait_facts.hpp"
 #include "os/mutex.hpp"
 
 namespace softhca::device {

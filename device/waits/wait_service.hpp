@@ -4,7 +4,7 @@
 #include <map>
 
 #include "device/object_lock.hpp"
-#include "device/waits/facts.hpp"
+#include "device/wait_facts.hpp"
 #include "fabric/membership.hpp"
 #include "os/poller.hpp"
 
