@@ -72,7 +72,7 @@ private:
     void fail(const transport::Failure& failure) override;
 
     bool must_be_silent() const { return is_reliable_ && !memory_.queue().empty(); }
-    void begin_message();
+    void begin_message() REQUIRES_SHARED(the_object_lock);
     void release_completions(transport::Time now);
     void finish_completions();
     /// Pauses the inner endpoint unless both the QP's state and the delay let it send.

@@ -1,5 +1,7 @@
 #include "device/chaos/chaos_memory.hpp"
 
+#include <set>
+
 #include "device/chaos/atomic_cache.hpp"
 #include "os/file_mappings.hpp"
 
@@ -24,19 +26,24 @@ std::span<std::uint8_t> bytes_in(std::uint64_t& word) {
 
 }  // namespace
 
-std::vector<std::uint32_t> ChaosMemory::cut(Freedom freedom, std::uintptr_t address,
-                                            std::uint32_t length, unsigned further_cuts) {
+std::vector<ChaosMemory::Run> ChaosMemory::cut(Freedom freedom, std::uintptr_t address,
+                                               std::uint32_t length, unsigned further_cuts) {
+    if (!choices_.takes(freedom)) return {{0, length, 0}};
     const auto skew = static_cast<std::uint32_t>(address % cache_line);
-    const std::uint32_t last_line = (skew + length - 1) / cache_line;
-    std::vector<std::uint32_t> ends{length};
-    if (last_line == 0 || !choices_.chaos().allows(freedom)) return ends;
-    const auto cut_before = [&](std::uint32_t line) { ends.push_back(line * cache_line - skew); };
-    cut_before(1);
-    cut_before(last_line);
-    for (unsigned i = 0; i < further_cuts; ++i) cut_before(choices_.number(freedom, 1, last_line));
-    std::ranges::sort(ends);
-    ends.erase(std::unique(ends.begin(), ends.end()), ends.end());
-    return ends;
+    std::set<std::uint32_t> ends{length};
+    if (const std::uint32_t last_line = (skew + length - 1) / cache_line; last_line > 0) {
+        const auto cut_before = [&](std::uint32_t line) { ends.insert(line * cache_line - skew); };
+        cut_before(1);
+        cut_before(last_line);
+        for (unsigned i = 0; i < further_cuts; ++i)
+            cut_before(choices_.number(freedom, 1, last_line));
+    }
+    std::vector<Run> runs;
+    for (std::uint32_t start = 0; const std::uint32_t end : ends) {
+        runs.push_back({start, end - start, choices_.number(freedom, 0, spread)});
+        start = end;
+    }
+    return runs;
 }
 
 void ChaosMemory::wait_for_next_step() {
@@ -69,27 +76,31 @@ DmaQueue::Step ChaosMemory::first_step_for(const Target& target) {
 
 bool ChaosMemory::write(Access access, const Sge& range, Bytes bytes) {
     const std::optional<Target> target = memory_.find_target(access, range);
-    if (!can_defer(target) || bytes.empty()) {
-        queue_.run_through(barrier());
-        return target ? write_now(access, range, target->address, bytes)
-                      : memory_.write(access, range, bytes);  // which says why it refuses
+    if (can_defer(target) && !bytes.empty()) {
+        try {
+            defer_write(access, range, *target, bytes);
+            return true;
+        } catch (const std::bad_alloc&) {
+            // Writing it at once needs no memory.
+        }
     }
-    const bool is_unordered = choices_.takes(Freedom::unordered_placement);
-    const DmaQueue::Step first = first_step_for(*target);
-    const auto length = static_cast<std::uint32_t>(bytes.size());
-    std::uint32_t start = 0;
-    for (const std::uint32_t end : cut(Freedom::unordered_placement, target->address, length, 1)) {
-        const DmaQueue::Step step =
-            first + (is_unordered ? choices_.number(Freedom::unordered_placement, 0, spread) : 0);
-        barrier_ = std::max(barrier_, step);
-        queue_.add(
-            step,
-            [this, access, part = range.part(start, end - start), address = target->address + start,
-             data = Buffer(bytes.begin() + start, bytes.begin() + end)]()
-                REQUIRES_SHARED(the_object_lock) { write_now(access, part, address, data); });
-        start = end;
+    queue_.run_through(barrier());
+    if (!target) return memory_.write(access, range, bytes);  // which says why it refuses
+    return write_now(access, range, target->address, bytes);
+}
+
+void ChaosMemory::defer_write(Access access, const Sge& range, const Target& target, Bytes bytes) {
+    constexpr Freedom freedom = Freedom::unordered_placement;
+    const auto data = std::make_shared<const Buffer>(bytes.begin(), bytes.end());
+    const Sge written = range.part(0, static_cast<std::uint32_t>(bytes.size()));
+    const DmaQueue::Step first = first_step_for(target);
+    for (const Run run : cut(freedom, target.address, written.length, 1)) {
+        barrier_ = std::max(barrier_, first + run.delay);
+        queue_.add(first + run.delay, [=, this]() REQUIRES_SHARED(the_object_lock) {
+            write_now(access, written.part(run.offset, run.length), target.address + run.offset,
+                      Bytes(*data).subspan(run.offset, run.length));
+        });
     }
-    return true;
 }
 
 bool ChaosMemory::write_now(Access access, const Sge& range, std::uintptr_t address, Bytes bytes) {
@@ -115,33 +126,29 @@ void ChaosMemory::add_junk(std::span<const Sge> buffer, std::uint32_t length) {
 
 // Reads
 
-void ChaosMemory::begin_read(const Sge& range) {
+void ChaosMemory::begin_read(const Sge& range) try {
     if (range.length == 0) return;
     const auto fetched = std::make_shared<Buffer>();
     reads_.push_back({range, fetched});
     const std::optional<Target> target = memory_.find_target(Access::remote_read, range);
     if (!can_defer(target)) return;
     const std::uint32_t length = std::min(range.length, max_fetched);
+    const std::vector<Run> runs = cut(Freedom::unordered_reads, target->address, length, 6);
     fetched->resize(length);
 
     const bool is_passed = choices_.takes(Freedom::read_passing, 0.75);
     const DmaQueue::Step first = barrier() + (is_passed ? 2 * spread : 0);
-    const auto ends = cut(Freedom::unordered_reads, target->address, length, 6);
-    const bool is_unordered = ends.size() > 1 && choices_.takes(Freedom::unordered_reads);
-    std::uint32_t start = 0;
-    for (const std::uint32_t end : ends) {
-        const DmaQueue::Step step =
-            first + (is_unordered ? choices_.number(Freedom::unordered_reads, 0, spread) : 0);
-        if (!is_passed) read_barrier_ = barrier_ = std::max(barrier_, step);
-        queue_.add(step, [this, fetched, part = range.part(start, end - start), start]()
-                             REQUIRES_SHARED(the_object_lock) {
-                                 if (fetched->empty()) return;
-                                 const auto to = std::span(*fetched).subspan(start, part.length);
-                                 if (!memory_.copy_out(Access::remote_read, part, to))
-                                     fetched->clear();
-                             });
-        start = end;
+    for (const Run run : runs) {
+        if (!is_passed) read_barrier_ = barrier_ = std::max(barrier_, first + run.delay);
+        queue_.add(first + run.delay, [=, this]() REQUIRES_SHARED(the_object_lock) {
+            if (fetched->empty()) return;  // an earlier run has failed
+            const auto to = std::span(*fetched).subspan(run.offset, run.length);
+            if (!memory_.copy_out(Access::remote_read, range.part(run.offset, run.length), to))
+                fetched->clear();
+        });
     }
+} catch (const std::bad_alloc&) {
+    forget_reads();
 }
 
 // The responder answers reads in order, so the range continues the oldest one, unless a read is

@@ -37,7 +37,7 @@ public:
     DmaQueue::Step barrier() const { return std::max(barrier_, queue_.done()); }
 
     /// Makes all that follows wait for the next step at least.
-    void wait_for_next_step();
+    void wait_for_next_step() REQUIRES_SHARED(the_object_lock);
     /// The writes that follow belong to a new message.
     void begin_message();
     /// Writes junk behind the message in a receive's buffer.
@@ -73,6 +73,13 @@ private:
     using Target = KeyedMemory::Target;
     using Buffer = std::vector<std::uint8_t>;
 
+    /// Cache lines that are accessed together.
+    struct Run {
+        std::uint32_t offset;
+        std::uint32_t length;
+        DmaQueue::Step delay;
+    };
+
     /// A read whose response has not been sent in full.
     struct Read {
         Sge range;
@@ -83,11 +90,12 @@ private:
     static bool can_defer(const std::optional<Target>& target) {
         return target && target->is_in_place && suspensions == 0;
     }
-    /// Cuts `length` bytes at this address between cache lines, and returns the offsets at which
-    /// the runs end. The first and last lines are runs of their own, since programs put flags
-    /// there.
-    std::vector<std::uint32_t> cut(fabric::Freedom freedom, std::uintptr_t address,
-                                   std::uint32_t length, unsigned further_cuts);
+    /// Cuts `length` bytes at this address between cache lines, if the freedom is allowed. The
+    /// first and last lines are runs of their own, since programs put flags and versions there.
+    std::vector<Run> cut(fabric::Freedom freedom, std::uintptr_t address, std::uint32_t length,
+                         unsigned further_cuts);
+    void defer_write(Access access, const Sge& range, const Target& target, transport::Bytes bytes)
+        REQUIRES_SHARED(the_object_lock);
     DmaQueue::Step first_step_for(const Target& target);
     bool write_now(Access access, const Sge& range, std::uintptr_t address, transport::Bytes bytes)
         REQUIRES_SHARED(the_object_lock);

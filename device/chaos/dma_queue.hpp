@@ -6,6 +6,8 @@
 #include <functional>
 #include <vector>
 
+#include "device/object_lock.hpp"
+
 namespace softhca::device {
 
 /// The memory accesses that a QP has deferred. They are made in numbered steps, with pauses between
@@ -20,11 +22,17 @@ public:
 
     /// Makes the access in this step, or at once if the step has run. The oldest steps run early if
     /// the queue would otherwise grow with a stream of messages.
-    void add(Step step, std::function<void()> access) {
+    template <typename Access>
+    void add(Step step, Access access) REQUIRES_SHARED(the_object_lock) {
         if (step <= done_) return access();
         if (step - done_ > max_steps) run_through(step - max_steps);
-        steps_.resize(std::max<std::size_t>(steps_.size(), step - done_));
-        steps_[step - done_ - 1].push_back(std::move(access));
+        try {
+            steps_.resize(std::max<std::size_t>(steps_.size(), step - done_));
+            steps_[step - done_ - 1].emplace_back(access);
+        } catch (const std::bad_alloc&) {
+            run_through(step);
+            access();
+        }
     }
 
     void run_through(Step last) {
