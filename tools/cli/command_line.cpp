@@ -167,13 +167,14 @@ void add_explore_options(CLI::App& subcommand, Invocation& invocation) {
     add_test_options(subcommand, invocation);
     ExploreOptions& own = invocation.explore;
     const auto add = [&](const char* name, auto& value, const char* synopsis, const char* help) {
-        return subcommand.add_option(name, value, help)->type_name(synopsis);
+        return subcommand.add_option(name, value, help)->type_name(synopsis)->take_last();
     };
     subcommand.add_flag("--expect-success", own.expects_success,
                         "The test must still pass when a connection breaks or stalls");
     add("--budget", own.budget, "TIME", "Stop after this time (default: 5min)");
     add("--jobs", own.jobs, "N", "How many tests run side by side (default: the CPUs, at least 4)");
     add("--only", own.only, "TEXT", "Try only the faults that contain this text; may be repeated")
+        ->take_all()
         ->allow_extra_args(false);
     subcommand.add_flag("--list", own.lists, "List the faults instead of trying them");
     add("--json", own.json_file, "FILE", "Write the results as JSON");

@@ -64,6 +64,7 @@ bool is_to_blame(const Waiter& waiter, Wait::Kind kind, const Point& point,
     case Wait::Kind::async_event_unread:
     case Wait::Kind::cm_event_unread:
     case Wait::Kind::connection:
+    case Wait::Kind::busy:
     case Wait::Kind::other: return false;
     default: return true;
     }
