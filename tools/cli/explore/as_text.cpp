@@ -28,6 +28,14 @@ std::string other_points_of(const Exploration& exploration, const Exploration::F
     return text;
 }
 
+/// The output up to the line with which a finding begins, as the rest would repeat that.
+std::string_view before_verdict(std::string_view output) {
+    const std::size_t found =
+        std::min(output.find("softhca: the test fails: "), output.find(": strict: "));
+    return found == std::string_view::npos ? output
+                                           : output.substr(0, output.rfind('\n', found) + 1);
+}
+
 std::string outcomes_of(const Exploration& exploration) {
     const std::vector<std::pair<Outcome, std::string_view>> meanings{
         {Outcome::passed, "the test passed"},
@@ -82,16 +90,17 @@ std::string details_of(const Exploration& exploration, const Exploration::Findin
     text += fmt::format("  the fault: {} in {}{}\n{}", point.meaning, point.process.text(),
                         point.stack.empty() ? "" : ", at:", indented(point.stack, 0));
     text += other_points_of(exploration, finding);
-    // Of the other kinds, the output would mostly repeat the finding.
-    if (finding.symptom.kind == Symptom::Kind::failure && !finding.output.empty())
-        text += "  the output ends:\n" + indented(last_lines(finding.output, 10));
+    if (const std::string_view own = before_verdict(finding.output); !own.empty())
+        text += "  the output ends:\n" + indented(last_lines(own, 8));
     return text + "reproduce: " + finding.reproduce + '\n';
 }
 
 std::string progress_of(const Exploration& exploration) {
-    return fmt::format("{} of {} covered, {}", exploration.covered(),
+    const std::size_t suspects = exploration.distinct_suspects().size();
+    return fmt::format("{} of {} covered, {}{}", exploration.covered(),
                        counted(exploration.entries.size(), "point"),
-                       counted(exploration.findings.size(), "finding"));
+                       counted(exploration.findings.size(), "finding"),
+                       suspects == 0 ? "" : fmt::format(" and {} to confirm", suspects));
 }
 
 std::string list_points(const Exploration& exploration) {
@@ -107,7 +116,7 @@ std::string as_text(const Exploration& exploration) {
         text += fmt::format("finding {}: {}\n{}\n", ++number, headline_of(finding.symptom),
                             details_of(exploration, finding));
     }
-    for (const Exploration::Finding& suspect : exploration.suspects) {
+    for (const Exploration::Finding& suspect : exploration.distinct_suspects()) {
         text += fmt::format("not yet confirmed: {}\n{}\n", headline_of(suspect.symptom),
                             details_of(exploration, suspect));
     }

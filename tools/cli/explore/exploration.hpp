@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,18 +26,27 @@ struct Exploration {
         Symptom symptom;
         std::size_t entry = 0;  ///< the index of the point that has shown it first
         std::string reproduce;  ///< a command line
-        std::string output;     ///< the end of that run's
+        std::string output;     ///< the last lines of that run's
     };
 
     std::vector<std::string> program;
     std::uint64_t seed = 0;
     std::vector<Entry> entries;
     std::vector<Finding> findings;
-    /// Those that still awaited their second run when the exploration was stopped.
+    /// Those that await their second run. Several may have one cause.
     std::vector<Finding> suspects;
     std::optional<Stopped> stop;  ///< why it has ended early, if it has
     transport::Duration duration{};
 
+    /// The first suspect of each cause.
+    std::vector<Finding> distinct_suspects() const {
+        std::set<std::string_view> causes;
+        std::vector<Finding> distinct;
+        for (const Finding& suspect : suspects) {
+            if (causes.insert(suspect.symptom.cause).second) distinct.push_back(suspect);
+        }
+        return distinct;
+    }
     std::size_t covered() const { return std::ranges::count_if(entries, &Entry::is_covered); }
     std::size_t count(Outcome outcome) const {
         return std::ranges::count(entries, outcome, &Entry::outcome);

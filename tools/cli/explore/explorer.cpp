@@ -21,19 +21,32 @@ transport::Duration as_timeout(transport::Duration time) {
 }  // namespace
 
 void Explorer::run() {
-    const std::size_t count = exploration_.entries.size();
-    for (std::size_t next = 0; next < count || runner_.running() > 0;) {
-        for (; next < count && runner_.running() < lesson_.jobs; ++next)
-            runner_.start(trial_for(next), next);
-        take(runner_.finish_one());
-        confirm_suspects();
-    }
+    try_points(points_with(Outcome::untried), lesson_.jobs);
     // Beside other runs, a test may have failed for another reason before its fault could hit.
-    for (std::size_t index = 0; index < count && lesson_.jobs > 1; ++index) {
-        if (exploration_.entries[index].outcome != Outcome::never_hit) continue;
-        take(runner_.run_alone(trial_for(index), index));
-        confirm_suspects();
+    if (lesson_.jobs > 1) try_points(points_with(Outcome::never_hit), 1);
+}
+
+// Confirming holds up all other runs. So it waits until the points are done, or until half of the
+// time that was left has passed.
+void Explorer::try_points(const std::vector<std::size_t>& indices, std::size_t jobs) {
+    using Clock = transport::Time::clock;
+    for (auto next = indices.begin(); next != indices.end(); confirm_suspects()) {
+        const transport::Time halfway = Clock::now() + (runner_.deadline() - Clock::now()) / 2;
+        do {
+            for (; next != indices.end() && runner_.running() < jobs; ++next)
+                runner_.start(trial_for(*next), *next);
+            take(runner_.finish_one());
+        } while (next != indices.end() &&
+                 (exploration_.suspects.empty() || Clock::now() < halfway));
     }
+}
+
+std::vector<std::size_t> Explorer::points_with(Outcome outcome) const {
+    std::vector<std::size_t> indices;
+    for (std::size_t index = 0; index < exploration_.entries.size(); ++index) {
+        if (exploration_.entries[index].outcome == outcome) indices.push_back(index);
+    }
+    return indices;
 }
 
 // Each end of a connection may run out of retries in turn.
@@ -68,47 +81,62 @@ void Explorer::take(const RunResult& run) {
 }
 
 bool Explorer::merge(std::size_t index, const Symptom& symptom) {
-    const auto& findings = exploration_.findings;
-    const auto same = std::ranges::find_if(
-        findings, [&](const auto& finding) { return finding.symptom.cause == symptom.cause; });
-    if (same == findings.end()) return false;
+    const auto found = finding_by_cause_.find(symptom.cause);
+    if (found == finding_by_cause_.end()) return false;
     exploration_.entries[index].outcome = Outcome::finding;
-    exploration_.entries[index].finding = same - findings.begin();
+    exploration_.entries[index].finding = found->second;
     return true;
 }
 
 void Explorer::confirm_suspects() {
-    auto& suspects = exploration_.suspects;
-    if (suspects.empty()) return;
     while (runner_.running() > 0) take(runner_.finish_one());
-    for (; !suspects.empty(); suspects.erase(suspects.begin())) {
-        if (!merge(suspects.front().entry, suspects.front().symptom)) confirm(suspects.front());
+    while (!exploration_.suspects.empty()) {
+        start_confirming();
+        while (runner_.running() > 0) settle(runner_.finish_one());
     }
 }
 
-void Explorer::confirm(Exploration::Finding suspect) {
-    Trial trial = trial_for(suspect.entry);
-    const transport::Duration first_timeout = trial.timeout;
-    if (suspect.symptom.has_timed_out && !options_.timeout)
-        trial.timeout = as_timeout(first_timeout + std::max<transport::Duration>(
-                                                       first_timeout / 2, extra_time_to_confirm));
+// A suspect runs alone, so that no other run can be the cause. But hangs take long and merely
+// wait, so they run together if they cannot meet on a TCP port.
+void Explorer::start_confirming() {
+    const auto may_share = [&](const Exploration::Finding& suspect) {
+        return suspect.symptom.kind == Symptom::Kind::hang && runner_.has_own_networks();
+    };
+    std::vector<Exploration::Finding> batch = exploration_.distinct_suspects();
+    std::ranges::stable_sort(batch, {}, may_share);
+    batch.resize(may_share(batch.front()) ? std::min(batch.size(), lesson_.jobs) : 1);
+    for (const Exploration::Finding& suspect : batch) {
+        Trial trial = trial_for(suspect.entry);
+        if (suspect.symptom.has_timed_out && !options_.timeout) {
+            trial.timeout =
+                as_timeout(trial.timeout +
+                           std::max<transport::Duration>(trial.timeout / 2, extra_time_to_confirm));
+        }
+        runner_.start(trial, suspect.entry);
+    }
+}
 
-    for (int attempt = 0; attempt < attempts_to_confirm; ++attempt) {
-        const RunResult run = runner_.run_alone(trial, suspect.entry);
-        const Verdict verdict = verdict_on(run);
-        if (verdict.symptom && verdict.symptom->kind == suspect.symptom.kind) {
-            if (!merge(run.tag, *verdict.symptom)) {
-                exploration_.findings.push_back(finding_of(run, *verdict.symptom));
-                merge(run.tag, *verdict.symptom);
-            }
-            return;
-        }
-        if (suspect.symptom.has_timed_out && run.duration > first_timeout) {
-            // It was slow, and no hang. Its real end may be a new suspect.
-            if (run.exit_status.status != status_timeout)
-                slowest_end_ = std::max(slowest_end_, run.duration);
-            return take(run);
-        }
+void Explorer::settle(const RunResult& run) {
+    auto& suspects = exploration_.suspects;
+    const auto suspect = std::ranges::find(suspects, run.tag, &Exploration::Finding::entry);
+    if (suspect == suspects.end()) return;  // it has been merged meanwhile
+    const Symptom first = suspect->symptom;
+    const std::optional<Symptom> second = verdict_on(run).symptom;
+
+    if (second && second->kind == first.kind) {
+        const auto [known, is_new] =
+            finding_by_cause_.try_emplace(second->cause, exploration_.findings.size());
+        if (is_new) exploration_.findings.push_back(finding_of(run, *second));
+        finding_by_cause_.try_emplace(first.cause, known->second);
+        std::erase_if(suspects, [&](const auto& one) { return merge(one.entry, one.symptom); });
+    } else if (first.has_timed_out && run.exit_status.status != status_timeout &&
+               run.duration > trial_for(run.tag).timeout) {
+        // It was only slow. How it has ended may make it a suspect again.
+        slowest_end_ = run.duration;
+        suspects.erase(suspect);
+        take(run);
+    } else if (++attempts_[run.tag] == attempts_to_confirm) {
+        suspects.erase(suspect);
     }
 }
 

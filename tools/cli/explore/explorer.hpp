@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "tools/cli/explore/exploration.hpp"
@@ -27,22 +28,30 @@ public:
     void run();
 
 private:
+    /// Runs these points, `jobs` at a time, and confirms what they show.
+    void try_points(const std::vector<std::size_t>& indices, std::size_t jobs);
+    std::vector<std::size_t> points_with(Outcome outcome) const;
     Trial trial_for(std::size_t index) const;
     Verdict verdict_on(const RunResult& run) const;
     Exploration::Finding finding_of(const RunResult& run, Symptom symptom) const;
-    /// Notes a point's first result. A new symptom makes it a suspect.
+    /// Notes a point's result. A new symptom makes it a suspect.
     void take(const RunResult& run);
     /// Adds the point to the finding that has the same cause. Returns false if there is none.
     bool merge(std::size_t index, const Symptom& symptom);
-    /// Waits for the running tests, and then runs each suspect again, alone.
+
+    /// Waits for the running tests, and then runs one suspect of each cause again.
     void confirm_suspects();
-    void confirm(Exploration::Finding suspect);
+    void start_confirming();
+    /// Takes the result of a suspect's second run, or of a later one.
+    void settle(const RunResult& run);
 
     Runner& runner_;
     const TestCommand& command_;
     const Lesson& lesson_;
     Options options_;
     Exploration& exploration_;
+    std::map<std::string, std::size_t> finding_by_cause_;
+    std::map<std::size_t, int> attempts_;  ///< to confirm, by point
     /// The longest that a run has taken which seemed to hang, and then ended by itself.
     transport::Duration slowest_end_{};
 };

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "tools/cli/explore/signature.hpp"
+
 namespace softhca::cli::explore {
 namespace {
 
@@ -70,27 +72,30 @@ bool is_to_blame(const Waiter& waiter, Wait::Kind kind, const Point& point,
     }
 }
 
-Symptom hang_of(const Waiter& culprit, Wait::Kind kind, const Survivors& survivors,
-                const Point& point) {
-    const std::string process = name_in(*culprit.finding);
-    std::string text = culprit.finding->text;
+/// A process that waits for its peer only suffers from the hang, if the peer has had the fault.
+const Waiter& culprit_among(const Survivors& survivors, const Waiter& first, Wait::Kind kind) {
+    const bool waits_for_peer = kind == Wait::Kind::peer_in_error ||
+                                kind == Wait::Kind::peer_has_no_receive ||
+                                kind == Wait::Kind::message;
+    const auto target = std::ranges::find_if(survivors.waiters, &Waiter::is_target);
+    return waits_for_peer && target != survivors.waiters.end() ? *target : first;
+}
+
+Symptom hang_of(const Waiter& culprit, const Survivors& survivors) {
+    const TestFinding& finding = *culprit.finding;
+    std::string text = finding.text;
     for (const Waiter& other : survivors.waiters) {
-        if (other.finding != culprit.finding)
+        if (&other != &culprit)
             text += "meanwhile " + other.finding->process + ": " + other.finding->text;
     }
-    // If the failed call's own process goes on waiting, it has mishandled that call. Other hangs
-    // are told apart by what is waited for.
-    const bool has_ignored_call =
-        point.fails_call && std::ranges::any_of(survivors.waiters, &Waiter::is_target);
-    return {Symptom::Kind::hang, process, text,
-            has_ignored_call ? point.group : os::text(process, ' ', name_of(kind)), true};
+    // A program that misses a CQ's failure does so wherever it happens to be.
+    const Wait::Kind kind = finding.waits.front().kind;
+    const std::string_view place = kind == Wait::Kind::cq_overrun ? "" : place_in(finding);
+    return {Symptom::Kind::hang, name_in(finding), text,
+            os::text(name_in(finding), ' ', name_of(kind), place), true};
 }
 
 }  // namespace
-
-std::string name_in(const TestFinding& finding) {
-    return finding.process.substr(0, finding.process.rfind(" (process "));
-}
 
 std::optional<Symptom> blame_hang(std::span<const TestFinding> waiting, const RunResult& run,
                                   const Point& point, const Profile& profile) {
@@ -98,7 +103,7 @@ std::optional<Symptom> blame_hang(std::span<const TestFinding> waiting, const Ru
     for (const Waiter& waiter : survivors.waiters) {
         for (const Wait& wait : waiter.finding->waits) {
             if (survivors.are_all || is_to_blame(waiter, wait.kind, point, profile))
-                return hang_of(waiter, wait.kind, survivors, point);
+                return hang_of(culprit_among(survivors, waiter, wait.kind), survivors);
         }
     }
     return std::nullopt;

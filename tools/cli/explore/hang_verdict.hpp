@@ -7,9 +7,6 @@
 
 namespace softhca::cli::explore {
 
-/// The name of the finding's process, without its PID.
-std::string name_in(const fabric::TestFinding& finding);
-
 /// Decides whether a program is to blame for a time-out, given what each of the `waiting` processes
 /// waits for. It is not if one process has given up in order, and the others merely wait for it.
 std::optional<Symptom> blame_hang(std::span<const fabric::TestFinding> waiting,

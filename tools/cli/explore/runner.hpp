@@ -44,6 +44,8 @@ public:
     /// `action` is called about once a second while finish_one() waits, and after each run.
     void set_progress_action(std::function<void()> action) { on_progress_ = std::move(action); }
 
+    bool has_own_networks() const { return has_own_networks_; }
+    transport::Time deadline() const { return deadline_; }
     std::size_t running() const { return runs_.size(); }
     void start(const Trial& trial, std::size_t tag = 0);
     /// Waits for one of the running tests to end. May throw Stopped.

@@ -1,12 +1,12 @@
 #include "tools/cli/explore/verdict.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <cstring>
 
 #include "fabric/config/tokens.hpp"
 #include "tools/cli/base/exit_status.hpp"
 #include "tools/cli/explore/hang_verdict.hpp"
+#include "tools/cli/explore/signature.hpp"
 
 namespace softhca::cli::explore {
 namespace {
@@ -18,38 +18,16 @@ std::vector<std::string_view> lines_of(std::string_view text) {
     return fabric::tokens::split(text, "\n");
 }
 
-/// Addresses, QP numbers and counts differ between the runs that show one bug.
-std::string without_numbers(std::string_view text) {
-    std::string rest;
-    bool is_in_number = false;
-    for (const unsigned char letter : text) {
-        const bool continues_number = is_in_number && (letter == 'x' || std::isxdigit(letter) != 0);
-        is_in_number = continues_number || std::isdigit(letter) != 0;
-        if (!is_in_number) rest += static_cast<char>(letter);
-    }
-    return rest;
-}
-
-/// The innermost frames of the first stack, not counting those in which libc aborts or copies.
-std::string innermost_frames(std::string_view text) {
-    constexpr int wanted = 2;
-    std::string frames;
-    for (int count = 0; const std::string_view line : lines_of(text)) {
-        if (!line.starts_with('#')) continue;
-        const auto has = [&](std::string_view part) { return line.find(part) != line.npos; };
-        if (has("/libc.so") || has("/libstdc++.so") || has("sysdeps/") || has(" ./")) continue;
-        frames += line.substr(std::min(line.find(' '), line.size()));
-        if (++count == wanted) break;
-    }
-    return frames;
+/// A process that aborts may only be answering its peer's end, so another finding comes first.
+bool is_abort(const TestFinding& finding) {
+    return finding.cause == TestFinding::Cause::crash && finding.text.starts_with("SIGABRT");
 }
 
 Symptom symptom_of(const TestFinding& finding) {
     const bool is_crash = finding.cause == TestFinding::Cause::crash;
     const std::string process = name_in(finding);
     return {is_crash ? Symptom::Kind::crash : Symptom::Kind::strict, process, finding.text,
-            os::text(process, without_numbers(lines_of(finding.text).front()),
-                     innermost_frames(finding.text))};
+            os::text(process, without_numbers(lines_of(finding.text).front()), place_in(finding))};
 }
 
 /// The program's last words stand for the cause, since an orderly failure has no stack.
@@ -100,6 +78,7 @@ Verdict judge(const RunResult& run, const Point& point, const Profile& profile,
     }
     if (!has_hit) return {Outcome::never_hit};
     // Later findings are likely to follow from the first.
+    std::ranges::stable_sort(findings, {}, is_abort);
     if (!findings.empty() && findings.front().cause != TestFinding::Cause::hang)
         return {Outcome::finding, symptom_of(findings.front())};
     if (auto hang = blame_hang(findings, run, point, profile)) return {Outcome::finding, hang};
