@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "device/chaos/atomic_cache.hpp"
 #include "os/file_mappings.hpp"
 
 namespace softhca::device {
@@ -53,8 +52,8 @@ void ChaosMemory::wait_for_next_step() {
 
 void ChaosMemory::abandon() {
     queue_.discard_all();
-    const os::LockGuard lock(atomic_cache().mutex);
-    atomic_cache().clear();
+    const os::LockGuard lock(cache_.mutex);
+    cache_.clear();
 }
 
 // Writes
@@ -104,10 +103,9 @@ void ChaosMemory::defer_write(Access access, const Sge& range, const Target& tar
 }
 
 bool ChaosMemory::write_now(Access access, const Sge& range, std::uintptr_t address, Bytes bytes) {
-    AtomicCache& cache = atomic_cache();
-    const os::LockGuard lock(cache.mutex);
+    const os::LockGuard lock(cache_.mutex);
     if (!memory_.write(access, range, bytes)) return false;
-    cache.write_through(address, bytes);
+    cache_.write_through(address, bytes);
     return true;
 }
 
@@ -181,22 +179,21 @@ std::optional<std::uint64_t> ChaosMemory::atomic(transport::Opcode opcode, const
     const bool is_deferred = can_defer(target) && choices_.chaos().allows(Freedom::hca_atomics) &&
                              !is_shared(range.key, address) && choices_.takes(Freedom::hca_atomics);
 
-    AtomicCache& cache = atomic_cache();
-    os::UniqueLock lock(cache.mutex);
-    const std::uint64_t* cached = cache.find(address);
+    os::UniqueLock lock(cache_.mutex);
+    const std::uint64_t* cached = cache_.find(address);
     if (cached == nullptr && !is_deferred) return memory_.atomic(opcode, range, operands);
     std::uint64_t original = cached != nullptr ? *cached : 0;
     if (cached == nullptr && !memory_.copy_out(access, range, bytes_in(original)))
         return std::nullopt;
     const std::uint64_t swapped = original == operands.compare ? operands.swap_or_add : original;
-    cache.hold(address,
-               opcode == transport::Opcode::fetch_add ? original + operands.swap_or_add : swapped);
+    cache_.hold(address,
+                opcode == transport::Opcode::fetch_add ? original + operands.swap_or_add : swapped);
     lock.unlock();
 
     read_barrier_ = barrier_ = queue_.done() + (is_deferred ? 1 : 0);
-    queue_.add(barrier_, [this, &cache, range, address]() REQUIRES_SHARED(the_object_lock) {
-        const os::LockGuard write_back(cache.mutex);
-        std::uint64_t value = cache.release(address);
+    queue_.add(barrier_, [this, range, address]() REQUIRES_SHARED(the_object_lock) {
+        const os::LockGuard write_back(cache_.mutex);
+        std::uint64_t value = cache_.release(address);
         memory_.write(access, range, bytes_in(value));
     });
     return original;

@@ -4,6 +4,7 @@
 #include <deque>
 #include <memory>
 
+#include "device/chaos/atomic_cache.hpp"
 #include "device/chaos/dma_queue.hpp"
 #include "device/memory/keyed_memory.hpp"
 #include "fabric/faults/chaos.hpp"
@@ -106,6 +107,7 @@ private:
 
     KeyedMemory& memory_;
     fabric::ChaosChoices& choices_;
+    AtomicCache& cache_ = atomic_cache();
     DmaQueue queue_;
     DmaQueue::Step barrier_ = 0;
     DmaQueue::Step read_barrier_ = 0;             ///< the same for a write with relaxed ordering

@@ -62,7 +62,8 @@ std::string explain_chaos(Freedoms used, std::uint64_t seed) {
     for (int i = 0; i < count / 2; ++i) second_half &= second_half - 1;
     return os::text(summary, "softhca: to narrow them down, run it again with each half:\n",
                     "  --seed ", seed, " --chaos=", Freedoms(used.bits() ^ second_half).names(),
-                    "\n  --seed ", seed, " --chaos=", Freedoms(second_half).names());
+                    "\n  --seed ", seed, " --chaos=", Freedoms(second_half).names(),
+                    "\nsofthca: if both pass, switch off one at a time, with --chaos=no-NAME");
 }
 
 }  // namespace softhca::fabric
