@@ -233,9 +233,9 @@ void start_in_child() REQUIRES(tracker_mutex) {
 
 }  // namespace
 
-void interpose(library::Driver& driver, fabric::StrictChecks wanted) {
+void interpose(library::Driver& driver, fabric::StrictChecks chosen) {
     using library::Ops;
-    checks = wanted;
+    checks = chosen;
     start_memory_monitor();
     unchecked = driver;
     static constexpr device::ForkHandler fork_handler{.mutex = &tracker_mutex,

@@ -18,7 +18,7 @@ auto with_tracker(Action action) noexcept {
 }
 
 /// Puts the `wanted` checks in front of the driver's verbs.
-void interpose(library::Driver& driver, fabric::StrictChecks wanted);
+void interpose(library::Driver& driver, fabric::StrictChecks chosen);
 
 void wrap_data_path(library::Ops& ops);
 void wrap_extended_posting(ibv_qp* qp);
