@@ -11,6 +11,8 @@ namespace {
 using ::testing::AllOf;
 using ::testing::HasSubstr;
 
+constexpr const char* misuse = HOSTS_DIR "/misuse";
+
 class StrictHost : public ::testing::Test {
 protected:
     Outcome launch(Command program, const std::string& bug = "") const {
@@ -44,7 +46,7 @@ TEST_F(StrictHost, ValgrindSeesTheAdaptersAccesses) {
 #if !__has_include(<valgrind/memcheck.h>)
     GTEST_SKIP() << "valgrind is not installed";
 #endif
-    const Command program{"valgrind", "--quiet", "--read-inline-info=no", HOSTS_DIR "/misuse"};
+    const Command program{"valgrind", "--quiet", "--read-inline-info=no", misuse};
     EXPECT_EQ(launch(program).output, "done\n");  // so the bytes that arrived are defined
     EXPECT_THAT(launch(program, "short-source").output,
                 HasSubstr("0 bytes after a block of size 9,999"));
@@ -54,8 +56,8 @@ TEST_F(StrictHost, SeesTheFreesOfAnotherAllocator) {
     const std::string library = "libjemalloc.so.2";
     if (!run({"env", "LD_PRELOAD=" + library, "true"}).output.empty())
         GTEST_SKIP() << library << " is not installed";
-    expect_only_early_free_found({"sh", "-c", "LD_PRELOAD=$LD_PRELOAD:" + library + " exec \"$@\"",
-                                  "-", HOSTS_DIR "/misuse"});
+    expect_only_early_free_found(
+        {"sh", "-c", "LD_PRELOAD=$LD_PRELOAD:" + library + " exec \"$@\"", "-", misuse});
 }
 
 }  // namespace

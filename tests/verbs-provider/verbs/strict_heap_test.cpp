@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <utility>
 
 #include "tests/verbs-provider/verbs/strict_support.hpp"
 
@@ -55,7 +56,9 @@ void free_under_receive(bool bug) {
 void reallocate_under_receive(bool bug) {
     const Scene scene;
     HeapBlock block(scene.device);
-    const auto shrink = [&] { block.start = std::realloc(block.start, 200); };
+    const auto shrink = [&] {
+        block.start = std::realloc(std::exchange(block.start, nullptr), 200);
+    };
     scene.b.receive({block.head()}, 9);
     if (bug) shrink();
     Buffer message(scene.device, 64);

@@ -1,6 +1,7 @@
 // The checks of --strict on destroying objects, closing the device and exiting.
 #include <cstdlib>
 #include <thread>
+#include <tuple>
 
 #include "tests/verbs-provider/verbs/strict_support.hpp"
 
@@ -37,7 +38,7 @@ void close_after_refusal(bool bug) {
     const Device device;
     Qp qp(device);
     destroy_cq_too_early(qp.cq);
-    if (bug) static_cast<void>(qp.own_cq.release());
+    if (bug) std::ignore = qp.own_cq.release();
 }
 
 /// The PD is refused too, but only because the region is left.
