@@ -1,6 +1,9 @@
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 add_executable(sender programs/sender.cpp)
 target_link_libraries(sender PRIVATE test-headers PkgConfig::IBVERBS)
+add_executable(careless programs/careless.cpp)
+target_link_libraries(careless PRIVATE test-headers PkgConfig::IBVERBS)
+target_compile_options(careless PRIVATE -O0 -g)
 pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm libibverbs)
 add_executable(waiter programs/waiter.cpp)
 target_link_libraries(waiter PRIVATE test-headers PkgConfig::RDMACM)
@@ -19,10 +22,11 @@ endfunction()
 softhca_test_suite(cli USES test-support)
 target_compile_definitions(cli-tests PRIVATE
   RECONNECT_EXAMPLE="$<TARGET_FILE:reconnect>"
+  CARELESS_PROGRAM="$<TARGET_FILE:careless>"
   CRASHER_PROGRAM="$<TARGET_FILE:crasher>"
   WAITER_PROGRAM="$<TARGET_FILE:waiter>"
   SENDER_PROGRAM="$<TARGET_FILE:sender>")
-add_dependencies(cli-tests reconnect sender waiter)
+add_dependencies(cli-tests careless reconnect sender waiter)
 softhca_crasher(crasher)
 include(CheckLinkerFlag)
 check_linker_flag(CXX -fsanitize=address HAS_address_SANITIZER)

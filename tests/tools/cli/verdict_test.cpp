@@ -115,6 +115,16 @@ TEST_F(Verdict, EachKindOfFaultIsNamedOnlyIfItNeverHit) {
     }
 }
 
+TEST_F(Verdict, AFaultHitsOnlyTheProcessThatItNames) {
+    const Outcome outcome =
+        under_fault("fail=ibv_alloc_pd,process=sender:2",
+                    "for run in $1 $2 $2 $2; do $run >/dev/null 2>&1; echo $?; done");
+    EXPECT_THAT(outcome.output, HasSubstr("0\n0\n1\n0\n"));
+    const Outcome mistyped = under_fault("drop,process=sendr", "$2");
+    EXPECT_EQ(mistyped.status, 88);
+    EXPECT_THAT(mistyped.output, HasSubstr("named sendr looked for a device; choose from sender"));
+}
+
 TEST_F(Verdict, FaultsThatTheTestSetsItselfAreCheckedToo) {
     const Outcome outcome = run(script(R"(
         $0 run --fault duplicate,nth=999 $2 && $0 run --fault duplicate,nth=1 $2 &&

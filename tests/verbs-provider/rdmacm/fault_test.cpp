@@ -60,6 +60,20 @@ TEST_F(CmFaults, ReadDepthsAreAgreedWithinLoweredLimits) {
     }
 }
 
+TEST_F(CmFaults, CallsFailAsInLinuxAndTheLibrarysOwnProbeDoesNotCount) {
+    if (rerun_with({"--fault", "fail=rdma_create_id,nth=1; fail=rdma_accept,errno=EINVAL"})) return;
+    const EventChannel channel;
+    rdma_cm_id* id = nullptr;
+    EXPECT_EQ(errno_of(rdma_create_id(channel.channel.get(), &id, nullptr, RDMA_PS_TCP)), ENOMEM);
+
+    Parties parties;
+    parties.listener.listen("127.0.0.1", service_port);
+    parties.request();
+    parties.server->create_qp();
+    EXPECT_EQ(errno_of(rdma_accept(parties.server->id, nullptr)), EINVAL);
+    parties.client_side.expect(RDMA_CM_EVENT_REJECTED);
+}
+
 TEST_F(CmFaults, ALostReqIsSentAgain) {
     expect_story("drop,type=cm,nth=1", "REQ! REQ REP RTU DREQ DREP");
 }
@@ -68,6 +82,10 @@ TEST_F(CmFaults, ALostRepIsSentAgain) {
 }
 TEST_F(CmFaults, ALostRtuIsAskedForAgain) {
     expect_story("drop,type=cm,nth=3", "RTU! REP RTU DREQ DREP");
+}
+TEST_F(CmFaults, AMessageIsSelectedByItsNameAndItsProcess) {
+    expect_story("drop,message=dreq,nth=1,process=rdmacm-tests; drop,message=req,process=another",
+                 "REQ REP RTU DREQ! DREQ DREP");
 }
 TEST_F(CmFaults, ACorruptDreqIsSentAgain) {
     expect_story("corrupt,type=cm,nth=4", "RTU DREQ! DREQ DREP");

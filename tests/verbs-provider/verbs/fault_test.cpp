@@ -310,6 +310,37 @@ TEST_F(Faults, TheNthCallOfAVerbFailsWithItsErrno) {
     EXPECT_EQ(ibv_poll_cq(pair.a.cq, 1, &completion), 0);
 }
 
+TEST_F(Faults, TheVerbsThatLibibverbsSendsToTheKernelFailToo) {
+    start_listening();
+    inject("fail=create_comp_channel,errno=EMFILE; fail=query_gid,nth=1");
+    EXPECT_EQ(error_of(ibv_create_comp_channel(device.context.get())), EMFILE);
+    ibv_gid_entry entry{};
+    EXPECT_EQ(ibv_query_gid_ex(device.context.get(), 1, 0, &entry, 0), ENOMEM);
+    EXPECT_EQ(ibv_query_gid_ex(device.context.get(), 1, 0, &entry, 0), 0);
+}
+
+TEST_F(Faults, ARequestTimesOutAfterTheEarlierOnes) {
+    const Pair pair(device, impatient);
+    inject("request-timeout,qp-index=1,opcode=write-first,dir=out,nth=2");
+    EXPECT_EQ(write_on(pair), IBV_WC_SUCCESS);
+    EXPECT_EQ(write_on(pair), IBV_WC_RETRY_EXC_ERR);
+    EXPECT_EQ(write_on(Pair(device)), IBV_WC_SUCCESS);
+}
+
+TEST_F(Faults, ACallThatTriggersAFaultMeetsItAtOnce) {
+    const Pair pair(device);
+    inject("qp-error,call=query_port,nth=2,qp-index=1");
+    ibv_port_attr port{};
+    ASSERT_EQ(ibv_query_port(device.context.get(), 1, &port), 0);
+    EXPECT_EQ(write_on(pair), IBV_WC_SUCCESS);
+    ASSERT_EQ(ibv_query_port(device.context.get(), 1, &port), 0);
+    EXPECT_EQ(write_on(pair), IBV_WC_WR_FLUSH_ERR);
+
+    inject("port-down,call=query_port");
+    ASSERT_EQ(ibv_query_port(device.context.get(), 1, &port), 0);
+    EXPECT_EQ(port.state, IBV_PORT_DOWN);
+}
+
 TEST_F(Faults, LowerLimitsAreAdvertisedAndEnforced) {
     start_listening();
     inject("max_pd=1; max_cqe=8; max_mr_size=4096; max_qp_wr=4");
