@@ -92,9 +92,13 @@ int destroy_cq(ibv_cq* cq) {
     return -report_failure(cq->context->device->name, "ibv_poll_cq");
 }
 
+// As on ConnectX, this works on a failed device too, so that a program that sleeps gets its
+// flushes.
 int req_notify_cq(ibv_cq* cq, int solicited_only) {
-    return verb("ibv_req_notify_cq", cq->context,
-                [&](OpenDevice&) { Cq::of(cq).impl.arm(solicited_only != 0); });
+    return at_c_boundary(cq->context->device->name, "ibv_req_notify_cq", [&] {
+        OpenDevice::of(cq->context).impl.check_fast_call("ibv_req_notify_cq");
+        Cq::of(cq).impl.arm(solicited_only != 0);
+    });
 }
 
 }  // namespace

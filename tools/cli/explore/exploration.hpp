@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -38,12 +37,19 @@ struct Exploration {
     std::optional<Stopped> stop;  ///< why it has ended early, if it has
     transport::Duration duration{};
 
+    /// The index of the first of `known` that has the symptom's cause.
+    static std::optional<std::size_t> place_among(const std::vector<Finding>& known,
+                                                  const Symptom& symptom) {
+        for (std::size_t index = 0; index < known.size(); ++index) {
+            if (known[index].symptom.shares_cause_with(symptom)) return index;
+        }
+        return std::nullopt;
+    }
     /// The first suspect of each cause.
     std::vector<Finding> distinct_suspects() const {
-        std::set<std::string_view> causes;
         std::vector<Finding> distinct;
         for (const Finding& suspect : suspects) {
-            if (causes.insert(suspect.symptom.cause).second) distinct.push_back(suspect);
+            if (!place_among(distinct, suspect.symptom)) distinct.push_back(suspect);
         }
         return distinct;
     }

@@ -81,10 +81,10 @@ void Explorer::take(const RunResult& run) {
 }
 
 bool Explorer::merge(std::size_t index, const Symptom& symptom) {
-    const auto found = finding_by_cause_.find(symptom.cause);
-    if (found == finding_by_cause_.end()) return false;
+    const auto finding = Exploration::place_among(exploration_.findings, symptom);
+    if (!finding) return false;
     exploration_.entries[index].outcome = Outcome::finding;
-    exploration_.entries[index].finding = found->second;
+    exploration_.entries[index].finding = finding;
     return true;
 }
 
@@ -124,10 +124,12 @@ void Explorer::settle(const RunResult& run) {
     const std::optional<Symptom> second = verdict_on(run).symptom;
 
     if (second && second->kind == first.kind) {
-        const auto [known, is_new] =
-            finding_by_cause_.try_emplace(second->cause, exploration_.findings.size());
-        if (is_new) exploration_.findings.push_back(finding_of(run, *second));
-        finding_by_cause_.try_emplace(first.cause, known->second);
+        auto& findings = exploration_.findings;
+        const std::optional<std::size_t> known = Exploration::place_among(findings, *second);
+        Exploration::Finding& finding =
+            known ? findings[*known] : findings.emplace_back(finding_of(run, *second));
+        // The two runs may have shown the bug in different ways.
+        std::ranges::copy(first.signatures, std::back_inserter(finding.symptom.signatures));
         std::erase_if(suspects, [&](const auto& one) { return merge(one.entry, one.symptom); });
     } else if (first.has_timed_out && run.exit_status.status != status_timeout &&
                run.duration > trial_for(run.tag).timeout) {

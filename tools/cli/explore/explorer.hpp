@@ -50,7 +50,6 @@ private:
     const Lesson& lesson_;
     Options options_;
     Exploration& exploration_;
-    std::map<std::string, std::size_t> finding_by_cause_;
     std::map<std::size_t, int> attempts_;  ///< to confirm, by point
     /// The longest that a run has taken which seemed to hang, and then ended by itself.
     transport::Duration slowest_end_{};

@@ -63,6 +63,7 @@ bool is_to_blame(const Waiter& waiter, Wait::Kind kind, const Point& point,
                (waiter.is_target && point.fails_call);
     // A server between two clients may well have an idle CQ.
     case Wait::Kind::no_work: return !waiter.has(Wait::Kind::connection);
+    case Wait::Kind::cm_event: return !point.loses_messages && !waiter.has(Wait::Kind::connection);
     case Wait::Kind::async_event_unread:
     case Wait::Kind::cm_event_unread:
     case Wait::Kind::connection:
@@ -81,18 +82,22 @@ const Waiter& culprit_among(const Survivors& survivors, const Waiter& first, Wai
     return waits_for_peer && target != survivors.waiters.end() ? *target : first;
 }
 
-Symptom hang_of(const Waiter& culprit, const Survivors& survivors) {
+Symptom hang_of(const Waiter& culprit, const Survivors& survivors, const Point& point) {
     const TestFinding& finding = *culprit.finding;
     std::string text = finding.text;
     for (const Waiter& other : survivors.waiters) {
         if (&other != &culprit)
             text += "meanwhile " + other.finding->process + ": " + other.finding->text;
     }
-    // A program that misses a CQ's failure does so wherever it happens to be.
-    const Wait::Kind kind = finding.waits.front().kind;
-    const std::string_view place = kind == Wait::Kind::cq_overrun ? "" : place_in(finding);
-    return {Symptom::Kind::hang, name_in(finding), text,
-            os::text(name_in(finding), ' ', name_of(kind), place), true};
+    // One bug shows as the same wait at the same place, or as the same wait after the same kind
+    // of fault. A thread that always waits for rdma_cm or listens makes no difference.
+    const Wait::Kind kind = std::min(finding.waits.front().kind, Wait::Kind::cm_event);
+    const std::string wait = os::text(name_in(finding), ' ', name_of(kind), ' ');
+    return {Symptom::Kind::hang,
+            name_in(finding),
+            text,
+            {os::text(wait, place_in(finding)), wait + point.group},
+            true};
 }
 
 }  // namespace
@@ -103,7 +108,7 @@ std::optional<Symptom> blame_hang(std::span<const TestFinding> waiting, const Ru
     for (const Waiter& waiter : survivors.waiters) {
         for (const Wait& wait : waiter.finding->waits) {
             if (survivors.are_all || is_to_blame(waiter, wait.kind, point, profile))
-                return hang_of(culprit_among(survivors, waiter, wait.kind), survivors);
+                return hang_of(culprit_among(survivors, waiter, wait.kind), survivors, point);
         }
     }
     return std::nullopt;

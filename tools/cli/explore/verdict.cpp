@@ -26,8 +26,11 @@ bool is_abort(const TestFinding& finding) {
 Symptom symptom_of(const TestFinding& finding) {
     const bool is_crash = finding.cause == TestFinding::Cause::crash;
     const std::string process = name_in(finding);
-    return {is_crash ? Symptom::Kind::crash : Symptom::Kind::strict, process, finding.text,
-            os::text(process, without_numbers(lines_of(finding.text).front()), place_in(finding))};
+    return {
+        is_crash ? Symptom::Kind::crash : Symptom::Kind::strict,
+        process,
+        finding.text,
+        {os::text(process, without_numbers(lines_of(finding.text).front()), place_in(finding))}};
 }
 
 /// The program's last words stand for the cause, since an orderly failure has no stack.
@@ -38,8 +41,11 @@ Symptom failure_of(const RunResult& run) {
         if (!line.empty() && !line.starts_with("softhca")) last_words = line;
     }
     const bool has_timed_out = run.exit_status.status == status_timeout;
-    return {Symptom::Kind::failure, "", text,
-            text + (has_timed_out ? "" : without_numbers(last_words)), has_timed_out};
+    return {Symptom::Kind::failure,
+            "",
+            text,
+            {text + (has_timed_out ? "" : without_numbers(last_words))},
+            has_timed_out};
 }
 
 }  // namespace

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "tools/cli/explore/points.hpp"
 #include "tools/cli/explore/runner.hpp"
@@ -32,9 +34,13 @@ struct Symptom {
     Kind kind{};
     std::string process;  ///< its name; empty for a failure, which is one of the whole test
     std::string text;     ///< whole lines, with the stacks
-    /// Equal for symptoms that have one cause, as far as can be told.
-    std::string cause;
+    /// Two symptoms are taken to have one cause if they share a signature.
+    std::vector<std::string> signatures;
     bool has_timed_out = false;
+
+    bool shares_cause_with(const Symptom& other) const {
+        return std::ranges::find_first_of(signatures, other.signatures) != signatures.end();
+    }
 };
 
 std::string_view name_of(Symptom::Kind kind);
