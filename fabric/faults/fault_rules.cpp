@@ -152,8 +152,10 @@ std::vector<const Rule*> apply_to_call(std::span<const Rule> rules, std::string_
         if (rule.fires(ordinal, mix(target.qp_index, ordinal))) fired.push_back(&rule);
     }
     for (const Rule* rule : fired) {
-        if (rule->fault.kind == Fault::Kind::fail)
-            throw os::Error(rule->fault.error, "fault: ", rule->fault.text);
+        if (rule->fault.kind != Fault::Kind::fail) continue;
+        if (rule->test_log)
+            rule->test_log->add(TestLog::Kind::failed_call, std::to_string(getpid()));
+        throw os::Error(rule->fault.error, "fault: ", rule->fault.text);
     }
     return fired;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "tools/cli/explore/signature.hpp"
 
@@ -29,26 +30,25 @@ struct Survivors {
 
 Survivors survivors_of(std::span<const TestFinding> waiting, const RunResult& run,
                        const Point& point) {
-    std::map<std::string, bool> is_target;  // by the end of the process's title
+    std::set<std::string> users;  // PIDs, like the targets
+    std::set<std::string> targets;
     std::map<std::string, std::uint32_t> namesakes;
     for (const TestLog::Entry& entry : run.log) {
+        if (entry.kind == TestLog::Kind::failed_call) targets.insert(entry.text);
         if (entry.kind != TestLog::Kind::process) continue;
+        const std::string pid = *users.insert(fabric::ProcessName::pid_in(entry)).first;
         fabric::ProcessName name = fabric::ProcessName::of(entry);
         name.number = ++namesakes[name.text()];
-        is_target[os::text("(process ", fabric::ProcessName::pid_in(entry), ')')] =
-            point.process.selects(name);
+        if (!point.fails_call && point.process.selects(name)) targets.insert(pid);
     }
     Survivors survivors;
-    std::size_t known = 0;
     for (const TestFinding& finding : waiting) {
-        const std::string& title = finding.process;
-        const auto found = is_target.find(title.substr(std::min(title.rfind('('), title.size())));
-        known += found != is_target.end() ? 1 : 0;
+        const std::string pid = pid_in(finding);
         // A child that was forked after its parent had looked for devices has no entry.
-        if (found != is_target.end() || finding.waits.front().is_on_rdma())
-            survivors.waiters.push_back({&finding, found != is_target.end() && found->second});
+        if (users.erase(pid) != 0 || finding.waits.front().is_on_rdma())
+            survivors.waiters.push_back({&finding, targets.contains(pid)});
     }
-    survivors.are_all = known == is_target.size();
+    survivors.are_all = users.empty();
     return survivors;
 }
 

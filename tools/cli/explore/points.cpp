@@ -79,8 +79,8 @@ std::vector<Breakdown> breakdowns_for(transport::Duration retry_time) {
 /// Lists the points of one process.
 class PointLister {
 public:
-    PointLister(const Process& process, std::vector<Point>& points)
-        : process_(process), points_(points) {}
+    PointLister(const Profile& profile, const Process& process, std::vector<Point>& points)
+        : profile_(profile), process_(process), points_(points) {}
 
     /// The first call from each site comes before the later calls from any.
     void add_failed_calls(bool are_first) {
@@ -163,7 +163,8 @@ private:
              .group = fmt::format("{} {}", verb, call.caller),
              .stack = call.stack,
              .fails_call = true,
-             .leaks = is_releasing});
+             .leaks = is_releasing},
+            call.activity.site);
     }
 
     /// A request that is sent fails by running out of retries, if it can, as when its peer has
@@ -207,13 +208,15 @@ private:
         }
     }
 
-    void add(Point point) {
-        point.fault = fabric::parse_faults(point.fault + process_.key).front().text;
+    void add(Point point, std::optional<std::uint32_t> site = {}) {
+        point.fault =
+            fabric::parse_faults(point.fault + profile_.key_for(process_, site)).front().text;
         point.process = process_.name;
         point.group += process_.name.name.view();
         points_.push_back(std::move(point));
     }
 
+    const Profile& profile_;
     const Process& process_;
     std::vector<Point>& points_;
 };
@@ -236,10 +239,10 @@ std::vector<Point> points_of(const Profile& profile) {
     std::vector<Point> points;
     for (const bool are_first : {true, false}) {
         for (const Process& process : profile.processes)
-            PointLister(process, points).add_failed_calls(are_first);
+            PointLister(profile, process, points).add_failed_calls(are_first);
     }
     for (const Process& process : profile.processes) {
-        PointLister lister(process, points);
+        PointLister lister(profile, process, points);
         lister.add_failed_requests();
         lister.add_lost_messages();
         lister.add_breakdowns();

@@ -31,15 +31,6 @@ std::vector<ActivityRecord> merge_records(std::span<const fabric::TestLog::Entry
     return merged;
 }
 
-std::string key_of(const fabric::ProcessName& process,
-                   std::span<const fabric::ProcessName> all_processes) {
-    if (all_processes.size() == 1) return "";
-    const fabric::ProcessName any{process.name};
-    const auto is_namesake = [&](const fabric::ProcessName& other) { return any.selects(other); };
-    const bool is_unique = std::ranges::count_if(all_processes, is_namesake) == 1;
-    return ",process=" + (is_unique ? any : process).text();
-}
-
 }  // namespace
 
 std::vector<ActivityRecord> Profile::Process::activities_of(Activity::Kind kind) const {
@@ -55,22 +46,31 @@ bool Profile::Process::calls(std::string_view verb) const {
 }
 
 Profile::Profile(std::span<const fabric::TestLog::Entry> log) {
-    std::vector<fabric::ProcessName> all_processes;
     for (const fabric::TestLog::Entry& entry : log) {
         if (entry.kind == fabric::TestLog::Kind::process)
-            all_processes.push_back(fabric::ProcessName::of(entry));
+            all_names.push_back(fabric::ProcessName::of(entry));
     }
     std::map<std::string, std::size_t> places;
     for (ActivityRecord& record : merge_records(log)) {
         longest_retry_time = std::max(longest_retry_time, record.retry_time);
         uses_connection_manager |= record.activity.kind == Activity::Kind::message;
         const auto [place, is_new] = places.try_emplace(record.process, processes.size());
-        if (is_new) {
-            const fabric::ProcessName name = fabric::read_process(record.process);
-            processes.push_back({name, key_of(name, all_processes)});
-        }
+        if (is_new) processes.push_back({fabric::read_process(record.process)});
         processes[place->second].activities.push_back(std::move(record));
     }
+}
+
+std::string Profile::key_for(const Process& process, std::optional<std::uint32_t> site) const {
+    if (all_names.size() == 1) return "";
+    const fabric::ProcessName any{process.name.name};
+    const auto is_namesake = [&](const fabric::ProcessName& other) { return any.selects(other); };
+    const auto has_site = [&](const Process& other) {
+        return std::ranges::any_of(
+            other.activities, [&](const ActivityRecord& one) { return one.activity.site == site; });
+    };
+    const bool is_enough = std::ranges::count_if(all_names, is_namesake) == 1 ||
+                           (site && std::ranges::count_if(processes, has_site) == 1);
+    return ",process=" + (is_enough ? any : process.name).text();
 }
 
 }  // namespace softhca::cli::explore

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,9 +13,6 @@ namespace softhca::cli::explore {
 struct Profile {
     struct Process {
         fabric::ProcessName name;
-        /// The key that selects it in a fault spec, with a comma in front. It is as short as the
-        /// other processes allow, and so empty if there are none.
-        std::string key;
         /// The last record of each activity, in the order in which they began.
         std::vector<fabric::ActivityRecord> activities;
 
@@ -24,6 +22,12 @@ struct Profile {
 
     explicit Profile(std::span<const fabric::TestLog::Entry> log);
 
+    /// The key that selects the process in a fault spec, with a comma in front. It says no more
+    /// than it must, since the order in which processes of one name start may vary. A `site` that
+    /// the spec has may be enough to tell them apart.
+    std::string key_for(const Process& process, std::optional<std::uint32_t> site) const;
+
+    std::vector<fabric::ProcessName> all_names;  ///< also of the processes that have done nothing
     std::vector<Process> processes;
     transport::Duration longest_retry_time{};
     bool uses_connection_manager = false;

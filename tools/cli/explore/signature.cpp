@@ -9,6 +9,8 @@
 namespace softhca::cli::explore {
 namespace {
 
+constexpr std::string_view before_pid = " (process ";
+
 /// A frame shows either its module or its source file. Distributions build their libraries with
 /// relative paths, whereas a compiler otherwise records absolute ones.
 bool is_of_library(std::string_view frame) {
@@ -22,7 +24,12 @@ bool is_of_library(std::string_view frame) {
 }  // namespace
 
 std::string name_in(const fabric::TestFinding& finding) {
-    return finding.process.substr(0, finding.process.rfind(" (process "));
+    return finding.process.substr(0, finding.process.rfind(before_pid));
+}
+
+std::string pid_in(const fabric::TestFinding& finding) {
+    const std::string rest = finding.process.substr(name_in(finding).size());
+    return rest.empty() ? "" : rest.substr(before_pid.size(), rest.size() - before_pid.size() - 1);
 }
 
 std::string_view place_in(const fabric::TestFinding& finding) {
