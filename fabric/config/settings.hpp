@@ -52,9 +52,9 @@ struct Settings {
     /// The bytes of payload that `softhca test` demands; with 0, any frame will do.
     std::optional<std::uint64_t> required_traffic;
     std::optional<transport::Duration> timeout;  ///< of `softhca test`
+    std::filesystem::path test_log;  ///< where the TestLog is, if this is part of a test
     bool is_in_timed_test = false;
     bool catch_crashes = false;
-    std::filesystem::path test_log;  ///< where the TestLog is, if this is part of a test
     os::Verbosity verbosity = os::Verbosity::normal;
 
     /// Reads the SOFTHCA_* variables. Throws an os::Error that names option, value and choices.

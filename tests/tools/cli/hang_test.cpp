@@ -65,8 +65,8 @@ INSTANTIATE_TEST_SUITE_P(
         {"cm-undecided", "cm-event", "neither accepted nor rejected"},
         {"cm-undecided", "connection", "listening for a connection on port 7471"},
     }),
-    [](const auto& info) {
-        std::string name = info.param.way + '_' + info.param.kind;
+    [](const auto& test) {
+        std::string name = test.param.way + '_' + test.param.kind;
         std::ranges::replace(name, '-', '_');
         return name;
     });
@@ -136,6 +136,19 @@ TEST_F(TestTimeout, EndsEveryProcessEvenAStoppedOneInAnotherSession) {
 TEST_F(TestTimeout, LeavesATestThatEndsInTimeAlone) {
     EXPECT_EQ(run(script("$2; exit 3", {"--timeout", "1min"})).status, 3);
     EXPECT_EQ(run(script("sleep 0.2", {"--timeout", "0"})).status, 0);
+}
+
+TEST_F(TestTimeout, DoesNotCountTheTimeThatLeftoversTakeToEnd) {
+    // The leftover outlasts each time-out. On a slow machine the script itself may overrun one.
+    const auto passes = [](int seconds) {
+        const std::string leftover = os::text("trap '' TERM; sleep ", seconds + 0.5, " &");
+        return run(script(leftover, {"--timeout", os::text(seconds, 's')})).status == 0;
+    };
+    EXPECT_TRUE(passes(1) || passes(3));
+}
+
+TEST_F(TestTimeout, WorksAfterTheTestHasTakenItsFabricDown) {
+    expect_verdict("$0 down; exec sleep 100", HasSubstr("softhca: sleep (process "));
 }
 
 TEST_F(TestTimeout, HasAVariableThatNestedTestsDoNotInherit) {

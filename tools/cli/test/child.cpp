@@ -73,9 +73,10 @@ std::optional<ExitStatus> reap(pid_t child) {
 }
 
 /// The reaper is the program's parent, and adopts its orphans. The command cannot do that itself,
-/// since it may have inherited children across its exec, as in `2> >(tee log)`.
-int run_as_reaper(const std::vector<std::string>& program, const SignalRelay& relay,
-                  pid_t parent) try {
+/// since it may have inherited children across its exec, as in `2> >(tee log)`. It closes
+/// `running` when the program has ended.
+int run_as_reaper(const std::vector<std::string>& program, const SignalRelay& relay, pid_t parent,
+                  os::Descriptor running) try {
     os::check(prctl(PR_SET_CHILD_SUBREAPER, 1), "cannot adopt the test's orphans");
     // The child waits until the reaper closes this pipe.
     os::Pipe go_ahead = os::make_pipe();
@@ -95,6 +96,7 @@ int run_as_reaper(const std::vector<std::string>& program, const SignalRelay& re
 
     std::optional<ExitStatus> exit_status;
     while (!(exit_status = reap(child)) && relay.forward_to(child) != stop_signal) continue;
+    running = {};
     if (!exit_status && getppid() != parent) kill(child, SIGKILL);
     end_descendants(exit_status ? Grace::brief : Grace::none);
     return exit_like(exit_status.value_or(ExitStatus{.signal = SIGTERM}));
@@ -115,12 +117,15 @@ ExitStatus run_child(const std::vector<std::string>& program,
                      const std::function<bool()>& may_continue) {
     const SignalRelay relay;
     const pid_t self = getpid();
+    os::Pipe running = os::make_pipe();
     const pid_t reaper = common::fork_bound_child(stop_signal, program[0]);
-    if (reaper == 0) _exit(run_as_reaper(program, relay, self));
+    if (reaper == 0) _exit(run_as_reaper(program, relay, self, std::move(running.writer)));
+    running.writer = {};
 
     for (;; relay.forward_to(reaper)) {
         if (const std::optional<ExitStatus> exit_status = reap(reaper)) return *exit_status;
-        if (!may_continue()) kill(reaper, stop_signal);
+        pollfd hang_up{running.reader.get(), POLLIN, 0};
+        if (poll(&hang_up, 1, 0) <= 0 && !may_continue()) kill(reaper, stop_signal);
     }
 }
 

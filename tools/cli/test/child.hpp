@@ -14,8 +14,8 @@ struct ExitStatus {
     bool is_success() const { return status == 0 && signal == 0; }
 };
 
-/// Runs the program, and returns once it and all its descendants have ended. Meanwhile it calls
-/// `may_continue` ten times a second, and ends them all if that returns false.
+/// Runs the program, and returns once it and all its descendants have ended. While the program
+/// runs, it calls `may_continue` ten times a second, and ends them all if that returns false.
 ///
 /// The signals that ask this process to end go to the program instead, and stay blocked afterwards.
 /// If this process is killed, so is the program.

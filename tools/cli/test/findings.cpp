@@ -63,10 +63,12 @@ void Findings::add_crash(const std::string& process, const std::string& text) {
     print_failure(process + " has crashed: " + text.substr(0, text.size() - 1));
 }
 
-void Findings::add_hang(transport::Duration timeout,
-                        const std::vector<fabric::TestFinding>& processes) {
+void Findings::time_out(transport::Duration timeout) {
     causes_.insert(Cause::hang);
     print_failure("it still runs after its time-out of " + fabric::spell_time(timeout));
+}
+
+void Findings::add_hangs(const std::vector<fabric::TestFinding>& processes) {
     for (const fabric::TestFinding& hang : processes) {
         record(hang);
         print_verdict("softhca: " + hang.process + ": " + hang.text);

@@ -27,7 +27,8 @@ public:
     /// that of a static program is.
     void add_death(const std::string& program, int signal);
     /// Later findings are ignored, since they come of ending the test.
-    void add_hang(transport::Duration timeout, const std::vector<fabric::TestFinding>& processes);
+    void time_out(transport::Duration timeout);
+    void add_hangs(const std::vector<fabric::TestFinding>& processes);
 
     bool empty() const { return causes_.empty(); }
     /// The test's exit status, given that there are findings.

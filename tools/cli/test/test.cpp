@@ -78,12 +78,14 @@ ExitStatus run_on_own_fabric(const std::vector<std::string>& program, fabric::Se
     unsetenv("SOFTHCA_TIMEOUT");
 
     const auto start = std::chrono::steady_clock::now();
-    const ExitStatus exit_status = run_child(program, [&]() {
+    const ExitStatus exit_status = run_child(program, [&] {
         log.catch_up();
         if (!settings.timeout || std::chrono::steady_clock::now() - start < *settings.timeout)
             return log.findings.may_continue();
-        if (log.findings.empty())
-            log.findings.add_hang(*settings.timeout, explain_hang(settings, log.file()));
+        if (log.findings.empty()) {
+            log.findings.time_out(*settings.timeout);
+            log.findings.add_hangs(explain_hang(settings, log.file()));
+        }
         return false;
     });
     log.catch_up();

@@ -11,6 +11,16 @@
 #include "tools/cli/run/environment.hpp"
 
 namespace softhca::cli {
+namespace {
+
+/// All of a sanitizer's reports end in the same calls, which say nothing about the error.
+bool is_in_sanitizer(const os::StackFrame& frame) {
+    return std::ranges::any_of(
+        std::array{"__sanitizer", "__asan", "__ubsan", "__tsan"},
+        [&](const char* prefix) { return frame.function.starts_with(prefix); });
+}
+
+}  // namespace
 
 ThreadStack ThreadStack::decode(const std::string& entry) {
     ThreadStack stack;
@@ -43,8 +53,10 @@ std::string ThreadStack::describe() const {
     int number = 0;
     for (std::size_t i = 0; i < modules.size(); ++i) {
         if (modules[i].ends_with(shim_name)) continue;  // it only passes calls on
-        for (const os::StackFrame& frame : os::StackFrame::symbolize(modules[i], offsets[i]))
+        for (const os::StackFrame& frame : os::StackFrame::symbolize(modules[i], offsets[i])) {
+            if (number == 0 && is_in_sanitizer(frame)) continue;
             lines += os::text("    #", number++, ' ', frame, '\n');
+        }
     }
     return lines;
 }
