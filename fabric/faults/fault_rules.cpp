@@ -49,7 +49,6 @@ FaultRules::FaultRules(const Settings& settings, std::shared_ptr<const TestLog> 
 void FaultRules::adopt(Rule rule) {
     if (!rule.fault.applies_to(process_)) return;
     rule.report_to(test_log_, process_);
-    if (rule.recorder) rule.log_hit();
     if (rule.fault.watches_calls()) watches_calls_ = true;
     rules_.push_back(std::move(rule));
 }

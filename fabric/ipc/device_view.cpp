@@ -73,7 +73,9 @@ void log_devices_and_faults(const TestLog& log, const DeviceView& view, const Se
             if (!gid.is_unspecified()) log.add(TestLog::Kind::adapter, gid);
         }
     }
-    for (const Fault& fault : settings.faults) log.add(TestLog::Kind::fault_set, fault.text);
+    for (const Fault& fault : settings.faults) {
+        if (fault.kind != Fault::Kind::record) log.add(TestLog::Kind::fault_set, fault.text);
+    }
 }
 
 }  // namespace

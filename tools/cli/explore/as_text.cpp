@@ -75,7 +75,7 @@ std::string indented(std::string_view lines, std::size_t spaces) {
 }
 
 std::string headline_of(const Symptom& symptom) {
-    const std::string first_line = printable(symptom.text.substr(0, symptom.text.find('\n')));
+    std::string first_line = printable(symptom.text.substr(0, symptom.text.find('\n')));
     if (symptom.process.empty()) return first_line;
     const bool is_strict = symptom.kind == Symptom::Kind::strict;
     return fmt::format("{} {}: {}",
