@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include <array>
+#include <set>
 
 #include "tests/verbs-provider/verbs/strict_support.hpp"
 
@@ -325,13 +326,31 @@ constexpr auto programs = std::to_array<Program>({
     {"read_deeply", read_deeply, "read-depth", "3 reads and atomics can be in flight"},
 });
 
-TEST(Strict, ReportsEachMisuseAndLeavesItsCorrectTwinAlone) {
+/// Each bug of these checks must be found, and its twin left alone.
+void expect_findings_of(const std::set<std::string>& checks) {
     if (rerun_with({"--strict"})) return;
     for (const Program& program : programs) {
+        if (!checks.contains(program.check)) continue;
         SCOPED_TRACE(program.name);
         EXPECT_THAT(expect_finding(program.run, program.check, program.message),
                     HasSubstr("  found at:\n    #0 "));
     }
+}
+
+TEST(Strict, ReportsSendBuffersThatChange) {
+    expect_findings_of({"send-buffer"});
+}
+
+TEST(Strict, ReportsMemoryThatIsDeregisteredOrUnmapped) {
+    expect_findings_of({"deregistered-memory", "unmapped-memory"});
+}
+
+TEST(Strict, ReportsQueuesThatAreFullOrNotReady) {
+    expect_findings_of({"unsignalled", "cq-size", "qp-state"});
+}
+
+TEST(Strict, ReportsEndsThatDisagree) {
+    expect_findings_of({"lkey-as-rkey", "path-mtu", "psn", "read-depth"});
 }
 
 TEST(Strict, MakesOnlyTheChecksThatAreNamed) {
