@@ -116,8 +116,11 @@ void Runner::exec_test(const Run& run, const os::Descriptor& output) const {
 RunResult Runner::finish_one() {
     auto ended = reap_one();
     for (; ended == runs_.end(); ended = reap_one()) {
-        on_progress_();
-        const int signal = await_activity(std::min(deadline_, now() + 1s));
+        if (now() >= next_progress_) {
+            on_progress_();
+            next_progress_ = now() + 250ms;
+        }
+        const int signal = await_activity(std::min(deadline_, next_progress_));
         if (signal != 0 && signal != SIGCHLD) throw Stopped(signal);
         if (now() >= deadline_) throw Stopped(0);
     }

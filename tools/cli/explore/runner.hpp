@@ -41,7 +41,7 @@ public:
 
     /// Whether each later run gets a network namespace of its own.
     void set_own_networks(bool has_own) { has_own_networks_ = has_own; }
-    /// `action` is called about once a second while finish_one() waits, and after each run.
+    /// `action` is called a few times a second while finish_one() waits.
     void set_progress_action(std::function<void()> action) { on_progress_ = std::move(action); }
 
     bool has_own_networks() const { return has_own_networks_; }
@@ -76,6 +76,7 @@ private:
     transport::Time deadline_;
     bool has_own_networks_ = false;
     std::function<void()> on_progress_ = [] {};
+    transport::Time next_progress_;
     sigset_t inherited_mask_{};
     os::Descriptor signals_;
     std::filesystem::path folder_;  ///< has the logs
