@@ -53,14 +53,16 @@ Survivors survivors_of(std::span<const TestFinding> waiting, const RunResult& ru
 }
 
 /// Whether the wait is the process's own fault, even though another process has ended.
-bool is_to_blame(const Waiter& waiter, Wait::Kind kind, const Point& point,
-                 const Profile& profile) {
+bool is_to_blame(const Waiter& waiter, Wait::Kind kind, const Survivors& survivors,
+                 const Point& point, const Profile& profile) {
     switch (kind) {
     // Without word from rdma_cm or from a failed call, a process cannot know that its peer has
     // gone.
     case Wait::Kind::peer_gone:
-        return (profile.uses_connection_manager && !point.loses_messages) ||
+        return (profile.makes_connections && !point.loses_messages) ||
                (waiter.is_target && point.fails_call);
+    // A datagram QP has no peer that could be seen to have gone.
+    case Wait::Kind::message: return survivors.waiters.size() > 1;
     // A server between two clients may well have an idle CQ.
     case Wait::Kind::no_work: return !waiter.has(Wait::Kind::connection);
     case Wait::Kind::cm_event: return !point.loses_messages && !waiter.has(Wait::Kind::connection);
@@ -107,7 +109,7 @@ std::optional<Symptom> blame_hang(std::span<const TestFinding> waiting, const Ru
     const Survivors survivors = survivors_of(waiting, run, point);
     for (const Waiter& waiter : survivors.waiters) {
         for (const Wait& wait : waiter.finding->waits) {
-            if (survivors.are_all || is_to_blame(waiter, wait.kind, point, profile))
+            if (survivors.are_all || is_to_blame(waiter, wait.kind, survivors, point, profile))
                 return hang_of(culprit_among(survivors, waiter, wait.kind), survivors, point);
         }
     }

@@ -54,6 +54,7 @@ Profile::Profile(std::span<const fabric::TestLog::Entry> log) {
     for (ActivityRecord& record : merge_records(log)) {
         longest_retry_time = std::max(longest_retry_time, record.retry_time);
         uses_connection_manager |= record.activity.kind == Activity::Kind::message;
+        makes_connections |= record.activity.name == "req";
         const auto [place, is_new] = places.try_emplace(record.process, processes.size());
         if (is_new) processes.push_back({fabric::read_process(record.process)});
         processes[place->second].activities.push_back(std::move(record));

@@ -31,6 +31,7 @@ struct Profile {
     std::vector<Process> processes;
     transport::Duration longest_retry_time{};
     bool uses_connection_manager = false;
+    bool makes_connections = false;  ///< through rdma_cm, which then also reports their ends
 };
 
 }  // namespace softhca::cli::explore
