@@ -97,6 +97,13 @@ TEST_F(Explore, ACrashThatDoesNotComeAgainIsNoFinding) {
     EXPECT_THAT(outcome.output, HasSubstr("1  a finding that no second run has confirmed"));
 }
 
+TEST_F(Explore, ARareCrashIsNotHiddenByTheOneThatComesInstead) {
+    const Outcome outcome =
+        explore({"--only", "ibv_post_send"},
+                script("$0 || { mkdir $1/rare && kill -BUS $$; kill -ILL $$; }"));
+    EXPECT_THAT(outcome.output, HasSubstr("finding 1: crash of sh: SIGBUS"));
+}
+
 TEST_F(Explore, ATestThatFailsBesideItselfRunsOneAtATime) {
     // The second and third runs are the ones that go side by side.
     const Outcome outcome =

@@ -118,28 +118,37 @@ void Explorer::start_confirming() {
 
 void Explorer::settle(const RunResult& run) {
     auto& suspects = exploration_.suspects;
-    const auto suspect = std::ranges::find(suspects, run.tag, &Exploration::Finding::entry);
-    if (suspect == suspects.end()) return;  // it has been merged meanwhile
-    const Symptom first = suspect->symptom;
-    const std::optional<Symptom> second = verdict_on(run).symptom;
+    const auto place = std::ranges::find(suspects, run.tag, &Exploration::Finding::entry);
+    if (place == suspects.end()) return;  // it has been merged meanwhile
+    Exploration::Finding suspect = *place;
+    const std::optional<Symptom> again = verdict_on(run).symptom;
+    const bool is_last_attempt = ++attempts_[run.tag] >= attempts_to_confirm;
+    const bool is_same_kind = again && again->kind == suspect.symptom.kind;
+    const bool was_only_slow = suspect.symptom.has_timed_out &&
+                               run.exit_status.status != status_timeout &&
+                               run.duration > trial_for(run.tag).timeout;
 
-    if (second && second->kind == first.kind) {
-        auto& findings = exploration_.findings;
-        const std::optional<std::size_t> known = Exploration::place_among(findings, *second);
-        Exploration::Finding& finding =
-            known ? findings[*known] : findings.emplace_back(finding_of(run, *second));
-        // The two runs may have shown the bug in different ways.
-        std::ranges::copy(first.signatures, std::back_inserter(finding.symptom.signatures));
-        std::erase_if(suspects, [&](const auto& one) { return merge(one.entry, one.symptom); });
-    } else if (first.has_timed_out && run.exit_status.status != status_timeout &&
-               run.duration > trial_for(run.tag).timeout) {
-        // It was only slow. How it has ended may make it a suspect again.
-        slowest_end_ = run.duration;
-        suspects.erase(suspect);
-        take(run);
-    } else if (++attempts_[run.tag] == attempts_to_confirm) {
-        suspects.erase(suspect);
+    // A process that spins is seen at varying places, so any second hang confirms the first.
+    if (is_same_kind && (again->has_timed_out || again->shares_cause_with(suspect.symptom))) {
+        suspects.erase(place);
+        accept(finding_of(run, *again));
+    } else if (was_only_slow) {
+        suspects.erase(place);
+        slowest_end_ = std::max(slowest_end_, run.duration);
+        take(run);  // how it has ended may make it a suspect again
+    } else if (is_last_attempt) {
+        suspects.erase(place);
+        // A race, or damaged memory, can make one fault crash the test in several places.
+        if (is_same_kind) accept(std::move(suspect));
     }
+}
+
+void Explorer::accept(Exploration::Finding finding) {
+    if (merge(finding.entry, finding.symptom)) return;
+    const Exploration::Finding& added = exploration_.findings.emplace_back(std::move(finding));
+    merge(added.entry, added.symptom);
+    std::erase_if(exploration_.suspects,
+                  [&](const auto& suspect) { return merge(suspect.entry, suspect.symptom); });
 }
 
 }  // namespace softhca::cli::explore

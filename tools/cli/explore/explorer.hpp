@@ -44,6 +44,8 @@ private:
     void start_confirming();
     /// Takes the result of a suspect's second run, or of a later one.
     void settle(const RunResult& run);
+    /// Adds a confirmed finding unless its cause is known, and merges the suspects that share it.
+    void accept(Exploration::Finding finding);
 
     Runner& runner_;
     const TestCommand& command_;
