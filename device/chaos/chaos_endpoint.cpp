@@ -11,10 +11,6 @@ using transport::Time;
 
 namespace {
 
-/// The pause between two steps of the DmaQueue. It is long enough for the progress thread to sleep,
-/// so that the program sees each step even if the two share a core.
-constexpr transport::Duration step_pause = 40us;
-
 bool continues_message(Opcode opcode) {
     return transport::opcodes::continuations.contains(opcode) ||
            opcode == Opcode::read_response_middle || opcode == Opcode::read_response_last;
@@ -23,13 +19,13 @@ bool continues_message(Opcode opcode) {
 }  // namespace
 
 ChaosEndpoint::ChaosEndpoint(const transport::Attributes& attributes, transport::SendQueue& queue,
-                             transport::Host& host, KeyedMemory& memory, fabric::Chaos& chaos,
-                             std::uint64_t identity)
+                             transport::Host& host, KeyedMemory& memory, fabric::Chaos& chaos)
     : host_(host),
       is_reliable_(is_reliable(attributes.service)),
-      choices_(chaos, identity),
-      memory_(memory, choices_),
-      delay_(attributes, queue, choices_),
+      send_choices_(chaos.choices_for_new_work_queue()),
+      receive_choices_(chaos.choices_for_new_work_queue()),
+      memory_(memory, receive_choices_),
+      delay_(attributes, queue, send_choices_),
       inner_(make_endpoint(attributes, queue, *this)) {
     count_payload_as(host);
 }
@@ -73,22 +69,27 @@ bool ChaosEndpoint::transmit(transport::FrameSink& sink) {
 
 void ChaosEndpoint::receive(const transport::Frame& frame) {
     const transport::Packet& packet = frame.packet;
-    if (memory_.queue().empty()) next_step_ = now() + step_pause;
-    if (!continues_message(packet.opcode)) begin_message();
+    const bool was_idle = memory_.queue().empty();
+    const transport::Duration delay = continues_message(packet.opcode) ? 0s : begin_message();
+    // The packet may release others that came early, and we cannot see where their messages begin.
+    memory_.order_all_writes(inner_->early_packets() > 0);
     const transport::Psn expected = inner_->expected_psn();
     inner_->receive(frame);
     const bool is_accepted = packet.psn == expected && inner_->expected_psn() != expected;
     if (packet.opcode == Opcode::read_request && is_accepted) memory_.begin_read(packet.remote);
+    if (was_idle) next_step_ = now() + delay + memory_.step_pause();
     release_completions(now());
     if (must_be_silent() && inner_->has_answer_to_send() && !held_ack_) held_ack_.emplace();
 }
 
-void ChaosEndpoint::begin_message() {
-    if (memory_.queue().empty() && choices_.takes(Freedom::overtaking, 0.125)) {
-        next_step_ += choices_.time(Freedom::overtaking, 100us, 1ms);
-        memory_.wait_for_next_step();
-    }
+// Without late-fetch a request cannot wait at its sender, so it is overtaken here.
+transport::Duration ChaosEndpoint::begin_message() {
+    const bool may_wait =
+        memory_.queue().empty() && !receive_choices_.chaos().allows(Freedom::late_fetch);
+    const transport::Duration delay = may_wait ? overtaking_delay(receive_choices_, now()) : 0s;
+    if (delay > 0s) memory_.wait_for_next_step();
     memory_.begin_message();
+    return delay;
 }
 
 // What is deferred depends on the SRQ's PD and CQ, so it ends before the host turns to another SRQ.
@@ -117,10 +118,7 @@ void ChaosEndpoint::complete(const transport::Completion& completion) {
         try {
             if (completion.operation == transport::Operation::receive)
                 memory_.add_junk(receive_.ranges(), completion.length);
-            Time due = completion.is_receive() ? now() : std::max(now(), delay_.stall_end());
-            if (choices_.takes(Freedom::late_completions, 0.25))
-                due += choices_.time(Freedom::late_completions, 100us, 2ms);
-            return completions_.add(completion, memory_.barrier(), due);
+            return completions_.add(completion, memory_.barrier(), due_time_of(completion));
         } catch (const std::bad_alloc&) {
             // Completing it at once needs no memory.
         }
@@ -129,16 +127,30 @@ void ChaosEndpoint::complete(const transport::Completion& completion) {
     host_.complete(completion);
 }
 
+// The worst case is a send that completes only after the peer's reply has.
+Time ChaosEndpoint::due_time_of(const transport::Completion& completion) {
+    constexpr Freedom freedom = Freedom::late_completions;
+    const bool is_send = !completion.is_receive();
+    fabric::ChaosChoices& choices = is_send ? send_choices_ : receive_choices_;
+    const bool must_follow_sends = !choices.chaos().allows(freedom) && completions_.has_sends();
+    const Time due = is_send || must_follow_sends ? std::max(now(), delay_.stall_end()) : now();
+    const fabric::Use use = choices.use(freedom, 0.25);
+    if (use == fabric::Use::none) return due;
+    return due + (use == fabric::Use::worst && is_send ? 15ms : choices.time(freedom, 100us, 2ms));
+}
+
 void ChaosEndpoint::release_completions(Time now) {
-    completions_.release(host_, memory_.queue().done(), now);
+    if (!withholds_completions()) completions_.release(host_, memory_.queue().done(), now);
 }
 
 // Time
 
 Time ChaosEndpoint::next_tick() const {
     const DmaQueue& queue = memory_.queue();
-    const Time own = std::min({delay_.end(), completions_.next_due(queue.done()),
-                               queue.empty() ? transport::never : next_step_});
+    const Time own =
+        std::min({delay_.end(),
+                  withholds_completions() ? transport::never : completions_.next_due(queue.done()),
+                  queue.empty() ? transport::never : next_step_});
     const Time inner = inner_->next_tick();
     return inner == transport::lazy_tick && own != transport::never ? own : std::min(own, inner);
 }
@@ -146,7 +158,7 @@ Time ChaosEndpoint::next_tick() const {
 void ChaosEndpoint::tick(Time now) {
     if (DmaQueue& queue = memory_.queue(); !queue.empty() && now >= next_step_) {
         queue.run_through(queue.done() + 1);
-        next_step_ = now + step_pause;
+        next_step_ = now + memory_.step_pause();
     }
     if (now >= delay_.end()) start_requests();
     release_completions(now);
@@ -157,7 +169,7 @@ void ChaosEndpoint::tick(Time now) {
 
 void ChaosEndpoint::finish_accesses() {
     memory_.queue().run_all();
-    if (!choices_.chaos().allows(Freedom::late_fetch)) start_requests();
+    if (!send_choices_.chaos().allows(Freedom::late_fetch)) start_requests();
 }
 
 void ChaosEndpoint::finish_completions() {

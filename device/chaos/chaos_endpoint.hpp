@@ -20,10 +20,8 @@ namespace softhca::device {
 ///   data into memory, and a fenced request finds the data of the read before it.
 class ChaosEndpoint final : public transport::Endpoint, transport::Host {
 public:
-    /// `identity` is as for ChaosChoices.
     ChaosEndpoint(const transport::Attributes& attributes, transport::SendQueue& queue,
-                  transport::Host& host, KeyedMemory& memory, fabric::Chaos& chaos,
-                  std::uint64_t identity);
+                  transport::Host& host, KeyedMemory& memory, fabric::Chaos& chaos);
 
     /// Makes all deferred accesses now, after which transmit() may have more to send. Only
     /// late-fetch keeps requests waiting beyond this.
@@ -72,7 +70,14 @@ private:
     void fail(const transport::Failure& failure) override;
 
     bool must_be_silent() const { return is_reliable_ && !memory_.queue().empty(); }
-    void begin_message() REQUIRES_SHARED(the_object_lock);
+    /// A program may be killed as soon as it has seen a completion, so that waits for the same
+    /// accesses as the acknowledgement does. A read that has been passed is the exception.
+    bool withholds_completions() const {
+        return is_reliable_ && memory_.barrier() > memory_.queue().done();
+    }
+    /// Returns for how long the message lets other QPs overtake it.
+    transport::Duration begin_message() REQUIRES_SHARED(the_object_lock);
+    transport::Time due_time_of(const transport::Completion& completion);
     void release_completions(transport::Time now);
     void finish_completions();
     /// Pauses the inner endpoint unless both the QP's state and the delay let it send.
@@ -80,7 +85,9 @@ private:
 
     transport::Host& host_;
     const bool is_reliable_;
-    fabric::ChaosChoices choices_;
+    // These are two, or a send and the peer's receive would be held back for just as long.
+    fabric::ChaosChoices send_choices_;
+    fabric::ChaosChoices receive_choices_;
     ChaosMemory memory_;
     RequestDelay delay_;
     HeldCompletions completions_;

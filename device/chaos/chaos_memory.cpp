@@ -6,6 +6,7 @@
 
 namespace softhca::device {
 
+using namespace std::chrono_literals;
 using fabric::Freedom;
 using transport::Bytes;
 
@@ -18,6 +19,7 @@ constexpr std::uint32_t max_junk = 4096;
 constexpr std::uint8_t junk_byte = 0xa5;
 /// Of a longer read, the rest is fetched in order as it is sent.
 constexpr std::uint32_t max_fetched = 256 * 1024;
+constexpr std::size_t max_fetched_by_process = 32 * 1024 * 1024;
 
 std::span<std::uint8_t> bytes_in(std::uint64_t& word) {
     return {reinterpret_cast<std::uint8_t*>(&word), sizeof word};
@@ -25,9 +27,21 @@ std::span<std::uint8_t> bytes_in(std::uint64_t& word) {
 
 }  // namespace
 
-std::vector<ChaosMemory::Run> ChaosMemory::cut(Freedom freedom, std::uintptr_t address,
-                                               std::uint32_t length, unsigned further_cuts) {
-    if (!choices_.takes(freedom)) return {{0, length, 0}};
+fabric::Use ChaosMemory::use(Freedom freedom, double chance) {
+    const fabric::Use chosen = choices_.use(freedom, chance);
+    if (chosen == fabric::Use::worst) slow_until_ = barrier() + 3 * spread;
+    return chosen;
+}
+
+transport::Duration ChaosMemory::step_pause() const {
+    return queue_.done() < slow_until_ ? 500us : 40us;
+}
+
+// The worst case has both ends at once and the middle last, whichever end the program trusts.
+std::vector<ChaosMemory::Run> ChaosMemory::cut(Freedom freedom, fabric::Use use,
+                                               std::uintptr_t address, std::uint32_t length,
+                                               unsigned further_cuts) {
+    if (use == fabric::Use::none) return {{0, length, 0}};
     const auto skew = static_cast<std::uint32_t>(address % cache_line);
     std::set<std::uint32_t> ends{length};
     if (const std::uint32_t last_line = (skew + length - 1) / cache_line; last_line > 0) {
@@ -39,7 +53,10 @@ std::vector<ChaosMemory::Run> ChaosMemory::cut(Freedom freedom, std::uintptr_t a
     }
     std::vector<Run> runs;
     for (std::uint32_t start = 0; const std::uint32_t end : ends) {
-        runs.push_back({start, end - start, choices_.number(freedom, 0, spread)});
+        const bool is_early = end == length || (start == 0 && ends.size() > 2);
+        const std::uint32_t worst = is_early ? 0 : spread;
+        runs.push_back({start, end - start,
+                        use == fabric::Use::worst ? worst : choices_.number(freedom, 0, spread)});
         start = end;
     }
     return runs;
@@ -59,18 +76,22 @@ void ChaosMemory::abandon() {
 // Writes
 
 void ChaosMemory::begin_message() {
-    message_barrier_ = barrier();
-    relaxed_step_.reset();
+    message_ = {.barrier = barrier()};
 }
 
 // As on PCI Express, a relaxed write may pass earlier writes, and any other write waits for all.
+// The worst case is a long wait for the first of several writes, and none for the others.
 DmaQueue::Step ChaosMemory::first_step_for(const Target& target) {
-    if (target.is_relaxed && !relaxed_step_ && choices_.takes(Freedom::relaxed_ordering)) {
-        relaxed_step_ = std::max(read_barrier_, queue_.done()) +
-                        choices_.number(Freedom::relaxed_ordering, 0, 2 * spread);
+    constexpr Freedom freedom = Freedom::relaxed_ordering;
+    if (!target.is_relaxed || !choices_.chaos().allows(freedom))
+        return std::max(message_.barrier, queue_.done());
+    if (!message_.relaxed_step) {
+        const std::uint32_t worst = message_.barrier > queue_.done() ? 0 : 2 * spread;
+        message_.relaxed_step =
+            std::max(read_barrier_, queue_.done()) +
+            (use(freedom) == fabric::Use::worst ? worst : choices_.number(freedom, 0, 2 * spread));
     }
-    const bool may_pass = target.is_relaxed && relaxed_step_;
-    return std::max(may_pass ? *relaxed_step_ : message_barrier_, queue_.done());
+    return std::max(*message_.relaxed_step, queue_.done());
 }
 
 bool ChaosMemory::write(Access access, const Sge& range, Bytes bytes) {
@@ -92,8 +113,10 @@ void ChaosMemory::defer_write(Access access, const Sge& range, const Target& tar
     constexpr Freedom freedom = Freedom::unordered_placement;
     const auto data = std::make_shared<const Buffer>(bytes.begin(), bytes.end());
     const Sge written = range.part(0, static_cast<std::uint32_t>(bytes.size()));
+    if (orders_all_writes_) begin_message();
+    if (!message_.placement) message_.placement = use(freedom);
     const DmaQueue::Step first = first_step_for(target);
-    for (const Run run : cut(freedom, target.address, written.length, 1)) {
+    for (const Run run : cut(freedom, *message_.placement, target.address, written.length, 1)) {
         barrier_ = std::max(barrier_, first + run.delay);
         queue_.add(first + run.delay, [=, this]() REQUIRES_SHARED(the_object_lock) {
             write_now(access, written.part(run.offset, run.length), target.address + run.offset,
@@ -124,25 +147,29 @@ void ChaosMemory::add_junk(std::span<const Sge> buffer, std::uint32_t length) {
 
 // Reads
 
+ChaosMemory::Fetched::Fetched(std::uint32_t wanted)
+    : bytes(total_size + wanted <= max_fetched_by_process ? wanted : 0) {
+    total_size += bytes.size();
+}
+
 void ChaosMemory::begin_read(const Sge& range) try {
     if (range.length == 0) return;
-    const auto fetched = std::make_shared<Buffer>();
-    reads_.push_back({range, fetched});
     const std::optional<Target> target = memory_.find_target(Access::remote_read, range);
-    if (!can_defer(target)) return;
-    const std::uint32_t length = std::min(range.length, max_fetched);
-    const std::vector<Run> runs = cut(Freedom::unordered_reads, target->address, length, 6);
-    fetched->resize(length);
+    const std::uint32_t length = can_defer(target) ? std::min(range.length, max_fetched) : 0;
+    const auto fetched = std::make_shared<Fetched>(length);
+    reads_.push_back({range, fetched});
+    if (!target || fetched->bytes.empty()) return;
 
-    const bool is_passed = choices_.takes(Freedom::read_passing, 0.75);
+    constexpr Freedom freedom = Freedom::unordered_reads;
+    const std::vector<Run> runs = cut(freedom, use(freedom), target->address, length, 6);
+    const bool is_passed = use(Freedom::read_passing, 0.75) != fabric::Use::none;
     const DmaQueue::Step first = barrier() + (is_passed ? 2 * spread : 0);
     for (const Run run : runs) {
         if (!is_passed) read_barrier_ = barrier_ = std::max(barrier_, first + run.delay);
         queue_.add(first + run.delay, [=, this]() REQUIRES_SHARED(the_object_lock) {
-            if (fetched->empty()) return;  // an earlier run has failed
-            const auto to = std::span(*fetched).subspan(run.offset, run.length);
-            if (!memory_.copy_out(Access::remote_read, range.part(run.offset, run.length), to))
-                fetched->clear();
+            const auto to = std::span(fetched->bytes).subspan(run.offset, run.length);
+            fetched->has_failed |=
+                !memory_.copy_out(Access::remote_read, range.part(run.offset, run.length), to);
         });
     }
 } catch (const std::bad_alloc&) {
@@ -161,9 +188,9 @@ bool ChaosMemory::read(Access access, const Sge& range, transport::FrameWriter& 
     }
     reads_.front().sent = end;
     if (end == whole.length) reads_.pop_front();
-    if (end > fetched->size()) return memory_.read(access, range, out);
+    if (end > fetched->bytes.size() || fetched->has_failed) return memory_.read(access, range, out);
     if (!memory_.permits(access, range)) return false;
-    out.append(Bytes(*fetched).subspan(sent, range.length));
+    out.append(Bytes(fetched->bytes).subspan(sent, range.length));
     return true;
 }
 
@@ -177,7 +204,8 @@ std::optional<std::uint64_t> ChaosMemory::atomic(transport::Opcode opcode, const
     if (!target) return memory_.atomic(opcode, range, operands);  // which says why it refuses
     const std::uintptr_t address = target->address;
     const bool is_deferred = can_defer(target) && choices_.chaos().allows(Freedom::hca_atomics) &&
-                             !is_shared(range.key, address) && choices_.takes(Freedom::hca_atomics);
+                             !is_shared(range.key, address) &&
+                             use(Freedom::hca_atomics) != fabric::Use::none;
 
     os::UniqueLock lock(cache_.mutex);
     const std::uint64_t* cached = cache_.find(address);

@@ -37,10 +37,16 @@ public:
     /// The last step of the accesses that later work may not pass.
     DmaQueue::Step barrier() const { return std::max(barrier_, queue_.done()); }
 
+    /// How long to wait between two steps. It is long enough for the progress thread to sleep, so
+    /// that the program sees each step even if the two share a core.
+    transport::Duration step_pause() const;
+
     /// Makes all that follows wait for the next step at least.
     void wait_for_next_step() REQUIRES_SHARED(the_object_lock);
     /// The writes that follow belong to a new message.
     void begin_message();
+    /// While this is set, each write counts as a message of its own.
+    void order_all_writes(bool is_set) { orders_all_writes_ = is_set; }
     /// Writes junk behind the message in a receive's buffer.
     void add_junk(std::span<const Sge> buffer, std::uint32_t length)
         REQUIRES_SHARED(the_object_lock);
@@ -81,20 +87,42 @@ private:
         DmaQueue::Step delay;
     };
 
+    /// The data that a read has fetched. The process has a budget for all of these.
+    struct Fetched {
+        /// It stays empty if the budget has no room.
+        explicit Fetched(std::uint32_t wanted);
+        Fetched(const Fetched&) = delete;
+        ~Fetched() { total_size -= bytes.size(); }
+
+        static inline std::atomic<std::size_t> total_size = 0;
+
+        Buffer bytes;
+        bool has_failed = false;
+    };
+
     /// A read whose response has not been sent in full.
     struct Read {
         Sge range;
-        std::shared_ptr<Buffer> fetched;  ///< the start of the range, or all of it
+        std::shared_ptr<Fetched> fetched;  ///< the start of the range, all of it, or nothing
         std::uint32_t sent = 0;
+    };
+
+    /// The choices for the message that is being written. Each is made at its first write.
+    struct Message {
+        DmaQueue::Step barrier = 0;  ///< what barrier() was when it began
+        std::optional<DmaQueue::Step> relaxed_step;
+        std::optional<fabric::Use> placement;
     };
 
     static bool can_defer(const std::optional<Target>& target) {
         return target && target->is_in_place && suspensions == 0;
     }
-    /// Cuts `length` bytes at this address between cache lines, if the freedom is allowed. The
+    /// Cuts `length` bytes at this address between cache lines, unless the freedom is not used. The
     /// first and last lines are runs of their own, since programs put flags and versions there.
-    std::vector<Run> cut(fabric::Freedom freedom, std::uintptr_t address, std::uint32_t length,
-                         unsigned further_cuts);
+    std::vector<Run> cut(fabric::Freedom freedom, fabric::Use use, std::uintptr_t address,
+                         std::uint32_t length, unsigned further_cuts);
+    /// Decides how to use a freedom, and slows the next steps down for a worst case.
+    fabric::Use use(fabric::Freedom freedom, double chance = 1);
     void defer_write(Access access, const Sge& range, const Target& target, transport::Bytes bytes)
         REQUIRES_SHARED(the_object_lock);
     DmaQueue::Step first_step_for(const Target& target);
@@ -110,9 +138,10 @@ private:
     AtomicCache& cache_ = atomic_cache();
     DmaQueue queue_;
     DmaQueue::Step barrier_ = 0;
-    DmaQueue::Step read_barrier_ = 0;             ///< the same for a write with relaxed ordering
-    DmaQueue::Step message_barrier_ = 0;          ///< what barrier() was when the message began
-    std::optional<DmaQueue::Step> relaxed_step_;  ///< of this message, once it has been chosen
+    DmaQueue::Step read_barrier_ = 0;  ///< the same for a write with relaxed ordering
+    DmaQueue::Step slow_until_ = 0;
+    Message message_;
+    bool orders_all_writes_ = false;
     std::deque<Read> reads_;
     /// The key and the page of the last atomic that was in private memory.
     std::pair<std::uint32_t, std::uintptr_t> private_page_;

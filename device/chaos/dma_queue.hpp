@@ -23,7 +23,7 @@ public:
     /// Makes the access in this step, or at once if the step has run. The oldest steps run early if
     /// the queue would otherwise grow with a stream of messages.
     template <typename Access>
-    void add(Step step, Access access) REQUIRES_SHARED(the_object_lock) {
+    void add(Step step, const Access& access) REQUIRES_SHARED(the_object_lock) {
         if (step <= done_) return access();
         if (step - done_ > max_steps) run_through(step - max_steps);
         try {

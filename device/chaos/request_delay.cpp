@@ -7,12 +7,9 @@ namespace softhca::device {
 using namespace std::chrono_literals;
 using fabric::Freedom;
 using transport::Duration;
+using transport::Time;
 
 namespace {
-
-// Stalls start out frequent and grow rare, so that a short test has one and a long test still ends.
-constexpr std::uint32_t first_stall_interval = 64;
-constexpr std::uint32_t last_stall_interval = 16384;
 
 bool has_buffer_to_fetch(const transport::SendEntry& request) {
     return !request.ranges.empty() && !fetches(request.operation);
@@ -20,26 +17,24 @@ bool has_buffer_to_fetch(const transport::SendEntry& request) {
 
 }  // namespace
 
-RequestDelay::RequestDelay(const transport::Attributes& attributes,
-                           const transport::SendQueue& queue, fabric::ChaosChoices& choices)
-    : attributes_(attributes),
-      queue_(queue),
-      choices_(choices),
-      stall_interval_(first_stall_interval),
-      requests_until_stall_(choices.number(Freedom::stalls, 1, stall_interval_)) {}
+Duration overtaking_delay(fabric::ChaosChoices& choices, Time now) {
+    const fabric::Use use = choices.use(Freedom::overtaking, 0.125);
+    if (use == fabric::Use::none) return {};
+    const Duration delay =
+        use == fabric::Use::worst ? 5ms : choices.time(Freedom::overtaking, 100us, 1ms);
+    return choices.chaos().begin_overtaking(now, now + delay) ? delay : 0s;
+}
 
-bool RequestDelay::note_new_requests(transport::Time now) {
+bool RequestDelay::note_new_requests(Time now) {
     bool has_buffer = false;
     for (; has_new_requests(); ++seen_) {
-        has_buffer |= has_buffer_to_fetch(queue_[seen_]);
-        const Duration usual = usual_delay(queue_[seen_]);
+        const transport::SendEntry& request = queue_[seen_];
+        has_buffer |= has_buffer_to_fetch(request);
         // Only a stall extends a wait, or a stream of posts would keep the queue waiting for ever.
-        if (const Duration length = stall(); length > 0s) {
-            stall_end_ = std::max(stall_end_, now + length);
-            end_ = stall_end_;
-        } else if (!is_waiting() && usual > 0s) {
-            end_ = now + usual;
-        }
+        if (!is_waiting()) wait_as_usual(request, now);
+        if (is_reliable(attributes_.service) && choices_.chaos().stalls_next_request())
+            stall(request, now);
+        is_first_request_ = false;
     }
     return has_buffer && !choices_.chaos().allows(Freedom::late_fetch);
 }
@@ -49,23 +44,22 @@ void RequestDelay::cancel() {
     end_ = transport::never;
 }
 
-Duration RequestDelay::usual_delay(const transport::SendEntry& request) {
-    Duration delay{};
+void RequestDelay::wait_as_usual(const transport::SendEntry& request, Time now) {
+    Duration delay = overtaking_delay(choices_, now);
     if (has_buffer_to_fetch(request) && choices_.takes(Freedom::late_fetch, 0.875))
         delay += choices_.time(Freedom::late_fetch, 20us, 500us);
-    if (choices_.takes(Freedom::overtaking, 0.125))
-        delay += choices_.time(Freedom::overtaking, 100us, 1ms);
-    return delay;
+    if (delay > 0s) end_ = now + delay;
 }
 
-Duration RequestDelay::stall() {
-    if (!is_reliable(attributes_.service) || --requests_until_stall_ > 0) return {};
-    stall_interval_ = std::min(4 * stall_interval_, last_stall_interval);
-    requests_until_stall_ = choices_.number(Freedom::stalls, stall_interval_ / 2, stall_interval_);
-    if (!choices_.takes(Freedom::stalls)) return {};
-    const Duration length = choices_.time(Freedom::stalls, 80ms, 250ms);
-    if (attributes_.timeout == 0) return length;  // the QP would wait for ever
-    return std::min(length, transport::ack_timeout(attributes_.timeout) * attributes_.retry_count);
+void RequestDelay::stall(const transport::SendEntry& request, Time now) {
+    Duration length = choices_.time(Freedom::stalls, 80ms, 250ms);
+    if (attributes_.timeout != 0)  // with 0, the QP would wait for ever
+        length =
+            std::min(length, transport::ack_timeout(attributes_.timeout) * attributes_.retry_count);
+    stall_end_ = std::max(stall_end_, now + length);
+    // The first message of a connection must leave in time for early-message, so only its
+    // completion stalls.
+    if (!is_first_request_ || request.operation != transport::Operation::send) end_ = stall_end_;
 }
 
 }  // namespace softhca::device

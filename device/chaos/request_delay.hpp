@@ -6,12 +6,16 @@
 
 namespace softhca::device {
 
+/// For how long a QP lets others overtake it from now on. It is often zero.
+transport::Duration overtaking_delay(fabric::ChaosChoices& choices, transport::Time now);
+
 /// Decides how long a send queue waits before it starts new requests: late-fetch, overtaking and
 /// stalls. A request that has not started has no time-out running, so the wait uses up no retry.
 class RequestDelay {
 public:
     RequestDelay(const transport::Attributes& attributes, const transport::SendQueue& queue,
-                 fabric::ChaosChoices& choices);
+                 fabric::ChaosChoices& choices)
+        : attributes_(attributes), queue_(queue), choices_(choices) {}
 
     bool has_new_requests() const { return seen_ != queue_.end(); }
     /// Returns whether the queue must start them now, to fetch a buffer without late-fetch.
@@ -26,9 +30,8 @@ public:
     transport::Time stall_end() const { return stall_end_; }
 
 private:
-    transport::Duration usual_delay(const transport::SendEntry& request);
-    /// Zero for most requests.
-    transport::Duration stall();
+    void wait_as_usual(const transport::SendEntry& request, transport::Time now);
+    void stall(const transport::SendEntry& request, transport::Time now);
 
     const transport::Attributes& attributes_;
     const transport::SendQueue& queue_;
@@ -36,8 +39,7 @@ private:
     std::uint32_t seen_ = queue_.end();
     transport::Time end_ = transport::never;
     transport::Time stall_end_ = transport::at_once;
-    std::uint32_t stall_interval_;        ///< the most requests from one stall to the next
-    std::uint32_t requests_until_stall_;  ///< counting the one that stalls
+    bool is_first_request_ = true;
 };
 
 }  // namespace softhca::device

@@ -246,7 +246,7 @@ void CommandHandler::accept(Handle handle, std::uint64_t uid, ipc::ConnParam par
     if (self.is_datagram() && params.qkey == 0) params.qkey = udp_qkey;
     self.state = self.is_datagram() ? State::closed : State::accepted;
     daemon_.send(ipc::CmCommand{.id = self.serial, .action = Action::accept, .params = params});
-    manager().pause_for_early_message();
+    manager().pause_after_accepting();
 }
 
 void CommandHandler::confirm(Handle handle) {
@@ -255,7 +255,7 @@ void CommandHandler::confirm(Handle handle) {
     require_that(self.state == State::replied, "the id has no response to confirm");
     self.state = State::established;
     daemon_.send(ipc::CmCommand{self.serial, Action::confirm});
-    manager().pause_for_early_message();
+    manager().pause_after_confirming();
 }
 
 void CommandHandler::reject(Handle handle, RejectReason reason, const ipc::ConnParam& params) {

@@ -8,13 +8,17 @@
 namespace softhca::device::cm {
 
 using namespace std::chrono_literals;
+using fabric::Freedom;
+using End = ChaosPause::End;
 
 Manager::Manager(ProcessState& process_state, RandomSource random)
     : random_(std::move(random)),
       daemon_(process_state, random_),
       handler_(process_state, daemon_, ids_),
-      early_message_(process_state.chaos(), fabric::Freedom::early_message),
-      late_established_(process_state.chaos(), fabric::Freedom::late_established),
+      accept_pause_(process_state.chaos(), Freedom::early_message, End::passive, 25ms),
+      confirm_pause_(process_state.chaos(), Freedom::early_message, End::active, 25ms),
+      // This one outlasts the first, so that the program can poll the message before the event.
+      established_pause_(process_state.chaos(), Freedom::late_established, End::passive, 50ms),
       facts_(process_state.fact_sources(), [this](Facts& facts) {
           const os::LockGuard lock(cm_mutex);
           add_facts(ids_, facts);
@@ -120,7 +124,7 @@ void Manager::handle_message() {
     const auto event = message_.as<ipc::CmEvent>();
     if (event && event->type == EventType::established) {
         const CmId* id = ids_.find_by_serial(event->id);
-        if (id != nullptr && id->state == State::accepted) late_established_();
+        if (id != nullptr && id->state == State::accepted) established_pause_();
     }
     handler_.handle(message_);
 }

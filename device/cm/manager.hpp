@@ -32,8 +32,9 @@ public:
     /// Connects to the daemon and starts the thread, if need be. It may release the lock too.
     void ensure_connected() REQUIRES(cm_mutex);
     void drop_closed_channels() REQUIRES(cm_mutex);
-    /// The peer has just been told that it may send. It may release the lock too.
-    void pause_for_early_message() REQUIRES(cm_mutex) { early_message_(); }
+    // The peer has just been told that it may send. These may release the lock too.
+    void pause_after_accepting() REQUIRES(cm_mutex) { accept_pause_(); }
+    void pause_after_confirming() REQUIRES(cm_mutex) { confirm_pause_(); }
 
 private:
     os::Poller& poller() REQUIRES(cm_mutex);
@@ -48,8 +49,9 @@ private:
     DaemonSession daemon_ GUARDED_BY(cm_mutex);
     IdTable ids_ GUARDED_BY(cm_mutex){daemon_, random_};
     MessageHandler handler_ GUARDED_BY(cm_mutex);
-    ChaosPause early_message_ GUARDED_BY(cm_mutex);
-    ChaosPause late_established_ GUARDED_BY(cm_mutex);
+    ChaosPause accept_pause_ GUARDED_BY(cm_mutex);
+    ChaosPause confirm_pause_ GUARDED_BY(cm_mutex);
+    ChaosPause established_pause_ GUARDED_BY(cm_mutex);
 
     std::optional<os::Poller> poller_ GUARDED_BY(cm_mutex);
     std::optional<os::Thread> thread_ GUARDED_BY(cm_mutex);

@@ -57,8 +57,8 @@ QpTransport::QpTransport(Context& context, const QpInitAttr& wanted, const void*
 void QpTransport::make_endpoint() {
     transport::Host& host = *this;
     if (fabric::Chaos& chaos = machine_.context().process_state().chaos(); chaos.is_on()) {
-        endpoint_ = std::make_unique<ChaosEndpoint>(machine_.attributes(), sends_, host, memory_,
-                                                    chaos, machine_.record().index);
+        endpoint_ =
+            std::make_unique<ChaosEndpoint>(machine_.attributes(), sends_, host, memory_, chaos);
     } else {
         endpoint_ = transport::make_endpoint(machine_.attributes(), sends_, host);
     }

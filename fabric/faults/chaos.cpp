@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 #include <sstream>
+#include <utility>
 
 #include "fabric/faults/rule.hpp"
 #include "os/text.hpp"
@@ -10,6 +11,30 @@
 namespace softhca::fabric {
 
 using transport::Duration;
+
+ChaosChoices Chaos::choices_for_new_work_queue() {
+    constexpr std::uint64_t first_work_queues = 32;
+    const std::uint64_t identity = ++work_queues_;
+    return {*this, identity, identity <= first_work_queues ? 8U : 0U};
+}
+
+// One request stalls in each span: the first, the next 7, the next 56, and so on.
+bool Chaos::stalls_next_request() {
+    if (!allows(Freedom::stalls)) return false;
+    constexpr std::uint64_t longest_span = 8 * 8 * 8 * 8 * 8;
+    const std::uint64_t request = requests_++;
+    std::uint64_t start = request - request % longest_span;
+    std::uint64_t end = start + (start == 0 ? 1 : longest_span);
+    while (end <= request) start = std::exchange(end, 8 * end);
+    if (request != start + mix(seed_, start) % (end - start)) return false;
+    note_use(Freedom::stalls);
+    return true;
+}
+
+bool Chaos::begin_overtaking(transport::Time now, transport::Time end) {
+    transport::Time other_end = overtaking_end_;
+    return now >= other_end && overtaking_end_.compare_exchange_strong(other_end, end);
+}
 
 void Chaos::note_use(Freedom freedom) noexcept try {
     const std::uint64_t bit = Freedoms::bit_of(freedom);
@@ -30,10 +55,12 @@ UsedFreedom UsedFreedom::decode(const std::string& entry) {
     return {seed, static_cast<Freedom>(index % freedom_table.size())};
 }
 
-bool ChaosChoices::takes(Freedom freedom, double chance) {
-    if (!chaos_.allows(freedom) || draw(freedom) >= chance) return false;
+Use ChaosChoices::use(Freedom freedom, double chance) {
+    if (!chaos_.allows(freedom)) return Use::none;
+    const bool is_worst = counts_[static_cast<std::size_t>(freedom)].occasions++ < worst_occasions_;
+    if (!is_worst && draw(freedom) >= chance) return Use::none;
     chaos_.note_use(freedom);
-    return true;
+    return is_worst ? Use::worst : Use::random;
 }
 
 std::uint32_t ChaosChoices::number(Freedom freedom, std::uint32_t least, std::uint32_t most) {
@@ -47,7 +74,7 @@ Duration ChaosChoices::time(Freedom freedom, Duration least, Duration most) {
 
 double ChaosChoices::draw(Freedom freedom) {
     const auto index = static_cast<std::size_t>(freedom);
-    return as_fraction(mix(mix(mix(chaos_.seed(), identity_), index), draws_[index]++));
+    return as_fraction(mix(mix(mix(chaos_.seed(), identity_), index), counts_[index].draws++));
 }
 
 std::string explain_chaos(Freedoms used, std::uint64_t seed) {

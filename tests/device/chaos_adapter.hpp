@@ -10,6 +10,7 @@ namespace softhca::device {
 
 /// An adapter under --chaos, with no thread and on a clock that the test advances. So a test can
 /// look at the memory after every step that the adapter takes.
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): each member needs those before it
 class ChaosAdapter {
 public:
     static constexpr std::uint32_t line = 64;

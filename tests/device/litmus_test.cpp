@@ -5,8 +5,7 @@
 
 #include "tests/device/chaos_adapter.hpp"
 
-namespace softhca::device {
-namespace litmus {
+namespace softhca::device::litmus {
 
 using namespace std::chrono_literals;
 
@@ -136,6 +135,16 @@ TEST(Litmus, AReceiveNeverCompletesBeforeAnEarlierWriteIsPlaced) {
         it.a.post(IBV_WR_SEND, it.ones.part(0, 0), it.result);
         return ever(it, [&] { return !it.b.completions.empty() && !it.relaxed.holds(0, size, 1); });
     });
+}
+
+// The receiver may be killed as soon as it has seen the completion.
+TEST(Litmus, AReceiveNeverCompletesWhileItsAcknowledgementWaitsForLaterData) {
+    EXPECT_FALSE(appears("late-fetch,unordered-placement", [](ChaosAdapter& it) {
+        it.b.receive(it.result.part(0, size));
+        it.a.post(IBV_WR_SEND, it.ones.part(0, size), it.result);
+        it.a.post(IBV_WR_RDMA_WRITE, it.ones.part(0, size), it.target);
+        return ever(it, [&] { return !it.b.completions.empty() && !it.target.holds(0, size, 1); });
+    }));
 }
 
 TEST(Litmus, AReplyMayCompleteBeforeItsRequest) {
@@ -269,5 +278,4 @@ TEST(Litmus, NoRequestTakesLongerThanItsRetriesWould) {
     expect_forbidden([&](ChaosAdapter& it) { return time_of_a_write(it) > all_tries; });
 }
 
-}  // namespace litmus
-}  // namespace softhca::device
+}  // namespace softhca::device::litmus

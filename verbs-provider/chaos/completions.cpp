@@ -18,11 +18,15 @@ fabric::ChaosChoices& choices_for(const ibv_cq* cq) {
 
 /// ibv_poll_cq(3): of a failed completion, only wr_id, status, qp_num and vendor_err are valid.
 void poison_if_failed(ibv_wc& completion, fabric::ChaosChoices& choices) {
-    if (completion.status == IBV_WC_SUCCESS || !choices.takes(Freedom::poison)) return;
+    if (completion.status == IBV_WC_SUCCESS) return;
+    const fabric::Use use = choices.use(Freedom::poison);
+    if (use == fabric::Use::none) return;
     const ibv_wc valid = completion;
     // Neither byte makes a valid opcode, and they differ in IBV_WC_RECV and in every flag.
-    const bool is_inverted = choices.number(Freedom::poison, 0, 1) != 0;
-    std::memset(&completion, is_inverted ? 0x5a : 0xa5, sizeof completion);
+    const bool seems_receive = use == fabric::Use::worst
+                                   ? (valid.opcode & IBV_WC_RECV) == 0
+                                   : choices.number(Freedom::poison, 0, 1) != 0;
+    std::memset(&completion, seems_receive ? 0xa5 : 0x5a, sizeof completion);
     completion.wr_id = valid.wr_id;
     completion.status = valid.status;
     completion.qp_num = valid.qp_num;
@@ -76,11 +80,15 @@ void await_completion(Cq& queue, transport::Duration timeout) {
 
 // ibv_req_notify_cq(3) promises an event only for a completion that is added after the call.
 void race_arming(Cq& queue, fabric::ChaosChoices& choices) {
-    if (!choices.chaos().allows(Freedom::arming_race)) return;
-    if (queue.was_found_empty.exchange(false))
-        await_completion(queue, choices.time(Freedom::arming_race, 20us, 2ms));
-    if (queue.impl.size() > 0 && choices.takes(Freedom::arming_race))
-        queue.impl.suppress_events_of_unpolled();
+    constexpr Freedom freedom = Freedom::arming_race;
+    if (!choices.chaos().allows(freedom)) return;
+    if (queue.was_found_empty.exchange(false)) {
+        const bool is_worst = choices.use(freedom) == fabric::Use::worst;
+        await_completion(queue, is_worst ? 25ms : choices.time(freedom, 20us, 2ms));
+    }
+    if (queue.impl.size() == 0) return;
+    choices.chaos().note_use(freedom);
+    queue.impl.suppress_events_of_unpolled();
 }
 
 int req_notify_cq(ibv_cq* cq, int solicited_only) {

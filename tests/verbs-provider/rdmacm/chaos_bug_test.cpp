@@ -3,8 +3,7 @@
 
 #include "tests/verbs-provider/rdmacm/support.hpp"
 
-namespace softhca::tests {
-namespace chaos_programs {
+namespace softhca::tests::chaos_programs {
 
 /// A client that sends an empty message as soon as it is connected, and does not repeat it.
 struct EagerClient : Parties {
@@ -81,5 +80,4 @@ TEST(ChaosBug, TheTwinsAreRightUnderAllFreedoms) {
     }
 }
 
-}  // namespace chaos_programs
-}  // namespace softhca::tests
+}  // namespace softhca::tests::chaos_programs

@@ -6,8 +6,7 @@
 
 #include "tests/verbs-provider/verbs/support.hpp"
 
-namespace softhca::tests {
-namespace chaos_programs {
+namespace softhca::tests::chaos_programs {
 
 using namespace std::chrono_literals;
 
@@ -279,5 +278,4 @@ TEST_P(ChaosBug, HasATwinThatIsRightUnderAllFreedoms) {
 INSTANTIATE_TEST_SUITE_P(Each, ChaosBug, ::testing::ValuesIn(programs),
                          [](const auto& test) { return test.param.freedom; });
 
-}  // namespace chaos_programs
-}  // namespace softhca::tests
+}  // namespace softhca::tests::chaos_programs

@@ -65,6 +65,13 @@ TEST(Chaos, SoDoRequestsThatAreLostAndRepeated) {
     expect_results_of_running_in_order(4);
 }
 
+TEST(Chaos, SoDoRequestsThatSelectiveRepeatHasKept) {
+    if (rerun_with({"--chaos=no-stalls", "--seed", "1", "--recovery", "selective-repeat", "--fault",
+                    "drop=5%,opcode=write"}))
+        return;
+    expect_results_of_running_in_order(5);
+}
+
 TEST(Chaos, UnreliableMessagesArriveWhole) {
     if (rerun_with(without_stalls)) return;
     const Device device;
