@@ -23,13 +23,18 @@ bool is_abort(const TestFinding& finding) {
     return finding.cause == TestFinding::Cause::crash && finding.text.starts_with("SIGABRT");
 }
 
-Symptom symptom_of(const TestFinding& finding) {
+/// The first finding stands for the cause, since the others are likely to follow from it.
+Symptom symptom_of(std::span<const TestFinding> findings) {
+    const TestFinding& finding = findings.front();
+    std::string text = finding.text;
+    for (const TestFinding& other : findings.subspan(1))
+        text += "in the same run, " + other.process + ": " + other.text;
     const bool is_crash = finding.cause == TestFinding::Cause::crash;
     const std::string process = name_in(finding);
     return {
         is_crash ? Symptom::Kind::crash : Symptom::Kind::strict,
         process,
-        finding.text,
+        text,
         {os::text(process, without_numbers(lines_of(finding.text).front()), place_in(finding))}};
 }
 
@@ -83,10 +88,9 @@ Verdict judge(const RunResult& run, const Point& point, const Profile& profile,
             findings.push_back(TestFinding::decode(entry.text));
     }
     if (!has_hit) return {Outcome::never_hit};
-    // Later findings are likely to follow from the first.
     std::ranges::stable_sort(findings, {}, is_abort);
     if (!findings.empty() && findings.front().cause != TestFinding::Cause::hang)
-        return {Outcome::finding, symptom_of(findings.front())};
+        return {Outcome::finding, symptom_of(findings)};
     if (auto hang = blame_hang(findings, run, point, profile)) return {Outcome::finding, hang};
     if (run.exit_status.is_success()) return {Outcome::passed};
     if (expects_success && point.is_recoverable) return {Outcome::finding, failure_of(run)};
