@@ -64,8 +64,12 @@ void add_option(CLI::App& subcommand, const Option& option, Invocation& invocati
     const auto set = [&](const std::string& value) {
         invocation.variables[option.variable] = value;
     };
-    if (option.may_have_value) {
-        subcommand.add_flag(option.name)->description(option.help)->each(set);
+    if (option.implied_value != nullptr) {
+        // CLI11 gives "true" for a flag that has no value.
+        const auto set_or_imply = [set, &option](const std::string& value) {
+            set(value == "true" ? option.implied_value : value);
+        };
+        subcommand.add_flag(option.name)->description(option.help)->each(set_or_imply);
         return;
     }
     if (option.value == nullptr) {

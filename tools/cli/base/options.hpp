@@ -15,8 +15,9 @@ struct Option {
     const char* variable;
     const char* value;  ///< the value's synopsis (see Completions), or null for a flag
     const char* help;
-    char joiner = '\0';           ///< joins the values of an option that may be repeated
-    bool may_have_value = false;  ///< the flag also takes `=VALUE`
+    char joiner = '\0';  ///< joins the values of an option that may be repeated
+    /// If this is set, the flag also takes `=VALUE`, and stands for this value without one.
+    const char* implied_value = nullptr;
 };
 
 inline constexpr std::array options{
@@ -52,12 +53,12 @@ inline constexpr std::array options{
            .name = "--strict",
            .variable = "SOFTHCA_STRICT",
            .help = "Report misuse of verbs, and fail the run; =no-CHECK,... leaves checks out",
-           .may_have_value = true},
+           .implied_value = "1"},
     Option{.scope = Scope::program,
            .name = "--chaos",
            .variable = "SOFTHCA_CHAOS",
            .help = "Be the worst adapter that the rules allow; =no-FREEDOM,... leaves freedoms out",
-           .may_have_value = true},
+           .implied_value = "1"},
     Option{Scope::program, "--congestion", "SOFTHCA_CONGESTION", "none|dcqcn[,KEY=VALUE]...",
            "RC's congestion control (default: none)"},
     Option{Scope::program, "--recovery", "SOFTHCA_RECOVERY",
@@ -68,7 +69,7 @@ inline constexpr std::array options{
         .name = "--require-traffic",
         .variable = "SOFTHCA_REQUIRE_TRAFFIC",
         .help = "Fail if PROGRAM had no RDMA traffic; with =SIZE, if it had less payload than that",
-        .may_have_value = true},
+        .implied_value = "true"},
     Option{Scope::test, "--timeout", "SOFTHCA_TIMEOUT", "TIME",
            "End the test after this time, and say what each of its processes waits for"},
     Option{Scope::test, "--catch-crashes", "SOFTHCA_CATCH_CRASHES", nullptr,

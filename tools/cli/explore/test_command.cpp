@@ -17,7 +17,7 @@ namespace {
 /// The words that give `value` to the option.
 std::vector<std::string> words_of(const Option& option, const std::string& value) {
     if (option.value != nullptr) return {option.name, value};
-    const bool is_plain = !option.may_have_value || value == "true";
+    const bool is_plain = option.implied_value == nullptr || value == option.implied_value;
     return {is_plain ? option.name : os::text(option.name, '=', value)};
 }
 
