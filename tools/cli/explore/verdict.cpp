@@ -31,11 +31,13 @@ Symptom symptom_of(std::span<const TestFinding> findings) {
         text += "in the same run, " + other.process + ": " + other.text;
     const bool is_crash = finding.cause == TestFinding::Cause::crash;
     const std::string process = name_in(finding);
-    return {
-        is_crash ? Symptom::Kind::crash : Symptom::Kind::strict,
-        process,
-        text,
-        {os::text(process, without_numbers(lines_of(finding.text).front()), place_in(finding))}};
+    // Of a crash, only the signal counts: one bad pointer may or may not have an address to show.
+    const std::string what =
+        finding.text.substr(0, finding.text.find_first_of(is_crash ? " ,\n" : "\n"));
+    return {is_crash ? Symptom::Kind::crash : Symptom::Kind::strict,
+            process,
+            text,
+            {os::text(process, without_numbers(what), place_in(finding))}};
 }
 
 /// The program's last words stand for the cause, since an orderly failure has no stack.
