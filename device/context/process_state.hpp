@@ -79,13 +79,13 @@ private:
     static void resume_in_child();
     static void drain_at_exit();
 
+    ObjectLock object_lock_;  ///< first, since it is aligned to cache lines
     const fabric::Settings settings_;
     const fabric::DeviceView view_;
     const Clock clock_;
     Engine* running_engine_ GUARDED_BY(the_object_lock) = nullptr;
     std::map<std::uint64_t, std::weak_ptr<XrcDomain>> xrc_domains_ GUARDED_BY(the_object_lock);
     std::optional<fabric::Capture> capture_;
-    ObjectLock object_lock_;
     FactSources fact_sources_{object_lock_};
     ConfigMonitor config_{settings_, view_, object_lock_, clock_};
     fabric::Chaos chaos_{settings_.chaos, seed(), view_.test_log};
