@@ -24,7 +24,7 @@ std::vector<std::string> words_of(const Option& option, const std::string& value
 /// Strict mode is on, unless the user has said otherwise.
 std::string strict_option() {
     const char* value = std::getenv("SOFTHCA_STRICT");
-    const bool is_plain = value == nullptr || *value == '\0' || value == std::string_view("true");
+    const bool is_plain = value == nullptr || *value == '\0' || value == std::string_view("1");
     return is_plain ? "--strict" : os::text("--strict=", value);
 }
 
