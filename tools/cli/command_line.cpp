@@ -288,7 +288,7 @@ constexpr auto subcommands = std::to_array<Subcommand>({
      "incast.toml, are in the folder studies/ of softhca's documentation.\n"},
     {"completion", {}, add_completion_options, print_completion, "Print the completion script for a shell",
      "source <(softhca completion bash)"},
-    {"help", {}, add_help_options, print_help, "Describe a subcommand, or the topic 'faults' or 'studies'",
+    {"help", {}, add_help_options, print_help, "Describe a subcommand, or a topic: faults, chaos, strict or studies",
      "softhca help faults"},
     {"self-test", Scope::fabric, nullptr, test_device, "Run the doctor's self-test"},
     {"man-page", {}, nullptr, print_man_page, "Print the manual page"},

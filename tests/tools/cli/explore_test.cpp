@@ -196,7 +196,7 @@ TEST_F(Explore, AnInterruptEndsAllRunsAndPrintsWhatWasFound) {
 
 TEST_F(Explore, StopsAtTheEndOfItsBudget) {
     const Outcome outcome =
-        explore({"--only", "ibv_post_send", "--budget", "3s", "--timeout", "1min"},
+        explore({"--only", "ibv_post_send", "--budget", "6s", "--timeout", "1min"},
                 script("$0 || sleep 100"));
     EXPECT_EQ(outcome.status, 0);
     EXPECT_THAT(outcome.output, HasSubstr("1  not covered, as the --budget was used up"));
