@@ -65,11 +65,23 @@ TEST(Chaos, SoDoRequestsThatAreLostAndRepeated) {
     expect_results_of_running_in_order(4);
 }
 
-TEST(Chaos, SoDoRequestsThatSelectiveRepeatHasKept) {
-    if (rerun_with({"--chaos=no-stalls", "--seed", "1", "--recovery", "selective-repeat", "--fault",
-                    "drop=5%,opcode=write"}))
+TEST(Chaos, WritesThatSelectiveRepeatHasKeptStayInOrder) {
+    if (rerun_with({"--chaos=unordered-placement", "--seed", "1", "--recovery", "selective-repeat",
+                    "--fault", "drop,opcode=write,every=7"}))
         return;
-    expect_results_of_running_in_order(5);
+    constexpr std::size_t size = 512;
+    constexpr std::size_t writes = 9;
+    const Device device;
+    const Pair pair(device, {.timeout = 12});
+    Buffer out(device, writes * size);
+    const Buffer in(device, size);
+    for (unsigned round = 1; round <= 20; ++round) {
+        out.fill(round);
+        for (std::size_t i = 0; i < writes; ++i)
+            pair.a.post({IBV_WR_RDMA_WRITE, {out.part(i * size, size)}, in.remote()});
+        for (std::size_t i = 0; i < writes; ++i) ASSERT_THAT(pair.a.next(), Succeeded());
+        ASSERT_TRUE(std::ranges::equal(in.bytes, std::span(out.bytes).last(size))) << round;
+    }
 }
 
 TEST(Chaos, UnreliableMessagesArriveWhole) {
