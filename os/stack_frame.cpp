@@ -191,8 +191,9 @@ std::vector<StackFrame> StackFrame::symbolize(const std::string& module, std::ui
 
 std::ostream& operator<<(std::ostream& out, const StackFrame& frame) {
     if (!frame.function.empty()) out << frame.function << ' ';
-    if (!frame.file.empty()) return out << frame.file << ':' << frame.line;
-    return out << '(' << frame.module << '+' << Hex{frame.offset} << ')';
+    if (frame.file.empty()) return out << '(' << frame.module << '+' << Hex{frame.offset} << ')';
+    out << frame.file << ':' << frame.line;
+    return frame.file.starts_with('/') ? out : out << " (" << frame.module << ')';
 }
 
 }  // namespace softhca::os

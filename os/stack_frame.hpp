@@ -24,7 +24,8 @@ struct StackFrame {
     /// thread may call this.
     static std::vector<StackFrame> symbolize(const std::string& module, std::uintptr_t offset);
 
-    /// Prints `function file:line`, or `function (module+offset)` without debug information.
+    /// Prints `function file:line`, or `function (module+offset)` without debug information. A
+    /// relative file is followed by its module, without which it would say little.
     friend std::ostream& operator<<(std::ostream& out, const StackFrame& frame);
 };
 

@@ -46,7 +46,8 @@ device::ProcessState* process_state() noexcept {
     return instance;
 }
 
-device::MemoryObserver& start(std::ptrdiff_t thread_state_offset) noexcept {
+device::MemoryObserver& start(std::ptrdiff_t thread_state_offset, const char* fork_path) noexcept {
+    fabric::ProcessName::fork_path = fork_path;
     static std::once_flag once;  // threads may race to load the provider
     std::call_once(once, [&] { os::ThreadState::offset = thread_state_offset; });
     return device::memory_observer();

@@ -137,9 +137,13 @@ std::string spell_site(std::uint32_t site) {
 
 ProcessName read_process(std::string_view text) {
     const std::vector<std::string_view> parts = tokens::split(text, ":");
-    if (parts[0].empty() || parts[0].find('/') != std::string_view::npos || parts.size() > 2) {
+    const std::vector<std::string_view> forks = tokens::split(parts[0], "/");
+    const auto is_number = [](std::string_view fork) { return tokens::whole_number(fork) > 0U; };
+    if (forks[0].empty() || !std::all_of(forks.begin() + 1, forks.end(), is_number) ||
+        parts.size() > 2) {
         throw os::Error(EINVAL, "give a program's file name without its folder, such as rping, ",
-                        "or rping:2 for the second process of that name");
+                        "rping:2 for the second process of that name, or rping/1 for the first ",
+                        "child that it forks");
     }
     const std::uint64_t number = parts.size() == 2 ? read_count(parts[1], 1, UINT32_MAX) : 0;
     return ProcessName::of(parts[0], static_cast<std::uint32_t>(number));

@@ -20,7 +20,7 @@ ProcessName ProcessName::of(std::string_view file_name, std::uint32_t number) {
 }
 
 ProcessName ProcessName::of_this_process(const TestLog* log) {
-    ProcessName own = of(program_invocation_short_name);
+    ProcessName own = of(os::text(program_invocation_short_name, fork_path.load()));
     if (log == nullptr) return own;
     const os::NoCancellation no_cancellation;
     const std::string own_entry = os::text(own.name.view(), ' ', getpid());
@@ -29,7 +29,7 @@ ProcessName ProcessName::of_this_process(const TestLog* log) {
     // A process keeps its PID across an exec, so the last such entry is the one just made.
     std::uint64_t start = 0;
     for (std::uint32_t namesakes = 0; const TestLog::Entry& entry : log->read(start)) {
-        if (entry.kind != TestLog::Kind::process || !of(entry).selects(own)) continue;
+        if (entry.kind != TestLog::Kind::process || !of(entry).is_namesake_of(own)) continue;
         ++namesakes;
         if (entry.text == own_entry) own.number = namesakes;
     }
@@ -44,9 +44,14 @@ std::string ProcessName::pid_in(const TestLog::Entry& entry) {
     return entry.text.substr(entry.text.find(' ') + 1);
 }
 
+bool ProcessName::is_namesake_of(const ProcessName& other) const {
+    return tokens::same(name.view(), other.name.view());
+}
+
 bool ProcessName::selects(const ProcessName& process) const {
-    return tokens::same(name.view(), process.name.view()) &&
-           (number == 0 || number == process.number);
+    if (is_namesake_of(process)) return number == 0 || number == process.number;
+    const std::string parent = os::text(name.view(), '/');
+    return number == 0 && tokens::same(parent, process.name.view().substr(0, parent.size()));
 }
 
 std::string ProcessName::text() const {

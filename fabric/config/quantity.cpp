@@ -93,6 +93,22 @@ std::optional<std::uint64_t> as_integer(std::string_view text) {
     return tokens::whole_number<std::uint64_t>(text.substr(is_hex ? 2 : 0), is_hex ? 16 : 10);
 }
 
+transport::Duration read_time_up_to(std::string_view text, transport::Duration most,
+                                    std::string_view name_of_most) {
+    const auto typed = Quantity::of(text);
+    if (typed && typed->unit.empty()) {
+        if (typed->number == 0) return {};
+        const std::string_view digits = typed->digits;
+        throw os::Error(EINVAL, "add a unit, as in ", digits, "us, ", digits, "ms or ", digits,
+                        's');
+    }
+    const auto nanoseconds = typed ? typed->in(time_units) : std::nullopt;
+    if (!nanoseconds) throw os::Error(EINVAL, "give a time in ns, us, ms, s or min, such as 2ms");
+    if (*nanoseconds > static_cast<double>(most.count()))
+        throw os::Error(EINVAL, "give a time of at most ", name_of_most);
+    return transport::Duration(static_cast<std::int64_t>(*nanoseconds));
+}
+
 }  // namespace
 
 double read_chance(std::string_view text) {
@@ -115,17 +131,11 @@ std::string spell_chance(double chance) {
 }
 
 transport::Duration read_time(std::string_view text) {
-    const auto typed = Quantity::of(text);
-    if (typed && typed->unit.empty()) {
-        if (typed->number == 0) return {};
-        const std::string_view digits = typed->digits;
-        throw os::Error(EINVAL, "add a unit, as in ", digits, "us, ", digits, "ms or ", digits,
-                        's');
-    }
-    const auto nanoseconds = typed ? typed->in(time_units) : std::nullopt;
-    if (!nanoseconds) throw os::Error(EINVAL, "give a time in ns, us, ms, s or min, such as 2ms");
-    if (*nanoseconds > 3600e9) throw os::Error(EINVAL, "give a time of at most an hour");
-    return transport::Duration(static_cast<std::int64_t>(*nanoseconds));
+    return read_time_up_to(text, std::chrono::hours(1), "an hour");
+}
+
+transport::Duration read_long_time(std::string_view text) {
+    return read_time_up_to(text, std::chrono::weeks(1), "a week");
 }
 
 std::string spell_time(transport::Duration time) {

@@ -19,6 +19,8 @@ std::string spell_chance(double chance);
 
 /// 50us, 50µs, 2 ms, 1.5s or 1min, up to an hour
 transport::Duration read_time(std::string_view text);
+/// The same, for a time of up to a week.
+transport::Duration read_long_time(std::string_view text);
 std::string spell_time(transport::Duration time);
 
 /// 4096, 4k, 4KiB or 1.5M, in powers of 1024; but kB, MB and GB are powers of 1000

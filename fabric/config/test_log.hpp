@@ -37,9 +37,10 @@ public:
         stack,      ///< of a thread, after a time-out; likewise
         /// From a test within this one; the text is a TestFinding. `softhca test` ignores these.
         inner_finding,
-        process,      ///< one that has looked for devices; see ProcessName
-        activity,     ///< under the fault `record`; the text is an ActivityRecord
-        failed_call,  ///< by a fault; the text is the process's PID
+        inner_lack_of_traffic,  ///< likewise, with no text
+        process,                ///< one that has looked for devices; see ProcessName
+        activity,               ///< under the fault `record`; the text is an ActivityRecord
+        failed_call,            ///< by a fault; the text is the process's PID
     };
 
     /// What stands before each entry's text in the file.

@@ -15,6 +15,7 @@ struct Wait {
     /// The likelier a kind is to be the cause of a hang, the earlier it comes.
     enum class Kind : std::uint8_t {
         stopped,                  ///< by a signal or a debugger
+        mutex,                    ///< a thread stays blocked on one
         event_unacknowledged,     ///< a destroy waits for a CQ's or an asynchronous event
         cm_event_unacknowledged,  ///< likewise, for an rdma_cm event
         cq_overrun,
@@ -33,8 +34,9 @@ struct Wait {
         // The rest are no waits for RDMA work.
         connection,  ///< it listens
         async_event_unread,
-        busy,   ///< messages still pass
-        other,  ///< it waits for something else, such as a socket or a child
+        busy,  ///< messages still pass
+        child,
+        other,  ///< it waits for something else, such as a socket
     };
 
     Kind kind{};
@@ -54,6 +56,7 @@ std::vector<Wait> decode_waits(std::istream& bytes);
 constexpr std::string_view name_of(Wait::Kind kind) {
     switch (kind) {
     case Wait::Kind::stopped: return "stopped";
+    case Wait::Kind::mutex: return "mutex";
     case Wait::Kind::event_unacknowledged: return "event-unacknowledged";
     case Wait::Kind::cm_event_unacknowledged: return "cm-event-unacknowledged";
     case Wait::Kind::cq_overrun: return "cq-overrun";
@@ -72,6 +75,7 @@ constexpr std::string_view name_of(Wait::Kind kind) {
     case Wait::Kind::message: return "message";
     case Wait::Kind::connection: return "connection";
     case Wait::Kind::busy: return "busy";
+    case Wait::Kind::child: return "child";
     case Wait::Kind::other: break;
     }
     return "other";

@@ -21,9 +21,11 @@ struct SnapshotOrigin;
 /// Any thread may call these, and several at once. They run with cancellation disabled, and see
 /// the machine's own files: the shim redirects nothing for a thread that is inside one.
 struct ProviderHooks {
-    /// Called before any other hook, with the shim's os::ThreadState::offset. The shim reports the
+    /// Called before any other hook, with the shim's os::ThreadState::offset and its
+    /// fork_path(). The shim reports the
     /// program's memory calls to the observer that it returns.
-    device::MemoryObserver& (*start)(std::ptrdiff_t thread_state_offset) noexcept;
+    device::MemoryObserver& (*start)(std::ptrdiff_t thread_state_offset,
+                                     const char* fork_path) noexcept;
 
     /// The lowest of the provider's own descriptors in a range, or -1. Async-signal-safe.
     int (*first_hidden_descriptor)(unsigned first, unsigned last) noexcept;

@@ -1,6 +1,7 @@
 // softhca explore
 
 #include <csignal>
+#include <fstream>
 #include <regex>
 
 #include "tests/support/fabric_fixture.hpp"
@@ -90,11 +91,37 @@ TEST_F(Explore, AHangIsAFindingButAScriptThatWaitsAfterAnOrderlyFailureIsNot) {
                       HasSubstr("1  a process failed in order, and the test went on waiting")));
 }
 
+TEST_F(Explore, ADeadlockIsAFindingEvenIfAnotherProcessHasEnded) {
+    const Outcome outcome =
+        explore({"--only", "ibv_query_port", "--timeout", "3s"}, script("$0 && $0 deadlock"));
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.output, ContainsRegex("hang of careless: thread [0-9]+ waits for a mutex"));
+}
+
+TEST_F(Explore, AForkedChildIsToldFromItsParentWhicheverComesFirst) {
+    const Outcome outcome = explore({"--only", "ibv_query_port"}, {CARELESS_PROGRAM, "fork"});
+    EXPECT_THAT(outcome.output, AllOf(HasSubstr("ibv_query_port fails in careless/1"),
+                                      HasSubstr("2 of 2 points covered, 1 finding,")));
+    for (int run = 0; run < 4; ++run) EXPECT_EQ(reproduce(outcome).status, 89);
+}
+
+TEST_F(Explore, TheProgramsOwnStatusIsNotTakenForSofthcasVerdict) {
+    const fs::path report = fabric.scratch() / "report.json";
+    std::ofstream(report) << "{}";
+    for (const std::string status : {"86", "87", "89", "124"}) {
+        const Outcome outcome =
+            explore({"--budget", "10h", "--json", report}, script("exit " + status));
+        EXPECT_THAT(outcome.output, HasSubstr("fails with no fault: it exits with " + status));
+    }
+    EXPECT_EQ(fs::file_size(report), 2);
+}
+
 TEST_F(Explore, ACrashThatDoesNotComeAgainIsNoFinding) {
     const Outcome outcome = explore({"--only", "ibv_post_send"},
                                     script("$0 || { mkdir $1/crashed && kill -SEGV $$; }"));
     EXPECT_EQ(outcome.status, 0);
-    EXPECT_THAT(outcome.output, HasSubstr("1  a finding that no second run has confirmed"));
+    EXPECT_THAT(outcome.output, AllOf(HasSubstr("not confirmed: crash of sh: SIGSEGV"),
+                                      HasSubstr("1  a finding that no second run has confirmed")));
 }
 
 TEST_F(Explore, ARareCrashIsNotHiddenByTheOneThatComesInstead) {
@@ -188,7 +215,7 @@ TEST_F(Explore, AnInterruptEndsAllRunsAndPrintsWhatWasFound) {
     explorer.signal(SIGINT);
 
     EXPECT_EQ(explorer.wait(), 128 + SIGINT);
-    EXPECT_THAT(explorer.output(), AllOf(HasSubstr("not yet confirmed: crash of careless"),
+    EXPECT_THAT(explorer.output(), AllOf(HasSubstr("not confirmed: crash of careless"),
                                          HasSubstr("a signal ended the exploration")));
     EXPECT_NE(kill(sleeper, 0), 0);
     EXPECT_FALSE(fs::exists(folder)) << folder;

@@ -43,7 +43,7 @@ std::string as_json(const Exploration& exploration) {
                     {"total", exploration.entries.size()},
                     {"covered", exploration.covered()},
                     {"findings", array_of(exploration.findings, of_finding)},
-                    {"suspects", array_of(exploration.distinct_suspects(), of_finding)},
+                    {"suspects", array_of(exploration.unconfirmed(), of_finding)},
                     {"points", array_of(exploration.entries, of_entry)}};
     return json_text(json, 2) + '\n';
 }

@@ -116,8 +116,8 @@ std::string as_text(const Exploration& exploration) {
         text += fmt::format("finding {}: {}\n{}\n", ++number, headline_of(finding.symptom),
                             details_of(exploration, finding));
     }
-    for (const Exploration::Finding& suspect : exploration.distinct_suspects()) {
-        text += fmt::format("not yet confirmed: {}\n{}\n", headline_of(suspect.symptom),
+    for (const Exploration::Finding& suspect : exploration.unconfirmed()) {
+        text += fmt::format("not confirmed: {}\n{}\n", headline_of(suspect.symptom),
                             details_of(exploration, suspect));
     }
     return fmt::format("{}{}, in {:.1f} s\n{}", text, progress_of(exploration),

@@ -34,6 +34,8 @@ struct Exploration {
     std::vector<Finding> findings;
     /// Those that await their second run. Several may have one cause.
     std::vector<Finding> suspects;
+    /// Those that did not come again.
+    std::vector<Finding> unrepeated;
     std::optional<Stopped> stop;  ///< why it has ended early, if it has
     transport::Duration duration{};
 
@@ -50,6 +52,15 @@ struct Exploration {
         std::vector<Finding> distinct;
         for (const Finding& suspect : suspects) {
             if (!place_among(distinct, suspect.symptom)) distinct.push_back(suspect);
+        }
+        return distinct;
+    }
+    /// One for each cause that has been seen, but that no finding stands for.
+    std::vector<Finding> unconfirmed() const {
+        std::vector<Finding> distinct = distinct_suspects();
+        for (const Finding& one : unrepeated) {
+            if (!place_among(distinct, one.symptom) && !place_among(findings, one.symptom))
+                distinct.push_back(one);
         }
         return distinct;
     }

@@ -22,7 +22,7 @@ auto read_option(const char* name, const std::string& value, const auto& reader)
 }
 
 transport::Duration read_budget(std::string_view text) {
-    const transport::Duration budget = fabric::read_time(text);
+    const transport::Duration budget = fabric::read_long_time(text);
     if (budget.count() == 0) throw os::Error(EINVAL, "give a time above 0");
     return budget;
 }
@@ -35,16 +35,18 @@ std::size_t read_jobs(std::string_view text) {
 }
 
 /// It is opened at the start, so that a long exploration does not end in a failure to write it.
+/// An earlier report stays until there is a new one.
 class ReportFile {
 public:
     explicit ReportFile(std::string path) : path_(std::move(path)) {
         if (path_.empty()) return;
         file_ = os::Descriptor(
-            os::check(open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE),
+            os::check(open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, DEFFILEMODE),
                       "cannot write ", printable(path_)));
     }
 
     void write(std::string_view rest) const {
+        if (file_) std::ignore = ftruncate(file_.get(), 0);  // it may be a pipe
         while (file_ && !rest.empty()) {
             rest.remove_prefix(
                 static_cast<std::size_t>(os::check(::write(file_.get(), rest.data(), rest.size()),
@@ -83,7 +85,8 @@ void fill_in(Exploration& exploration, const Invocation& invocation,
     Runner runner(command, transport::Time::clock::now() + budget);
     // Learning may take two runs, and should leave time for more.
     const transport::Duration time_to_learn =
-        settings.timeout.value_or(std::chrono::ceil<std::chrono::seconds>(budget / 3));
+        settings.timeout.value_or(std::min<std::chrono::seconds>(
+            std::chrono::ceil<std::chrono::seconds>(budget / 3), std::chrono::hours(1)));
     Lesson lesson = learn(runner, time_to_learn);
     exploration.entries = entries_for(lesson.profile, invocation.explore.only);
     if (invocation.explore.lists) return;

@@ -1,7 +1,5 @@
 #include "tools/cli/explore/explorer.hpp"
 
-#include "tools/cli/base/exit_status.hpp"
-
 namespace softhca::cli::explore {
 namespace {
 
@@ -124,8 +122,7 @@ void Explorer::settle(const RunResult& run) {
     const std::optional<Symptom> again = verdict_on(run).symptom;
     const bool is_last_attempt = ++attempts_[run.tag] >= attempts_to_confirm;
     const bool is_same_kind = again && again->kind == suspect.symptom.kind;
-    const bool was_only_slow = suspect.symptom.has_timed_out &&
-                               run.exit_status.status != status_timeout &&
+    const bool was_only_slow = suspect.symptom.has_timed_out && !run.has_timed_out() &&
                                run.duration > trial_for(run.tag).timeout;
 
     // A process that spins is seen at varying places, so any second hang confirms the first.
@@ -139,7 +136,8 @@ void Explorer::settle(const RunResult& run) {
     } else if (is_last_attempt) {
         suspects.erase(place);
         // A race, or damaged memory, can make one fault crash the test in several places.
-        if (is_same_kind) accept(std::move(suspect));
+        if (is_same_kind) return accept(std::move(suspect));
+        exploration_.unrepeated.push_back(std::move(suspect));
     }
 }
 

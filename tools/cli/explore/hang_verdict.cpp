@@ -25,12 +25,13 @@ struct Waiter {
 
 struct Survivors {
     std::vector<Waiter> waiters;
-    bool are_all = true;  ///< no process that has looked for devices has ended
+    bool are_all = true;  ///< no process that has a part in the traffic has ended or given up
 };
 
 Survivors survivors_of(std::span<const TestFinding> waiting, const RunResult& run,
-                       const Point& point) {
+                       const Point& point, const Profile& profile) {
     std::set<std::string> users;  // PIDs, like the targets
+    std::set<std::string> peers;  // those users that had traffic in the healthy run
     std::set<std::string> targets;
     std::map<std::string, std::uint32_t> namesakes;
     for (const TestLog::Entry& entry : run.log) {
@@ -39,16 +40,20 @@ Survivors survivors_of(std::span<const TestFinding> waiting, const RunResult& ru
         const std::string pid = *users.insert(fabric::ProcessName::pid_in(entry)).first;
         fabric::ProcessName name = fabric::ProcessName::of(entry);
         name.number = ++namesakes[name.text()];
+        if (profile.has_traffic_in(name)) peers.insert(pid);
         if (!point.fails_call && point.process.selects(name)) targets.insert(pid);
     }
     Survivors survivors;
     for (const TestFinding& finding : waiting) {
         const std::string pid = pid_in(finding);
+        // One that only waits for its child has done its part, as if it had ended.
+        if (finding.waits.front().kind == Wait::Kind::child) continue;
+        peers.erase(pid);
         // A child that was forked after its parent had looked for devices has no entry.
         if (users.erase(pid) != 0 || finding.waits.front().is_on_rdma())
             survivors.waiters.push_back({&finding, targets.contains(pid)});
     }
-    survivors.are_all = users.empty();
+    survivors.are_all = peers.empty();
     return survivors;
 }
 
@@ -63,6 +68,9 @@ bool is_to_blame(const Waiter& waiter, Wait::Kind kind, const Survivors& survivo
                (waiter.is_target && point.fails_call);
     // A datagram QP has no peer that could be seen to have gone.
     case Wait::Kind::message: return survivors.waiters.size() > 1;
+    // Its holder may only be waiting for the peer, which is judged by itself.
+    case Wait::Kind::mutex:
+        return !waiter.has(Wait::Kind::peer_gone) && !waiter.has(Wait::Kind::message);
     // A server between two clients may well have an idle CQ.
     case Wait::Kind::no_work: return !waiter.has(Wait::Kind::connection);
     case Wait::Kind::cm_event: return !point.loses_messages && !waiter.has(Wait::Kind::connection);
@@ -70,6 +78,7 @@ bool is_to_blame(const Waiter& waiter, Wait::Kind kind, const Survivors& survivo
     case Wait::Kind::cm_event_unread:
     case Wait::Kind::connection:
     case Wait::Kind::busy:
+    case Wait::Kind::child:
     case Wait::Kind::other: return false;
     default: return true;
     }
@@ -106,7 +115,7 @@ Symptom hang_of(const Waiter& culprit, const Survivors& survivors, const Point& 
 
 std::optional<Symptom> blame_hang(std::span<const TestFinding> waiting, const RunResult& run,
                                   const Point& point, const Profile& profile) {
-    const Survivors survivors = survivors_of(waiting, run, point);
+    const Survivors survivors = survivors_of(waiting, run, point, profile);
     for (const Waiter& waiter : survivors.waiters) {
         for (const Wait& wait : waiter.finding->waits) {
             if (survivors.are_all || is_to_blame(waiter, wait.kind, survivors, point, profile))

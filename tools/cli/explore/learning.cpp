@@ -2,7 +2,6 @@
 
 #include "fabric/config/quantity.hpp"
 #include "os/log.hpp"
-#include "tools/cli/base/exit_status.hpp"
 #include "tools/cli/explore/network_namespace.hpp"
 #include "tools/cli/explore/report.hpp"
 #include "tools/cli/explore/verdict.hpp"
@@ -14,17 +13,18 @@ using namespace std::chrono_literals;
 
 std::string why_refused(const RunResult& run) {
     const std::string already = "the test already fails with no fault: ";
-    switch (run.exit_status.status) {
-    case status_too_little_traffic:
-        return "the test moves no RDMA traffic, or less than --require-traffic demands";
-    case status_finding:
+    using Cause = fabric::TestFinding::Cause;
+    using Log = fabric::TestLog;
+    if (run.has(Cause::strict))
         return already + "it has a strict finding; mend that, or give --strict=no-CHECK";
-    case status_crash: return already + "one of its processes crashes";
-    case status_timeout:
+    if (run.has(Cause::crash)) return already + "one of its processes crashes";
+    if (run.has_timed_out()) {
         return os::text(already, "it still runs after ", fabric::spell_time(run.trial.timeout),
                         "; if it needs longer, raise --budget or --timeout");
-    default: return already + "it " + describe(run.exit_status);
     }
+    if (std::ranges::count(run.log, Log::Kind::inner_lack_of_traffic, &Log::Entry::kind) != 0)
+        return "the test moves no RDMA traffic, or less than --require-traffic demands";
+    return already + "it " + describe_end_of(run);
 }
 
 }  // namespace

@@ -61,6 +61,14 @@ Profile::Profile(std::span<const fabric::TestLog::Entry> log) {
     }
 }
 
+bool Profile::has_traffic_in(const fabric::ProcessName& name) const {
+    return std::ranges::any_of(processes, [&](const Process& process) {
+        return process.name.is_namesake_of(name) &&
+               !(process.activities_of(Activity::Kind::frames).empty() &&
+                 process.activities_of(Activity::Kind::message).empty());
+    });
+}
+
 std::string Profile::key_for(const Process& process, std::optional<std::uint32_t> site) const {
     if (all_names.size() == 1) return "";
     const fabric::ProcessName any{process.name.name};

@@ -27,6 +27,9 @@ struct Profile {
     /// the spec has may be enough to tell them apart.
     std::string key_for(const Process& process, std::optional<std::uint32_t> site) const;
 
+    /// Whether a process of this name has sent or received a frame.
+    bool has_traffic_in(const fabric::ProcessName& name) const;
+
     std::vector<fabric::ProcessName> all_names;  ///< also of the processes that have done nothing
     std::vector<Process> processes;
     transport::Duration longest_retry_time{};

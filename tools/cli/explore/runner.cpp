@@ -59,6 +59,19 @@ std::filesystem::path make_log_folder() {
 
 }  // namespace
 
+std::vector<fabric::TestFinding> RunResult::findings() const {
+    std::vector<fabric::TestFinding> all;
+    for (const fabric::TestLog::Entry& entry : log) {
+        if (entry.kind == fabric::TestLog::Kind::inner_finding)
+            all.push_back(fabric::TestFinding::decode(entry.text));
+    }
+    return all;
+}
+
+bool RunResult::has(fabric::TestFinding::Cause cause) const {
+    return std::ranges::count(findings(), cause, &fabric::TestFinding::cause) != 0;
+}
+
 Runner::Runner(const TestCommand& command, transport::Time deadline)
     : command_(command), deadline_(deadline) {
     std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, Linux discards the exit statuses

@@ -23,6 +23,11 @@ struct RunResult {
     transport::Duration duration{};
     std::string output;  ///< the last lines of its standard output and error
     std::vector<fabric::TestLog::Entry> log;
+
+    // These go by the log, since the program may itself exit with one of softhca's statuses.
+    std::vector<fabric::TestFinding> findings() const;
+    bool has(fabric::TestFinding::Cause cause) const;
+    bool has_timed_out() const { return has(fabric::TestFinding::Cause::hang); }
 };
 
 /// Thrown when a signal has arrived or the time budget is used up.

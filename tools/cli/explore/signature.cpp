@@ -11,12 +11,12 @@ namespace {
 
 constexpr std::string_view before_pid = " (process ";
 
-/// A frame shows either its module or its source file. Distributions build their libraries with
-/// relative paths, whereas a compiler otherwise records absolute ones.
+/// A frame shows its module unless it has the absolute path of a source file. Distributions build
+/// their libraries with relative paths.
 bool is_of_library(std::string_view frame) {
     constexpr auto marks = std::to_array<std::string_view>(
         {"/libc.so", "/libstdc++.so", "/libgcc_s.so", "/libibverbs.so", "/librdmacm.so",
-         "/libasan.so", "/libtsan.so", "/libsofthca", " /usr/include/", " ./", " ../"});
+         "/libasan.so", "/libtsan.so", "/libsofthca", " /usr/include/"});
     return std::ranges::any_of(
         marks, [&](std::string_view mark) { return frame.find(mark) != std::string_view::npos; });
 }

@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "fabric/config/tokens.hpp"
-#include "tools/cli/base/exit_status.hpp"
 #include "tools/cli/explore/hang_verdict.hpp"
 #include "tools/cli/explore/signature.hpp"
 
@@ -42,12 +41,12 @@ Symptom symptom_of(std::span<const TestFinding> findings) {
 
 /// The program's last words stand for the cause, since an orderly failure has no stack.
 Symptom failure_of(const RunResult& run) {
-    const std::string text = "the test " + describe(run.exit_status) + " instead of recovering\n";
+    const std::string text = "the test " + describe_end_of(run) + " instead of recovering\n";
     std::string_view last_words;
     for (const std::string_view line : lines_of(run.output)) {
         if (!line.empty() && !line.starts_with("softhca")) last_words = line;
     }
-    const bool has_timed_out = run.exit_status.status == status_timeout;
+    const bool has_timed_out = run.has_timed_out();
     return {Symptom::Kind::failure,
             "",
             text,
@@ -82,14 +81,11 @@ std::string_view name_of(Symptom::Kind kind) {
 
 Verdict judge(const RunResult& run, const Point& point, const Profile& profile,
               bool expects_success) {
-    bool has_hit = false;
-    std::vector<TestFinding> findings;
-    for (const TestLog::Entry& entry : run.log) {
-        has_hit |= entry.kind == TestLog::Kind::fault_hit && entry.text == point.fault;
-        if (entry.kind == TestLog::Kind::inner_finding)
-            findings.push_back(TestFinding::decode(entry.text));
-    }
-    if (!has_hit) return {Outcome::never_hit};
+    const auto is_hit = [&](const TestLog::Entry& entry) {
+        return entry.kind == TestLog::Kind::fault_hit && entry.text == point.fault;
+    };
+    if (std::ranges::none_of(run.log, is_hit)) return {Outcome::never_hit};
+    std::vector<TestFinding> findings = run.findings();
     std::ranges::stable_sort(findings, {}, is_abort);
     if (!findings.empty() && findings.front().cause != TestFinding::Cause::hang)
         return {Outcome::finding, symptom_of(findings)};
@@ -99,8 +95,9 @@ Verdict judge(const RunResult& run, const Point& point, const Profile& profile,
     return {findings.empty() ? Outcome::failed_in_order : Outcome::left_waiting};
 }
 
-std::string describe(const ExitStatus& exit_status) {
-    if (exit_status.status == status_timeout) return "runs into its time-out";
+std::string describe_end_of(const RunResult& run) {
+    if (run.has_timed_out()) return "runs into its time-out";
+    const ExitStatus& exit_status = run.exit_status;
     if (exit_status.signal == 0) return os::text("exits with ", exit_status.status);
     const char* name = sigabbrev_np(exit_status.signal);
     return name != nullptr ? os::text("dies of SIG", name)

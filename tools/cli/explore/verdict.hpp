@@ -54,6 +54,6 @@ Verdict judge(const RunResult& run, const Point& point, const Profile& profile,
               bool expects_success);
 
 /// Such as "exits with 1" or "dies of SIGTERM".
-std::string describe(const ExitStatus& exit_status);
+std::string describe_end_of(const RunResult& run);
 
 }  // namespace softhca::cli::explore

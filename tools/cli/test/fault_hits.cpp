@@ -57,8 +57,9 @@ std::string FaultHits::why_impossible(const fabric::Fault& fault) const {
     const fabric::Fault::Selector& wanted = fault.selector;
     if (wanted.process) {
         const fabric::ProcessName any{wanted.process->name};
-        const auto namesakes =
-            std::ranges::count_if(processes_, std::bind_front(&fabric::ProcessName::selects, any));
+        const auto namesakes = std::ranges::count_if(processes_, [&](const auto& process) {
+            return wanted.process->number == 0 ? any.selects(process) : any.is_namesake_of(process);
+        });
         std::set<std::string> names;
         for (const fabric::ProcessName& process : processes_) names.insert(process.text());
         if (namesakes == 0) {

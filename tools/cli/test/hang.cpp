@@ -2,15 +2,14 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
-#include <fstream>
 
 #include "tools/cli/base/escape.hpp"
 #include "tools/cli/base/wait_inquiry.hpp"
 #include "tools/cli/test/descendants.hpp"
 #include "tools/cli/test/stack_request.hpp"
+#include "tools/cli/test/system_calls.hpp"
 
 namespace softhca::cli {
 namespace {
@@ -23,39 +22,6 @@ using fabric::Wait;
 constexpr auto observation_period = 300ms;
 constexpr auto patience_with_answers = 3s;
 
-/// What the main thread does, as far as its system call tells.
-std::string_view activity_of(const ProcessInfo& process) {
-    if (process.state == 'R') return "it is running";
-    long call = -1;
-    if (!(std::ifstream("/proc/" + process.pid + "/syscall") >> call)) return "it is blocked";
-    switch (call) {
-    case SYS_wait4:
-    case SYS_waitid: return "it waits for a child";
-#ifdef SYS_pause
-    case SYS_pause:
-#endif
-    case SYS_rt_sigsuspend:
-    case SYS_rt_sigtimedwait: return "it waits for a signal";
-    case SYS_nanosleep:
-    case SYS_clock_nanosleep: return "it sleeps";
-    case SYS_futex: return "it waits for a lock or another thread";
-    case SYS_accept:
-    case SYS_accept4: return "it waits for a connection to a socket";
-    case SYS_read:
-    case SYS_recvfrom:
-    case SYS_recvmsg: return "it waits to read from a descriptor";
-#ifdef SYS_poll
-    case SYS_poll:
-    case SYS_select:
-    case SYS_epoll_wait:
-#endif
-    case SYS_ppoll:
-    case SYS_pselect6:
-    case SYS_epoll_pwait: return "it waits for a descriptor to become ready";
-    default: return "it is blocked";
-    }
-}
-
 struct HungProcess {
     ProcessInfo process;
     bool uses_rdma = false;
@@ -63,6 +29,9 @@ struct HungProcess {
 };
 
 std::vector<HungProcess> ask_processes(const fabric::Settings& settings) {
+    std::map<std::string, std::set<MutexWait>> earlier;
+    for (const ProcessInfo& process : processes_of_test())
+        earlier[process.pid] = mutex_waits_of(process);
     std::map<std::string, std::vector<Wait>> answers;
     for (auto& [member, answer] :
          inquire_about_waits(settings, fabric::StatsSnapshot::take(settings), observation_period,
@@ -74,10 +43,14 @@ std::vector<HungProcess> ask_processes(const fabric::Settings& settings) {
         const bool uses_rdma = answers.contains(process.pid);
         if (process.state == 'Z' && !uses_rdma) continue;
         std::vector<Wait> waits = std::move(answers[process.pid]);
-        if (waits.empty()) {
-            const Wait other{Wait::Kind::other, std::string(activity_of(process))};
-            waits.push_back(wait_of_stopped(process.pid).value_or(other));
+        // Only a wait that has lasted through the inquiry counts.
+        for (const MutexWait& wait : mutex_waits_of(process)) {
+            if (!uses_rdma || !earlier[process.pid].contains(wait)) continue;
+            waits.insert(waits.begin(), {Wait::Kind::mutex,
+                                         os::text("thread ", wait.thread, " waits for a mutex")});
         }
+        if (waits.empty())
+            waits.push_back(wait_of_stopped(process.pid).value_or(wait_of_main_thread(process)));
         all.push_back({process, uses_rdma, std::move(waits)});
     }
     std::ranges::stable_sort(all, {}, [](const HungProcess& one) {

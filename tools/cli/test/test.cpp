@@ -31,6 +31,10 @@ public:
 
     const TestLog& file() const { return *own_; }
 
+    void tell_outer_test(TestLog::Kind kind) const {
+        if (outer_) outer_->add(kind, "");
+    }
+
     Findings findings;
     FaultHits faults;
     UsedFreedoms freedoms;
@@ -42,7 +46,8 @@ private:
         case TestLog::Kind::crash: return findings.add_crash(ThreadStack::decode(entry.text));
         case TestLog::Kind::freedom: return freedoms.add(fabric::UsedFreedom::decode(entry.text));
         case TestLog::Kind::stack:
-        case TestLog::Kind::inner_finding: return;
+        case TestLog::Kind::inner_finding:
+        case TestLog::Kind::inner_lack_of_traffic: return;
         case TestLog::Kind::fault_set: return faults.add(entry);
         default:
             faults.add(entry);
@@ -96,8 +101,10 @@ ExitStatus run_on_own_fabric(const std::vector<std::string>& program, fabric::Se
     if (!has_passed) log.freedoms.explain();
     if (!log.findings.empty()) return {.status = log.findings.status()};
     if (!has_passed) return exit_status;
-    if (!check_traffic(settings, program[0], membership.is_stale()))
+    if (!check_traffic(settings, program[0], membership.is_stale())) {
+        log.tell_outer_test(TestLog::Kind::inner_lack_of_traffic);
         return {.status = status_too_little_traffic};
+    }
     return {.status = were_faults_possible ? EXIT_SUCCESS : status_impossible_fault};
 }
 

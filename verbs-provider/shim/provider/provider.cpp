@@ -9,6 +9,7 @@
 #include "os/bounded_write.hpp"
 #include "verbs-provider/shim/memory/heap_calls.hpp"
 #include "verbs-provider/shim/memory/memory_changes.hpp"
+#include "verbs-provider/shim/provider/fork_path.hpp"
 #include "verbs-provider/shim/support/path.hpp"
 
 namespace softhca::shim {
@@ -54,7 +55,7 @@ const ProviderHooks* start_provider() {
     const ProviderHooks* found = reinterpret_cast<decltype(&softhca_provider_hooks)>(entry)();
     const auto state = reinterpret_cast<std::uintptr_t>(&this_thread);
     device::MemoryObserver& observer =
-        found->start(static_cast<std::ptrdiff_t>(state - os::thread_identity()));
+        found->start(static_cast<std::ptrdiff_t>(state - os::thread_identity()), fork_path());
     memory_observer = &observer;
     if (has_opened_userfaultfd) observer.note_userfaultfd();
     observe_heap(observer);

@@ -1,5 +1,9 @@
 // Sends itself one message. Its argument chooses a bug, which shows only if a call fails.
 
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <mutex>
 #include <string_view>
 
 #include "tests/verbs-provider/environments/programs/connection.hpp"
@@ -18,10 +22,16 @@ void post_receive_unchecked(const End& end) {
     ibv_post_recv(end.qp, &request, &bad);
 }
 
+void lock_twice() {
+    static std::mutex mutex;
+    for (int i = 0; i < 2; ++i) mutex.lock();
+}
+
 }  // namespace
 
 int main(int count, char** arguments) {
     const std::string_view bug = count > 1 ? arguments[1] : "";
+    const bool is_child = bug == "fork" && fork() == 0;
     const End end = open_end();
     const End peer = open_end();
     if (bug == "crash") {
@@ -29,6 +39,8 @@ int main(int count, char** arguments) {
         query_or_abort(peer);
     }
     ibv_port_attr port{};
+    if (bug == "fork" && ibv_query_port(end.context, 1, &port) != 0 && is_child) std::abort();
+    if (bug == "deadlock" && ibv_query_port(end.context, 1, &port) != 0) lock_twice();
     if (bug == "misuse" && ibv_query_port(end.context, 1, &port) != 0) post_send(end);
 
     connect_end(end, peer.qp->qp_num);
@@ -40,4 +52,5 @@ int main(int count, char** arguments) {
     await_success(peer, true);
     close_end(end);
     close_end(peer);
+    wait(nullptr);
 }
