@@ -15,6 +15,7 @@
 #include "device/fork.hpp"
 #include "os/log.hpp"
 #include "os/proc_folder.hpp"
+#include "os/text.hpp"
 
 namespace softhca::device {
 namespace {
