@@ -100,6 +100,7 @@ Stack BufferUse::freeing() const {
 }
 
 void BufferUse::note_free(os::AddressRange block, const Stack& call) {
+    note_other_use(block);  // the allocator stores into it
     uses().all.find(block, [&](BufferUse& use) REQUIRES(buffer_mutex) {
         if (!use.freeing_) {
             use.freed_ = block;

@@ -96,12 +96,13 @@ std::optional<Finding> find_change(const ibv_qp& qp, const SendRequest& request,
         if (!checks.has(check)) return std::nullopt;
         return lost_buffer(check, fate, qp, request, "request", buffer);
     };
-    if (buffer.use->freeing()) return found(Check::freed_memory, "freed");
+    const bool is_freed = buffer.use->freeing() != nullptr;
+    if (is_freed && checks.has(Check::freed_memory)) return found(Check::freed_memory, "freed");
     if (request.is_read_or_atomic) return std::nullopt;
     const std::optional<std::size_t> digest = buffer.digest ? digest_of(buffer) : std::nullopt;
     if (buffer.digest ? !digest : is_unmapped(buffer))
         return found(Check::unmapped_memory, "unmapped");
-    if (digest == buffer.digest || is_destination(buffer)) return std::nullopt;
+    if (is_freed || digest == buffer.digest || is_destination(buffer)) return std::nullopt;
     return found(Check::send_buffer, "changed");
 }
 

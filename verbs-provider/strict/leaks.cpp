@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "os/log.hpp"
+#include "verbs-provider/strict/monitor.hpp"
 #include "verbs-provider/strict/try_lock.hpp"
 
 namespace softhca::provider::strict {
@@ -61,6 +62,7 @@ const LiveObject* first_refused(const ibv_context* context) REQUIRES(tracker_mut
 
 void check_at_exit(int /*status*/, void* /*argument*/) {
     at_c_boundary("softhca", "exit", [] {
+        empty_quarantine();
         // A signal handler may have called exit() from within a verb.
         try_with_lock(tracker_mutex, []() REQUIRES(tracker_mutex) {
             if (const LiveObject* refused = first_refused(nullptr)) {

@@ -2,6 +2,7 @@
 
 #include "device/fork.hpp"
 #include "device/memory/pinning/memory_monitor.hpp"
+#include "os/no_cancellation.hpp"
 #include "verbs-provider/strict/buffer_use.hpp"
 #include "verbs-provider/strict/quarantine.hpp"
 #include "verbs-provider/strict/try_lock.hpp"
@@ -54,12 +55,35 @@ void check_access(const device::Context& context, Access access, const ByteRange
     }
 }
 
+bool is_registered(os::AddressRange block) {
+    const os::LockGuard lock(device::pin_table());
+    return device::pin_table().holds(block, device::any_segment);
+}
+
+/// The caller defers signals, which keeps these calls of free() from the monitor. It holds no lock,
+/// since a registration cache may deregister from inside them.
+void release_blocks(const Quarantine::Blocks& blocks) EXCLUDES(buffer_mutex) {
+    for (const FreedBlock& block : blocks) block.release(block.range.data());
+}
+
+void release_unless(os::AddressRange range, bool (*stays)(os::AddressRange)) {
+    const os::SignalDeferral deferral;
+    const os::NoCancellation no_cancellation;
+    Quarantine::Blocks leaving;
+    // A registration cache may deregister from inside a free() that the mutex's holder has called.
+    try_with_lock(buffer_mutex,
+                  [&]() REQUIRES(buffer_mutex) { leaving = quarantine().remove(range, stays); });
+    release_blocks(leaving);
+}
+
 /// Returns whether the quarantine has taken the block. `leaving` gets those to release.
 bool record_free(FreedBlock block, Quarantine::Blocks& leaving) REQUIRES(buffer_mutex) {
     // If it is freed a second time, the allocator gets both calls, and can complain as usual.
     leaving = quarantine().remove(block.range);
-    const bool is_kept = leaving.empty() && block.release != nullptr &&
-                         block.range.size() <= Quarantine::largest_block;
+    // Another thread may have deregistered it since the observer looked.
+    const bool is_kept =
+        checks.has(Check::freed_memory) && leaving.empty() && block.release != nullptr &&
+        block.range.size() <= Quarantine::largest_block && is_registered(block.range);
     if (!is_kept && !BufferUse::is_in_use(block.range)) return false;
     block.freeing = current_stack();
     BufferUse::note_free(block.range, block.freeing);
@@ -81,7 +105,7 @@ public:
     }
 
     bool free(os::AddressRange block, device::MemoryObserver::Release release) override {
-        if (!checks.has(Check::freed_memory)) return false;
+        // Even without freed-memory, other checks must not blame the program for free's own stores.
         const int saved_errno = errno;
         bool is_kept = false;
         at_c_boundary("softhca", "free", [&] {
@@ -90,7 +114,7 @@ public:
             try_with_lock(buffer_mutex, [&]() REQUIRES(buffer_mutex) {
                 is_kept = record_free({{block}, nullptr, release}, leaving);
             });
-            for (const FreedBlock& old : leaving) old.release(old.range.data());
+            release_blocks(leaving);
         });
         errno = saved_errno;
         return is_kept;
@@ -104,6 +128,14 @@ void start_memory_monitor() {
     set_fork_handler(device::ForkStage::strict_buffers, fork_handler);
     static constinit StrictMonitor monitor;  // it has no destructor
     device::memory_monitor = &monitor;
+}
+
+void release_unregistered(os::AddressRange range) {
+    release_unless(range, is_registered);
+}
+
+void empty_quarantine() {
+    release_unless(all_memory, [](os::AddressRange) { return false; });
 }
 
 void require_allocated(const ibv_context& context, std::uint64_t id, const ByteRange& range) {

@@ -17,6 +17,9 @@ struct FreedBlock {
 /// Keeps registered heap blocks from the allocator for a while after the program has freed them.
 /// A registration cache rightly goes on using a block that malloc has handed out again. A block in
 /// quarantine has not been handed out, so any use of it is wrong.
+///
+/// A block must leave with its last registration, since a second free() would not be seen after
+/// that.
 class Quarantine {
 public:
     using Blocks = std::list<FreedBlock>;
@@ -24,11 +27,14 @@ public:
     /// An allocator unmaps larger blocks, and keeping them would hide stale registrations.
     static constexpr std::size_t largest_block = 128 << 10;
 
-    /// Returns the blocks that the caller must now release: the oldest ones if the quarantine is
-    /// full.
+    /// Poisons the block. Returns the blocks that the caller must now release: the oldest ones if
+    /// the quarantine is full.
     Blocks add(FreedBlock block);
-    /// Takes out the block that overlaps `range`, if there is one.
-    Blocks remove(os::AddressRange range);
+    /// Takes out the blocks that overlap `range`, unless `stays` returns true for their bytes.
+    Blocks remove(os::AddressRange range, os::FunctionRef<bool(os::AddressRange)> stays);
+    Blocks remove(os::AddressRange range) {
+        return remove(range, [](os::AddressRange) { return false; });
+    }
     const FreedBlock* find(os::AddressRange range) const { return index_.find(range); }
 
 private:

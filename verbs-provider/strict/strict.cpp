@@ -74,6 +74,7 @@ void checked_close(ibv_context* context) {
         std::erase_if(all.regions, [&](auto& entry) { return entry.first.first == context; });
     });
     unchecked.close(context);
+    release_unregistered(all_memory);
 }
 
 ibv_pd* checked_alloc_pd(ibv_context* context) {
@@ -91,6 +92,12 @@ void checked_async_event(ibv_context* context, ibv_async_event* event) {
 }
 
 // Regions
+
+os::AddressRange pinned_range(ibv_mr* mr) {
+    const device::MemoryRegion& impl = Mr::of(mr).impl;
+    if (!impl.pinned_pages()) return {};
+    return {impl.extent().start, impl.extent().start + impl.extent().length};
+}
 
 void track_region(Tracker& all, ibv_mr* mr) {
     device::MemoryRegion& impl = Mr::of(mr).impl;
@@ -115,12 +122,15 @@ ibv_mr* checked_reg_mr(ibv_pd* pd, void* address, std::size_t length, std::uint6
 
 int checked_rereg_mr(ibv_mr* mr, int changes, ibv_pd* pd, void* address, std::size_t length,
                      int access) {
-    const int error = unchecked.ops.rereg_mr(mr, changes, pd, address, length, access);
-    return error != 0 ? error : with_tracker([&](Tracker& all) { track_region(all, mr); });
+    const os::AddressRange former = pinned_range(mr);
+    if (const int error = unchecked.ops.rereg_mr(mr, changes, pd, address, length, access))
+        return error;
+    release_unregistered(former);
+    return with_tracker([&](Tracker& all) { track_region(all, mr); });
 }
 
 /// Outstanding requests keep the TrackedRegion alive, and are checked when they complete.
-int checked_dereg_mr(ibv_mr* mr) {
+int deregister_tracked(ibv_mr* mr) {
     return with_tracker([&](Tracker& all) {
         const auto region = all.regions.find({mr->context, Mr::of(mr).impl.local_key()});
         if (const int error = unchecked.ops.dereg_mr(mr)) {
@@ -134,6 +144,13 @@ int checked_dereg_mr(ibv_mr* mr) {
         all.regions.erase(region);
         return 0;
     });
+}
+
+int checked_dereg_mr(ibv_mr* mr) {
+    const os::AddressRange range = pinned_range(mr);
+    if (const int error = deregister_tracked(mr)) return error;
+    release_unregistered(range);
+    return 0;
 }
 
 // Completion queues

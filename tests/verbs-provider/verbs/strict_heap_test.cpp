@@ -1,8 +1,10 @@
 // The check freed-memory of --strict.
 #include <malloc.h>
 
+#include <array>
 #include <cstdlib>
 #include <cstring>
+#include <list>
 #include <map>
 #include <utility>
 
@@ -207,9 +209,133 @@ TEST_F(StrictQuarantine, LeavesADoubleFreeToTheAllocator) {
     EXPECT_THAT(outcome.output, HasSubstr("double free"));
 }
 
+/// Frees a block, lets `unregister` end its registration, and frees it again.
+std::string output_of_double_free(void (*unregister)(const Device&, HeapBlock&)) {
+    return outcome_of([&] {
+               const Device device;
+               HeapBlock block(device, 1000);  // softhca itself has no use for a block of this size
+               void* const start = block.mr->addr;
+               block.free_block();
+               unregister(device, block);
+               block.start = start;
+               block.free_block();
+           })
+        .output;
+}
+
+TEST_F(StrictQuarantine, GivesABlockBackWithItsLastRegistration) {
+    if (rerun_with({"--strict"})) return;
+    EXPECT_THAT(output_of_double_free([](const Device&, HeapBlock& block) { block.mr.reset(); }),
+                HasSubstr("double free"));
+    EXPECT_THAT(output_of_double_free([](const Device& device, HeapBlock& block) {
+                    static std::array<std::uint8_t, 64> other;
+                    must(ibv_rereg_mr(block.mr.get(), IBV_REREG_MR_CHANGE_TRANSLATION,
+                                      device.pd.get(), other.data(), other.size(), 0),
+                         "ibv_rereg_mr");
+                }),
+                HasSubstr("double free"));
+}
+
+void free_under_second_region(bool bug) {
+    const Scene scene;
+    HeapBlock block(scene.device);
+    Handle<ibv_mr> other = own(ibv_reg_mr(scene.device.pd.get(), block.start, 64, full_access));
+    if (bug) block.free_block();
+    other.reset();
+    scene.a.perform({IBV_WR_RDMA_WRITE, {block.head()}, scene.in.remote(), 7});
+}
+
+TEST_F(StrictQuarantine, KeepsABlockThatAnotherRegionCovers) {
+    if (rerun_with({"--strict"})) return;
+    expect_found(free_under_second_region, "wr_id 7 is posted with the 64 bytes at");
+}
+
+TEST_F(StrictQuarantine, LetsTheAllocatorFindADamagedBlockAtExit) {
+    if (rerun_with({"--strict"})) return;
+    const Outcome outcome = outcome_of([] {
+        const Device device;
+        HeapBlock block(device, 5000);
+        // This overruns the block into the size of the next.
+        auto* const end = static_cast<char*>(block.mr->addr) + malloc_usable_size(block.start);
+        std::memset(end, 0, sizeof(std::size_t));
+        block.free_block();
+        std::exit(0);
+    });
+    EXPECT_THAT(outcome.output, HasSubstr("double free or corruption"));
+}
+
+TEST_F(StrictQuarantine, PoisonsABlock) {
+    if (rerun_with({"--strict"})) return;
+    expect_clean([] {
+        const Device device;
+        HeapBlock block(device, 5000);
+        block.free_block();
+        EXPECT_THAT(std::span(static_cast<const std::uint8_t*>(block.mr->addr), 5000),
+                    ::testing::Each(0xdb));
+    });
+}
+
+TEST_F(StrictQuarantine, KeepsNoBlockThatGlibcWouldUnmap) {
+    if (rerun_with({"--strict"})) return;
+    expect_clean([] {
+        const Device device;
+        constexpr std::size_t size = 100 << 10;
+        mallopt(M_MMAP_THRESHOLD, size);
+        std::list<HeapBlock> blocks;
+        // glibc maps a block only once its heap has no room.
+        for (const std::size_t mapped = mallinfo2().hblks; mallinfo2().hblks == mapped;)
+            blocks.emplace_back(device, size);
+        const std::size_t mapped = mallinfo2().hblks;
+        blocks.back().free_block();
+        EXPECT_EQ(mallinfo2().hblks, mapped - 1);
+    });
+}
+
+TEST_F(StrictQuarantine, PoisonInARetransmissionDoesNotReachThePeer) {
+    if (rerun_with({"--strict", "--fault", "drop,opcode=ack,nth=1"})) return;
+    for (const ibv_wr_opcode opcode : {IBV_WR_SEND, IBV_WR_RDMA_WRITE_WITH_IMM}) {
+        expect_clean([&] {
+            const Scene scene({.timeout = 15});
+            HeapBlock block(scene.device);
+            scene.a.receive({});
+            scene.b.receive({scene.in.all()});
+            scene.a.post({opcode, {block.head()}, scene.in.remote(), 7});
+            succeed(scene.b);
+            scene.b.post({});
+            succeed(scene.a);  // the answer, since the acknowledgement is lost
+            block.free_block();
+            succeed(scene.a);
+            EXPECT_THAT(scene.in.bytes, ::testing::Each(0));
+        });
+    }
+}
+
 TEST_F(StrictQuarantine, CanBeSwitchedOff) {
     if (rerun_with({"--strict=no-freed-memory"})) return;
     expect_clean([] { free_before_post(true); });
+}
+
+TEST_F(StrictQuarantine, NoOtherCheckReportsTheStoresOfFree) {
+    if (rerun_with({"--strict=no-freed-memory"})) return;
+    // The adapter damages the freed block, so these programs end before they would allocate it.
+    const auto expect_clean_with = [](ibv_wr_opcode opcode, bool is_receive) {
+        expect_clean([&] {
+            const Scene scene;
+            HeapBlock block(scene.device, 1000);
+            scene.b.receive({is_receive ? block.head() : scene.in.all()});
+            scene.hold();
+            scene.a.post(
+                {opcode, {is_receive ? scene.out.all() : block.head()}, scene.in.remote()});
+            block.free_block();
+            scene.release();
+            succeed(scene.a);
+            if (is_receive) succeed(scene.b);
+            _exit(0);
+        });
+    };
+    expect_clean_with(IBV_WR_SEND, true);
+    expect_clean_with(IBV_WR_SEND, false);
+    expect_clean_with(IBV_WR_RDMA_READ, false);
 }
 
 }  // namespace

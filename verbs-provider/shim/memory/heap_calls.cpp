@@ -86,8 +86,12 @@ void* move_block(void* block, size_t size) {
 [[gnu::noinline]] void free_near_region(void* block, const device::PageFilter& filter,
                                         Free next) noexcept {
     device::MemoryObserver& observer = *memory_observer;
-    if (observer.offer_to_monitor(GlibcBlock(block).bytes(), softhca_free)) return;
-    if (const AddressRange mapping = GlibcBlock(block).own_mapping(); !mapping.empty()) {
+    const AddressRange mapping = GlibcBlock(block).own_mapping();
+    // --strict may not keep a block that glibc would unmap, since any later use of it must crash.
+    if (observer.offer_to_monitor(GlibcBlock(block).bytes(),
+                                  mapping.empty() ? softhca_free : nullptr))
+        return;
+    if (!mapping.empty()) {
         return observer.change(mapping, PageChange::unmap, [&] {
             next(block);
             return true;
