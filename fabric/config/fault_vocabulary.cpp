@@ -65,6 +65,64 @@ constexpr auto message_terms = std::to_array<Term<std::size_t>>({
 });
 static_assert(message_terms.size() == std::variant_size_v<transport::cm::Message>);
 
+/// Calls that are forms of one in fault_calls.hpp. Those that only add `_ex` to its name, or have
+/// `rdma_` for `ibv_`, need no entry.
+constexpr auto call_aliases = std::to_array<Term<std::string_view>>({
+    {"ibv_wr_complete", "ibv_post_send"},      {"ibv_start_poll", "ibv_poll_cq"},
+    {"ibv_next_poll", "ibv_poll_cq"},          {"ibv_reg_mr_iova", "ibv_reg_mr"},
+    {"ibv_reg_mr_iova2", "ibv_reg_mr"},        {"ibv_create_ah_from_wc", "ibv_create_ah"},
+    {"ibv_init_ah_from_wc", "ibv_query_gid"},  {"ibv_query_gid_table", "ibv_query_gid"},
+    {"rdma_create_ep", "rdma_create_id"},      {"rdma_destroy_ep", "rdma_destroy_id"},
+    {"rdma_get_request", "rdma_get_cm_event"}, {"rdma_reject_ece", "rdma_reject"},
+    {"rdma_reg_msgs", "ibv_reg_mr"},           {"rdma_reg_read", "ibv_reg_mr"},
+    {"rdma_reg_write", "ibv_reg_mr"},          {"rdma_post_sendv", "ibv_post_send"},
+    {"rdma_post_ud_send", "ibv_post_send"},    {"rdma_post_read", "ibv_post_send"},
+    {"rdma_post_readv", "ibv_post_send"},      {"rdma_post_write", "ibv_post_send"},
+    {"rdma_post_writev", "ibv_post_send"},     {"rdma_post_recvv", "ibv_post_recv"},
+    {"rdma_get_send_comp", "ibv_poll_cq"},     {"rdma_get_recv_comp", "ibv_poll_cq"},
+});
+
+constexpr std::string_view only_reads = "it only reads a descriptor, and never reaches the device";
+constexpr std::string_view only_closes =
+    "it only closes a descriptor, and never reaches the device";
+constexpr std::string_view in_library = "its library answers it, and it never reaches the device";
+constexpr std::string_view in_batch = "it returns no error; name ibv_wr_complete, which does";
+
+/// The calls that no fault can name, and why. A final `*` stands for any ending.
+constexpr auto unfailable_calls = std::to_array<Term<std::string_view>>({
+    {"ibv_close_device", "libibverbs takes no error from the device for it"},
+    {"ibv_get_async_event", only_reads},
+    {"ibv_get_cq_event", only_reads},
+    {"ibv_destroy_comp_channel", only_closes},
+    {"rdma_destroy_event_channel", only_closes},
+    {"ibv_ack_*", in_library},
+    {"ibv_get_device_*", in_library},
+    {"ibv_free_device_list", in_library},
+    {"ibv_query_pkey", in_library},
+    {"ibv_get_pkey_index", in_library},
+    {"ibv_fork_init", in_library},
+    {"rdma_ack_cm_event", in_library},
+    {"rdma_getaddrinfo", in_library},
+    {"rdma_freeaddrinfo", in_library},
+    {"rdma_get_devices", in_library},
+    {"rdma_free_devices", in_library},
+    {"ibv_wr_*", in_batch},
+    {"ibv_end_poll", "it returns no error; name ibv_start_poll, which does"},
+    {"ibv_wc_read_*", "it returns no error; name ibv_start_poll, which does"},
+});
+
+/// Whether the user's `text` means `call`. A call of librdmacm that only wraps a verb, such as
+/// rdma_create_qp, stands for that verb.
+bool names_call(std::string_view text, std::string_view call) {
+    if (text.size() > 3 && tokens::same(text.substr(text.size() - 3), "_ex")) text.remove_suffix(3);
+    const auto fits = [&](std::string_view name) {
+        if (!call.ends_with('*')) return tokens::same(name, call);
+        return tokens::same(name.substr(0, call.size() - 1), call.substr(0, call.size() - 1));
+    };
+    const bool is_of_rdmacm = tokens::same(text.substr(0, 5), "rdma_");
+    return fits(text) || fits(os::text("ibv_", is_of_rdmacm ? text.substr(5) : text));
+}
+
 }  // namespace
 
 std::uint32_t read_opcodes(std::string_view text) {
@@ -117,11 +175,14 @@ std::string_view spell_message(std::size_t index) {
 std::string_view read_call(std::string_view text) {
     std::vector<std::string_view> calls(working_calls.begin(), working_calls.end());
     calls.insert(calls.end(), releasing_calls.begin(), releasing_calls.end());
-    // A call of librdmacm that only wraps a verb, such as rdma_create_qp, stands for that verb.
-    const bool is_of_rdmacm = tokens::same(text.substr(0, 5), "rdma_");
-    const std::string verb = os::text("ibv_", is_of_rdmacm ? text.substr(5) : text);
     for (const std::string_view call : calls) {
-        if (tokens::same(call, text) || tokens::same(call, verb)) return call;
+        if (names_call(text, call)) return call;
+    }
+    for (const auto& [alias, call] : call_aliases) {
+        if (names_call(text, alias)) return call;
+    }
+    for (const auto& [call, reason] : unfailable_calls) {
+        if (names_call(text, call)) throw os::Error(EINVAL, "no fault can hit this call: ", reason);
     }
     throw os::Error(EINVAL, "choose ", tokens::one_of(calls));
 }

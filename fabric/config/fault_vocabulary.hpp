@@ -30,7 +30,7 @@ std::string spell_errno(int error);
 std::size_t read_message(std::string_view text);
 std::string_view spell_message(std::size_t index);
 
-/// One of the calls in fault_calls.hpp.
+/// One of the calls in fault_calls.hpp, given its name or that of another form of it.
 std::string_view read_call(std::string_view text);
 
 std::uint32_t read_site(std::string_view text);
