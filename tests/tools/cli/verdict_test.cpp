@@ -125,6 +125,19 @@ TEST_F(Verdict, AFaultHitsOnlyTheProcessThatItNames) {
     EXPECT_THAT(mistyped.output, HasSubstr("named sendr looked for a device; choose from sender"));
 }
 
+TEST_F(Verdict, AProcessNumberIsRefusedOutsideATest) {
+    const Outcome inside = run(script("$0 run --fault fail=ibv_alloc_pd,process=sender:1 $2"));
+    EXPECT_EQ(inside.status, 1) << inside.output;
+    for (const char* command : {"run --fault $spec true", "run --fabric new --fault $spec true",
+                                "env --fault $spec", "fault add $spec"}) {
+        const Outcome outside = run(script(os::text(
+            "spec=drop,process=sender:1; SOFTHCA_TEST_LOG=$SOFTHCA_FABRIC/none $0 ", command)));
+        EXPECT_NE(outside.status, 0) << command;
+        EXPECT_THAT(outside.output, HasSubstr("use 'softhca test', or write process=sender\n"))
+            << command;
+    }
+}
+
 TEST_F(Verdict, FaultsThatTheTestSetsItselfAreCheckedToo) {
     const Outcome outcome = run(script(R"(
         $0 run --fault duplicate,nth=999 $2 && $0 run --fault duplicate,nth=1 $2 &&

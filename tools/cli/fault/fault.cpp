@@ -95,6 +95,7 @@ void add_faults(Words words, const fabric::Settings& settings) {
     const std::string specs = join_specs(words);
     const std::vector<fabric::Fault> faults = fabric::parse_faults(specs);
     if (faults.empty()) throw os::Error(EINVAL, "give a spec, as in 'softhca fault add drop=1%'");
+    require_test_for_process_numbers(faults, settings);
     const fabric::protocol::AddFaults request{settings.seed.value_or(fresh_seed()),
                                               decltype(request.specs)::of(specs)};
     const bool fabric_existed = fabric::FabricFolder::exists(settings);
@@ -158,6 +159,16 @@ void clear_faults(Words words, const fabric::Settings& settings) {
 }
 
 }  // namespace
+
+void require_test_for_process_numbers(std::span<const fabric::Fault> faults,
+                                      const fabric::Settings& settings) {
+    for (const fabric::Fault& fault : faults) {
+        const std::optional<fabric::ProcessName>& process = fault.selector.process;
+        if (!process || process->number == 0 || fabric::TestLog::open(settings.test_log)) continue;
+        throw os::Error(EINVAL, fault.text, " would hit nothing, since only a test numbers its ",
+                        "processes: use 'softhca test', or write process=", process->name.view());
+    }
+}
 
 std::optional<std::uint64_t> prepare_faults(const fabric::Settings& settings) {
     for (const fabric::Fault& fault : settings.faults) {

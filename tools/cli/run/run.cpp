@@ -10,6 +10,7 @@
 #include "fabric/membership.hpp"
 #include "tools/cli/base/escape.hpp"
 #include "tools/cli/base/subcommands.hpp"
+#include "tools/cli/fault/fault.hpp"
 #include "tools/cli/run/environment.hpp"
 #include "tools/cli/run/launch.hpp"
 #include "tools/common/signals.hpp"
@@ -52,6 +53,7 @@ void hold_in_foreground(const fabric::Settings& settings) {
 }  // namespace
 
 int run_program(const Invocation& invocation, const fabric::Settings& settings) {
+    require_test_for_process_numbers(settings.faults, settings);
     Variables variables = program_environment(settings);
     const fabric::DeviceView view = fabric::describe(settings, fabric::Hold::while_process_lives);
     start_ports(view, settings);
@@ -62,6 +64,7 @@ int run_program(const Invocation& invocation, const fabric::Settings& settings) 
 }
 
 int print_environment(const Invocation& /*invocation*/, const fabric::Settings& settings) {
+    require_test_for_process_numbers(settings.faults, settings);
     Variables variables = program_environment(settings);
     // Asking the daemon also reports, now, any setting that it would refuse to every program later.
     variables[sysfs_variable] = fabric::describe(settings).sysfs_root;
