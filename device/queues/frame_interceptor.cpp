@@ -34,10 +34,8 @@ fabric::QpType fault_type_of(ibv_qp_type type) {
 
 /// See ActivityRecord::retry_time.
 transport::Duration retry_time_of(const transport::Attributes& qp) {
-    const bool is_reliable =
-        qp.service == transport::Service::rc || qp.service == transport::Service::xrc;
-    if (!is_reliable || qp.timeout == 0) return {};
-    return transport::ack_timeout(qp.timeout) * (qp.retry_count + 1);
+    if (!is_reliable(qp.service) || qp.timeout == 0) return {};
+    return transport::retry_time(qp.timeout, qp.retry_count);
 }
 
 }  // namespace

@@ -85,7 +85,7 @@ void QpStateMachine::update_polling_request(const QpTx& tx) {
 
 void QpStateMachine::update_ack_delay_ban(const QpTx& tx) {
     const transport::Duration retry_time =
-        transport::ack_timeout(attributes_.timeout) * (attributes_.retry_count + 1);
+        transport::retry_time(attributes_.timeout, attributes_.retry_count);
     if (!tx.uses_port() || attributes_.timeout == 0 ||
         retry_time >= policy::min_retry_time_to_delay) {
         ack_delay_ban_.reset();

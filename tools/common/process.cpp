@@ -37,6 +37,15 @@ std::vector<ProcessInfo> ProcessInfo::read_all() {
     return all;
 }
 
+std::vector<std::filesystem::path> ProcessInfo::threads() const {
+    std::vector<std::filesystem::path> all;
+    std::error_code error;
+    for (std::filesystem::directory_iterator thread("/proc/" + pid + "/task", error), end;
+         thread != end; thread.increment(error))
+        all.push_back(*thread);
+    return all;
+}
+
 pid_t fork_bound_child(int signal, const std::string& program) {
     const pid_t parent = getpid();
     const pid_t child = os::check(fork(), "cannot start ", program);

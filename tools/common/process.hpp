@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,6 +21,9 @@ struct ProcessInfo {
     /// Returns nothing if there is no such process.
     static std::optional<ProcessInfo> read(const std::string& pid);
     static std::vector<ProcessInfo> read_all();
+
+    /// The folder in /proc of each of its threads. There are none if it has gone.
+    std::vector<std::filesystem::path> threads() const;
 };
 
 /// Like fork(), but the child gets `signal` when its parent dies. `program` is for the error

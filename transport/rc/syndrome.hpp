@@ -55,4 +55,9 @@ constexpr Duration ack_timeout(std::uint8_t code) {
     return Duration(std::int64_t{4096} << code);
 }
 
+/// How long a request may go unanswered, over its first try and all its retries.
+constexpr Duration retry_time(std::uint8_t timeout_code, std::uint8_t retry_count) {
+    return ack_timeout(timeout_code) * (retry_count + 1);
+}
+
 }  // namespace softhca::transport

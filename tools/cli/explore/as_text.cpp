@@ -2,15 +2,14 @@
 
 #include <sstream>
 
+#include "os/text.hpp"
 #include "tools/cli/base/escape.hpp"
 #include "tools/cli/explore/report.hpp"
 
 namespace softhca::cli::explore {
 namespace {
 
-std::string counted(std::size_t count, std::string_view noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
+using os::counted;
 
 std::string other_points_of(const Exploration& exploration, const Exploration::Finding& finding) {
     constexpr std::size_t most_shown = 3;

@@ -43,11 +43,9 @@ std::vector<ThreadStack> request_stacks(const std::vector<common::ProcessInfo>& 
     // All are listed before any is signalled, since one that is interrupted may end the others.
     std::vector<std::pair<pid_t, pid_t>> threads;
     for (const common::ProcessInfo& process : processes) {
-        std::error_code error;
-        for (std::filesystem::directory_iterator thread("/proc/" + process.pid + "/task", error);
-             thread != std::filesystem::directory_iterator(); thread.increment(error)) {
-            if (would_handle_request(*thread))
-                threads.emplace_back(std::stoi(process.pid), std::stoi(thread->path().filename()));
+        for (const std::filesystem::path& thread : process.threads()) {
+            if (would_handle_request(thread))
+                threads.emplace_back(std::stoi(process.pid), std::stoi(thread.filename()));
         }
     }
     std::size_t awaited = 0;

@@ -63,13 +63,11 @@ fabric::Wait wait_of_main_thread(const common::ProcessInfo& process) {
 // thread's end it uses FUTEX_WAIT_BITSET.
 std::set<MutexWait> mutex_waits_of(const common::ProcessInfo& process) {
     std::set<MutexWait> waits;
-    std::error_code error;
-    for (std::filesystem::directory_iterator thread("/proc/" + process.pid + "/task", error), end;
-         !error && thread != end; thread.increment(error)) {
-        const SystemCall call(thread->path());
+    for (const std::filesystem::path& thread : process.threads()) {
+        const SystemCall call(thread);
         const auto& [address, operation, value] = call.arguments;
         if (call.number == SYS_futex && (operation & FUTEX_CMD_MASK) == FUTEX_WAIT && value == 2)
-            waits.insert({thread->path().filename(), address});
+            waits.insert({thread.filename(), address});
     }
     return waits;
 }
